@@ -1,0 +1,40 @@
+//! The generated gRPC types, and conversions between them and `policy`'s.
+
+mod request;
+mod result;
+mod socket_path;
+mod status;
+
+pub use socket_path::{SocketPathTooLong, check_socket_path};
+
+#[allow(clippy::large_enum_variant)]
+pub mod v1 {
+    tonic::include_proto!("anvil.v1");
+}
+
+pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
+
+/// How much of a file one message of a stream carries.
+pub const PIECE_BYTES: usize = 256 * 1024;
+
+fn convert_all<T, U: From<T>>(items: Vec<T>) -> Vec<U> {
+    items.into_iter().map(U::from).collect()
+}
+
+/// Converts both ways between a type and the message of the same name and fields.
+macro_rules! same_fields {
+    ($name:ident { $($field:ident),* }) => {
+        impl From<$name> for v1::$name {
+            fn from($name { $($field),* }: $name) -> Self {
+                Self { $($field),* }
+            }
+        }
+
+        impl From<v1::$name> for $name {
+            fn from(v1::$name { $($field),* }: v1::$name) -> Self {
+                Self { $($field),* }
+            }
+        }
+    };
+}
+use same_fields;

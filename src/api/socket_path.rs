@@ -1,0 +1,16 @@
+use std::{
+    os::unix::net::SocketAddr,
+    path::{Path, PathBuf},
+};
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the socket path {} is longer than the kernel's limit of 107 bytes; give a shorter --socket, or set XDG_RUNTIME_DIR \
+     to a short private directory",
+    .0.display()
+)]
+pub struct SocketPathTooLong(PathBuf);
+
+pub fn check_socket_path(path: &Path) -> Result<(), SocketPathTooLong> {
+    SocketAddr::from_pathname(path).map(drop).map_err(|_| SocketPathTooLong(path.to_owned()))
+}

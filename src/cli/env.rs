@@ -1,0 +1,41 @@
+//! `anvil env`.
+
+use std::process::ExitCode;
+
+use super::{
+    Failure,
+    status::stop_if_running,
+    terminal::{self, Spinner},
+};
+use crate::{
+    client::{Client, ClientError, Places},
+    daemon::Config,
+};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Install packages with pip. They are trusted: their own code runs outside any jail
+    Add {
+        /// What pip takes, such as duckdb or "polars>=1"
+        #[arg(required = true, value_name = "PACKAGE")]
+        packages: Vec<String>,
+    },
+}
+
+pub async fn env(Command::Add { packages }: Command) -> Result<ExitCode, Failure> {
+    let places = Places::find()?;
+    if let Some(python) = Config::load_if_present(&places.config()).map_err(ClientError::from)?.named_python() {
+        let python = python.display();
+        return Err(Failure::usage(format_args!(
+            "Anvil is set to use {python}: install with its own pip, then run `anvil stop`"
+        )));
+    }
+    let spinner = Spinner::default();
+    let names: Vec<_> = packages.iter().map(String::as_str).collect();
+    places.environment().install(&names, &|line| spinner.report(line)).map_err(ClientError::from)?;
+    drop(spinner);
+    // Its templates hold the libraries as they were. The next run starts a new one.
+    stop_if_running(Client::connect(&places.socket()).await).await?;
+    terminal::say(&format!("anvil: added {}", terminal::inert_line(&names.join(", "))));
+    Ok(ExitCode::SUCCESS)
+}

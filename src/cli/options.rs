@@ -1,0 +1,78 @@
+//! The options that `run` and `batch` share.
+
+use crate::policy::{Limit, RunSpec};
+
+#[derive(clap::Args)]
+pub struct RunOptions {
+    /// One of the daemon's profiles
+    #[arg(long, value_name = "NAME", default_value = RunSpec::DEFAULT_PROFILE)]
+    profile: String,
+    #[command(flatten)]
+    limits: Limits,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Limits (the profile sets each default and maximum)")]
+struct Limits {
+    /// Time on the clock
+    #[arg(long, value_name = "SECONDS")]
+    timeout: Option<f64>,
+    /// Processor time, summed over threads
+    #[arg(long, value_name = "SECONDS")]
+    cpu_time: Option<f64>,
+    /// How many cores' worth of time the run may use at once, such as 0.5
+    #[arg(long, value_name = "CORES")]
+    cpu_share: Option<f64>,
+    /// Resident memory
+    #[arg(long, value_name = "MB")]
+    memory: Option<f64>,
+    /// The size of any one file
+    #[arg(long, value_name = "MB")]
+    file_size: Option<f64>,
+    /// All files together, inputs included
+    #[arg(long, value_name = "MB")]
+    disk: Option<f64>,
+    /// Files and directories, inputs included
+    #[arg(long, value_name = "COUNT")]
+    file_count: Option<u32>,
+    /// Threads, the main one included
+    #[arg(long, value_name = "COUNT")]
+    threads: Option<u32>,
+    /// Open file descriptors
+    #[arg(long, value_name = "COUNT")]
+    descriptors: Option<u32>,
+    /// What is kept of stdout, and of stderr
+    #[arg(long, value_name = "MB")]
+    output_size: Option<f64>,
+}
+
+impl RunOptions {
+    pub fn spec(&self, code: &str) -> RunSpec {
+        let Limits {
+            timeout,
+            cpu_time,
+            cpu_share,
+            memory,
+            file_size,
+            disk,
+            file_count,
+            threads,
+            descriptors,
+            output_size,
+        } = self.limits;
+        let limits = [
+            (Limit::TimeoutSeconds, timeout),
+            (Limit::CpuSeconds, cpu_time),
+            (Limit::CpuShare, cpu_share),
+            (Limit::MemoryMb, memory),
+            (Limit::FileSizeMb, file_size),
+            (Limit::DiskMb, disk),
+            (Limit::FileCount, file_count.map(f64::from)),
+            (Limit::Threads, threads.map(f64::from)),
+            (Limit::Descriptors, descriptors.map(f64::from)),
+            (Limit::OutputMb, output_size),
+        ];
+        let limits = limits.into_iter().filter_map(|(limit, value)| Some((limit, value?))).collect();
+        RunSpec { profile: self.profile.clone(), limits, ..RunSpec::new(code) }
+    }
+}

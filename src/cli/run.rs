@@ -1,0 +1,115 @@
+//! `anvil run`.
+
+use std::{
+    io::{self, IsTerminal},
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use indicatif::HumanBytes;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Failure, failure,
+    options::RunOptions,
+    source,
+    terminal::{self, Relay, Spinner, inert_line},
+};
+use crate::{
+    client::{Client, ClientError, Destination, Inputs, Job},
+    policy::{BadInput, MAX_CODE_BYTES, Megabytes, Outcome, RunResult, Stream},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The Python script, or - for stdin
+    script: PathBuf,
+    /// Files and directories to copy into the working directory, each under its own name
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Print the result as one JSON object
+    #[arg(long)]
+    pub json: bool,
+    /// Save new and changed files here. Nothing in it is replaced [default: a fresh directory]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// What the script finds in sys.argv
+    #[arg(last = true, value_name = "ARG")]
+    args: Vec<String>,
+    #[command(flatten)]
+    options: RunOptions,
+}
+
+pub async fn run(socket: Option<&Path>, args: Args) -> Result<ExitCode, Failure> {
+    let job = job(&args)?;
+    let client = connect(socket).await?;
+    let (mut stdout, mut stderr) = (Relay::new(io::stdout()), Relay::new(io::stderr()));
+    let (cancel, mut interrupts) =
+        (CancellationToken::new(), signal(SignalKind::interrupt()).map_err(Failure::internal)?);
+    let show = |stream, bytes: &[u8]| {
+        let written = match stream {
+            _ if args.json => Ok(()),
+            Stream::Stdout => stdout.write(bytes),
+            Stream::Stderr => stderr.write(bytes),
+        };
+        // Its reader has gone, as `head` does.
+        if written.is_err() {
+            cancel.cancel();
+        }
+    };
+    let interrupted_twice = async {
+        interrupts.recv().await;
+        cancel.cancel();
+        interrupts.recv().await;
+    };
+    let result = tokio::select! {
+        result = client.run(&job, show, cancel.cancelled()) => result?,
+        () = interrupted_twice => return Err(ClientError::Cancelled.into()),
+    };
+    if args.json {
+        terminal::print_json(&result)?;
+    } else {
+        let gap = stderr.is_mid_line || (stdout.is_mid_line && io::stdout().is_terminal());
+        summary(&result).iter().enumerate().for_each(|(index, line)| {
+            terminal::say(&format!("{}anvil: {}", if gap && index == 0 { "\n" } else { "" }, inert_line(line)));
+        });
+    }
+    Ok(failure::exit_code(result.outcome))
+}
+
+/// Connects, showing progress if a daemon has to be started first.
+pub async fn connect(socket: Option<&Path>) -> Result<Client, ClientError> {
+    let spinner = Spinner::default();
+    Client::find_or_start(socket, &|line| spinner.report(line)).await
+}
+
+fn job(args: &Args) -> Result<Job, Failure> {
+    let mut spec = args.options.spec(&source::read_text(&args.script, MAX_CODE_BYTES)?.ok_or(BadInput::CodeTooLarge)?);
+    spec.args.clone_from(&args.args);
+    if let Some(name) = args.script.file_name().filter(|_| !source::is_stdin(&args.script)) {
+        spec.script_name = name.to_string_lossy().into_owned();
+    }
+    spec.check()?;
+    let (inputs, destination) =
+        (Inputs::from_paths(&args.files)?, args.out.clone().map_or(Destination::Fresh, Destination::Directory));
+    destination.prepare().map_err(Failure::usage)?;
+    Ok(Job { spec, inputs, destination })
+}
+
+fn summary(result: &RunResult) -> Vec<String> {
+    let mut lines = result.notices.clone();
+    lines.extend(result.artifacts.iter().map(|artifact| {
+        let place = artifact.saved_to.as_deref().unwrap_or("nowhere");
+        format!("{} {} ({}), saved to {place}", artifact.change, artifact.path, HumanBytes(artifact.size))
+    }));
+    lines.extend(result.deleted.iter().map(|path| format!("the script deleted its copy of {path}")));
+    lines.extend(result.left_out.iter().map(|entry| format!("left out {}: {}", entry.path, entry.reason)));
+    if result.outcome != Outcome::Ok {
+        lines.push(result.reason.clone());
+    } else if io::stderr().is_terminal() {
+        let (milliseconds, peak) = (result.usage.wall_ms, Megabytes(result.usage.peak_memory_bytes));
+        lines.push(format!("ok in {milliseconds:.0} ms, peak {peak}, isolation {}", result.isolation));
+    }
+    lines
+}

@@ -1,0 +1,66 @@
+//! `anvil serve`.
+
+use std::{
+    io::{self, IsTerminal},
+    path::PathBuf,
+    process::ExitCode,
+    time::Duration,
+};
+
+use tracing_subscriber::EnvFilter;
+
+use super::{Failure, terminal::Spinner};
+use crate::{
+    client::{ClientError, Places, choose_python},
+    daemon::{self, Config},
+    jail,
+};
+
+/// The daemon only moves bytes and waits. The work is done in the jails.
+const THREADS: usize = 2;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The configuration [default: ~/.config/anvil/config.toml, if it exists]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The interpreter [default: ANVIL_PYTHON, then the configuration's, then a private environment]
+    #[arg(long, value_name = "PATH")]
+    python: Option<PathBuf>,
+    /// Insist on this isolation
+    #[arg(long, value_name = "RUNG", value_parser = [jail::RUNG])]
+    isolation: Option<String>,
+    /// Exit after this long without a run
+    #[arg(long, value_name = "SECONDS")]
+    idle_exit: Option<u32>,
+    /// Leave the terminal and the descriptors of whoever started the daemon
+    #[arg(long, hide = true)]
+    detach: bool,
+}
+
+pub fn serve(socket: Option<PathBuf>, args: Args) -> Result<ExitCode, Failure> {
+    if args.detach {
+        jail::close_stray_descriptors().and_then(|()| nix::unistd::setsid()).map_err(Failure::internal)?;
+    }
+    let config = match (&args.config, Places::find()) {
+        (Some(path), _) => Config::load(path),
+        (None, Ok(places)) => Config::load_if_present(&places.config()),
+        (None, Err(_)) => Ok(Config::default()),
+    };
+    let config = config.map_err(ClientError::from)?;
+    let socket = match socket {
+        Some(socket) => socket,
+        None => Places::find().and_then(|places| places.runtime().map(|_| places.socket()))?,
+    };
+    let spinner = Spinner::default();
+    let python = choose_python(args.python, &config, &|line| spinner.report(line))?;
+    drop(spinner);
+
+    let filter = EnvFilter::try_from_env("ANVIL_LOG").unwrap_or_else(|_| EnvFilter::new("info"));
+    let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).log_internal_errors(false);
+    log.with_ansi(io::stderr().is_terminal()).with_writer(io::stderr).init();
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(THREADS).enable_all().build();
+    let idle_exit = args.idle_exit.map(|seconds| Duration::from_secs(seconds.into()));
+    let served = runtime.map_err(Failure::internal)?.block_on(daemon::serve(socket, python, config, idle_exit));
+    served.map(|()| ExitCode::SUCCESS).map_err(Failure::internal)
+}

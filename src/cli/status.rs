@@ -1,0 +1,65 @@
+//! `anvil status` and `anvil stop`.
+
+use std::{path::Path, process::ExitCode};
+
+use serde::Serialize;
+
+use super::{
+    Failure,
+    run::connect,
+    terminal::{self, inert_line},
+};
+use crate::{
+    client::{Client, ClientError},
+    policy::DaemonStatus,
+};
+
+#[derive(Serialize)]
+struct Report<'a> {
+    socket: String,
+    #[serde(flatten)]
+    status: &'a DaemonStatus,
+}
+
+pub async fn status(socket: Option<&Path>, as_json: bool) -> Result<ExitCode, Failure> {
+    let Client { socket, status, .. } = match Client::find(socket).await {
+        // The isolation is known only by trying it, which takes a daemon.
+        Err(ClientError::NotListening(_)) => connect(socket).await?,
+        found => found?,
+    };
+    let report = Report { socket: socket.display().to_string(), status: &status };
+    if as_json {
+        terminal::print_json(&report)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let DaemonStatus { version, pid, running, max_running, queued, max_queued, .. } = &status;
+    let mut rows = vec![
+        ("daemon", format!("{version}, pid {pid}, on {}", report.socket)),
+        ("isolation", status.isolation.clone()),
+        ("python", format!("{} at {}", status.python_version, status.python)),
+        ("memory", format!("sampled every 20 ms; hard stop: {}", status.memory_backstop)),
+        ("runs", format!("{running} of {max_running} running, {queued} of {max_queued} waiting")),
+    ];
+    for profile in &status.profiles {
+        let warm = profile.template_pid.map(|_| format!("warm, with {}", profile.preloaded.join(", ")));
+        rows.push(("profile", format!("{}: {}", profile.name, warm.as_deref().unwrap_or("starts when first used"))));
+        rows.extend(profile.notices.iter().map(|notice| ("", notice.clone())));
+    }
+    for (label, text) in rows {
+        terminal::print(&format!("{label:<10} {}", inert_line(&text)))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+pub async fn stop(socket: Option<&Path>) -> Result<ExitCode, Failure> {
+    let was_running = stop_if_running(Client::find(socket).await).await?;
+    terminal::say(if was_running { "anvil: the daemon has stopped" } else { "anvil: no daemon is running" });
+    Ok(ExitCode::SUCCESS)
+}
+
+pub async fn stop_if_running(found: Result<Client, ClientError>) -> Result<bool, ClientError> {
+    match found {
+        Err(ClientError::NotListening(_)) => Ok(false),
+        found => found?.stop().await.map(|()| true),
+    }
+}

@@ -1,0 +1,117 @@
+//! Accepts connections, learns from the kernel who is calling, and turns away those who are not listed.
+
+use std::{
+    io,
+    os::fd::AsFd,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use futures_util::{Stream, stream};
+use nix::unistd::Uid;
+use tokio::{
+    io::{AsyncRead, AsyncWrite, ReadBuf},
+    net::{
+        UnixListener, UnixStream,
+        unix::{OwnedReadHalf, OwnedWriteHalf},
+    },
+};
+use tokio_util::{codec::FramedRead, io::StreamReader};
+use tonic::{Request, Status, service::Interceptor, transport::server::Connected};
+
+use super::authority::AuthorityMender;
+use crate::{
+    jail,
+    policy::{Caller, Callers},
+};
+
+const READ_BUFFER_BYTES: usize = 64 * 1024;
+
+pub struct Connection {
+    caller: Caller,
+    reader: StreamReader<FramedRead<OwnedReadHalf, AuthorityMender>, Bytes>,
+    writer: OwnedWriteHalf,
+}
+
+pub fn incoming(listener: UnixListener) -> impl Stream<Item = io::Result<Connection>> {
+    stream::unfold(listener, |listener| async move {
+        loop {
+            match listener.accept().await.and_then(|(stream, _)| Connection::new(stream)) {
+                Ok(connection) => return Some((Ok(connection), listener)),
+                Err(error) => {
+                    // Out of descriptors, most likely. Runs that end will free some.
+                    tracing::warn!(%error, "cannot accept a connection");
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+            }
+        }
+    })
+}
+
+impl Connection {
+    fn new(stream: UnixStream) -> io::Result<Self> {
+        let credentials = stream.peer_cred()?;
+        let mut groups = jail::peer_groups(stream.as_fd())?;
+        groups.push(credentials.gid());
+        let (reader, writer) = stream.into_split();
+        let reader =
+            StreamReader::new(FramedRead::with_capacity(reader, AuthorityMender::default(), READ_BUFFER_BYTES));
+        Ok(Self { caller: Caller { uid: credentials.uid(), groups }, reader, writer })
+    }
+}
+
+/// Stands before every service, health and reflection included.
+#[derive(Clone)]
+pub struct Doorkeeper(Arc<Callers>);
+
+impl Doorkeeper {
+    pub fn new(allow: Callers) -> Self {
+        Self(Arc::new(allow))
+    }
+}
+
+impl Interceptor for Doorkeeper {
+    fn call(&mut self, request: Request<()>) -> Result<Request<()>, Status> {
+        let caller = caller_of(&request)?;
+        if caller.uid == Uid::effective().as_raw() || self.0.admits(&caller) {
+            return Ok(request);
+        }
+        tracing::warn!(uid = caller.uid, "turned a caller away");
+        Err(Status::permission_denied(format!("uid {} is not in this daemon's `allow` list", caller.uid)))
+    }
+}
+
+pub fn caller_of<T>(request: &Request<T>) -> Result<Caller, Status> {
+    request.extensions().get().cloned().ok_or_else(|| Status::permission_denied("the caller is unknown"))
+}
+
+impl Connected for Connection {
+    type ConnectInfo = Caller;
+
+    fn connect_info(&self) -> Caller {
+        self.caller.clone()
+    }
+}
+
+impl AsyncRead for Connection {
+    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.reader).poll_read(context, buffer)
+    }
+}
+
+impl AsyncWrite for Connection {
+    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.writer).poll_write(context, bytes)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.writer).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.writer).poll_shutdown(context)
+    }
+}

@@ -1,0 +1,66 @@
+//! Claims the daemon's socket: a stale one is replaced, and a live one never.
+
+use std::{
+    fs::{self, File, Permissions, TryLockError},
+    io::{self, ErrorKind},
+    os::unix::fs::{FileTypeExt, OpenOptionsExt, PermissionsExt},
+    path::{Path, PathBuf},
+};
+
+use tokio::net::UnixListener;
+
+use crate::api::{SocketPathTooLong, check_socket_path};
+
+#[derive(Debug, thiserror::Error)]
+pub enum SocketError {
+    #[error("a daemon is already listening on {}", .0.display())]
+    Live(PathBuf),
+    #[error("{} exists and is not a socket", .0.display())]
+    NotASocket(PathBuf),
+    #[error(transparent)]
+    TooLong(#[from] SocketPathTooLong),
+    #[error("cannot listen on {}: {cause}", path.display())]
+    Io { path: PathBuf, cause: io::Error },
+}
+
+/// Removes the socket when dropped, and then lets the next daemon have its name.
+pub struct Socket {
+    pub path: PathBuf,
+    _lock: File,
+}
+
+impl Socket {
+    pub fn bind(path: PathBuf, is_shared: bool) -> Result<(Self, UnixListener), SocketError> {
+        check_socket_path(&path)?;
+        let failed = |cause| SocketError::Io { path: path.clone(), cause };
+        if path.symlink_metadata().is_ok_and(|found| !found.file_type().is_socket()) {
+            return Err(SocketError::NotASocket(path));
+        }
+        // Without the lock, two daemons could each find the socket stale, and one would remove the other's.
+        let lock = open_lock(&path).map_err(failed)?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => return Err(SocketError::Live(path)),
+            locked => locked.map_err(|error| failed(error.into()))?,
+        }
+        match std::os::unix::net::UnixStream::connect(&path) {
+            Ok(_) => return Err(SocketError::Live(path)),
+            Err(error) if error.kind() == ErrorKind::ConnectionRefused => fs::remove_file(&path).map_err(failed)?,
+            Err(_) => {}
+        }
+        let listener = UnixListener::bind(&path).map_err(failed)?;
+        // Peer credentials decide who is served. The mode only spares a private daemon the question.
+        fs::set_permissions(&path, Permissions::from_mode(if is_shared { 0o666 } else { 0o600 })).map_err(failed)?;
+        Ok((Self { path, _lock: lock }, listener))
+    }
+}
+
+fn open_lock(socket: &Path) -> io::Result<File> {
+    let path = socket.with_added_extension("lock");
+    File::options().create(true).append(true).mode(0o600).custom_flags(libc::O_NOFOLLOW).open(path)
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
+    }
+}

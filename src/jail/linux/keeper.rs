@@ -1,0 +1,97 @@
+//! The keeper: builds one jail and stays as its pid 1. When it exits, the kernel kills all that is left inside.
+
+use std::{
+    fs::File,
+    os::fd::{AsFd, BorrowedFd, OwnedFd},
+};
+
+use nix::{
+    sched::{CloneFlags, setns, unshare},
+    sys::{prctl, statvfs::statvfs},
+    unistd::{ForkResult, sethostname, setsid},
+};
+use rustix::process::{PidfdFlags, getpid, pidfd_open};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    JailUser, View, channel, landlock,
+    mounts::{self, Proc},
+    sys,
+};
+use crate::{
+    jail::{Step, StepError},
+    policy::Limits,
+};
+
+/// In the order that the worker needs them: the template joins the first, and the second gives the right to the rest.
+pub const NAMESPACES: [&str; 6] = ["pid", "user", "mnt", "net", "ipc", "uts"];
+
+/// How much a jail's file system holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct Capacity {
+    bytes: u64,
+    files: u64,
+}
+
+impl From<&Limits> for Capacity {
+    fn from(limits: &Limits) -> Self {
+        Self { bytes: limits.disk_bytes, files: limits.file_count }
+    }
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct Plan {
+    pub user: JailUser,
+    pub view: View,
+    pub capacity: Capacity,
+}
+
+pub fn main(daemon: BorrowedFd) -> Result<(), StepError> {
+    let (plan, template_namespaces): (Plan, _) = channel::receive(daemon).step("read the keeper's plan")?;
+    plan.user.assume()?;
+    // A jail's user namespace is a child of the template's, which is what lets a worker step from one to the other.
+    for namespace in template_namespaces {
+        setns(namespace, CloneFlags::empty()).step("join the template's namespaces")?;
+    }
+    unshare(CloneFlags::CLONE_NEWUSER).step("create the jail's user namespace")?;
+    plan.user.write_maps()?;
+    let others = CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWIPC;
+    unshare(others | CloneFlags::CLONE_NEWUTS | CloneFlags::CLONE_NEWPID).step("create the jail's namespaces")?;
+    match sys::fork().step("start the jail's pid 1")? {
+        ForkResult::Parent { .. } => Ok(()),
+        ForkResult::Child => keep(daemon, &plan),
+    }
+}
+
+fn keep(daemon: BorrowedFd, plan: &Plan) -> Result<(), StepError> {
+    let answer = |descriptors: &[OwnedFd]| {
+        let descriptors: Vec<_> = descriptors.iter().map(OwnedFd::as_fd).collect();
+        channel::send(daemon, &Ok::<_, ()>(()), &descriptors).step("answer the daemon")
+    };
+    // First of all, so that the daemon can reap this process whichever step fails.
+    answer(&[pidfd_open(getpid(), PidfdFlags::empty()).step("open the keeper's pidfd")?])?;
+    setsid().step("start a session")?;
+    sethostname("anvil").step("set the host name")?;
+    let open = |name| File::open(format!("/proc/self/ns/{name}")).map(OwnedFd::from);
+    let mut descriptors =
+        NAMESPACES.into_iter().map(open).collect::<Result<Vec<_>, _>>().step("open the namespaces")?;
+    let work = mounts::enter(&plan.view, Proc::Own)?;
+    descriptors.extend([landlock::ruleset(&plan.view)?, work]);
+    let empty = statvfs("/tmp").step("measure the jail's disk")?;
+    let resize = |Capacity { bytes, files }| {
+        // One page and one file to spare, so that "full" means "past the limit".
+        let own_files = empty.files() - empty.files_free();
+        mounts::resize_scratch(bytes.div_ceil(empty.block_size()) + 1, own_files + files + 1)
+            .step("size the jail's disk")
+    };
+    resize(plan.capacity)?;
+    // Not dumpable, and with capabilities that the worker lacks: the worker can neither trace nor see it.
+    prctl::set_dumpable(false).step("become non-dumpable")?;
+    answer(&descriptors)?;
+    drop(descriptors);
+    while let Ok((capacity, _)) = channel::receive(daemon) {
+        resize(capacity)?;
+        answer(&[])?;
+    }
+    Ok(())
+}

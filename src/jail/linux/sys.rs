@@ -1,0 +1,53 @@
+//! System calls that no crate wraps safely.
+
+use std::{
+    io,
+    os::fd::{AsRawFd, BorrowedFd, OwnedFd},
+};
+
+use nix::{errno::Errno, unistd::ForkResult};
+use tokio::io::{Interest, unix::AsyncFd};
+
+/// Closes every descriptor above stderr. Call it first in a process, before anything owns one.
+pub fn close_stray_descriptors() -> nix::Result<()> {
+    // SAFETY: the call takes no pointer, and no Rust value owns an inherited descriptor above 2.
+    Errno::result(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) }).map(drop)
+}
+
+/// Forks a helper.
+pub fn fork() -> nix::Result<ForkResult> {
+    // SAFETY: helpers run before any thread is started, so the child inherits no lock that another thread holds.
+    unsafe { nix::unistd::fork() }
+}
+
+/// Sets `MOUNT_ATTR_*` flags on a mount and all below it.
+pub fn restrict_tree(tree: BorrowedFd, attributes: u64) -> nix::Result<()> {
+    let change = libc::mount_attr { attr_set: attributes, attr_clr: 0, propagation: 0, userns_fd: 0 };
+    let (flags, size) = (libc::AT_EMPTY_PATH | libc::AT_RECURSIVE, size_of_val(&change));
+    // SAFETY: the path is NUL-terminated, `size` is that of `change`, and the kernel only reads both during the call.
+    let done = unsafe { libc::syscall(libc::SYS_mount_setattr, tree.as_raw_fd(), c"".as_ptr(), flags, &change, size) };
+    Errno::result(done).map(drop)
+}
+
+/// The supplementary groups that a socket's peer had when it connected.
+pub fn peer_groups(socket: BorrowedFd) -> io::Result<Vec<u32>> {
+    let mut groups = vec![0u32; 64];
+    loop {
+        let mut size = size_of_val(groups.as_slice()) as libc::socklen_t;
+        let (socket, buffer) = (socket.as_raw_fd(), groups.as_mut_ptr().cast());
+        // SAFETY: `buffer` is `size` bytes long, and the kernel writes no more than that.
+        let done = unsafe { libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_PEERGROUPS, buffer, &mut size) };
+        let done = Errno::result(done);
+        // After ERANGE, `size` is what is needed.
+        groups.resize(size as usize / size_of::<u32>(), 0);
+        if done != Err(Errno::ERANGE) {
+            return Ok(done.map(|_| groups)?);
+        }
+    }
+}
+
+/// Lets tasks wait for a descriptor to become ready.
+pub fn awaitable(descriptor: OwnedFd, interest: Interest) -> io::Result<AsyncFd<OwnedFd>> {
+    // SAFETY: the `AsyncFd` owns the descriptor, and no caller replaces it, so it stays open while it is registered.
+    Ok(unsafe { AsyncFd::register_with_interest(descriptor, interest) }?)
+}

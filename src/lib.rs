@@ -1,0 +1,28 @@
+//! Anvil runs model-written Python in a fresh kernel jail.
+//!
+//! Its interfaces are the `anvil` command and the gRPC API in `proto/anvil/v1/`.
+
+// Each module imports only from those below it.
+mod cli;
+
+mod client;
+
+mod daemon;
+
+mod supervisor;
+
+mod runtime;
+
+#[allow(unsafe_code)]
+mod jail;
+
+mod api;
+
+mod policy;
+
+/// Runs the `anvil` command with this process's arguments.
+///
+/// Call it before any thread starts: the daemon re-executes its own binary for helpers that must have only one.
+pub fn main() -> std::process::ExitCode {
+    cli::main()
+}

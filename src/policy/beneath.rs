@@ -1,0 +1,43 @@
+//! Opens files below a directory that someone else may have filled, by descriptor and without following links.
+
+use std::{
+    fs::File,
+    io,
+    os::fd::{AsFd, BorrowedFd, OwnedFd},
+};
+
+use rustix::{
+    fs::{Mode, OFlags, mkdirat, openat},
+    io::Errno,
+};
+
+use super::RelativePath;
+
+const NO_LINKS: OFlags = OFlags::NOFOLLOW.union(OFlags::CLOEXEC);
+
+pub fn open_subdirectory(directory: BorrowedFd, name: &str) -> io::Result<OwnedFd> {
+    Ok(openat(directory, name, NO_LINKS | OFlags::DIRECTORY, Mode::empty())?)
+}
+
+impl RelativePath {
+    /// Opens a regular file for reading, and never waits on anything else.
+    pub fn open_in(&self, root: BorrowedFd) -> io::Result<File> {
+        let (mut parents, name) = self.split();
+        let parent = parents.try_fold(root.try_clone_to_owned()?, |at, name| open_subdirectory(at.as_fd(), name))?;
+        let file = File::from(openat(parent, name, NO_LINKS | OFlags::NONBLOCK, Mode::empty())?);
+        if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is not a regular file")) }
+    }
+
+    /// Creates a file that is new and not executable, with any directories above it.
+    pub fn create_in(&self, root: BorrowedFd) -> io::Result<File> {
+        let (mut parents, name) = self.split();
+        let parent = parents.try_fold(root.try_clone_to_owned()?, |at, name| {
+            match mkdirat(&at, name, Mode::from_raw_mode(0o777)) {
+                Ok(()) | Err(Errno::EXIST) => open_subdirectory(at.as_fd(), name),
+                Err(errno) => Err(errno.into()),
+            }
+        })?;
+        let flags = NO_LINKS | OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
+        Ok(openat(parent, name, flags, Mode::from_raw_mode(0o666))?.into())
+    }
+}

@@ -1,0 +1,53 @@
+//! Who is calling, and lists of who may.
+
+use nix::unistd::{Group, User};
+use serde::Deserialize;
+
+/// A peer as the kernel reported it when it connected.
+#[derive(Clone, Debug)]
+pub struct Caller {
+    pub uid: u32,
+    pub groups: Vec<u32>,
+}
+
+/// An allowlist of callers. An empty one admits nobody.
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Callers(Vec<Entry>);
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+enum Entry {
+    Anyone,
+    User(u32),
+    Group(u32),
+}
+
+impl Callers {
+    pub fn admits(&self, caller: &Caller) -> bool {
+        self.0.iter().any(|entry| match entry {
+            Entry::Anyone => true,
+            Entry::User(uid) => *uid == caller.uid,
+            Entry::Group(gid) => caller.groups.contains(gid),
+        })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl TryFrom<String> for Entry {
+    type Error = String;
+
+    fn try_from(entry: String) -> Result<Self, String> {
+        if entry == "*" {
+            return Ok(Self::Anyone);
+        }
+        if let Some(group) = entry.strip_prefix('@') {
+            let gid = group.parse().ok().or_else(|| Some(Group::from_name(group).ok()??.gid.as_raw()));
+            return gid.map(Self::Group).ok_or_else(|| format!("there is no group named '{group}'"));
+        }
+        let uid = entry.parse().ok().or_else(|| Some(User::from_name(&entry).ok()??.uid.as_raw()));
+        uid.map(Self::User).ok_or_else(|| format!("there is no user named '{entry}'"))
+    }
+}

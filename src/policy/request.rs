@@ -1,0 +1,77 @@
+//! What a caller asks for, and the ways in which that can be wrong.
+
+use super::{Limit, MB, Megabytes, RelativePath, RequestedLimits};
+
+pub const MAX_CODE_BYTES: u64 = MB;
+const MAX_ARGS_BYTES: u64 = MB;
+
+#[derive(Clone, Debug)]
+pub struct RunSpec {
+    pub code: String,
+    pub script_name: String,
+    pub args: Vec<String>,
+    pub profile: String,
+    pub limits: RequestedLimits,
+}
+
+impl RunSpec {
+    pub const DEFAULT_SCRIPT_NAME: &str = "script.py";
+    pub const DEFAULT_PROFILE: &str = "default";
+
+    /// `code` with every default.
+    pub fn new(code: &str) -> Self {
+        Self {
+            code: code.to_owned(),
+            script_name: Self::DEFAULT_SCRIPT_NAME.to_owned(),
+            args: Vec::new(),
+            profile: Self::DEFAULT_PROFILE.to_owned(),
+            limits: RequestedLimits::new(),
+        }
+    }
+
+    /// The code as Python is to read it.
+    pub fn source(&self) -> &str {
+        self.code.strip_prefix('\u{feff}').unwrap_or(&self.code)
+    }
+
+    pub fn check(&self) -> Result<(), BadInput> {
+        if self.code.len() as u64 > MAX_CODE_BYTES {
+            return Err(BadInput::CodeTooLarge);
+        }
+        if self.source().trim().is_empty() {
+            return Err(BadInput::EmptyCode);
+        }
+        if self.args.iter().map(|arg| arg.len() as u64 + 1).sum::<u64>() > MAX_ARGS_BYTES {
+            return Err(BadInput::ArgsTooLarge);
+        }
+        RelativePath::new(&self.script_name).map(drop)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum BadInput {
+    #[error("No code was received: the code is empty")]
+    EmptyCode,
+    #[error("the code is larger than the limit of {}; pass data as a file", Megabytes(MAX_CODE_BYTES))]
+    CodeTooLarge,
+    #[error("the arguments are larger than the limit of {}; pass data as a file", Megabytes(MAX_ARGS_BYTES))]
+    ArgsTooLarge,
+    #[error("the file name '{name}' {problem}")]
+    FileName { name: String, problem: &'static str },
+    #[error("two inputs have the same name, '{0}'")]
+    DuplicateInput(RelativePath),
+    #[error("the input '{0}' uses one name for both a file and a directory")]
+    FileAndDirectory(RelativePath),
+    #[error("the inputs are larger than the disk limit of {}", Megabytes(*.0))]
+    InputsTooLarge(u64),
+    #[error("the inputs are more than the limit of {0} files and directories")]
+    TooManyInputs(u64),
+    #[error("{limit} must be above zero, not {value}")]
+    LimitNotPositive { limit: Limit, value: f64 },
+    #[error("{limit} = {value} is above the profile's maximum of {max}")]
+    LimitAboveMaximum { limit: Limit, value: f64, max: f64 },
+    #[error("there is no profile named '{name:.100}'; there are: {known}")]
+    UnknownProfile { name: String, known: String },
+    #[error("the stream is out of order: {0}")]
+    OutOfOrder(&'static str),
+}

@@ -1,0 +1,42 @@
+//! The Python in `guest/`, embedded so that Anvil is one binary.
+
+use super::Interpreter;
+use crate::jail::Program;
+
+/// Names and sources, each after those that it imports. The last one's `main` is called.
+pub const GUEST_MODULES: &[(&str, &str)] = &[
+    ("kernel", include_str!("guest/kernel.py")),
+    ("wire", include_str!("guest/wire.py")),
+    ("figures", include_str!("guest/figures.py")),
+    ("script", include_str!("guest/script.py")),
+    ("worker", include_str!("guest/worker.py")),
+    ("rehearsal", include_str!("guest/rehearsal.py")),
+    ("preload", include_str!("guest/preload.py")),
+    ("template", include_str!("guest/template.py")),
+];
+
+/// All of a jail's environment.
+const ENVIRONMENT: &[(&str, &str)] = &[
+    ("HOME", "/tmp"),
+    ("TMPDIR", "/tmp"),
+    ("USER", "anvil"),
+    ("LANG", "C.UTF-8"),
+    ("PATH", "/usr/bin:/bin"),
+    ("MPLBACKEND", "Agg"),
+    // joblib then uses threads, without first warning that it cannot start processes.
+    ("JOBLIB_MULTIPROCESSING", "0"),
+    // The template must have one thread when it forks, and a pool per core would not fit a low thread cap.
+    ("OPENBLAS_NUM_THREADS", "1"),
+    ("OMP_NUM_THREADS", "1"),
+    ("JE_ARROW_MALLOC_CONF", "background_thread:false"),
+];
+
+pub fn template_program(interpreter: &Interpreter) -> Program {
+    // -S, because `site` runs packages' start-up code, which the template watches as it does any import.
+    let args = ["-I", "-S", "-B", "-X", "utf8", "-c", include_str!("guest/bootstrap.py")];
+    Program {
+        path: interpreter.executable.clone(),
+        args: args.map(str::to_owned).into(),
+        environment: ENVIRONMENT.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect(),
+    }
+}

@@ -1,0 +1,62 @@
+"""The few system calls that apply what the daemon has computed."""
+
+import ctypes
+import errno
+import itertools
+import os
+import struct
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+# These calls have one number on every architecture.
+_PIDFD_OPEN = 434
+_LANDLOCK_RESTRICT_SELF = 446
+_SECCOMP = {"x86_64": 317, "aarch64": 277}[os.uname().machine]
+
+_PR_CAPBSET_DROP = 24
+_PR_SET_NO_NEW_PRIVS = 38
+_CAPABILITY_VERSION_3 = 0x20080522
+_SECCOMP_SET_MODE_FILTER = 1
+_BPF_INSTRUCTION_BYTES = 8
+
+
+def _call(name: str, *args: int | bytes) -> int:
+    # Some are variadic, where a plain int would leave half of its register undefined.
+    result: int = getattr(_libc, name)(*(ctypes.c_long(arg) if isinstance(arg, int) else arg for arg in args))
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
+
+
+def join_namespace(descriptor: int) -> None:
+    _call("setns", descriptor, 0)
+
+
+def open_process(pid: int) -> int:
+    return _call("syscall", _PIDFD_OPEN, pid, 0)
+
+
+def drop_privileges() -> None:
+    for capability in itertools.count():
+        try:
+            _call("prctl", _PR_CAPBSET_DROP, capability, 0, 0, 0)
+        except OSError as error:
+            if error.errno != errno.EINVAL:
+                raise
+            break
+    _call("capset", struct.pack("Ii", _CAPABILITY_VERSION_3, 0), bytes(24))
+    _call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+
+
+def apply_landlock(ruleset: int) -> None:
+    _call("syscall", _LANDLOCK_RESTRICT_SELF, ruleset, 0)
+
+
+def load_filter(program: bytes) -> None:
+    buffer = ctypes.create_string_buffer(program)
+    header = struct.pack("HP", len(program) // _BPF_INSTRUCTION_BYTES, ctypes.addressof(buffer))
+    _call("syscall", _SECCOMP, _SECCOMP_SET_MODE_FILTER, 0, header)
+
+
+def flush_c_streams() -> None:
+    _libc.fflush(None)

@@ -1,0 +1,63 @@
+"""Prints where this interpreter lives: the least that a jail must see to run it."""
+
+import sys
+
+if sys.version_info < (3, 10) or sys.implementation.name != "cpython":  # noqa: UP036
+    sys.exit("Anvil needs CPython 3.10 or later, and this is " + sys.version.split()[0])
+
+import json
+import sysconfig
+from pathlib import Path
+
+
+def installation() -> list[Path]:
+    """A prefix may be a home or a project directory, so only its library parts are taken."""
+    paths = [Path(sys.executable), Path(getattr(sys, "_base_executable", sys.executable))]
+    for prefix in map(Path, {sys.prefix, sys.exec_prefix, sys.base_prefix, sys.base_exec_prefix}):
+        parts = ["lib", "lib64", "pyvenv.cfg"]
+        if (prefix / "conda-meta").is_dir():
+            parts += ["share", "fonts", "ssl"]
+        paths += [prefix / part for part in parts]
+    paths += [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
+    # A venv finds its base through this directory's spelling, which may pass through links.
+    home = getattr(sys, "_home", None)
+    if home:
+        paths.append(Path(home, Path(sys.executable).resolve().name))
+    return paths
+
+
+def importable(directory: Path) -> list[Path]:
+    """What an import could find in a project directory, which may also hold secrets."""
+    found = [path for pattern in ("*.py", "*.so", "*.egg-info", "*.dist-info") for path in directory.glob(pattern)]
+    packages = [path.parent for pattern in ("*/__init__.py", "*/*/__init__.py") for path in directory.glob(pattern)]
+    return found + [path for path in packages if all(part.isidentifier() for part in path.relative_to(directory).parts)]
+
+
+def editable_packages() -> list[Path]:
+    """setuptools maps some editable packages in a finder, and not on sys.path."""
+    finders = [module for name, module in sys.modules.items() if name.startswith("__editable__")]
+    locations = [location for finder in finders for location in getattr(finder, "MAPPING", {}).values()]
+    return [Path(location + suffix) for location in locations for suffix in ("", ".py")]
+
+
+def main() -> None:
+    readable = installation() + editable_packages()
+    listable = []
+    for entry in map(Path, sys.path):
+        if any(entry.is_relative_to(root) for root in readable):
+            continue
+        if entry.name in ("site-packages", "dist-packages") or not entry.is_dir():
+            readable.append(entry)
+        else:
+            readable += importable(entry)
+            listable.append(entry)
+    answer = {
+        "executable": sys.executable,
+        "version": sys.version.split()[0],
+        "readable": [str(path) for path in readable if path.is_absolute()],
+        "listable": [str(path) for path in listable if path.is_absolute()],
+    }
+    print("\n" + json.dumps(answer))
+
+
+main()

@@ -1,0 +1,125 @@
+"""Runs source as `python script.py` would, short of the slow part of shutting the interpreter down."""
+
+import atexit
+import builtins
+import contextlib
+import errno
+import gc
+import io
+import linecache
+import os
+import signal
+import sys
+import threading
+import traceback
+import types
+import weakref
+from _io import _IOBase
+from dataclasses import dataclass
+from typing import Any
+
+from . import figures, kernel
+
+_SUMMARY_CHARACTERS = 300
+
+
+@dataclass
+class Ending:
+    exit_code: int = 0
+    # The last line of an uncaught exception, and the limit that it points to.
+    error: str = ""
+    limit: str | None = None
+
+
+def run(source: str, path: str, args: list[str]) -> Ending:
+    _prepare(source, path, args)
+    ending = _execute(source, path)
+    for step in (_join_threads, figures.save_open, atexit._run_exitfuncs, _release_files, kernel.flush_c_streams):
+        try:
+            step()
+        except BaseException as error:
+            _print_exception(type(error), error, None)
+    return ending
+
+
+def _prepare(source: str, path: str, args: list[str]) -> None:
+    module = sys.modules["__main__"] = types.ModuleType("__main__")
+    vars(module).update(__file__=path, __cached__=None, __builtins__=builtins)
+    sys.argv = [os.path.relpath(path), *args]
+    # Last, where CPython would put it first: an input named json.py must not replace the library.
+    sys.path.append(os.getcwd())
+    # The script is no file, so tracebacks take its lines from here, through hooks written in Python.
+    lines = io.StringIO(source, newline=None).readlines()
+    linecache.cache[path] = (len(source), None, [line.removesuffix("\n") + "\n" for line in lines], path)
+    sys.excepthook = _print_exception
+    threading.excepthook = _print_thread_exception
+
+
+def _execute(source: str, path: str) -> Ending:
+    try:
+        exec(compile(source, path, "exec", dont_inherit=True), vars(sys.modules["__main__"]))
+    except SystemExit as request:
+        if request.code is None or isinstance(request.code, int):
+            return Ending((request.code or 0) & 0xFF)
+        with contextlib.suppress(Exception):
+            print(request.code, file=sys.stderr)
+        return Ending(1, _shorten(str(request.code)))
+    except BaseException as error:
+        _report(error)
+        summary = traceback.TracebackException(type(error), error, None)
+        lines = [line for line in summary.format_exception_only() if not line.startswith(" ")]
+        return Ending(128 + signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1, _shorten(lines[0]), _limit(error))
+    return Ending()
+
+
+def _report(error: BaseException) -> None:
+    frames = error.__traceback__ and error.__traceback__.tb_next
+    try:
+        sys.excepthook(type(error), error.with_traceback(frames), frames)
+    except BaseException:
+        _print_exception(type(error), error, frames)
+
+
+def _print_exception(kind: type[BaseException], error: BaseException, frames: types.TracebackType | None) -> None:
+    report = traceback.TracebackException(kind, error, frames, compact=True)
+    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith("<anvil ")]
+    with contextlib.suppress(Exception):
+        sys.stderr.write("".join(report.format()))
+
+
+def _print_thread_exception(failure: threading.ExceptHookArgs) -> None:
+    if failure.exc_value is not None and failure.exc_type is not SystemExit:
+        print(f"Exception in thread {threading.current_thread().name}:", file=sys.stderr)
+        _print_exception(failure.exc_type, failure.exc_value, failure.exc_traceback)
+
+
+def _shorten(message: str) -> str:
+    first_line = message[:_SUMMARY_CHARACTERS].strip().partition("\n")[0]
+    return first_line.encode(errors="backslashreplace").decode()
+
+
+def _limit(error: BaseException) -> str | None:
+    if isinstance(error, OSError):
+        return {errno.EMFILE: "descriptors", errno.ENOSPC: "disk_mb"}.get(error.errno or 0)
+    return "threads" if isinstance(error, RuntimeError) and error.args == ("can't start new thread",) else None
+
+
+def _join_threads() -> None:
+    threading._shutdown()  # type: ignore[attr-defined]
+
+
+def _release_files() -> None:
+    """Drops the script's variables, which closes its files, and flushes those that something else still holds."""
+    # The template's objects are frozen, so these are the script's own.
+    files = [weakref.ref(found) for found in gc.get_objects() if issubclass(type(found), _IOBase)]
+    # Also beforehand: collecting a cycle may close a file before the buffer in front of it.
+    _flush([file() for file in files])
+    sys.modules.pop("__main__", None)
+    gc.collect()
+    _flush([*(file() for file in files), sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__])
+
+
+def _flush(files: list[Any]) -> None:
+    for file in files:
+        with contextlib.suppress(Exception):
+            file.flush()

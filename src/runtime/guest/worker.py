@@ -1,0 +1,142 @@
+"""A worker: steps into a jail, locks itself in, waits for code, and runs it once."""
+
+import contextlib
+import io
+import os
+import resource
+import signal
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from . import figures, kernel, script
+from .wire import Control
+
+
+@dataclass
+class Descriptors:
+    """In the order that the daemon sends them."""
+
+    pid_namespace: int
+    user_namespace: int
+    mount_namespace: int
+    net_namespace: int
+    ipc_namespace: int
+    uts_namespace: int
+    ruleset: int
+    relay: int
+    control: int
+    stdout: int
+    stderr: int
+    cgroup: int | None = None
+
+
+@dataclass
+class Setup:
+    """The same for all of a template's workers."""
+
+    filter: bytes
+    work_directory: str
+    figure_directory: str
+    # Whether the template had to leave `site`, and so every import, to its workers.
+    run_site: bool
+    # What the template's libraries hold open.
+    inherited: list[int]
+
+
+class StepError(Exception):
+    pass
+
+
+@contextlib.contextmanager
+def _step(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise StepError({"step": name, "cause": str(error)}) from error
+
+
+def main(descriptors: Descriptors, setup: Setup) -> None:
+    control = Control(descriptors.control)
+    try:
+        _enter(descriptors, setup)
+        _lock(descriptors, setup)
+        with _step("prepare the interpreter"):
+            _freshen(setup)
+    except StepError as error:
+        control.send({"Err": error.args[0]})
+        return
+    control.send({"Ok": None})
+    ending = _serve(control.receive())
+    # The daemon replies on this word, and does not wait for the process to be taken down.
+    with contextlib.suppress(Exception):
+        control.send(vars(ending))
+        control.receive()
+    os._exit(ending.exit_code)
+
+
+def _enter(descriptors: Descriptors, setup: Setup) -> None:
+    with _step("start the worker's session"):
+        # Otherwise kill(0) would reach the template.
+        os.setsid()
+    if descriptors.cgroup is not None:
+        with _step("join the cgroup"):
+            os.write(descriptors.cgroup, b"0")
+    for name in ("user", "mount", "net", "ipc", "uts"):
+        with _step(f"join the {name} namespace"):
+            kernel.join_namespace(getattr(descriptors, f"{name}_namespace"))
+    with _step("enter the working directory"):
+        os.chdir(setup.work_directory)
+
+
+def _lock(descriptors: Descriptors, setup: Setup) -> None:
+    with _step("drop capabilities"):
+        kernel.drop_privileges()
+    with _step("apply Landlock"):
+        kernel.apply_landlock(descriptors.ruleset)
+    with _step("test Landlock"), contextlib.suppress(PermissionError):
+        # Its mode lets anyone list the root, so nothing but Landlock can refuse this.
+        os.listdir("/")
+        raise RuntimeError("the root directory could be listed")
+    with _step("replace descriptors"):
+        _replace_descriptors(descriptors, setup.inherited)
+    with _step("load the seccomp filter"):
+        kernel.load_filter(setup.filter)
+
+
+def _replace_descriptors(descriptors: Descriptors, inherited: list[int]) -> None:
+    null = os.open(os.devnull, os.O_RDWR)
+    # Covered and not closed: a stale object would later close whichever file had taken its number.
+    for number in (0, *inherited):
+        os.dup2(null, number)
+    os.dup2(descriptors.stdout, 1)
+    os.dup2(descriptors.stderr, 2)
+    for number in (null, *vars(descriptors).values()):
+        if number not in (None, descriptors.control):
+            os.close(number)
+
+
+def _freshen(setup: Setup) -> None:
+    if setup.run_site:
+        import site
+
+        site.main()
+    # `random` reseeds itself after a fork.
+    if "numpy.random" in sys.modules:
+        sys.modules["numpy.random"].seed()
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    # Python ignores this one. Left to kill, it tells the daemon first-hand that a file grew too large.
+    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+    # As at a terminal, so that output is live and a killed run keeps what it printed.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)
+    figures.deliver_to(setup.figure_directory)
+
+
+def _serve(request: dict[str, Any]) -> script.Ending:
+    for limit in request["rlimits"]:
+        _, allowed = resource.getrlimit(limit["resource"])
+        value = limit["value"] if allowed == resource.RLIM_INFINITY else min(limit["value"], allowed)
+        resource.setrlimit(limit["resource"], (value, value))
+    return script.run(request["source"], request["path"], request["args"])

@@ -1,0 +1,9 @@
+//! The Python side: finding an interpreter, building the private environment, and the code that runs in a jail.
+
+mod environment;
+mod guest;
+mod interpreter;
+
+pub use environment::{Environment, EnvironmentError, Progress};
+pub use guest::{GUEST_MODULES, template_program};
+pub use interpreter::Interpreter;

@@ -1,0 +1,171 @@
+//! Owns the templates, the pools of waiting workers, and each run from admission to result.
+
+mod collect;
+mod control;
+mod execution;
+mod output;
+mod pool;
+mod queue;
+mod record;
+mod run;
+mod template;
+mod watchdog;
+mod worker;
+mod workspace;
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use tokio::sync::mpsc;
+use tokio_util::task::TaskTracker;
+
+pub use self::run::Run;
+use self::{pool::Pool, queue::Queue, record::Record, template::Nursery};
+use crate::{
+    jail::{self, Cgroups, JailUser, Step, StepError},
+    policy::{BadInput, Caller, DaemonStatus, Outcome, Profile, RelativePath, RunSpec, Stream},
+    runtime::Interpreter,
+};
+
+/// How long a caller may leave a run waiting, for the next input or to take the next output.
+pub const CALLER_PATIENCE: Duration = Duration::from_secs(30);
+const CLEANUP_DEADLINE: Duration = Duration::from_secs(5);
+
+pub struct Settings {
+    pub max_running: u32,
+    pub max_queued: u32,
+    pub waiting_workers: usize,
+}
+
+/// What every jail of this daemon is made from.
+pub struct Host {
+    pub user: JailUser,
+    pub interpreter: Interpreter,
+    pub cgroups: Option<Cgroups>,
+    /// Tasks that reap processes and remove cgroups.
+    pub cleanup: TaskTracker,
+}
+
+/// What a run sends its caller ahead of the result.
+pub enum Event {
+    Admitted {
+        run_id: String,
+    },
+    Output(Stream, Bytes),
+    /// A piece of an artifact. Only the first piece has the path.
+    Piece(Option<RelativePath>, Bytes),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum RunError {
+    #[error(transparent)]
+    BadInput(#[from] BadInput),
+    #[error("the profile '{profile}' does not list uid {uid} among its callers")]
+    NotListed { profile: String, uid: u32 },
+    #[error("the queue is full, with {running} runs in progress and {queued} waiting; try again shortly")]
+    QueueFull { running: u32, queued: u32 },
+    #[error("the daemon is stopping")]
+    Stopping,
+    #[error("the caller went away, or kept the run waiting for {} s", CALLER_PATIENCE.as_secs())]
+    CallerGone,
+    #[error(transparent)]
+    Jail(#[from] StepError),
+}
+
+pub struct Supervisor {
+    host: Arc<Host>,
+    waiting_workers: usize,
+    queue: Queue,
+    nurseries: BTreeMap<String, Arc<Nursery>>,
+    /// By caller and profile.
+    pools: Mutex<HashMap<(u32, String), Arc<Pool>>>,
+}
+
+impl Supervisor {
+    pub fn new(host: Host, profiles: Vec<Profile>, settings: &Settings) -> Self {
+        let host = Arc::new(host);
+        let nursery = |profile: Profile| (profile.name.clone(), Arc::new(Nursery::new(host.clone(), profile)));
+        Self {
+            nurseries: profiles.into_iter().map(nursery).collect(),
+            host,
+            waiting_workers: settings.waiting_workers,
+            queue: Queue::new(settings.max_running, settings.max_queued),
+            pools: Mutex::default(),
+        }
+    }
+
+    /// Starts the interpreter in a jail and sees the kernel refuse a write outside it. This also warms `uid`'s pool.
+    pub async fn probe(&self, uid: u32) -> Result<(), StepError> {
+        const STEP: &str = "probe the jail";
+        let spec = RunSpec::new("import os\ntry: os.mkdir('/probe')\nexcept OSError: pass\nelse: exit('wrote to /')");
+        let nursery = self.nursery(&spec.profile).step(STEP)?;
+        let (slot, worker) = (self.queue.enter().await.step(STEP)?, self.pool(uid, nursery).take().await?);
+        let run =
+            Run::new(Record::unlogged(), slot, worker, spec, nursery.profile.limits.defaults()).await.step(STEP)?;
+        let (events, _unread) = mpsc::channel(8);
+        let result = run.execute(events, std::future::pending()).await.step(STEP)?;
+        if result.outcome == Outcome::Ok { Ok(()) } else { Err(StepError::new(STEP, result.reason)) }
+    }
+
+    /// Checks a request, waits for its turn and gives it a jail.
+    pub async fn admit(&self, caller: &Caller, spec: RunSpec) -> Result<Run, RunError> {
+        spec.check()?;
+        let nursery = self.nursery(&spec.profile)?;
+        if !nursery.profile.callers.admits(caller) {
+            return Err(RunError::NotListed { profile: spec.profile, uid: caller.uid });
+        }
+        let limits = nursery.profile.limits.resolve(&spec.limits)?;
+        let slot = self.queue.enter().await?;
+        let mut record = Record::new(caller.uid, &spec.profile);
+        let worker = record.note_failure(self.pool(caller.uid, nursery).take().await.map_err(RunError::from))?;
+        Run::new(record, slot, worker, spec, limits).await
+    }
+
+    pub fn status(&self, caller: &Caller) -> DaemonStatus {
+        let usable = self.nurseries.values().filter(|nursery| nursery.profile.callers.admits(caller));
+        let (running, queued) = self.queue.load();
+        DaemonStatus {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            pid: std::process::id(),
+            isolation: jail::RUNG.to_owned(),
+            python: self.host.interpreter.executable.display().to_string(),
+            python_version: self.host.interpreter.version.clone(),
+            memory_backstop: self.host.cgroups.as_ref().map_or("none", Cgroups::name).to_owned(),
+            running,
+            queued,
+            max_running: self.queue.max_running,
+            max_queued: self.queue.max_queued,
+            profiles: usable.map(|nursery| nursery.status()).collect(),
+        }
+    }
+
+    /// Returns once no run has been in progress for `period`.
+    pub async fn idle_for(&self, period: Duration) {
+        self.queue.idle_for(period).await;
+    }
+
+    /// Admits no more runs, lets those admitted finish, and takes the waiting workers down.
+    pub async fn drain(&self) {
+        self.queue.close();
+        self.queue.idle_for(Duration::ZERO).await;
+        self.pools.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        self.host.cleanup.close();
+        // What is left by then ends with the daemon.
+        let _ = tokio::time::timeout(CLEANUP_DEADLINE, self.host.cleanup.wait()).await;
+    }
+
+    fn nursery(&self, name: &str) -> Result<&Arc<Nursery>, BadInput> {
+        let known = || self.nurseries.keys().cloned().collect::<Vec<_>>().join(", ");
+        self.nurseries.get(name).ok_or_else(|| BadInput::UnknownProfile { name: name.to_owned(), known: known() })
+    }
+
+    fn pool(&self, uid: u32, nursery: &Arc<Nursery>) -> Arc<Pool> {
+        let mut pools = self.pools.lock().unwrap_or_else(PoisonError::into_inner);
+        let pool = pools.entry((uid, nursery.profile.name.clone()));
+        pool.or_insert_with(|| Arc::new(Pool::new(nursery, self.waiting_workers))).clone()
+    }
+}

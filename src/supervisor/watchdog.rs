@@ -1,0 +1,151 @@
+//! Measures a run from outside, and says when it has passed a limit.
+
+use std::time::{Duration, Instant};
+
+use super::{worker::Worker, workspace::Disk};
+use crate::{
+    jail::{Sample, Step, StepError},
+    policy::{Limits, MB, Megabytes, Outcome, Usage},
+};
+
+pub const SAMPLE_INTERVAL: Duration = Duration::from_millis(20);
+
+/// A cgroup also counts kernel memory, copied pages of the template, and files written since the last sample.
+const HARD_STOP_MARGIN_BYTES: u64 = 64 * MB;
+
+/// How far ahead of its CPU share a run may get, in seconds on the clock.
+const BURST_SECONDS: f64 = 0.05;
+
+/// An outcome, and why.
+#[derive(Debug)]
+pub struct Verdict(pub Outcome, pub String);
+
+impl Verdict {
+    pub fn timeout(limits: &Limits) -> Self {
+        Self(Outcome::Timeout, format!("killed: timeout after {} s", limits.timeout.as_secs_f64()))
+    }
+
+    pub fn file_size(limits: &Limits) -> Self {
+        Self(Outcome::DiskLimit, format!("killed: a file grew past the {} cap", Megabytes(limits.file_size_bytes)))
+    }
+
+    pub fn disk(limits: &Limits) -> Self {
+        Self(Outcome::DiskLimit, format!("killed: files grew past the {} disk cap", Megabytes(limits.disk_bytes)))
+    }
+}
+
+pub struct Watchdog {
+    limits: Limits,
+    started: Instant,
+    /// What the worker and its inputs had used before any code ran.
+    baseline: Sample,
+    input_bytes: u64,
+    cpu_seconds: f64,
+    peak_bytes: u64,
+    hard_stop_bytes: u64,
+    /// When the CPU time used so far will have been earned at the run's share, in seconds from the start.
+    earned_at: f64,
+    charged_cpu_seconds: f64,
+    paused: bool,
+}
+
+impl Watchdog {
+    pub fn start(worker: &Worker, limits: Limits) -> Result<Self, StepError> {
+        const STEP: &str = "start the watchdog";
+        let hard_stop_bytes = limits.memory_bytes + HARD_STOP_MARGIN_BYTES;
+        if let Some(cgroup) = &worker.cgroup {
+            cgroup.set_limit(hard_stop_bytes).step("set the cgroup's memory limit")?;
+        }
+        Ok(Self {
+            limits,
+            baseline: worker.process.sample().ok_or("the worker has died").step(STEP)?,
+            input_bytes: Disk::measure(&worker.jail.work).step(STEP)?.used_bytes,
+            started: Instant::now(),
+            cpu_seconds: 0.0,
+            peak_bytes: 0,
+            hard_stop_bytes,
+            earned_at: 0.0,
+            charged_cpu_seconds: 0.0,
+            paused: false,
+        })
+    }
+
+    pub fn deadline(&self) -> Instant {
+        self.started + self.limits.timeout
+    }
+
+    /// Samples a running worker and holds it to its CPU share.
+    pub fn tick(&mut self, worker: &Worker) -> Option<Verdict> {
+        let sample = worker.process.sample();
+        if sample.is_none() {
+            // It is exiting, or its main thread has left so that the others cannot be measured.
+            worker.process.kill();
+        }
+        let verdict = self.judge(worker, sample);
+        self.pace(worker);
+        verdict
+    }
+
+    pub fn judge(&mut self, worker: &Worker, sample: Option<Sample>) -> Option<Verdict> {
+        if let Some(sample) = sample {
+            self.cpu_seconds = self.cpu_seconds.max(sample.cpu_seconds - self.baseline.cpu_seconds);
+            let growth = sample.peak_resident_bytes.saturating_sub(self.baseline.peak_resident_bytes);
+            self.peak_bytes = self.peak_bytes.max(growth);
+        }
+        let disk = Disk::measure(&worker.jail.work).ok()?;
+        self.allow_for_files(worker, disk.used_bytes.saturating_sub(self.input_bytes));
+        let (limits, cpu_cap) = (&self.limits, self.limits.cpu_time.as_secs_f64());
+        if self.peak_bytes > limits.memory_bytes {
+            Some(self.memory_verdict())
+        } else if self.cpu_seconds > cpu_cap {
+            Some(Verdict(Outcome::CpuLimit, format!("killed: CPU time {:.2} s > {cpu_cap} s cap", self.cpu_seconds)))
+        } else if disk.has_too_many_bytes {
+            Some(Verdict::disk(limits))
+        } else if disk.has_too_many_files {
+            Some(Verdict(Outcome::DiskLimit, format!("killed: more than {} files and directories", limits.file_count)))
+        } else {
+            None
+        }
+    }
+
+    /// For a worker that the kernel killed at its cgroup's limit, with memory that sampling does not see.
+    pub fn hard_stop(&mut self) -> Verdict {
+        self.peak_bytes = self.peak_bytes.max(self.limits.memory_bytes + HARD_STOP_MARGIN_BYTES);
+        self.memory_verdict()
+    }
+
+    pub fn usage(&self) -> Usage {
+        let milliseconds = |seconds: f64| (seconds * 1e5).round() / 100.0;
+        Usage {
+            wall_ms: milliseconds(self.started.elapsed().as_secs_f64()),
+            cpu_ms: milliseconds(self.cpu_seconds),
+            peak_memory_bytes: self.peak_bytes,
+        }
+    }
+
+    fn memory_verdict(&self) -> Verdict {
+        let (peak, cap) = (self.peak_bytes as f64 / MB as f64, Megabytes(self.limits.memory_bytes));
+        Verdict(Outcome::MemoryLimit, format!("killed: peak {:.1} MB > {cap} cap", (peak * 10.0).ceil() / 10.0))
+    }
+
+    /// A jail's files are memory to its cgroup, but they count against the disk limit alone.
+    fn allow_for_files(&mut self, worker: &Worker, written_bytes: u64) {
+        let wanted = self.limits.memory_bytes + HARD_STOP_MARGIN_BYTES + written_bytes;
+        if wanted > self.hard_stop_bytes
+            && worker.cgroup.as_ref().is_some_and(|cgroup| cgroup.set_limit(wanted).is_ok())
+        {
+            self.hard_stop_bytes = wanted;
+        }
+    }
+
+    fn pace(&mut self, worker: &Worker) {
+        let now = self.started.elapsed().as_secs_f64();
+        let used = self.cpu_seconds - std::mem::replace(&mut self.charged_cpu_seconds, self.cpu_seconds);
+        self.earned_at = self.earned_at.max(now - BURST_SECONDS) + used / self.limits.cpu_share;
+        let is_ahead = self.earned_at > now + BURST_SECONDS;
+        if is_ahead || self.paused {
+            worker.process.set_paused(is_ahead);
+        }
+        self.paused = is_ahead;
+    }
+}
