@@ -5,7 +5,7 @@ use std::{
     fs::{self, File},
     io::{self, Write},
     os::fd::AsFd,
-    path::{Path, PathBuf},
+    path::{self, Path, PathBuf},
 };
 
 use super::{ClientError, Places};
@@ -95,7 +95,7 @@ impl Drop for Saver {
 }
 
 fn create(directory: &Path, name: &RelativePath) -> Result<(PathBuf, File), ClientError> {
-    let path = directory.join(name.as_str());
+    let path = path::absolute(directory.join(name.as_str())).map_err(|cause| unwritable(directory, cause))?;
     match fs::create_dir_all(directory).and_then(|()| name.create_in(File::open(directory)?.as_fd())) {
         Ok(file) => Ok((path, file)),
         Err(cause) => Err(unwritable(&path, cause)),

@@ -2,7 +2,7 @@
 
 import sys
 
-if sys.version_info < (3, 10) or sys.implementation.name != "cpython":  # noqa: UP036
+if sys.version_info < (3, 10) or sys.implementation.name != "cpython":
     sys.exit("Anvil needs CPython 3.10 or later, and this is " + sys.version.split()[0])
 
 import json

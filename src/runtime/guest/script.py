@@ -68,7 +68,9 @@ def _execute(source: str, path: str) -> Ending:
         _report(error)
         summary = traceback.TracebackException(type(error), error, None)
         lines = [line for line in summary.format_exception_only() if not line.startswith(" ")]
-        return Ending(128 + signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1, _shorten(lines[0]), _limit(error))
+        return Ending(
+            128 + signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1, _shorten(lines[0]), _limit(error)
+        )
     return Ending()
 
 
