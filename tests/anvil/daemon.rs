@@ -1,0 +1,176 @@
+//! The daemon's life: its socket, its callers, its queue and its end.
+
+use std::{fs, os::unix::process::CommandExt, process::Command};
+
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+
+use crate::support::{processes::*, *};
+
+const SLEEP: &str = "import time; time.sleep(600)";
+const STRANGER: u32 = 54321;
+
+#[test]
+fn a_live_socket_is_never_replaced_and_nor_is_a_file() {
+    let daemon = Daemon::start();
+    let serve = |socket: &str| feed(daemon.anvil(&["serve", "--socket", socket, "--python"]).arg(tools::python()), "");
+    serve("anvil.sock").assert_fails(5, "already listening");
+    assert_eq!(daemon.run("print(1)").printed(), "1");
+    let _other = std::os::unix::net::UnixListener::bind(daemon.path("other.sock")).unwrap();
+    serve("other.sock").assert_fails(5, "already listening");
+    let file = write(daemon.path("notes"), "mine");
+    serve("notes").assert_fails(5, "is not a socket");
+    assert_eq!(fs::read(file).unwrap(), b"mine");
+}
+
+#[test]
+fn a_killed_daemon_leaves_no_process_and_restarts_over_its_stale_socket() {
+    let mut daemon = Daemon::start();
+    let client = daemon.begin("while True: pass");
+    let family = descendants(daemon.process.id());
+    assert!(family.len() >= 3, "no template, keeper and worker: {family:?}");
+    daemon.signal(Signal::SIGKILL);
+    daemon.process.wait().unwrap();
+    Ran::from(client.wait_with_output().unwrap()).assert_fails(5, "connection to the daemon was lost");
+    eventually("its processes are gone", || !family.iter().any(|&pid| is_running(pid)));
+    assert!(daemon.socket.exists());
+    daemon.restart();
+    assert_eq!(daemon.run("print(1)").printed(), "1");
+}
+
+#[test]
+fn sigterm_lets_runs_finish_and_admits_no_more() {
+    let mut daemon = Daemon::start();
+    let client = daemon.begin("import time; time.sleep(2); print('finished')");
+    daemon.signal(Signal::SIGTERM);
+    eventually("the socket is gone", || !daemon.socket.exists());
+    feed(&mut daemon.anvil(&["run", "-"]), "pass").assert_fails(5, "no daemon is listening");
+    let ran = Ran::from(client.wait_with_output().unwrap());
+    assert_eq!((ran.code, &*ran.stdout), (Some(0), "finished\n"));
+    assert!(daemon.process.wait().unwrap().success());
+}
+
+#[test]
+fn a_killed_client_cancels_its_run() {
+    let daemon = Daemon::start();
+    let mut client =
+        daemon.begin(&format!("import threading; threading.Thread(target=threading.Event().wait).start()\n{SLEEP}"));
+    let mut worker = None;
+    eventually("the worker shows", || {
+        worker = descendants(daemon.process.id()).into_iter().find(|&pid| thread_count(pid) == 2);
+        worker.is_some()
+    });
+    client.kill().unwrap();
+    client.wait().unwrap();
+    eventually("the worker is gone", || !is_running(worker.unwrap()));
+    eventually("the run is logged", || daemon.log().contains("outcome=cancelled"));
+    assert_eq!(daemon.status()["running"], 0);
+}
+
+#[test]
+fn ctrl_c_cancels_and_keeps_what_was_written() {
+    let daemon = Daemon::start();
+    let mut client = daemon.begin(&format!("open('so-far', 'w').write('x'); print(end='.', flush=True)\n{SLEEP}"));
+    std::io::Read::read_exact(client.stdout.as_mut().unwrap(), &mut [0]).unwrap();
+    kill(Pid::from_raw(client.id() as i32), Signal::SIGINT).unwrap();
+    let ran = Ran::from(client.wait_with_output().unwrap());
+    ran.assert_fails(130, "cancelled by the caller");
+    ran.assert_fails(130, "created so-far");
+}
+
+#[tokio::test]
+async fn runs_go_side_by_side_and_a_full_queue_refuses() {
+    let daemon = Daemon::with(Setup { config: "max_running = 2\nmax_queued = 1", ..Setup::default() });
+    let mut running = [daemon.begin(SLEEP), daemon.begin(SLEEP)];
+    let waiting = spawn_with_input(&mut daemon.anvil(&["run", "-"]), "print('my turn')");
+    eventually("one waits", || daemon.status()["queued"] == 1);
+    let refusal = daemon.client().await.run(grpc::request("pass", &[])).await.unwrap_err();
+    assert_eq!(refusal.code(), tonic::Code::ResourceExhausted);
+    for client in &mut running {
+        client.kill().unwrap();
+        client.wait().unwrap();
+    }
+    assert_eq!(waiting.wait_with_output().unwrap().stdout, b"my turn\n");
+}
+
+#[test]
+fn each_run_has_one_log_record_without_its_code_or_data() {
+    let daemon = Daemon::start();
+    write(daemon.path("private.csv"), "private");
+    let result =
+        daemon.run_with("open('private.out', 'w'); print('private'); raise ValueError('private')", &["private.csv"]);
+    eventually("the run is logged", || daemon.log().contains(result.text("run_id")));
+    let log = daemon.log();
+    assert!(log.matches("run_id=").count() == 1 && log.contains("outcome=error") && !log.contains("private"), "{log}");
+}
+
+#[test]
+fn finished_runs_leave_no_process_or_descriptor_behind() {
+    let daemon = Daemon::with(Setup { config: "waiting_workers = 1", ..Setup::default() });
+    for code in ["print(1)", "import os; os.abort()", SLEEP].repeat(5) {
+        assert!(daemon.run_with(code, &["--timeout", "0.2"])["run_id"].is_string());
+    }
+    let descriptors = || fs::read_dir(format!("/proc/{}/fd", daemon.process.id())).unwrap().count();
+    eventually("only the template and one jail are left", || {
+        descendants(daemon.process.id()).len() == 3 && descriptors() < 30
+    });
+}
+
+#[test]
+fn callers_are_admitted_by_uid_and_group_and_then_by_profile() {
+    if !is_root_or_skip() {
+        return;
+    }
+    let config = format!("allow = ['{STRANGER}', '@4242']");
+    let profile = "preload = []\ncallers = ['root', '@4242']";
+    let daemon = Daemon::with(Setup { python: tools::SYSTEM_PYTHON.into(), config: &config, profile, uid: None });
+    let run_as = |uid, profile| feed(&mut daemon.anvil_as(Some(uid), &["run", "-", "--profile", profile]), "print(1)");
+    assert_eq!(run_as(STRANGER, "strict").stdout, "1\n");
+    run_as(STRANGER, "default").assert_fails(5, "does not list uid 54321");
+    run_as(STRANGER + 1, "strict").assert_fails(5, "uid 54322 is not in this daemon's `allow` list");
+    feed(&mut daemon.anvil_as(Some(STRANGER), &["stop"]), "").assert_fails(5, "only the daemon's own user and root");
+    let mut member = Command::new("setpriv");
+    member.args(["--reuid=54322", "--regid=54322", "--groups=4242"]).arg(daemon.path("anvil"));
+    assert_eq!(feed(member.args(["run", "-"]).env("ANVIL_SOCKET", &daemon.socket), "print(1)").stdout, "1\n");
+}
+
+#[test]
+fn an_ordinary_user_gets_the_full_jail_and_serves_no_stranger() {
+    if !is_root_or_skip() {
+        return;
+    }
+    let daemon = Daemon::with(Setup { python: tools::SYSTEM_PYTHON.into(), uid: Some(STRANGER), ..Setup::default() });
+    let run = |code: &str| {
+        feed(&mut daemon.anvil_as(Some(STRANGER), &["run", "-", "--json", "--memory=100", "--disk=9"]), code).json()
+    };
+    let result = run("import os; open('out', 'w').write(str(os.getuid()))");
+    assert_eq!((result.artifact("out"), result.text("isolation")), (b"54321".to_vec(), "full"));
+    let code = format!("open({:?}).read()", write(daemon.path("canary"), "secret"));
+    succeed(Command::new(tools::SYSTEM_PYTHON).args(["-c", &code]).uid(STRANGER));
+    run(&code).assert_ended("error", "FileNotFoundError");
+    run("x = b'x' * (400 << 20)").assert_ended("memory_limit", "> 100 MB cap");
+    feed(&mut daemon.anvil(&["status"]), "").assert_fails(5, "served by uid 54321, which is neither you nor root");
+}
+
+#[test]
+fn a_daemon_that_serves_others_refuses_an_interpreter_that_they_could_change() {
+    if !is_root_or_skip() {
+        return;
+    }
+    let directory = open_directory();
+    let python = directory.path().join("python");
+    std::os::unix::fs::symlink(tools::SYSTEM_PYTHON, &python).unwrap();
+    let refusal = Daemon::refusal(Setup { python, config: "allow = ['*']", ..Setup::default() });
+    refusal.assert_fails(5, &format!("{} can be changed by a user other than root", directory.path().display()));
+}
+
+#[test]
+fn a_host_without_user_namespaces_is_told_which_step_failed() {
+    let home = open_directory();
+    // The daemon's uid is unmapped in this namespace, so the kernel refuses it one of its own.
+    let mut unshare = anvil_at("unshare".as_ref(), home.path());
+    unshare.args(["--user", ANVIL, "serve", "--socket", "s", "--python", tools::SYSTEM_PYTHON]);
+    feed(&mut unshare, "").assert_fails(5, "cannot give the 'full' isolation: step 'create a user namespace' failed");
+}

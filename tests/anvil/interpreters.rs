@@ -1,0 +1,102 @@
+//! Interpreters as people really install them.
+
+use std::{
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use tempfile::TempDir;
+
+use crate::support::*;
+
+/// An empty venv in a home directory under /tmp, which a jail covers with its own.
+pub struct Venv {
+    home: TempDir,
+    pub site_packages: PathBuf,
+}
+
+impl Venv {
+    pub fn new() -> Self {
+        Self::made_by(Command::new(tools::python()).args(["-m", "venv", "--without-pip"]))
+    }
+
+    fn made_by(command: &mut Command) -> Self {
+        let home = tempfile::tempdir_in("/tmp").unwrap();
+        succeed(command.arg(home.path().join("venv")));
+        let ask = ["-c", "import site; print(site.getsitepackages()[0])"];
+        let site_packages = succeed(Command::new(home.path().join("venv/bin/python")).args(ask)).trim().into();
+        Self { home, site_packages }
+    }
+
+    pub fn python(&self) -> PathBuf {
+        self.home.path().join("venv/bin/python")
+    }
+}
+
+#[track_caller]
+fn assert_same_as_outside(python: &Path) -> Daemon {
+    let code = "import sys, sqlite3, ssl, zlib, ctypes; print(sys.prefix, sys.base_prefix, sys.version)";
+    let daemon = Daemon::with(Setup { python: python.into(), ..Setup::default() });
+    assert_eq!(daemon.run(code).printed(), succeed(Command::new(python).args(["-c", code])).trim_end());
+    daemon
+}
+
+#[test]
+fn the_system_interpreter_works_behind_two_links() {
+    let directory = open_directory();
+    symlink(tools::SYSTEM_PYTHON, directory.path().join("one")).unwrap();
+    std::fs::create_dir(directory.path().join("bin")).unwrap();
+    symlink("../one", directory.path().join("bin/two")).unwrap();
+    assert_same_as_outside(&directory.path().join("bin/two"));
+}
+
+#[test]
+fn a_venv_works_behind_two_linked_directories() {
+    let venv = Venv::new();
+    symlink("venv", venv.home.path().join("one")).unwrap();
+    symlink(venv.home.path().join("one"), venv.home.path().join("two")).unwrap();
+    assert_same_as_outside(&venv.home.path().join("two/bin/python"));
+}
+
+#[test]
+fn a_uv_environment_works() {
+    let mut uv = Command::new(tools::python().with_file_name("uv"));
+    assert_same_as_outside(&Venv::made_by(uv.args(["venv", "--python", tools::SYSTEM_PYTHON])).python());
+}
+
+#[test]
+fn a_conda_prefix_works() {
+    if let Some(prefix) = tools::conda() {
+        let daemon = assert_same_as_outside(&prefix.join("bin/python"));
+        daemon
+            .run("import zoneinfo; zoneinfo.ZoneInfo('Asia/Tokyo'); 1 / 0")
+            .assert_ended("error", "ZeroDivisionError");
+    }
+}
+
+#[test]
+fn editable_installs_are_importable_and_the_rest_of_the_home_is_not_there() {
+    let venv = Venv::new();
+    let home = venv.home.path();
+    // setuptools installs the first through a finder, and hatchling puts the second's whole directory on sys.path.
+    for (name, tool, backend) in
+        [("mapped", "setuptools", "setuptools.build_meta"), ("listed", "hatchling", "hatchling.build")]
+    {
+        write(home.join(format!("{name}/{name}/__init__.py")), format!("name = {name:?}"));
+        let project = format!(
+            "[build-system]\nrequires = [{tool:?}]\nbuild-backend = {backend:?}\n[project]\nname = {name:?}\nversion = '1'"
+        );
+        write(home.join(name).join("pyproject.toml"), project);
+        let mut pip = Command::new(tools::python());
+        succeed(pip.args(["-m", "pip", "--python"]).arg(venv.python()).args(["install", "-e"]).arg(home.join(name)));
+    }
+    let secrets = [".ssh/key", "venv/notes", "mapped/.env", "listed/.env"].map(|name| write(home.join(name), "secret"));
+    let daemon = assert_same_as_outside(&venv.python());
+    assert_eq!(daemon.run("import mapped, listed; print(mapped.name, listed.name)").printed(), "mapped listed");
+    for secret in secrets {
+        daemon.run(&format!("open({secret:?})")).assert_ended("error", "FileNotFoundError");
+    }
+    set_mode(&home.join("listed/listed/__init__.py"), 0o666);
+    daemon.run("import listed; open(listed.__file__, 'a')").assert_ended("error", "Read-only file system");
+}

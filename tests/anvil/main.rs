@@ -1,0 +1,14 @@
+//! Drives the real binary, daemon, kernel and interpreter.
+
+mod bad_input;
+mod batch;
+mod daemon;
+mod grpc;
+mod guards;
+mod honest_code;
+mod interpreters;
+mod limits;
+mod own_daemon;
+mod results;
+mod support;
+mod warm_path;

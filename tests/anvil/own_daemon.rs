@@ -1,0 +1,131 @@
+//! The daemon that a client starts, and the environment that its first run builds.
+
+use std::{
+    fs,
+    io::{BufRead, BufReader},
+    os::unix::{fs::MetadataExt, process::CommandExt},
+    path::Path,
+    process::Command,
+};
+
+use nix::{
+    sys::signal::{Signal, killpg},
+    unistd::Pid,
+};
+use tempfile::TempDir;
+
+use crate::support::*;
+
+/// A user who has never run Anvil. Their daemon is stopped at the end.
+struct User(TempDir);
+
+impl User {
+    fn new() -> Self {
+        Self(open_directory())
+    }
+
+    fn with_python() -> Self {
+        let user = Self::new();
+        write(user.0.path().join("config/anvil/config.toml"), format!("python = {:?}", tools::python()));
+        write(user.0.path().join("config/anvil/profiles/default.toml"), "preload = []");
+        user
+    }
+
+    fn anvil(&self, args: &[&str]) -> Command {
+        let mut command = anvil_at(Path::new(ANVIL), self.0.path());
+        command.args(args);
+        command
+    }
+
+    fn daemon_pid(&self) -> u32 {
+        feed(&mut self.anvil(&["status", "--json"]), "").json()["pid"].as_u64().unwrap() as u32
+    }
+}
+
+impl Drop for User {
+    fn drop(&mut self) {
+        feed(&mut self.anvil(&["stop"]), "");
+    }
+}
+
+#[test]
+fn clients_that_start_together_share_one_private_daemon_until_it_is_stopped() {
+    let user = User::with_python();
+    let clients: Vec<_> = (0..4).map(|_| spawn_with_input(&mut user.anvil(&["run", "-"]), "print(1)")).collect();
+    for client in clients {
+        assert_eq!(client.wait_with_output().unwrap().stdout, b"1\n");
+    }
+    let (state, pid) = (user.0.path().join("state/anvil"), user.daemon_pid());
+    assert_eq!(state.metadata().unwrap().mode() & 0o777, 0o700);
+    eventually("one log has all runs", || {
+        fs::read_to_string(state.join("daemon.log")).unwrap().matches("run_id").count() == 4
+    });
+    feed(&mut user.anvil(&["stop"]), "").assert_fails(0, "has stopped");
+    assert!(!processes::is_running(pid));
+    feed(&mut user.anvil(&["stop"]), "").assert_fails(0, "no daemon is running");
+}
+
+#[test]
+fn a_secret_in_the_starting_clients_environment_is_in_no_jail() {
+    // Looks for the two halves side by side, so that the search itself never puts the secret in memory.
+    const SEARCH: &str = r#"
+import ctypes, os, re
+found = any(re.search("hunter(?=2-swordfish)", value) for value in os.environ.values())
+for line in open("/proc/self/maps").read().splitlines():
+    start, end = (int(address, 16) for address in line.split()[0].split("-"))
+    if line.endswith(("[stack]", "[heap]")) or line.split()[1:3] == ["rw-p", "00000000"] and end - start <= 1 << 20:
+        found |= bool(re.search(b"hunter(?=2-swordfish)", (ctypes.c_char * (end - start - 4096)).from_address(start + 4096 * line.endswith("[stack]"))))
+print(found)
+"#;
+    let (user, secret) = (User::with_python(), ("API_KEY", "hunter2-swordfish"));
+    let hidden = format!("import os; os.environ.clear()\n{SEARCH}");
+    assert_eq!(succeed(Command::new(tools::python()).args(["-c", &hidden]).envs([secret])), "True\n");
+    assert_eq!(feed(user.anvil(&["run", "-", "--json"]).envs([secret]), SEARCH).json().printed(), "False");
+    let process = format!("/proc/{}", user.daemon_pid());
+    assert!(!fs::read_to_string(format!("{process}/environ")).unwrap().contains("hunter2"));
+    assert_eq!(fs::read_link(format!("{process}/cwd")).unwrap(), Path::new("/"));
+}
+
+#[test]
+fn a_long_state_directory_names_the_limit_and_a_way_round_it() {
+    let user = User::with_python();
+    let run = || {
+        let mut command = user.anvil(&["run", "-"]);
+        command.env("XDG_STATE_HOME", user.0.path().join("x".repeat(150)));
+        command
+    };
+    feed(&mut run(), "print(1)").assert_fails(5, "limit of 107 bytes; give a shorter --socket, or set XDG_RUNTIME_DIR");
+    assert_eq!(feed(run().env("XDG_RUNTIME_DIR", user.0.path().join("state")), "print(1)").stdout, "1\n");
+}
+
+#[test]
+fn why_the_daemon_did_not_start_reaches_the_user() {
+    let user = User::with_python();
+    write(user.0.path().join("config/anvil/profiles/mine.toml"), "colour = 'red'");
+    feed(&mut user.anvil(&["run", "-"]), "pass")
+        .assert_fails(5, "did not start: profile 'mine': unknown field `colour`");
+    feed(&mut user.anvil(&["env", "add", "six"]), "").assert_fails(2, "install with its own pip");
+}
+
+#[test]
+fn an_idle_daemon_exits() {
+    let user = User::with_python();
+    feed(&mut user.anvil(&["serve", "--idle-exit", "1"]), "").assert_fails(0, "stopping");
+}
+
+#[test]
+fn the_first_run_builds_an_environment_even_after_an_interruption() {
+    let user = User::new();
+    let mut first = spawn_with_input(user.anvil(&["run", "-"]).process_group(0), "pass");
+    let mut progress = BufReader::new(first.stderr.take().unwrap()).lines();
+    assert!(progress.any(|line| line.unwrap().contains("Installing")));
+    killpg(Pid::from_raw(first.id() as i32), Signal::SIGKILL).unwrap();
+    first.wait().unwrap();
+
+    let stack = "import numpy, pandas, matplotlib, openpyxl, lxml, PIL, python_calamine, scipy, sklearn, seaborn, pyarrow, yaml";
+    feed(&mut user.anvil(&["run", "-", "--json"]), stack).json().printed();
+    feed(&mut user.anvil(&["run", "-"]), "import tabulate").assert_fails(1, "tabulate");
+    succeed(&mut user.anvil(&["env", "add", "tabulate"]));
+    feed(&mut user.anvil(&["run", "-", "--json"]), "import tabulate").json().printed();
+    feed(&mut user.anvil(&["env", "add", "./no/such/package"]), "").assert_fails(5, "pip failed");
+}

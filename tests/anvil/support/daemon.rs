@@ -1,0 +1,158 @@
+//! A daemon of a test's own.
+
+use std::{
+    fs::{self, File},
+    io::{BufRead, BufReader},
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+};
+
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{ANVIL, Ran, anvil_at, eventually, feed, open_directory, spawn_with_input, succeed, tools, write};
+
+/// Starts in a tenth of the time.
+const NO_PRELOAD: &str = "preload = []";
+
+pub struct Setup<'a> {
+    pub python: PathBuf,
+    pub config: &'a str,
+    /// Amends the default profile.
+    pub profile: &'a str,
+    /// Another account to serve as.
+    pub uid: Option<u32>,
+}
+
+impl Default for Setup<'_> {
+    fn default() -> Self {
+        Self { python: tools::python(), config: "", profile: NO_PRELOAD, uid: None }
+    }
+}
+
+pub struct Daemon {
+    pub home: TempDir,
+    pub socket: PathBuf,
+    pub process: Child,
+    serve: Command,
+}
+
+impl Daemon {
+    pub fn start() -> Self {
+        Self::with(Setup::default())
+    }
+
+    /// With the default profile as it ships.
+    pub fn warm() -> Self {
+        Self::with(Setup { profile: "", ..Setup::default() })
+    }
+
+    pub fn with(setup: Setup) -> Self {
+        let mut daemon = Self::launch(setup);
+        daemon.await_listening();
+        daemon
+    }
+
+    /// What a daemon that cannot start says.
+    pub fn refusal(setup: Setup) -> Ran {
+        let mut daemon = Self::launch(setup);
+        eventually("the daemon gives up", || daemon.process.try_wait().unwrap().is_some());
+        Ran { code: daemon.process.wait().unwrap().code(), stdout: String::new(), stderr: daemon.log() }
+    }
+
+    fn launch(Setup { python, config, profile, uid }: Setup) -> Self {
+        let home = open_directory();
+        // Sticky, so that a daemon that serves others accepts the configuration below it.
+        super::set_mode(home.path(), 0o1777);
+        write(home.path().join("config/anvil/config.toml"), config);
+        write(home.path().join("config/anvil/profiles/default.toml"), profile);
+        write(home.path().join("config/anvil/profiles/strict.toml"), NO_PRELOAD);
+        let socket = home.path().join("anvil.sock");
+        let mut serve = anvil_as(uid, home.path());
+        serve.arg("serve").arg("--socket").arg(&socket).arg("--python").arg(python);
+        serve.stdin(Stdio::null()).stderr(File::create(home.path().join("log")).unwrap());
+        Self { process: serve.spawn().unwrap(), home, socket, serve }
+    }
+
+    fn await_listening(&mut self) {
+        eventually("the daemon listens", || {
+            assert!(self.process.try_wait().unwrap().is_none(), "the daemon exited: {}", self.log());
+            self.log().contains("listening")
+        });
+    }
+
+    pub fn restart(&mut self) {
+        self.process = self.serve.stderr(File::create(self.path("log")).unwrap()).spawn().unwrap();
+        self.await_listening();
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.path("log")).unwrap()
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.home.path().join(name)
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.process.id() as i32), signal).unwrap();
+    }
+
+    pub fn anvil(&self, args: &[&str]) -> Command {
+        self.anvil_as(None, args)
+    }
+
+    pub fn anvil_as(&self, uid: Option<u32>, args: &[&str]) -> Command {
+        let mut command = anvil_as(uid, self.home.path());
+        command.env("ANVIL_SOCKET", &self.socket).args(args);
+        command
+    }
+
+    pub fn run(&self, code: &str) -> Value {
+        self.run_with(code, &[])
+    }
+
+    pub fn run_with(&self, code: &str, args: &[&str]) -> Value {
+        feed(self.anvil(&["run", "-", "--json"]).args(args), code).json()
+    }
+
+    /// Returns the client once `code` is running.
+    pub fn begin(&self, code: &str) -> Child {
+        let mut client = spawn_with_input(&mut self.anvil(&["run", "-"]), &format!("print('begun')\n{code}"));
+        let mut line = String::new();
+        BufReader::with_capacity(1, client.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+        assert_eq!(line, "begun\n");
+        client
+    }
+
+    pub fn status(&self) -> Value {
+        serde_json::from_str(&succeed(&mut self.anvil(&["status", "--json"]))).unwrap()
+    }
+}
+
+fn anvil_as(uid: Option<u32>, home: &Path) -> Command {
+    let Some(uid) = uid else { return anvil_at(Path::new(ANVIL), home) };
+    // The build directory may be out of that account's reach. `cp`, so that no forked child holds the copy open.
+    let binary = home.join("anvil");
+    if !binary.exists() {
+        succeed(Command::new("cp").arg(ANVIL).arg(&binary));
+    }
+    let mut command = anvil_at(&binary, home);
+    command.uid(uid).gid(uid);
+    command
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        if self.process.try_wait().unwrap().is_none() {
+            // A daemon that stops by itself removes its cgroups. After a failure it may have runs that never end.
+            self.signal(if std::thread::panicking() { Signal::SIGKILL } else { Signal::SIGTERM });
+            self.process.wait().unwrap();
+        }
+    }
+}

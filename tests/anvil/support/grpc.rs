@@ -1,0 +1,33 @@
+//! A plain tonic client, generated from the published proto.
+
+use hyper_util::rt::TokioIo;
+use tokio::net::UnixStream;
+use tonic::transport::{Channel, Endpoint};
+pub use v1::{sandbox_client::SandboxClient, *};
+
+use super::Daemon;
+
+#[allow(clippy::large_enum_variant)]
+mod v1 {
+    tonic::include_proto!("anvil.v1");
+}
+
+impl Daemon {
+    pub async fn channel(&self) -> Channel {
+        let socket = self.socket.clone();
+        let connector = tower::service_fn(move |_| {
+            let socket = socket.clone();
+            async move { UnixStream::connect(socket).await.map(TokioIo::new) }
+        });
+        Endpoint::from_static("http://localhost").connect_with_connector(connector).await.unwrap()
+    }
+
+    pub async fn client(&self) -> SandboxClient<Channel> {
+        SandboxClient::new(self.channel().await)
+    }
+}
+
+pub fn request(code: &str, files: &[(&str, &[u8])]) -> RunRequest {
+    let files = files.iter().map(|(path, content)| File { path: path.to_string(), content: content.to_vec().into() });
+    RunRequest { code: code.to_owned(), files: files.collect(), ..RunRequest::default() }
+}

@@ -1,0 +1,164 @@
+//! What the tests and benchmarks share.
+
+mod daemon;
+pub mod grpc;
+pub mod processes;
+pub mod tools;
+
+use std::{
+    fs::{self, Permissions},
+    io::Write,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    process::{Child, Command, Output, Stdio},
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+pub use daemon::{Daemon, Setup};
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const ANVIL: &str = env!("CARGO_BIN_EXE_anvil");
+pub const DEADLINE: Duration = Duration::from_secs(120);
+
+pub fn in_checkout(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// A directory that any user can write to, so that only the jail stands between code and what is in it.
+/// It is outside /tmp, which a jail has its own of.
+pub fn open_directory() -> TempDir {
+    let directory = tempfile::Builder::new().prefix("anvil-test").tempdir_in("/var/tmp").unwrap();
+    set_mode(directory.path(), 0o777);
+    directory
+}
+
+pub fn set_mode(path: &Path, mode: u32) {
+    fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
+}
+
+pub fn write(path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> PathBuf {
+    let path = path.as_ref();
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::write(path, content).unwrap();
+    path.to_owned()
+}
+
+/// `anvil`, for a user whose home is `home` and who has set nothing up.
+pub fn anvil_at(binary: &Path, home: &Path) -> Command {
+    let mut command = Command::new(binary);
+    for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("XDG_") || name.starts_with("ANVIL_")) {
+        command.env_remove(name);
+    }
+    for (name, directory) in [("XDG_CONFIG_HOME", "config"), ("XDG_STATE_HOME", "state"), ("XDG_DATA_HOME", "data")] {
+        command.env(name, home.join(directory));
+    }
+    command.current_dir(home);
+    command
+}
+
+pub fn spawn_with_input(command: &mut Command, input: &str) -> Child {
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    // A command that refuses its arguments reads nothing.
+    let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
+    child
+}
+
+pub fn feed(command: &mut Command, input: &str) -> Ran {
+    spawn_with_input(command, input).wait_with_output().unwrap().into()
+}
+
+#[track_caller]
+pub fn succeed(command: &mut Command) -> String {
+    let ran = feed(command, "");
+    assert_eq!(ran.code, Some(0), "{command:?}: {ran:#?}");
+    ran.stdout
+}
+
+#[derive(Debug)]
+pub struct Ran {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+        Self { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("not JSON: {self:#?}"))
+    }
+
+    #[track_caller]
+    pub fn assert_fails(&self, code: i32, cause: &str) {
+        assert!(self.code == Some(code) && self.stderr.contains(cause), "expected {code} and {cause:?}: {self:#?}");
+    }
+}
+
+/// Reads a result.
+pub trait Fields {
+    fn text(&self, key: &str) -> &str;
+    /// Asserts that the run was ok and wrote nothing to stderr, and gives what it printed.
+    fn printed(&self) -> &str;
+    fn assert_ended(&self, outcome: &str, reason: &str);
+    /// One field of each entry in a list.
+    fn each(&self, list: &str, key: &str) -> Vec<&str>;
+    fn artifact(&self, path: &str) -> Vec<u8>;
+    fn usage(&self, key: &str) -> f64;
+}
+
+impl Fields for Value {
+    #[track_caller]
+    fn text(&self, key: &str) -> &str {
+        self[key].as_str().unwrap_or_else(|| panic!("no {key}: {self:#}"))
+    }
+
+    #[track_caller]
+    fn printed(&self) -> &str {
+        assert!(self["outcome"] == "ok" && self["stderr"] == "", "{self:#}");
+        self.text("stdout").trim_end()
+    }
+
+    #[track_caller]
+    fn assert_ended(&self, outcome: &str, reason: &str) {
+        assert!(
+            self["outcome"] == outcome && self.text("reason").contains(reason),
+            "not {outcome}, {reason}: {self:#}"
+        );
+    }
+
+    fn each(&self, list: &str, key: &str) -> Vec<&str> {
+        self[list].as_array().unwrap().iter().map(|entry| entry.text(key)).collect()
+    }
+
+    #[track_caller]
+    fn artifact(&self, path: &str) -> Vec<u8> {
+        let found = self["artifacts"].as_array().unwrap().iter().find(|artifact| artifact["path"] == path);
+        fs::read(found.unwrap_or_else(|| panic!("no {path}: {self:#}")).text("saved_to")).unwrap()
+    }
+
+    fn usage(&self, key: &str) -> f64 {
+        self["usage"][key].as_f64().unwrap()
+    }
+}
+
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !holds() {
+        assert!(started.elapsed() < DEADLINE, "gave up waiting until {what}");
+        sleep(Duration::from_millis(20));
+    }
+}
+
+/// For tests that need a second account.
+pub fn is_root_or_skip() -> bool {
+    nix::unistd::Uid::effective().is_root() || tools::skip("it needs root")
+}

@@ -1,0 +1,75 @@
+//! Other programs that the tests use, installed on first use below the build directory.
+
+use std::{
+    fs,
+    io::Write,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::LazyLock,
+};
+
+use super::{ANVIL, anvil_at, in_checkout, succeed};
+
+const DIRECTORY: &str = env!("CARGO_TARGET_TMPDIR");
+pub const SYSTEM_PYTHON: &str = "/usr/bin/python3";
+
+/// Says that a test is skipped, which CI does not allow. Always false.
+pub fn skip(why: &str) -> bool {
+    assert!(std::env::var_os("CI").is_none(), "cannot run this test: {why}");
+    let name = std::thread::current().name().unwrap_or_default().to_owned();
+    // Not `eprintln!`, which the test harness would hide.
+    std::io::stderr().write_all(format!("skipped {name}: {why}\n").as_bytes()).unwrap();
+    false
+}
+
+fn has(program: &str) -> bool {
+    which::which(program).is_ok() || skip(&format!("{program} is not installed"))
+}
+
+/// Installs into `name` unless that has been done.
+fn once(name: &str, install: impl FnOnce(&Path)) -> PathBuf {
+    let (directory, done) = (Path::new(DIRECTORY).join(name), Path::new(DIRECTORY).join(format!("{name}.done")));
+    if !done.exists() {
+        install(&directory);
+        fs::write(done, "").unwrap();
+    }
+    directory
+}
+
+/// The private environment as Anvil builds it, with a gRPC client and uv added.
+pub fn python() -> PathBuf {
+    static DATA: LazyLock<PathBuf> = LazyLock::new(|| {
+        once("data", |_| {
+            let packages = ["grpcio", "grpcio-tools", "uv"];
+            succeed(anvil_at(Path::new(ANVIL), Path::new(DIRECTORY)).args(["env", "add"]).args(packages));
+        })
+    });
+    DATA.join("anvil/env/bin/python")
+}
+
+/// A conda prefix with the oldest supported Python, and grpcurl.
+pub fn conda() -> Option<PathBuf> {
+    static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| {
+        once("conda", |prefix| {
+            let packages = ["--override-channels", "-c", "conda-forge", "python=3.10", "grpcurl"];
+            succeed(Command::new("micromamba").args(["create", "-y", "-p"]).arg(prefix).args(packages));
+        })
+    });
+    has("micromamba").then(|| PREFIX.clone())
+}
+
+/// Node, with grpc-js on its path.
+pub fn node() -> Option<Command> {
+    static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| {
+        once("node", |prefix| {
+            succeed(
+                Command::new("npm").args(["install", "@grpc/grpc-js", "@grpc/proto-loader", "--prefix"]).arg(prefix),
+            );
+        })
+    });
+    has("npm").then(|| {
+        let mut node = Command::new("node");
+        node.env("NODE_PATH", PREFIX.join("node_modules")).current_dir(in_checkout("."));
+        node
+    })
+}

@@ -1,0 +1,16 @@
+"""Calls both run methods twice on one channel, with no channel options. PYTHONPATH must hold proto/."""
+
+import sys
+
+import grpc
+
+messages, services = grpc.protos_and_services("anvil/v1/sandbox.proto")
+sandbox = services.SandboxStub(grpc.insecure_channel(f"unix://{sys.argv[1]}"))
+
+for _ in range(2):
+    files = [messages.File(path="in", content=b"hello")]
+    result = sandbox.Run(messages.RunRequest(code="open('out', 'w').write(open('in').read().upper())", files=files))
+    print("unary", messages.Outcome.Name(result.outcome), result.artifacts[0].content)
+
+    events = list(sandbox.RunStream(iter([messages.RunStreamRequest(run=messages.RunRequest(code="print(42)"))])))
+    print("stream", b"".join(event.stdout for event in events), messages.Outcome.Name(events[-1].result.outcome))
