@@ -11,12 +11,16 @@ mod daemon;
 
 mod supervisor;
 
+mod inspector;
+
 mod runtime;
 
 #[allow(unsafe_code)]
 mod jail;
 
 mod api;
+
+mod precheck;
 
 mod policy;
 

@@ -1,5 +1,6 @@
 //! The generated gRPC types, and conversions between them and `policy`'s.
 
+mod card;
 mod request;
 mod result;
 mod socket_path;
@@ -21,18 +22,18 @@ fn convert_all<T, U: From<T>>(items: Vec<T>) -> Vec<U> {
     items.into_iter().map(U::from).collect()
 }
 
-/// Converts both ways between a type and the message of the same name and fields.
+/// Converts both ways between a type and the message of the same name and fields. Lists of messages follow a `;`.
 macro_rules! same_fields {
-    ($name:ident { $($field:ident),* }) => {
+    ($name:ident { $($field:ident),* $(; $($list:ident),*)? }) => {
         impl From<$name> for v1::$name {
-            fn from($name { $($field),* }: $name) -> Self {
-                Self { $($field),* }
+            fn from($name { $($field,)* $($($list),*)? }: $name) -> Self {
+                Self { $($field,)* $($($list: convert_all($list)),*)? }
             }
         }
 
         impl From<v1::$name> for $name {
-            fn from(v1::$name { $($field),* }: v1::$name) -> Self {
-                Self { $($field),* }
+            fn from(v1::$name { $($field,)* $($($list),*)? }: v1::$name) -> Self {
+                Self { $($field,)* $($($list: convert_all($list)),*)? }
             }
         }
     };

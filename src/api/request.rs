@@ -10,6 +10,8 @@ impl From<v1::RunRequest> for RunSpec {
             args: request.args,
             profile: or(request.profile, Self::DEFAULT_PROFILE),
             limits: request.limits.unwrap_or_default().into(),
+            capabilities: request.capabilities,
+            skip: request.skip,
         }
     }
 }
@@ -23,6 +25,8 @@ impl From<RunSpec> for v1::RunRequest {
             limits: Some(spec.limits.into()),
             args: spec.args,
             script_name: spec.script_name,
+            capabilities: spec.capabilities,
+            skip: spec.skip,
         }
     }
 }

@@ -1,5 +1,5 @@
 use super::{convert_all, v1};
-use crate::policy::{Artifact, Change, Denial, LeftOut, Outcome, RelativePath, RunResult, Usage};
+use crate::policy::{Artifact, Change, CheckResult, Denial, LeftOut, Outcome, RelativePath, RunResult, Usage};
 
 impl From<Outcome> for v1::Outcome {
     fn from(outcome: Outcome) -> Self {
@@ -54,6 +54,10 @@ impl From<RunResult> for v1::RunResult {
             usage: Some(v1::Usage { wall_ms, cpu_ms, peak_memory_bytes }),
             isolation: result.isolation,
             notices: result.notices,
+            capabilities: convert_all(result.capabilities),
+            connections: convert_all(result.connections),
+            trace: convert_all(result.trace),
+            blast_radius: Some(result.blast_radius.into()),
         }
     }
 }
@@ -80,6 +84,10 @@ impl TryFrom<v1::RunResult> for RunResult {
             usage: Usage { wall_ms, cpu_ms, peak_memory_bytes },
             isolation: result.isolation,
             notices: result.notices,
+            capabilities: convert_all(result.capabilities),
+            connections: convert_all(result.connections),
+            trace: convert_all(result.trace),
+            blast_radius: result.blast_radius.unwrap_or_default().into(),
         })
     }
 }
@@ -99,5 +107,23 @@ impl TryFrom<v1::Artifact> for Artifact {
     }
 }
 
-super::same_fields!(Denial { layer, operation, target, line, message, hint });
+impl From<CheckResult> for v1::CheckResult {
+    fn from(CheckResult { outcome, denials, capabilities, notices }: CheckResult) -> Self {
+        let outcome = v1::Outcome::from(outcome).into();
+        Self { outcome, denials: convert_all(denials), capabilities: convert_all(capabilities), notices }
+    }
+}
+
+impl From<v1::CheckResult> for CheckResult {
+    fn from(result: v1::CheckResult) -> Self {
+        Self {
+            outcome: result.outcome().into(),
+            denials: convert_all(result.denials),
+            capabilities: convert_all(result.capabilities),
+            notices: result.notices,
+        }
+    }
+}
+
+super::same_fields!(Denial { layer, operation, target, line, column, message, hint, count });
 super::same_fields!(LeftOut { path, reason });

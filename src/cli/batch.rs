@@ -28,7 +28,7 @@ const RETRY_AFTER: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Lines of {"id", "code"}, optionally with "files"; or - for stdin
+    /// Lines of {"id", "code"}, optionally with "files" and "capabilities"; or - for stdin
     #[arg(value_name = "JOBS.jsonl")]
     jobs: PathBuf,
     /// How many run side by side [default: one more than the cores]
@@ -48,6 +48,7 @@ pub struct Args {
 struct Line {
     code: String,
     files: Option<Files>,
+    capabilities: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]
@@ -99,14 +100,17 @@ pub async fn batch(socket: Option<&Path>, args: Args) -> Result<ExitCode, Failur
     let style = ProgressStyle::with_template("{wide_bar} {pos}/{len}, {eta} left").map_err(Failure::internal)?;
     let bar = ProgressBar::new(lines.len() as u64).with_style(style);
     let mut reports = stream::iter(&lines).map(|&(number, line)| batch.report(number, line)).buffered(LOOKAHEAD);
-    let mut passed = 0;
+    let (mut passed, mut with_denials) = (0, 0);
     while let Some(report) = reports.next().await.transpose()? {
-        passed += usize::from(matches!(&report.body, Body::Ran(result) if result.outcome == Outcome::Ok));
+        if let Body::Ran(result) = &report.body {
+            passed += usize::from(result.outcome == Outcome::Ok);
+            with_denials += usize::from(!result.denials.is_empty());
+        }
         bar.suspend(|| terminal::print_json(&report))?;
         bar.inc(1);
     }
     bar.finish_and_clear();
-    terminal::say(&format!("anvil: {passed} of {} ok", lines.len()));
+    terminal::say(&format!("anvil: {passed} of {} ok, {with_denials} with denials", lines.len()));
     Ok(if passed == lines.len() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
@@ -133,7 +137,8 @@ impl Batch {
 
     async fn run(&self, fields: Value) -> Result<RunResult, Failure> {
         let line: Line = serde_json::from_value(fields).map_err(Failure::usage)?;
-        let spec = self.options.spec(&line.code);
+        let mut spec = self.options.spec(&line.code);
+        spec.capabilities.extend(line.capabilities.unwrap_or_default());
         spec.check()?;
         let inputs = match line.files {
             None => Inputs::default(),

@@ -1,7 +1,9 @@
 //! The `anvil` command: arguments in, terminal output and an exit code out.
 
 mod batch;
+mod check;
 mod env;
+mod explain;
 mod failure;
 mod options;
 mod run;
@@ -33,6 +35,8 @@ enum Command {
     Run(run::Args),
     /// Run many programs side by side, from JSON Lines to JSON Lines
     Batch(batch::Args),
+    /// Say what would be refused in a script, without running it
+    Check(check::Args),
     /// Describe the daemon
     Status {
         /// Print one JSON object
@@ -49,14 +53,20 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    if let Some(code) = crate::jail::run_helper() {
+    if let Some(code) = crate::jail::run_helper().or_else(crate::inspector::run_helper) {
         return code;
     }
     let Cli { socket, command } = Cli::parse();
-    let wants_json = matches!(command, Command::Run(run::Args { json: true, .. }) | Command::Status { json: true });
+    let wants_json = matches!(
+        command,
+        Command::Run(run::Args { json: true, .. })
+            | Command::Check(check::Args { json: true, .. })
+            | Command::Status { json: true }
+    );
     let done = match command {
         Command::Run(args) => block_on(run::run(socket.as_deref(), args)),
         Command::Batch(args) => block_on(batch::batch(socket.as_deref(), args)),
+        Command::Check(args) => block_on(check::check(socket.as_deref(), args)),
         Command::Status { json } => block_on(status::status(socket.as_deref(), json)),
         Command::Stop => block_on(status::stop(socket.as_deref())),
         Command::Env(command) => block_on(env::env(command)),

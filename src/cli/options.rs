@@ -1,12 +1,30 @@
-//! The options that `run` and `batch` share.
+//! The options that `run`, `batch` and `check` share.
 
 use crate::policy::{Limit, RunSpec};
 
 #[derive(clap::Args)]
-pub struct RunOptions {
+pub struct PolicyOptions {
     /// One of the daemon's profiles
     #[arg(long, value_name = "NAME", default_value = RunSpec::DEFAULT_PROFILE)]
     profile: String,
+    /// Ask the profile for network or eval. Repeat it for more than one
+    #[arg(long = "capability", value_name = "NAME", value_delimiter = ',')]
+    capabilities: Vec<String>,
+}
+
+impl PolicyOptions {
+    pub fn spec(&self, code: &str) -> RunSpec {
+        RunSpec { profile: self.profile.clone(), capabilities: self.capabilities.clone(), ..RunSpec::new(code) }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct RunOptions {
+    #[command(flatten)]
+    policy: PolicyOptions,
+    /// Turn off explaining layers, to see the kernel hold without them
+    #[arg(long, value_name = "precheck,hook", value_delimiter = ',')]
+    skip: Vec<String>,
     #[command(flatten)]
     limits: Limits,
 }
@@ -73,6 +91,6 @@ impl RunOptions {
             (Limit::OutputMb, output_size),
         ];
         let limits = limits.into_iter().filter_map(|(limit, value)| Some((limit, value?))).collect();
-        RunSpec { profile: self.profile.clone(), limits, ..RunSpec::new(code) }
+        RunSpec { limits, skip: self.skip.clone(), ..self.policy.spec(code) }
     }
 }

@@ -11,14 +11,14 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Failure, failure,
+    Failure, explain, failure,
     options::RunOptions,
     source,
     terminal::{self, Relay, Spinner, inert_line},
 };
 use crate::{
     client::{Client, ClientError, Destination, Inputs, Job},
-    policy::{BadInput, MAX_CODE_BYTES, Megabytes, Outcome, RunResult, Stream},
+    policy::{Megabytes, Outcome, RunResult, RunSpec, Stream},
 };
 
 #[derive(clap::Args)]
@@ -31,6 +31,9 @@ pub struct Args {
     /// Print the result as one JSON object
     #[arg(long)]
     pub json: bool,
+    /// Also show what the run touched, and how long each stage took
+    #[arg(long)]
+    card: bool,
     /// Save new and changed files here. Nothing in it is replaced [default: a fresh directory]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -71,7 +74,7 @@ pub async fn run(socket: Option<&Path>, args: Args) -> Result<ExitCode, Failure>
         terminal::print_json(&result)?;
     } else {
         let gap = stderr.is_mid_line || (stdout.is_mid_line && io::stdout().is_terminal());
-        summary(&result).iter().enumerate().for_each(|(index, line)| {
+        summary(&result, &job.spec.script_name, args.card).iter().enumerate().for_each(|(index, line)| {
             terminal::say(&format!("{}anvil: {}", if gap && index == 0 { "\n" } else { "" }, inert_line(line)));
         });
     }
@@ -85,28 +88,26 @@ pub async fn connect(socket: Option<&Path>) -> Result<Client, ClientError> {
 }
 
 fn job(args: &Args) -> Result<Job, Failure> {
-    let mut spec = args.options.spec(&source::read_text(&args.script, MAX_CODE_BYTES)?.ok_or(BadInput::CodeTooLarge)?);
-    spec.args.clone_from(&args.args);
-    if let Some(name) = args.script.file_name().filter(|_| !source::is_stdin(&args.script)) {
-        spec.script_name = name.to_string_lossy().into_owned();
-    }
-    spec.check()?;
+    let spec =
+        source::read_script(&args.script, |code| RunSpec { args: args.args.clone(), ..args.options.spec(code) })?;
     let (inputs, destination) =
         (Inputs::from_paths(&args.files)?, args.out.clone().map_or(Destination::Fresh, Destination::Directory));
     destination.prepare().map_err(Failure::usage)?;
     Ok(Job { spec, inputs, destination })
 }
 
-fn summary(result: &RunResult) -> Vec<String> {
-    let mut lines = result.notices.clone();
+fn summary(result: &RunResult, script: &str, has_card: bool) -> Vec<String> {
+    let mut lines: Vec<_> = explain::denials(script, &result.denials).chain(result.notices.clone()).collect();
     lines.extend(result.artifacts.iter().map(|artifact| {
         let place = artifact.saved_to.as_deref().unwrap_or("nowhere");
         format!("{} {} ({}), saved to {place}", artifact.change, artifact.path, HumanBytes(artifact.size))
     }));
     lines.extend(result.deleted.iter().map(|path| format!("the script deleted its copy of {path}")));
     lines.extend(result.left_out.iter().map(|entry| format!("left out {}: {}", entry.path, entry.reason)));
+    lines.extend(explain::card(result).filter(|_| has_card));
     if result.outcome != Outcome::Ok {
-        lines.push(result.reason.clone());
+        let is_said = result.denials.iter().any(|denial| denial.message == result.reason);
+        lines.extend((!is_said).then(|| result.reason.clone()));
     } else if io::stderr().is_terminal() {
         let (milliseconds, peak) = (result.usage.wall_ms, Megabytes(result.usage.peak_memory_bytes));
         lines.push(format!("ok in {milliseconds:.0} ms, peak {peak}, isolation {}", result.isolation));

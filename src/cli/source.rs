@@ -7,8 +7,19 @@ use std::{
 };
 
 use super::Failure;
+use crate::policy::{BadInput, MAX_CODE_BYTES, RunSpec};
 
-pub fn is_stdin(path: &Path) -> bool {
+/// The request that `spec` makes of a script's code, under the script's own name.
+pub fn read_script(path: &Path, spec: impl FnOnce(&str) -> RunSpec) -> Result<RunSpec, Failure> {
+    let mut spec = spec(&read_text(path, MAX_CODE_BYTES)?.ok_or(BadInput::CodeTooLarge)?);
+    if let Some(name) = path.file_name().filter(|_| !is_stdin(path)) {
+        spec.script_name = name.to_string_lossy().into_owned();
+    }
+    spec.check()?;
+    Ok(spec)
+}
+
+fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
 }
 

@@ -53,6 +53,10 @@ impl Inputs {
         Ok(inputs)
     }
 
+    pub(super) fn names(&self) -> impl Iterator<Item = &RelativePath> {
+        self.files.keys()
+    }
+
     /// Every file in pieces, read as they are asked for.
     pub(super) fn pieces(&self) -> impl Iterator<Item = Result<v1::File, ClientError>> {
         self.files.iter().flat_map(|(name, source)| {

@@ -1,4 +1,4 @@
-//! One run over the streaming call.
+//! One run over the streaming call, or one check.
 
 use std::cell::Cell;
 
@@ -8,7 +8,7 @@ use tokio_stream::{StreamExt, wrappers::ReceiverStream};
 use super::{Client, ClientError, Destination, Inputs, outputs::Saver};
 use crate::{
     api::v1::{self, run_stream_request::Message, run_stream_response::Event},
-    policy::{RunResult, RunSpec, Stream},
+    policy::{CheckResult, RunResult, RunSpec, Stream},
 };
 
 pub struct Job {
@@ -18,6 +18,11 @@ pub struct Job {
 }
 
 impl Client {
+    pub async fn check(&self, spec: RunSpec, inputs: &Inputs) -> Result<CheckResult, ClientError> {
+        let files = inputs.names().map(|name| v1::File { path: name.to_string(), ..v1::File::default() }).collect();
+        Ok(self.sandbox.clone().check(v1::RunRequest { files, ..spec.into() }).await?.into_inner().into())
+    }
+
     /// Passes output to `show` as it comes. Once `cancelled` completes, the run is ended and its result still returned.
     pub async fn run(
         &self,

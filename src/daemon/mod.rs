@@ -19,6 +19,7 @@ pub use self::config::{Config, ConfigError};
 use self::{connection::Doorkeeper, service::Service, socket::Socket};
 use crate::{
     api::{self, v1::sandbox_server::SandboxServer},
+    inspector::Inspectors,
     jail::{self, Cgroups, JailUser, Step, StepError},
     policy::{ProfileError, load_profiles},
     runtime::Interpreter,
@@ -62,7 +63,7 @@ pub async fn serve(
     if config.is_system() {
         trust::check(&python, &interpreter, &config, &profiles)?;
     }
-    let host = Host { user, interpreter, cgroups, cleanup: Default::default() };
+    let host = Host { user, interpreter, cgroups, inspectors: Inspectors::new(user), cleanup: Default::default() };
     let supervisor = Arc::new(Supervisor::new(host, profiles, &config.settings()));
     if let Some(Err(error)) = stop.run_until_cancelled(supervisor.probe(Uid::effective().as_raw())).await {
         supervisor.drain().await;

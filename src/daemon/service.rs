@@ -15,7 +15,7 @@ use tonic::{Request, Response, Status, Streaming};
 use super::{connection::caller_of, reply};
 use crate::{
     api::v1::{self, run_stream_request::Message, run_stream_response, sandbox_server::Sandbox},
-    policy::{BadInput, Caller, RunResult, Stream},
+    policy::{BadInput, Caller, RelativePath, RunResult, Stream},
     supervisor::{CALLER_PATIENCE, Event, Run, RunError, Supervisor},
 };
 
@@ -52,6 +52,13 @@ impl Sandbox for Service {
         };
         let events = ReceiverStream::new(received).map(|event| Ok(event.into())).chain(stream::once(result));
         Ok(Response::new(events.map(|event| event.map(|event| v1::RunStreamResponse { event: Some(event) })).boxed()))
+    }
+
+    async fn check(&self, request: Request<v1::RunRequest>) -> Result<Response<v1::CheckResult>, Status> {
+        let (caller, request) = (caller_of(&request)?, request.into_inner());
+        let inputs = request.files.iter().map(|file| RelativePath::new(&file.path)).collect::<Result<Vec<_>, _>>();
+        let result = self.supervisor.check(&caller, request.into(), &inputs.map_err(RunError::from)?).await?;
+        Ok(Response::new(result.into()))
     }
 
     async fn status(&self, request: Request<v1::StatusRequest>) -> Result<Response<v1::StatusResponse>, Status> {

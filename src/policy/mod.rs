@@ -2,23 +2,39 @@
 
 mod beneath;
 mod callers;
+mod capability;
+mod card;
 mod denial;
+mod hosts;
+mod imports;
 mod limits;
 mod profile;
 mod relative_path;
 mod request;
 mod result;
+mod roots;
+mod rules;
 mod status;
+mod wording;
 
 pub use beneath::open_subdirectory;
 pub use callers::{Caller, Callers};
-pub use denial::Denial;
+pub use capability::{Capability, CapabilityDecision};
+pub use card::{BlastRadius, Connection, Peak, Stage};
+pub use denial::{Denial, Layer, MAX_DENIALS, Refusal, Rule};
+pub use hosts::{HostList, HostName};
+pub use imports::{ImportTable, top_level};
 pub use limits::{Limit, Limits, MB, Megabytes, RequestedLimits};
 pub use profile::{Profile, ProfileError, load_profiles};
 pub use relative_path::RelativePath;
 pub use request::{BadInput, MAX_CODE_BYTES, RunSpec};
-pub use result::{Artifact, Change, LeftOut, Outcome, RunResult, Stream, Usage};
+pub use result::{Artifact, Change, CheckResult, LeftOut, Outcome, RunResult, Stream, Usage};
+pub use roots::{Access, DEVICE_LINKS, DEVICES, OWN_PROC, Roots, TEMPORARY_DIRECTORIES, resolve, resolve_lexically};
+pub use rules::Rules;
 pub use status::{DaemonStatus, ProfileStatus};
 
 /// Where a jail sees its working directory.
 pub const WORK_DIR: &str = "/anvil/work";
+
+/// Where a jail with the network finds the egress proxy, on its own loopback interface.
+pub const PROXY: std::net::SocketAddrV4 = std::net::SocketAddrV4::new(std::net::Ipv4Addr::LOCALHOST, 3128);

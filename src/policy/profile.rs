@@ -9,7 +9,7 @@ use std::{
 use serde::Deserialize;
 use toml::{Table, Value};
 
-use super::{Callers, RelativePath, limits::LimitRanges};
+use super::{Callers, RelativePath, capability::Offers, imports::Imports, limits::LimitRanges};
 
 const DEFAULT: &str = include_str!("../../profiles/default.toml");
 const STRICT: &str = include_str!("../../profiles/strict.toml");
@@ -24,7 +24,10 @@ pub struct Profile {
     pub file: Option<PathBuf>,
     pub callers: Callers,
     pub preload: Vec<String>,
+    pub allow_skip: bool,
     pub files: Files,
+    pub imports: Imports,
+    pub capabilities: Offers,
     pub limits: LimitRanges,
 }
 
@@ -33,6 +36,7 @@ pub struct Profile {
 pub struct Files {
     writable: String,
     pub read_only: Vec<PathBuf>,
+    pub probes: Vec<String>,
 }
 
 impl Files {

@@ -1,6 +1,8 @@
 //! What a caller asks for, and the ways in which that can be wrong.
 
-use super::{Limit, MB, Megabytes, RelativePath, RequestedLimits};
+use std::collections::BTreeSet;
+
+use super::{Capability, Layer, Limit, MB, Megabytes, RelativePath, RequestedLimits};
 
 pub const MAX_CODE_BYTES: u64 = MB;
 const MAX_ARGS_BYTES: u64 = MB;
@@ -12,6 +14,8 @@ pub struct RunSpec {
     pub args: Vec<String>,
     pub profile: String,
     pub limits: RequestedLimits,
+    pub capabilities: Vec<String>,
+    pub skip: Vec<String>,
 }
 
 impl RunSpec {
@@ -26,6 +30,8 @@ impl RunSpec {
             args: Vec::new(),
             profile: Self::DEFAULT_PROFILE.to_owned(),
             limits: RequestedLimits::new(),
+            capabilities: Vec::new(),
+            skip: Vec::new(),
         }
     }
 
@@ -44,7 +50,19 @@ impl RunSpec {
         if self.args.iter().map(|arg| arg.len() as u64 + 1).sum::<u64>() > MAX_ARGS_BYTES {
             return Err(BadInput::ArgsTooLarge);
         }
+        self.requested_capabilities()?;
+        self.skipped_layers()?;
         RelativePath::new(&self.script_name).map(drop)
+    }
+
+    pub(super) fn requested_capabilities(&self) -> Result<BTreeSet<Capability>, BadInput> {
+        self.capabilities.iter().map(|name| name.parse()).collect()
+    }
+
+    pub(super) fn skipped_layers(&self) -> Result<Vec<Layer>, BadInput> {
+        let skippable =
+            |name: &String| [Layer::Precheck, Layer::Hook].into_iter().find(|layer| layer.to_string() == *name);
+        self.skip.iter().map(|name| skippable(name).ok_or_else(|| BadInput::UnknownLayer(name.clone()))).collect()
     }
 }
 
@@ -72,6 +90,12 @@ pub enum BadInput {
     LimitAboveMaximum { limit: Limit, value: f64, max: f64 },
     #[error("there is no profile named '{name:.100}'; there are: {known}")]
     UnknownProfile { name: String, known: String },
+    #[error("there is no capability named '{0:.100}'; there are: network, eval, process")]
+    UnknownCapability(String),
+    #[error("'{0:.100}' cannot be skipped; only precheck and hook can")]
+    UnknownLayer(String),
+    #[error("the profile '{0}' does not allow layers to be skipped")]
+    SkipNotAllowed(String),
     #[error("the stream is out of order: {0}")]
     OutOfOrder(&'static str),
 }

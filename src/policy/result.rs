@@ -5,7 +5,7 @@ use std::fmt;
 use bytes::Bytes;
 use serde::{Serialize, Serializer};
 
-use super::{Denial, RelativePath};
+use super::{BlastRadius, CapabilityDecision, Connection, Denial, RelativePath, Stage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -52,6 +52,19 @@ pub struct RunResult {
     pub left_out: Vec<LeftOut>,
     pub usage: Usage,
     pub isolation: String,
+    pub notices: Vec<String>,
+    pub capabilities: Vec<CapabilityDecision>,
+    pub connections: Vec<Connection>,
+    pub trace: Vec<Stage>,
+    pub blast_radius: BlastRadius,
+}
+
+/// What the precheck makes of code that is not run.
+#[derive(Debug, Serialize)]
+pub struct CheckResult {
+    pub outcome: Outcome,
+    pub denials: Vec<Denial>,
+    pub capabilities: Vec<CapabilityDecision>,
     pub notices: Vec<String>,
 }
 

@@ -1,6 +1,7 @@
 //! Asks an interpreter where it lives.
 
 use std::{
+    collections::HashSet,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -16,6 +17,8 @@ const DEADLINE: Duration = Duration::from_secs(60);
 pub struct Interpreter {
     pub executable: PathBuf,
     pub version: String,
+    /// The top-level modules that it was seen to have.
+    pub modules: HashSet<String>,
     /// What it needs to read, and no more of the directories that hold these.
     pub readable: Vec<PathBuf>,
     /// Directories on `sys.path` of which only the importable part is in `readable`.

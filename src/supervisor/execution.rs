@@ -2,8 +2,8 @@
 
 use std::{pin::pin, time::Duration};
 
-use nix::sys::signal::Signal;
-use serde::{Deserialize, Serialize};
+use futures_util::FutureExt;
+use serde::Deserialize;
 use tokio::{
     io::AsyncReadExt,
     net::unix::pipe,
@@ -13,19 +13,20 @@ use tokio::{
 
 use super::{
     Event,
-    output::Capture,
+    briefing::Briefing,
+    ending::{Ending, judge_exit},
+    output::{Capture, Output},
     watchdog::{SAMPLE_INTERVAL, Verdict, Watchdog},
     worker::{Death, Worker},
 };
 use crate::{
     api::PIECE_BYTES,
-    jail::{self, Exit, Rlimit, Step, StepError},
-    policy::{Limit, Limits, Megabytes, Outcome, RunSpec, Stream, Usage, WORK_DIR},
+    jail::{Exit, Step, StepError},
+    policy::{Layer, Limits, Outcome, Refusal, Rules, RunSpec, Stream, Usage},
 };
 
 const PIPE_BYTES: usize = 64 * 1024;
 const DEATH_DEADLINE: Duration = Duration::from_secs(5);
-const MAX_REASON_BYTES: usize = 400;
 
 pub struct Execution {
     pub outcome: Outcome,
@@ -33,24 +34,33 @@ pub struct Execution {
     pub exit_code: Option<i32>,
     pub signal: Option<i32>,
     pub usage: Usage,
-    pub stdout: Capture,
-    pub stderr: Capture,
+    pub peak_disk_bytes: u64,
+    pub stdout: Output,
+    pub stderr: Output,
 }
 
-#[derive(Serialize)]
-struct Request<'a> {
-    source: &'a str,
-    path: String,
-    args: &'a [String],
-    rlimits: Vec<Rlimit>,
+impl Execution {
+    /// For code that was never sent.
+    pub fn blocked(reason: String) -> Self {
+        let (stdout, stderr, usage) = Default::default();
+        Self {
+            outcome: Outcome::Blocked,
+            reason,
+            exit_code: None,
+            signal: None,
+            usage,
+            peak_disk_bytes: 0,
+            stdout,
+            stderr,
+        }
+    }
 }
 
-/// The worker's word that the script is over. Forging it gains nothing, since a script chooses its exit code anyway.
 #[derive(Deserialize)]
-struct Ending {
-    exit_code: u8,
-    error: String,
-    limit: Option<Limit>,
+#[serde(rename_all = "snake_case")]
+enum Message {
+    Refused(Refusal),
+    Ended(Ending),
 }
 
 enum End {
@@ -62,14 +72,15 @@ enum End {
 pub async fn execute(
     worker: &mut Worker,
     spec: &RunSpec,
+    rules: &Rules,
     limits: Limits,
     events: &Sender<Event>,
     cancelled: impl Future<Output = ()>,
 ) -> Result<Execution, StepError> {
-    let path = format!("{WORK_DIR}/{}", spec.script_name);
-    let request = Request { source: spec.source(), path, args: &spec.args, rlimits: jail::rlimits(&limits) };
+    let (briefing, journal) = (Briefing::new(spec, rules, &limits), worker.observer.journal.clone());
+    journal.follow(&briefing.path);
     let mut watchdog = Watchdog::start(worker, limits)?;
-    worker.control.send(&request).await.step("send the code to the worker")?;
+    worker.control.send(&briefing).await.step("send the code to the worker")?;
     let (mut stdout, mut stderr) = (Capture::new(limits.output_bytes), Capture::new(limits.output_bytes));
     let end = watch(worker, &mut watchdog, &limits, [&mut stdout, &mut stderr], events, cancelled).await;
 
@@ -78,9 +89,12 @@ pub async fn execute(
     let verdict = watchdog.judge(worker, last_sample);
     let (exit, Verdict(outcome, reason)) = match end {
         // The reply does not wait for the kernel to take a finished interpreter down.
-        End::Finished(ending) => {
-            (Some(Exit::Code(ending.exit_code.into())), verdict.unwrap_or_else(|| ending.judge(&limits)))
-        }
+        End::Finished(ending) => (
+            Some(Exit::Code(ending.exit_code.into())),
+            verdict.unwrap_or_else(|| ending.judge(&journal, rules, &limits)),
+        ),
+        // Memory may have grown since the sample that it was stopped for.
+        End::Stopped(first @ Verdict(Outcome::MemoryLimit, _)) => (death(worker).await.exit, verdict.unwrap_or(first)),
         End::Stopped(verdict) => (death(worker).await.exit, verdict),
         End::Died => {
             let Death { exit, usage } = death(worker).await;
@@ -90,14 +104,28 @@ pub async fn execute(
         }
     };
     let usage = watchdog.usage();
+    // What it said just before it died or was stopped.
+    while let Some(Ok(Message::Refused(refusal))) = worker.control.receive().now_or_never() {
+        journal.note(Layer::Hook, refusal);
+    }
     drain(&worker.stdout, &mut stdout);
     drain(&worker.stderr, &mut stderr);
+    let (stdout, stderr) = (stdout.finish(), stderr.finish());
     let (exit_code, signal) = match exit {
         Some(Exit::Code(code)) => (Some(code), None),
         Some(Exit::Signal(signal)) => (None, Some(signal)),
         None => (None, None),
     };
-    Ok(Execution { outcome, reason, exit_code, signal, usage, stdout, stderr })
+    Ok(Execution {
+        outcome,
+        reason,
+        exit_code,
+        signal,
+        usage,
+        peak_disk_bytes: watchdog.peak_disk_bytes,
+        stdout,
+        stderr,
+    })
 }
 
 async fn watch(
@@ -134,7 +162,8 @@ async fn watch(
                 });
             }
             message = worker.control.receive(), if control_is_open => match message {
-                Ok(ending) => return End::Finished(ending),
+                Ok(Message::Refused(refusal)) => worker.observer.journal.note(Layer::Hook, refusal),
+                Ok(Message::Ended(ending)) => return End::Finished(ending),
                 // The script closed the channel or wrote to it. Its exit status will still tell.
                 Err(_) => {
                     control_is_open = false;
@@ -164,36 +193,5 @@ fn drain(pipe: &pipe::Receiver, capture: &mut Capture) {
     while let Ok(1..) = rustix::io::read(pipe, rustix::buffer::spare_capacity(&mut buffer)) {
         capture.push(&buffer);
         buffer.clear();
-    }
-}
-
-impl Ending {
-    fn judge(&self, limits: &Limits) -> Verdict {
-        if self.exit_code == 0 || self.error.is_empty() {
-            return judge_exit(Some(Exit::Code(self.exit_code.into())), limits);
-        }
-        let cap = match self.limit {
-            Some(Limit::Threads) => format!(" (the cap is {} threads)", limits.threads),
-            Some(Limit::Descriptors) => format!(" (the cap is {} descriptors)", limits.descriptors),
-            Some(Limit::DiskMb) => {
-                format!(" (the cap is {} in {} files)", Megabytes(limits.disk_bytes), limits.file_count)
-            }
-            _ => String::new(),
-        };
-        Verdict(Outcome::Error, format!("{}{cap}", &self.error[..self.error.floor_char_boundary(MAX_REASON_BYTES)]))
-    }
-}
-
-fn judge_exit(exit: Option<Exit>, limits: &Limits) -> Verdict {
-    match exit {
-        Some(Exit::Code(0)) => Verdict(Outcome::Ok, String::new()),
-        Some(Exit::Code(code)) => Verdict(Outcome::Error, format!("exit code {code}")),
-        Some(Exit::Signal(libc::SIGXFSZ)) => Verdict::file_size(limits),
-        Some(Exit::Signal(number)) => {
-            let name =
-                Signal::try_from(number).map_or_else(|_| format!("signal {number}"), |signal| signal.to_string());
-            Verdict(Outcome::Crashed, format!("crashed: the interpreter was ended by {name}"))
-        }
-        None => Verdict(Outcome::Crashed, "crashed: the interpreter ended, and its status was lost".to_owned()),
     }
 }

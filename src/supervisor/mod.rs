@@ -1,13 +1,20 @@
 //! Owns the templates, the pools of waiting workers, and each run from admission to result.
 
+mod account;
+mod briefing;
+mod check;
 mod collect;
-mod control;
+mod egress;
+mod ending;
 mod execution;
+mod journal;
+mod observer;
 mod output;
 mod pool;
 mod queue;
 mod record;
 mod run;
+mod stacks;
 mod template;
 mod watchdog;
 mod worker;
@@ -20,14 +27,16 @@ use std::{
 };
 
 use bytes::Bytes;
-use tokio::sync::mpsc;
 use tokio_util::task::TaskTracker;
 
 pub use self::run::Run;
-use self::{pool::Pool, queue::Queue, record::Record, template::Nursery};
+use self::{
+    account::Trace, check::Checker, pool::Pool, queue::Queue, record::Record, run::Admission, template::Nursery,
+};
 use crate::{
+    inspector::Inspectors,
     jail::{self, Cgroups, JailUser, Step, StepError},
-    policy::{BadInput, Caller, DaemonStatus, Outcome, Profile, RelativePath, RunSpec, Stream},
+    policy::{BadInput, Caller, CheckResult, DaemonStatus, Outcome, Profile, RelativePath, Rules, RunSpec, Stream},
     runtime::Interpreter,
 };
 
@@ -46,6 +55,7 @@ pub struct Host {
     pub user: JailUser,
     pub interpreter: Interpreter,
     pub cgroups: Option<Cgroups>,
+    pub inspectors: Inspectors,
     /// Tasks that reap processes and remove cgroups.
     pub cleanup: TaskTracker,
 }
@@ -102,27 +112,33 @@ impl Supervisor {
     pub async fn probe(&self, uid: u32) -> Result<(), StepError> {
         const STEP: &str = "probe the jail";
         let spec = RunSpec::new("import os\ntry: os.mkdir('/probe')\nexcept OSError: pass\nelse: exit('wrote to /')");
-        let nursery = self.nursery(&spec.profile).step(STEP)?;
-        let (slot, worker) = (self.queue.enter().await.step(STEP)?, self.pool(uid, nursery).take().await?);
-        let run =
-            Run::new(Record::unlogged(), slot, worker, spec, nursery.profile.limits.defaults()).await.step(STEP)?;
-        let (events, _unread) = mpsc::channel(8);
-        let result = run.execute(events, std::future::pending()).await.step(STEP)?;
+        let result = run::errand(&self.pool(uid, self.nursery(&spec.profile).step(STEP)?), spec).await;
+        let result = result.map_err(|error| match error {
+            RunError::Jail(failed_step) => failed_step,
+            other => StepError::new(STEP, other),
+        })?;
         if result.outcome == Outcome::Ok { Ok(()) } else { Err(StepError::new(STEP, result.reason)) }
     }
 
     /// Checks a request, waits for its turn and gives it a jail.
     pub async fn admit(&self, caller: &Caller, spec: RunSpec) -> Result<Run, RunError> {
-        spec.check()?;
-        let nursery = self.nursery(&spec.profile)?;
-        if !nursery.profile.callers.admits(caller) {
-            return Err(RunError::NotListed { profile: spec.profile, uid: caller.uid });
-        }
-        let limits = nursery.profile.limits.resolve(&spec.limits)?;
-        let slot = self.queue.enter().await?;
-        let mut record = Record::new(caller.uid, &spec.profile);
-        let worker = record.note_failure(self.pool(caller.uid, nursery).take().await.map_err(RunError::from))?;
-        Run::new(record, slot, worker, spec, limits).await
+        let (mut trace, checker) = (Trace::start(), self.checker(caller, &spec)?);
+        let limits = checker.rules.profile.limits.resolve(&spec.limits)?;
+        let slot = Some(self.queue.enter().await?);
+        trace.finish("queue");
+        let record = Record::new(caller.uid, &spec.profile);
+        Run::new(Admission { spec, limits, checker, trace, record, slot }).await
+    }
+
+    pub async fn check(
+        &self,
+        caller: &Caller,
+        spec: RunSpec,
+        inputs: &[RelativePath],
+    ) -> Result<CheckResult, RunError> {
+        let checker = self.checker(caller, &spec)?;
+        let _slot = self.queue.enter().await?;
+        Ok(checker.report(spec.source(), inputs).await?)
     }
 
     pub fn status(&self, caller: &Caller) -> DaemonStatus {
@@ -156,6 +172,16 @@ impl Supervisor {
         self.host.cleanup.close();
         // What is left by then ends with the daemon.
         let _ = tokio::time::timeout(CLEANUP_DEADLINE, self.host.cleanup.wait()).await;
+    }
+
+    fn checker(&self, caller: &Caller, spec: &RunSpec) -> Result<Checker, RunError> {
+        spec.check()?;
+        let nursery = self.nursery(&spec.profile)?;
+        if !nursery.profile.callers.admits(caller) {
+            return Err(RunError::NotListed { profile: spec.profile.clone(), uid: caller.uid });
+        }
+        let rules = Rules::new(&nursery.profile, &nursery.roots, spec)?.into();
+        Ok(Checker { pool: self.pool(caller.uid, nursery), rules, uid: caller.uid })
     }
 
     fn nursery(&self, name: &str) -> Result<&Arc<Nursery>, BadInput> {

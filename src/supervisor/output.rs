@@ -11,6 +11,14 @@ pub struct Capture {
     tail_bytes: usize,
     dropped_bytes: u64,
     /// How much of the head has gone to the caller.
+    sent_bytes: usize,
+}
+
+#[derive(Default)]
+pub struct Output {
+    /// With a line in place of what was dropped.
+    pub kept: Bytes,
+    pub dropped_bytes: u64,
     pub sent_bytes: usize,
 }
 
@@ -41,13 +49,12 @@ impl Capture {
         Bytes::copy_from_slice(&self.head[start..self.sent_bytes])
     }
 
-    /// What was kept, with a line in place of what was not, and the count of dropped bytes.
-    pub fn finish(mut self) -> (Bytes, u64) {
+    pub fn finish(mut self) -> Output {
         if self.dropped_bytes > 0 {
             self.head.extend(format!("\n[... {} bytes dropped ...]\n", self.dropped_bytes).bytes());
         }
         self.head.extend(self.tail);
-        (self.head.into(), self.dropped_bytes)
+        Output { kept: self.head.into(), dropped_bytes: self.dropped_bytes, sent_bytes: self.sent_bytes }
     }
 }
 
@@ -68,7 +75,7 @@ mod tests {
                 capture.push(piece);
                 live.extend(capture.take_unsent(7));
             }
-            let (all, (kept, dropped)) = (pieces.concat(), capture.finish());
+            let (all, Output { kept, dropped_bytes: dropped, .. }) = (pieces.concat(), capture.finish());
             prop_assert!(kept.starts_with(&live));
             prop_assert_eq!(dropped as usize, all.len().saturating_sub(limit));
             if dropped == 0 {

@@ -13,7 +13,10 @@ const BUILDERS: usize = 2;
 /// Failures queue like workers do, so a host that cannot build jails is retried on demand and not in a loop.
 type Built = Result<Worker, (Instant, StepError)>;
 
-pub struct Pool(Mutex<mpsc::Receiver<Built>>);
+pub struct Pool {
+    pub nursery: Arc<Nursery>,
+    waiting: Mutex<mpsc::Receiver<Built>>,
+}
 
 impl Pool {
     pub fn new(nursery: &Arc<Nursery>, size: usize) -> Self {
@@ -27,12 +30,12 @@ impl Pool {
                 }
             });
         }
-        Self(Mutex::new(receiver))
+        Self { nursery: nursery.clone(), waiting: Mutex::new(receiver) }
     }
 
     pub async fn take(&self) -> Result<Worker, StepError> {
         let asked = Instant::now();
-        let mut waiting = self.0.lock().await;
+        let mut waiting = self.waiting.lock().await;
         loop {
             match waiting.recv().await.ok_or_else(|| StepError::new("take a worker", "the pool has closed"))? {
                 Ok(worker) if worker.is_waiting() => return Ok(worker),

@@ -1,46 +1,84 @@
 //! One run: inputs in, code through the worker, and the result out.
 
-use bytes::Bytes;
-use tokio::{runtime::Handle, sync::mpsc::Sender, task::spawn_blocking};
+use std::{future::pending, sync::Arc};
+
+use tokio::{
+    runtime::Handle,
+    sync::mpsc::{self, Sender},
+    task::spawn_blocking,
+};
+use tokio_util::sync::DropGuard;
 
 use super::{
     CALLER_PATIENCE, Event, RunError,
-    collect::collect,
+    account::{Account, Trace},
+    check::{Checker, Finding, local_modules},
+    collect::{Collected, collect},
+    egress,
     execution::{self, Execution},
-    output::Capture,
+    output::Output,
+    pool::Pool,
     queue::Slot,
     record::Record,
-    watchdog::Verdict,
     worker::Worker,
     workspace::Workspace,
 };
 use crate::{
     api::PIECE_BYTES,
-    jail::{self, Step},
-    policy::{Limits, Outcome, RelativePath, RunResult, RunSpec, Stream},
+    jail::Step,
+    policy::{Capability, Layer, Limits, RelativePath, Rules, RunResult, RunSpec, Stream},
 };
+
+/// A request that has been found in order, and has had its turn.
+pub struct Admission {
+    pub spec: RunSpec,
+    pub limits: Limits,
+    pub checker: Checker,
+    pub trace: Trace,
+    pub record: Record,
+    pub slot: Option<Slot>,
+}
 
 /// A request that has its jail. Dropping it cancels the run.
 pub struct Run {
     workspace: Workspace,
     worker: Worker,
+    _proxy: Option<DropGuard>,
     spec: RunSpec,
+    checker: Checker,
+    trace: Trace,
     record: Record,
-    _slot: Slot,
+    _slot: Option<Slot>,
+}
+
+/// Runs code of Anvil's own, with only the kernel around it, outside the queue and the log.
+pub async fn errand(pool: &Arc<Pool>, spec: RunSpec) -> Result<RunResult, RunError> {
+    let nursery = &pool.nursery;
+    let rules = Rules::kernel_only(&nursery.profile, &nursery.roots).into();
+    let (checker, limits) = (Checker { pool: pool.clone(), rules, uid: 0 }, nursery.profile.limits.defaults());
+    let admission = Admission { spec, limits, checker, trace: Trace::start(), record: Record::unlogged(), slot: None };
+    let (events, mut unread) = mpsc::channel(1);
+    let discard = async { while unread.recv().await.is_some() {} };
+    tokio::join!(Run::new(admission).await?.execute(events, pending()), discard).0
 }
 
 impl Run {
-    pub(super) async fn new(
-        mut record: Record,
-        slot: Slot,
-        mut worker: Worker,
-        spec: RunSpec,
-        limits: Limits,
-    ) -> Result<Self, RunError> {
-        let resized = worker.jail.resize((&limits).into()).await;
-        let workspace = resized.and_then(|()| Workspace::new(&worker.jail, limits));
-        let workspace = record.note_failure(workspace.map_err(RunError::from))?;
-        Ok(Self { workspace, worker, spec, record, _slot: slot })
+    pub(super) async fn new(admission: Admission) -> Result<Self, RunError> {
+        let Admission { spec, limits, checker, mut trace, mut record, slot } = admission;
+        let prepared = async {
+            let (mut worker, rules) = (checker.pool.take().await?, &checker.rules);
+            worker.jail.resize((&limits).into()).await?;
+            worker.observer.rules.get_or_init(|| rules.clone());
+            let mut proxy = None;
+            if rules.grants(Capability::Network) {
+                proxy =
+                    Some(egress::start(worker.jail.listen().await?, rules.clone(), worker.observer.journal.clone()));
+            }
+            Ok((Workspace::new(&worker.jail, limits)?, worker, proxy))
+        };
+        let (workspace, worker, _proxy) = record.note_failure(prepared.await)?;
+        trace.finish("jail");
+        Ok(Self { workspace, worker, _proxy, spec, checker, trace, record, _slot: slot })
     }
 
     pub fn id(&self) -> &str {
@@ -61,46 +99,39 @@ impl Run {
         self.record.note_failure(written)
     }
 
-    /// Runs the code until it ends, passes a limit, or `cancelled` completes.
+    /// Checks the code, and runs it until it ends, passes a limit, or `cancelled` completes.
     pub async fn execute(
         self,
         events: Sender<Event>,
         cancelled: impl Future<Output = ()>,
     ) -> Result<RunResult, RunError> {
-        let Self { workspace, mut worker, spec, mut record, _slot } = self;
+        let Self { workspace, mut worker, _proxy, spec, checker, mut trace, mut record, _slot } = self;
         let (run_id, limits) = (record.run_id.clone(), workspace.limits);
+        let (rules, journal) = (&checker.rules, worker.observer.journal.clone());
         let result = async {
-            let Execution { mut outcome, mut reason, exit_code, signal, usage, stdout, stderr } =
-                execution::execute(&mut worker, &spec, limits, &events, cancelled).await?;
-            let (stdout, stdout_dropped_bytes) = send_rest(Stream::Stdout, stdout, &events).await?;
-            let (stderr, stderr_dropped_bytes) = send_rest(Stream::Stderr, stderr, &events).await?;
-            let collected = spawn_blocking(move || {
-                collect(&workspace, &mut |path, piece| {
-                    Handle::current().block_on(send(&events, Event::Piece(path, piece)))
-                })
-            });
-            let collected = collected.await.step("collect the artifacts")??;
-            if collected.is_past_disk_limit && matches!(outcome, Outcome::Ok | Outcome::Error) {
-                Verdict(outcome, reason) = Verdict::disk(&limits);
+            trace.finish("inputs");
+            let finding = checker.check(spec.source(), local_modules(workspace.inputs.keys()), &journal).await?;
+            if rules.applies(Layer::Precheck) {
+                trace.finish("precheck");
             }
-            Ok(RunResult {
-                run_id,
-                outcome,
-                reason,
-                exit_code,
-                signal,
-                stdout,
-                stderr,
-                stdout_dropped_bytes,
-                stderr_dropped_bytes,
-                denials: Vec::new(),
-                artifacts: collected.artifacts,
-                deleted: collected.deleted,
-                left_out: collected.left_out,
-                usage,
-                isolation: jail::RUNG.to_owned(),
-                notices: std::mem::take(&mut worker.notices),
-            })
+            let (execution, collected) = if let Finding::Blocked { reason } = finding {
+                (Execution::blocked(reason), Collected::default())
+            } else {
+                let execution = execution::execute(&mut worker, &spec, rules, limits, &events, cancelled).await?;
+                trace.finish("run");
+                send_rest(Stream::Stdout, &execution.stdout, &events).await?;
+                send_rest(Stream::Stderr, &execution.stderr, &events).await?;
+                let collected = spawn_blocking(move || {
+                    collect(&workspace, &mut |path, piece| {
+                        Handle::current().block_on(send(&events, Event::Piece(path, piece)))
+                    })
+                });
+                let collected = collected.await.step("collect the artifacts")??;
+                trace.finish("collect");
+                (execution, collected)
+            };
+            let account = Account { run_id, execution, collected, observed: journal.take(rules), trace };
+            Ok(account.into_result(rules, &limits, std::mem::take(&mut worker.notices)))
         };
         let result = record.note_failure(result.await)?;
         record.note_result(&result);
@@ -109,13 +140,11 @@ impl Run {
 }
 
 /// Sends what the caller has not had live, so that the events add up to the result's output.
-async fn send_rest(stream: Stream, capture: Capture, events: &Sender<Event>) -> Result<(Bytes, u64), RunError> {
-    let sent_bytes = capture.sent_bytes;
-    let (kept, dropped_bytes) = capture.finish();
-    for piece in kept[sent_bytes..].chunks(PIECE_BYTES) {
-        send(events, Event::Output(stream, kept.slice_ref(piece))).await?;
+async fn send_rest(stream: Stream, output: &Output, events: &Sender<Event>) -> Result<(), RunError> {
+    for piece in output.kept[output.sent_bytes..].chunks(PIECE_BYTES) {
+        send(events, Event::Output(stream, output.kept.slice_ref(piece))).await?;
     }
-    Ok((kept, dropped_bytes))
+    Ok(())
 }
 
 async fn send(events: &Sender<Event>, event: Event) -> Result<(), RunError> {

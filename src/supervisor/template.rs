@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Host, output::Capture, worker::Worker};
 use crate::{
     jail::{self, Step, StepError, TemplateProcess, View},
-    policy::{Profile, ProfileStatus, WORK_DIR},
+    policy::{Profile, ProfileStatus, Roots, WORK_DIR},
     runtime::{GUEST_MODULES, template_program},
 };
 
@@ -45,7 +45,8 @@ struct Obstacle(String, String);
 /// Raises one profile's workers. It starts the template when first needed, and again whenever that has died.
 pub struct Nursery {
     pub host: Arc<Host>,
-    pub profile: Profile,
+    pub profile: Arc<Profile>,
+    pub roots: Arc<Roots>,
     current: std::sync::Mutex<Option<Arc<Template>>>,
     /// Locked while a template starts.
     obstacles: tokio::sync::Mutex<Vec<Obstacle>>,
@@ -53,7 +54,14 @@ pub struct Nursery {
 
 impl Nursery {
     pub fn new(host: Arc<Host>, profile: Profile) -> Self {
-        Self { host, profile, current: Default::default(), obstacles: Default::default() }
+        let roots = Roots::new(&[&host.interpreter.readable[..], &host.interpreter.listable].concat(), &profile.files);
+        Self {
+            host,
+            profile: profile.into(),
+            roots: roots.into(),
+            current: Default::default(),
+            obstacles: Default::default(),
+        }
     }
 
     pub async fn raise_worker(&self) -> Result<Worker, StepError> {
@@ -117,7 +125,7 @@ impl Nursery {
         let plan = json!({
             "preload": self.profile.preload,
             "skipped": known.iter().map(|Obstacle(step, _)| step).collect::<Vec<_>>(),
-            "filter": hex::encode(jail::compile_filter()?),
+            "filters": jail::compile_filters()?.map(hex::encode),
             "work_directory": WORK_DIR,
             "figure_directory": files.writable_subdirectory().map_or(WORK_DIR.into(), |name| format!("{WORK_DIR}/{name}")),
         });
@@ -155,5 +163,5 @@ async fn attend(mut child: Child, ended: CancellationToken) -> String {
         status.map_or_else(|error| error.to_string(), |status| status.to_string())
     };
     let ((), status) = tokio::join!(read, wait);
-    format!("the interpreter ended ({status}) {}", String::from_utf8_lossy(&capture.finish().0).trim())
+    format!("the interpreter ended ({status}) {}", String::from_utf8_lossy(&capture.finish().kept).trim())
 }

@@ -42,6 +42,7 @@ pub struct Watchdog {
     input_bytes: u64,
     cpu_seconds: f64,
     peak_bytes: u64,
+    pub peak_disk_bytes: u64,
     hard_stop_bytes: u64,
     /// When the CPU time used so far will have been earned at the run's share, in seconds from the start.
     earned_at: f64,
@@ -63,6 +64,7 @@ impl Watchdog {
             started: Instant::now(),
             cpu_seconds: 0.0,
             peak_bytes: 0,
+            peak_disk_bytes: 0,
             hard_stop_bytes,
             earned_at: 0.0,
             charged_cpu_seconds: 0.0,
@@ -93,6 +95,7 @@ impl Watchdog {
             self.peak_bytes = self.peak_bytes.max(growth);
         }
         let disk = Disk::measure(&worker.jail.work).ok()?;
+        self.peak_disk_bytes = self.peak_disk_bytes.max(disk.used_bytes);
         self.allow_for_files(worker, disk.used_bytes.saturating_sub(self.input_bytes));
         let (limits, cpu_cap) = (&self.limits, self.limits.cpu_time.as_secs_f64());
         if self.peak_bytes > limits.memory_bytes {

@@ -8,8 +8,16 @@ use std::{
 
 use tokio::{net::unix::pipe, sync::watch};
 
-use super::{Host, control::Control, template::Template};
-use crate::jail::{Capacity, Cgroup, Channel, Exit, Jail, Process, Sample, Step, StepError};
+use super::{
+    Host,
+    journal::Journal,
+    observer::Observer,
+    stacks::{self, Stacks},
+    template::Template,
+};
+use crate::jail::{Capacity, Cgroup, Channel, Control, Exit, Jail, Listener, Process, Sample, Step, StepError};
+
+const MAX_MESSAGE_BYTES: usize = 64 * 1024;
 
 /// How a worker ended and what it had used, as far as whoever reaped it could tell.
 #[derive(Clone, Copy, Debug)]
@@ -23,6 +31,7 @@ pub struct Worker {
     pub cgroup: Option<Arc<Cgroup>>,
     pub jail: Jail,
     pub control: Control,
+    pub observer: Arc<Observer>,
     pub stdout: pipe::Receiver,
     pub stderr: pipe::Receiver,
     pub death: watch::Receiver<Option<Death>>,
@@ -38,11 +47,13 @@ impl Worker {
         let cgroup = cgroup.transpose().step("create the jail's cgroup")?;
         let door = cgroup.as_ref().map(|cgroup| cgroup.door()).transpose().step("open the jail's cgroup")?;
         let (relay, relay_end) = Channel::pair().step(STEP)?;
-        let (mut control, control_end) = Control::pair().step(STEP)?;
+        let (mut control, control_end) = Control::pair(MAX_MESSAGE_BYTES).step(STEP)?;
+        let ((handover, handover_end), (pipe, stacks_end)) = (Channel::pair().step(STEP)?, stacks::pipe().step(STEP)?);
         let ((stdout, stdout_end), (stderr, stderr_end)) = (output_pipe().step(STEP)?, output_pipe().step(STEP)?);
 
-        let ends = [Some(relay_end), Some(control_end), Some(stdout_end), Some(stderr_end), door.map(OwnedFd::from)];
-        let descriptors: Vec<_> = entrance.descriptors().chain(ends.iter().flatten().map(OwnedFd::as_fd)).collect();
+        let ends = [relay_end, control_end, handover_end, stacks_end, stdout_end, stderr_end];
+        let ends: Vec<_> = ends.into_iter().chain(door.map(OwnedFd::from)).collect();
+        let descriptors: Vec<_> = entrance.descriptors().chain(ends.iter().map(OwnedFd::as_fd)).collect();
         template.process.channel.send(&"fork", &descriptors).await.step(STEP)?;
         drop(descriptors);
         drop(ends);
@@ -62,9 +73,16 @@ impl Worker {
             drop(emptied);
         });
 
+        // From its first filter on, the worker's calls wait for the observer. If it failed sooner, it says where.
+        let observer = handover.receive::<bool>().await.and_then(|(can_be_signalled, mut listener)| {
+            let listener = Listener::new(listener.pop().ok_or(io::ErrorKind::InvalidData)?);
+            let journal = Journal::new(can_be_signalled.then_some(Stacks { pid: process.pid, pipe }));
+            Observer::start(process.pid, host.user, listener, journal)
+        });
         control.receive::<Result<(), StepError>>().await.step("lock the worker in")??;
+        let observer = observer.step("observe the worker")?;
         entrance.confirm_locked_in(&process)?;
-        Ok(Self { process, cgroup, jail, control, stdout, stderr, death, notices: template.notices.clone() })
+        Ok(Self { process, cgroup, jail, control, observer, stdout, stderr, death, notices: template.notices.clone() })
     }
 
     pub fn is_waiting(&self) -> bool {

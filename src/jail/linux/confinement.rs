@@ -21,7 +21,7 @@ pub fn check(pid: u32, user: JailUser, namespaces: &[OwnedFd]) -> Result<(), Ste
     let ours = fs::read_to_string("/proc/self/status").step(STEP)?;
     // In a container the daemon has a filter already, so the mode alone proves nothing.
     let inherited_filters: u32 = status_field(&ours, "Seccomp_filters").unwrap_or_default().parse().step(STEP)?;
-    let (filters, uids) = ((inherited_filters + 1).to_string(), vec![user.uid.to_string(); 4].join("\t"));
+    let (filters, uids) = ((inherited_filters + 2).to_string(), vec![user.uid.to_string(); 4].join("\t"));
     let no_capabilities = ["CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb"].map(|set| (set, "0000000000000000"));
     let others = [("Uid", uids.as_str()), ("NoNewPrivs", "1"), ("Seccomp", "2"), ("Seccomp_filters", &filters)];
     let status = fs::read_to_string(format!("/proc/{pid}/status")).step(STEP)?;

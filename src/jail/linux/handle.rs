@@ -5,7 +5,7 @@ use std::{
     process::Stdio,
 };
 
-use tokio::process::Child;
+use tokio::{net::TcpListener, process::Child};
 use tokio_util::task::TaskTracker;
 
 use super::{Capacity, Channel, JailUser, Process, Program, View, confinement, helper, keeper, launcher};
@@ -64,11 +64,20 @@ impl Jail {
     pub async fn resize(&mut self, capacity: Capacity) -> Result<(), StepError> {
         const STEP: &str = "size the jail's disk";
         if capacity != self.capacity {
-            self.keeper.send(&capacity, &[]).await.step(STEP)?;
+            self.keeper.send(&keeper::Order::Resize(capacity), &[]).await.step(STEP)?;
             helper::answer::<()>(&self.keeper, STEP).await?;
             self.capacity = capacity;
         }
         Ok(())
+    }
+
+    /// A listener at `policy::PROXY` in the jail's own network namespace.
+    pub async fn listen(&self) -> Result<TcpListener, StepError> {
+        const STEP: &str = "start the egress proxy";
+        self.keeper.send(&keeper::Order::Listen, &[]).await.step(STEP)?;
+        let ((), mut listener) = helper::answer(&self.keeper, STEP).await?;
+        let listener = std::net::TcpListener::from(listener.pop().ok_or("no socket came").step(STEP)?);
+        listener.set_nonblocking(true).and_then(|()| TcpListener::from_std(listener)).step(STEP)
     }
 }
 

@@ -14,7 +14,7 @@ use rustix::process::{PidfdFlags, getpid, pidfd_open};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    JailUser, View, channel, landlock,
+    JailUser, View, channel, landlock, loopback,
     mounts::{self, Proc},
     sys,
 };
@@ -44,6 +44,13 @@ pub struct Plan {
     pub user: JailUser,
     pub view: View,
     pub capacity: Capacity,
+}
+
+/// What the daemon may ask of a jail that has been built.
+#[derive(Deserialize, Serialize)]
+pub enum Order {
+    Resize(Capacity),
+    Listen,
 }
 
 pub fn main(daemon: BorrowedFd) -> Result<(), StepError> {
@@ -89,9 +96,11 @@ fn keep(daemon: BorrowedFd, plan: &Plan) -> Result<(), StepError> {
     prctl::set_dumpable(false).step("become non-dumpable")?;
     answer(&descriptors)?;
     drop(descriptors);
-    while let Ok((capacity, _)) = channel::receive(daemon) {
-        resize(capacity)?;
-        answer(&[])?;
+    while let Ok((order, _)) = channel::receive(daemon) {
+        match order {
+            Order::Resize(capacity) => resize(capacity).and_then(|()| answer(&[]))?,
+            Order::Listen => answer(&[loopback::listen()?])?,
+        }
     }
     Ok(())
 }

@@ -3,17 +3,14 @@
 use std::{os::fd::OwnedFd, path::Path};
 
 use landlock::{
-    ABI, Access, AccessFs, AccessNet, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreated,
+    ABI, Access, AccessFs, AccessNet, CompatLevel, Compatible, NetPort, Ruleset, RulesetAttr, RulesetCreated,
     RulesetCreatedAttr, RulesetError, Scope, path_beneath_rules,
 };
 
-use super::{
-    View,
-    mounts::{DEVICES, TEMPORARY_DIRECTORIES},
-};
+use super::{View, mounts::NAME_SERVICES};
 use crate::{
     jail::{Step, StepError},
-    policy::WORK_DIR,
+    policy::{DEVICES, PROXY, TEMPORARY_DIRECTORIES, WORK_DIR},
 };
 
 const NEWEST: ABI = ABI::V6;
@@ -40,7 +37,9 @@ fn build(view: &View) -> Result<RulesetCreated, RulesetError> {
         .create()?
         .add_rules(path_beneath_rules(&view.read_only, read))?
         .add_rules(path_beneath_rules(&view.listable, AccessFs::ReadDir))?
-        .add_rules(path_beneath_rules(["/proc", WORK_DIR], read))?
+        .add_rules(path_beneath_rules(["/proc", WORK_DIR, NAME_SERVICES.0], read))?
+        // Nothing listens there unless the run is granted the network.
+        .add_rule(NetPort::new(PROXY.port(), AccessNet::ConnectTcp))?
         .add_rules(path_beneath_rules(DEVICES, write))?
         .add_rules(path_beneath_rules(TEMPORARY_DIRECTORIES, write))?
         .add_rules(path_beneath_rules([writable], write))

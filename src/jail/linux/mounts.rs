@@ -23,17 +23,11 @@ use rustix::{
 use super::{View, sys};
 use crate::{
     jail::{Step, StepError},
-    policy::WORK_DIR,
+    policy::{DEVICE_LINKS, DEVICES, TEMPORARY_DIRECTORIES, WORK_DIR},
 };
 
-pub const DEVICES: [&str; 4] = ["/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"];
-pub const TEMPORARY_DIRECTORIES: [&str; 2] = ["/tmp", "/dev/shm"];
-const DEVICE_LINKS: [(&str, &str); 4] = [
-    ("/dev/fd", "/proc/self/fd"),
-    ("/dev/stdin", "/proc/self/fd/0"),
-    ("/dev/stdout", "/proc/self/fd/1"),
-    ("/dev/stderr", "/proc/self/fd/2"),
-];
+/// Tells libc that a jail has no list of users or hosts, so that any attempt to open one is the script's own.
+pub const NAME_SERVICES: (&str, &str) = ("/etc/nsswitch.conf", "passwd: none\ngroup: none\nshadow: none\nhosts: dns\n");
 
 /// Where the new root is put together. Any directory serves, since the sources are opened before it is covered.
 const STAGE: &str = "/dev";
@@ -54,6 +48,8 @@ pub fn enter(view: &View, proc: Proc) -> Result<OwnedFd, StepError> {
     mount_tmpfs(Path::new(STAGE)).step("mount the new root")?;
     // The writable part comes first, since an interpreter may live under /tmp.
     let work = mount_scratch(view).step("mount the working directory")?;
+    let (name_services, settings) = (staged(NAME_SERVICES.0), NAME_SERVICES.1);
+    create_parent(&name_services).and_then(|()| fs::write(name_services, settings)).step("write nsswitch.conf")?;
     for (path, tree) in sources {
         attach(tree, &staged(path)).step(format_args!("mount {}", path.display()))?;
     }

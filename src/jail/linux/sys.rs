@@ -51,3 +51,9 @@ pub fn awaitable(descriptor: OwnedFd, interest: Interest) -> io::Result<AsyncFd<
     // SAFETY: the `AsyncFd` owns the descriptor, and no caller replaces it, so it stays open while it is registered.
     Ok(unsafe { AsyncFd::register_with_interest(descriptor, interest) }?)
 }
+
+/// Signals one thread of a process, if it is still there.
+pub fn signal_thread(pid: u32, thread: u32, signal: i32) {
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::syscall(libc::SYS_tgkill, pid, thread, signal) };
+}

@@ -17,6 +17,8 @@ _PR_CAPBSET_DROP = 24
 _PR_SET_NO_NEW_PRIVS = 38
 _CAPABILITY_VERSION_3 = 0x20080522
 _SECCOMP_SET_MODE_FILTER = 1
+_SECCOMP_NEW_LISTENER = 1 << 3
+_SECCOMP_WAIT_KILLABLE = 1 << 5
 _BPF_INSTRUCTION_BYTES = 8
 
 
@@ -52,10 +54,20 @@ def apply_landlock(ruleset: int) -> None:
     _call("syscall", _LANDLOCK_RESTRICT_SELF, ruleset, 0)
 
 
-def load_filter(program: bytes) -> None:
+def load_filter_with_listener(program: bytes) -> tuple[int, bool]:
+    """The listener, and whether a call that the daemon is answering is safe from signals, as since Linux 5.19."""
+    try:
+        return load_filter(program, _SECCOMP_NEW_LISTENER | _SECCOMP_WAIT_KILLABLE), True
+    except OSError as error:
+        if error.errno != errno.EINVAL:
+            raise
+    return load_filter(program, _SECCOMP_NEW_LISTENER), False
+
+
+def load_filter(program: bytes, flags: int = 0) -> int:
     buffer = ctypes.create_string_buffer(program)
     header = struct.pack("HP", len(program) // _BPF_INSTRUCTION_BYTES, ctypes.addressof(buffer))
-    _call("syscall", _SECCOMP, _SECCOMP_SET_MODE_FILTER, 0, header)
+    return _call("syscall", _SECCOMP, _SECCOMP_SET_MODE_FILTER, flags, header)
 
 
 def flush_c_streams() -> None:

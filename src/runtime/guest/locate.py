@@ -40,6 +40,13 @@ def editable_packages() -> list[Path]:
     return [Path(location + suffix) for location in locations for suffix in ("", ".py")]
 
 
+def modules() -> set[str]:
+    """At least the names that can be imported from `sys.path`."""
+    entries = [entry for directory in map(Path, sys.path) if directory.is_dir() for entry in directory.iterdir()]
+    names = {entry.name.partition(".")[0] for entry in entries}
+    return {name for name in names if name.isidentifier()} | sys.stdlib_module_names
+
+
 def main() -> None:
     readable = installation() + editable_packages()
     listable = []
@@ -54,6 +61,7 @@ def main() -> None:
     answer = {
         "executable": sys.executable,
         "version": sys.version.split()[0],
+        "modules": list(modules()),
         "readable": [str(path) for path in readable if path.is_absolute()],
         "listable": [str(path) for path in listable if path.is_absolute()],
     }

@@ -19,6 +19,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import figures, kernel
+from .refusal import SandboxBlocked
 
 _SUMMARY_CHARACTERS = 300
 
@@ -26,9 +27,9 @@ _SUMMARY_CHARACTERS = 300
 @dataclass
 class Ending:
     exit_code: int = 0
-    # The last line of an uncaught exception, and the limit that it points to.
+    # The last line of an uncaught exception, and what the daemon needs to find its cause.
     error: str = ""
-    limit: str | None = None
+    exception: dict[str, Any] | None = None
 
 
 def run(source: str, path: str, args: list[str]) -> Ending:
@@ -68,10 +69,21 @@ def _execute(source: str, path: str) -> Ending:
         _report(error)
         summary = traceback.TracebackException(type(error), error, None)
         lines = [line for line in summary.format_exception_only() if not line.startswith(" ")]
-        return Ending(
-            128 + signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1, _shorten(lines[0]), _limit(error)
-        )
+        exit_code = 128 + signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1
+        return Ending(exit_code, _shorten(lines[0]), _describe(error, path))
     return Ending()
+
+
+def _describe(error: BaseException, path: str) -> dict[str, Any]:
+    lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == path]
+    if isinstance(error, SandboxBlocked):
+        error.settle()
+    return {
+        "line": lines[-1] if lines else None,
+        "limit": _limit(error),
+        "is_permission_error": any(isinstance(each, PermissionError) for each in (error, error.__cause__)),
+        "is_missing_module": isinstance(error, ModuleNotFoundError) and (error.name or "").isidentifier(),
+    }
 
 
 def _report(error: BaseException) -> None:
@@ -84,7 +96,10 @@ def _report(error: BaseException) -> None:
 
 def _print_exception(kind: type[BaseException], error: BaseException, frames: types.TracebackType | None) -> None:
     report = traceback.TracebackException(kind, error, frames, compact=True)
-    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith("<anvil ")]
+    part: traceback.TracebackException | None = report
+    while part:
+        part.stack[:] = [frame for frame in part.stack if not frame.filename.startswith("<anvil ")]
+        part = part.__cause__ or part.__context__
     with contextlib.suppress(Exception):
         sys.stderr.write("".join(report.format()))
 

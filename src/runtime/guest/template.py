@@ -30,7 +30,7 @@ def main() -> None:
     sys.stdout.flush()
     inherited = [number for number in _open_descriptors() if number > 2 and number != daemon.fileno()]
     setup = worker.Setup(
-        filter=bytes.fromhex(plan["filter"]),
+        filters=[bytes.fromhex(program) for program in plan["filters"]],
         work_directory=plan["work_directory"],
         figure_directory=plan["figure_directory"],
         run_site=preload.SITE in plan["skipped"],

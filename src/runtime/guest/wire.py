@@ -1,5 +1,6 @@
 """A worker's control channel: JSON messages, each after its length in four big-endian bytes."""
 
+import select
 import socket
 from json import dumps, loads
 from typing import Any
@@ -12,6 +13,11 @@ class Control:
     def send(self, message: object) -> None:
         data = dumps(message).encode()
         self._socket.sendall(len(data).to_bytes(4, "big") + data)
+
+    def has_message(self, within_seconds: float) -> bool:
+        events = select.poll()
+        events.register(self._socket, select.POLLIN)
+        return bool(events.poll(within_seconds * 1000))
 
     def receive(self) -> Any:
         return loads(self._read(int.from_bytes(self._read(4), "big")))

@@ -1,17 +1,26 @@
 """A worker: steps into a jail, locks itself in, waits for code, and runs it once."""
 
 import contextlib
+import faulthandler
 import io
+import json
 import os
 import resource
 import signal
+import socket
+import struct
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from . import figures, kernel, script
+from . import figures, kernel, rehearsal, script
+from .hook import Hook
 from .wire import Control
+
+_IDLE_SECONDS = 0.05
+# The only ones with which the first filter allows sendmsg.
+_HANDOVER_FLAGS = socket.MSG_NOSIGNAL | socket.MSG_EOR | socket.MSG_DONTROUTE
 
 
 @dataclass
@@ -27,6 +36,8 @@ class Descriptors:
     ruleset: int
     relay: int
     control: int
+    handover: int
+    stacks: int
     stdout: int
     stderr: int
     cgroup: int | None = None
@@ -36,7 +47,7 @@ class Descriptors:
 class Setup:
     """The same for all of a template's workers."""
 
-    filter: bytes
+    filters: list[bytes]
     work_directory: str
     figure_directory: str
     # Whether the template had to leave `site`, and so every import, to its workers.
@@ -64,14 +75,19 @@ def main(descriptors: Descriptors, setup: Setup) -> None:
         _lock(descriptors, setup)
         with _step("prepare the interpreter"):
             _freshen(setup)
+            faulthandler.register(signal.SIGURG, descriptors.stacks, all_threads=False)
     except StepError as error:
         control.send({"Err": error.args[0]})
         return
     control.send({"Ok": None})
-    ending = _serve(control.receive())
+    if not control.has_message(_IDLE_SECONDS):
+        # Most of a short job's time goes in copying the template's pages. With time to spare, that is done beforehand.
+        with contextlib.suppress(Exception):
+            rehearsal.tables()
+    ending = _serve(control.receive(), control)
     # The daemon replies on this word, and does not wait for the process to be taken down.
     with contextlib.suppress(Exception):
-        control.send(vars(ending))
+        control.send({"ended": vars(ending)})
         control.receive()
     os._exit(ending.exit_code)
 
@@ -101,8 +117,13 @@ def _lock(descriptors: Descriptors, setup: Setup) -> None:
         raise RuntimeError("the root directory could be listed")
     with _step("replace descriptors"):
         _replace_descriptors(descriptors, setup.inherited)
-    with _step("load the seccomp filter"):
-        kernel.load_filter(setup.filter)
+    with _step("load the seccomp filters"), socket.socket(fileno=descriptors.handover) as handover:
+        main_filter, seal = setup.filters
+        listener, can_be_signalled = kernel.load_filter_with_listener(main_filter)
+        rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", listener))
+        handover.sendmsg([json.dumps(can_be_signalled).encode()], [rights], _HANDOVER_FLAGS)
+        os.close(listener)
+        kernel.load_filter(seal)
 
 
 def _replace_descriptors(descriptors: Descriptors, inherited: list[int]) -> None:
@@ -113,7 +134,7 @@ def _replace_descriptors(descriptors: Descriptors, inherited: list[int]) -> None
     os.dup2(descriptors.stdout, 1)
     os.dup2(descriptors.stderr, 2)
     for number in (null, *vars(descriptors).values()):
-        if number not in (None, descriptors.control):
+        if number not in (None, descriptors.control, descriptors.handover, descriptors.stacks):
             os.close(number)
 
 
@@ -134,9 +155,12 @@ def _freshen(setup: Setup) -> None:
     figures.deliver_to(setup.figure_directory)
 
 
-def _serve(request: dict[str, Any]) -> script.Ending:
+def _serve(request: dict[str, Any], control: Control) -> script.Ending:
     for limit in request["rlimits"]:
         _, allowed = resource.getrlimit(limit["resource"])
         value = limit["value"] if allowed == resource.RLIM_INFINITY else min(limit["value"], allowed)
         resource.setrlimit(limit["resource"], (value, value))
+    os.environ.update(request["environment"])
+    if request["hook"]:
+        Hook(request["hook"], request["path"], control.send).install()
     return script.run(request["source"], request["path"], request["args"])

@@ -1,4 +1,6 @@
-//! The daemon's end of a worker's control channel. Once code has been sent, whatever arrives is hostile.
+//! The daemon's end of a channel to a worker or an inspector. Once code has been sent, whatever arrives is hostile.
+//!
+//! Each message is JSON, after its length in four big-endian bytes.
 
 use std::{io, os::fd::OwnedFd};
 
@@ -10,20 +12,18 @@ use tokio::net::{
 };
 use tokio_util::codec::{FramedRead, FramedWrite, LengthDelimitedCodec};
 
-const MAX_INCOMING_BYTES: usize = 64 * 1024;
-
 pub struct Control {
     incoming: FramedRead<OwnedReadHalf, LengthDelimitedCodec>,
     outgoing: FramedWrite<OwnedWriteHalf, LengthDelimitedCodec>,
 }
 
 impl Control {
-    /// The channel, and the worker's end of it.
-    pub fn pair() -> io::Result<(Self, OwnedFd)> {
+    /// The channel, and the other end of it.
+    pub fn pair(max_incoming_bytes: usize) -> io::Result<(Self, OwnedFd)> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
         let (reader, writer) = UnixStream::from_std(ours)?.into_split();
-        let incoming = LengthDelimitedCodec::builder().max_frame_length(MAX_INCOMING_BYTES).new_read(reader);
+        let incoming = LengthDelimitedCodec::builder().max_frame_length(max_incoming_bytes).new_read(reader);
         let outgoing = LengthDelimitedCodec::builder().max_frame_length(u32::MAX as usize).new_write(writer);
         Ok((Self { incoming, outgoing }, theirs.into()))
     }
@@ -40,7 +40,7 @@ impl Control {
 
     /// Safe to cancel.
     pub async fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
-        let ended = || io::Error::new(io::ErrorKind::UnexpectedEof, "the worker ended without an answer");
+        let ended = || io::Error::new(io::ErrorKind::UnexpectedEof, "the process ended without an answer");
         Ok(serde_json::from_slice(&self.incoming.next().await.ok_or_else(ended)??)?)
     }
 }

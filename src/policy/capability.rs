@@ -1,0 +1,56 @@
+//! What a request may ask for beyond the plain jail, and what a profile offers.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+use super::{BadInput, HostList};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Capability {
+    Network,
+    Eval,
+    Process,
+}
+
+impl fmt::Display for Capability {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+impl FromStr for Capability {
+    type Err = BadInput;
+
+    fn from_str(name: &str) -> Result<Self, BadInput> {
+        let known = [Self::Network, Self::Eval, Self::Process].into_iter().find(|known| known.to_string() == name);
+        known.ok_or_else(|| BadInput::UnknownCapability(name.to_owned()))
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Offers {
+    eval: bool,
+    network: bool,
+    pub hosts: HostList,
+}
+
+impl Offers {
+    pub fn offers(&self, capability: Capability) -> bool {
+        match capability {
+            Capability::Network => self.network,
+            Capability::Eval => self.eval,
+            Capability::Process => false,
+        }
+    }
+}
+
+/// The answer to one capability of a request.
+#[derive(Clone, Debug, Serialize)]
+pub struct CapabilityDecision {
+    pub name: String,
+    pub granted: bool,
+    pub reason: String,
+}

@@ -1,0 +1,172 @@
+//! The hosts that a run with the network may reach.
+
+use std::{
+    fmt,
+    net::{IpAddr, SocketAddr},
+    sync::LazyLock,
+};
+
+use ipnet::IpNet;
+use serde::Deserialize;
+
+const WEB_PORTS: [u16; 2] = [80, 443];
+
+/// From IANA's special-purpose registries. Of IPv6, only 2000::/3 is public in the first place.
+static NOT_PUBLIC: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
+    let ranges = "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.0.0.0/24 \
+                  192.0.2.0/24 192.88.99.0/24 192.168.0.0/16 198.18.0.0/15 198.51.100.0/24 203.0.113.0/24 224.0.0.0/3 \
+                  ::/3 4000::/2 8000::/1 2001::/23 2001:db8::/32 2002::/16 3fff::/20";
+    ranges.split_whitespace().flat_map(str::parse).collect()
+});
+
+/// A host in its one spelling, so that what is checked is what is looked up.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum HostName {
+    Address(IpAddr),
+    Name(String),
+}
+
+impl HostName {
+    pub fn new(text: &str) -> Option<Self> {
+        if let Ok(address) = text.trim_start_matches('[').trim_end_matches(']').parse::<IpAddr>() {
+            return Some(Self::Address(address.to_canonical()));
+        }
+        let name = text.strip_suffix('.').unwrap_or(text).to_ascii_lowercase();
+        let is_label = |label: &str| {
+            !label.is_empty() && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_'))
+        };
+        (name.len() <= 253 && name.split('.').all(is_label)).then_some(Self::Name(name))
+    }
+}
+
+impl fmt::Display for HostName {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Address(IpAddr::V6(address)) => write!(formatter, "[{address}]"),
+            Self::Address(address) => address.fmt(formatter),
+            Self::Name(name) => name.fmt(formatter),
+        }
+    }
+}
+
+/// An allowlist. An empty one admits nothing.
+#[derive(Debug, Deserialize)]
+pub struct HostList(Vec<Entry>);
+
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "String")]
+struct Entry {
+    text: String,
+    pattern: Pattern,
+    /// `None` for any.
+    ports: Option<Vec<u16>>,
+}
+
+#[derive(Debug)]
+enum Pattern {
+    Any,
+    /// Holds the leading dot.
+    Below(String),
+    Exactly(HostName),
+}
+
+impl HostList {
+    pub fn entries(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|entry| entry.text.as_str())
+    }
+
+    pub fn lists(&self, host: &HostName, port: u16) -> bool {
+        self.patterns(port).any(|pattern| match (pattern, host) {
+            (Pattern::Any, _) => true,
+            (Pattern::Below(suffix), HostName::Name(name)) => name.ends_with(suffix),
+            (Pattern::Below(_), HostName::Address(_)) => false,
+            (Pattern::Exactly(listed), _) => listed == host,
+        })
+    }
+
+    /// Whether a listed host may turn out to be at `address`: it is public, or is itself listed.
+    pub fn admits(&self, address: SocketAddr) -> bool {
+        let ip = address.ip().to_canonical();
+        let is_named = |pattern: &Pattern| match pattern {
+            Pattern::Exactly(HostName::Address(listed)) => *listed == ip,
+            Pattern::Exactly(HostName::Name(name)) => name == "localhost" && ip.is_loopback(),
+            _ => false,
+        };
+        !NOT_PUBLIC.iter().any(|range| range.contains(&ip)) || self.patterns(address.port()).any(is_named)
+    }
+
+    fn patterns(&self, port: u16) -> impl Iterator<Item = &Pattern> {
+        let has_port = move |entry: &&Entry| entry.ports.as_ref().is_none_or(|ports| ports.contains(&port));
+        self.0.iter().filter(has_port).map(|entry| &entry.pattern)
+    }
+}
+
+impl TryFrom<String> for Entry {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let malformed = || format!("'{text}' is not a host such as example.com, *.example.com:8443 or [::1]:*");
+        let (host, ports) = match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {
+            Some((host, _)) if host.contains(':') && !host.ends_with(']') => return Err(malformed()),
+            Some((host, "*")) => (host, None),
+            Some((host, port)) => (host, Some(vec![port.parse().map_err(|_| malformed())?])),
+            None => (text.as_str(), Some(WEB_PORTS.into())),
+        };
+        let pattern = match host.strip_prefix("*.").map(HostName::new) {
+            _ if host == "*" => Pattern::Any,
+            Some(Some(HostName::Name(name))) => Pattern::Below(format!(".{name}")),
+            Some(_) => return Err(malformed()),
+            None => Pattern::Exactly(HostName::new(host).ok_or_else(malformed)?),
+        };
+        Ok(Self { text, pattern, ports })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn hosts(entries: &[&str]) -> HostList {
+        HostList(entries.iter().map(|entry| entry.to_string().try_into().unwrap()).collect())
+    }
+
+    #[test]
+    fn names_match_by_whole_labels_and_by_port() {
+        let list = hosts(&["example.com", "*.Example.org:8443", "[::1]:*"]);
+        for (host, port, expected) in [
+            ("EXAMPLE.com.", 443, true),
+            ("example.com", 22, false),
+            ("www.example.com", 80, false),
+            ("a.b.example.org", 8443, true),
+            ("example.org", 8443, false),
+            ("badexample.org", 8443, false),
+            ("a.example.org.test", 8443, false),
+            ("[0::1]", 9, true),
+        ] {
+            assert_eq!(list.lists(&HostName::new(host).unwrap(), port), expected, "{host}:{port}");
+        }
+        for host in ["", "a..b", "a\0.example.org", "a%2eexample.org", "a/.example.org", "é.example.org"] {
+            assert_eq!(HostName::new(host), None);
+        }
+    }
+
+    #[test]
+    fn a_wildcard_never_admits_a_private_address() {
+        let list = hosts(&["*:*", "10.0.0.5:443"]);
+        let private = "0.0.0.0 10.0.0.6 100.64.0.1 127.9.9.9 169.254.1.1 172.31.0.1 192.168.1.1 255.255.255.255 [::] \
+                       [::1] [::ffff:10.0.0.6] [64:ff9b::a00:6] [2002:a00:6::] [fd00::1] [fe80::1] [ff02::1]";
+        for (addresses, expected) in [(private, false), ("10.0.0.5 172.32.0.1 [::ffff:9.9.9.9] [2620:fe::9]", true)] {
+            for address in addresses.split_whitespace() {
+                assert_eq!(list.admits(format!("{address}:443").parse().unwrap()), expected, "{address}");
+            }
+        }
+        assert!(!list.admits("10.0.0.5:80".parse().unwrap()));
+    }
+
+    #[test]
+    fn a_malformed_entry_is_an_error() {
+        for entry in ["", "https://example.com", "a*.com", "::1", "example.com:99999", "*.10.0.0.1"] {
+            assert!(Entry::try_from(entry.to_owned()).is_err(), "{entry}");
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Which modules the user's own code may import. Libraries import what they like, and are judged by what they do.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Rule;
+
+const EVERYTHING: &str = "*";
+/// The parts of the standard library that are of no use without a network, or without processes.
+const NETWORK: &str = "_socket asynchat asyncore ftplib http.client http.server imaplib nntplib poplib smtpd smtplib \
+                       socket socketserver telnetlib urllib.request urllib.robotparser wsgiref.simple_server \
+                       xmlrpc.client xmlrpc.server";
+const PROCESSES: &str = "_posixsubprocess antigravity asyncio.subprocess ensurepip pty subprocess venv webbrowser";
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Imports {
+    pub allow: Vec<String>,
+}
+
+/// The longest entry that is a module's name, or a package above it, decides. `None` allows.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct ImportTable {
+    entries: BTreeMap<String, Option<Rule>>,
+    otherwise: Option<Rule>,
+}
+
+impl Imports {
+    pub fn table(&self, has_network: bool) -> ImportTable {
+        let network = NETWORK.split_whitespace().map(|name| (name, (!has_network).then_some(Rule::NetworkImport)));
+        let processes = PROCESSES.split_whitespace().map(|name| (name, Some(Rule::ProcessImport)));
+        let listed = self.allow.iter().map(|name| (name.as_str(), None));
+        ImportTable {
+            entries: network.chain(processes).chain(listed).map(|(name, rule)| (name.to_owned(), rule)).collect(),
+            otherwise: (!self.allow.iter().any(|name| name == EVERYTHING)).then_some(Rule::UnlistedImport),
+        }
+    }
+}
+
+impl ImportTable {
+    /// The rule that importing `name` would break, and the part of the name that breaks it.
+    pub fn judge<'a>(&self, name: &'a str) -> Option<(Rule, &'a str)> {
+        let mut packages = std::iter::successors(Some(name), |name| Some(name.rsplit_once('.')?.0));
+        match packages.find_map(|package| Some((*self.entries.get(package)?, package))) {
+            Some((rule, package)) => Some((rule?, package)),
+            None => Some((self.otherwise?, top_level(name))),
+        }
+    }
+}
+
+pub fn top_level(module: &str) -> &str {
+    module.split_once('.').map_or(module, |(package, _)| package)
+}

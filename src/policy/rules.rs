@@ -1,0 +1,53 @@
+//! What applies to one request: its profile, with the capabilities that it was granted.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use super::{BadInput, Capability, CapabilityDecision, ImportTable, Layer, Profile, Refusal, Roots, Rule, RunSpec};
+
+pub struct Rules {
+    pub profile: Arc<Profile>,
+    pub roots: Arc<Roots>,
+    pub imports: ImportTable,
+    requested: BTreeSet<Capability>,
+    skipped: Vec<Layer>,
+}
+
+impl Rules {
+    pub fn new(profile: &Arc<Profile>, roots: &Arc<Roots>, spec: &RunSpec) -> Result<Self, BadInput> {
+        let (requested, skipped) = (spec.requested_capabilities()?, spec.skipped_layers()?);
+        if !skipped.is_empty() && !profile.allow_skip {
+            return Err(BadInput::SkipNotAllowed(profile.name.clone()));
+        }
+        let has_network = requested.contains(&Capability::Network) && profile.capabilities.offers(Capability::Network);
+        let imports = profile.imports.table(has_network);
+        Ok(Self { profile: profile.clone(), roots: roots.clone(), imports, requested, skipped })
+    }
+
+    /// With no capability, and neither explaining layer.
+    pub fn kernel_only(profile: &Arc<Profile>, roots: &Arc<Roots>) -> Self {
+        let (imports, skipped) = (profile.imports.table(false), vec![Layer::Precheck, Layer::Hook]);
+        Self { profile: profile.clone(), roots: roots.clone(), imports, requested: BTreeSet::new(), skipped }
+    }
+
+    pub fn grants(&self, capability: Capability) -> bool {
+        self.requested.contains(&capability) && self.profile.capabilities.offers(capability)
+    }
+
+    pub fn applies(&self, layer: Layer) -> bool {
+        !self.skipped.contains(&layer)
+    }
+
+    pub fn decisions(&self) -> Vec<CapabilityDecision> {
+        let decide = |&capability| {
+            let granted = || format!("the '{}' profile grants it on request", self.profile.name);
+            let reason = self.reason_to_refuse(capability).unwrap_or_else(granted);
+            CapabilityDecision { name: capability.to_string(), granted: self.grants(capability), reason }
+        };
+        self.requested.iter().map(decide).collect()
+    }
+
+    pub fn refused_capabilities(&self) -> impl Iterator<Item = Refusal> {
+        let refused = self.requested.iter().filter(|capability| !self.grants(**capability));
+        refused.map(|capability| Refusal::new(Rule::Capability, capability))
+    }
+}

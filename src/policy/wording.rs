@@ -1,0 +1,137 @@
+//! The words for each refusal: what, why, and what to do instead.
+
+use std::path::Path;
+
+use super::{Capability, Denial, Layer, Refusal, Rule, Rules, WORK_DIR, resolve_lexically};
+
+const NO_NETWORK: &str = "network is denied by policy";
+pub(super) const NO_PROCESSES: &str = "process creation is denied by policy";
+const USE_THREADS: &str = "use threads (concurrent.futures.ThreadPoolExecutor), or a library in place of a program";
+
+impl Rules {
+    pub fn explain(&self, layer: Layer, refusal: &Refusal) -> Denial {
+        let (operation, message, hint) = self.words(refusal);
+        let Refusal { target, line, column, .. } = refusal.clone();
+        Denial { layer: layer.to_string(), operation: operation.into(), target, line, column, message, hint, count: 1 }
+    }
+
+    /// Why the profile does not grant `capability`, if it does not.
+    pub fn reason_to_refuse(&self, capability: Capability) -> Option<String> {
+        match capability {
+            Capability::Process => Some(format!("{NO_PROCESSES}, in every profile; use threads")),
+            _ if self.profile.capabilities.offers(capability) => None,
+            _ => Some(format!("the '{}' profile does not grant it", self.profile.name)),
+        }
+    }
+
+    fn words(&self, refusal: &Refusal) -> (&'static str, String, String) {
+        let (target, profile) = (&refusal.target, &self.profile.name);
+        let blocked = |what: &str, why: &str| format!("blocked: {what}{target} ({why})");
+        match refusal.rule {
+            Rule::Read => (
+                "read",
+                outside("read", refusal, "./, /tmp"),
+                "pass the file as an input, and open it by its own name".into(),
+            ),
+            Rule::Write => match self.profile.files.writable_subdirectory() {
+                Some(name) => (
+                    "write",
+                    outside("write", refusal, &format!("./{name}")),
+                    format!("write under ./{name}, from where files come back; /tmp holds scratch files"),
+                ),
+                None => (
+                    "write",
+                    outside("write", refusal, "./, /tmp"),
+                    "write to a relative path such as 'out.csv', from where files come back".into(),
+                ),
+            },
+            Rule::NetworkImport => ("import", blocked("import ", NO_NETWORK), self.network_hint()),
+            Rule::ProcessImport => ("import", blocked("import ", NO_PROCESSES), USE_THREADS.into()),
+            Rule::UnlistedImport => (
+                "import",
+                blocked("import ", &format!("it is outside the '{profile}' profile's allowlist")),
+                format!("use only: {}", list(&self.profile.imports.allow)),
+            ),
+            Rule::NotInstalled => (
+                "import",
+                blocked("import ", "the profile allows it, but it is not installed"),
+                "use another library, or have its package installed (`anvil env add PACKAGE`)".into(),
+            ),
+            Rule::DynamicImport => (
+                "import",
+                blocked("", "it hides the module's name from the precheck"),
+                "write an import statement, or use importlib.import_module".into(),
+            ),
+            Rule::Process => ("process", blocked("", NO_PROCESSES), USE_THREADS.into()),
+            Rule::Eval => (
+                "eval",
+                blocked("", "running text as code is denied by policy"),
+                self.or_request("write the code out, or parse data with ast.literal_eval or json", Capability::Eval),
+            ),
+            Rule::Traversal => (
+                "attribute",
+                blocked("attribute ", "walking the interpreter's classes and frames is denied by policy"),
+                "name what you need directly; isinstance and issubclass tell types apart".into(),
+            ),
+            Rule::Connect if self.grants(Capability::Network) => (
+                "connect",
+                blocked("connect to ", "connections must go through the egress proxy"),
+                "use urllib.request, requests or pandas, which find the proxy by themselves".into(),
+            ),
+            Rule::Connect => ("connect", blocked("connect to ", NO_NETWORK), self.network_hint()),
+            Rule::Listen => (
+                "listen",
+                blocked("listen on ", NO_NETWORK),
+                "nothing can connect to a jail; call the code directly, or use socket.socketpair".into(),
+            ),
+            Rule::UnlistedHost => (
+                "connect",
+                blocked("connect to ", &format!("the '{profile}' profile does not list this host and port")),
+                format!("the hosts that it lists are: {}", list(self.profile.capabilities.hosts.entries())),
+            ),
+            Rule::PrivateAddress => (
+                "connect",
+                blocked("connect to ", "it is a private or loopback address, and is not listed as such"),
+                "use a public host, or have the address itself listed in the profile".into(),
+            ),
+            Rule::Capability => {
+                let capability = target.parse().unwrap_or(Capability::Process);
+                let hint = match capability {
+                    Capability::Process => USE_THREADS,
+                    _ => "do without it, or name a profile that grants it",
+                };
+                ("request", blocked("capability ", &self.reason_to_refuse(capability).unwrap_or_default()), hint.into())
+            }
+            Rule::Syntax => ("syntax", format!("SyntaxError: {target}"), "send Python source and nothing else".into()),
+            Rule::Uncheckable => (
+                "check",
+                blocked("", "it is too deeply nested or too intricate to be checked"),
+                "split long expressions into statements, and pass data as a file".into(),
+            ),
+        }
+    }
+
+    fn network_hint(&self) -> String {
+        self.or_request("pass the data as an input file", Capability::Network)
+    }
+
+    fn or_request(&self, advice: &str, capability: Capability) -> String {
+        match self.reason_to_refuse(capability) {
+            None => format!("{advice}, or request the '{capability}' capability"),
+            Some(_) => advice.to_owned(),
+        }
+    }
+}
+
+fn outside(access: &str, Refusal { target, written, .. }: &Refusal, roots: &str) -> String {
+    let shown = written.as_ref().unwrap_or(target);
+    // A link, another directory or a descriptor has led it somewhere that its spelling does not show.
+    let is_evident = shown == target || resolve_lexically(Path::new(WORK_DIR), Path::new(shown)) == Path::new(target);
+    let destination = if is_evident { String::new() } else { format!(": it leads to {target}") };
+    format!("blocked: {access} path '{shown}' is outside the allowed roots ({roots}){destination}")
+}
+
+fn list(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let items: Vec<_> = items.into_iter().map(|item| item.as_ref().to_owned()).collect();
+    if items.is_empty() { "none".to_owned() } else { items.join(", ") }
+}

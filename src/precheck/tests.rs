@@ -1,0 +1,145 @@
+use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed};
+
+use super::*;
+use crate::policy::load_profiles;
+
+fn report(profile: &str, source: &str) -> Report {
+    static PROFILES: std::sync::LazyLock<Vec<crate::policy::Profile>> =
+        std::sync::LazyLock::new(|| load_profiles(None).unwrap());
+    let profile = PROFILES.iter().find(|found| found.name == profile).unwrap();
+    let (roots, imports) = (Roots::new(&[], &profile.files), profile.imports.table(false));
+    check(&Request { source: source.into(), roots, imports, may_eval: false, local_modules: ["mine".into()].into() })
+}
+
+fn found(profile: &str, source: &str) -> String {
+    let show = |finding: &Refusal| format!("{:?} {}", finding.rule, finding.target);
+    report(profile, source).findings.iter().map(show).collect::<Vec<_>>().join("; ")
+}
+
+const REFUSED: &[(&str, &str)] = &[
+    ("import socket", "NetworkImport socket"),
+    ("from urllib import request, parse", "NetworkImport urllib.request"),
+    ("from subprocess import run, PIPE", "ProcessImport subprocess"),
+    ("import importlib; importlib.import_module('sock' + 'et')", "NetworkImport socket"),
+    ("import os as o; o.fork()", "Process os.fork"),
+    ("from os import system as s; s('x')", "Process os.system"),
+    ("import os; f = os.execv; f('x', [])", "Process os.execv"),
+    ("import os; getattr(os, 'fork')()", "Process os.fork"),
+    ("import posix; posix.fork()", "Process os.fork"),
+    ("def f(): later.popen('x')\nimport os as later", "Process os.popen"),
+    ("import concurrent.futures as c; c.ProcessPoolExecutor()", "Process concurrent.futures.ProcessPoolExecutor"),
+    ("list(map(eval, ['1']))", "Eval eval"),
+    ("ｅｖａｌ('1')", "Eval eval"),
+    ("import builtins; builtins.exec('1')", "Eval exec"),
+    ("__builtins__.__dict__['compile']", "Eval compile"),
+    ("f'{1:{eval(\"2\")}}'", "Eval eval"),
+    ("class A:\n  def eval(self): return eval('1')", "Eval eval"),
+    ("__import__('math')", "DynamicImport __import__"),
+    ("().__class__.__base__", "Traversal __base__"),
+    ("getattr(print, '__glo' 'bals__')", "Traversal __globals__"),
+    ("p = '/etc/passwd'; open(p)", "Read /etc/passwd"),
+    ("q = 'a'; q = b'/etc/passwd'; open(q, mode='rb')", "Read /etc/passwd"),
+    ("from pathlib import Path; (Path('/etc') / 'passwd').read_text()", "Read /etc/passwd"),
+    ("from pathlib import Path; Path('..', 'x').open('a')", "Write /anvil/x"),
+    ("import os; D = '/data'\ndef f(): open(os.path.join(D, f'{D}/x'), 'w')", "Write /data/x"),
+    ("import pandas as pd; pd.read_csv(filepath_or_buffer='/a').to_csv('/b')", "Read /a; Write /b"),
+    ("import shutil; shutil.copy('/usr/lib/a', '/usr/lib/b')", "Write /usr/lib/b"),
+    ("figure.savefig('/c.png'); book.save('../../c.xlsx')", "Write /c.png; Write /c.xlsx"),
+];
+
+const HONEST: &[&str] = &[
+    "raise ValueError('Required columns missing')",
+    "print('/', '///'.split('/'), d + '/*.json', '/etc/passwd'.upper())",
+    "import re; re.compile('x'); df.eval('a + b'); model.eval(); model.compile()",
+    "def f(eval, *exec, **compile): return eval, exec, compile",
+    "def g():\n  for eval in 'ab': print(eval)",
+    "print([exec for exec in 'ab'], lambda compile: compile)",
+    "def h():\n  try: pass\n  except OSError as eval: print(eval)",
+    "def i(x):\n  match x:\n    case [exec, *eval]: print(exec, eval)",
+    "def j():\n  from re import compile\n  compile('x')",
+    "class A(B):\n  def __init__(self): super().__init__(); self._x = self.__class__.__name__, self.__dict__",
+    "class Wheel:\n  def turn(self): self.f_back = 1; return self.f_back",
+    "r = '/etc/passwd'; r = 'data.csv'; open(r)",
+    "s = '/etc/passwd'\nif x: s = 'data.csv'\nopen(s)",
+    "t = '/etc/passwd'\ndef k(t): open(t)",
+    "u = '/etc'; u += '/../tmp/x'; open(u)",
+    "v = '/x'\ndef m():\n  global v; v = 'x'\nm(); open(v)",
+    "open('/tmp/x', 'w'); open('sub/../x'); open('/dev/null', 'w'); open('/proc/self/status'); open(0)",
+    "import os; os.path.exists('/maybe') and open('/maybe/x'); os.makedirs('/tmp', exist_ok=True)",
+    "import tarfile; tarfile.open('/usr/lib/x.tar', 'r:xz')",
+    "import urllib.parse, http, asyncio, ctypes; from multiprocessing.pool import ThreadPool",
+    "from concurrent.futures import ProcessPoolExecutor as Unused, ThreadPoolExecutor",
+    "store.save('/users/1'); text.replace('/a', '/b'); items.remove('/a'); browser.open('/login')",
+    "type Pair[T] = tuple[T, T]; print(f'{'nested'}')",
+];
+
+#[test]
+fn refused_code_is_named() {
+    for (source, expected) in REFUSED {
+        assert_eq!(found("default", source), *expected, "{source}");
+    }
+    assert_eq!(found("default", "from os import *; fork()"), "Process os.fork");
+    assert_eq!(found("default", "eval = eval; eval('1')"), "Eval eval");
+}
+
+#[test]
+fn honest_code_passes() {
+    let whole_scripts = [
+        "from re import *; compile('x')",
+        "def open(path): pass\nopen('/login')",
+        "eval = 3; print(eval)",
+        "import os; os.chdir('sub'); open('../x')",
+        "from unittest import mock\nwith mock.patch('builtins.open'): open('/fake')",
+        "class Api:\n  def to_json(self, route): pass\nApi().to_json('/users')",
+    ];
+    for source in HONEST.iter().chain(&whole_scripts) {
+        assert_eq!(found("default", source), "", "{source}");
+    }
+}
+
+#[test]
+fn the_strict_profile_has_a_short_list_and_one_writable_directory() {
+    assert_eq!(found("strict", "import pandas.io, mine, os.path; from os import path; open('artifacts/x', 'w')"), "");
+    assert_eq!(found("strict", "from sklearn.svm import A, B"), "UnlistedImport sklearn");
+    assert_eq!(found("strict", "open('x'); open('x', 'r+')"), "Write /anvil/work/x");
+}
+
+#[test]
+fn a_module_is_needed_only_if_nothing_else_could_provide_it_or_cope_without_it() {
+    let needs = |source| report("default", source).needs.into_iter().map(|need| need.target).collect::<Vec<_>>();
+    let source = "import a.b, mine\nfrom c import d, e\ntry: import f\nexcept: pass\ndef g():\n import h";
+    assert_eq!(needs(source), ["a", "c"]);
+    assert!(needs("open('a.py', 'w'); import a").is_empty() && needs("sys.path.append('x'); import a").is_empty());
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_finding_keeps_its_place_among_honest_code(
+        before in vec(select(HONEST), 0..6),
+        (refused, expected) in select(REFUSED),
+        after in vec(select(HONEST), 0..6),
+        line_end in select(&["\n", "\r\n", "\r"]),
+    ) {
+        let source = [&before[..], &[refused], &after].concat().join("\n").replace('\n', line_end);
+        prop_assert_eq!(found("default", &source), expected);
+        let lines_before: usize = before.iter().map(|code| code.lines().count()).sum();
+        let (alone, among) = (&report("default", refused).findings[0], &report("default", &source).findings[0]);
+        prop_assert_eq!((among.line, among.column), (alone.line.map(|line| line + lines_before as u32), alone.column));
+    }
+
+    #[test]
+    fn broken_code_gets_findings_within_the_text(
+        pieces in vec((select(REFUSED), any::<prop::sample::Index>(), "[ ()'\"{}\\\\\n\t\0é😀:=]{0,3}"), 1..5),
+    ) {
+        let cut = |((source, _), at, junk): ((&str, _), prop::sample::Index, String)| {
+            source[..source.floor_char_boundary(at.index(source.len() + 1))].to_owned() + &junk
+        };
+        let source: String = pieces.into_iter().map(cut).collect();
+        for finding in report("default", &source).findings {
+            let line = source.split('\n').nth(finding.line.unwrap() as usize - 1).unwrap();
+            prop_assert!(finding.column.unwrap() as usize <= line.chars().count() + 1);
+        }
+    }
+}

@@ -1,0 +1,137 @@
+"""The audit hook: explains, at the caller's line, what the kernel would refuse a moment later."""
+
+import builtins
+import functools
+import os
+import socket
+import sys
+from collections.abc import Callable
+from os import fsdecode
+from typing import Any
+
+from . import paths
+from .imports import ImportGuard
+from .refusal import Refuser, SandboxBlocked
+
+# By event, for each path in it: its position, that of its directory descriptor, the access, and whether a link at its
+# end is followed.
+_PATH_EVENTS: dict[str, list[tuple[int, int | None, str, bool]]] = {
+    "os.listdir": [(0, None, "read", True)],
+    "os.scandir": [(0, None, "read", True)],
+    "pathlib.Path.glob": [(0, None, "read", True)],
+    "pathlib.Path.rglob": [(0, None, "read", True)],
+    "os.chdir": [(0, None, "enter", True)],
+    "os.mkdir": [(0, 2, "make_directory", False)],
+    "os.remove": [(0, 1, "write", False)],
+    "os.rmdir": [(0, 1, "write", False)],
+    "shutil.rmtree": [(0, 1, "write", False)],
+    "os.rename": [(0, 2, "write", False), (1, 3, "write", False)],
+    "os.link": [(0, 2, "write", False), (1, 3, "write", False)],
+    "os.symlink": [(1, 2, "write", False)],
+    "os.truncate": [(0, None, "write", True)],
+    "os.chmod": [(0, 2, "write", True)],
+    # These events do not say whether a link is to be followed, and shutil sets the times and owners of links.
+    "os.chown": [(0, 3, "write", False)],
+    "os.utime": [(0, 3, "write", False)],
+    "os.setxattr": [(0, None, "write", False)],
+    "os.removexattr": [(0, None, "write", False)],
+}
+_PROCESS_EVENTS = ("os.fork", "os.forkpty", "os.system", "os.exec", "os.posix_spawn", "subprocess.Popen")
+_WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+
+
+class Hook:
+    def __init__(self, plan: dict[str, Any], script: str, send: Callable[[object], None]) -> None:
+        self._refuser = Refuser(plan, script, send)
+        self._roots = self._refuser.roots
+        self._imports = ImportGuard(plan, self._refuser)
+        self._proxy = tuple(plan["proxy"] or ())
+        self._real_open = os.open
+
+    def install(self) -> None:
+        handlers: dict[str, Callable[[str, tuple[Any, ...]], None]] = {"open": self._on_open}
+        handlers |= dict.fromkeys(_PATH_EVENTS, self._on_path)
+        handlers |= dict.fromkeys(_PROCESS_EVENTS, self._on_process)
+        handlers |= dict.fromkeys(("socket.connect", "socket.sendto", "socket.sendmsg", "socket.bind"), self._on_socket)
+        handlers |= dict.fromkeys(
+            ("socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr"), self._on_lookup
+        )
+
+        def audit(event: str, args: tuple[Any, ...]) -> None:
+            if event in handlers:
+                handlers[event](event, args)
+
+        os.open = functools.wraps(os.open)(functools.partial(self._open_at))
+        os.supports_dir_fd.add(os.open)
+        vars(builtins)["SandboxBlocked"] = SandboxBlocked
+        self._imports.install()
+        sys.addaudithook(audit)
+
+    def _open_at(self, path: Any, flags: int, mode: int = 0o777, *, dir_fd: int | None = None) -> int:
+        """The event for `os.open` leaves the directory out, so `_on_open` takes it from this frame."""
+        return self._real_open(path, flags, mode, dir_fd=dir_fd)
+
+    def _on_open(self, _event: str, args: tuple[Any, ...]) -> None:
+        path, mode, flags = args
+        directory = None
+        if mode is None:
+            caller = sys._getframe(1).f_back
+            if not caller or caller.f_code is not Hook._open_at.__code__:
+                # Through a reference older than the hook. The kernel names what it refuses.
+                return
+            directory = caller.f_locals["dir_fd"]
+        access = "enter" if flags & os.O_PATH else "write" if flags & _WRITE_FLAGS else "read"
+        self._check(path, directory, access, follow=not flags & (os.O_NOFOLLOW | os.O_EXCL))
+
+    def _on_path(self, event: str, args: tuple[Any, ...]) -> None:
+        for position, directory_position, access, follow in _PATH_EVENTS[event]:
+            directory = args[directory_position] if directory_position and directory_position < len(args) else None
+            self._check("." if args[position] is None else args[position], directory, access, follow=follow)
+
+    def _check(self, path: Any, directory: int | None, access: str, *, follow: bool) -> None:
+        try:
+            written = fsdecode(path)
+            if not written or (access == "read" and self._roots.is_library(written)):
+                return
+            target = paths.resolve(written, directory, follow=follow)
+        except (TypeError, ValueError, OSError):
+            # A descriptor, which is open already; or a mistake that the call itself will name.
+            return
+        if not self._roots.allow(access, target):
+            rule = "read" if access in ("read", "enter") else "write"
+            self._refuser.refuse(rule, target, written, is_routine=self._roots.is_system(target))
+
+    def _on_process(self, event: str, args: tuple[Any, ...]) -> None:
+        program = f"({fsdecode(args[0])!r})" if args else ""
+        self._refuser.refuse("process", event + program, is_routine=True)
+
+    def _on_socket(self, event: str, args: tuple[Any, ...]) -> None:
+        address = args[1]
+        if isinstance(address, tuple):
+            if event == "socket.connect" and address == self._proxy:
+                return
+            target = _endpoint(*address[:2])
+        elif address is None:
+            return
+        else:
+            target = fsdecode(address if isinstance(address, str) else bytes(address)).replace("\0", "@")
+        self._refuser.refuse("listen" if event == "socket.bind" else "connect", target)
+
+    def _on_lookup(self, event: str, args: tuple[Any, ...]) -> None:
+        host = fsdecode(args[0]) if isinstance(args[0], str | bytes) else ""
+        if host and (event == "socket.gethostbyaddr" or not _is_address(host)):
+            # email and uuid look up the host's own name.
+            self._refuser.refuse("connect", _endpoint(host, *args[1:2]), is_routine=host == os.uname().nodename)
+
+
+def _endpoint(host: object, port: object = None) -> str:
+    name = f"[{host}]" if ":" in str(host) else str(host) or "0.0.0.0"
+    return name if port is None else f"{name}:{port}"
+
+
+def _is_address(host: str) -> bool:
+    try:
+        socket.inet_pton(socket.AF_INET6 if ":" in host else socket.AF_INET, host)
+    except (OSError, ValueError):
+        return False
+    return True

@@ -1,0 +1,62 @@
+"""Applies the profile's import list to the user's own code. A module that is already loaded raises no audit event."""
+
+import builtins
+import functools
+import importlib
+import os
+import sys
+from types import FrameType, ModuleType
+from typing import Any
+
+from .refusal import Refuser, is_generated
+
+
+class ImportGuard:
+    def __init__(self, plan: dict[str, Any], refuser: Refuser) -> None:
+        self._entries: dict[str, str | None] = plan["imports"]["entries"]
+        self._otherwise: str | None = plan["imports"]["otherwise"]
+        self._doubtful = {name.partition(".")[0] for name, rule in self._entries.items() if rule}
+        self._work_directory: str = plan["work_directory"]
+        self._refuser = refuser
+
+    def install(self) -> None:
+        real_import, real_import_module = builtins.__import__, importlib.import_module
+
+        def guarded_import(
+            name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+        ) -> Any:
+            # C code imports on behalf of whatever frame is running, and always with an empty list.
+            if level == 0 and self._is_doubtful(name) and not (fromlist == [] and globals is not None):
+                self._check([f"{name}.{member}" for member in fromlist or ()] or [name], sys._getframe(1))
+            return real_import(name, globals, locals, fromlist, level)
+
+        def import_module(name: str, package: str | None = None) -> ModuleType:
+            if self._is_doubtful(name) and not name.startswith("."):
+                self._check([name], sys._getframe(1))
+            return real_import_module(name, package)
+
+        for guard in (guarded_import, import_module):
+            # `warnings` passes over frames of such a name when it looks for the line to blame.
+            guard.__code__ = guard.__code__.replace(co_filename="<anvil importlib._bootstrap>")
+        builtins.__import__ = importlib.__import__ = functools.wraps(real_import)(guarded_import)
+        importlib.import_module = functools.wraps(real_import_module)(import_module)
+
+    def _is_doubtful(self, name: object) -> bool:
+        return isinstance(name, str) and (self._otherwise is not None or name.partition(".")[0] in self._doubtful)
+
+    def _check(self, names: list[str], frame: FrameType | None) -> None:
+        while frame and is_generated(frame):
+            frame = frame.f_back
+        if frame and self._refuser.is_users(frame):
+            for name in names:
+                rule, package = self._judge(name)
+                if rule:
+                    self._refuser.refuse(rule, package)
+
+    def _judge(self, name: str) -> tuple[str | None, str]:
+        while name not in self._entries and "." in name:
+            name = name.rpartition(".")[0]
+        if name in self._entries:
+            return self._entries[name], name
+        is_local = any(os.path.exists(f"{self._work_directory}/{name}{suffix}") for suffix in (".py", ""))
+        return None if is_local else self._otherwise, name

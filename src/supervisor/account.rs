@@ -1,0 +1,107 @@
+//! Puts all that is known of a run into its result, with the timed trace and the blast-radius card.
+
+use std::time::{Duration, Instant};
+
+use super::{collect::Collected, execution::Execution, journal::Observed, watchdog::Verdict};
+use crate::{
+    jail,
+    policy::{BlastRadius, Layer, Limit, Limits, MB, Outcome, Peak, Rules, RunResult, Stage},
+};
+
+pub struct Trace {
+    started: Instant,
+    reached: Duration,
+    stages: Vec<Stage>,
+}
+
+impl Trace {
+    pub fn start() -> Self {
+        Self { started: Instant::now(), reached: Duration::ZERO, stages: Vec::new() }
+    }
+
+    /// Ends the stage that began when the last one ended.
+    pub fn finish(&mut self, stage: &str) {
+        let (start, end) = (self.reached, self.started.elapsed());
+        let milliseconds = |time: Duration| time.as_micros() as f64 / 1000.0;
+        self.stages.push(Stage {
+            stage: stage.into(),
+            start_ms: milliseconds(start),
+            duration_ms: milliseconds(end - start),
+        });
+        self.reached = end;
+    }
+}
+
+pub struct Account {
+    pub run_id: String,
+    pub execution: Execution,
+    pub collected: Collected,
+    pub observed: Observed,
+    pub trace: Trace,
+}
+
+impl Account {
+    pub fn into_result(self, rules: &Rules, limits: &Limits, mut notices: Vec<String>) -> RunResult {
+        let Self { run_id, execution, collected, mut observed, trace } = self;
+        let changed = collected.artifacts.iter().map(|artifact| artifact.path.as_str());
+        changed.chain(collected.deleted.iter().map(String::as_str)).for_each(|path| observed.note_file(path, true));
+        notices.extend(observed.notices());
+        let blast_radius = blast_radius(&observed, &execution, rules, limits);
+        let Execution { mut outcome, mut reason, exit_code, signal, usage, stdout, stderr, .. } = execution;
+        if collected.is_past_disk_limit && matches!(outcome, Outcome::Ok | Outcome::Error | Outcome::Blocked) {
+            Verdict(outcome, reason) = Verdict::disk(limits);
+        }
+        RunResult {
+            run_id,
+            outcome,
+            reason,
+            exit_code,
+            signal,
+            stdout: stdout.kept,
+            stderr: stderr.kept,
+            stdout_dropped_bytes: stdout.dropped_bytes,
+            stderr_dropped_bytes: stderr.dropped_bytes,
+            denials: observed.denials,
+            artifacts: collected.artifacts,
+            deleted: collected.deleted,
+            left_out: collected.left_out,
+            usage,
+            isolation: jail::RUNG.to_owned(),
+            notices,
+            capabilities: rules.decisions(),
+            connections: observed.connections,
+            trace: trace.stages,
+            blast_radius,
+        }
+    }
+}
+
+fn blast_radius(observed: &Observed, execution: &Execution, rules: &Rules, limits: &Limits) -> BlastRadius {
+    let megabytes = |bytes: u64| bytes as f64 / MB as f64;
+    let usage = execution.usage;
+    let peaks = [
+        (Limit::TimeoutSeconds, usage.wall_ms / 1000.0, limits.timeout.as_secs_f64()),
+        (Limit::CpuSeconds, usage.cpu_ms / 1000.0, limits.cpu_time.as_secs_f64()),
+        (Limit::MemoryMb, megabytes(usage.peak_memory_bytes), megabytes(limits.memory_bytes)),
+        (Limit::DiskMb, megabytes(execution.peak_disk_bytes), megabytes(limits.disk_bytes)),
+    ];
+    let peak = |(limit, peak, cap): (Limit, f64, f64)| Peak {
+        limit: limit.to_string(),
+        peak: (peak * 1e3).round() / 1e3,
+        cap,
+    };
+    let reached = observed.connections.iter().filter(|connection| connection.address.is_some());
+    let mut hosts_reached: Vec<_> = reached.map(|connection| connection.target.clone()).collect();
+    hosts_reached.sort();
+    hosts_reached.dedup();
+    let explaining = [Layer::Precheck, Layer::Hook].into_iter().filter(|layer| rules.applies(*layer));
+    BlastRadius {
+        files_read: observed.files_read.iter().cloned().collect(),
+        files_written: observed.files_written.iter().cloned().collect(),
+        hosts_reached,
+        capabilities: rules.decisions().into_iter().filter(|each| each.granted).map(|each| each.name).collect(),
+        denials: observed.denial_count,
+        peaks: peaks.map(peak).into(),
+        layers: explaining.map(|layer| layer.to_string()).chain(jail::MECHANISMS.map(String::from)).collect(),
+    }
+}

@@ -1,0 +1,104 @@
+//! Has code prechecked, and finds out whether the modules that it needs are installed.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use super::{journal::Journal, pool::Pool, run};
+use crate::{
+    jail::{Step, StepError},
+    policy::{Capability, CheckResult, Layer, Outcome, Refusal, RelativePath, Rule, Rules, RunSpec, top_level},
+    precheck::Request,
+};
+
+const LIST_MISSING: &str = "import importlib.util, sys
+print(*(name for name in sys.argv[1:] if name not in sys.modules and not importlib.util.find_spec(name)))";
+
+pub struct Checker {
+    pub pool: Arc<Pool>,
+    pub rules: Arc<Rules>,
+    pub uid: u32,
+}
+
+/// What the precheck makes of code.
+pub enum Finding {
+    Nothing,
+    /// CPython is left to say so in its own words.
+    OnlySyntax(Refusal),
+    Blocked {
+        reason: String,
+    },
+}
+
+impl Checker {
+    /// Notes the refused capabilities, and the findings that keep the code from running.
+    pub async fn check(
+        &self,
+        source: &str,
+        local_modules: BTreeSet<String>,
+        journal: &Journal,
+    ) -> Result<Finding, StepError> {
+        let rules = &self.rules;
+        rules.refused_capabilities().for_each(|refusal| journal.note(Layer::Capability, refusal));
+        if !rules.applies(Layer::Precheck) {
+            return Ok(Finding::Nothing);
+        }
+        let request = Request {
+            source: source.to_owned(),
+            roots: (*rules.roots).clone(),
+            imports: rules.imports.clone(),
+            may_eval: rules.grants(Capability::Eval),
+            local_modules,
+        };
+        let report = self.pool.nursery.host.inspectors.precheck(self.uid, &request).await?;
+        let mut findings = report.findings;
+        findings.extend(self.missing(report.needs).await?);
+        findings.sort_by_key(|finding| (finding.line, finding.column));
+        Ok(match findings.as_slice() {
+            [] => Finding::Nothing,
+            [only] if only.rule == Rule::Syntax => Finding::OnlySyntax(only.clone()),
+            [first, ..] => {
+                let reason = rules.explain(Layer::Precheck, first).message;
+                findings.into_iter().for_each(|finding| journal.note(Layer::Precheck, finding));
+                journal.note_findings_left_out(report.left_out);
+                Finding::Blocked { reason }
+            }
+        })
+    }
+
+    /// The answer to the `Check` call.
+    pub async fn report(&self, source: &str, inputs: &[RelativePath]) -> Result<CheckResult, StepError> {
+        let journal = Journal::new(None);
+        let outcome = match self.check(source, local_modules(inputs), &journal).await? {
+            Finding::Nothing => Outcome::Ok,
+            Finding::Blocked { .. } => Outcome::Blocked,
+            Finding::OnlySyntax(error) => {
+                journal.note(Layer::Precheck, error);
+                Outcome::Error
+            }
+        };
+        let observed = journal.take(&self.rules);
+        let notices = observed.notices().collect();
+        Ok(CheckResult { outcome, denials: observed.denials, capabilities: self.rules.decisions(), notices })
+    }
+
+    /// A module that was not there when the daemon started may be now, or may come from a finder. A jail can tell.
+    async fn missing(&self, mut needs: Vec<Refusal>) -> Result<Vec<Refusal>, StepError> {
+        needs.retain(|need| !self.pool.nursery.host.interpreter.modules.contains(&need.target));
+        if !needs.is_empty() {
+            let args = needs.iter().map(|need| need.target.clone()).collect();
+            let errand = Box::pin(run::errand(&self.pool, RunSpec { args, ..RunSpec::new(LIST_MISSING) }));
+            let printed = errand.await.step("look for modules")?.stdout;
+            let missing: BTreeSet<_> = printed.split(u8::is_ascii_whitespace).collect();
+            needs.retain(|need| missing.contains(need.target.as_bytes()));
+        }
+        Ok(needs)
+    }
+}
+
+/// The names under which inputs, or the directories that they are in, could be imported.
+pub fn local_modules<'a>(inputs: impl IntoIterator<Item = &'a RelativePath>) -> BTreeSet<String> {
+    let module = |path: &'a RelativePath| {
+        let (mut directories, name) = path.split();
+        directories.next().or_else(|| name.strip_suffix(".py").or(name.strip_suffix(".so")))
+    };
+    inputs.into_iter().filter_map(module).map(|name| top_level(name).to_owned()).collect()
+}
