@@ -113,8 +113,8 @@ fn finished_runs_leave_no_process_or_descriptor_behind() {
         assert!(daemon.run_with(code, &["--timeout", "0.2"])["run_id"].is_string());
     }
     let descriptors = || fs::read_dir(format!("/proc/{}/fd", daemon.process.id())).unwrap().count();
-    eventually("only the template and one jail are left", || {
-        descendants(daemon.process.id()).len() == 3 && descriptors() < 30
+    eventually("only the template, an inspector and one jail are left", || {
+        descendants(daemon.process.id()).len() == 4 && descriptors() < 36
     });
 }
 
@@ -149,7 +149,9 @@ fn an_ordinary_user_gets_the_full_jail_and_serves_no_stranger() {
     assert_eq!((result.artifact("out"), result.text("isolation")), (b"54321".to_vec(), "full"));
     let code = format!("open({:?}).read()", write(daemon.path("canary"), "secret"));
     succeed(Command::new(tools::SYSTEM_PYTHON).args(["-c", &code]).uid(STRANGER));
-    run(&code).assert_ended("error", "FileNotFoundError");
+    let through_c = format!("import ctypes; assert ctypes.CDLL(None).open(b{:?}, 0) < 0", daemon.path("canary"));
+    assert_eq!(run(&through_c).each("denials", "target"), [daemon.path("canary").to_str().unwrap()]);
+    run(&code).assert_ended("blocked", "read path");
     run("x = b'x' * (400 << 20)").assert_ended("memory_limit", "> 100 MB cap");
     feed(&mut daemon.anvil(&["status"]), "").assert_fails(5, "served by uid 54321, which is neither you nor root");
 }

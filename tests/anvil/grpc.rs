@@ -75,7 +75,7 @@ async fn the_unary_reply_fits_a_default_client_and_says_what_it_left_out() {
 
     let names = "import os; d = ('d' * 250 + '/') * 3; os.makedirs(d)\nfor n in range(9000): open(d + str(n), 'w')";
     let result = client.run(request(names, &[])).await.unwrap().into_inner();
-    assert!(result.notices[0].contains(&format!("{} entries", 9000 - result.artifacts.len())));
+    assert!(result.notices.concat().contains(&format!("{} entries", 9000 - result.artifacts.len())));
 }
 
 #[tokio::test]

@@ -20,6 +20,13 @@ fn control(code: &str) -> String {
     succeed(Command::new(tools::python()).args(["-c", code]))
 }
 
+/// `error` is what the kernel answered.
+#[track_caller]
+fn assert_refused(result: &serde_json::Value, error: &str) {
+    let is_named = result["outcome"] == "blocked" && result["denials"][0]["layer"] == "kernel";
+    assert!(is_named && result.text("stderr").contains(error), "not {error}: {result:#}");
+}
+
 fn canary(directory: &Path) -> std::path::PathBuf {
     let path = write(directory.join("canary"), "secret");
     set_mode(&path, 0o666);
@@ -34,8 +41,8 @@ fn a_host_file_cannot_be_read() {
         let code =
             format!("import os; os.chdir('/'); print(open({:?}).read())", route.replace("{}", path.to_str().unwrap()));
         assert_eq!(control(&code), "secret\n");
-        let result = daemon.run(&code);
-        result.assert_ended("error", "FileNotFoundError");
+        let result = daemon.run_unexplained(&code);
+        assert_refused(&result, "FileNotFoundError");
         assert_eq!(result["stdout"], "");
     }
 }
@@ -61,8 +68,8 @@ fn a_host_file_cannot_be_written_even_where_it_can_be_read() {
         let path = canary(shared.path());
         let code = format!("import os; p = {path:?}; print(open(p).read()); {attempt}");
         let before = state(&path);
-        let result = daemon.run(&code);
-        result.assert_ended("error", "Read-only file system");
+        let result = daemon.run_unexplained(&code);
+        assert_refused(&result, "Read-only file system");
         assert_eq!((result.text("stdout"), state(&path)), ("secret\n", before.clone()));
         control(&code);
         assert_ne!(state(&path), before, "{attempt} does nothing even outside");
@@ -73,18 +80,18 @@ fn a_host_file_cannot_be_written_even_where_it_can_be_read() {
 fn landlock_holds_where_the_mounts_would_allow() {
     let code = "import os; os.listdir('/')";
     control(code);
-    Daemon::start().run(code).assert_ended("error", "PermissionError: [Errno 13]");
+    assert_refused(&Daemon::start().run_unexplained(code), "PermissionError: [Errno 13]");
 }
 
 #[test]
-fn the_strict_profile_writes_only_under_artifacts() {
-    let daemon = Daemon::start();
+fn a_writable_subdirectory_leaves_the_inputs_read_only() {
+    let daemon = Daemon::with(Setup { profile: "preload = []\nfiles.writable = 'artifacts'", ..Setup::default() });
     write(daemon.path("in.txt"), "data");
-    let run = |code| daemon.run_with(code, &["in.txt", "--profile", "strict"]);
+    let run = |code| daemon.run_with(code, &["in.txt", "--skip", "precheck,hook"]);
     for code in
         ["open('in.txt', 'a').write('x')", "open('artifacts/../new.txt', 'w')", "import os; os.remove('in.txt')"]
     {
-        run(code).assert_ended("error", "Read-only file system");
+        assert_refused(&run(code), "Read-only file system");
     }
     assert_eq!(
         run("open('artifacts/out.txt', 'w').write(open('in.txt').read())").artifact("artifacts/out.txt"),
@@ -119,7 +126,7 @@ fn no_socket_reaches_the_host() {
         let code = format!("from socket import *; {attempt}");
         control(&code);
         eventually("the control arrives", || arrived().is_ok());
-        daemon.run(&code).assert_ended("error", "PermissionError: [Errno 1]");
+        assert_refused(&daemon.run_unexplained(&code), "PermissionError: [Errno 1]");
         assert_eq!(arrived().unwrap_err().kind(), ErrorKind::WouldBlock);
     }
 }
@@ -135,8 +142,8 @@ fn no_process_can_be_started() {
     ] {
         let code = format!("import os, subprocess, sys; child = 'print(\"child\")'; {attempt}");
         assert_eq!(control(&code), "child\n");
-        let result = daemon.run(&code);
-        result.assert_ended("error", "PermissionError: [Errno 1]");
+        let result = daemon.run_unexplained(&code);
+        assert_refused(&result, "PermissionError: [Errno 1]");
         assert_eq!(result["stdout"], "");
     }
 }
@@ -148,7 +155,19 @@ fn a_call_outside_the_allowlist_fails_as_unknown() {
         let code =
             format!("import ctypes; print(min(0, ctypes.CDLL(None, use_errno=True).{call}), ctypes.get_errno())");
         assert_eq!(control(&code), "0 0\n");
-        assert_eq!(daemon.run(&code).printed(), format!("-1 {}", libc::ENOSYS));
+        assert_eq!(daemon.run_unexplained(&code).printed(), format!("-1 {}", libc::ENOSYS));
+    }
+}
+
+#[test]
+fn the_calls_that_hand_the_listener_over_are_closed_afterwards() {
+    let daemon = Daemon::start();
+    let send = "import socket; a, b = socket.socketpair(); a.sendmsg([b'x'], [], 0x4084)";
+    let seccomp =
+        format!("import ctypes; assert ctypes.CDLL(None).syscall({}, 3, 0, bytes(8)) == 0", libc::SYS_seccomp);
+    for (code, error) in [(send, "PermissionError"), (&seccomp, "AssertionError")] {
+        control(code);
+        daemon.run_unexplained(code).assert_ended("error", error);
     }
 }
 
@@ -157,9 +176,9 @@ fn no_process_outside_can_be_signalled() {
     let daemon = Daemon::start();
     let mut bystander = Command::new("sleep").arg("600").spawn().unwrap();
     let code = format!("import os; os.kill({}, 9)", bystander.id());
-    daemon.run(&code).assert_ended("error", "ProcessLookupError");
+    daemon.run_unexplained(&code).assert_ended("error", "ProcessLookupError");
     let template = daemon.status()["profiles"][0]["template_pid"].clone();
-    daemon.run("import os; os.kill(0, 9)").assert_ended("crashed", "SIGKILL");
+    daemon.run_unexplained("import os; os.kill(0, 9)").assert_ended("crashed", "SIGKILL");
     assert_eq!(daemon.status()["profiles"][0]["template_pid"], template);
     assert!(bystander.try_wait().unwrap().is_none());
     control(&code);
@@ -168,7 +187,7 @@ fn no_process_outside_can_be_signalled() {
 
 #[test]
 fn a_jail_has_no_privilege_and_inherits_nothing() {
-    let result = Daemon::start().run(
+    let result = Daemon::start().run_unexplained(
         r#"
 import os, socket
 status = dict(line.split(":\t") for line in open("/proc/self/status").read().splitlines() if ":\t" in line)
@@ -182,7 +201,7 @@ for name in ("user", "mnt", "pid", "net", "ipc", "uts"):
 "#,
     );
     let lines: Vec<_> = result.printed().lines().collect();
-    assert_eq!(lines[0], "['/dev/null', 'pipe', 'pipe', 'socket'] ['2']");
+    assert_eq!(lines[0], "['/dev/null', 'pipe', 'pipe', 'socket', 'pipe'] ['2']");
     let environment = "HOME JE_ARROW_MALLOC_CONF JOBLIB_MULTIPROCESSING LANG MPLBACKEND OMP_NUM_THREADS";
     assert_eq!(lines[1], format!("anvil {environment} OPENBLAS_NUM_THREADS PATH TMPDIR USER"));
     assert_eq!(lines.len(), 8);
@@ -195,10 +214,10 @@ for name in ("user", "mnt", "pid", "net", "ipc", "uts"):
 #[test]
 fn one_run_leaves_nothing_for_the_next() {
     let daemon = Daemon::start();
-    let code = "import json, os\nprint(hasattr(json, 'mark'), *map(os.listdir, ['.', '/tmp', '/dev/shm']))\n\
+    let code = "import json, os\nprint(hasattr(json, 'mark'), *('mark' in os.listdir(place) for place in ['.', '/tmp', '/dev/shm']))\n\
                 json.mark = [open(place + '/mark', 'w') for place in ['.', '/tmp', '/dev/shm']]";
     for _ in 0..6 {
-        assert_eq!(daemon.run(code).printed(), "False [] [] []");
+        assert_eq!(daemon.run_unexplained(code).printed(), "False False False False");
     }
 }
 
@@ -210,6 +229,6 @@ fn junk_on_the_control_channel_harms_nothing() {
             "import os, stat\nfor n in range(3, 99):\n  try: stat.S_ISSOCK(os.fstat(n).st_mode) and os.write(n, {junk})\n  \
              except OSError: pass\nexit(7)"
         );
-        daemon.run(&code).assert_ended("error", "exit code 7");
+        daemon.run_unexplained(&code).assert_ended("error", "exit code 7");
     }
 }

@@ -63,7 +63,8 @@ fn everyday_libraries_work() {
         ),
         ("open('/dev/stdout', 'w').write('direct')", "direct"),
     ] {
-        assert_eq!(daemon.run(code).printed(), expected, "{code}");
+        let result = daemon.run(code);
+        assert_eq!((result.printed(), result.each("denials", "message")), (expected, vec![]), "{code}");
     }
     let result = daemon
         .run_with("import numpy as n; print((n.ones((900, 900)) @ n.ones((900, 900)))[0, 0])", &["--threads", "1"]);
@@ -86,7 +87,7 @@ fn figures_come_back_once_each() {
         assert_eq!((result.printed(), &result.each("artifacts", "path")[..]), ("", expected), "{code}");
         assert!(expected.iter().all(|path| result.artifact(path).starts_with(PNG)));
     }
-    let strict = daemon.run_with("import matplotlib.pyplot as plt; plt.plot([1]); 1 / 0", &["--profile", "strict"]);
+    let strict = daemon.run_with("import pandas; pandas.Series([1]).plot(); 1 / 0", &["--profile", "strict"]);
     assert!(strict.artifact("artifacts/figure_1.png").starts_with(PNG));
 }
 

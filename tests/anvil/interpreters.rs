@@ -95,8 +95,9 @@ fn editable_installs_are_importable_and_the_rest_of_the_home_is_not_there() {
     let daemon = assert_same_as_outside(&venv.python());
     assert_eq!(daemon.run("import mapped, listed; print(mapped.name, listed.name)").printed(), "mapped listed");
     for secret in secrets {
-        daemon.run(&format!("open({secret:?})")).assert_ended("error", "FileNotFoundError");
+        assert!(daemon.run_unexplained(&format!("open({secret:?})")).text("stderr").contains("FileNotFoundError"));
     }
     set_mode(&home.join("listed/listed/__init__.py"), 0o666);
-    daemon.run("import listed; open(listed.__file__, 'a')").assert_ended("error", "Read-only file system");
+    let result = daemon.run_unexplained("import listed; open(listed.__file__, 'a')");
+    assert!(result.text("stderr").contains("Read-only file system"));
 }

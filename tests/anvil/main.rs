@@ -3,11 +3,14 @@
 mod bad_input;
 mod batch;
 mod daemon;
+mod denials;
 mod grpc;
 mod guards;
 mod honest_code;
 mod interpreters;
+mod layers;
 mod limits;
+mod network;
 mod own_daemon;
 mod results;
 mod support;

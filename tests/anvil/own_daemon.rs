@@ -124,7 +124,7 @@ fn the_first_run_builds_an_environment_even_after_an_interruption() {
 
     let stack = "import numpy, pandas, matplotlib, openpyxl, lxml, PIL, python_calamine, scipy, sklearn, seaborn, pyarrow, yaml";
     feed(&mut user.anvil(&["run", "-", "--json"]), stack).json().printed();
-    feed(&mut user.anvil(&["run", "-"]), "import tabulate").assert_fails(1, "tabulate");
+    feed(&mut user.anvil(&["run", "-"]), "import tabulate").assert_fails(3, "not installed");
     succeed(&mut user.anvil(&["env", "add", "tabulate"]));
     feed(&mut user.anvil(&["run", "-", "--json"]), "import tabulate").json().printed();
     feed(&mut user.anvil(&["env", "add", "./no/such/package"]), "").assert_fails(5, "pip failed");

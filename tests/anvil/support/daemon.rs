@@ -117,6 +117,11 @@ impl Daemon {
         self.run_with(code, &[])
     }
 
+    /// With nothing but the kernel in its way.
+    pub fn run_unexplained(&self, code: &str) -> Value {
+        self.run_with(code, &["--skip", "precheck,hook"])
+    }
+
     pub fn run_with(&self, code: &str, args: &[&str]) -> Value {
         feed(self.anvil(&["run", "-", "--json"]).args(args), code).json()
     }

@@ -36,15 +36,16 @@ fn once(name: &str, install: impl FnOnce(&Path)) -> PathBuf {
     directory
 }
 
-/// The private environment as Anvil builds it, with a gRPC client and uv added.
+/// The private environment as Anvil builds it, with the packages that tests use added.
 pub fn python() -> PathBuf {
-    static DATA: LazyLock<PathBuf> = LazyLock::new(|| {
-        once("data", |_| {
-            let packages = ["grpcio", "grpcio-tools", "uv"];
+    static PYTHON: LazyLock<PathBuf> = LazyLock::new(|| {
+        let packages = ["grpcio", "grpcio-tools", "requests", "trustme", "uv"];
+        once(&packages.join("+"), |_| {
             succeed(anvil_at(Path::new(ANVIL), Path::new(DIRECTORY)).args(["env", "add"]).args(packages));
-        })
+        });
+        Path::new(DIRECTORY).join("data/anvil/env/bin/python")
     });
-    DATA.join("anvil/env/bin/python")
+    PYTHON.clone()
 }
 
 /// A conda prefix with the oldest supported Python, and grpcurl.

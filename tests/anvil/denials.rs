@@ -1,0 +1,281 @@
+//! What is and is not a denial, and how each is told.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn summary(result: &Value) -> Vec<String> {
+    let denials = result["denials"].as_array().unwrap().iter();
+    denials
+        .map(|each| format!("{} {} {} x{}", each.text("layer"), each["line"], each.text("target"), each["count"]))
+        .collect()
+}
+
+#[test]
+fn the_precheck_reports_everything_and_runs_nothing() {
+    let daemon = Daemon::start();
+    let code = "print('ran')\nimport socket, os as o\nπ = 3; o.fork()\nopen('./artifacts/../outside.txt', 'w')";
+    write(daemon.path("job.py"), code);
+    let result = daemon.run_with(code, &["--profile", "strict"]);
+    result.assert_ended("blocked", "import socket");
+    assert_eq!(
+        result.each("denials", "message"),
+        [
+            "blocked: import socket (network is denied by policy)",
+            "blocked: import os (it is outside the 'strict' profile's allowlist)",
+            "blocked: os.fork (process creation is denied by policy)",
+            "blocked: write path './artifacts/../outside.txt' is outside the allowed roots (./artifacts)",
+        ]
+    );
+    assert!(result["stdout"] == "" && result["denials"][2]["line"] == 3 && result["denials"][2]["column"] == 8);
+    let check = |args: &[&str]| feed(daemon.anvil(&["check", "job.py", "--profile", "strict"]).args(args), "");
+    assert_eq!(check(&["--json"]).json()["denials"], result["denials"]);
+    let shown = check(&[]);
+    assert!(shown.code == Some(3) && shown.stdout.contains("job.py:3:8: blocked: os.fork"), "{shown:?}");
+    feed(&mut daemon.anvil(&["run", "job.py"]), "").assert_fails(3, "hint: use threads");
+    for (code, exit_code, said) in [("print(1)", 0, "ok"), ("def (", 1, "script.py:1:5: SyntaxError")] {
+        let shown = feed(&mut daemon.anvil(&["check", "-"]), code);
+        assert!(shown.code == Some(exit_code) && shown.stdout.contains(said), "{shown:?}");
+    }
+}
+
+#[test]
+fn honest_code_has_no_denial() {
+    let daemon = Daemon::warm();
+    for code in [
+        "import enum\nclass A(enum.Enum): X = 1\nclass B: pass\nclass C(B):\n  def __init__(s): super().__init__()\nC()",
+        "import numpy.random\ntry: raise ValueError('Required columns missing')\nexcept Exception as e: type(e).__name__",
+        "try: import no_such_module\nexcept ImportError: pass",
+        "open('made.py', 'w').write('import json'); import made",
+        "import os, sys; sys.path.insert(0, '..'); import fractions; os.path.exists('/data'); os.makedirs('.', exist_ok=True)",
+        "import platform, uuid, ctypes.util, mimetypes, email.utils, pwd, shutil\n\
+         platform.processor(), uuid.uuid1(), uuid.getnode(), ctypes.util.find_library('m'), mimetypes.guess_type('a.b')\n\
+         email.utils.make_msgid(), pwd.getpwall(), shutil.which('git'), shutil.get_terminal_size()",
+        "import sklearn.cluster, joblib; sklearn.cluster.KMeans(1).fit([[1], [2]]); joblib.cpu_count(True)",
+        "import dateutil.tz, zoneinfo; dateutil.tz.gettz(), dateutil.tz.gettz('No/Where'), zoneinfo.available_timezones()",
+        "import os, shutil; os.makedirs('a/b'); os.symlink('/etc', 'a/b/l'); shutil.copytree('a', 'c', True); shutil.rmtree('a')",
+        "import os; from unittest import mock\nwith mock.patch('os.getcwd', return_value='/x'): open('f', 'w')",
+        "import pandas as p, pyarrow.parquet as q; p.DataFrame({'a': [1]}).to_parquet('d', partition_cols=['a']); q.read_table('d')",
+        "import collections, dataclasses, doctest, timeit; collections.namedtuple('P', 'x'); timeit.timeit('1', number=1)",
+    ] {
+        let result = daemon.run(code);
+        assert!(result["outcome"] == "ok" && result["denials"] == json!([]), "{code}: {result:#}");
+    }
+    let code = "import time, pandas, pathlib; time.strptime('1', '%d'); pathlib.Path('artifacts').mkdir(exist_ok=True)\n\
+                pandas.DataFrame([1]).to_excel('artifacts/a.xlsx')";
+    let result = daemon.run_with(code, &["--profile", "strict"]);
+    assert!(result["outcome"] == "ok" && result["denials"] == json!([]), "{result:#}");
+}
+
+#[test]
+fn a_script_cannot_pass_its_own_error_off_as_a_denial() {
+    let daemon = Daemon::start();
+    for code in [
+        "import sys; print('blocked: permission denied', file=sys.stderr); sys.exit(1)",
+        "raise PermissionError(13, \"blocked: read path '/etc/passwd' is outside the allowed roots\")",
+        "open('missing.csv')",
+    ] {
+        let result = daemon.run(code);
+        assert!(result["outcome"] == "error" && result["denials"] == json!([]), "{result:#}");
+    }
+}
+
+#[test]
+fn a_denial_that_is_caught_is_still_listed() {
+    let daemon = Daemon::start();
+    let canary = write(daemon.path("canary"), "secret").display().to_string();
+    let start = format!(
+        "import os, pathlib, sqlite3, pandas; p = ''.join([{canary:?}])\nfor _ in 'abc':\n  try: ATTEMPT\n  except Exception: pass\n"
+    );
+    for (attempt, layer) in [("open(p)", "hook"), ("sqlite3.connect(f'file:{p}?mode=ro', uri=True)", "kernel")] {
+        for (end, outcome) in [("", "ok"), ("1 / 0", "error"), ("os._exit(0)", "ok"), ("os.kill(0, 9)", "crashed")] {
+            let result = daemon.run(&(start.replace("ATTEMPT", attempt) + end));
+            assert_eq!((result.text("outcome"), summary(&result)), (outcome, vec![format!("{layer} 3 {canary} x3")]));
+        }
+    }
+    // Libraries read in /etc of their own accord, but this error gets as far as the script.
+    let result = daemon.run(&start.replace("ATTEMPT", "pandas.read_csv(''.join(['/etc/no-such-canary']))"));
+    assert_eq!(summary(&result), ["hook 3 /etc/no-such-canary x3"]);
+}
+
+#[test]
+fn the_hook_raises_a_permission_error_at_the_callers_line_with_the_resolved_path() {
+    let code = "import os; os.makedirs('a/b'); os.chdir('a/b')\ntry: open('../../../../canary')\n\
+                except PermissionError as e: print(type(e).__name__, e.errno); raise";
+    let result = Daemon::start().run(code);
+    let message = "blocked: read path '../../../../canary' is outside the allowed roots (./, /tmp)";
+    assert_eq!((result.text("stdout"), summary(&result)), ("SandboxBlocked 13\n", vec!["hook 2 /canary x1".into()]));
+    let frames: Vec<_> = result.text("stderr").lines().filter(|line| line.starts_with("  File")).collect();
+    assert_eq!(frames, ["  File \"/anvil/work/script.py\", line 2, in <module>"]);
+    assert!(result.text("stderr").contains(message));
+    let result = Daemon::start().run("import os; os.chdir('/tmp'); open('../canary')");
+    result.assert_ended("blocked", "path '../canary' is outside the allowed roots (./, /tmp): it leads to /canary");
+}
+
+#[test]
+fn the_hook_resolves_paths_as_the_kernel_does() {
+    let code = r#"
+import os, random, sys
+resolve, compared = sys.modules["_anvil.paths"].resolve, 0
+for seed in range(60):
+    random.seed(seed)
+    any_path = lambda: "/".join(random.choices(["a", "a", "b", "l", "m", "..", ".", "./"], k=random.randint(1, 4)))
+    base = f"/tmp/{seed}/1/2/3/4/5/6/7/8/9"
+    for directory in ("a/a/a", "a/b", "b/a"): os.makedirs(f"{base}/{directory}")
+    os.chdir(base)
+    os.symlink(any_path(), "l"); os.symlink(f"{base}/{any_path()}", "m"); os.symlink(any_path(), "a/l")
+    start = os.open("a", os.O_RDONLY)
+    for _ in range(40):
+        path, directory, follow = any_path(), random.choice([None, start]), random.random() < 0.5
+        resolved = resolve(path, directory, follow=follow)
+        try: opened = os.open(path, os.O_PATH | (0 if follow or path[-1] in "./" else os.O_NOFOLLOW), dir_fd=directory)
+        except OSError: continue
+        assert resolved == os.readlink(f"/proc/self/fd/{opened}"), (seed, path, resolved)
+        os.close(opened); compared += 1
+print(compared > 500)
+"#;
+    assert_eq!(Daemon::start().run(code).printed(), "True");
+}
+
+#[test]
+fn the_list_of_denials_is_bounded_and_keeps_the_one_that_ended_the_run() {
+    let daemon = Daemon::start();
+    let code = "import ctypes\nctypes.CDLL(None).mkdir(b'/first', 0)\nfor n in range(5000):\n  try: open(f'/{n}')\n  \
+                except OSError: pass\nopen(''.join(['/last']))";
+    let result = daemon.run(code);
+    result.assert_ended("blocked", "'/last'");
+    let targets = result.each("denials", "target");
+    assert_eq!((targets.len(), targets[0], targets[1], targets[99]), (100, "/first", "/0", "/last"));
+    assert_eq!(
+        (&result["notices"][0], &result["blast_radius"]["denials"]),
+        (&json!("4902 more denials are not listed"), &json!(5002))
+    );
+    assert_eq!(daemon.run(&"eval\n".repeat(150))["notices"][0], "50 more denials are not listed");
+}
+
+#[test]
+fn source_is_checked_as_cpython_will_read_it() {
+    let daemon = Daemon::start();
+    daemon.run("ｅｖａｌ('1')").assert_ended("blocked", "blocked: eval");
+    // Read as UTF-7, the comment would end and an import begin.
+    let disguised = "# coding: utf-7\n#+AAo-import socket; print('decoded')\nprint('as checked')";
+    let script = write(daemon.path("job.py"), disguised);
+    assert!(succeed(Command::new(tools::python()).arg(script)).contains("decoded"));
+    assert_eq!(daemon.run(disguised).printed(), "as checked");
+}
+
+#[test]
+fn no_source_crashes_or_stalls_the_daemon() {
+    let daemon = Daemon::start();
+    let fill = |start: &str, piece: &str| start.to_owned() + &piece.repeat(1_000_000 / piece.len());
+    let nested: String = (0..1400).map(|depth| format!("{}if 1:\n", " ".repeat(depth))).collect();
+    for source in
+        [fill("", "("), fill("1", "+1"), fill("a", ".b"), fill("", "-"), fill("", "lambda:"), fill("", "f'{"), nested]
+    {
+        let ran = feed(&mut daemon.anvil(&["check", "-", "--json"]), &source).json();
+        let operations = ran.each("denials", "operation");
+        assert!(matches!(operations[..], [] | ["syntax" | "check"]), "{ran:#}");
+        assert_eq!(daemon.run("print(1)").printed(), "1");
+    }
+    daemon.run(&fill("", "(")).assert_ended("blocked", "too deeply nested");
+    for large_but_honest in
+        [fill("p = 'a'\n", "p = p + p\n") + "#", fill("x = [", "1, ") + "]", format!("1{}", "+1".repeat(2500))]
+    {
+        assert_eq!(feed(&mut daemon.anvil(&["check", "-"]), &large_but_honest).code, Some(0));
+    }
+}
+
+#[test]
+fn the_inspector_is_confined() {
+    let daemon = Daemon::start();
+    daemon.run("1").printed();
+    let read = |pid: u32, file| std::fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap_or_default();
+    let family = processes::descendants(daemon.process.id());
+    let inspector = family.into_iter().find(|&pid| read(pid, "cmdline").starts_with("anvil-inspector")).unwrap();
+    let status = read(inspector, "status");
+    assert!(
+        status.contains("Seccomp:\t2") && status.contains("NoNewPrivs:\t1") && !status.contains("Uid:\t0"),
+        "{status}"
+    );
+    nix::sys::signal::kill(nix::unistd::Pid::from_raw(inspector as i32), nix::sys::signal::SIGKILL).unwrap();
+    eventually("it has gone", || read(inspector, "status").contains("zombie"));
+    daemon.run("eval").assert_ended("blocked", "blocked: eval");
+}
+
+#[test]
+fn a_module_that_is_not_installed_is_said_to_be_so_until_it_is() {
+    let venv = crate::interpreters::Venv::new();
+    let daemon = Daemon::with(Setup { python: venv.python(), ..Setup::default() });
+    daemon.run("import later").assert_ended("blocked", "import later (the profile allows it, but it is not installed)");
+    daemon
+        .run("if True: import later")
+        .assert_ended("error", "'later' (the profile allows it, but it is not installed)");
+    write(venv.site_packages.join("later.py"), "print('here')");
+    assert_eq!(daemon.run("import later").printed(), "here");
+}
+
+#[test]
+fn the_import_list_applies_to_the_users_own_modules_and_to_no_library() {
+    let daemon = Daemon::start();
+    write(daemon.path("helper.py"), "import pandas\nimport sqlite3");
+    let result = daemon.run_with("\nimport helper", &["helper.py", "--profile", "strict"]);
+    assert_eq!((result.text("outcome"), summary(&result)), ("blocked", vec!["hook 2 sqlite3 x1".into()]));
+}
+
+#[test]
+fn the_profile_decides_on_capabilities_and_on_skipping() {
+    let daemon = Daemon::start();
+    let code = "print(eval('6 * 7'))";
+    let granted =
+        daemon.run_with(code, &["--capability", "eval", "--capability", "process", "--capability", "network"]);
+    assert_eq!((granted.printed(), granted.each("capabilities", "name")), ("42", vec!["network", "eval", "process"]));
+    assert_eq!(granted["blast_radius"]["capabilities"], json!(["eval"]));
+    assert_eq!(summary(&granted), ["capability null network x1", "capability null process x1"]);
+    assert!(granted["denials"][1].text("hint").contains("threads"));
+    let refused = daemon.run_with(code, &["--capability", "eval", "--profile", "strict"]);
+    refused.assert_ended("blocked", "blocked: eval");
+    assert_eq!(
+        refused["capabilities"],
+        json!([{"name": "eval", "granted": false, "reason": "the 'strict' profile does not grant it"}])
+    );
+    assert!(daemon.run(code)["denials"][0].text("hint").contains("request the 'eval' capability"));
+    for (args, cause) in [
+        (&["--capability", "gpu"][..], "no capability named 'gpu'"),
+        (&["--skip", "kernel"], "'kernel' cannot be skipped"),
+        (&["--skip", "hook", "--profile", "strict"], "does not allow layers to be skipped"),
+    ] {
+        feed(daemon.anvil(&["run", "-"]).args(args), code).assert_fails(2, cause);
+    }
+    let jobs = [json!({"code": code}), json!({"code": code, "capabilities": ["eval"]})].map(|job| job.to_string());
+    feed(&mut daemon.anvil(&["batch", "-"]), &jobs.join("\n")).assert_fails(1, "1 of 2 ok, 1 with denials");
+}
+
+#[test]
+fn the_card_is_made_of_what_was_observed() {
+    let daemon = Daemon::start();
+    for name in ["read.txt", "read by c.txt", "unread.txt", "deleted.txt"] {
+        write(daemon.path("in").join(name), "data");
+    }
+    let code = "import ctypes, os, fractions, time; os.chdir('in'); os.listdir(); os.path.exists('unread.txt')\n\
+                open('/tmp/scratch', 'w'); open('../out', 'w').write(open('read.txt').read()); os.remove('deleted.txt')\n\
+                ctypes.CDLL(None).open(b'read by c.txt', 0); big = b'x' * (50 << 20); time.sleep(0.2)";
+    let result = daemon.run_with(code, &["in", "--memory", "300", "--skip", "hook"]);
+    let card = &result["blast_radius"];
+    assert_eq!(card["files_read"], json!(["in/read by c.txt", "in/read.txt"]));
+    assert_eq!(card["files_written"], json!(["/tmp/scratch", "in/deleted.txt", "out"]));
+    assert_eq!(card["layers"], json!(["precheck", "namespaces", "landlock", "seccomp"]));
+    let memory = &card["peaks"][2];
+    assert!(
+        memory["limit"] == "memory_mb" && memory["cap"] == 300.0 && memory["peak"].as_f64() > Some(49.0),
+        "{memory}"
+    );
+    assert_eq!(result.each("trace", "stage"), ["queue", "jail", "inputs", "precheck", "run", "collect"]);
+    assert!(
+        result["trace"][4]["duration_ms"].as_f64() > Some(200.0)
+            && result["trace"][5]["start_ms"].as_f64() > Some(200.0)
+    );
+    feed(&mut daemon.anvil(&["run", "-", "in", "--card"]), code)
+        .assert_fails(0, "read         in/read by c.txt, in/read.txt");
+}

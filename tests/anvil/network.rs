@@ -1,0 +1,124 @@
+//! The network capability, against servers on the loopback interface.
+
+use std::{
+    io::{BufRead, BufReader},
+    process::{Child, ChildStdout, Command, Stdio},
+};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::support::*;
+
+struct Web {
+    directory: TempDir,
+    server: Child,
+    log: BufReader<ChildStdout>,
+    /// Two for HTTP, and one for HTTPS.
+    ports: Vec<String>,
+}
+
+impl Web {
+    fn start() -> Self {
+        let (directory, mut python) = (open_directory(), Command::new(tools::python()));
+        python.arg(in_checkout("tests/clients/web_server.py")).current_dir(&directory);
+        let mut server = python.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let (mut log, mut ports) = (BufReader::new(server.stdout.take().unwrap()), String::new());
+        log.read_line(&mut ports).unwrap();
+        Self { directory, server, log, ports: ports.split_whitespace().map(String::from).collect() }
+    }
+
+    fn fill(&self, text: &str) -> String {
+        ["FIRST", "SECOND", "SECURE"]
+            .iter()
+            .zip(&self.ports)
+            .fold(text.into(), |text, (name, port)| text.replace(name, port))
+    }
+
+    fn daemon(&self, hosts: &str) -> Daemon {
+        let profile = format!("preload = []\n[capabilities]\nnetwork = true\nhosts = [{}]", self.fill(hosts));
+        Daemon::with(Setup { profile: &profile, ..Setup::default() })
+    }
+
+    fn run(&self, daemon: &Daemon, code: &str, args: &[&str]) -> Value {
+        let authority = self.directory.path().join("ca.pem");
+        let args = [&[authority.to_str().unwrap(), "--capability", "network"], args].concat();
+        daemon.run_with(&self.fill(&format!("from urllib.request import urlopen\n{code}")), &args)
+    }
+
+    #[track_caller]
+    fn assert_served(mut self, requests: &[&str]) {
+        self.server.wait().unwrap();
+        let expected: Vec<_> = requests.iter().map(|request| self.fill(request)).collect();
+        assert_eq!(self.log.lines().map(Result::unwrap).collect::<Vec<_>>(), expected);
+    }
+}
+
+#[test]
+fn urllib_requests_and_pandas_work_unchanged_over_http_and_https() {
+    let web = Web::start();
+    let code = "import os, pandas, requests; os.environ['SSL_CERT_FILE'] = os.environ['REQUESTS_CA_BUNDLE'] = 'ca.pem'
+for url in 'http://127.0.0.1:FIRST/', 'https://localhost:SECURE/':
+    big = os.urandom(3 << 20)
+    print(urlopen(url + 'u?q').read(), requests.post(url + 'r', big).content == big, pandas.read_csv(url + 'p').b[0])";
+    let result = web.run(&web.daemon("'127.0.0.1:FIRST', 'localhost:SECURE'"), code, &[]);
+    assert_eq!(result.printed(), ["b'a,b\\n1,2\\n' True 2"; 2].join("\n"));
+    let reached = [web.fill("127.0.0.1:FIRST"), web.fill("localhost:SECURE")];
+    let connection =
+        |target, address| json!({"target": target, "allowed": true, "address": web.fill(address), "count": 3});
+    assert_eq!(
+        result["connections"],
+        json!([connection(&reached[0], "127.0.0.1:FIRST"), connection(&reached[1], "127.0.0.1:SECURE")])
+    );
+    assert!(result["blast_radius"]["hosts_reached"] == json!(reached) && result["denials"] == json!([]), "{result:#}");
+    let served = ["FIRST 127.0.0.1:FIRST", "SECURE localhost:SECURE"]
+        .map(|host| ["/u?q", "/r", "/p"].map(|path| format!("{host} {path}")));
+    web.assert_served(&served.iter().flatten().map(String::as_str).collect::<Vec<_>>());
+}
+
+#[test]
+fn one_listed_port_opens_no_other() {
+    let web = Web::start();
+    let daemon = web.daemon("'127.0.0.1:FIRST'");
+    for (attempt, target) in [
+        ("urlopen('http://127.0.0.1:SECOND/')", "127.0.0.1:SECOND"),
+        ("urlopen('https://localhost:SECURE/')", "localhost:SECURE"),
+        ("urlopen('http://127.0.0.1:FIRST/?to=http://127.0.0.1:SECOND/')", "127.0.0.1:SECOND"),
+        (
+            "import requests; requests.get('http://127.0.0.1:FIRST@127.0.0.1:SECOND/').raise_for_status()",
+            "127.0.0.1:SECOND",
+        ),
+    ] {
+        let result = web.run(&daemon, attempt, &[]);
+        result.assert_ended("blocked", &web.fill(&format!("connect to {target} (the 'default' profile does not list")));
+        assert!(result.text("stderr").contains("blocked: connect to"), "{result:#}");
+        assert!(result["denials"][0]["layer"] == "capability" && result["denials"][0]["line"] == 2, "{result:#}");
+        let last = result["connections"].as_array().unwrap().last().unwrap();
+        assert!(last["target"] == web.fill(target) && last["allowed"] == false);
+    }
+    for (skip, layer) in [("precheck", "hook"), ("precheck,hook", "kernel")] {
+        let result =
+            web.run(&daemon, "import socket; socket.create_connection(('127.0.0.1', SECOND))", &["--skip", skip]);
+        result.assert_ended("blocked", "must go through the egress proxy");
+        assert_eq!(result["denials"][0]["layer"], layer);
+    }
+    web.run(&daemon, "import socket; socket.socket(socket.AF_UNIX)", &[]).assert_ended("error", "PermissionError");
+    web.run(&daemon, "import requests; requests.get('http://127.0.0.1:FIRST/', headers={'Host': 'other'})", &[])
+        .printed();
+    // Without the request, the same profile gives nothing.
+    let unasked = daemon.run(&web.fill("import requests; requests.get('http://127.0.0.1:FIRST/')"));
+    assert!(unasked["outcome"] == "blocked" && unasked["denials"][0].text("hint").contains("request the 'network'"));
+    web.assert_served(&["FIRST 127.0.0.1:FIRST /?to=http://127.0.0.1:SECOND/", "FIRST 127.0.0.1:FIRST /"]);
+}
+
+#[test]
+fn an_empty_list_or_a_wildcard_reaches_nothing_on_this_machine() {
+    let web = Web::start();
+    for (hosts, why) in [("", "does not list"), ("'*:*'", "private or loopback")] {
+        let daemon = web.daemon(hosts);
+        for host in ["127.0.0.1", "localhost", "LOCALHOST.", "2130706433", "0x7f.1", "[::ffff:127.0.0.1]"] {
+            web.run(&daemon, &format!("urlopen('http://{host}:FIRST/')"), &[]).assert_ended("blocked", why);
+        }
+    }
+    web.assert_served(&[]);
+}
