@@ -3,6 +3,7 @@
 mod card;
 mod request;
 mod result;
+mod session;
 mod socket_path;
 mod status;
 

@@ -12,6 +12,7 @@ impl From<v1::RunRequest> for RunSpec {
             limits: request.limits.unwrap_or_default().into(),
             capabilities: request.capabilities,
             skip: request.skip,
+            rich_values: None,
         }
     }
 }

@@ -108,9 +108,9 @@ impl TryFrom<v1::Artifact> for Artifact {
 }
 
 impl From<CheckResult> for v1::CheckResult {
-    fn from(CheckResult { outcome, denials, capabilities, notices }: CheckResult) -> Self {
+    fn from(CheckResult { outcome, denials, capabilities, notices, duration_ms }: CheckResult) -> Self {
         let outcome = v1::Outcome::from(outcome).into();
-        Self { outcome, denials: convert_all(denials), capabilities: convert_all(capabilities), notices }
+        Self { outcome, denials: convert_all(denials), capabilities: convert_all(capabilities), notices, duration_ms }
     }
 }
 
@@ -121,6 +121,7 @@ impl From<v1::CheckResult> for CheckResult {
             denials: convert_all(result.denials),
             capabilities: convert_all(result.capabilities),
             notices: result.notices,
+            duration_ms: result.duration_ms,
         }
     }
 }

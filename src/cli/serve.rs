@@ -16,8 +16,8 @@ use crate::{
     jail,
 };
 
-/// The daemon only moves bytes and waits. The work is done in the jails.
-const THREADS: usize = 2;
+/// The daemon only moves bytes and waits. With a second thread, waking each other takes a fifth of an empty step.
+const THREADS: usize = 1;
 
 #[derive(clap::Args)]
 pub struct Args {

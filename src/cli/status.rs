@@ -39,6 +39,7 @@ pub async fn status(socket: Option<&Path>, as_json: bool) -> Result<ExitCode, Fa
         ("python", format!("{} at {}", status.python_version, status.python)),
         ("memory", format!("sampled every 20 ms; hard stop: {}", status.memory_backstop)),
         ("runs", format!("{running} of {max_running} running, {queued} of {max_queued} waiting")),
+        ("sessions", format!("{} of {} open", status.sessions, status.max_sessions)),
     ];
     for profile in &status.profiles {
         let warm = profile.template_pid.map(|_| format!("warm, with {}", profile.preloaded.join(", ")));

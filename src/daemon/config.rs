@@ -2,8 +2,9 @@
 
 use std::{
     fs, io,
-    num::{NonZeroU16, NonZeroUsize},
+    num::{NonZeroU16, NonZeroU32, NonZeroUsize},
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use nix::unistd::Uid;
@@ -25,6 +26,8 @@ pub struct Config {
     max_running: Option<NonZeroU16>,
     max_queued: Option<u16>,
     waiting_workers: Option<NonZeroU16>,
+    max_sessions: Option<u16>,
+    session_idle_seconds: Option<NonZeroU32>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -79,6 +82,8 @@ impl Config {
             max_running: self.max_running.map_or(cores.max(8), |count| count.get().into()),
             max_queued: self.max_queued.unwrap_or(256).into(),
             waiting_workers: self.waiting_workers.map_or(4, |count| count.get().into()),
+            max_sessions: self.max_sessions.unwrap_or(64).into(),
+            session_idle_limit: Duration::from_secs(self.session_idle_seconds.map_or(3600, |count| count.get().into())),
         }
     }
 }

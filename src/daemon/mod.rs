@@ -3,8 +3,10 @@
 mod authority;
 mod config;
 mod connection;
+mod events;
 mod reply;
 mod service;
+mod sessions;
 mod socket;
 mod trust;
 
@@ -16,12 +18,15 @@ use tokio_util::sync::CancellationToken;
 use tonic::{service::InterceptorLayer, transport::Server};
 
 pub use self::config::{Config, ConfigError};
-use self::{connection::Doorkeeper, service::Service, socket::Socket};
+use self::{connection::Doorkeeper, service::Service, sessions::Sessions, socket::Socket};
 use crate::{
-    api::{self, v1::sandbox_server::SandboxServer},
+    api::{
+        self,
+        v1::{sandbox_server::SandboxServer, sessions_server::SessionsServer},
+    },
     inspector::Inspectors,
     jail::{self, Cgroups, JailUser, Step, StepError},
-    policy::{ProfileError, load_profiles},
+    policy::{MAX_VALUE_BYTES, ProfileError, load_profiles},
     runtime::Interpreter,
     supervisor::{Host, Supervisor},
 };
@@ -72,15 +77,18 @@ pub async fn serve(
 
     let (health, health_service) = tonic_health::server::health_reporter();
     health.set_serving::<SandboxServer<Service>>().await;
+    health.set_serving::<SessionsServer<Sessions>>().await;
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(api::DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
     let service = Service { supervisor: supervisor.clone(), stop: stop.clone() };
+    let sessions = SessionsServer::new(Sessions { supervisor: supervisor.clone() });
     let server = Server::builder()
         .layer(InterceptorLayer::new(Doorkeeper::new(config.allow)))
         .add_service(SandboxServer::new(service).max_decoding_message_size(MAX_MESSAGE_BYTES))
+        .add_service(sessions.max_decoding_message_size(MAX_MESSAGE_BYTES + MAX_VALUE_BYTES))
         .add_service(health_service)
         .add_service(reflection().build_v1().step("start reflection")?)
         .add_service(reflection().build_v1alpha().step("start reflection")?)

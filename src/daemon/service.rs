@@ -2,24 +2,18 @@
 
 use std::{future::pending, sync::Arc};
 
-use futures_util::{
-    StreamExt,
-    stream::{self, BoxStream},
-};
+use futures_util::{StreamExt, stream::BoxStream};
 use nix::unistd::Uid;
 use tokio::{sync::mpsc, time::timeout};
-use tokio_stream::wrappers::ReceiverStream;
-use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::{connection::caller_of, reply};
+use super::{connection::caller_of, events, reply};
 use crate::{
     api::v1::{self, run_stream_request::Message, run_stream_response, sandbox_server::Sandbox},
-    policy::{BadInput, Caller, RelativePath, RunResult, Stream},
+    policy::{BadInput, Caller, RelativePath},
     supervisor::{CALLER_PATIENCE, Event, Run, RunError, Supervisor},
 };
-
-const EVENTS_IN_FLIGHT: usize = 8;
 
 pub struct Service {
     pub supervisor: Arc<Supervisor>,
@@ -31,7 +25,7 @@ impl Sandbox for Service {
     async fn run(&self, request: Request<v1::RunRequest>) -> Result<Response<v1::RunResult>, Status> {
         let mut run = admit(&self.supervisor, &caller_of(&request)?, request.into_inner()).await?;
         run.keep_output_within(reply::MAX_OUTPUT_BYTES);
-        let (events, received) = mpsc::channel(EVENTS_IN_FLIGHT);
+        let (events, received) = mpsc::channel(events::IN_FLIGHT);
         let (result, files) = tokio::join!(run.execute(events, pending()), reply::gather(received));
         Ok(Response::new(reply::fit(result?, files)))
     }
@@ -42,15 +36,9 @@ impl Sandbox for Service {
         &self,
         request: Request<Streaming<v1::RunStreamRequest>>,
     ) -> Result<Response<Self::RunStreamStream>, Status> {
-        let (caller, (events, received)) = (caller_of(&request)?, mpsc::channel(EVENTS_IN_FLIGHT));
-        // A task of its own, because a response is polled only while the client reads, and limits must hold regardless.
-        let task = tokio::spawn(converse(self.supervisor.clone(), caller, request.into_inner(), events));
-        let task = AbortOnDropHandle::new(task);
-        let result = async move {
-            let result = task.await.map_err(|error| Status::internal(error.to_string()))??;
-            Ok(run_stream_response::Event::Result(result.into()))
-        };
-        let events = ReceiverStream::new(received).map(|event| Ok(event.into())).chain(stream::once(result));
+        let (supervisor, caller) = (self.supervisor.clone(), caller_of(&request)?);
+        let events =
+            events::respond(|events| converse(supervisor, caller, request.into_inner(), events), events::of_run);
         Ok(Response::new(events.map(|event| event.map(|event| v1::RunStreamResponse { event: Some(event) })).boxed()))
     }
 
@@ -88,7 +76,7 @@ async fn converse(
     caller: Caller,
     mut messages: Streaming<v1::RunStreamRequest>,
     events: mpsc::Sender<Event>,
-) -> Result<RunResult, Status> {
+) -> Result<Option<run_stream_response::Event>, Status> {
     let out_of_order = |problem| Status::from(RunError::from(BadInput::OutOfOrder(problem)));
     let Some(Message::Run(request)) = next(&mut messages).await? else {
         return Err(out_of_order("the first message must be `run`"));
@@ -114,7 +102,7 @@ async fn converse(
             }
         }
     };
-    Ok(run.execute(events, cancelled).await?)
+    Ok(Some(run_stream_response::Event::Result(run.execute(events, cancelled).await?.into())))
 }
 
 async fn next(messages: &mut Streaming<v1::RunStreamRequest>) -> Result<Option<Message>, Status> {
@@ -122,27 +110,14 @@ async fn next(messages: &mut Streaming<v1::RunStreamRequest>) -> Result<Option<M
     request.map(|request| request.message.ok_or_else(|| Status::invalid_argument("a message is empty"))).transpose()
 }
 
-impl From<Event> for run_stream_response::Event {
-    fn from(event: Event) -> Self {
-        match event {
-            Event::Admitted { run_id } => Self::RunId(run_id),
-            Event::Output(Stream::Stdout, bytes) => Self::Stdout(bytes),
-            Event::Output(Stream::Stderr, bytes) => Self::Stderr(bytes),
-            Event::Piece(path, content) => {
-                Self::File(v1::File { path: path.map(|path| path.to_string()).unwrap_or_default(), content })
-            }
-        }
-    }
-}
-
 impl From<RunError> for Status {
     fn from(error: RunError) -> Self {
         let code = match error {
             RunError::BadInput(_) => tonic::Code::InvalidArgument,
             RunError::NotListed { .. } => tonic::Code::PermissionDenied,
-            RunError::QueueFull { .. } => tonic::Code::ResourceExhausted,
+            RunError::QueueFull { .. } | RunError::TooManySessions(_) => tonic::Code::ResourceExhausted,
             RunError::Stopping => tonic::Code::Unavailable,
-            RunError::CallerGone => tonic::Code::DeadlineExceeded,
+            RunError::CallerGone | RunError::Expired(_) => tonic::Code::DeadlineExceeded,
             RunError::Jail(_) => tonic::Code::Internal,
         };
         Self::new(code, error.to_string())

@@ -24,11 +24,13 @@ fn serve() -> io::Result<()> {
     let confined = computation::confine(MEMORY_BYTES, STACK_BYTES);
     send(&confined)?;
     confined.map_err(io::Error::other)?;
-    let mut length = [0; 4];
+    let (mut length, mut policy) = ([0; 4], None);
     while io::stdin().read_exact(&mut length).is_ok() {
         let mut request = vec![0; u32::from_be_bytes(length) as usize];
         io::stdin().read_exact(&mut request)?;
-        send(&precheck::check(&serde_json::from_slice(&request)?))?;
+        let (request, new_policy): (_, Option<_>) = serde_json::from_slice(&request)?;
+        policy = new_policy.or(policy);
+        precheck::check(&request, policy.as_ref().ok_or(io::ErrorKind::InvalidData)?, |report| send(&report))?;
     }
     Ok(())
 }

@@ -13,8 +13,8 @@ use tokio::{process::Child, time::timeout};
 
 use crate::{
     jail::{Control, JailUser, Step, StepError, computation},
-    policy::{MB, Refusal, Rule},
-    precheck::{Report, Request},
+    policy::{Capability, MB, Refusal, Rule, Rules},
+    precheck::{Policy, Report, Request},
 };
 
 const DEADLINE: Duration = Duration::from_secs(10);
@@ -26,6 +26,8 @@ const REUSABLE_AFTER_BYTES: usize = 128 * 1024;
 struct Inspector {
     control: Control,
     _process: Child,
+    /// The profile and the grants that it was last sent, and still holds.
+    policy: Option<(String, [bool; 2])>,
 }
 
 /// Each check has an inspector to itself, and no inspector serves two uids.
@@ -39,7 +41,9 @@ impl Inspectors {
         Self { user, idle: Mutex::default() }
     }
 
-    pub async fn precheck(&self, uid: u32, request: &Request) -> Result<Report, StepError> {
+    pub async fn precheck(&self, uid: u32, request: &Request, rules: &Rules) -> Result<Report, StepError> {
+        let may_eval = rules.grants(Capability::Eval);
+        let key = (rules.profile.name.clone(), [may_eval, rules.grants(Capability::Network)]);
         let mut inspector = loop {
             let waiting = self.idle().get_mut(&uid).and_then(Vec::pop);
             let is_fresh = waiting.is_none();
@@ -47,7 +51,10 @@ impl Inspectors {
                 Some(inspector) => inspector,
                 None => self.start().await?,
             };
-            match inspector.control.send(request).await {
+            let is_new = inspector.policy.replace(key.clone()).as_ref() != Some(&key);
+            let policy =
+                is_new.then(|| Policy { roots: (*rules.roots).clone(), imports: rules.imports.clone(), may_eval });
+            match inspector.control.send(&(request, policy)).await {
                 // Something killed it while it waited.
                 Err(_) if !is_fresh => {}
                 sent => break sent.map(|()| inspector).step("send the code to the inspector")?,
@@ -69,7 +76,7 @@ impl Inspectors {
         let (mut control, theirs) = Control::pair(MAX_REPORT_BYTES).step(STEP)?;
         let process = computation::spawn(helper::NAME, self.user, theirs)?;
         control.receive::<Result<(), StepError>>().await.step(STEP)??;
-        Ok(Inspector { control, _process: process })
+        Ok(Inspector { control, _process: process, policy: None })
     }
 
     fn idle(&self) -> MutexGuard<'_, HashMap<u32, Vec<Inspector>>> {

@@ -1,35 +1,56 @@
 //! The daemon's end of a channel to a worker or an inspector. Once code has been sent, whatever arrives is hostile.
 //!
-//! Each message is JSON, after its length in four big-endian bytes.
+//! A message is its length in four big-endian bytes, a line of JSON, and any attachment, which is passed on unread.
 
 use std::{io, os::fd::OwnedFd};
 
+use bytes::BufMut;
 use futures_util::{SinkExt, StreamExt};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::net::{
     UnixStream,
     unix::{OwnedReadHalf, OwnedWriteHalf},
 };
-use tokio_util::codec::{FramedRead, FramedWrite, LengthDelimitedCodec};
+use tokio_util::codec::{BytesCodec, FramedRead, FramedWrite, LengthDelimitedCodec};
+
+use crate::policy::MAX_VALUE_BYTES;
 
 pub struct Control {
     incoming: FramedRead<OwnedReadHalf, LengthDelimitedCodec>,
-    outgoing: FramedWrite<OwnedWriteHalf, LengthDelimitedCodec>,
+    outgoing: FramedWrite<OwnedWriteHalf, BytesCodec>,
+    max_json_bytes: usize,
 }
 
 impl Control {
     /// The channel, and the other end of it.
-    pub fn pair(max_incoming_bytes: usize) -> io::Result<(Self, OwnedFd)> {
+    pub fn pair(max_json_bytes: usize) -> io::Result<(Self, OwnedFd)> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
         let (reader, writer) = UnixStream::from_std(ours)?.into_split();
-        let incoming = LengthDelimitedCodec::builder().max_frame_length(max_incoming_bytes).new_read(reader);
-        let outgoing = LengthDelimitedCodec::builder().max_frame_length(u32::MAX as usize).new_write(writer);
-        Ok((Self { incoming, outgoing }, theirs.into()))
+        let incoming = LengthDelimitedCodec::builder().max_frame_length(max_json_bytes).new_read(reader);
+        Ok((Self { incoming, outgoing: FramedWrite::new(writer, BytesCodec::new()), max_json_bytes }, theirs.into()))
+    }
+
+    /// Lets messages come with attachments as large as a value may be.
+    pub fn allow_values(&mut self) {
+        self.incoming.decoder_mut().set_max_frame_length(self.max_json_bytes + MAX_VALUE_BYTES);
+    }
+
+    /// It is written while the answer is waited for, so a process that does not read holds nothing up.
+    pub fn queue(&mut self, message: &impl Serialize) {
+        // Only a map whose keys are not strings could fail.
+        let json = serde_json::to_vec(message).unwrap_or_default();
+        self.outgoing.write_buffer_mut().put_u32(json.len() as u32);
+        self.outgoing.write_buffer_mut().put_slice(&json);
     }
 
     pub async fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
-        self.outgoing.send(bytes::Bytes::from(serde_json::to_vec(message)?)).await
+        self.queue(message);
+        self.flush().await
+    }
+
+    async fn flush(&mut self) -> io::Result<()> {
+        SinkExt::<bytes::Bytes>::flush(&mut self.outgoing).await
     }
 
     /// Makes the worker's reads and writes fail, so that it exits without waiting for the daemon.
@@ -38,9 +59,19 @@ impl Control {
         let _ = rustix::net::shutdown(self.incoming.get_ref().as_ref(), rustix::net::Shutdown::Both);
     }
 
-    /// Safe to cancel.
     pub async fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
+        Ok(self.receive_with_attachment().await?.0)
+    }
+
+    /// Safe to cancel. Nothing is read until all that is queued has been written, which bounds the queue.
+    pub async fn receive_with_attachment<T: DeserializeOwned>(&mut self) -> io::Result<(T, String)> {
+        // If the other end has gone, what it said last can still be read.
+        let _ = self.flush().await;
         let ended = || io::Error::new(io::ErrorKind::UnexpectedEof, "the process ended without an answer");
-        Ok(serde_json::from_slice(&self.incoming.next().await.ok_or_else(ended)??)?)
+        let message = self.incoming.next().await.ok_or_else(ended)??;
+        let head = &message[..message.len().min(self.max_json_bytes)];
+        let (json, attachment) = message.split_at(head.iter().position(|&byte| byte == b'\n').unwrap_or(head.len()));
+        let attachment = str::from_utf8(attachment.get(1..).unwrap_or_default()).map_err(io::Error::other)?;
+        Ok((serde_json::from_slice(json)?, attachment.to_owned()))
     }
 }

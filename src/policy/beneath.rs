@@ -7,7 +7,7 @@ use std::{
 };
 
 use rustix::{
-    fs::{Mode, OFlags, mkdirat, openat},
+    fs::{AtFlags, Mode, OFlags, mkdirat, openat, unlinkat},
     io::Errno,
 };
 
@@ -22,10 +22,19 @@ pub fn open_subdirectory(directory: BorrowedFd, name: &str) -> io::Result<OwnedF
 impl RelativePath {
     /// Opens a regular file for reading, and never waits on anything else.
     pub fn open_in(&self, root: BorrowedFd) -> io::Result<File> {
-        let (mut parents, name) = self.split();
-        let parent = parents.try_fold(root.try_clone_to_owned()?, |at, name| open_subdirectory(at.as_fd(), name))?;
+        let (parent, name) = self.parent_in(root)?;
         let file = File::from(openat(parent, name, NO_LINKS | OFlags::NONBLOCK, Mode::empty())?);
         if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is not a regular file")) }
+    }
+
+    pub fn remove_in(&self, root: BorrowedFd) -> io::Result<()> {
+        let (parent, name) = self.parent_in(root)?;
+        Ok(unlinkat(parent, name, AtFlags::empty())?)
+    }
+
+    fn parent_in(&self, root: BorrowedFd) -> io::Result<(OwnedFd, &str)> {
+        let (mut parents, name) = self.split();
+        Ok((parents.try_fold(root.try_clone_to_owned()?, |at, name| open_subdirectory(at.as_fd(), name))?, name))
     }
 
     /// Creates a file that is new and not executable, with any directories above it.

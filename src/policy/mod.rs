@@ -14,6 +14,7 @@ mod request;
 mod result;
 mod roots;
 mod rules;
+mod session;
 mod status;
 mod wording;
 
@@ -27,10 +28,11 @@ pub use imports::{ImportTable, top_level};
 pub use limits::{Limit, Limits, MB, Megabytes, RequestedLimits};
 pub use profile::{Profile, ProfileError, load_profiles};
 pub use relative_path::RelativePath;
-pub use request::{BadInput, MAX_CODE_BYTES, RunSpec};
+pub use request::{BadInput, MAX_CODE_BYTES, RunSpec, as_source};
 pub use result::{Artifact, Change, CheckResult, LeftOut, Outcome, RunResult, Stream, Usage};
 pub use roots::{Access, DEVICE_LINKS, DEVICES, OWN_PROC, Roots, TEMPORARY_DIRECTORIES, resolve, resolve_lexically};
 pub use rules::Rules;
+pub use session::{MAX_VALUE_BYTES, StepResult, StepSpec, Tool, ToolCall, ToolResult};
 pub use status::{DaemonStatus, ProfileStatus};
 
 /// Where a jail sees its working directory.

@@ -16,6 +16,8 @@ pub struct RunSpec {
     pub limits: RequestedLimits,
     pub capabilities: Vec<String>,
     pub skip: Vec<String>,
+    /// Set for a session, whose code comes in its steps: the kinds of value that its caller can decode.
+    pub rich_values: Option<Vec<String>>,
 }
 
 impl RunSpec {
@@ -32,20 +34,13 @@ impl RunSpec {
             limits: RequestedLimits::new(),
             capabilities: Vec::new(),
             skip: Vec::new(),
+            rich_values: None,
         }
-    }
-
-    /// The code as Python is to read it.
-    pub fn source(&self) -> &str {
-        self.code.strip_prefix('\u{feff}').unwrap_or(&self.code)
     }
 
     pub fn check(&self) -> Result<(), BadInput> {
-        if self.code.len() as u64 > MAX_CODE_BYTES {
-            return Err(BadInput::CodeTooLarge);
-        }
-        if self.source().trim().is_empty() {
-            return Err(BadInput::EmptyCode);
+        if self.rich_values.is_none() {
+            check_code(&self.code)?;
         }
         if self.args.iter().map(|arg| arg.len() as u64 + 1).sum::<u64>() > MAX_ARGS_BYTES {
             return Err(BadInput::ArgsTooLarge);
@@ -64,6 +59,18 @@ impl RunSpec {
             |name: &String| [Layer::Precheck, Layer::Hook].into_iter().find(|layer| layer.to_string() == *name);
         self.skip.iter().map(|name| skippable(name).ok_or_else(|| BadInput::UnknownLayer(name.clone()))).collect()
     }
+}
+
+/// The code as Python is to read it.
+pub fn as_source(code: &str) -> &str {
+    code.strip_prefix('\u{feff}').unwrap_or(code)
+}
+
+pub(super) fn check_code(code: &str) -> Result<(), BadInput> {
+    if code.len() as u64 > MAX_CODE_BYTES {
+        return Err(BadInput::CodeTooLarge);
+    }
+    if as_source(code).trim().is_empty() { Err(BadInput::EmptyCode) } else { Ok(()) }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -96,6 +103,10 @@ pub enum BadInput {
     UnknownLayer(String),
     #[error("the profile '{0}' does not allow layers to be skipped")]
     SkipNotAllowed(String),
+    #[error("'{0:.100}' is empty or too long to be the name of a tool or a variable")]
+    Name(String),
+    #[error("a session can have at most {0} tools")]
+    TooManyTools(usize),
     #[error("the stream is out of order: {0}")]
     OutOfOrder(&'static str),
 }

@@ -66,6 +66,7 @@ pub struct CheckResult {
     pub denials: Vec<Denial>,
     pub capabilities: Vec<CapabilityDecision>,
     pub notices: Vec<String>,
+    pub duration_ms: f64,
 }
 
 #[derive(Debug, Serialize)]

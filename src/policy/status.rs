@@ -14,6 +14,8 @@ pub struct DaemonStatus {
     pub queued: u32,
     pub max_running: u32,
     pub max_queued: u32,
+    pub sessions: u32,
+    pub max_sessions: u32,
     pub profiles: Vec<ProfileStatus>,
 }
 

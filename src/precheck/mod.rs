@@ -3,6 +3,7 @@
 //! It explains and does not enforce, so where it cannot be sure it says nothing and leaves the matter to the hook.
 
 mod calls;
+mod history;
 mod paths;
 mod scope;
 mod survey;
@@ -19,17 +20,24 @@ use ruff_source_file::LineIndex;
 use ruff_text_size::TextSize;
 use serde::{Deserialize, Serialize};
 
+pub use self::history::History;
 use self::walk::Walk;
 use crate::policy::{ImportTable, MAX_DENIALS, Refusal, Roots, Rule};
+
+/// What the precheck needs of a request's rules.
+#[derive(Deserialize, Serialize)]
+pub struct Policy {
+    pub roots: Roots,
+    pub imports: ImportTable,
+    pub may_eval: bool,
+}
 
 #[derive(Deserialize, Serialize)]
 pub struct Request {
     pub source: String,
-    pub roots: Roots,
-    pub imports: ImportTable,
-    pub may_eval: bool,
     /// Modules among the inputs.
     pub local_modules: BTreeSet<String>,
+    pub history: History,
 }
 
 #[derive(Debug, Default, Deserialize, Serialize)]
@@ -39,11 +47,14 @@ pub struct Report {
     pub left_out: u64,
     /// Modules that the script cannot do without, each as the finding that it is if it is not installed.
     pub needs: Vec<Refusal>,
+    /// As it will be if this code runs to its end.
+    pub history: History,
 }
 
-pub fn check(request: &Request) -> Report {
+/// `deliver` gets the report before the syntax tree is taken apart, which takes a while.
+pub fn check<T>(request: &Request, policy: &Policy, deliver: impl FnOnce(Report) -> T) -> T {
     let parsed = ruff_python_parser::parse_unchecked_source(&request.source, PySourceType::Python);
-    let (mut findings, needs) = Walk::through(parsed.suite(), request);
+    let (mut findings, needs, history) = Walk::through(parsed.suite(), request, policy);
     if let Some(error) = parsed.errors().first() {
         findings.push((error.location.start(), Refusal::new(Rule::Syntax, &error.error)));
     }
@@ -54,9 +65,10 @@ pub fn check(request: &Request) -> Report {
         let place = lines.line_column(offset, &request.source);
         Refusal { line: Some(place.line.get() as u32), column: Some(place.column.get() as u32), ..refusal }
     };
-    Report {
+    deliver(Report {
+        history,
         left_out: findings.len().saturating_sub(MAX_DENIALS) as u64,
         findings: findings.into_iter().take(MAX_DENIALS).map(place).collect(),
         needs: needs.into_iter().take(MAX_DENIALS).map(place).collect(),
-    }
+    })
 }

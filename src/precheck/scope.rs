@@ -56,6 +56,11 @@ impl<'a> Scope<'a> {
         }
     }
 
+    /// Each name that has been bound, with its value at the end of `stretch`.
+    pub fn bound(&self, stretch: u32) -> impl Iterator<Item = (&'a str, Value)> {
+        self.bindings.keys().filter_map(move |name| Some((*name, self.value(name, stretch)?)))
+    }
+
     fn declare(&mut self, name: &'a str, import: Option<Value>) {
         self.bindings
             .entry(name)

@@ -6,7 +6,8 @@ use ruff_python_ast::{
 };
 use rustc_hash::FxHashSet;
 
-#[derive(Default)]
+use super::History;
+
 pub struct Survey<'a> {
     /// Declared `global` or `nonlocal`, so any call may rebind them.
     pub shared_names: FxHashSet<&'a str>,
@@ -19,8 +20,11 @@ pub struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    pub fn of(module: &'a [Stmt]) -> Self {
-        let mut survey = Self::default();
+    pub fn of(module: &'a [Stmt], history: &'a History) -> Self {
+        let History { changes_directory, mocks, adds_modules, .. } = *history;
+        let shared_names = history.shared_names.iter().map(String::as_str).collect();
+        let mut survey =
+            Self { shared_names, own_attributes: FxHashSet::default(), changes_directory, mocks, adds_modules };
         survey.visit_body(module);
         survey
     }

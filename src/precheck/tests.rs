@@ -8,7 +8,8 @@ fn report(profile: &str, source: &str) -> Report {
         std::sync::LazyLock::new(|| load_profiles(None).unwrap());
     let profile = PROFILES.iter().find(|found| found.name == profile).unwrap();
     let (roots, imports) = (Roots::new(&[], &profile.files), profile.imports.table(false));
-    check(&Request { source: source.into(), roots, imports, may_eval: false, local_modules: ["mine".into()].into() })
+    let request = Request { source: source.into(), local_modules: ["mine".into()].into(), history: History::default() };
+    check(&request, &Policy { roots, imports, may_eval: false }, |report| report)
 }
 
 fn found(profile: &str, source: &str) -> String {

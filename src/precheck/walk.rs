@@ -11,7 +11,7 @@ use ruff_text_size::{Ranged, TextSize};
 use rustc_hash::FxHashSet;
 
 use super::{
-    Request,
+    History, Policy, Request,
     scope::{self, Kind, Scope},
     survey::Survey,
     symbols,
@@ -25,7 +25,8 @@ const MAX_STARRED: usize = 32;
 pub type Findings = Vec<(TextSize, Refusal)>;
 
 pub struct Walk<'a> {
-    pub request: &'a Request,
+    request: &'a Request,
+    pub policy: &'a Policy,
     pub survey: Survey<'a>,
     pub findings: Findings,
     pub tested_paths: FxHashSet<PathBuf>,
@@ -40,22 +41,27 @@ pub struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    /// The findings, and the modules that the script needs.
-    pub fn through(module: &'a [Stmt], request: &'a Request) -> (Findings, Findings) {
+    /// The findings, the modules that the script needs, and what it leaves for a next step.
+    pub fn through(module: &'a [Stmt], request: &'a Request, policy: &'a Policy) -> (Findings, Findings, History) {
         let mut walk = Self {
             request,
-            survey: Survey::of(module),
+            policy,
+            survey: Survey::of(module, &request.history),
             findings: Vec::new(),
             tested_paths: FxHashSet::default(),
             needs: Vec::new(),
             scopes: Vec::new(),
             deferred: Vec::new(),
-            starred: Vec::new(),
+            starred: request.history.starred.iter().map(String::as_str).collect(),
             stretch: 0,
             depth: 0,
         };
-        walk.body_with_functions(Scope::new(Kind::Open, |scope| scope.visit_body(module)), module);
-        (walk.findings, walk.needs)
+        walk.scopes.push(Scope::new(Kind::Open, |scope| scope.visit_body(module)));
+        walk.depth += 1;
+        visitor::walk_body(&mut walk, module);
+        let history = request.history.after(&walk.survey, &walk.starred, walk.scopes[0].bound(walk.stretch));
+        walk.deferred_functions();
+        (walk.findings, walk.needs, history)
     }
 
     /// Visits an expression, and says what is known of its value.
@@ -118,7 +124,7 @@ impl<'a> Walk<'a> {
 
     /// Whether the module may be imported.
     pub fn import(&mut self, module: &str, offset: TextSize) -> bool {
-        match self.request.imports.judge(module) {
+        match self.policy.imports.judge(module) {
             Some((Rule::UnlistedImport, name)) if self.request.local_modules.contains(name) => {}
             Some((rule, name)) => {
                 self.findings.push((offset, Refusal::new(rule, name)));
@@ -132,7 +138,7 @@ impl<'a> Walk<'a> {
     fn use_symbol(&mut self, value: Value, offset: TextSize) -> Value {
         if let Value::Symbol(symbol) = &value
             && let Some((rule, name)) = symbols::judge(symbol)
-            && !(rule == Rule::Eval && self.request.may_eval)
+            && !(rule == Rule::Eval && self.policy.may_eval)
         {
             self.findings.push((offset, Refusal::new(rule, name)));
             // Said once, and not again for each alias.
@@ -146,6 +152,7 @@ impl<'a> Walk<'a> {
             return Value::Unknown;
         }
         let bound = self.scopes.iter().rev().find_map(|scope| scope.value(name, self.stretch));
+        let bound = bound.or_else(|| self.request.history.value(name));
         bound.or_else(|| symbols::unbound(name, &self.starred).map(Value::Symbol)).unwrap_or_default()
     }
 
@@ -204,21 +211,17 @@ impl<'a> Walk<'a> {
         Value::Unknown
     }
 
-    fn body_with_functions(&mut self, scope: Scope<'a>, body: &'a [Stmt]) {
-        let outer = mem::take(&mut self.deferred);
-        self.within(scope, |walk| {
-            walk.visit_body(body);
-            walk.depth += 1;
-            for function in mem::take(&mut walk.deferred) {
-                let scope = Scope::new(Kind::Closed, |scope| {
-                    declare_parameters(scope, &function.parameters);
-                    scope.visit_body(&function.body);
-                });
-                walk.body_with_functions(scope, &function.body);
-            }
-            walk.depth -= 1;
-        });
-        self.deferred = outer;
+    fn deferred_functions(&mut self) {
+        for function in mem::take(&mut self.deferred) {
+            let scope = Scope::new(Kind::Closed, |scope| {
+                declare_parameters(scope, &function.parameters);
+                scope.visit_body(&function.body);
+            });
+            self.within(scope, |walk| {
+                walk.visit_body(&function.body);
+                walk.deferred_functions();
+            });
+        }
     }
 
     fn define_function(&mut self, function: &'a StmtFunctionDef) {

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::{collect::Collected, execution::Execution, journal::Observed, watchdog::Verdict};
 use crate::{
-    jail,
+    jail::{self, Exit},
     policy::{BlastRadius, Layer, Limit, Limits, MB, Outcome, Peak, Rules, RunResult, Stage},
 };
 
@@ -47,7 +47,12 @@ impl Account {
         changed.chain(collected.deleted.iter().map(String::as_str)).for_each(|path| observed.note_file(path, true));
         notices.extend(observed.notices());
         let blast_radius = blast_radius(&observed, &execution, rules, limits);
-        let Execution { mut outcome, mut reason, exit_code, signal, usage, stdout, stderr, .. } = execution;
+        let Execution { verdict: Verdict(mut outcome, mut reason), exit, usage, stdout, stderr, .. } = execution;
+        let (exit_code, signal) = match exit {
+            Some(Exit::Code(code)) => (Some(code), None),
+            Some(Exit::Signal(signal)) => (None, Some(signal)),
+            None => (None, None),
+        };
         if collected.is_past_disk_limit && matches!(outcome, Outcome::Ok | Outcome::Error | Outcome::Blocked) {
             Verdict(outcome, reason) = Verdict::disk(limits);
         }

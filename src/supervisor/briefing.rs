@@ -1,4 +1,4 @@
-//! What a worker is told with its code: the limits to set on itself, its proxy, and the rules for its audit hook.
+//! What a worker is told: first the limits to set on itself, its proxy and the rules for its audit hook, then the code.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,9 @@ use serde::Serialize;
 
 use crate::{
     jail::{self, Rlimit},
-    policy::{Capability, ImportTable, Layer, Limits, PROXY, Refusal, Roots, Rule, Rules, RunSpec, WORK_DIR},
+    policy::{
+        Capability, ImportTable, Layer, Limits, PROXY, Refusal, Roots, Rule, Rules, RunSpec, Tool, WORK_DIR, as_source,
+    },
 };
 
 /// The hook puts its target in place of this.
@@ -24,8 +26,9 @@ const HOOK_RULES: [Rule; 8] = [
 
 #[derive(Serialize)]
 pub struct Briefing<'a> {
-    source: &'a str,
-    pub path: String,
+    /// Set for a session.
+    rich_values: Option<&'a [String]>,
+    path: String,
     args: &'a [String],
     rlimits: Vec<Rlimit>,
     environment: BTreeMap<&'static str, String>,
@@ -47,10 +50,10 @@ impl<'a> Briefing<'a> {
         let variables = ["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"];
         let message = |rule| (rule, rules.explain(Layer::Hook, &Refusal::new(rule, TARGET)).message);
         Self {
-            source: spec.source(),
+            rich_values: spec.rich_values.as_deref(),
             path: format!("{WORK_DIR}/{}", spec.script_name),
             args: &spec.args,
-            rlimits: jail::rlimits(limits),
+            rlimits: jail::rlimits(limits, spec.rich_values.is_some()),
             environment: proxy
                 .iter()
                 .flat_map(|proxy| variables.map(|name| (name, format!("http://{proxy}"))))
@@ -63,5 +66,19 @@ impl<'a> Briefing<'a> {
                 messages: HOOK_RULES.map(message).into(),
             }),
         }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Code<'a> {
+    pub source: &'a str,
+    pub path: String,
+    pub tools: &'a [Tool],
+    pub variables: Option<&'a BTreeMap<String, String>>,
+}
+
+impl<'a> Code<'a> {
+    pub fn new(code: &'a str, name: &str) -> Self {
+        Self { source: as_source(code), path: format!("{WORK_DIR}/{name}"), tools: &[], variables: None }
     }
 }

@@ -1,12 +1,12 @@
 //! Has code prechecked, and finds out whether the modules that it needs are installed.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc, time::Instant};
 
 use super::{journal::Journal, pool::Pool, run};
 use crate::{
     jail::{Step, StepError},
-    policy::{Capability, CheckResult, Layer, Outcome, Refusal, RelativePath, Rule, Rules, RunSpec, top_level},
-    precheck::Request,
+    policy::{CheckResult, Layer, Outcome, Refusal, RelativePath, Rule, Rules, RunSpec, top_level},
+    precheck::{History, Request},
 };
 
 const LIST_MISSING: &str = "import importlib.util, sys
@@ -29,30 +29,28 @@ pub enum Finding {
 }
 
 impl Checker {
-    /// Notes the refused capabilities, and the findings that keep the code from running.
+    pub fn note_refused_capabilities(&self, journal: &Journal) {
+        self.rules.refused_capabilities().for_each(|refusal| journal.note(Layer::Capability, refusal));
+    }
+
+    /// Notes the findings that keep the code from running, and says what it would leave for a next step.
     pub async fn check(
         &self,
         source: &str,
         local_modules: BTreeSet<String>,
+        history: &History,
         journal: &Journal,
-    ) -> Result<Finding, StepError> {
+    ) -> Result<(Finding, History), StepError> {
         let rules = &self.rules;
-        rules.refused_capabilities().for_each(|refusal| journal.note(Layer::Capability, refusal));
         if !rules.applies(Layer::Precheck) {
-            return Ok(Finding::Nothing);
+            return Ok((Finding::Nothing, History::default()));
         }
-        let request = Request {
-            source: source.to_owned(),
-            roots: (*rules.roots).clone(),
-            imports: rules.imports.clone(),
-            may_eval: rules.grants(Capability::Eval),
-            local_modules,
-        };
-        let report = self.pool.nursery.host.inspectors.precheck(self.uid, &request).await?;
+        let request = Request { source: source.to_owned(), local_modules, history: history.clone() };
+        let report = self.pool.nursery.host.inspectors.precheck(self.uid, &request, rules).await?;
         let mut findings = report.findings;
         findings.extend(self.missing(report.needs).await?);
         findings.sort_by_key(|finding| (finding.line, finding.column));
-        Ok(match findings.as_slice() {
+        let finding = match findings.as_slice() {
             [] => Finding::Nothing,
             [only] if only.rule == Rule::Syntax => Finding::OnlySyntax(only.clone()),
             [first, ..] => {
@@ -61,13 +59,15 @@ impl Checker {
                 journal.note_findings_left_out(report.left_out);
                 Finding::Blocked { reason }
             }
-        })
+        };
+        Ok((finding, report.history))
     }
 
     /// The answer to the `Check` call.
     pub async fn report(&self, source: &str, inputs: &[RelativePath]) -> Result<CheckResult, StepError> {
-        let journal = Journal::new(None);
-        let outcome = match self.check(source, local_modules(inputs), &journal).await? {
+        let (started, journal) = (Instant::now(), Journal::new(None));
+        self.note_refused_capabilities(&journal);
+        let outcome = match self.check(source, local_modules(inputs), &History::default(), &journal).await?.0 {
             Finding::Nothing => Outcome::Ok,
             Finding::Blocked { .. } => Outcome::Blocked,
             Finding::OnlySyntax(error) => {
@@ -77,7 +77,13 @@ impl Checker {
         };
         let observed = journal.take(&self.rules);
         let notices = observed.notices().collect();
-        Ok(CheckResult { outcome, denials: observed.denials, capabilities: self.rules.decisions(), notices })
+        Ok(CheckResult {
+            outcome,
+            denials: observed.denials,
+            capabilities: self.rules.decisions(),
+            notices,
+            duration_ms: started.elapsed().as_micros() as f64 / 1000.0,
+        })
     }
 
     /// A module that was not there when the daemon started may be now, or may come from a finder. A jail can tell.
@@ -85,7 +91,7 @@ impl Checker {
         needs.retain(|need| !self.pool.nursery.host.interpreter.modules.contains(&need.target));
         if !needs.is_empty() {
             let args = needs.iter().map(|need| need.target.clone()).collect();
-            let errand = Box::pin(run::errand(&self.pool, RunSpec { args, ..RunSpec::new(LIST_MISSING) }));
+            let errand = run::errand(&self.pool, RunSpec { args, ..RunSpec::new(LIST_MISSING) });
             let printed = errand.await.step("look for modules")?.stdout;
             let missing: BTreeSet<_> = printed.split(u8::is_ascii_whitespace).collect();
             needs.retain(|need| missing.contains(need.target.as_bytes()));

@@ -4,6 +4,7 @@ use std::{
     collections::BTreeSet,
     io::{self, Read},
     os::fd::{AsFd, BorrowedFd},
+    time::{Duration, SystemTime},
 };
 
 use bytes::Bytes;
@@ -11,12 +12,17 @@ use rustix::fs::{AtFlags, Dir, FileType, statat};
 
 use super::{
     RunError,
-    workspace::{Fingerprint, Workspace},
+    workspace::{Disk, Fingerprint, Stamp, Workspace},
 };
 use crate::{
     api::PIECE_BYTES,
     policy::{Artifact, Change, LeftOut, RelativePath, open_subdirectory},
 };
+
+/// Longer than a tick of the kernel's clock, within which a second change would leave a file's stamp as it was.
+const SETTLING_TIME: Duration = Duration::from_millis(20);
+/// So few are listed sooner than another thread is woken to do it.
+const FEW_FILES: u64 = 64;
 
 #[derive(Default)]
 pub struct Collected {
@@ -31,12 +37,24 @@ struct Found {
     path: RelativePath,
     size: u64,
     is_larger_than_stored: bool,
+    stamp: Stamp,
 }
 
 /// Takes each piece of each artifact. Only a file's first piece has its path.
 type Deliver<'a> = &'a mut dyn FnMut(Option<RelativePath>, Bytes) -> Result<(), RunError>;
 
-pub fn collect(workspace: &Workspace, deliver: Deliver) -> Result<Collected, RunError> {
+/// True if a quick look shows that there is nothing to collect.
+pub fn is_untouched(workspace: &Workspace) -> bool {
+    let _ids = workspace.user.for_files();
+    let (mut collected, mut files) = (Collected::default(), Vec::new());
+    Disk::measure(&workspace.directory).is_ok_and(|disk| disk.used_files <= FEW_FILES)
+        && collected.list(workspace.directory.as_fd(), "", &mut files).is_ok()
+        && collected.left_out.is_empty()
+        && files.len() == workspace.files.len()
+        && files.iter().all(|file| file.is_known(workspace))
+}
+
+pub fn collect(workspace: &mut Workspace, deliver: Deliver) -> Result<Collected, RunError> {
     let _ids = workspace.user.for_files();
     let (mut collected, mut files) = (Collected::default(), Vec::new());
     if let Err(error) = collected.list(workspace.directory.as_fd(), "", &mut files) {
@@ -47,6 +65,9 @@ pub fn collect(workspace: &Workspace, deliver: Deliver) -> Result<Collected, Run
     let total_bytes = files.iter().fold(0u64, |total, file| total.saturating_add(file.size));
     collected.is_past_disk_limit = total_bytes > workspace.limits.disk_bytes;
     for file in files {
+        if file.is_known(workspace) {
+            continue;
+        }
         if collected.is_past_disk_limit && file.is_larger_than_stored {
             collected.leave_out(file.path.as_str(), "it is sparse or hard-linked, past the disk limit".to_owned());
             continue;
@@ -59,6 +80,12 @@ pub fn collect(workspace: &Workspace, deliver: Deliver) -> Result<Collected, Run
     }
     collected.left_out.sort_by(|one, other| one.path.cmp(&other.path));
     Ok(collected)
+}
+
+impl Found {
+    fn is_known(&self, workspace: &Workspace) -> bool {
+        workspace.files.get(&self.path).is_some_and(|known| known.stamp == Some(self.stamp))
+    }
 }
 
 impl Collected {
@@ -94,7 +121,8 @@ impl Collected {
         match FileType::from_raw_mode(stat.st_mode) {
             FileType::RegularFile => {
                 let is_larger_than_stored = stat.st_nlink > 1 || stat.st_size > stat.st_blocks * 512;
-                files.push(Found { path, size: stat.st_size as u64, is_larger_than_stored });
+                let stamp = (stat.st_ino, Duration::new(stat.st_ctime as u64, stat.st_ctime_nsec as u32));
+                files.push(Found { path, size: stat.st_size as u64, is_larger_than_stored, stamp });
                 Ok(())
             }
             FileType::Directory => open_subdirectory(at, name)
@@ -106,7 +134,7 @@ impl Collected {
         }
     }
 
-    fn note_deleted(&mut self, workspace: &Workspace, files: &[Found]) {
+    fn note_deleted(&mut self, workspace: &mut Workspace, files: &[Found]) {
         let present: BTreeSet<_> = files.iter().map(|file| &file.path).collect();
         let hidden: BTreeSet<_> = self.left_out.iter().map(|entry| entry.path.as_str()).collect();
         // An input below a directory that could not be read may well be there still.
@@ -115,8 +143,8 @@ impl Collected {
                 || hidden.contains(path)
                 || path.match_indices('/').any(|(end, _)| hidden.contains(&path[..end]))
         };
-        let missing = workspace.inputs.keys().filter(|path| !present.contains(path) && !may_remain(path.as_str()));
-        self.deleted = missing.map(RelativePath::to_string).collect();
+        let missing = workspace.files.extract_if(.., |path, _| !present.contains(path) && !may_remain(path.as_str()));
+        self.deleted = missing.map(|(path, _)| path.to_string()).collect();
     }
 
     fn leave_out(&mut self, path: &str, reason: String) {
@@ -129,16 +157,22 @@ enum Failure {
     Deliver(RunError),
 }
 
-fn bring_back(workspace: &Workspace, file: &Found, deliver: Deliver) -> Result<Option<Artifact>, Failure> {
-    let input = workspace.inputs.get(&file.path);
-    if let Some(input) = input.filter(|input| input.size == file.size)
-        && read(workspace, file, &mut |_, _| Ok(()))?.sha256() == input.sha256()
+fn bring_back(workspace: &mut Workspace, file: &Found, deliver: Deliver) -> Result<Option<Artifact>, Failure> {
+    let has_settled = SystemTime::UNIX_EPOCH.elapsed().is_ok_and(|now| now > file.stamp.1 + SETTLING_TIME);
+    let known = workspace.files.get(&file.path);
+    let (mut content, artifact) = if let Some(known) = known.filter(|known| known.size == file.size)
+        && read(workspace, file, &mut |_, _| Ok(()))?.sha256() == known.sha256()
     {
-        return Ok(None);
-    }
-    let content = read(workspace, file, deliver)?;
-    let change = if input.is_some() { Change::Modified } else { Change::Created };
-    Ok(Some(Artifact { path: file.path.clone(), change, size: content.size, sha256: content.sha256(), saved_to: None }))
+        (known.clone(), None)
+    } else {
+        let content = read(workspace, file, deliver)?;
+        let (path, change) = (file.path.clone(), if known.is_some() { Change::Modified } else { Change::Created });
+        let artifact = Artifact { path, change, size: content.size, sha256: content.sha256(), saved_to: None };
+        (content, Some(artifact))
+    };
+    content.stamp = has_settled.then_some(file.stamp);
+    workspace.files.insert(file.path.clone(), content);
+    Ok(artifact)
 }
 
 fn read(workspace: &Workspace, file: &Found, deliver: Deliver) -> Result<Fingerprint, Failure> {

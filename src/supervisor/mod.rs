@@ -2,6 +2,7 @@
 
 mod account;
 mod briefing;
+mod calls;
 mod check;
 mod collect;
 mod egress;
@@ -14,8 +15,10 @@ mod pool;
 mod queue;
 mod record;
 mod run;
+mod session;
 mod stacks;
 mod template;
+mod watch;
 mod watchdog;
 mod worker;
 mod workspace;
@@ -27,16 +30,19 @@ use std::{
 };
 
 use bytes::Bytes;
-use tokio_util::task::TaskTracker;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-pub use self::run::Run;
 use self::{
     account::Trace, check::Checker, pool::Pool, queue::Queue, record::Record, run::Admission, template::Nursery,
 };
+pub use self::{run::Run, session::Session, watch::Word};
 use crate::{
     inspector::Inspectors,
     jail::{self, Cgroups, JailUser, Step, StepError},
-    policy::{BadInput, Caller, CheckResult, DaemonStatus, Outcome, Profile, RelativePath, Rules, RunSpec, Stream},
+    policy::{
+        BadInput, Caller, CapabilityDecision, CheckResult, DaemonStatus, Outcome, Profile, RelativePath, Rules,
+        RunSpec, StepResult, Stream, ToolCall, as_source,
+    },
     runtime::Interpreter,
 };
 
@@ -48,6 +54,8 @@ pub struct Settings {
     pub max_running: u32,
     pub max_queued: u32,
     pub waiting_workers: usize,
+    pub max_sessions: u32,
+    pub session_idle_limit: Duration,
 }
 
 /// What every jail of this daemon is made from.
@@ -60,7 +68,7 @@ pub struct Host {
     pub cleanup: TaskTracker,
 }
 
-/// What a run sends its caller ahead of the result.
+/// What a run sends its caller ahead of the result, or a session at any time.
 pub enum Event {
     Admitted {
         run_id: String,
@@ -68,6 +76,16 @@ pub enum Event {
     Output(Stream, Bytes),
     /// A piece of an artifact. Only the first piece has the path.
     Piece(Option<RelativePath>, Bytes),
+    Opened {
+        capabilities: Vec<CapabilityDecision>,
+        imports: Vec<String>,
+    },
+    ToolCall(ToolCall),
+    Step(Box<StepResult>),
+    Refused {
+        problem: BadInput,
+        files_taken: u32,
+    },
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -78,6 +96,10 @@ pub enum RunError {
     NotListed { profile: String, uid: u32 },
     #[error("the queue is full, with {running} runs in progress and {queued} waiting; try again shortly")]
     QueueFull { running: u32, queued: u32 },
+    #[error("{0} sessions are open, which is the most allowed; close one, or raise max_sessions")]
+    TooManySessions(u32),
+    #[error("the session expired after {} idle seconds", .0.as_secs())]
+    Expired(Duration),
     #[error("the daemon is stopping")]
     Stopping,
     #[error("the caller went away, or kept the run waiting for {} s", CALLER_PATIENCE.as_secs())]
@@ -89,6 +111,8 @@ pub enum RunError {
 pub struct Supervisor {
     host: Arc<Host>,
     waiting_workers: usize,
+    session_idle_limit: Duration,
+    stopping: CancellationToken,
     queue: Queue,
     nurseries: BTreeMap<String, Arc<Nursery>>,
     /// By caller and profile.
@@ -103,7 +127,9 @@ impl Supervisor {
             nurseries: profiles.into_iter().map(nursery).collect(),
             host,
             waiting_workers: settings.waiting_workers,
-            queue: Queue::new(settings.max_running, settings.max_queued),
+            session_idle_limit: settings.session_idle_limit,
+            stopping: CancellationToken::new(),
+            queue: Queue::new(settings.max_running, settings.max_queued, settings.max_sessions),
             pools: Mutex::default(),
         }
     }
@@ -124,10 +150,21 @@ impl Supervisor {
     pub async fn admit(&self, caller: &Caller, spec: RunSpec) -> Result<Run, RunError> {
         let (mut trace, checker) = (Trace::start(), self.checker(caller, &spec)?);
         let limits = checker.rules.profile.limits.resolve(&spec.limits)?;
-        let slot = Some(self.queue.enter().await?);
+        let is_session = spec.rich_values.is_some();
+        let slot = Some(if is_session { self.queue.open_session()? } else { self.queue.enter().await? });
         trace.finish("queue");
-        let record = Record::new(caller.uid, &spec.profile);
+        let record = if is_session { Record::unlogged() } else { Record::new(caller.uid, &spec.profile) };
         Run::new(Admission { spec, limits, checker, trace, record, slot }).await
+    }
+
+    pub async fn open_session(
+        &self,
+        caller: &Caller,
+        is_output_live: bool,
+        spec: RunSpec,
+    ) -> Result<Session, RunError> {
+        let run = self.admit(caller, spec).await?;
+        Ok(Session::new(run, is_output_live, self.session_idle_limit, self.stopping.clone()))
     }
 
     pub async fn check(
@@ -138,7 +175,7 @@ impl Supervisor {
     ) -> Result<CheckResult, RunError> {
         let checker = self.checker(caller, &spec)?;
         let _slot = self.queue.enter().await?;
-        Ok(checker.report(spec.source(), inputs).await?)
+        Ok(checker.report(as_source(&spec.code), inputs).await?)
     }
 
     pub fn status(&self, caller: &Caller) -> DaemonStatus {
@@ -155,18 +192,21 @@ impl Supervisor {
             queued,
             max_running: self.queue.max_running,
             max_queued: self.queue.max_queued,
+            sessions: self.queue.sessions(),
+            max_sessions: self.queue.max_sessions,
             profiles: usable.map(|nursery| nursery.status()).collect(),
         }
     }
 
-    /// Returns once no run has been in progress for `period`.
+    /// Returns once there has been no run and no session for `period`.
     pub async fn idle_for(&self, period: Duration) {
         self.queue.idle_for(period).await;
     }
 
-    /// Admits no more runs, lets those admitted finish, and takes the waiting workers down.
+    /// Admits no more runs, lets those admitted and the steps in progress finish, and takes the waiting workers down.
     pub async fn drain(&self) {
         self.queue.close();
+        self.stopping.cancel();
         self.queue.idle_for(Duration::ZERO).await;
         self.pools.lock().unwrap_or_else(PoisonError::into_inner).clear();
         self.host.cleanup.close();

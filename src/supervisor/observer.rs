@@ -4,7 +4,10 @@ use std::{
     io,
     net::SocketAddr,
     path::Path,
-    sync::{Arc, OnceLock},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
     thread,
 };
 
@@ -21,6 +24,7 @@ pub struct Observer {
     /// Set once, before any code is sent.
     pub rules: OnceLock<Arc<Rules>>,
     window: Window,
+    has_shared_mapping: AtomicBool,
 }
 
 impl Observer {
@@ -30,7 +34,12 @@ impl Observer {
             let _ids = user.for_files();
             Window::open(pid)?
         };
-        let observer = Arc::new(Self { journal: Arc::new(journal), rules: OnceLock::new(), window });
+        let observer = Arc::new(Self {
+            journal: Arc::new(journal),
+            rules: OnceLock::new(),
+            window,
+            has_shared_mapping: false.into(),
+        });
         let shared = observer.clone();
         thread::Builder::new().name("observer".into()).spawn(move || {
             let _ids = user.for_files();
@@ -43,9 +52,13 @@ impl Observer {
         Ok(observer)
     }
 
+    pub fn has_seen_shared_mapping(&self) -> bool {
+        self.has_shared_mapping.load(Ordering::Relaxed)
+    }
+
     fn consider(&self, attempt: Attempt, thread: u32) -> Answer {
         let Some(rules) = self.rules.get() else {
-            return if matches!(attempt, Attempt::Files(_) | Attempt::Glance(_)) {
+            return if matches!(attempt, Attempt::Files(_) | Attempt::Glance(_) | Attempt::SharedMapping) {
                 Answer::LeaveToKernel
             } else {
                 Answer::Refuse
@@ -64,6 +77,10 @@ impl Observer {
                 if let Some(refusal) = file.and_then(|file| self.judge_file(rules, &file, thread)) {
                     self.journal.note_glance(refusal, thread);
                 }
+                return Answer::LeaveToKernel;
+            }
+            Attempt::SharedMapping => {
+                self.has_shared_mapping.store(true, Ordering::Relaxed);
                 return Answer::LeaveToKernel;
             }
             // Where `connect` can go ahead, a changed address must not be able to lead to a Unix socket.

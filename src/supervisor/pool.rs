@@ -1,6 +1,9 @@
 //! Workers that wait, already locked in their jails, so that a request does not.
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use tokio::sync::{Mutex, mpsc};
 
@@ -9,6 +12,8 @@ use crate::jail::StepError;
 
 /// One jail is built while the template forks for another. More builders would only queue for the template.
 const BUILDERS: usize = 2;
+/// Most runs are over by then, and have not had to share the processors with the building of their successor.
+const HEAD_START: Duration = Duration::from_millis(25);
 
 /// Failures queue like workers do, so a host that cannot build jails is retried on demand and not in a loop.
 type Built = Result<Worker, (Instant, StepError)>;
@@ -25,6 +30,9 @@ impl Pool {
             let (sender, builder) = (sender.clone(), nursery.clone());
             nursery.host.cleanup.spawn(async move {
                 while let Ok(place) = sender.reserve().await {
+                    if size > BUILDERS && sender.capacity() == 0 {
+                        tokio::time::sleep(HEAD_START).await;
+                    }
                     let begun = Instant::now();
                     place.send(builder.raise_worker().await.map_err(|error| (begun, error)));
                 }

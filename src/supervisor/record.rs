@@ -17,13 +17,14 @@ pub struct Record {
 impl Record {
     pub fn new(uid: u32, profile: &str) -> Self {
         let mut record = Self::unlogged();
+        record.run_id = uuid::Uuid::new_v4().simple().to_string()[..12].to_owned();
         record.origin = Some((uid, profile.to_owned()));
         record
     }
 
     pub fn unlogged() -> Self {
         Self {
-            run_id: uuid::Uuid::new_v4().simple().to_string()[..12].to_owned(),
+            run_id: String::new(),
             origin: None,
             outcome: "cancelled".to_owned(),
             failed_step: None,

@@ -1,7 +1,8 @@
-//! One run: inputs in, code through the worker, and the result out.
+//! A jail in use: inputs in, code through the worker, and the result out. A session does that many times.
 
-use std::{future::pending, sync::Arc};
+use std::{future::pending, mem, pin::pin, sync::Arc};
 
+use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream};
 use tokio::{
     runtime::Handle,
     sync::mpsc::{self, Sender},
@@ -12,21 +13,26 @@ use tokio_util::sync::DropGuard;
 use super::{
     CALLER_PATIENCE, Event, RunError,
     account::{Account, Trace},
+    briefing::{Briefing, Code},
+    calls::Calls,
     check::{Checker, Finding, local_modules},
-    collect::{Collected, collect},
+    collect::{self, Collected},
     egress,
-    execution::{self, Execution},
-    output::Output,
+    execution::Execution,
+    output::{Capture, Output},
     pool::Pool,
     queue::Slot,
     record::Record,
+    watch::{Watch, Word, Words},
+    watchdog::Watchdog,
     worker::Worker,
     workspace::Workspace,
 };
 use crate::{
     api::PIECE_BYTES,
     jail::Step,
-    policy::{Capability, Layer, Limits, RelativePath, Rules, RunResult, RunSpec, Stream},
+    policy::{Capability, Layer, Limits, Outcome, Rules, RunResult, RunSpec, StepResult, Stream},
+    precheck::History,
 };
 
 /// A request that has been found in order, and has had its turn.
@@ -41,25 +47,39 @@ pub struct Admission {
 
 /// A request that has its jail. Dropping it cancels the run.
 pub struct Run {
-    workspace: Workspace,
-    worker: Worker,
+    pub(super) workspace: Workspace,
+    pub(super) worker: Worker,
     _proxy: Option<DropGuard>,
-    spec: RunSpec,
-    checker: Checker,
-    trace: Trace,
-    record: Record,
+    pub(super) spec: RunSpec,
+    pub(super) checker: Checker,
+    pub(super) history: History,
+    /// From the first code that is sent.
+    pub(super) watchdog: Option<Watchdog>,
+    pub(super) trace: Trace,
+    pub(super) record: Record,
     _slot: Option<Slot>,
 }
 
+/// One piece of code, and whom it answers to.
+pub struct Turn<'a> {
+    pub code: Code<'a>,
+    pub limits: Limits,
+    pub calls: Option<&'a mut Calls>,
+    pub is_output_live: bool,
+    pub events: &'a Sender<Event>,
+    pub words: Words<'a>,
+}
+
 /// Runs code of Anvil's own, with only the kernel around it, outside the queue and the log.
-pub async fn errand(pool: &Arc<Pool>, spec: RunSpec) -> Result<RunResult, RunError> {
+pub fn errand(pool: &Arc<Pool>, spec: RunSpec) -> BoxFuture<'static, Result<RunResult, RunError>> {
     let nursery = &pool.nursery;
     let rules = Rules::kernel_only(&nursery.profile, &nursery.roots).into();
     let (checker, limits) = (Checker { pool: pool.clone(), rules, uid: 0 }, nursery.profile.limits.defaults());
     let admission = Admission { spec, limits, checker, trace: Trace::start(), record: Record::unlogged(), slot: None };
     let (events, mut unread) = mpsc::channel(1);
-    let discard = async { while unread.recv().await.is_some() {} };
-    tokio::join!(Run::new(admission).await?.execute(events, pending()), discard).0
+    let discard = async move { while unread.recv().await.is_some() {} };
+    // Boxed, because checking a run may itself take an errand.
+    async move { tokio::join!(Run::new(admission).await?.execute(events, pending()), discard).0 }.boxed()
 }
 
 impl Run {
@@ -77,8 +97,10 @@ impl Run {
             Ok((Workspace::new(&worker.jail, limits)?, worker, proxy))
         };
         let (workspace, worker, _proxy) = record.note_failure(prepared.await)?;
+        checker.note_refused_capabilities(&worker.observer.journal);
         trace.finish("jail");
-        Ok(Self { workspace, worker, _proxy, spec, checker, trace, record, _slot: slot })
+        let history = History::default();
+        Ok(Self { workspace, worker, _proxy, spec, checker, history, watchdog: None, trace, record, _slot: slot })
     }
 
     pub fn id(&self) -> &str {
@@ -92,50 +114,100 @@ impl Run {
 
     /// Adds a piece of an input. One without a path continues the file before it.
     pub async fn add_input(&mut self, path: Option<&str>, content: &[u8]) -> Result<(), RunError> {
-        let path = path.map(RelativePath::new).transpose();
-        // Writing to memory is quicker than a hand-over to another thread, and a message is at most a few MB.
-        let written = path.map_err(RunError::from).and_then(|path| self.workspace.write(path, content));
+        // Writing to memory is quicker than a hand-over to another thread, and a piece is seldom more than a few MB.
+        let written = self.workspace.write(path, content);
         tokio::task::consume_budget().await;
         self.record.note_failure(written)
     }
 
     /// Checks the code, and runs it until it ends, passes a limit, or `cancelled` completes.
     pub async fn execute(
-        self,
+        mut self,
         events: Sender<Event>,
-        cancelled: impl Future<Output = ()>,
+        cancelled: impl Future<Output = ()> + Send,
     ) -> Result<RunResult, RunError> {
-        let Self { workspace, mut worker, _proxy, spec, checker, mut trace, mut record, _slot } = self;
-        let (run_id, limits) = (record.run_id.clone(), workspace.limits);
-        let (rules, journal) = (&checker.rules, worker.observer.journal.clone());
-        let result = async {
-            trace.finish("inputs");
-            let finding = checker.check(spec.source(), local_modules(workspace.inputs.keys()), &journal).await?;
-            if rules.applies(Layer::Precheck) {
-                trace.finish("precheck");
-            }
-            let (execution, collected) = if let Finding::Blocked { reason } = finding {
-                (Execution::blocked(reason), Collected::default())
-            } else {
-                let execution = execution::execute(&mut worker, &spec, rules, limits, &events, cancelled).await?;
-                trace.finish("run");
-                send_rest(Stream::Stdout, &execution.stdout, &events).await?;
-                send_rest(Stream::Stderr, &execution.stderr, &events).await?;
-                let collected = spawn_blocking(move || {
-                    collect(&workspace, &mut |path, piece| {
-                        Handle::current().block_on(send(&events, Event::Piece(path, piece)))
-                    })
-                });
-                let collected = collected.await.step("collect the artifacts")??;
-                trace.finish("collect");
-                (execution, collected)
-            };
-            let account = Account { run_id, execution, collected, observed: journal.take(rules), trace };
-            Ok(account.into_result(rules, &limits, std::mem::take(&mut worker.notices)))
+        let (source, limits) = (mem::take(&mut self.spec.code), self.workspace.limits);
+        let words = pin!(cancelled.map(|()| Word::Cancel).into_stream().chain(stream::pending()));
+        let code = Code::new(&source, &self.spec.script_name);
+        let turn = Turn { code, limits, calls: None, is_output_live: true, events: &events, words: &mut { words } };
+        Ok(self.take_turn(turn).await?.result)
+    }
+
+    pub(super) async fn take_turn(&mut self, turn: Turn<'_>) -> Result<StepResult, RunError> {
+        let step = self.check_and_run(turn).await;
+        let step = self.record.note_failure(step)?;
+        self.record.note_result(&step.result);
+        Ok(step)
+    }
+
+    async fn check_and_run(&mut self, turn: Turn<'_>) -> Result<StepResult, RunError> {
+        let (rules, journal) = (self.checker.rules.clone(), self.worker.observer.journal.clone());
+        let (limits, events) = (turn.limits, turn.events);
+        self.trace.finish("inputs");
+        let modules = local_modules(self.workspace.files.keys());
+        let (finding, history) = self.checker.check(turn.code.source, modules, &self.history, &journal).await?;
+        if rules.applies(Layer::Precheck) {
+            self.trace.finish("precheck");
+        }
+        let (mut execution, collected) = if let Finding::Blocked { reason } = finding {
+            (Execution::blocked(reason), Collected::default())
+        } else {
+            let execution = self.run(turn, &rules).await?;
+            self.history.advance(history, execution.verdict.0 == Outcome::Ok);
+            self.trace.finish("run");
+            let collected = self.collect(events).await?;
+            self.trace.finish("collect");
+            (execution, collected)
         };
-        let result = record.note_failure(result.await)?;
-        record.note_result(&result);
-        Ok(result)
+        let state_lost = !execution.is_worker_alive || collected.is_past_disk_limit;
+        let (value_json, trace) = (mem::take(&mut execution.value_json), mem::replace(&mut self.trace, Trace::start()));
+        let account =
+            Account { run_id: self.id().to_owned(), execution, collected, observed: journal.take(&rules), trace };
+        let result = account.into_result(&rules, &limits, mem::take(&mut self.worker.notices));
+        Ok(StepResult { result, value_json, state_lost })
+    }
+
+    async fn run(&mut self, turn: Turn<'_>, rules: &Rules) -> Result<Execution, RunError> {
+        let Turn { code, limits, calls, is_output_live, events, words } = turn;
+        let worker = &mut self.worker;
+        let watchdog = match &mut self.watchdog {
+            Some(watchdog) => watchdog.restart(limits),
+            unstarted => {
+                worker.control.queue(&Briefing::new(&self.spec, rules, &limits));
+                unstarted.insert(Watchdog::start(worker, limits)?)
+            }
+        };
+        worker.observer.journal.follow(&code.path);
+        worker.control.queue(&code);
+        worker.set_paused(false);
+        let (stdout, stderr) = (Capture::new(limits.output_bytes), Capture::new(limits.output_bytes));
+        let watch = Watch { worker, watchdog, calls, events, is_output_live, stdout, stderr };
+        let execution = Execution::of(watch, rules, words).await;
+        if is_output_live {
+            send_rest(Stream::Stdout, &execution.stdout, events).await?;
+            send_rest(Stream::Stderr, &execution.stderr, events).await?;
+        }
+        Ok(execution)
+    }
+
+    async fn collect(&mut self, events: &Sender<Event>) -> Result<Collected, RunError> {
+        // A write through a shared mapping changes no stamp.
+        if self.worker.observer.has_seen_shared_mapping() {
+            self.workspace.forget_stamps();
+        }
+        if collect::is_untouched(&self.workspace) {
+            return Ok(Collected::default());
+        }
+        // The jail's threads must not go on unwatched while the caller takes the files.
+        self.worker.set_paused(true);
+        let (mut workspace, events) = (self.workspace.lend(), events.clone());
+        let collecting = spawn_blocking(move || {
+            let mut deliver = |path, piece| Handle::current().block_on(send(&events, Event::Piece(path, piece)));
+            (collect::collect(&mut workspace, &mut deliver), workspace)
+        });
+        let collected;
+        (collected, self.workspace) = collecting.await.step("collect the artifacts")?;
+        collected
     }
 }
 
@@ -147,6 +219,6 @@ async fn send_rest(stream: Stream, output: &Output, events: &Sender<Event>) -> R
     Ok(())
 }
 
-async fn send(events: &Sender<Event>, event: Event) -> Result<(), RunError> {
+pub async fn send(events: &Sender<Event>, event: Event) -> Result<(), RunError> {
     events.send_timeout(event, CALLER_PATIENCE).await.map_err(|_| RunError::CallerGone)
 }

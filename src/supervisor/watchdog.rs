@@ -2,13 +2,15 @@
 
 use std::time::{Duration, Instant};
 
+use tokio::time::{Interval, MissedTickBehavior, interval_at};
+
 use super::{worker::Worker, workspace::Disk};
 use crate::{
     jail::{Sample, Step, StepError},
     policy::{Limits, MB, Megabytes, Outcome, Usage},
 };
 
-pub const SAMPLE_INTERVAL: Duration = Duration::from_millis(20);
+const SAMPLE_INTERVAL: Duration = Duration::from_millis(20);
 
 /// A cgroup also counts kernel memory, copied pages of the template, and files written since the last sample.
 const HARD_STOP_MARGIN_BYTES: u64 = 64 * MB;
@@ -21,8 +23,18 @@ const BURST_SECONDS: f64 = 0.05;
 pub struct Verdict(pub Outcome, pub String);
 
 impl Verdict {
-    pub fn timeout(limits: &Limits) -> Self {
-        Self(Outcome::Timeout, format!("killed: timeout after {} s", limits.timeout.as_secs_f64()))
+    pub fn cancelled() -> Self {
+        Self(Outcome::Cancelled, "killed: cancelled by the caller".into())
+    }
+
+    /// For a step whose session has outlived it.
+    pub fn survived(self) -> Self {
+        match (self.0, self.1.strip_prefix("killed")) {
+            (Outcome::Timeout | Outcome::CpuLimit | Outcome::Cancelled, Some(why)) => {
+                Self(self.0, format!("interrupted{why}"))
+            }
+            _ => self,
+        }
     }
 
     pub fn file_size(limits: &Limits) -> Self {
@@ -35,8 +47,13 @@ impl Verdict {
 }
 
 pub struct Watchdog {
-    limits: Limits,
+    pub limits: Limits,
+    /// One for all of a session: setting a timer that is due this soon wakes another thread.
+    pub ticks: Interval,
     started: Instant,
+    /// How long the clock has stood still, and since when it does now.
+    stopped_for: Duration,
+    stopped_at: Option<Instant>,
     /// What the worker and its inputs had used before any code ran.
     baseline: Sample,
     input_bytes: u64,
@@ -47,7 +64,6 @@ pub struct Watchdog {
     /// When the CPU time used so far will have been earned at the run's share, in seconds from the start.
     earned_at: f64,
     charged_cpu_seconds: f64,
-    paused: bool,
 }
 
 impl Watchdog {
@@ -57,27 +73,52 @@ impl Watchdog {
         if let Some(cgroup) = &worker.cgroup {
             cgroup.set_limit(hard_stop_bytes).step("set the cgroup's memory limit")?;
         }
+        let mut ticks = interval_at((Instant::now() + SAMPLE_INTERVAL).into(), SAMPLE_INTERVAL);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Ok(Self {
             limits,
+            ticks,
             baseline: worker.process.sample().ok_or("the worker has died").step(STEP)?,
             input_bytes: Disk::measure(&worker.jail.work).step(STEP)?.used_bytes,
             started: Instant::now(),
+            stopped_for: Duration::ZERO,
+            stopped_at: None,
             cpu_seconds: 0.0,
             peak_bytes: 0,
             peak_disk_bytes: 0,
             hard_stop_bytes,
             earned_at: 0.0,
             charged_cpu_seconds: 0.0,
-            paused: false,
         })
     }
 
+    /// For a session's next step, which has time of its own and shares the memory and the disk.
+    pub fn restart(&mut self, limits: Limits) -> &mut Self {
+        self.baseline.cpu_seconds += std::mem::take(&mut self.cpu_seconds);
+        (self.limits, self.started, self.stopped_for, self.stopped_at) = (limits, Instant::now(), Duration::ZERO, None);
+        (self.earned_at, self.charged_cpu_seconds) = (0.0, 0.0);
+        self
+    }
+
     pub fn deadline(&self) -> Instant {
-        self.started + self.limits.timeout
+        self.started + self.stopped_for + self.limits.timeout
+    }
+
+    /// True when the clock has just started again, and so the deadline has moved.
+    pub fn stop_clock(&mut self, is_stopped: bool) -> bool {
+        if is_stopped {
+            self.stopped_at.get_or_insert_with(Instant::now);
+            return false;
+        }
+        self.stopped_at.take().map(|since| self.stopped_for += since.elapsed()).is_some()
+    }
+
+    pub fn timeout(&self) -> Verdict {
+        Verdict(Outcome::Timeout, format!("killed: timeout after {} s", self.limits.timeout.as_secs_f64()))
     }
 
     /// Samples a running worker and holds it to its CPU share.
-    pub fn tick(&mut self, worker: &Worker) -> Option<Verdict> {
+    pub fn tick(&mut self, worker: &mut Worker) -> Option<Verdict> {
         let sample = worker.process.sample();
         if sample.is_none() {
             // It is exiting, or its main thread has left so that the others cannot be measured.
@@ -100,12 +141,12 @@ impl Watchdog {
         let (limits, cpu_cap) = (&self.limits, self.limits.cpu_time.as_secs_f64());
         if self.peak_bytes > limits.memory_bytes {
             Some(self.memory_verdict())
-        } else if self.cpu_seconds > cpu_cap {
-            Some(Verdict(Outcome::CpuLimit, format!("killed: CPU time {:.2} s > {cpu_cap} s cap", self.cpu_seconds)))
         } else if disk.has_too_many_bytes {
             Some(Verdict::disk(limits))
         } else if disk.has_too_many_files {
             Some(Verdict(Outcome::DiskLimit, format!("killed: more than {} files and directories", limits.file_count)))
+        } else if self.cpu_seconds > cpu_cap {
+            Some(Verdict(Outcome::CpuLimit, format!("killed: CPU time {:.2} s > {cpu_cap} s cap", self.cpu_seconds)))
         } else {
             None
         }
@@ -120,7 +161,7 @@ impl Watchdog {
     pub fn usage(&self) -> Usage {
         let milliseconds = |seconds: f64| (seconds * 1e5).round() / 100.0;
         Usage {
-            wall_ms: milliseconds(self.started.elapsed().as_secs_f64()),
+            wall_ms: milliseconds((self.started.elapsed() - self.stopped_for).as_secs_f64()),
             cpu_ms: milliseconds(self.cpu_seconds),
             peak_memory_bytes: self.peak_bytes,
         }
@@ -141,14 +182,10 @@ impl Watchdog {
         }
     }
 
-    fn pace(&mut self, worker: &Worker) {
+    fn pace(&mut self, worker: &mut Worker) {
         let now = self.started.elapsed().as_secs_f64();
         let used = self.cpu_seconds - std::mem::replace(&mut self.charged_cpu_seconds, self.cpu_seconds);
         self.earned_at = self.earned_at.max(now - BURST_SECONDS) + used / self.limits.cpu_share;
-        let is_ahead = self.earned_at > now + BURST_SECONDS;
-        if is_ahead || self.paused {
-            worker.process.set_paused(is_ahead);
-        }
-        self.paused = is_ahead;
+        worker.set_paused(self.earned_at > now + BURST_SECONDS);
     }
 }

@@ -36,6 +36,7 @@ pub struct Worker {
     pub stderr: pipe::Receiver,
     pub death: watch::Receiver<Option<Death>>,
     pub notices: Vec<String>,
+    is_paused: bool,
 }
 
 impl Worker {
@@ -82,7 +83,25 @@ impl Worker {
         control.receive::<Result<(), StepError>>().await.step("lock the worker in")??;
         let observer = observer.step("observe the worker")?;
         entrance.confirm_locked_in(&process)?;
-        Ok(Self { process, cgroup, jail, control, observer, stdout, stderr, death, notices: template.notices.clone() })
+        Ok(Self {
+            process,
+            cgroup,
+            jail,
+            control,
+            observer,
+            stdout,
+            stderr,
+            death,
+            notices: template.notices.clone(),
+            is_paused: false,
+        })
+    }
+
+    pub fn set_paused(&mut self, paused: bool) {
+        if paused != self.is_paused {
+            self.process.set_paused(paused);
+        }
+        self.is_paused = paused;
     }
 
     pub fn is_waiting(&self) -> bool {

@@ -1,10 +1,13 @@
-//! Fills a jail's working directory with the caller's inputs.
+//! Fills a jail's working directory with the caller's inputs, and remembers which files the caller has.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs::File,
     io::{self, ErrorKind, Write},
+    mem,
     os::fd::{AsFd, OwnedFd},
+    sync::Arc,
+    time::Duration,
 };
 
 use sha2::{Digest, Sha256};
@@ -20,6 +23,7 @@ const STEP: &str = "copy the inputs into the jail";
 /// The state of a jail's file system, which has one page and one file more than its limits allow.
 pub struct Disk {
     pub used_bytes: u64,
+    pub used_files: u64,
     pub has_too_many_bytes: bool,
     pub has_too_many_files: bool,
 }
@@ -29,16 +33,22 @@ impl Disk {
         let disk = rustix::fs::fstatvfs(directory)?;
         Ok(Self {
             used_bytes: (disk.f_blocks - disk.f_bfree) * disk.f_frsize,
+            used_files: disk.f_files - disk.f_ffree,
             has_too_many_bytes: disk.f_bfree == 0,
             has_too_many_files: disk.f_ffree == 0,
         })
     }
 }
 
-/// A file's content, for telling whether it changed. Times would miss a write through `mmap`.
+/// A file's inode, and when that last changed.
+pub type Stamp = (u64, Duration);
+
+/// A file's content, for telling whether it changed.
 #[derive(Clone, Default)]
 pub struct Fingerprint {
     pub size: u64,
+    /// Saves a session from reading every file again after every step.
+    pub stamp: Option<Stamp>,
     hasher: Sha256,
 }
 
@@ -55,34 +65,79 @@ impl Fingerprint {
 
 pub struct Workspace {
     pub user: JailUser,
-    pub directory: OwnedFd,
+    pub directory: Arc<OwnedFd>,
     pub limits: Limits,
-    pub inputs: BTreeMap<RelativePath, Fingerprint>,
+    /// As the caller last sent or received them.
+    pub files: BTreeMap<RelativePath, Fingerprint>,
+    /// The inputs since the last code ran.
+    fresh: BTreeSet<RelativePath>,
     last_input: Option<(RelativePath, File)>,
 }
 
 impl Workspace {
     pub fn new(jail: &Jail, limits: Limits) -> Result<Self, StepError> {
-        let directory = jail.work.try_clone().step(STEP)?;
-        Ok(Self { user: jail.user, directory, limits, inputs: BTreeMap::new(), last_input: None })
+        Ok(Self::empty(jail.user, jail.work.try_clone().step(STEP)?.into(), limits))
+    }
+
+    fn empty(user: JailUser, directory: Arc<OwnedFd>, limits: Limits) -> Self {
+        Self { user, directory, limits, files: BTreeMap::new(), fresh: BTreeSet::new(), last_input: None }
+    }
+
+    /// Gives all that it knows to a copy, for another thread to use and hand back.
+    pub fn lend(&mut self) -> Self {
+        mem::replace(self, Self::empty(self.user, self.directory.clone(), self.limits))
+    }
+
+    /// Later inputs may replace these. Says how many there were.
+    pub fn close_inputs(&mut self) -> usize {
+        self.last_input = None;
+        mem::take(&mut self.fresh).len()
+    }
+
+    pub fn forget_stamps(&mut self) {
+        self.files.values_mut().for_each(|file| file.stamp = None);
+    }
+
+    /// Leaves no part of a file that could not be written whole.
+    pub fn discard_last_input(&mut self) {
+        if let Some((path, _)) = self.last_input.take() {
+            let _ids = self.user.for_files();
+            let _ = path.remove_in(self.directory.as_fd());
+            self.files.remove(&path);
+            self.fresh.remove(&path);
+        }
     }
 
     /// Begins a file, or with no path continues the last one.
-    pub fn write(&mut self, path: Option<RelativePath>, content: &[u8]) -> Result<(), RunError> {
+    pub fn write(&mut self, path: Option<&str>, content: &[u8]) -> Result<(), RunError> {
         let _ids = self.user.for_files();
         if let Some(path) = path {
-            if self.inputs.insert(path.clone(), Fingerprint::default()).is_some() {
+            self.last_input = None;
+            let path = RelativePath::new(path)?;
+            if self.fresh.contains(&path) {
                 return Err(BadInput::DuplicateInput(path).into());
             }
+            // Whatever is in the way and cannot be removed makes the creation fail.
+            let _ = path.remove_in(self.directory.as_fd());
+            self.files.remove(&path);
             match path.create_in(self.directory.as_fd()) {
                 Err(error) if matches!(error.kind(), ErrorKind::AlreadyExists | ErrorKind::NotADirectory) => {
                     return Err(BadInput::FileAndDirectory(path).into());
                 }
-                created => self.last_input = Some((path, self.unless_full(created)?)),
+                Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                    return Err(
+                        BadInput::FileName { name: path.to_string(), problem: "is in a locked directory" }.into()
+                    );
+                }
+                created => {
+                    let file = created.or_else(|error| self.unless_full(Err(error)))?;
+                    self.fresh.insert(path.clone());
+                    self.last_input = Some((path, file));
+                }
             }
         }
         let (path, file) = self.last_input.as_mut().ok_or(BadInput::OutOfOrder("the first file has no name"))?;
-        self.inputs.entry(path.clone()).or_default().update(content);
+        self.files.entry(path.clone()).or_default().update(content);
         let written = file.write_all(content);
         self.unless_full(written)
     }

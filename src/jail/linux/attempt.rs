@@ -27,6 +27,7 @@ pub enum Attempt {
     Files(Vec<FileUse>),
     /// Asks about a path, and does nothing to it.
     Glance(Option<FileUse>),
+    SharedMapping,
     UnixSocket,
     /// `None` where the address could not be read.
     Connect(Option<Address>),
@@ -94,6 +95,7 @@ impl Window {
             "renameat" | "renameat2" | "linkat" => {
                 files(at(args[0], args[1], Write, false), at(args[2], args[3], Write, false))
             }
+            "mmap" => Attempt::SharedMapping,
             "socket" if args[0] as i32 == libc::AF_UNIX => Attempt::UnixSocket,
             "socket" => Attempt::Send(Some(Address::Other(format!("a raw or {} socket", family_name(args[0] as i32))))),
             "socketpair" => Attempt::Send(Some(Address::Other("a pair of datagram sockets".into()))),

@@ -1,8 +1,13 @@
 //! A process held by descriptor, so that a reused id can never be signalled, and what it has used.
 
 use std::{
-    fs, io,
-    os::fd::{AsFd, OwnedFd},
+    fs::File,
+    io,
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::fs::FileExt,
+    },
+    sync::OnceLock,
     time::Duration,
 };
 
@@ -10,9 +15,14 @@ use nix::{time::ClockId, unistd::Pid};
 use rustix::process::{Signal, WaitId, WaitIdOptions, pidfd_send_signal, waitid};
 use tokio::io::{Interest, unix::AsyncFd};
 
+/// Room for the fields up to the memory's, after a thousand groups.
+const STATUS_BYTES: usize = 16 * 1024;
+
 pub struct Process {
     pub pid: u32,
     descriptor: AsyncFd<OwnedFd>,
+    /// Kept open, since opening it costs as much as reading it.
+    status: OnceLock<Option<File>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
@@ -30,11 +40,16 @@ pub struct Sample {
 
 impl Process {
     pub fn new(pid: u32, pidfd: OwnedFd) -> io::Result<Self> {
-        Ok(Self { pid, descriptor: super::sys::awaitable(pidfd, Interest::READABLE)? })
+        Ok(Self { pid, descriptor: super::sys::awaitable(pidfd, Interest::READABLE)?, status: OnceLock::new() })
     }
 
     pub fn kill(&self) {
         self.signal(Signal::KILL);
+    }
+
+    /// Aimed at the main thread, whose sleep or read it cuts short.
+    pub fn interrupt(&self) {
+        super::sys::signal_thread(self.pid, self.pid, libc::SIGINT);
     }
 
     pub fn set_paused(&self, paused: bool) {
@@ -56,9 +71,13 @@ impl Process {
 
     /// `None` once the main thread has gone.
     pub fn sample(&self) -> Option<Sample> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.pid)).ok()?;
+        let file = self.status.get_or_init(|| File::open(format!("/proc/{}/status", self.pid)).ok()).as_ref()?;
+        let mut status = [0; STATUS_BYTES];
+        let length = file.read_at(&mut status, 0).ok()?;
+        // Past the first line, which has a name that the code can set to any bytes.
+        let status = str::from_utf8(status[..length].splitn(2, |&byte| byte == b'\n').last()?).ok()?;
         // The high-water mark also shows a spike that fell between two samples.
-        let kilobytes: u64 = status_field(&status, "VmHWM")?.strip_suffix(" kB")?.parse().ok()?;
+        let kilobytes: u64 = status_field(status, "VmHWM")?.strip_suffix(" kB")?.parse().ok()?;
         let cpu = ClockId::pid_cpu_clock_id(Pid::from_raw(self.pid as i32)).ok()?.now().ok()?;
         Some(Sample { cpu_seconds: Duration::from(cpu).as_secs_f64(), peak_resident_bytes: kilobytes * 1024 })
     }

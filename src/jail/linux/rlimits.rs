@@ -15,10 +15,10 @@ pub struct Rlimit {
     value: u64,
 }
 
-pub fn rlimits(limits: &Limits) -> Vec<Rlimit> {
+pub fn rlimits(limits: &Limits, is_session: bool) -> Vec<Rlimit> {
     [
-        // The watchdog acts first, and to the millisecond. This holds if the daemon stalls.
-        (Resource::RLIMIT_CPU, limits.cpu_time.as_secs() + 2),
+        // The watchdog acts first, and to the millisecond. This holds if the daemon stalls, but cannot count by steps.
+        (Resource::RLIMIT_CPU, if is_session { u32::MAX.into() } else { limits.cpu_time.as_secs() + 2 }),
         (Resource::RLIMIT_AS, limits.memory_bytes + SPARE_ADDRESS_SPACE_BYTES),
         (Resource::RLIMIT_FSIZE, limits.file_size_bytes),
         // Counted within the jail's user namespace, where the keeper is one more.

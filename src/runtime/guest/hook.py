@@ -67,6 +67,10 @@ class Hook:
         self._imports.install()
         sys.addaudithook(audit)
 
+    def follow(self, script: str) -> None:
+        """Lines are counted in this file from now on."""
+        self._refuser.script = script
+
     def _open_at(self, path: Any, flags: int, mode: int = 0o777, *, dir_fd: int | None = None) -> int:
         """The event for `os.open` leaves the directory out, so `_on_open` takes it from this frame."""
         return self._real_open(path, flags, mode, dir_fd=dir_fd)

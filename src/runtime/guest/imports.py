@@ -45,7 +45,7 @@ class ImportGuard:
         return isinstance(name, str) and (self._otherwise is not None or name.partition(".")[0] in self._doubtful)
 
     def _check(self, names: list[str], frame: FrameType | None) -> None:
-        while frame and is_generated(frame):
+        while frame and is_generated(frame) and not frame.f_code.co_filename.startswith("<anvil "):
             frame = frame.f_back
         if frame and self._refuser.is_users(frame):
             for name in names:

@@ -6,6 +6,7 @@ if sys.version_info < (3, 10) or sys.implementation.name != "cpython":
     sys.exit("Anvil needs CPython 3.10 or later, and this is " + sys.version.split()[0])
 
 import json
+import pkgutil
 import sysconfig
 from pathlib import Path
 
@@ -41,10 +42,11 @@ def editable_packages() -> list[Path]:
 
 
 def modules() -> set[str]:
-    """At least the names that can be imported from `sys.path`."""
-    entries = [entry for directory in map(Path, sys.path) if directory.is_dir() for entry in directory.iterdir()]
-    names = {entry.name.partition(".")[0] for entry in entries}
-    return {name for name in names if name.isidentifier()} | sys.stdlib_module_names
+    """The top-level names that can be imported, short of those that a finder of its own provides."""
+    names = {module.name for module in pkgutil.iter_modules()} | set(sys.builtin_module_names)
+    # Namespace packages.
+    names |= {entry.name for entry in Path(sysconfig.get_path("purelib")).glob("*/") if entry.is_dir()}
+    return {name for name in names if name.isidentifier()}
 
 
 def main() -> None:

@@ -46,7 +46,7 @@ class Refuser:
         self.roots = Roots(**plan["roots"])
         self._messages: dict[str, str] = plan["messages"]
         self._own_directories = (plan["work_directory"] + "/", "/tmp/")
-        self._script = script
+        self.script = script
         self._send = send
 
     def is_users(self, frame: FrameType) -> bool:
@@ -91,7 +91,7 @@ class Refuser:
             elif not is_generated(frame):
                 packages.add(str(frame.f_globals.get("__name__")).partition(".")[0])
             frame = frame.f_back
-        while frame and frame.f_code.co_filename != self._script:
+        while frame and frame.f_code.co_filename != self.script:
             frame = frame.f_back
         return packages, frame.f_lineno if frame else None
 

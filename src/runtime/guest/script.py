@@ -15,6 +15,7 @@ import traceback
 import types
 import weakref
 from _io import _IOBase
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,33 +33,49 @@ class Ending:
     exception: dict[str, Any] | None = None
 
 
-def run(source: str, path: str, args: list[str]) -> Ending:
-    _prepare(source, path, args)
-    ending = _execute(source, path)
-    for step in (_join_threads, figures.save_open, atexit._run_exitfuncs, _release_files, kernel.flush_c_streams):
-        try:
-            step()
-        except BaseException as error:
-            _print_exception(type(error), error, None)
-    return ending
-
-
-def _prepare(source: str, path: str, args: list[str]) -> None:
+def prepare(path: str, args: list[str]) -> None:
     module = sys.modules["__main__"] = types.ModuleType("__main__")
     vars(module).update(__file__=path, __cached__=None, __builtins__=builtins)
     sys.argv = [os.path.relpath(path), *args]
     # Last, where CPython would put it first: an input named json.py must not replace the library.
     sys.path.append(os.getcwd())
-    # The script is no file, so tracebacks take its lines from here, through hooks written in Python.
-    lines = io.StringIO(source, newline=None).readlines()
-    linecache.cache[path] = (len(source), None, [line.removesuffix("\n") + "\n" for line in lines], path)
     sys.excepthook = _print_exception
     threading.excepthook = _print_thread_exception
 
 
-def _execute(source: str, path: str) -> Ending:
+def run(source: str, path: str) -> Ending:
+    remember(source, path)
+    ending = attempt(
+        lambda: exec(compile(source, path, "exec", dont_inherit=True), vars(sys.modules["__main__"])), path
+    )
+    tidy(_join_threads, figures.save_open, atexit._run_exitfuncs, _release_files, flush_output)
+    return ending
+
+
+def remember(source: str, path: str) -> None:
+    """The script is no file, so tracebacks take its lines from here, through hooks written in Python."""
+    lines = io.StringIO(source, newline=None).readlines()
+    linecache.cache[path] = (len(source), None, [line.removesuffix("\n") + "\n" for line in lines], path)
+
+
+def tidy(*chores: Callable[[], object]) -> None:
+    for chore in chores:
+        try:
+            chore()
+        except BaseException as error:
+            _print_exception(type(error), error, None)
+
+
+def flush_output() -> None:
+    _flush([sys.stdout, sys.stderr])
+    if sys.stdout is not sys.__stdout__ or sys.stderr is not sys.__stderr__:
+        _flush([sys.__stdout__, sys.__stderr__])
+    kernel.flush_c_streams()
+
+
+def attempt(execute: Callable[[], object], path: str) -> Ending:
     try:
-        exec(compile(source, path, "exec", dont_inherit=True), vars(sys.modules["__main__"]))
+        execute()
     except SystemExit as request:
         if request.code is None or isinstance(request.code, int):
             return Ending((request.code or 0) & 0xFF)
@@ -87,7 +104,9 @@ def _describe(error: BaseException, path: str) -> dict[str, Any]:
 
 
 def _report(error: BaseException) -> None:
-    frames = error.__traceback__ and error.__traceback__.tb_next
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename.startswith("<anvil "):
+        frames = frames.tb_next
     try:
         sys.excepthook(type(error), error.with_traceback(frames), frames)
     except BaseException:
@@ -133,7 +152,7 @@ def _release_files() -> None:
     _flush([file() for file in files])
     sys.modules.pop("__main__", None)
     gc.collect()
-    _flush([*(file() for file in files), sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__])
+    _flush([file() for file in files])
 
 
 def _flush(files: list[Any]) -> None:

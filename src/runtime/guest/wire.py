@@ -1,18 +1,24 @@
-"""A worker's control channel: JSON messages, each after its length in four big-endian bytes."""
+"""A worker's control channel. A message is its length in four big-endian bytes, a line of JSON, and any attachment."""
 
 import select
 import socket
-from json import dumps, loads
+import threading
+from json import JSONDecoder, JSONEncoder
 from typing import Any
+
+_encode, _decode = JSONEncoder().encode, JSONDecoder().raw_decode
 
 
 class Control:
     def __init__(self, descriptor: int) -> None:
         self._socket = socket.socket(fileno=descriptor)
+        # Reentrant, since a refusal may be reported from a finaliser.
+        self._sending = threading.RLock()
 
-    def send(self, message: object) -> None:
-        data = dumps(message).encode()
-        self._socket.sendall(len(data).to_bytes(4, "big") + data)
+    def send(self, message: object, attachment: str = "") -> None:
+        data = f"{_encode(message)}\n{attachment}".encode()
+        with self._sending:
+            self._socket.sendall(len(data).to_bytes(4, "big") + data)
 
     def has_message(self, within_seconds: float) -> bool:
         events = select.poll()
@@ -20,7 +26,7 @@ class Control:
         return bool(events.poll(within_seconds * 1000))
 
     def receive(self) -> Any:
-        return loads(self._read(int.from_bytes(self._read(4), "big")))
+        return _decode(self._read(int.from_bytes(self._read(4), "big")).decode())[0]
 
     def _read(self, size: int) -> bytes:
         data = b""

@@ -16,6 +16,7 @@ from typing import Any
 
 from . import figures, kernel, rehearsal, script
 from .hook import Hook
+from .session import Session
 from .wire import Control
 
 _IDLE_SECONDS = 0.05
@@ -84,7 +85,11 @@ def main(descriptors: Descriptors, setup: Setup) -> None:
         # Most of a short job's time goes in copying the template's pages. With time to spare, that is done beforehand.
         with contextlib.suppress(Exception):
             rehearsal.tables()
-    ending = _serve(control.receive(), control)
+    briefing = control.receive()
+    hook = _prepare(briefing, control)
+    if briefing["rich_values"] is not None:
+        Session(control, briefing["rich_values"], hook).serve()
+    ending = script.run(control.receive()["source"], briefing["path"])
     # The daemon replies on this word, and does not wait for the process to be taken down.
     with contextlib.suppress(Exception):
         control.send({"ended": vars(ending)})
@@ -155,12 +160,15 @@ def _freshen(setup: Setup) -> None:
     figures.deliver_to(setup.figure_directory)
 
 
-def _serve(request: dict[str, Any], control: Control) -> script.Ending:
-    for limit in request["rlimits"]:
+def _prepare(briefing: dict[str, Any], control: Control) -> Hook | None:
+    for limit in briefing["rlimits"]:
         _, allowed = resource.getrlimit(limit["resource"])
         value = limit["value"] if allowed == resource.RLIM_INFINITY else min(limit["value"], allowed)
         resource.setrlimit(limit["resource"], (value, value))
-    os.environ.update(request["environment"])
-    if request["hook"]:
-        Hook(request["hook"], request["path"], control.send).install()
-    return script.run(request["source"], request["path"], request["args"])
+    os.environ.update(briefing["environment"])
+    script.prepare(briefing["path"], briefing["args"])
+    if not briefing["hook"]:
+        return None
+    hook = Hook(briefing["hook"], briefing["path"], control.send)
+    hook.install()
+    return hook
