@@ -1,0 +1,106 @@
+"""Finds or starts the daemon, and checks who it is."""
+
+import contextlib
+import importlib.metadata
+import json
+import os
+import re
+import shutil
+import socket
+import struct
+import subprocess
+import threading
+import weakref
+from typing import Any, TypeVar
+
+from google.protobuf.message import Message
+
+from . import _sandbox_pb2 as pb
+from ._errors import AnvilError, UnavailableError
+from ._stream import Stream
+
+# The first daemon that has all that this client asks for.
+_OLDEST_DAEMON = (0, 1, 0)
+
+_Response = TypeVar("_Response", bound=Message)
+
+
+class Daemon:
+    def __init__(self, path: str | os.PathLike[str] | None) -> None:
+        self._named = os.fspath(path or os.environ.get("ANVIL_SOCKET", ""))
+        self._path = self._named and os.path.abspath(self._named)
+        self._lock = threading.Lock()
+        self._streams: weakref.WeakSet[Stream[Any]] = weakref.WeakSet()
+        self._checked_pid: int | None = None
+
+    def open(self, method: str, response: type[_Response]) -> Stream[_Response]:
+        with self._lock:
+            # The user's own daemon exits when it is idle, and so may have to be started again.
+            found = _connect(self._path) if self._path else None
+            if not found and not self._named:
+                self._path = _find_or_start()
+                found = _connect(self._path)
+            if not found:
+                raise UnavailableError(f"no daemon is listening on {self._path}; start one with `anvil serve`")
+            connection, pid = found
+            stream = Stream(connection, method, response)
+            self._streams.add(stream)
+            is_new, self._checked_pid = pid != self._checked_pid, pid
+        if is_new:
+            self._check_version()
+        return stream
+
+    def call(self, method: str, request: Message, response: type[_Response]) -> _Response:
+        with contextlib.closing(self.open(method, response)) as stream:
+            stream.send(request, is_last=True)
+            return stream.receive()
+
+    def close(self) -> None:
+        with self._lock:
+            for stream in list(self._streams):
+                stream.close()
+
+    def _check_version(self) -> None:
+        version = self.call("Sandbox/Status", pb.StatusRequest(), pb.StatusResponse).version
+        if tuple(map(int, re.findall(r"\d+", version)[:3])) < _OLDEST_DAEMON:
+            self._checked_pid = None
+            raise AnvilError(f"the daemon is version {version}, older than this client; stop it with `anvil stop`")
+
+
+def _connect(path: str) -> tuple[socket.socket, int] | None:
+    """A connection and the daemon's pid, if one is listening."""
+    with contextlib.ExitStack() as unless_kept:
+        connection = unless_kept.enter_context(socket.socket(socket.AF_UNIX))
+        # Whatever `socket.setdefaulttimeout` says.
+        connection.settimeout(None)
+        try:
+            connection.connect(path)
+        except (FileNotFoundError, ConnectionRefusedError):
+            return None
+        except OSError as error:
+            raise UnavailableError(f"cannot reach the daemon on {path}: {error}") from None
+        pid, uid, _ = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+        if uid not in (0, os.geteuid()):
+            raise AnvilError(f"{path} is served by uid {uid}, which is neither you nor root; name another socket")
+        unless_kept.pop_all()
+        return connection, pid
+
+
+def _find_or_start() -> str:
+    """Leaves it to the command, whose progress shows on stderr if it has to build the environment first."""
+    command = [_binary(), "status", "--json"]
+    environment = {name: value for name, value in os.environ.items() if name != "ANVIL_SOCKET"}
+    status = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, env=environment, check=False)
+    answer = json.loads(status.stdout or "{}")
+    if "socket" not in answer:
+        raise UnavailableError(answer.get("error", f"`anvil status` failed with exit code {status.returncode}"))
+    return str(answer["socket"])
+
+
+def _binary() -> str:
+    """The one that came with this package, which is not on PATH unless its environment is active."""
+    packaged = (file for found in importlib.metadata.distributions(name="anvil-sandbox") for file in found.files or ())
+    binary = next((str(file.locate()) for file in packaged if file.name == "anvil"), None) or shutil.which("anvil")
+    if not binary:
+        raise UnavailableError("the `anvil` command is missing; reinstall anvil-sandbox, or put the command on PATH")
+    return binary

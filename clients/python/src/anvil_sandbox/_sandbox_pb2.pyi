@@ -1,0 +1,465 @@
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Outcome(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    OUTCOME_UNSPECIFIED: _ClassVar[Outcome]
+    OUTCOME_OK: _ClassVar[Outcome]
+    OUTCOME_ERROR: _ClassVar[Outcome]
+    OUTCOME_CRASHED: _ClassVar[Outcome]
+    OUTCOME_BLOCKED: _ClassVar[Outcome]
+    OUTCOME_TIMEOUT: _ClassVar[Outcome]
+    OUTCOME_CPU_LIMIT: _ClassVar[Outcome]
+    OUTCOME_MEMORY_LIMIT: _ClassVar[Outcome]
+    OUTCOME_DISK_LIMIT: _ClassVar[Outcome]
+    OUTCOME_CANCELLED: _ClassVar[Outcome]
+OUTCOME_UNSPECIFIED: Outcome
+OUTCOME_OK: Outcome
+OUTCOME_ERROR: Outcome
+OUTCOME_CRASHED: Outcome
+OUTCOME_BLOCKED: Outcome
+OUTCOME_TIMEOUT: Outcome
+OUTCOME_CPU_LIMIT: Outcome
+OUTCOME_MEMORY_LIMIT: Outcome
+OUTCOME_DISK_LIMIT: Outcome
+OUTCOME_CANCELLED: Outcome
+
+class RunRequest(_message.Message):
+    __slots__ = ("code", "files", "profile", "limits", "args", "script_name", "capabilities", "skip")
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    FILES_FIELD_NUMBER: _ClassVar[int]
+    PROFILE_FIELD_NUMBER: _ClassVar[int]
+    LIMITS_FIELD_NUMBER: _ClassVar[int]
+    ARGS_FIELD_NUMBER: _ClassVar[int]
+    SCRIPT_NAME_FIELD_NUMBER: _ClassVar[int]
+    CAPABILITIES_FIELD_NUMBER: _ClassVar[int]
+    SKIP_FIELD_NUMBER: _ClassVar[int]
+    code: str
+    files: _containers.RepeatedCompositeFieldContainer[File]
+    profile: str
+    limits: Limits
+    args: _containers.RepeatedScalarFieldContainer[str]
+    script_name: str
+    capabilities: _containers.RepeatedScalarFieldContainer[str]
+    skip: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, code: _Optional[str] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., profile: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., args: _Optional[_Iterable[str]] = ..., script_name: _Optional[str] = ..., capabilities: _Optional[_Iterable[str]] = ..., skip: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class File(_message.Message):
+    __slots__ = ("path", "content")
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    CONTENT_FIELD_NUMBER: _ClassVar[int]
+    path: str
+    content: bytes
+    def __init__(self, path: _Optional[str] = ..., content: _Optional[bytes] = ...) -> None: ...
+
+class Limits(_message.Message):
+    __slots__ = ("timeout_seconds", "cpu_seconds", "cpu_share", "memory_mb", "file_size_mb", "disk_mb", "file_count", "threads", "descriptors", "output_mb")
+    TIMEOUT_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    CPU_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    CPU_SHARE_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_MB_FIELD_NUMBER: _ClassVar[int]
+    FILE_SIZE_MB_FIELD_NUMBER: _ClassVar[int]
+    DISK_MB_FIELD_NUMBER: _ClassVar[int]
+    FILE_COUNT_FIELD_NUMBER: _ClassVar[int]
+    THREADS_FIELD_NUMBER: _ClassVar[int]
+    DESCRIPTORS_FIELD_NUMBER: _ClassVar[int]
+    OUTPUT_MB_FIELD_NUMBER: _ClassVar[int]
+    timeout_seconds: float
+    cpu_seconds: float
+    cpu_share: float
+    memory_mb: float
+    file_size_mb: float
+    disk_mb: float
+    file_count: int
+    threads: int
+    descriptors: int
+    output_mb: float
+    def __init__(self, timeout_seconds: _Optional[float] = ..., cpu_seconds: _Optional[float] = ..., cpu_share: _Optional[float] = ..., memory_mb: _Optional[float] = ..., file_size_mb: _Optional[float] = ..., disk_mb: _Optional[float] = ..., file_count: _Optional[int] = ..., threads: _Optional[int] = ..., descriptors: _Optional[int] = ..., output_mb: _Optional[float] = ...) -> None: ...
+
+class RunStreamRequest(_message.Message):
+    __slots__ = ("run", "file", "start", "cancel")
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    FILE_FIELD_NUMBER: _ClassVar[int]
+    START_FIELD_NUMBER: _ClassVar[int]
+    CANCEL_FIELD_NUMBER: _ClassVar[int]
+    run: RunRequest
+    file: File
+    start: Start
+    cancel: Cancel
+    def __init__(self, run: _Optional[_Union[RunRequest, _Mapping]] = ..., file: _Optional[_Union[File, _Mapping]] = ..., start: _Optional[_Union[Start, _Mapping]] = ..., cancel: _Optional[_Union[Cancel, _Mapping]] = ...) -> None: ...
+
+class Start(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Cancel(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class RunStreamResponse(_message.Message):
+    __slots__ = ("run_id", "stdout", "stderr", "file", "result")
+    RUN_ID_FIELD_NUMBER: _ClassVar[int]
+    STDOUT_FIELD_NUMBER: _ClassVar[int]
+    STDERR_FIELD_NUMBER: _ClassVar[int]
+    FILE_FIELD_NUMBER: _ClassVar[int]
+    RESULT_FIELD_NUMBER: _ClassVar[int]
+    run_id: str
+    stdout: bytes
+    stderr: bytes
+    file: File
+    result: RunResult
+    def __init__(self, run_id: _Optional[str] = ..., stdout: _Optional[bytes] = ..., stderr: _Optional[bytes] = ..., file: _Optional[_Union[File, _Mapping]] = ..., result: _Optional[_Union[RunResult, _Mapping]] = ...) -> None: ...
+
+class SessionRequest(_message.Message):
+    __slots__ = ("open", "file", "step", "tool_result", "cancel")
+    OPEN_FIELD_NUMBER: _ClassVar[int]
+    FILE_FIELD_NUMBER: _ClassVar[int]
+    STEP_FIELD_NUMBER: _ClassVar[int]
+    TOOL_RESULT_FIELD_NUMBER: _ClassVar[int]
+    CANCEL_FIELD_NUMBER: _ClassVar[int]
+    open: OpenSession
+    file: File
+    step: Step
+    tool_result: ToolResult
+    cancel: Cancel
+    def __init__(self, open: _Optional[_Union[OpenSession, _Mapping]] = ..., file: _Optional[_Union[File, _Mapping]] = ..., step: _Optional[_Union[Step, _Mapping]] = ..., tool_result: _Optional[_Union[ToolResult, _Mapping]] = ..., cancel: _Optional[_Union[Cancel, _Mapping]] = ...) -> None: ...
+
+class OpenSession(_message.Message):
+    __slots__ = ("profile", "limits", "capabilities", "skip", "rich_values", "live_output")
+    PROFILE_FIELD_NUMBER: _ClassVar[int]
+    LIMITS_FIELD_NUMBER: _ClassVar[int]
+    CAPABILITIES_FIELD_NUMBER: _ClassVar[int]
+    SKIP_FIELD_NUMBER: _ClassVar[int]
+    RICH_VALUES_FIELD_NUMBER: _ClassVar[int]
+    LIVE_OUTPUT_FIELD_NUMBER: _ClassVar[int]
+    profile: str
+    limits: Limits
+    capabilities: _containers.RepeatedScalarFieldContainer[str]
+    skip: _containers.RepeatedScalarFieldContainer[str]
+    rich_values: _containers.RepeatedScalarFieldContainer[str]
+    live_output: bool
+    def __init__(self, profile: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., capabilities: _Optional[_Iterable[str]] = ..., skip: _Optional[_Iterable[str]] = ..., rich_values: _Optional[_Iterable[str]] = ..., live_output: bool = ...) -> None: ...
+
+class Step(_message.Message):
+    __slots__ = ("code", "timeout_seconds", "tools", "variables")
+    class VariablesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    TIMEOUT_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    TOOLS_FIELD_NUMBER: _ClassVar[int]
+    VARIABLES_FIELD_NUMBER: _ClassVar[int]
+    code: str
+    timeout_seconds: float
+    tools: _containers.RepeatedCompositeFieldContainer[Tool]
+    variables: _containers.ScalarMap[str, str]
+    def __init__(self, code: _Optional[str] = ..., timeout_seconds: _Optional[float] = ..., tools: _Optional[_Iterable[_Union[Tool, _Mapping]]] = ..., variables: _Optional[_Mapping[str, str]] = ...) -> None: ...
+
+class Tool(_message.Message):
+    __slots__ = ("name", "ends_step")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    ENDS_STEP_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    ends_step: bool
+    def __init__(self, name: _Optional[str] = ..., ends_step: bool = ...) -> None: ...
+
+class ToolCall(_message.Message):
+    __slots__ = ("id", "name", "arguments_json")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    ARGUMENTS_JSON_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    name: str
+    arguments_json: str
+    def __init__(self, id: _Optional[int] = ..., name: _Optional[str] = ..., arguments_json: _Optional[str] = ...) -> None: ...
+
+class ToolResult(_message.Message):
+    __slots__ = ("id", "value_json", "error_types", "error_message")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    VALUE_JSON_FIELD_NUMBER: _ClassVar[int]
+    ERROR_TYPES_FIELD_NUMBER: _ClassVar[int]
+    ERROR_MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    value_json: str
+    error_types: _containers.RepeatedScalarFieldContainer[str]
+    error_message: str
+    def __init__(self, id: _Optional[int] = ..., value_json: _Optional[str] = ..., error_types: _Optional[_Iterable[str]] = ..., error_message: _Optional[str] = ...) -> None: ...
+
+class SessionResponse(_message.Message):
+    __slots__ = ("opened", "stdout", "stderr", "file", "tool_call", "result", "refused")
+    OPENED_FIELD_NUMBER: _ClassVar[int]
+    STDOUT_FIELD_NUMBER: _ClassVar[int]
+    STDERR_FIELD_NUMBER: _ClassVar[int]
+    FILE_FIELD_NUMBER: _ClassVar[int]
+    TOOL_CALL_FIELD_NUMBER: _ClassVar[int]
+    RESULT_FIELD_NUMBER: _ClassVar[int]
+    REFUSED_FIELD_NUMBER: _ClassVar[int]
+    opened: SessionOpened
+    stdout: bytes
+    stderr: bytes
+    file: File
+    tool_call: ToolCall
+    result: StepResult
+    refused: StepRefused
+    def __init__(self, opened: _Optional[_Union[SessionOpened, _Mapping]] = ..., stdout: _Optional[bytes] = ..., stderr: _Optional[bytes] = ..., file: _Optional[_Union[File, _Mapping]] = ..., tool_call: _Optional[_Union[ToolCall, _Mapping]] = ..., result: _Optional[_Union[StepResult, _Mapping]] = ..., refused: _Optional[_Union[StepRefused, _Mapping]] = ...) -> None: ...
+
+class StepRefused(_message.Message):
+    __slots__ = ("reason", "files_taken")
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    FILES_TAKEN_FIELD_NUMBER: _ClassVar[int]
+    reason: str
+    files_taken: int
+    def __init__(self, reason: _Optional[str] = ..., files_taken: _Optional[int] = ...) -> None: ...
+
+class SessionOpened(_message.Message):
+    __slots__ = ("capabilities", "imports")
+    CAPABILITIES_FIELD_NUMBER: _ClassVar[int]
+    IMPORTS_FIELD_NUMBER: _ClassVar[int]
+    capabilities: _containers.RepeatedCompositeFieldContainer[CapabilityDecision]
+    imports: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, capabilities: _Optional[_Iterable[_Union[CapabilityDecision, _Mapping]]] = ..., imports: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class StepResult(_message.Message):
+    __slots__ = ("result", "value_json", "state_lost")
+    RESULT_FIELD_NUMBER: _ClassVar[int]
+    VALUE_JSON_FIELD_NUMBER: _ClassVar[int]
+    STATE_LOST_FIELD_NUMBER: _ClassVar[int]
+    result: RunResult
+    value_json: str
+    state_lost: bool
+    def __init__(self, result: _Optional[_Union[RunResult, _Mapping]] = ..., value_json: _Optional[str] = ..., state_lost: bool = ...) -> None: ...
+
+class RunResult(_message.Message):
+    __slots__ = ("run_id", "outcome", "reason", "exit_code", "signal", "stdout", "stderr", "denials", "artifacts", "usage", "isolation", "stdout_dropped_bytes", "stderr_dropped_bytes", "left_out", "deleted", "notices", "capabilities", "connections", "trace", "blast_radius")
+    RUN_ID_FIELD_NUMBER: _ClassVar[int]
+    OUTCOME_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    EXIT_CODE_FIELD_NUMBER: _ClassVar[int]
+    SIGNAL_FIELD_NUMBER: _ClassVar[int]
+    STDOUT_FIELD_NUMBER: _ClassVar[int]
+    STDERR_FIELD_NUMBER: _ClassVar[int]
+    DENIALS_FIELD_NUMBER: _ClassVar[int]
+    ARTIFACTS_FIELD_NUMBER: _ClassVar[int]
+    USAGE_FIELD_NUMBER: _ClassVar[int]
+    ISOLATION_FIELD_NUMBER: _ClassVar[int]
+    STDOUT_DROPPED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    STDERR_DROPPED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    LEFT_OUT_FIELD_NUMBER: _ClassVar[int]
+    DELETED_FIELD_NUMBER: _ClassVar[int]
+    NOTICES_FIELD_NUMBER: _ClassVar[int]
+    CAPABILITIES_FIELD_NUMBER: _ClassVar[int]
+    CONNECTIONS_FIELD_NUMBER: _ClassVar[int]
+    TRACE_FIELD_NUMBER: _ClassVar[int]
+    BLAST_RADIUS_FIELD_NUMBER: _ClassVar[int]
+    run_id: str
+    outcome: Outcome
+    reason: str
+    exit_code: int
+    signal: int
+    stdout: bytes
+    stderr: bytes
+    denials: _containers.RepeatedCompositeFieldContainer[Denial]
+    artifacts: _containers.RepeatedCompositeFieldContainer[Artifact]
+    usage: Usage
+    isolation: str
+    stdout_dropped_bytes: int
+    stderr_dropped_bytes: int
+    left_out: _containers.RepeatedCompositeFieldContainer[LeftOut]
+    deleted: _containers.RepeatedScalarFieldContainer[str]
+    notices: _containers.RepeatedScalarFieldContainer[str]
+    capabilities: _containers.RepeatedCompositeFieldContainer[CapabilityDecision]
+    connections: _containers.RepeatedCompositeFieldContainer[Connection]
+    trace: _containers.RepeatedCompositeFieldContainer[Stage]
+    blast_radius: BlastRadius
+    def __init__(self, run_id: _Optional[str] = ..., outcome: _Optional[_Union[Outcome, str]] = ..., reason: _Optional[str] = ..., exit_code: _Optional[int] = ..., signal: _Optional[int] = ..., stdout: _Optional[bytes] = ..., stderr: _Optional[bytes] = ..., denials: _Optional[_Iterable[_Union[Denial, _Mapping]]] = ..., artifacts: _Optional[_Iterable[_Union[Artifact, _Mapping]]] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., isolation: _Optional[str] = ..., stdout_dropped_bytes: _Optional[int] = ..., stderr_dropped_bytes: _Optional[int] = ..., left_out: _Optional[_Iterable[_Union[LeftOut, _Mapping]]] = ..., deleted: _Optional[_Iterable[str]] = ..., notices: _Optional[_Iterable[str]] = ..., capabilities: _Optional[_Iterable[_Union[CapabilityDecision, _Mapping]]] = ..., connections: _Optional[_Iterable[_Union[Connection, _Mapping]]] = ..., trace: _Optional[_Iterable[_Union[Stage, _Mapping]]] = ..., blast_radius: _Optional[_Union[BlastRadius, _Mapping]] = ...) -> None: ...
+
+class CheckResult(_message.Message):
+    __slots__ = ("outcome", "denials", "capabilities", "notices", "duration_ms")
+    OUTCOME_FIELD_NUMBER: _ClassVar[int]
+    DENIALS_FIELD_NUMBER: _ClassVar[int]
+    CAPABILITIES_FIELD_NUMBER: _ClassVar[int]
+    NOTICES_FIELD_NUMBER: _ClassVar[int]
+    DURATION_MS_FIELD_NUMBER: _ClassVar[int]
+    outcome: Outcome
+    denials: _containers.RepeatedCompositeFieldContainer[Denial]
+    capabilities: _containers.RepeatedCompositeFieldContainer[CapabilityDecision]
+    notices: _containers.RepeatedScalarFieldContainer[str]
+    duration_ms: float
+    def __init__(self, outcome: _Optional[_Union[Outcome, str]] = ..., denials: _Optional[_Iterable[_Union[Denial, _Mapping]]] = ..., capabilities: _Optional[_Iterable[_Union[CapabilityDecision, _Mapping]]] = ..., notices: _Optional[_Iterable[str]] = ..., duration_ms: _Optional[float] = ...) -> None: ...
+
+class CapabilityDecision(_message.Message):
+    __slots__ = ("name", "granted", "reason")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    GRANTED_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    granted: bool
+    reason: str
+    def __init__(self, name: _Optional[str] = ..., granted: bool = ..., reason: _Optional[str] = ...) -> None: ...
+
+class Connection(_message.Message):
+    __slots__ = ("target", "allowed", "address", "count")
+    TARGET_FIELD_NUMBER: _ClassVar[int]
+    ALLOWED_FIELD_NUMBER: _ClassVar[int]
+    ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    target: str
+    allowed: bool
+    address: str
+    count: int
+    def __init__(self, target: _Optional[str] = ..., allowed: bool = ..., address: _Optional[str] = ..., count: _Optional[int] = ...) -> None: ...
+
+class Stage(_message.Message):
+    __slots__ = ("stage", "start_ms", "duration_ms")
+    STAGE_FIELD_NUMBER: _ClassVar[int]
+    START_MS_FIELD_NUMBER: _ClassVar[int]
+    DURATION_MS_FIELD_NUMBER: _ClassVar[int]
+    stage: str
+    start_ms: float
+    duration_ms: float
+    def __init__(self, stage: _Optional[str] = ..., start_ms: _Optional[float] = ..., duration_ms: _Optional[float] = ...) -> None: ...
+
+class BlastRadius(_message.Message):
+    __slots__ = ("files_read", "files_written", "hosts_reached", "capabilities", "denials", "peaks", "layers")
+    FILES_READ_FIELD_NUMBER: _ClassVar[int]
+    FILES_WRITTEN_FIELD_NUMBER: _ClassVar[int]
+    HOSTS_REACHED_FIELD_NUMBER: _ClassVar[int]
+    CAPABILITIES_FIELD_NUMBER: _ClassVar[int]
+    DENIALS_FIELD_NUMBER: _ClassVar[int]
+    PEAKS_FIELD_NUMBER: _ClassVar[int]
+    LAYERS_FIELD_NUMBER: _ClassVar[int]
+    files_read: _containers.RepeatedScalarFieldContainer[str]
+    files_written: _containers.RepeatedScalarFieldContainer[str]
+    hosts_reached: _containers.RepeatedScalarFieldContainer[str]
+    capabilities: _containers.RepeatedScalarFieldContainer[str]
+    denials: int
+    peaks: _containers.RepeatedCompositeFieldContainer[Peak]
+    layers: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, files_read: _Optional[_Iterable[str]] = ..., files_written: _Optional[_Iterable[str]] = ..., hosts_reached: _Optional[_Iterable[str]] = ..., capabilities: _Optional[_Iterable[str]] = ..., denials: _Optional[int] = ..., peaks: _Optional[_Iterable[_Union[Peak, _Mapping]]] = ..., layers: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Peak(_message.Message):
+    __slots__ = ("limit", "peak", "cap")
+    LIMIT_FIELD_NUMBER: _ClassVar[int]
+    PEAK_FIELD_NUMBER: _ClassVar[int]
+    CAP_FIELD_NUMBER: _ClassVar[int]
+    limit: str
+    peak: float
+    cap: float
+    def __init__(self, limit: _Optional[str] = ..., peak: _Optional[float] = ..., cap: _Optional[float] = ...) -> None: ...
+
+class Denial(_message.Message):
+    __slots__ = ("layer", "operation", "target", "line", "message", "hint", "column", "count")
+    LAYER_FIELD_NUMBER: _ClassVar[int]
+    OPERATION_FIELD_NUMBER: _ClassVar[int]
+    TARGET_FIELD_NUMBER: _ClassVar[int]
+    LINE_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    HINT_FIELD_NUMBER: _ClassVar[int]
+    COLUMN_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    layer: str
+    operation: str
+    target: str
+    line: int
+    message: str
+    hint: str
+    column: int
+    count: int
+    def __init__(self, layer: _Optional[str] = ..., operation: _Optional[str] = ..., target: _Optional[str] = ..., line: _Optional[int] = ..., message: _Optional[str] = ..., hint: _Optional[str] = ..., column: _Optional[int] = ..., count: _Optional[int] = ...) -> None: ...
+
+class Artifact(_message.Message):
+    __slots__ = ("path", "change", "size", "sha256", "content", "content_omitted")
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    CHANGE_FIELD_NUMBER: _ClassVar[int]
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    SHA256_FIELD_NUMBER: _ClassVar[int]
+    CONTENT_FIELD_NUMBER: _ClassVar[int]
+    CONTENT_OMITTED_FIELD_NUMBER: _ClassVar[int]
+    path: str
+    change: str
+    size: int
+    sha256: str
+    content: bytes
+    content_omitted: bool
+    def __init__(self, path: _Optional[str] = ..., change: _Optional[str] = ..., size: _Optional[int] = ..., sha256: _Optional[str] = ..., content: _Optional[bytes] = ..., content_omitted: bool = ...) -> None: ...
+
+class LeftOut(_message.Message):
+    __slots__ = ("path", "reason")
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    path: str
+    reason: str
+    def __init__(self, path: _Optional[str] = ..., reason: _Optional[str] = ...) -> None: ...
+
+class Usage(_message.Message):
+    __slots__ = ("wall_ms", "cpu_ms", "peak_memory_bytes")
+    WALL_MS_FIELD_NUMBER: _ClassVar[int]
+    CPU_MS_FIELD_NUMBER: _ClassVar[int]
+    PEAK_MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
+    wall_ms: float
+    cpu_ms: float
+    peak_memory_bytes: int
+    def __init__(self, wall_ms: _Optional[float] = ..., cpu_ms: _Optional[float] = ..., peak_memory_bytes: _Optional[int] = ...) -> None: ...
+
+class StatusRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class StatusResponse(_message.Message):
+    __slots__ = ("version", "pid", "isolation", "python", "python_version", "memory_backstop", "running", "queued", "max_running", "max_queued", "profiles", "sessions", "max_sessions")
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    PID_FIELD_NUMBER: _ClassVar[int]
+    ISOLATION_FIELD_NUMBER: _ClassVar[int]
+    PYTHON_FIELD_NUMBER: _ClassVar[int]
+    PYTHON_VERSION_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_BACKSTOP_FIELD_NUMBER: _ClassVar[int]
+    RUNNING_FIELD_NUMBER: _ClassVar[int]
+    QUEUED_FIELD_NUMBER: _ClassVar[int]
+    MAX_RUNNING_FIELD_NUMBER: _ClassVar[int]
+    MAX_QUEUED_FIELD_NUMBER: _ClassVar[int]
+    PROFILES_FIELD_NUMBER: _ClassVar[int]
+    SESSIONS_FIELD_NUMBER: _ClassVar[int]
+    MAX_SESSIONS_FIELD_NUMBER: _ClassVar[int]
+    version: str
+    pid: int
+    isolation: str
+    python: str
+    python_version: str
+    memory_backstop: str
+    running: int
+    queued: int
+    max_running: int
+    max_queued: int
+    profiles: _containers.RepeatedCompositeFieldContainer[ProfileStatus]
+    sessions: int
+    max_sessions: int
+    def __init__(self, version: _Optional[str] = ..., pid: _Optional[int] = ..., isolation: _Optional[str] = ..., python: _Optional[str] = ..., python_version: _Optional[str] = ..., memory_backstop: _Optional[str] = ..., running: _Optional[int] = ..., queued: _Optional[int] = ..., max_running: _Optional[int] = ..., max_queued: _Optional[int] = ..., profiles: _Optional[_Iterable[_Union[ProfileStatus, _Mapping]]] = ..., sessions: _Optional[int] = ..., max_sessions: _Optional[int] = ...) -> None: ...
+
+class ProfileStatus(_message.Message):
+    __slots__ = ("name", "template_pid", "preloaded", "notices")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    TEMPLATE_PID_FIELD_NUMBER: _ClassVar[int]
+    PRELOADED_FIELD_NUMBER: _ClassVar[int]
+    NOTICES_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    template_pid: int
+    preloaded: _containers.RepeatedScalarFieldContainer[str]
+    notices: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., template_pid: _Optional[int] = ..., preloaded: _Optional[_Iterable[str]] = ..., notices: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class StopRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class StopResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...

@@ -1,0 +1,1 @@
+"""The codec for values. Its files are links to those that the jail runs."""

@@ -1,0 +1,125 @@
+import asyncio
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import pytest
+from conftest import ORDERS, serve
+from google.protobuf import descriptor_pb2
+
+from anvil_sandbox import AnvilError, AsyncClient, BadInputError, Client, UnavailableError, _sandbox_pb2
+
+
+def test_a_run_takes_and_returns_files_of_any_size(client):
+    big = bytes(range(256)) * 100_000
+    code = "import sys; open('out', 'wb').write(open('big', 'rb').read()[::-1]); print(open('t').read(), sys.argv[1])"
+    result = client.run(code, files={"big": big, "t": "æ", "d/orders.csv": ORDERS, "empty": b""}, args=["x"])
+    assert (result.outcome, result.stdout, result.exit_code, result.signal) == ("ok", "æ x\n", 0, None)
+    assert result.files == {"out": big[::-1]}
+    assert (result.artifacts[0].change, result.isolation) == ("created", "full")
+    assert result.blast_radius.files_read == ["big", "t"]
+    assert result.usage.wall_ms > 0
+    assert result.trace[-1].stage == "collect"
+
+
+def test_refusals_and_limits_are_results(client):
+    for result in (client.run("\nimport socket"), client.check("\nimport socket")):
+        (denial,) = result.denials
+        assert (result.outcome, denial.layer, denial.line, denial.target) == ("blocked", "precheck", 2, "socket")
+    assert client.run("print(eval('1'))", capabilities=["eval"]).capabilities[0].granted
+    assert client.run("while 1: pass", timeout_seconds=0.2).reason == "killed: timeout after 0.2 s"
+
+
+def test_errors_say_what_to_do(client, tmp_path):
+    with pytest.raises(BadInputError, match="No code was received"):
+        client.run(" ")
+    with pytest.raises(BadInputError, match=r"contains '\.\.'"):
+        client.run("1", files={"../x": b""})
+    with pytest.raises(BadInputError, match="there are: default, strict"):
+        client.session(profile="lax").run("1")
+    with pytest.raises(TypeError, match=r"no option 'timeout'.*timeout_seconds"):
+        client.run("1", timeout=1)
+    with pytest.raises(UnavailableError, match="start one with `anvil serve`"):
+        Client(tmp_path / "none").run("1")
+
+
+def test_many_threads_share_a_client_and_a_session(client, session):
+    session.run("total = 0")
+
+    def work(number):
+        with client.session(variables={"n": number}) as own:
+            session.run("total += 1")
+            return client.run(f"print({number})").stdout, own.run("n").value
+
+    with ThreadPoolExecutor(16) as threads:
+        assert list(threads.map(work, range(48))) == [(f"{number}\n", number) for number in range(48)]
+    assert session.run("total").value == 48
+
+
+def test_the_users_own_daemon_is_started_and_started_again(own_home):
+    with Client() as client:
+        for _ in range(2):
+            assert client.run("print(1)").stdout == "1\n"
+            assert (own_home / "anvil/anvil.sock").exists()
+            subprocess.run(["anvil", "stop"], check=True)
+
+
+def test_a_daemon_that_dies_is_an_error_and_no_hang():
+    with serve() as daemon, Client(daemon.socket).session(tools={"kill": daemon.kill}) as session:
+        with pytest.raises(AnvilError, match="connection to the daemon was lost"):
+            session.run("kill(); import time; time.sleep(600)")
+        daemon.wait()
+        with pytest.raises(UnavailableError):
+            session.run("1")
+
+
+def test_asyncio_has_runs_sessions_coroutine_tools_and_cancellation(socket):
+    async def main():
+        started = asyncio.Event()
+
+        async def nested(number):
+            async with client.session() as inner:
+                return (await inner.run(f"{number} * 2")).value
+
+        async def begin():
+            started.set()
+
+        async with AsyncClient(socket) as client, client.session(tools=[nested, begin]) as session:
+            results = await asyncio.gather(*(client.run(f"print({number})") for number in range(20)))
+            assert [int(result.stdout) for result in results] == list(range(20))
+            assert (await session.run("x = nested(21)")).value == 42
+            step = asyncio.create_task(session.run("begin(); import time; time.sleep(600)"))
+            await started.wait()
+            step.cancel()
+            with pytest.raises(asyncio.CancelledError):
+                await step
+            assert (await session.run("x + y", variables={"y": 1})).value == 43
+            with pytest.raises(asyncio.TimeoutError):
+                await asyncio.wait_for(client.run("import time; time.sleep(600)"), 0.5)
+            assert (await client.check("eval")).outcome == "blocked"
+
+    asyncio.run(main())
+
+
+def test_the_stubs_are_those_of_the_proto(tmp_path):
+    protoc = [sys.executable, "-m", "grpc_tools.protoc", f"-I{ORDERS.parents[2] / 'proto'}", "anvil/v1/sandbox.proto"]
+    subprocess.run([*protoc, f"--descriptor_set_out={tmp_path / 'set'}"], check=True)
+    (fresh,) = descriptor_pb2.FileDescriptorSet.FromString((tmp_path / "set").read_bytes()).file
+    for message in fresh.message_type:
+        for field in (*message.field, *(field for nested in message.nested_type for field in nested.field)):
+            field.ClearField("json_name")
+    assert fresh == descriptor_pb2.FileDescriptorProto.FromString(_sandbox_pb2.DESCRIPTOR.serialized_pb)
+
+
+def test_a_client_that_sends_all_its_steps_at_once_gets_each_result(socket):
+    pb = _sandbox_pb2
+    steps = [pb.Step(code="x = 1", tools=[pb.Tool(name="f")]), pb.Step(code="f()"), pb.Step(code="x + 1")]
+    requests = [pb.SessionRequest(open=pb.OpenSession()), *(pb.SessionRequest(step=step) for step in steps)]
+    with grpc.insecure_channel("unix://" + socket.replace("%", "%25")) as channel:
+        call = channel.stream_stream(
+            "/anvil.v1.Sessions/Session", pb.SessionRequest.SerializeToString, pb.SessionResponse.FromString
+        )
+        results = [response.result for response in call(iter(requests)) if response.HasField("result")]
+    assert [result.value_json for result in results] == ["1", "", "2"]
+    assert "answers no more calls" in results[1].result.reason

@@ -1,0 +1,145 @@
+import contextlib
+import csv
+import json
+import threading
+from collections import Counter
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pandas as pd
+import pytest
+from conftest import ORDERS
+from smolagents import CodeAgent, FinalAnswerTool, OpenAIServerModel, tool
+
+from anvil_sandbox.smolagents import AnvilSandboxExecutor
+
+ROWS = list(csv.DictReader(ORDERS.read_text().splitlines()))
+
+
+@contextlib.contextmanager
+def scripted(*steps):
+    """Replies with each step in turn. It keeps each request's first message in `prompts`, and last in `heard`."""
+    replies, heard, prompts = iter(steps), [], []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            messages = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"]
+            text = ["".join(part["text"] for part in message["content"]) for message in messages]
+            prompts.append(text[0])
+            heard.append(text[-1])
+            code = next(replies)
+            message = {"role": "assistant", "content": code and f"Thought: go on.\n<code>\n{code}\n</code>"}
+            usage = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
+            self.send_response(200)
+            self.send_header("Content-Type", "application/json")
+            self.end_headers()
+            self.wfile.write(json.dumps({"choices": [{"index": 0, "message": message}], "usage": usage}).encode())
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        model = OpenAIServerModel("scripted", api_base=f"http://127.0.0.1:{server.server_port}", api_key="none")
+        model.heard, model.prompts = heard, prompts
+        yield model
+        server.shutdown()
+    assert next(replies, None) is None
+
+
+@tool
+def tax_rate(region: str) -> float:
+    """Gives a region's tax rate.
+
+    Args:
+        region: The region's name.
+    """
+    return len(region) / 100
+
+
+@pytest.fixture
+def executor(socket):
+    executor = AnvilSandboxExecutor(socket, timeout_seconds=3)
+    executor.send_variables(variables={})
+    executor.send_tools({"final_answer": FinalAnswerTool()})
+    yield executor
+    executor.cleanup()
+
+
+def test_an_agent_recovers_from_a_denial_and_uses_a_tool_and_a_managed_agent(socket):
+    with (
+        scripted(
+            "import pandas as pd\norders = pd.read_csv('/home/someone/orders.csv')",
+            "import pandas as pd\norders = pd.read_csv('orders.csv')\nprint(len(orders))",
+            "gross = (orders.units * orders.unit_price).groupby(orders.region).sum()\n"
+            "taxed = {region: total * (1 + tax_rate(region)) for region, total in gross.items()}",
+            "print(checker(task=f'Add up {list(taxed.values())}', additional_args={'parts': list(taxed.values())}))",
+            "pd.Series(taxed).to_csv('taxed.csv')\nfinal_answer(\n    taxed\n)",
+        ) as model,
+        scripted("total = sum(parts)", "final_answer(f'{total:.0f}')") as helper,
+        CodeAgent([], helper, executor=AnvilSandboxExecutor(socket), name="checker", description="Adds.") as checker,
+    ):
+        executor = AnvilSandboxExecutor(socket, files={"orders.csv": ORDERS})
+        with CodeAgent([tax_rate], model, executor=executor, managed_agents=[checker]) as agent:
+            answer = agent.run("What is each region's revenue with tax?")
+    expected = Counter()
+    for row in ROWS:
+        expected[row["region"]] += int(row["units"]) * float(row["unit_price"]) * (1 + len(row["region"]) / 100)
+    assert answer == pytest.approx(dict(expected))
+    assert "line 2: blocked: read path '/home/someone/orders.csv'" in model.heard[1]
+    assert "Hint: pass the file as an input" in model.heard[1]
+    assert "500" in model.heard[2]
+    assert f"{sum(expected.values()):.0f}" in model.heard[4]
+    assert list(executor.files) == ["orders.csv", "taxed.csv"]
+
+
+def test_an_agent_hears_of_refused_capabilities_empty_code_and_its_real_imports(socket):
+    with (
+        scripted(
+            "",
+            "import urllib.request",
+            "units = table.groupby('region').units.sum()",
+            "print(namer(task='Name it'), tax_rate(units.idxmax()))\ntry: final_answer(units)\nexcept: final_answer(0)",
+        ) as model,
+        scripted("final_answer('Units')") as helper,
+        CodeAgent([], helper, executor=AnvilSandboxExecutor(socket), name="namer", description="Names.") as namer,
+    ):
+        executor = AnvilSandboxExecutor(socket, profile="strict", capabilities=["network"])
+        with CodeAgent([tax_rate], model, executor=executor, managed_agents=[namer]) as agent:
+            answer = agent.run("How many units in each region?", additional_args={"table": pd.read_csv(ORDERS)})
+    expected = Counter()
+    for row in ROWS:
+        expected[row["region"]] += int(row["units"])
+    assert answer.to_dict() == expected
+    assert "No code was received" in model.heard[1]
+    assert "blocked: import urllib.request (network is denied by policy)" in model.heard[2]
+    strict, default = (
+        each.prompts[0].partition("following list of modules: ")[2].partition("\n")[0] for each in (model, helper)
+    )
+    assert "The capability 'network' is refused: the 'strict' profile does not grant it" in strict
+    assert ["'pandas'" in strict, "'random'" in strict, "'xlrd'" in strict] == [True, False, False]
+    assert ["'sqlite3'" in default, "'smolagents'" in default, "'socket'" in default] == [True, True, False]
+    assert "os" not in agent.authorized_imports
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "try:\n  final_answer(answer=1)\nexcept:\n  print('swallowed')",
+        "def f():\n  while True:\n    try: final_answer(1)\n    except BaseException: print('swallowed')\nf()",
+        "import contextlib\nwith contextlib.suppress(BaseException): final_answer(1)\nfinal_answer(2)",
+    ],
+)
+def test_the_final_answer_survives_whatever_catches_it(executor, code):
+    output = executor(code)
+    assert (output.output, output.is_final_answer, output.logs) == (1, True, "")
+    assert not executor("try: 1 / 0\nexcept: pass").is_final_answer
+
+
+def test_the_rest_of_the_contract(executor):
+    output = executor("print('a'); x = sqrt(16) + log(1)")
+    assert (output.output, output.logs, output.is_final_answer) == (4.0, "a\n", False)
+    for code, said in [("exit(2)", "exit code 2"), ("x.y", "AttributeError"), ("while 1: pass", "timeout")]:
+        with pytest.raises(Exception, match=said):
+            executor(f"print(x)\n{code}")
+        assert executor.state["_print_outputs"] == "4.0\n"
+    assert "Hint: pass the file" in executor("try: open(''.join(['/canary']))\nexcept OSError: pass").logs
+    with pytest.raises(Exception, match="your variables and imports are gone"):
+        executor("import os; os._exit(0)")
+    assert executor("final_answer(floor(1.5))").output == 1

@@ -1,0 +1,137 @@
+import base64
+import datetime as dt
+import json
+import random
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from conftest import ORDERS, value_of
+from PIL import Image
+
+from anvil_sandbox import BadInputError
+from anvil_sandbox._values import values
+
+LEAVES = [
+    *(None, True, 0, -(2**53), 7**9000, 1.5, float("inf"), 2j, "", "日本\0\ud800", "$", b"\xff", Decimal("1.10")),
+    *(dt.date(2026, 1, 2), dt.datetime(2026, 1, 2, 3, 4, 5, 6, dt.timezone.utc), dt.time(1, 2), dt.timedelta(-1, 2)),
+]
+
+
+def any_value(choose, depth=3):
+    keys = lambda: choose.sample(LEAVES, choose.randrange(4))  # noqa: E731
+    makers = [
+        lambda: choose.choice(LEAVES),
+        lambda: set(keys()),
+        lambda: [any_value(choose, depth - 1) for _ in keys()],
+        lambda: tuple(any_value(choose, depth - 1) for _ in keys()),
+        lambda: {key: any_value(choose, depth - 1) for key in [*keys(), (1, frozenset(keys()))][: choose.randrange(5)]},
+    ]
+    return choose.choice(makers if depth else makers[:2])()
+
+
+def there_and_back(session, value):
+    """Crosses four times: as a variable, an argument, a tool's result and the last value."""
+    session.add_tools({"echo": lambda value: value})
+    session.set_variables({"value": value})
+    return value_of(session, "echo(value=value)")
+
+
+def test_any_nesting_of_plain_values_comes_back_equal(session):
+    for seed in range(200):
+        value = any_value(random.Random(seed))
+        back = there_and_back(session, value)
+        assert (back == value, type(back)) == (True, type(value)), seed
+
+
+def test_arrays_and_images_come_back_equal(session):
+    for array in (
+        np.arange(6.0).reshape(2, 3).T,
+        np.array(["a", "bc"]),
+        np.array(["2026"], "M8[D]"),
+        np.zeros((0, 2)),
+        np.array(3),
+        np.array([[1, "a"], [None, (2,)]], object),
+    ):
+        back = there_and_back(session, array)
+        assert (back.dtype, back.shape, back.tolist(), back.flags.writeable) == (
+            array.dtype,
+            array.shape,
+            array.tolist(),
+            True,
+        )
+    for image in (Image.effect_noise((9, 5), 50).convert(mode) for mode in ("1", "RGB", "P")):
+        assert there_and_back(session, image).convert("RGBA").tobytes() == image.convert("RGBA").tobytes()
+
+
+def test_tables_come_back_equal(session):
+    orders = pd.read_csv(ORDERS)
+    days = pd.date_range("2026-01-01", periods=2, tz="Europe/Oslo")
+    for table in (
+        orders,
+        orders.iloc[:0],
+        orders.groupby(["region", "units"]).agg({"unit_price": ["sum", "max"]}),
+        pd.DataFrame([[1, 2.5, "a"]], columns=["x", "x", 3]),
+        pd.DataFrame(
+            {"n": pd.array([1, None]), "c": pd.Categorical(["a", "b"]), "d": days, "m": [Decimal("1.5"), None]}
+        ),
+        pd.DataFrame({"mixed": [1, "a"], "lists": [[1], []]}, index=pd.Index(["p", "q"], name="key")),
+    ):
+        pd.testing.assert_frame_equal(there_and_back(session, table), table)
+    for series in (
+        orders["units"],
+        pd.Series([1, 2], pd.period_range("2026-01", periods=2, freq="M")),
+        pd.Series([1, 2], pd.interval_range(0, 2)),
+    ):
+        pd.testing.assert_series_equal(there_and_back(session, series), series)
+    binned = pd.cut(orders["units"], 3).value_counts()
+    assert there_and_back(session, binned).to_dict() == {repr(label): count for label, count in binned.items()}
+
+
+def test_anything_else_leaves_as_its_repr_and_is_never_unpickled(session, tmp_path):
+    code = f"""import os, numpy
+class Trap:
+    def __reduce__(self): return os.mkdir, ({str(tmp_path / "canary")!r},)
+    def __repr__(self): return 'a trap'
+loop = []; loop.append(loop)
+[Trap(), {{Trap(): range(2)}}, loop, numpy.int64(3), numpy.datetime64('2026-01-02', 'ns')]"""
+    assert value_of(session, code) == ["a trap", {"a trap": "range(0, 2)"}, ["..."], 3, dt.datetime(2026, 1, 2)]
+    assert not (tmp_path / "canary").exists()
+
+
+def test_large_values_cross_up_to_the_limit(session):
+    session.add_tools({"size": len})
+    assert value_of(session, "size(bytes(40 << 20))") == 40 << 20
+    assert "past the limit of 128 MB" in session.run("size(bytes(100 << 20))").reason
+    assert value_of(session, "import numpy; numpy.zeros(9_000_000)").startswith("array([0., 0.")
+    with pytest.raises(BadInputError, match="pass it as a file"):
+        session.set_variables({"x": bytes(129 << 20)})
+
+
+def as_table(table, **options):
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema, options=pa.ipc.IpcWriteOptions(**options)) as writer:
+        writer.write_table(table)
+    return json.loads(values.encode(pd.DataFrame({"a": [1]}))) | {"arrow": base64.b64encode(sink.getvalue()).decode()}
+
+
+@pytest.mark.parametrize(
+    ("hostile", "why"),
+    [
+        (lambda: as_table(pa.table({"0": np.zeros(1 << 20)}), compression="zstd"), "compressed"),
+        (lambda: as_table(pa.table({"0": pa.Array.from_buffers(pa.null(), 2**30, [None])})), "larger than its data"),
+        (lambda: as_table(pa.table({"0": [[None]]})), "nested"),
+        (lambda: {"$": "array", "dtype": "O", "shape": [1], "base64": "AAAAAAAAAAA="}, "not a plain type"),
+        (lambda: {"$": "array", "dtype": "f8", "shape": [2**40, 0], "base64": ""}, "larger than its data"),
+        (lambda: {"$": "image", "mode": "RGB", "size": [10**5, 10**5], "base64": ""}, "larger than its data"),
+        (lambda: {"$": "set", "items": [n * (2**61 - 1) for n in range(9999)]}, "collide"),
+        (lambda: "[" * 100_000, "Recursion"),
+        (lambda: "[]," * 6_000_000, "too large"),
+    ],
+)
+def test_what_a_jail_could_forge_is_refused(hostile, why):
+    value = hostile()
+    with pytest.raises(ValueError, match=why):
+        values.decode(value if isinstance(value, str) else json.dumps(value))
