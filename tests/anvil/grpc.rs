@@ -30,7 +30,7 @@ fn grpcio_works_with_its_default_options() {
 fn grpc_js_works() {
     if let Some(mut node) = tools::node() {
         let daemon = Daemon::start();
-        assert_eq!(succeed(node.arg("tests/clients/grpc_js_client.js").arg(&daemon.socket)), "OUTCOME_OK 42\n");
+        assert_eq!(succeed(node.arg("examples/clients/session.js").arg(&daemon.socket)), "40\n50.0\n");
     }
 }
 
@@ -46,6 +46,10 @@ fn grpcurl_works_by_reflection() {
     assert!(grpcurl(r#"{"code": "print(42)"}"#, "anvil.v1.Sandbox/Run").contains(r#""stdout": "NDIK""#));
     assert!(grpcurl(r#"{"run": {"code": "print(42)"}}"#, "anvil.v1.Sandbox/RunStream").contains("OUTCOME_OK"));
     assert!(grpcurl("{}", "grpc.health.v1.Health/Check").contains("SERVING"));
+    let mut example = Command::new(in_checkout("examples/clients/session.sh"));
+    example.arg(&daemon.socket).env("PATH", format!("{}:/usr/bin:/bin", prefix.join("bin").display()));
+    let printed = succeed(&mut example);
+    assert_eq!(printed.lines().map(str::trim).collect::<Vec<_>>(), [r#""valueJson": "40""#, r#""valueJson": "50.0""#]);
 }
 
 #[tokio::test]

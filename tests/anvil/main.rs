@@ -12,6 +12,7 @@ mod layers;
 mod limits;
 mod network;
 mod own_daemon;
+mod python_client;
 mod results;
 mod support;
 mod warm_path;

@@ -48,6 +48,21 @@ pub fn python() -> PathBuf {
     PYTHON.clone()
 }
 
+/// An interpreter that has the checkout's Python client on its path, and all that the client's tests need.
+pub fn client_python() -> Command {
+    static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| {
+        once("client", |prefix| {
+            succeed(Command::new(python()).args(["-m", "venv"]).arg(prefix));
+            let requirements = in_checkout("clients/python/requirements-dev.txt");
+            succeed(Command::new(prefix.join("bin/pip")).args(["install", "-r"]).arg(requirements));
+        })
+    });
+    let mut python = Command::new(PREFIX.join("bin/python"));
+    python.env("PYTHONPATH", in_checkout("clients/python/src")).env("PYTHONDONTWRITEBYTECODE", "1");
+    python.current_dir(in_checkout("."));
+    python
+}
+
 /// A conda prefix with the oldest supported Python, and grpcurl.
 pub fn conda() -> Option<PathBuf> {
     static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| {

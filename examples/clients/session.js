@@ -1,0 +1,23 @@
+// Two steps in one jail, which calls a function of this process.
+// npm install @grpc/grpc-js @grpc/proto-loader && node session.js SOCKET    (`anvil status` prints the socket)
+const grpc = require("@grpc/grpc-js");
+const loader = require("@grpc/proto-loader");
+
+const api = grpc.loadPackageDefinition(loader.loadSync(`${__dirname}/../../proto/anvil/v1/sandbox.proto`)).anvil.v1;
+const session = new api.Sessions(`unix://${process.argv[2]}`, grpc.credentials.createInsecure()).session();
+const steps = [
+  { code: "total = sum(map(int, open('prices.txt')))", tools: [{ name: "exchange_rate" }] },
+  { code: "total * exchange_rate('EUR')" },
+];
+
+session.on("data", ({ opened, toolCall, result, refused }) => {
+  if (refused) throw new Error(refused.reason);
+  if (toolCall) {
+    const [[currency]] = JSON.parse(toolCall.argumentsJson);
+    session.write({ toolResult: { id: toolCall.id, valueJson: JSON.stringify(currency === "EUR" ? 1.25 : 1) } });
+  }
+  if (result) console.log(result.result.reason ?? result.valueJson);
+  if (opened || result) steps.length ? session.write({ step: steps.shift() }) : session.end();
+});
+session.write({ open: {} });
+session.write({ file: { path: "prices.txt", content: Buffer.from("10\n30\n") } });

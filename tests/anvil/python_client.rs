@@ -1,0 +1,19 @@
+//! The Python client's own tests, and its example.
+
+use crate::support::*;
+
+#[test]
+fn pytest_passes() {
+    let mut pytest = tools::client_python();
+    pytest.args(["-m", "pytest", "-q", "-p", "no:cacheprovider", "clients/python/tests"]).env("ANVIL_BINARY", ANVIL);
+    let ran = feed(&mut pytest, "");
+    assert!(ran.code == Some(0), "{}{}", ran.stdout, ran.stderr);
+}
+
+#[test]
+fn the_example_works() {
+    let daemon = Daemon::start();
+    let printed =
+        succeed(tools::client_python().arg("examples/clients/session.py").env("ANVIL_SOCKET", &daemon.socket));
+    assert!(printed.starts_with("50.0\nline 1: blocked: import socket"), "{printed}");
+}
