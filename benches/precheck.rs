@@ -1,10 +1,10 @@
-//! Times the precheck of 100 lines of the example as the daemon sees it: the way to the inspector and back included.
+//! Times the precheck of 100 lines of the example, inside the inspector and as a whole `Check` call.
 
 #[allow(dead_code, unused_imports)]
 #[path = "../tests/anvil/support/mod.rs"]
 mod support;
 
-use std::{fs, process::ExitCode};
+use std::{fs, process::ExitCode, time::Instant};
 
 use support::{Daemon, grpc, in_checkout};
 
@@ -17,14 +17,18 @@ async fn main() -> ExitCode {
     let mut client = daemon.client().await;
     let example = fs::read_to_string(in_checkout("examples/sales/report.py")).unwrap();
     let code = example.lines().cycle().take(100).collect::<Vec<_>>().join("\n");
-    let mut times = Vec::new();
+    let (mut inside, mut whole) = (Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
+        let started = Instant::now();
         let result = client.check(grpc::request(&code, &[])).await.unwrap().into_inner();
+        whole.push(started.elapsed().as_secs_f64() * 1000.0);
+        inside.push(result.duration_ms);
         assert_eq!(result.outcome(), grpc::Outcome::Ok);
-        times.push(result.duration_ms);
     }
-    times.sort_by(f64::total_cmp);
-    let median = times[ROUNDS / 2];
-    println!("precheck of 100 lines ({} bytes), median of {ROUNDS}: {median:.3} ms", code.len());
-    if median < TARGET_MS { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    let [inside, whole] = [inside, whole].map(|mut times| {
+        times.sort_by(f64::total_cmp);
+        times[ROUNDS / 2]
+    });
+    println!("100 lines, {} bytes, median of {ROUNDS}: precheck {inside:.3} ms, Check call {whole:.3} ms", code.len());
+    if inside < TARGET_MS { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

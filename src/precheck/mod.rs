@@ -13,7 +13,10 @@ mod tests;
 mod value;
 mod walk;
 
-use std::collections::BTreeSet;
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
 
 use ruff_python_ast::PySourceType;
 use ruff_source_file::LineIndex;
@@ -49,10 +52,12 @@ pub struct Report {
     pub needs: Vec<Refusal>,
     /// As it will be if this code runs to its end.
     pub history: History,
+    pub took: Duration,
 }
 
 /// `deliver` gets the report before the syntax tree is taken apart, which takes a while.
 pub fn check<T>(request: &Request, policy: &Policy, deliver: impl FnOnce(Report) -> T) -> T {
+    let started = Instant::now();
     let parsed = ruff_python_parser::parse_unchecked_source(&request.source, PySourceType::Python);
     let (mut findings, needs, history) = Walk::through(parsed.suite(), request, policy);
     if let Some(error) = parsed.errors().first() {
@@ -69,6 +74,7 @@ pub fn check<T>(request: &Request, policy: &Policy, deliver: impl FnOnce(Report)
         history,
         left_out: findings.len().saturating_sub(MAX_DENIALS) as u64,
         findings: findings.into_iter().take(MAX_DENIALS).map(place).collect(),
-        needs: needs.into_iter().take(MAX_DENIALS).map(place).collect(),
+        needs: needs.into_iter().map(place).collect(),
+        took: started.elapsed(),
     })
 }

@@ -17,7 +17,7 @@ use super::{
     symbols,
     value::Value,
 };
-use crate::policy::{Refusal, Rule, top_level};
+use crate::policy::{MAX_DENIALS, Refusal, Rule, top_level};
 
 /// More `import *` than this are not followed, since each name is tried in each of them.
 const MAX_STARRED: usize = 32;
@@ -243,11 +243,11 @@ impl<'a> Walk<'a> {
     fn import_statement(&mut self, module: &str, offset: TextSize) {
         let name = top_level(module);
         let is_unconditional = self.depth == 1 && !self.survey.adds_modules;
-        if self.import(module, offset) && is_unconditional && !self.request.local_modules.contains(name) {
-            let need = (offset, Refusal::new(Rule::NotInstalled, name));
-            if self.needs.last() != Some(&need) {
-                self.needs.push(need);
-            }
+        let is_known = |walk: &Self| {
+            walk.request.local_modules.contains(name) || walk.needs.iter().any(|(_, need)| need.target == name)
+        };
+        if self.import(module, offset) && is_unconditional && self.needs.len() < MAX_DENIALS && !is_known(self) {
+            self.needs.push((offset, Refusal::new(Rule::NotInstalled, name)));
         }
     }
 

@@ -1,6 +1,6 @@
 //! Has code prechecked, and finds out whether the modules that it needs are installed.
 
-use std::{collections::BTreeSet, sync::Arc, time::Instant};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use super::{journal::Journal, pool::Pool, run};
 use crate::{
@@ -19,7 +19,17 @@ pub struct Checker {
 }
 
 /// What the precheck makes of code.
+#[derive(Default)]
+pub struct Checked {
+    pub finding: Finding,
+    /// What the code would leave for a next step.
+    pub history: History,
+    took: Duration,
+}
+
+#[derive(Default)]
 pub enum Finding {
+    #[default]
     Nothing,
     /// CPython is left to say so in its own words.
     OnlySyntax(Refusal),
@@ -33,17 +43,17 @@ impl Checker {
         self.rules.refused_capabilities().for_each(|refusal| journal.note(Layer::Capability, refusal));
     }
 
-    /// Notes the findings that keep the code from running, and says what it would leave for a next step.
+    /// Notes the findings that keep the code from running.
     pub async fn check(
         &self,
         source: &str,
         local_modules: BTreeSet<String>,
         history: &History,
         journal: &Journal,
-    ) -> Result<(Finding, History), StepError> {
+    ) -> Result<Checked, StepError> {
         let rules = &self.rules;
         if !rules.applies(Layer::Precheck) {
-            return Ok((Finding::Nothing, History::default()));
+            return Ok(Checked::default());
         }
         let request = Request { source: source.to_owned(), local_modules, history: history.clone() };
         let report = self.pool.nursery.host.inspectors.precheck(self.uid, &request, rules).await?;
@@ -60,14 +70,15 @@ impl Checker {
                 Finding::Blocked { reason }
             }
         };
-        Ok((finding, report.history))
+        Ok(Checked { finding, history: report.history, took: report.took })
     }
 
     /// The answer to the `Check` call.
     pub async fn report(&self, source: &str, inputs: &[RelativePath]) -> Result<CheckResult, StepError> {
-        let (started, journal) = (Instant::now(), Journal::new(None));
+        let journal = Journal::new(None);
         self.note_refused_capabilities(&journal);
-        let outcome = match self.check(source, local_modules(inputs), &History::default(), &journal).await?.0 {
+        let checked = self.check(source, local_modules(inputs), &History::default(), &journal).await?;
+        let outcome = match checked.finding {
             Finding::Nothing => Outcome::Ok,
             Finding::Blocked { .. } => Outcome::Blocked,
             Finding::OnlySyntax(error) => {
@@ -82,7 +93,7 @@ impl Checker {
             denials: observed.denials,
             capabilities: self.rules.decisions(),
             notices,
-            duration_ms: started.elapsed().as_micros() as f64 / 1000.0,
+            duration_ms: checked.took.as_micros() as f64 / 1000.0,
         })
     }
 

@@ -128,6 +128,11 @@ impl Journal {
         let Some(awaited) = pages.awaiting_line.take() else { return pages };
         let place = self.stacks.as_ref().map(|stacks| stacks.place_in(&pages.script)).unwrap_or_default();
         let mut entry = match awaited {
+            // Libraries look for their settings as they load.
+            Awaited::Refused(entry) if entry.refusal.rule == Rule::Read && place.is_importing_a_library => {
+                pages.observed.denial_count -= 1;
+                return pages;
+            }
             Awaited::Refused(entry) => entry,
             // pyarrow looks only at what it has been told to open.
             Awaited::Glance(refusal) if place.innermost_file.contains("/pyarrow/") => {

@@ -15,7 +15,7 @@ use super::{
     account::{Account, Trace},
     briefing::{Briefing, Code},
     calls::Calls,
-    check::{Checker, Finding, local_modules},
+    check::{Checked, Checker, Finding, local_modules},
     collect::{self, Collected},
     egress,
     execution::Execution,
@@ -145,7 +145,8 @@ impl Run {
         let (limits, events) = (turn.limits, turn.events);
         self.trace.finish("inputs");
         let modules = local_modules(self.workspace.files.keys());
-        let (finding, history) = self.checker.check(turn.code.source, modules, &self.history, &journal).await?;
+        let Checked { finding, history, .. } =
+            self.checker.check(turn.code.source, modules, &self.history, &journal).await?;
         if rules.applies(Layer::Precheck) {
             self.trace.finish("precheck");
         }

@@ -3,7 +3,7 @@
 
 use std::{io, os::fd::OwnedFd};
 
-use crate::jail;
+use crate::{jail, policy::WORK_DIR};
 
 /// Ignored by default, so it harms no script that has taken the handler away.
 const SIGNAL: i32 = libc::SIGURG;
@@ -19,6 +19,7 @@ pub struct Place {
     /// The innermost one in the script.
     pub line: Option<u32>,
     pub innermost_file: String,
+    pub is_importing_a_library: bool,
 }
 
 /// The end to read and the end to write, neither of which ever waits.
@@ -43,6 +44,9 @@ impl Stacks {
         let in_script = frames().find(|(file, _)| file.starts_with(script));
         Place {
             line: in_script.and_then(|(_, rest)| rest.split(' ').next()?.parse().ok()),
+            is_importing_a_library: frames()
+                .take_while(|(file, _)| !file.starts_with(WORK_DIR))
+                .any(|(file, _)| file.starts_with("<frozen importlib")),
             innermost_file: frames().next().unwrap_or_default().0.to_owned(),
         }
     }

@@ -217,6 +217,24 @@ fn a_module_that_is_not_installed_is_said_to_be_so_until_it_is() {
 }
 
 #[test]
+fn what_a_library_tries_by_itself_is_no_denial_and_the_same_from_the_script_is() {
+    let venv = crate::interpreters::Venv::new();
+    let probes = "import ctypes, os
+def in_c(): ctypes.CDLL(None).open(b'/opt/no-such/settings', 0)
+def in_python():
+    for attempt in lambda: open('/var/db/no-such'), lambda: os.system('true'):
+        try: attempt()
+        except OSError: pass
+in_c(), in_python()";
+    write(venv.site_packages.join("library.py"), probes);
+    let daemon = Daemon::with(Setup { python: venv.python(), ..Setup::default() });
+    assert_eq!(summary(&daemon.run("import library; library.in_python()")), [""; 0]);
+    write(daemon.path("own.py"), probes);
+    let own = daemon.run_with("import own", &["own.py"]);
+    assert_eq!(own.each("denials", "target"), ["/opt/no-such/settings", "/var/db/no-such", "os.system('true')"]);
+}
+
+#[test]
 fn the_import_list_applies_to_the_users_own_modules_and_to_no_library() {
     let daemon = Daemon::start();
     write(daemon.path("helper.py"), "import pandas\nimport sqlite3");

@@ -109,6 +109,7 @@ def test_an_agent_hears_of_refused_capabilities_empty_code_and_its_real_imports(
     assert answer.to_dict() == expected
     assert "No code was received" in model.heard[1]
     assert "blocked: import urllib.request (network is denied by policy)" in model.heard[2]
+    assert "blocked: capability network (the 'strict' profile does not grant it)" in model.heard[2]
     strict, default = (
         each.prompts[0].partition("following list of modules: ")[2].partition("\n")[0] for each in (model, helper)
     )

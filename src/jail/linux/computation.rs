@@ -12,11 +12,16 @@ use tokio::process::Child;
 use super::{JailUser, helper, seccomp, sys};
 use crate::jail::{Step, StepError};
 
+/// A syntax tree is thousands of small blocks. By default glibc merges them when freed, at a fifth of a check's time.
+const MALLOC_SETTINGS: &str = "glibc.malloc.tcache_count=8192:glibc.malloc.top_pad=1048576";
+
 /// Starts this binary as `name`, with `channel` as its stdin and stdout. It is killed when the child is dropped.
 pub fn spawn(name: &str, user: JailUser, channel: OwnedFd) -> Result<Child, StepError> {
     let step = format!("start {name}");
     let output = Stdio::from(channel.try_clone().step(&step)?);
-    helper::command(name, channel).args([user.uid, user.gid].map(|id| id.to_string())).stdout(output).spawn().step(step)
+    let mut command = helper::command(name, channel);
+    command.args([user.uid, user.gid].map(|id| id.to_string())).env("GLIBC_TUNABLES", MALLOC_SETTINGS);
+    command.stdout(output).spawn().step(step)
 }
 
 /// Locks in a helper that `spawn` started.

@@ -5,6 +5,7 @@ from posix import getcwd, readlink
 # As many as the kernel follows.
 _MAX_LINKS = 40
 _OWN_PROC = "/proc/2"
+_SYSTEM = ("/etc/", "/opt/", "/run/", "/var/cache/", "/var/db/", "/var/lib/", "/var/run/", "/Library/", "/System/")
 
 
 def resolve(path: str, directory: int | None = None, *, follow: bool = True) -> str:
@@ -46,7 +47,7 @@ class Roots:
         self._writable = _prefixes(writable)
         self._libraries = _prefixes(libraries)
         self._readable = self._writable + _prefixes([*data, _OWN_PROC]) + self._libraries
-        self._system = ("/etc/", *probes, *self._libraries)
+        self._system = (*_SYSTEM, *probes, *self._libraries)
 
     def allow(self, access: str, path: str) -> bool:
         path = path.rstrip("/") + "/"

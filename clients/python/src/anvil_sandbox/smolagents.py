@@ -11,7 +11,7 @@ from smolagents.local_python_executor import CodeOutput, InterpreterError, Pytho
 from smolagents.memory import SystemPromptStep
 from smolagents.utils import truncate_content
 
-from . import AnvilError, Client, Options, Session, SessionLostError, StepResult
+from . import AnvilError, Client, Denial, Options, Session, SessionLostError, StepResult
 from ._options import Files, read_files
 
 if TYPE_CHECKING:
@@ -42,6 +42,7 @@ class AnvilSandboxExecutor(PythonExecutor):  # type: ignore[misc]
         self._files = read_files(files)
         self._current: Session | None = None
         self._has_prelude = False
+        self._untold: list[Denial] = []
         self._tool_names: set[str] = set()
         self._final_answers: list[object] = []
 
@@ -100,9 +101,12 @@ class AnvilSandboxExecutor(PythonExecutor):  # type: ignore[misc]
 
     def _run(self, code: str) -> StepResult:
         if not self._has_prelude:
-            self._session.run(_PRELUDE)
+            # A session's first step is the one that is told of refused capabilities.
+            self._untold = self._session.run(_PRELUDE).denials
             self._has_prelude = True
-        return self._session.run(code)
+        result = self._session.run(code)
+        result.denials[:0], self._untold = self._untold, []
+        return result
 
     def _wrap(self, name: str, tool: Callable[..., Any]) -> Callable[..., Any]:
         def call(*args: Any, **kwargs: Any) -> Any:
