@@ -91,6 +91,15 @@ def test_a_step_out_of_time_is_interrupted_and_keeps_the_state(session, code):
     assert value_of(session, "time.sleep(0.7); x") == 1
 
 
+def test_an_interruption_amid_large_tool_calls_keeps_the_state(session):
+    session.add_tools({"echo": lambda data: data})
+    session.run("x = 1; data = 'a' * 2_000_000")
+    for number in range(1, 16):
+        result = session.run("while True: echo(data)", timeout_seconds=number / 300)
+        assert (result.outcome, result.state_lost) == ("timeout", False)
+    assert value_of(session, "echo(x)") == 1
+
+
 def test_cpu_time_is_counted_for_each_step(client):
     with client.session(cpu_seconds=0.5) as session:
         for _ in range(6):

@@ -80,4 +80,5 @@ class Session:
         # One that comes just too late must not land in Anvil's own code.
         if self._is_running:
             self._is_running = False
-            raise KeyboardInterrupt
+            if not self._tools.put_off_interrupt():
+                raise KeyboardInterrupt

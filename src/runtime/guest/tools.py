@@ -23,6 +23,8 @@ class Tools:
         # One call at a time, and none between steps, when the session holds this.
         self.line = threading.Lock()
         self.is_step_over = False
+        self._caller: int | None = None
+        self._is_interrupted = False
 
     def define(self, name: str, *, ends_step: bool) -> Callable[..., Any]:
         def tool(*args: Any, **kwargs: Any) -> Any:
@@ -40,15 +42,30 @@ class Tools:
         if self.is_step_over:
             raise StepOver
 
+    def put_off_interrupt(self) -> bool:
+        """True if this thread is in a call, which then raises it: a message cut short would ruin the channel."""
+        self._is_interrupted = self._caller == threading.get_ident()
+        return self._is_interrupted
+
     def _call(self, name: str, arguments: str) -> Any:
         with self.line:
             self.unwind_if_over()
-            call_id = next(self._ids)
-            self._control.send({"called": {"id": call_id, "name": name}}, arguments)
-            # A signal handler's exception may have left an earlier call's reply unread.
-            while (reply := self._control.receive()).get("id") != call_id:
-                pass
-            return reply
+            try:
+                self._caller = threading.get_ident()
+                return self._exchange(name, arguments)
+            finally:
+                self._caller = None
+                if self._is_interrupted:
+                    self._is_interrupted = False
+                    raise KeyboardInterrupt
+
+    def _exchange(self, name: str, arguments: str) -> Any:
+        call_id = next(self._ids)
+        self._control.send({"called": {"id": call_id, "name": name}}, arguments)
+        # The script's own signal handler may have left an earlier call's reply unread.
+        while (reply := self._control.receive()).get("id") != call_id:
+            pass
+        return reply
 
 
 def _rebuild(names: list[str], message: str) -> Exception:

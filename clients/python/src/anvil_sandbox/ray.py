@@ -1,5 +1,6 @@
 """Maps a Ray Dataset of programs through one Anvil daemon on each node."""
 
+import contextlib
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -50,7 +51,9 @@ def run_programs(
             raise BadInputError(f"the result would replace the dataset's column {min(taken)!r}; rename that first")
         # Two at a time, so that one jail is built while another runs.
         with Client(socket) as client, ThreadPoolExecutor(2) as threads:
-            client.check("pass", **options)
+            # Wrong options fail the job, where wrong code fails only its row.
+            with contextlib.suppress(BusyError):
+                client.check("pass", **options)
             rows = list(threads.map(lambda code: _run(client, code, options), batch[column].to_pylist()))
         results = pyarrow.Table.from_pylist(rows, _COLUMNS)
         return pyarrow.table(batch.columns + results.columns, batch.column_names + results.column_names)
