@@ -46,6 +46,13 @@ def test_any_nesting_of_plain_values_comes_back_equal(session):
         assert (back == value, type(back)) == (True, type(value)), seed
 
 
+def test_the_deepest_value_and_brackets_in_text_are_not_too_deep():
+    value = '[{\\"' * 200
+    for _ in range(64):
+        value = (value,)
+    assert values.decode(values.encode(value)) == value
+
+
 def test_arrays_and_images_come_back_equal(session):
     for array in (
         np.arange(6.0).reshape(2, 3).T,
@@ -127,7 +134,7 @@ def as_table(table, **options):
         (lambda: {"$": "array", "dtype": "f8", "shape": [2**40, 0], "base64": ""}, "larger than its data"),
         (lambda: {"$": "image", "mode": "RGB", "size": [10**5, 10**5], "base64": ""}, "larger than its data"),
         (lambda: {"$": "set", "items": [n * (2**61 - 1) for n in range(9999)]}, "collide"),
-        (lambda: "[" * 100_000, "Recursion"),
+        (lambda: '["]\\"\\\\", ' * 100_000, "nested too deeply"),
         (lambda: "[]," * 6_000_000, "too large"),
     ],
 )

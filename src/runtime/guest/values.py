@@ -7,6 +7,7 @@ import base64
 import collections
 import datetime
 import decimal
+import itertools
 import json
 import math
 import sys
@@ -18,6 +19,10 @@ from . import tables
 MAX_BYTES = 128 << 20
 RICH_KINDS = ("array", "table", "image")
 _MAX_DEPTH = 64
+# A tuple or a set takes two levels of JSON.
+_MAX_JSON_DEPTH = 2 * _MAX_DEPTH + 8
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_BRACKET_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _MAX_ITEMS = 10_000_000
 _MAX_REPR_CHARACTERS = 100_000
 _MAX_EQUAL_HASHES = 100
@@ -43,6 +48,8 @@ def decode(text: str) -> Any:
     """Raises `ValueError` for whatever `encode` would not have made."""
     if len(text) > MAX_BYTES or _count_items(text) > _MAX_ITEMS:
         raise TooLargeError("the value is too large to decode")
+    if _is_too_deep(text):
+        raise ValueError("the value is nested too deeply to decode")
     try:
         return json.loads(text, object_hook=lambda fields: _DECODERS[fields["$"]](fields) if "$" in fields else fields)
     except Exception as error:
@@ -57,7 +64,16 @@ def describe(value: object) -> str:
 
 
 def _count_items(text: str) -> int:
-    return text.count(",") + text.count("[") + text.count("{")
+    return max(text.count(",") + text.count("[") + text.count("{"), text.count('"') // 4)
+
+
+def _is_too_deep(text: str) -> bool:
+    """`json` recurses on the C stack, which overflows in a program that has raised Python's recursion limit."""
+    if text.count("[") + text.count("{") <= _MAX_JSON_DEPTH:
+        return False
+    outside_strings = "".join(text.replace("\\\\", "").replace('\\"', "").split('"')[::2])
+    steps = outside_strings.encode(errors="replace").translate(_BRACKET_STEPS, _NOT_BRACKETS)
+    return max(itertools.accumulate(memoryview(steps).cast("b")), default=0) > _MAX_JSON_DEPTH
 
 
 def _is(value: object, module: str, *classes: str) -> bool:
