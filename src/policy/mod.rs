@@ -34,6 +34,7 @@ pub use roots::{Access, DEVICE_LINKS, DEVICES, OWN_PROC, Roots, TEMPORARY_DIRECT
 pub use rules::Rules;
 pub use session::{MAX_VALUE_BYTES, StepResult, StepSpec, Tool, ToolCall, ToolResult};
 pub use status::{DaemonStatus, ProfileStatus};
+pub use wording::NOT_INSTALLED;
 
 /// Where a jail sees its working directory.
 pub const WORK_DIR: &str = "/anvil/work";

@@ -5,7 +5,8 @@ use std::path::Path;
 use super::{Capability, Denial, Layer, Refusal, Rule, Rules, WORK_DIR, resolve_lexically};
 
 const NO_NETWORK: &str = "network is denied by policy";
-pub(super) const NO_PROCESSES: &str = "process creation is denied by policy";
+pub const NOT_INSTALLED: &str = "the profile allows it, but it is not installed";
+const NO_PROCESSES: &str = "process creation is denied by policy";
 const USE_THREADS: &str = "use threads (concurrent.futures.ThreadPoolExecutor), or a library in place of a program";
 
 impl Rules {
@@ -54,7 +55,7 @@ impl Rules {
             ),
             Rule::NotInstalled => (
                 "import",
-                blocked("import ", "the profile allows it, but it is not installed"),
+                blocked("import ", NOT_INSTALLED),
                 "use another library, or have its package installed (`anvil env add PACKAGE`)".into(),
             ),
             Rule::DynamicImport => (

@@ -22,7 +22,6 @@ impl Trace {
     /// Ends the stage that began when the last one ended.
     pub fn finish(&mut self, stage: &str) {
         let (start, end) = (self.reached, self.started.elapsed());
-        let milliseconds = |time: Duration| time.as_micros() as f64 / 1000.0;
         self.stages.push(Stage {
             stage: stage.into(),
             start_ms: milliseconds(start),
@@ -30,6 +29,10 @@ impl Trace {
         });
         self.reached = end;
     }
+}
+
+pub fn milliseconds(time: Duration) -> f64 {
+    time.as_micros() as f64 / 1000.0
 }
 
 pub struct Account {

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use super::{journal::Journal, pool::Pool, run};
+use super::{account::milliseconds, journal::Journal, pool::Pool, run};
 use crate::{
     jail::{Step, StepError},
     policy::{CheckResult, Layer, Outcome, Refusal, RelativePath, Rule, Rules, RunSpec, top_level},
@@ -93,7 +93,7 @@ impl Checker {
             denials: observed.denials,
             capabilities: self.rules.decisions(),
             notices,
-            duration_ms: checked.took.as_micros() as f64 / 1000.0,
+            duration_ms: milliseconds(checked.took),
         })
     }
 

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::{journal::Journal, watchdog::Verdict};
 use crate::{
     jail::Exit,
-    policy::{Layer, Limit, Limits, Megabytes, Outcome, Refusal, Rule, Rules},
+    policy::{Layer, Limit, Limits, Megabytes, NOT_INSTALLED, Outcome, Refusal, Rule, Rules},
 };
 
 const MAX_REASON_BYTES: usize = 400;
@@ -44,7 +44,7 @@ impl Ending {
             Some(Limit::DiskMb) => {
                 format!(" (the cap is {} in {} files)", Megabytes(limits.disk_bytes), limits.file_count)
             }
-            _ if exception.is_missing_module => " (the profile allows it, but it is not installed)".to_owned(),
+            _ if exception.is_missing_module => format!(" ({NOT_INSTALLED})"),
             _ => String::new(),
         };
         Verdict(Outcome::Error, format!("{error}{explanation}"))
@@ -54,7 +54,7 @@ impl Ending {
 impl Exception {
     /// Libraries turn a refusal into errors of their own, so it is mostly known by its line.
     fn refusal_behind_it(&self, error: &str, journal: &Journal, rules: &Rules) -> Option<String> {
-        let is_here = |_, refusal: &Refusal| match refusal.line {
+        let is_here = |refusal: &Refusal| match refusal.line {
             Some(line) => self.line == Some(line),
             None => refusal.rule != Rule::Capability && error.contains(&refusal.target),
         };
@@ -67,7 +67,7 @@ impl Exception {
             journal.note(Layer::Kernel, Refusal { rule, line: self.line, ..glance });
             found = journal.find(rules, is_here);
         }
-        let any = || journal.find(rules, |_, refusal| self.is_permission_error && refusal.rule != Rule::Capability);
+        let any = || journal.find(rules, |refusal| self.is_permission_error && refusal.rule != Rule::Capability);
         found.or_else(any).map(|denial| denial.message)
     }
 }

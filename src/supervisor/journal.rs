@@ -109,9 +109,9 @@ impl Journal {
     }
 
     /// The latest refusal that `fits`.
-    pub fn find(&self, rules: &Rules, fits: impl Fn(Layer, &Refusal) -> bool) -> Option<Denial> {
+    pub fn find(&self, rules: &Rules, fits: impl Fn(&Refusal) -> bool) -> Option<Denial> {
         let pages = self.settled();
-        let fitting = pages.entries.iter().filter(|entry| fits(entry.layer, &entry.refusal));
+        let fitting = pages.entries.iter().filter(|entry| fits(&entry.refusal));
         fitting.max_by_key(|entry| entry.last).map(|entry| rules.explain(entry.layer, &entry.refusal))
     }
 

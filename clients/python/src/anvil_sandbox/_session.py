@@ -106,7 +106,7 @@ class Session:
                 raise AnvilError("a tool cannot run code in the session that called it; open another session")
             if files:
                 self.add_files(files)
-            stream, step = (self._open(), pb.Step(code=code, timeout_seconds=timeout_seconds))
+            stream, step = self._open(), pb.Step(code=code, timeout_seconds=timeout_seconds)
             for name in self._unsent_names:
                 if name in self._variables:
                     step.variables[name] = self._variables[name]
@@ -142,7 +142,7 @@ class Session:
                 stream = self._daemon.open("Sessions/Session", pb.SessionResponse)
                 stream.send(pb.SessionRequest(open=self._open_request))
                 self._opened = stream.receive().opened
-                self._stream, self._unsent_names = (stream, {*self._tools, *self._variables})
+                self._stream, self._unsent_names = stream, {*self._tools, *self._variables}
                 self._unsent_files = self._files | self._unsent_files
             return self._stream
 
