@@ -2,8 +2,22 @@
 //!
 //! Its interfaces are the `anvil` command and the gRPC API in `proto/anvil/v1/`.
 
+// Much of the shared code is reached only by the rungs that Linux has.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
+
 // Each module imports only from those below it.
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
+
 mod cli;
+
+mod console;
+
+mod mcp;
+
+mod agent;
+
+mod verify;
 
 mod client;
 
@@ -21,6 +35,8 @@ mod jail;
 mod api;
 
 mod precheck;
+
+mod diff;
 
 mod policy;
 

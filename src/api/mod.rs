@@ -1,6 +1,7 @@
 //! The generated gRPC types, and conversions between them and `policy`'s.
 
 mod card;
+mod difference;
 mod request;
 mod result;
 mod session;

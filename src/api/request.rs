@@ -12,6 +12,7 @@ impl From<v1::RunRequest> for RunSpec {
             limits: request.limits.unwrap_or_default().into(),
             capabilities: request.capabilities,
             skip: request.skip,
+            diff: (!request.no_diff).then(|| request.diff.unwrap_or_default().into()),
             rich_values: None,
         }
     }
@@ -28,6 +29,8 @@ impl From<RunSpec> for v1::RunRequest {
             script_name: spec.script_name,
             capabilities: spec.capabilities,
             skip: spec.skip,
+            no_diff: spec.diff.is_none(),
+            diff: spec.diff.map(Into::into),
         }
     }
 }

@@ -49,6 +49,7 @@ impl From<RunResult> for v1::RunResult {
             stderr_dropped_bytes: result.stderr_dropped_bytes,
             denials: convert_all(result.denials),
             artifacts: convert_all(result.artifacts),
+            diffs: convert_all(result.diffs),
             deleted: result.deleted,
             left_out: convert_all(result.left_out),
             usage: Some(v1::Usage { wall_ms, cpu_ms, peak_memory_bytes }),
@@ -79,6 +80,8 @@ impl TryFrom<v1::RunResult> for RunResult {
             stderr_dropped_bytes: result.stderr_dropped_bytes,
             denials: convert_all(result.denials),
             artifacts: result.artifacts.into_iter().map(Artifact::try_from).collect::<Result<_, _>>()?,
+            // The client makes its own, from the very bytes that it would apply.
+            diffs: Vec::new(),
             deleted: result.deleted,
             left_out: convert_all(result.left_out),
             usage: Usage { wall_ms, cpu_ms, peak_memory_bytes },

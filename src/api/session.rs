@@ -3,7 +3,8 @@ use crate::policy::{RunSpec, StepResult, StepSpec, Tool, ToolCall, ToolResult};
 
 impl From<v1::OpenSession> for RunSpec {
     fn from(v1::OpenSession { profile, limits, capabilities, skip, rich_values, .. }: v1::OpenSession) -> Self {
-        let request = v1::RunRequest { profile, limits, capabilities, skip, ..v1::RunRequest::default() };
+        let request =
+            v1::RunRequest { profile, limits, capabilities, skip, no_diff: true, ..v1::RunRequest::default() };
         Self { rich_values: Some(rich_values), ..request.into() }
     }
 }

@@ -3,9 +3,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
+const MAX_BYTES: usize = if cfg!(target_os = "macos") { 103 } else { 107 };
+
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "the socket path {} is longer than the kernel's limit of 107 bytes; give a shorter --socket, or set XDG_RUNTIME_DIR \
+    "the socket path {} is longer than the kernel's limit of {MAX_BYTES} bytes; give a shorter --socket, or set XDG_RUNTIME_DIR \
      to a short private directory",
     .0.display()
 )]

@@ -18,7 +18,7 @@ use tokio::sync::Semaphore;
 use super::{Failure, options::RunOptions, run::connect, source, terminal};
 use crate::{
     client::{Client, Destination, Inputs, Job},
-    policy::{MB, Megabytes, Outcome, RunResult},
+    policy::{DiffOptions, MB, Megabytes, Outcome, RunResult},
 };
 
 const MAX_FILE_BYTES: u64 = 1024 * MB;
@@ -91,7 +91,7 @@ pub async fn batch(socket: Option<&Path>, args: Args) -> Result<ExitCode, Failur
     if lines.is_empty() {
         return Err(Failure::usage(format_args!("{} holds no jobs", args.jobs.display())));
     }
-    let destination = args.out.map_or(Destination::Fresh, Destination::PerRun);
+    let destination = args.out.map_or(Destination::Store, Destination::PerRun);
     destination.prepare().map_err(Failure::usage)?;
     let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
     let turns = Semaphore::new(args.parallel.map_or(cores + 1, NonZeroUsize::get).min(LOOKAHEAD));
@@ -139,11 +139,12 @@ impl Batch {
         let line: Line = serde_json::from_value(fields).map_err(Failure::usage)?;
         let mut spec = self.options.spec(&line.code);
         spec.capabilities.extend(line.capabilities.unwrap_or_default());
+        spec.diff = Some(DiffOptions::default());
         spec.check()?;
         let inputs = match line.files {
             None => Inputs::default(),
             Some(Files::Paths(paths)) => Inputs::from_paths(&paths)?,
-            Some(Files::Texts(texts)) => Inputs::from_texts(texts)?,
+            Some(Files::Texts(texts)) => Inputs::from_contents(texts)?,
         };
         let job = Job { spec, inputs, destination: self.destination.clone() };
         loop {

@@ -8,6 +8,7 @@ use crate::{
     policy::{BadInput, Outcome},
 };
 
+const REFUSED: u8 = 1;
 const USAGE: u8 = 2;
 const INTERNAL: u8 = 5;
 const CANCELLED: u8 = 130;
@@ -32,6 +33,10 @@ impl Failure {
         Self { exit_code: USAGE, message: message.to_string() }
     }
 
+    pub fn refused(message: impl Display) -> Self {
+        Self { exit_code: REFUSED, message: message.to_string() }
+    }
+
     pub fn internal(message: impl Display) -> Self {
         Self { exit_code: INTERNAL, message: message.to_string() }
     }
@@ -54,8 +59,11 @@ impl From<ClientError> for Failure {
     fn from(error: ClientError) -> Self {
         let exit_code = match &error {
             ClientError::BadInput(_) | ClientError::Input { .. } => USAGE,
+            ClientError::StepRefused(_) | ClientError::TooLargeToHold => USAGE,
+            ClientError::UnknownRun(_) | ClientError::AmbiguousRun(_) => USAGE,
+            ClientError::NotApplied(_) | ClientError::NotReplaced { .. } => REFUSED,
             ClientError::Cancelled => CANCELLED,
-            error if error.is_refusal(tonic::Code::InvalidArgument) => USAGE,
+            error if error.is_refusal(tonic::Code::InvalidArgument) || error.is_refusal(tonic::Code::NotFound) => USAGE,
             _ => INTERNAL,
         };
         Self { exit_code, message: error.to_string() }

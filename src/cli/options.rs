@@ -1,6 +1,28 @@
-//! The options that `run`, `batch` and `check` share.
+//! The options that several commands share.
 
-use crate::policy::{Limit, RunSpec};
+use crate::{
+    agent,
+    policy::{Limit, RunSpec},
+};
+
+#[derive(clap::Args)]
+pub struct ModelOptions {
+    /// The model's name [default: ANVIL_MODEL or OPENAI_MODEL, then the configuration]
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
+    /// An OpenAI-compatible endpoint [default: OPENAI_BASE_URL, then the configuration, then OpenAI's]
+    #[arg(long)]
+    url: Option<String>,
+    /// How long to wait for each of the model's replies
+    #[arg(long, value_name = "SECONDS", default_value_t = agent::DEFAULT_REPLY_SECONDS, value_parser = clap::value_parser!(u32).range(1..))]
+    pub reply_timeout: u32,
+}
+
+impl ModelOptions {
+    pub fn choice(&self) -> agent::Choice {
+        agent::Choice { url: self.url.clone(), model: self.model.clone() }
+    }
+}
 
 #[derive(clap::Args)]
 pub struct PolicyOptions {

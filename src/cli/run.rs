@@ -11,14 +11,16 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Failure, explain, failure,
+    Failure, apply,
+    diff::{self, Against, Dialects},
+    explain, failure,
     options::RunOptions,
     source,
     terminal::{self, Relay, Spinner, inert_line},
 };
 use crate::{
     client::{Client, ClientError, Destination, Inputs, Job},
-    policy::{Megabytes, Outcome, RunResult, RunSpec, Stream},
+    policy::{DiffOptions, Megabytes, Outcome, RunResult, RunSpec, Stream},
 };
 
 #[derive(clap::Args)]
@@ -34,14 +36,24 @@ pub struct Args {
     /// Also show what the run touched, and how long each stage took
     #[arg(long)]
     card: bool,
-    /// Save new and changed files here. Nothing in it is replaced [default: a fresh directory]
+    /// Also save new and changed files here. Nothing in it is replaced
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    #[command(flatten)]
+    against: Against,
+    /// Compare no output with an input
+    #[arg(long, conflicts_with = "against")]
+    no_diff: bool,
+    /// Show every change, and long texts whole
+    #[arg(long)]
+    all: bool,
     /// What the script finds in sys.argv
     #[arg(last = true, value_name = "ARG")]
     args: Vec<String>,
     #[command(flatten)]
     options: RunOptions,
+    #[command(flatten)]
+    dialects: Dialects,
 }
 
 pub async fn run(socket: Option<&Path>, args: Args) -> Result<ExitCode, Failure> {
@@ -77,6 +89,11 @@ pub async fn run(socket: Option<&Path>, args: Args) -> Result<ExitCode, Failure>
         summary(&result, &job.spec.script_name, args.card).iter().enumerate().for_each(|(index, line)| {
             terminal::say(&format!("{}anvil: {}", if gap && index == 0 { "\n" } else { "" }, inert_line(line)));
         });
+        if !result.diffs.is_empty() {
+            terminal::say("");
+            diff::write(io::stderr(), &result.diffs, args.all);
+            apply::offer(&result.run_id, &result.diffs, result.outcome == Outcome::Ok).await?;
+        }
     }
     Ok(failure::exit_code(result.outcome))
 }
@@ -88,15 +105,17 @@ pub async fn connect(socket: Option<&Path>) -> Result<Client, ClientError> {
 }
 
 fn job(args: &Args) -> Result<Job, Failure> {
-    let spec =
+    let mut spec =
         source::read_script(&args.script, |code| RunSpec { args: args.args.clone(), ..args.options.spec(code) })?;
     let (inputs, destination) =
-        (Inputs::from_paths(&args.files)?, args.out.clone().map_or(Destination::Fresh, Destination::Directory));
+        (Inputs::from_paths(&args.files)?, args.out.clone().map_or(Destination::Store, Destination::Directory));
+    let against = args.against.pairs(|path| inputs.name_of(path));
+    spec.diff = (!args.no_diff).then(|| DiffOptions { against, ..args.dialects.options() });
     destination.prepare().map_err(Failure::usage)?;
     Ok(Job { spec, inputs, destination })
 }
 
-fn summary(result: &RunResult, script: &str, has_card: bool) -> Vec<String> {
+pub fn summary(result: &RunResult, script: &str, has_card: bool) -> Vec<String> {
     let mut lines: Vec<_> = explain::denials(script, &result.denials).chain(result.notices.clone()).collect();
     lines.extend(result.artifacts.iter().map(|artifact| {
         let place = artifact.saved_to.as_deref().unwrap_or("nowhere");

@@ -9,11 +9,15 @@ use std::{
 
 use tracing_subscriber::EnvFilter;
 
-use super::{Failure, terminal::Spinner};
+use super::{
+    Failure,
+    terminal::{self, Spinner},
+};
 use crate::{
     client::{ClientError, Places, choose_python},
-    daemon::{self, Config},
+    daemon::{self, Config, Listen},
     jail,
+    policy::Rung,
 };
 
 /// The daemon only moves bytes and waits. With a second thread, waking each other takes a fifth of an empty step.
@@ -27,9 +31,12 @@ pub struct Args {
     /// The interpreter [default: ANVIL_PYTHON, then the configuration's, then a private environment]
     #[arg(long, value_name = "PATH")]
     python: Option<PathBuf>,
-    /// Insist on this isolation
-    #[arg(long, value_name = "RUNG", value_parser = [jail::RUNG])]
-    isolation: Option<String>,
+    /// Use this isolation and no other: full, namespaces, landlock, seatbelt, or rlimit-only, which confines nothing
+    #[arg(long, value_name = "RUNG")]
+    isolation: Option<Rung>,
+    /// Only check the configuration, the profiles and any interpreter that is named
+    #[arg(long)]
+    check: bool,
     /// Exit after this long without a run
     #[arg(long, value_name = "SECONDS")]
     idle_exit: Option<u32>,
@@ -40,7 +47,8 @@ pub struct Args {
 
 pub fn serve(socket: Option<PathBuf>, args: Args) -> Result<ExitCode, Failure> {
     if args.detach {
-        jail::close_stray_descriptors().and_then(|()| nix::unistd::setsid()).map_err(Failure::internal)?;
+        jail::close_stray_descriptors().map_err(Failure::internal)?;
+        nix::unistd::setsid().map_err(Failure::internal)?;
     }
     let config = match (&args.config, Places::find()) {
         (Some(path), _) => Config::load(path),
@@ -48,9 +56,18 @@ pub fn serve(socket: Option<PathBuf>, args: Args) -> Result<ExitCode, Failure> {
         (None, Err(_)) => Ok(Config::default()),
     };
     let config = config.map_err(ClientError::from)?;
-    let socket = match socket {
-        Some(socket) => socket,
-        None => Places::find().and_then(|places| places.runtime().map(|_| places.socket()))?,
+    if args.check {
+        return super::block_on(async {
+            let profiles =
+                daemon::check(&config, args.python.or(config.named_python())).await.map_err(Failure::internal)?;
+            terminal::tell(&format!("the configuration is in order, with the profiles {}", profiles.join(", ")));
+            Ok(ExitCode::SUCCESS)
+        });
+    }
+    let listen = match (jail::inherited_listener().map_err(Failure::internal)?, socket) {
+        (Some(listener), _) => Listen::Inherited(listener),
+        (None, Some(socket)) => Listen::At(socket),
+        (None, None) => Listen::At(Places::find().and_then(|places| places.runtime().map(|_| places.socket()))?),
     };
     let spinner = Spinner::default();
     let python = choose_python(args.python, &config, &|line| spinner.report(line))?;
@@ -59,8 +76,10 @@ pub fn serve(socket: Option<PathBuf>, args: Args) -> Result<ExitCode, Failure> {
     let filter = EnvFilter::try_from_env("ANVIL_LOG").unwrap_or_else(|_| EnvFilter::new("info"));
     let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).log_internal_errors(false);
     log.with_ansi(io::stderr().is_terminal()).with_writer(io::stderr).init();
+    jail::heap::keep_in_one_piece();
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(THREADS).enable_all().build();
     let idle_exit = args.idle_exit.map(|seconds| Duration::from_secs(seconds.into()));
-    let served = runtime.map_err(Failure::internal)?.block_on(daemon::serve(socket, python, config, idle_exit));
+    let served =
+        runtime.map_err(Failure::internal)?.block_on(daemon::serve(listen, python, config, args.isolation, idle_exit));
     served.map(|()| ExitCode::SUCCESS).map_err(Failure::internal)
 }

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     client::{Client, ClientError},
-    policy::DaemonStatus,
+    policy::{DaemonStatus, Megabytes},
 };
 
 #[derive(Serialize)]
@@ -35,12 +35,23 @@ pub async fn status(socket: Option<&Path>, as_json: bool) -> Result<ExitCode, Fa
     let DaemonStatus { version, pid, running, max_running, queued, max_queued, .. } = &status;
     let mut rows = vec![
         ("daemon", format!("{version}, pid {pid}, on {}", report.socket)),
-        ("isolation", status.isolation.clone()),
+        ("isolation", format!("{}, as uid {}", status.isolation, status.jail_uid)),
+    ];
+    rows.extend(status.rejected.iter().map(|rung| ("", format!("not {}: {}", rung.isolation, rung.reason))));
+    rows.extend(status.notices.iter().map(|notice| ("", notice.clone())));
+    rows.extend([
         ("python", format!("{} at {}", status.python_version, status.python)),
-        ("memory", format!("sampled every 20 ms; hard stop: {}", status.memory_backstop)),
+        (
+            "memory",
+            format!(
+                "sampled every 20 ms; hard stop: {}; {} for all runs",
+                status.memory_backstop,
+                Megabytes(status.memory_budget_bytes)
+            ),
+        ),
         ("runs", format!("{running} of {max_running} running, {queued} of {max_queued} waiting")),
         ("sessions", format!("{} of {} open", status.sessions, status.max_sessions)),
-    ];
+    ]);
     for profile in &status.profiles {
         let warm = profile.template_pid.map(|_| format!("warm, with {}", profile.preloaded.join(", ")));
         rows.push(("profile", format!("{}: {}", profile.name, warm.as_deref().unwrap_or("starts when first used"))));

@@ -24,6 +24,11 @@ pub fn inert_line(text: &str) -> String {
     })
 }
 
+/// Each line on a new one and indented, so that none can pass for what follows.
+pub fn indented(text: &str) -> String {
+    text.lines().map(|line| format!("\n  {}", inert(line).replace('\r', "\\r"))).collect()
+}
+
 fn escape(text: &str, is_active: impl Fn(char) -> bool) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
@@ -39,6 +44,11 @@ fn escape(text: &str, is_active: impl Fn(char) -> bool) -> String {
 /// A line on stderr. With stderr closed there is nowhere to complain.
 pub fn say(line: &str) {
     let _ = writeln!(io::stderr(), "{line}");
+}
+
+/// A line of Anvil's own on stderr, which may hold names from a jail.
+pub fn tell(line: &str) {
+    say(&format!("anvil: {}", inert_line(line)));
 }
 
 pub fn print(line: &str) -> Result<(), Failure> {

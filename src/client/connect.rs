@@ -16,9 +16,9 @@ use super::{ClientError, Places, places::SYSTEM_SOCKET, start};
 use crate::{
     api::{
         check_socket_path,
-        v1::{StatusRequest, StopRequest, sandbox_client::SandboxClient},
+        v1::{CancelRunRequest, ListRequest, ReloadRequest, StatusRequest, StopRequest, sandbox_client::SandboxClient},
     },
-    policy::DaemonStatus,
+    policy::{DaemonStatus, LiveRun},
     runtime::Progress,
 };
 
@@ -26,9 +26,10 @@ pub struct Client {
     pub socket: PathBuf,
     /// As it was when the client connected.
     pub status: DaemonStatus,
+    pub(super) channel: Channel,
     pub(super) sandbox: SandboxClient<Channel>,
     /// The daemon's process, if it is in this pid namespace.
-    process: Option<PathBuf>,
+    process: Option<u32>,
 }
 
 impl Client {
@@ -68,19 +69,36 @@ impl Client {
         let mut stream = Some(TokioIo::new(stream));
         let connector = tower::service_fn(move |_| std::future::ready(stream.take().ok_or("the daemon has gone")));
         let channel = Endpoint::from_static("http://localhost").connect_with_connector(connector).await;
-        let mut sandbox =
-            SandboxClient::new(channel.map_err(|_| ClientError::Lost)?).max_decoding_message_size(usize::MAX);
-        let status = sandbox.status(StatusRequest {}).await?.into_inner().into();
-        let process = server.pid().map(|pid| format!("/proc/{pid}/exe").into());
-        Ok(Self { socket: socket.to_owned(), status, sandbox, process })
+        let channel = channel.map_err(|_| ClientError::Lost)?;
+        let mut sandbox = SandboxClient::new(channel.clone()).max_decoding_message_size(usize::MAX);
+        let status: DaemonStatus = sandbox.status(StatusRequest {}).await?.into_inner().into();
+        // Under socket activation the kernel names the service manager.
+        let process = server.pid().filter(|pid| *pid != 0).map(|_| status.pid);
+        Ok(Self { socket: socket.to_owned(), status, channel, sandbox, process })
+    }
+
+    pub async fn status(&self) -> Result<DaemonStatus, ClientError> {
+        Ok(self.sandbox.clone().status(StatusRequest {}).await?.into_inner().into())
+    }
+
+    pub async fn list(&self) -> Result<Vec<LiveRun>, ClientError> {
+        Ok(self.sandbox.clone().list(ListRequest {}).await?.into_inner().runs.into_iter().map(Into::into).collect())
+    }
+
+    pub async fn cancel(&self, run_id: String) -> Result<(), ClientError> {
+        Ok(self.sandbox.clone().cancel_run(CancelRunRequest { run_id }).await.map(drop)?)
+    }
+
+    /// Gives the keys that must wait for a restart.
+    pub async fn reload(&self) -> Result<Vec<String>, ClientError> {
+        Ok(self.sandbox.clone().reload(ReloadRequest {}).await?.into_inner().needs_restart)
     }
 
     /// Returns once the daemon has finished its runs and exited.
     pub async fn stop(mut self) -> Result<(), ClientError> {
         self.sandbox.stop(StopRequest {}).await?;
-        drop(self.sandbox);
-        // The link goes when the process exits, whether or not its parent has reaped it.
-        while self.process.as_ref().is_some_and(|process| process.read_link().is_ok()) {
+        drop((self.sandbox, self.channel));
+        while self.process.is_some_and(crate::jail::is_running) {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
         Ok(())

@@ -1,22 +1,44 @@
-//! Reaches a daemon, sends it files and saves what comes back, all with the user's own rights.
+//! Reaches a daemon, sends it files, keeps what comes back and applies it, all with the user's own rights.
 
+mod apply;
 mod connect;
+mod digest;
+mod eviction;
 mod inputs;
 mod outputs;
 mod places;
+mod preview;
+mod record;
+mod recorder;
+mod replace;
+mod review;
 mod run;
+mod session;
 mod start;
+mod store;
 
 use std::{io, path::PathBuf};
 
+pub use apply::still_to_apply;
 pub use connect::Client;
-pub use inputs::Inputs;
+pub use digest::{denial_lines, digest, shortened};
+pub use inputs::{Inputs, MAX_HELD_BYTES};
 pub use outputs::Destination;
 pub use places::Places;
+pub use record::Replacement;
+pub use review::{Proposal, diff_files};
 pub use run::Job;
+pub use session::Session;
 pub use start::choose_python;
+pub use store::{Store, StoredRun};
 
-use crate::{api::SocketPathTooLong, daemon::ConfigError, policy::BadInput, runtime::EnvironmentError};
+use crate::{
+    api::SocketPathTooLong,
+    daemon::ConfigError,
+    jail::StepError,
+    policy::{BadInput, Megabytes},
+    runtime::EnvironmentError,
+};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {
@@ -26,6 +48,18 @@ pub enum ClientError {
     Input { path: PathBuf, cause: io::Error },
     #[error("cannot write to {}: {cause}", path.display())]
     Output { path: PathBuf, cause: io::Error },
+    #[error("cannot read {}: {cause}", path.display())]
+    Stored { path: PathBuf, cause: io::Error },
+    #[error("no run with the id '{0:.100}' is kept; `anvil runs` lists those that are")]
+    UnknownRun(String),
+    #[error("more than one run's id starts with '{0}'")]
+    AmbiguousRun(String),
+    #[error("run {0} has not been applied, so there is nothing to undo")]
+    NotApplied(String),
+    #[error("{} was left as it is: {cause}", path.display())]
+    NotReplaced { path: PathBuf, cause: replace::Hindrance },
+    #[error(transparent)]
+    Inspector(#[from] StepError),
     #[error("no daemon is listening on {}; start one with `anvil serve`", .0.display())]
     NotListening(PathBuf),
     #[error("cannot reach the daemon on {}: {cause}", socket.display())]
@@ -38,6 +72,10 @@ pub enum ClientError {
     DidNotStart(String),
     #[error("{}", .0.message())]
     Refused(Box<tonic::Status>),
+    #[error("{0}")]
+    StepRefused(String),
+    #[error("the files are larger than the limit of {} together", Megabytes(inputs::MAX_HELD_BYTES))]
+    TooLargeToHold,
     #[error("the connection to the daemon was lost")]
     Lost,
     #[error("cancelled")]
@@ -65,4 +103,11 @@ impl ClientError {
     pub fn is_refusal(&self, code: tonic::Code) -> bool {
         matches!(self, Self::Refused(status) if status.code() == code)
     }
+}
+
+/// Gives a server's call to the client a thread of its own, since the client blocks on files as it goes.
+pub async fn on_own_thread<T: Send + 'static>(work: impl AsyncFnOnce() -> T + Send + 'static) -> T {
+    let runtime = tokio::runtime::Handle::current();
+    let done = tokio::task::spawn_blocking(move || runtime.block_on(work())).await;
+    done.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }

@@ -1,21 +1,47 @@
-//! Saves artifacts. The jail chose their names, so nothing is replaced, no link is followed and nothing is executable.
+//! Copies outputs to where the user wants them. The jail chose their names, so nothing is replaced, no link is
+//! followed and nothing is executable.
 
 use std::{
-    collections::BTreeMap,
     fs::{self, File},
-    io::{self, Write},
+    io,
     os::fd::AsFd,
     path::{self, Path, PathBuf},
 };
 
-use super::{ClientError, Places};
-use crate::policy::{RelativePath, RunResult};
+use super::{
+    ClientError,
+    store::{Entry, OUTPUTS},
+};
+use crate::{
+    diff::extension,
+    policy::{RelativePath, RunResult},
+};
 
-/// Where the user wants a run's files.
+/// Tools run or obey such files when they come across them, as pytest does `conftest.py`. So they do hidden ones.
+const ACTIVE_EXTENSIONS: &[&str] = &[
+    "bash", "bat", "cfg", "cjs", "cmake", "cmd", "conf", "desktop", "dylib", "gradle", "ini", "js", "lock", "lua",
+    "mjs", "mk", "nix", "php", "pl", "ps1", "pth", "py", "pyc", "pyi", "pyw", "rb", "rs", "service", "sh", "so",
+    "toml", "ts", "yaml", "yml", "zsh",
+];
+const ACTIVE_NAMES: &[&str] = &[
+    "agents.md",
+    "claude.md",
+    "cmakelists.txt",
+    "dockerfile",
+    "entry_points.txt",
+    "gemfile",
+    "gnumakefile",
+    "justfile",
+    "makefile",
+    "package.json",
+    "rakefile",
+    "requirements.txt",
+];
+
+/// Where the user wants a run's files, besides the store.
 #[derive(Clone)]
 pub enum Destination {
-    /// A fresh directory in the state directory.
-    Fresh,
+    Store,
     Directory(PathBuf),
     /// A directory for each run, named by its id, within this one.
     PerRun(PathBuf),
@@ -25,83 +51,52 @@ impl Destination {
     /// Finds out before the run whether its files would have nowhere to go.
     pub fn prepare(&self) -> Result<(), ClientError> {
         match self {
-            Self::Fresh => Ok(()),
+            Self::Store => Ok(()),
             Self::Directory(path) | Self::PerRun(path) => {
-                fs::create_dir_all(path).map_err(|cause| unwritable(path, cause))
+                fs::create_dir_all(path).map_err(|cause| ClientError::Output { path: path.clone(), cause })
             }
         }
     }
-}
 
-pub struct Saver {
-    run_id: RelativePath,
-    wanted: Option<PathBuf>,
-    current: Option<(PathBuf, File)>,
-    saved: BTreeMap<RelativePath, PathBuf>,
-    notices: Vec<String>,
-}
-
-impl Saver {
-    pub fn new(destination: &Destination, run_id: &str) -> Result<Self, ClientError> {
-        let run_id = RelativePath::new(run_id)?;
-        let wanted = match destination {
-            Destination::Fresh => None,
-            Destination::Directory(path) => Some(path.clone()),
-            Destination::PerRun(path) => Some(path.join(run_id.as_str())),
+    /// Says in `result` where each artifact is. True if none is in the store alone.
+    pub(super) fn deliver(&self, entry: &Entry, result: &mut RunResult) -> bool {
+        let directory = match self {
+            Self::Store => None,
+            Self::Directory(path) => Some(path.clone()),
+            Self::PerRun(path) => Some(path.join(entry.path.file_name().unwrap_or_default())),
         };
-        Ok(Self { run_id, wanted, current: None, saved: BTreeMap::new(), notices: Vec::new() })
-    }
-
-    /// Begins a file, or with an empty path continues the last one.
-    pub fn write(&mut self, path: &str, content: &[u8]) -> Result<(), ClientError> {
-        if !path.is_empty() {
-            let name = RelativePath::new(path)?;
-            let (path, file) = self.create(&name)?;
-            self.saved.insert(name, path.clone());
-            self.current = Some((path, file));
-        }
-        let (path, file) = self.current.as_mut().ok_or(ClientError::Lost)?;
-        file.write_all(content).map_err(|cause| unwritable(path, cause))
-    }
-
-    pub fn finish(mut self, result: &mut RunResult) {
-        self.current = None;
+        let is_in_use = directory.iter().flat_map(fs::read_dir).flatten().next().is_some();
+        let mut is_all_delivered = true;
         for artifact in &mut result.artifacts {
-            artifact.saved_to = self.saved.get(&artifact.path).map(|path| path.display().to_string());
+            let (name, stored) = (&artifact.path, entry.file(OUTPUTS, artifact.path.as_str()));
+            let delivered = directory.as_ref().and_then(|directory| {
+                let place = directory.join(name.as_str());
+                let copied = if is_in_use && is_active(name) {
+                    Err(format!("{} was not created, since tools may run such a file unasked", place.display()))
+                } else {
+                    copy(&stored, directory, name)
+                        .map_err(|cause| format!("cannot write to {}: {cause}", place.display()))
+                };
+                let noted =
+                    copied.map_err(|why| result.notices.push(format!("{why}; the new file is saved elsewhere")));
+                noted.ok().and_then(|()| path::absolute(place).ok())
+            });
+            is_all_delivered &= delivered.is_some();
+            artifact.saved_to = Some(delivered.unwrap_or(stored).display().to_string());
         }
-        result.notices.append(&mut self.notices);
-    }
-
-    fn create(&mut self, name: &RelativePath) -> Result<(PathBuf, File), ClientError> {
-        if let Some(wanted) = &self.wanted {
-            match create(wanted, name) {
-                Ok(created) => return Ok(created),
-                Err(error) => {
-                    self.notices.push(format!("{error}; it was left as it is, and the new file saved elsewhere"))
-                }
-            }
-        }
-        create(&Places::find()?.state()?.join("runs").join(self.run_id.as_str()).join("outputs"), name)
+        is_all_delivered
     }
 }
 
-/// A run that breaks off leaves no file that looks whole and is not.
-impl Drop for Saver {
-    fn drop(&mut self) {
-        if let Some((path, _)) = &self.current {
-            let _ = fs::remove_file(path);
-        }
-    }
+fn is_active(name: &RelativePath) -> bool {
+    name.as_str().split('/').any(|part| part.starts_with('.'))
+        || ACTIVE_EXTENSIONS.contains(&extension(name.as_str()).as_str())
+        || ACTIVE_NAMES.contains(&name.split().1.to_lowercase().as_str())
 }
 
-fn create(directory: &Path, name: &RelativePath) -> Result<(PathBuf, File), ClientError> {
-    let path = path::absolute(directory.join(name.as_str())).map_err(|cause| unwritable(directory, cause))?;
-    match fs::create_dir_all(directory).and_then(|()| name.create_in(File::open(directory)?.as_fd())) {
-        Ok(file) => Ok((path, file)),
-        Err(cause) => Err(unwritable(&path, cause)),
-    }
-}
-
-fn unwritable(path: &Path, cause: io::Error) -> ClientError {
-    ClientError::Output { path: path.to_owned(), cause }
+fn copy(stored: &Path, directory: &Path, name: &RelativePath) -> io::Result<()> {
+    fs::create_dir_all(directory)?;
+    let (mut source, directory) = (File::open(stored)?, File::open(directory)?);
+    let mut copy = name.create_in(directory.as_fd())?;
+    io::copy(&mut source, &mut copy).map(drop).inspect_err(|_| drop(name.remove_in(directory.as_fd())))
 }

@@ -1,4 +1,4 @@
-//! Where a user's own daemon, environment and outputs live.
+//! Where a user's own daemon, environment and runs live.
 
 use std::{
     fs::{self, DirBuilder, Permissions},
@@ -11,9 +11,12 @@ use etcetera::base_strategy::{BaseStrategy, Xdg};
 use nix::unistd::Uid;
 
 use super::ClientError;
-use crate::runtime::Environment;
+use crate::{
+    daemon::{Config, ModelConfig},
+    runtime::Environment,
+};
 
-pub const SYSTEM_SOCKET: &str = "/run/anvil/anvil.sock";
+pub const SYSTEM_SOCKET: &str = if cfg!(target_os = "macos") { "/var/run/anvil.sock" } else { "/run/anvil/anvil.sock" };
 
 pub struct Places(Xdg);
 
@@ -24,6 +27,10 @@ impl Places {
 
     pub fn config(&self) -> PathBuf {
         self.0.config_dir().join("anvil/config.toml")
+    }
+
+    pub fn model(&self) -> Result<ModelConfig, ClientError> {
+        Ok(Config::load_if_present(&self.config())?.model)
     }
 
     pub fn environment(&self) -> Environment {
@@ -39,7 +46,7 @@ impl Places {
         private(self.runtime_path())
     }
 
-    /// Holds the daemon's log and runs' outputs. Created private.
+    /// Holds the daemon's log and the store of runs. Created private.
     pub fn state(&self) -> Result<PathBuf, ClientError> {
         private(self.state_path())
     }

@@ -1,14 +1,15 @@
 //! One run over the streaming call, or one check.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
-use tokio::sync::mpsc;
+use bytes::Bytes;
+use tokio::sync::{Notify, mpsc};
 use tokio_stream::{StreamExt, wrappers::ReceiverStream};
 
-use super::{Client, ClientError, Destination, Inputs, outputs::Saver};
+use super::{Client, ClientError, Destination, Inputs, recorder::Recorder};
 use crate::{
     api::v1::{self, run_stream_request::Message, run_stream_response::Event},
-    policy::{CheckResult, RunResult, RunSpec, Stream},
+    policy::{CheckResult, RelativePath, RunResult, RunSpec, Stream},
 };
 
 pub struct Job {
@@ -23,21 +24,62 @@ impl Client {
         Ok(self.sandbox.clone().check(v1::RunRequest { files, ..spec.into() }).await?.into_inner().into())
     }
 
+    /// Runs code with small files, and keeps nothing. Also gives each artifact's content.
+    pub async fn run_unkept(
+        &self,
+        spec: RunSpec,
+        files: &[(&str, &str)],
+    ) -> Result<(RunResult, Vec<Bytes>), ClientError> {
+        let file =
+            |(path, text): &(&str, &str)| v1::File { path: (*path).to_owned(), content: text.to_string().into() };
+        let result = self
+            .sandbox
+            .clone()
+            .run(v1::RunRequest { files: files.iter().map(file).collect(), ..spec.into() })
+            .await?
+            .into_inner();
+        let contents = result.artifacts.iter().map(|artifact| artifact.content.clone()).collect();
+        Ok((result.try_into()?, contents))
+    }
+
+    /// Runs a job and keeps it in the store.
+    ///
     /// Passes output to `show` as it comes. Once `cancelled` completes, the run is ended and its result still returned.
     pub async fn run(
         &self,
         job: &Job,
+        show: impl FnMut(Stream, &[u8]),
+        cancelled: impl Future<Output = ()>,
+    ) -> Result<RunResult, ClientError> {
+        job.spec.diff.iter().try_for_each(|options| options.check(job.inputs.names().map(RelativePath::as_str)))?;
+        let recorder = RefCell::new(None);
+        let mut result = self.converse(job, &recorder, show, cancelled).await?;
+        result.notices.extend(job.inputs.notices());
+        recorder.into_inner().ok_or(ClientError::Lost)?.finish(job, &mut result).await?;
+        Ok(result)
+    }
+
+    /// `recorder` is set once the run has its id.
+    async fn converse(
+        &self,
+        job: &Job,
+        recorder: &RefCell<Option<Recorder>>,
         mut show: impl FnMut(Stream, &[u8]),
         cancelled: impl Future<Output = ()>,
     ) -> Result<RunResult, ClientError> {
         let (sender, messages) = mpsc::channel(4);
         let messages = ReceiverStream::new(messages).map(|message| v1::RunStreamRequest { message: Some(message) });
-        let (is_admitted, is_uploaded) = (Cell::new(false), Cell::new(false));
+        let (admitted, is_uploaded) = (Notify::new(), Cell::new(false));
         // When a send fails the daemon has ended the call, and `receive` learns why.
         let upload = async {
-            let _ = sender.send(Message::Run(job.spec.clone().into())).await;
+            let _ = sender.send(Message::Run(RunSpec { diff: None, ..job.spec.clone() }.into())).await;
             for piece in job.inputs.pieces() {
-                if sender.send(Message::File(piece?)).await.is_err() {
+                let piece = piece?;
+                if recorder.borrow().is_none() {
+                    admitted.notified().await;
+                }
+                recorder.borrow_mut().iter_mut().try_for_each(|recorder| recorder.add_original(&piece))?;
+                if sender.send(Message::File(piece)).await.is_err() {
                     break;
                 }
             }
@@ -47,7 +89,7 @@ impl Client {
         };
         let cancel = async {
             cancelled.await;
-            if !(is_admitted.get() && is_uploaded.get()) {
+            if !(recorder.borrow().is_some() && is_uploaded.get()) {
                 return Err(ClientError::Cancelled);
             }
             let _ = sender.send(Message::Cancel(v1::Cancel {})).await;
@@ -57,22 +99,16 @@ impl Client {
             let mut events = self.sandbox.clone().run_stream(messages).await?.into_inner();
             let mut next = async || events.message().await?.map(|response| response.event).ok_or(ClientError::Lost);
             let Some(Event::RunId(run_id)) = next().await? else { return Err(ClientError::Lost) };
-            is_admitted.set(true);
-            let mut saver = Saver::new(&job.destination, &run_id)?;
+            recorder.replace(Some(Recorder::begin(&run_id)?));
+            admitted.notify_one();
             loop {
                 match next().await? {
                     Some(Event::Stdout(bytes)) => show(Stream::Stdout, &bytes),
                     Some(Event::Stderr(bytes)) => show(Stream::Stderr, &bytes),
-                    Some(Event::File(piece)) => saver.write(&piece.path, &piece.content)?,
-                    Some(Event::Result(result)) => {
-                        let mut result = RunResult::try_from(result)?;
-                        saver.finish(&mut result);
-                        let skipped = job.inputs.skipped.iter().map(|path| path.display());
-                        result
-                            .notices
-                            .extend(skipped.map(|path| format!("{path} is no regular file, and was not sent")));
-                        return Ok(result);
+                    Some(Event::File(piece)) => {
+                        recorder.borrow_mut().iter_mut().try_for_each(|recorder| recorder.add_output(&piece))?;
                     }
+                    Some(Event::Result(result)) => return Ok(RunResult::try_from(result)?),
                     // A newer daemon may send events that this client does not know.
                     Some(Event::RunId(_)) | None => {}
                 }

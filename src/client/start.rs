@@ -14,8 +14,8 @@ use super::{Client, ClientError, Places};
 use crate::{daemon::Config, runtime::Progress};
 
 const IDLE_EXIT_SECONDS: &str = "900";
-/// All that the daemon inherits: what it needs to find its configuration and interpreter.
-const INHERITED: [&str; 3] = ["HOME", "PATH", "XDG_CONFIG_HOME"];
+/// All that the daemon inherits: what it needs to find its configuration, its interpreter and a place for files.
+const INHERITED: [&str; 4] = ["HOME", "PATH", "TMPDIR", "XDG_CONFIG_HOME"];
 
 /// The interpreter that is named or configured, or else the private environment's, which is built if need be.
 pub fn choose_python(named: Option<PathBuf>, config: &Config, progress: Progress) -> Result<PathBuf, ClientError> {

@@ -10,8 +10,8 @@ use tokio_util::codec::Decoder;
 
 // From RFC 9113.
 const PREFACE_BYTES: usize = 24;
-const FRAME_HEADER_BYTES: usize = 9;
-const MAX_FRAME_BYTES: usize = 16 * 1024;
+pub(super) const FRAME_HEADER_BYTES: usize = 9;
+pub(super) const MAX_FRAME_BYTES: usize = 16 * 1024;
 const HEADERS: u8 = 1;
 const PADDED: u8 = 0x08;
 const PRIORITY: u8 = 0x20;
@@ -115,13 +115,7 @@ mod tests {
             sent.extend([0, (payload.len() >> 8) as u8, payload.len() as u8, *kind, 0, 0, 0, 0, 1]);
             sent.extend(payload);
         }
-        let (mut mender, mut buffer, mut passed) = (AuthorityMender::default(), BytesMut::new(), Vec::new());
-        for piece in sent.chunks(piece_bytes) {
-            buffer.extend(piece);
-            while let Some(bytes) = mender.decode(&mut buffer).unwrap() {
-                passed.extend(bytes);
-            }
-        }
+        let passed = crate::daemon::fuzz::mend(&sent, piece_bytes);
         (sent, passed)
     }
 

@@ -1,10 +1,11 @@
 //! Accepts connections, learns from the kernel who is calling, and turns away those who are not listed.
 
 use std::{
+    collections::HashMap,
     io,
     os::fd::AsFd,
     pin::Pin,
-    sync::Arc,
+    sync::{Arc, PoisonError, RwLock},
     task::{Context, Poll},
     time::Duration,
 };
@@ -28,19 +29,28 @@ use crate::{
     policy::{Caller, Callers},
 };
 
+/// So that no one caller can use up the daemon's descriptors.
+const MAX_CONNECTIONS_PER_USER: usize = 512;
 const READ_BUFFER_BYTES: usize = 64 * 1024;
 
 pub struct Connection {
     caller: Caller,
     reader: StreamReader<FramedRead<OwnedReadHalf, AuthorityMender>, Bytes>,
     writer: OwnedWriteHalf,
+    /// Shared by all of one uid's connections, to count them.
+    token: Arc<()>,
 }
 
 pub fn incoming(listener: UnixListener) -> impl Stream<Item = io::Result<Connection>> {
-    stream::unfold(listener, |listener| async move {
+    stream::unfold((listener, HashMap::new()), |(listener, mut tokens)| async move {
         loop {
-            match listener.accept().await.and_then(|(stream, _)| Connection::new(stream)) {
-                Ok(connection) => return Some((Ok(connection), listener)),
+            match listener.accept().await.and_then(|(stream, _)| Connection::new(stream, &mut tokens)) {
+                Ok(Connection { caller, token, .. })
+                    if !caller.is_operator() && Arc::strong_count(&token) > MAX_CONNECTIONS_PER_USER + 1 =>
+                {
+                    tracing::warn!(uid = caller.uid, "closed one connection too many");
+                }
+                Ok(connection) => return Some((Ok(connection), (listener, tokens))),
                 Err(error) => {
                     // Out of descriptors, most likely. Runs that end will free some.
                     tracing::warn!(%error, "cannot accept a connection");
@@ -52,31 +62,38 @@ pub fn incoming(listener: UnixListener) -> impl Stream<Item = io::Result<Connect
 }
 
 impl Connection {
-    fn new(stream: UnixStream) -> io::Result<Self> {
+    fn new(stream: UnixStream, tokens: &mut HashMap<u32, Arc<()>>) -> io::Result<Self> {
         let credentials = stream.peer_cred()?;
         let mut groups = jail::peer_groups(stream.as_fd())?;
         groups.push(credentials.gid());
         let (reader, writer) = stream.into_split();
         let reader =
             StreamReader::new(FramedRead::with_capacity(reader, AuthorityMender::default(), READ_BUFFER_BYTES));
-        Ok(Self { caller: Caller { uid: credentials.uid(), groups }, reader, writer })
+        let token = tokens.entry(credentials.uid()).or_default().clone();
+        Ok(Self { caller: Caller { uid: credentials.uid(), groups }, reader, writer, token })
     }
 }
 
 /// Stands before every service, health and reflection included.
 #[derive(Clone)]
-pub struct Doorkeeper(Arc<Callers>);
+pub struct Doorkeeper(Arc<RwLock<Callers>>);
 
 impl Doorkeeper {
     pub fn new(allow: Callers) -> Self {
-        Self(Arc::new(allow))
+        Self(Arc::new(allow.into()))
+    }
+
+    pub fn admit(&self, allow: Callers) {
+        *self.0.write().unwrap_or_else(PoisonError::into_inner) = allow;
     }
 }
 
 impl Interceptor for Doorkeeper {
     fn call(&mut self, request: Request<()>) -> Result<Request<()>, Status> {
         let caller = caller_of(&request)?;
-        if caller.uid == Uid::effective().as_raw() || self.0.admits(&caller) {
+        if caller.uid == Uid::effective().as_raw()
+            || self.0.read().unwrap_or_else(PoisonError::into_inner).admits(&caller)
+        {
             return Ok(request);
         }
         tracing::warn!(uid = caller.uid, "turned a caller away");

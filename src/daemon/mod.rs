@@ -4,6 +4,9 @@ mod authority;
 mod config;
 mod connection;
 mod events;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
+mod reload;
 mod reply;
 mod service;
 mod sessions;
@@ -12,23 +15,36 @@ mod trust;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use nix::unistd::Uid;
+use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
-use tonic::{service::InterceptorLayer, transport::Server};
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tonic::{
+    service::InterceptorLayer,
+    transport::{Server, server::Router},
+};
+use tower::layer::util::{Identity, Stack};
 
-pub use self::config::{Config, ConfigError};
-use self::{connection::Doorkeeper, service::Service, sessions::Sessions, socket::Socket};
+pub use self::{
+    config::{Config, ConfigError, ModelConfig},
+    reload::check,
+    socket::Listen,
+};
+use self::{
+    connection::Doorkeeper,
+    reload::{Python, Reloader},
+    service::Service,
+    sessions::Sessions,
+    socket::Socket,
+};
 use crate::{
     api::{
         self,
         v1::{sandbox_server::SandboxServer, sessions_server::SessionsServer},
     },
-    inspector::Inspectors,
     jail::{self, Cgroups, JailUser, Step, StepError},
-    policy::{MAX_VALUE_BYTES, ProfileError, load_profiles},
+    policy::{MAX_VALUE_BYTES, ProfileError, RejectedRung, Rung},
     runtime::Interpreter,
-    supervisor::{Host, Supervisor},
+    supervisor::{self, Parts},
 };
 
 /// The largest message that the daemon takes. Larger files travel in pieces.
@@ -44,37 +60,82 @@ pub enum ServeError {
     Socket(#[from] socket::SocketError),
     #[error(transparent)]
     Untrusted(#[from] trust::Untrusted),
-    #[error("cannot give the '{}' isolation: {}", jail::RUNG, .0)]
-    Isolation(StepError),
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error("cannot jail code on this host:{}", reasons(.0))]
+    Isolation(Vec<RejectedRung>),
     #[error(transparent)]
     Step(#[from] StepError),
 }
 
+fn reasons(rejected: &[RejectedRung]) -> String {
+    rejected.iter().map(|rung| format!("\n  no '{}' isolation: {}", rung.isolation, rung.reason)).collect()
+}
+
 /// Serves until it is asked to stop, or has been idle for `idle_exit`.
 pub async fn serve(
-    path: PathBuf,
+    listen: Listen,
     python: PathBuf,
     config: Config,
+    forced: Option<Rung>,
     idle_exit: Option<Duration>,
 ) -> Result<(), ServeError> {
     let stop = CancellationToken::new();
     watch_signals(stop.clone())?;
-    let profiles = load_profiles(config.profiles.as_deref())?;
+    let mut hangups = signal(SignalKind::hangup()).step("handle SIGHUP")?;
     // Bound first, so that a second daemon gives up at once, and early callers wait for the probe.
-    let (socket, listener) = Socket::bind(path, config.is_shared())?;
+    let (socket, listener) = Socket::open(listen, config.is_shared())?;
     jail::become_supervisor()?;
-    let (user, cgroups) = (JailUser::choose(config.jail_user.as_deref())?, Cgroups::find());
-    let interpreter = Interpreter::locate(&python, user).await?;
-    if config.is_system() {
-        trust::check(&python, &interpreter, &config, &profiles)?;
-    }
-    let host = Host { user, interpreter, cgroups, inspectors: Inspectors::new(user), cleanup: Default::default() };
-    let supervisor = Arc::new(Supervisor::new(host, profiles, &config.settings()));
-    if let Some(Err(error)) = stop.run_until_cancelled(supervisor.probe(Uid::effective().as_raw())).await {
-        supervisor.drain().await;
-        return Err(ServeError::Isolation(error));
-    }
+    let (user, cgroups) = (JailUser::choose(config.jail_user.as_deref())?, Cgroups::find().map(Arc::new));
+    let python = Python { interpreter: Interpreter::locate(&python, user).await?.into(), name: python };
+    let (profiles, settings) = (reload::trusted_profiles(&config, Some(&python))?, config.settings());
+    let (rungs, parts) = (config.rungs(forced), Parts { user, interpreter: python.interpreter.clone(), cgroups });
+    let Some(climbed) = stop.run_until_cancelled(supervisor::climb(&rungs, parts, &profiles, &settings)).await else {
+        return Ok(());
+    };
+    let (supervisor, doorkeeper) =
+        (Arc::new(climbed.map_err(ServeError::Isolation)?), Doorkeeper::new(config.allow.clone()));
+    let reloader =
+        Arc::new(Reloader { config, python, supervisor: supervisor.clone(), doorkeeper: doorkeeper.clone() });
+    let service = Service { supervisor: supervisor.clone(), reloader: reloader.clone(), stop: stop.clone() };
+    let server = tokio::spawn(
+        server(service, doorkeeper)
+            .await?
+            .serve_with_incoming_shutdown(connection::incoming(listener), stop.clone().cancelled_owned()),
+    );
+    let isolation = supervisor.announce();
+    tracing::info!(socket = %socket.path.display(), %isolation, "listening");
+    // With no service manager there is nobody to tell.
+    let _ = sd_notify::notify(&[NotifyState::Ready, NotifyState::Status(&format!("isolation: {isolation}"))]);
 
+    let reloads = async {
+        while hangups.recv().await.is_some() {
+            // It has logged what came of it.
+            let _ = reloader.reload(None);
+        }
+    };
+    // A task, since it wakes twice in each run, and here that would take another thread.
+    let (watched, period) = (supervisor.clone(), idle_exit.unwrap_or(Duration::MAX));
+    let idle = AbortOnDropHandle::new(tokio::spawn(async move { watched.idle_for(period).await }));
+    tokio::select! {
+        () = stop.cancelled() => {}
+        _ = idle => {}
+        () = reloads => {}
+    }
+    tracing::info!("stopping once the runs in progress have ended");
+    let _ = sd_notify::notify(&[NotifyState::Stopping]);
+    drop(socket);
+    stop.cancel();
+    supervisor.drain().await;
+    // A client that keeps an idle connection may never answer the goodbye.
+    let _ = tokio::time::timeout(FAREWELL, server).await;
+    Ok(())
+}
+
+async fn server(
+    service: Service,
+    doorkeeper: Doorkeeper,
+) -> Result<Router<Stack<InterceptorLayer<Doorkeeper>, Identity>>, StepError> {
     let (health, health_service) = tonic_health::server::health_reporter();
     health.set_serving::<SandboxServer<Service>>().await;
     health.set_serving::<SessionsServer<Sessions>>().await;
@@ -83,27 +144,14 @@ pub async fn serve(
             .register_encoded_file_descriptor_set(api::DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
-    let service = Service { supervisor: supervisor.clone(), stop: stop.clone() };
-    let sessions = SessionsServer::new(Sessions { supervisor: supervisor.clone() });
-    let server = Server::builder()
-        .layer(InterceptorLayer::new(Doorkeeper::new(config.allow)))
+    let sessions = SessionsServer::new(Sessions { supervisor: service.supervisor.clone() });
+    Ok(Server::builder()
+        .layer(InterceptorLayer::new(doorkeeper))
         .add_service(SandboxServer::new(service).max_decoding_message_size(MAX_MESSAGE_BYTES))
         .add_service(sessions.max_decoding_message_size(MAX_MESSAGE_BYTES + MAX_VALUE_BYTES))
         .add_service(health_service)
         .add_service(reflection().build_v1().step("start reflection")?)
-        .add_service(reflection().build_v1alpha().step("start reflection")?)
-        .serve_with_incoming_shutdown(connection::incoming(listener), stop.clone().cancelled_owned());
-    let server = tokio::spawn(server);
-    tracing::info!(socket = %socket.path.display(), isolation = jail::RUNG, "listening");
-
-    stop.run_until_cancelled(supervisor.idle_for(idle_exit.unwrap_or(Duration::MAX))).await;
-    tracing::info!("stopping once the runs in progress have ended");
-    drop(socket);
-    stop.cancel();
-    supervisor.drain().await;
-    // A client that keeps an idle connection may never answer the goodbye.
-    let _ = tokio::time::timeout(FAREWELL, server).await;
-    Ok(())
+        .add_service(reflection().build_v1alpha().step("start reflection")?))
 }
 
 /// The first SIGTERM or SIGINT drains. A second exits at once, which also ends every jail.

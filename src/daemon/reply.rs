@@ -14,6 +14,7 @@ use crate::{
 pub const MAX_OUTPUT_BYTES: u64 = MB;
 /// Leaves room for the notice, and for the tags and lengths that content adds.
 const MAX_REPLY_BYTES: usize = (4 << 20) - 4096;
+const MAX_DIFFS_BYTES: usize = 3 << 19;
 const CONTENT_OVERHEAD_BYTES: usize = 12;
 
 /// The content of the artifacts that could fit a reply, by path.
@@ -36,14 +37,28 @@ pub async fn gather(mut events: Receiver<Event>) -> BTreeMap<String, Vec<u8>> {
     files
 }
 
+/// Leaves out the cells and lines of the last diffs, if all would be too much. Counts and warnings stay.
+pub fn fit_diffs(diffs: &mut [v1::Diff]) {
+    let mut room = MAX_DIFFS_BYTES;
+    for diff in diffs {
+        if diff.encoded_len() > room {
+            (diff.truncated, diff.sheets, diff.lines) = (true, Vec::new(), Vec::new());
+        }
+        room = room.saturating_sub(diff.encoded_len());
+    }
+}
+
 pub fn fit(result: RunResult, mut files: BTreeMap<String, Vec<u8>>) -> v1::RunResult {
     let mut reply = v1::RunResult::from(result);
     reply.artifacts.iter_mut().for_each(|artifact| artifact.content_omitted = true);
-    let entries = |reply: &v1::RunResult| reply.artifacts.len() + reply.left_out.len() + reply.deleted.len();
+    fit_diffs(&mut reply.diffs);
+    let entries =
+        |reply: &v1::RunResult| reply.artifacts.len() + reply.left_out.len() + reply.deleted.len() + reply.diffs.len();
     let all_entries = entries(&reply);
     while reply.encoded_len() > MAX_REPLY_BYTES && entries(&reply) > 0 {
         reply.artifacts.truncate(reply.artifacts.len() * 3 / 4);
         reply.left_out.truncate(reply.left_out.len() * 3 / 4);
+        reply.diffs.truncate(reply.diffs.len() * 3 / 4);
         reply.deleted.truncate(reply.deleted.len() * 3 / 4);
     }
     let mut room = MAX_REPLY_BYTES.saturating_sub(reply.encoded_len());

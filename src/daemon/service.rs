@@ -3,12 +3,11 @@
 use std::{future::pending, sync::Arc};
 
 use futures_util::{StreamExt, stream::BoxStream};
-use nix::unistd::Uid;
 use tokio::{sync::mpsc, time::timeout};
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::{connection::caller_of, events, reply};
+use super::{connection::caller_of, events, reload::Reloader, reply};
 use crate::{
     api::v1::{self, run_stream_request::Message, run_stream_response, sandbox_server::Sandbox},
     policy::{BadInput, Caller, RelativePath},
@@ -17,6 +16,7 @@ use crate::{
 
 pub struct Service {
     pub supervisor: Arc<Supervisor>,
+    pub reloader: Arc<Reloader>,
     pub stop: CancellationToken,
 }
 
@@ -49,17 +49,61 @@ impl Sandbox for Service {
         Ok(Response::new(result.into()))
     }
 
+    async fn diff(&self, request: Request<v1::DiffRequest>) -> Result<Response<v1::Diff>, Status> {
+        let (caller, v1::DiffRequest { old, new, options }) = (caller_of(&request)?, request.into_inner());
+        let (old, new) = old.zip(new).ok_or_else(|| Status::invalid_argument("a diff needs both `old` and `new`"))?;
+        let files = [&old, &new].map(|file| (file.path.as_str(), &file.content[..]));
+        let mut diff = v1::Diff::from(self.supervisor.diff(&caller, files, &options.unwrap_or_default().into()).await?);
+        reply::fit_diffs(std::slice::from_mut(&mut diff));
+        if diff.error.is_empty() { Ok(Response::new(diff)) } else { Err(Status::invalid_argument(diff.error)) }
+    }
+
     async fn status(&self, request: Request<v1::StatusRequest>) -> Result<Response<v1::StatusResponse>, Status> {
         Ok(Response::new(self.supervisor.status(&caller_of(&request)?).into()))
     }
 
-    async fn stop(&self, request: Request<v1::StopRequest>) -> Result<Response<v1::StopResponse>, Status> {
-        if ![0, Uid::effective().as_raw()].contains(&caller_of(&request)?.uid) {
-            return Err(Status::permission_denied("only the daemon's own user and root may stop it"));
+    async fn list(&self, request: Request<v1::ListRequest>) -> Result<Response<v1::ListResponse>, Status> {
+        let runs = self.supervisor.list(&caller_of(&request)?).into_iter().map(Into::into).collect();
+        Ok(Response::new(v1::ListResponse { runs }))
+    }
+
+    async fn cancel_run(
+        &self,
+        request: Request<v1::CancelRunRequest>,
+    ) -> Result<Response<v1::CancelRunResponse>, Status> {
+        let (caller, run_id) = (caller_of(&request)?, &request.get_ref().run_id);
+        if !self.supervisor.cancel(&caller, run_id) {
+            return Err(Status::not_found(format!(
+                "you can see no live run '{run_id:.100}'; `anvil ps` lists those you can"
+            )));
         }
+        tracing::info!(uid = caller.uid, cancelled = %run_id, "cancelled a run");
+        Ok(Response::new(v1::CancelRunResponse {}))
+    }
+
+    async fn reload(&self, request: Request<v1::ReloadRequest>) -> Result<Response<v1::ReloadResponse>, Status> {
+        let reloaded = self.reloader.reload(Some(operator(&request, "reload")?));
+        let fixed =
+            reloaded.map_err(|error| Status::failed_precondition(format!("the old configuration stays: {error}")))?;
+        Ok(Response::new(v1::ReloadResponse { needs_restart: fixed.into_iter().map(Into::into).collect() }))
+    }
+
+    async fn stop(&self, request: Request<v1::StopRequest>) -> Result<Response<v1::StopResponse>, Status> {
+        let uid = operator(&request, "stop")?;
+        tracing::info!(uid, "asked to stop");
         self.stop.cancel();
         Ok(Response::new(v1::StopResponse {}))
     }
+}
+
+/// The caller's uid, if it may do this to the daemon.
+fn operator<T>(request: &Request<T>, verb: &str) -> Result<u32, Status> {
+    let caller = caller_of(request)?;
+    if !caller.is_operator() {
+        tracing::warn!(uid = caller.uid, "refused to {verb}");
+        return Err(Status::permission_denied(format!("only the daemon's own user and root may {verb} it")));
+    }
+    Ok(caller.uid)
 }
 
 async fn admit(supervisor: &Supervisor, caller: &Caller, mut request: v1::RunRequest) -> Result<Run, RunError> {
@@ -102,7 +146,9 @@ async fn converse(
             }
         }
     };
-    Ok(Some(run_stream_response::Event::Result(run.execute(events, cancelled).await?.into())))
+    let mut result = v1::RunResult::from(run.execute(events, cancelled).await?);
+    reply::fit_diffs(&mut result.diffs);
+    Ok(Some(run_stream_response::Event::Result(result)))
 }
 
 async fn next(messages: &mut Streaming<v1::RunStreamRequest>) -> Result<Option<Message>, Status> {
@@ -116,6 +162,8 @@ impl From<RunError> for Status {
             RunError::BadInput(_) => tonic::Code::InvalidArgument,
             RunError::NotListed { .. } => tonic::Code::PermissionDenied,
             RunError::QueueFull { .. } | RunError::TooManySessions(_) => tonic::Code::ResourceExhausted,
+            RunError::TooWeak { .. } => tonic::Code::FailedPrecondition,
+            RunError::Ended(_) => tonic::Code::Aborted,
             RunError::Stopping => tonic::Code::Unavailable,
             RunError::CallerGone | RunError::Expired(_) => tonic::Code::DeadlineExceeded,
             RunError::Jail(_) => tonic::Code::Internal,

@@ -23,14 +23,33 @@ pub enum SocketError {
     Io { path: PathBuf, cause: io::Error },
 }
 
-/// Removes the socket when dropped, and then lets the next daemon have its name.
+pub enum Listen {
+    At(PathBuf),
+    /// Held by the service manager, which goes on listening when the daemon stops.
+    Inherited(std::os::unix::net::UnixListener),
+}
+
+/// If it bound the socket, it removes that when dropped, and then lets the next daemon have its name.
 pub struct Socket {
     pub path: PathBuf,
-    _lock: File,
+    lock: Option<File>,
 }
 
 impl Socket {
-    pub fn bind(path: PathBuf, is_shared: bool) -> Result<(Self, UnixListener), SocketError> {
+    pub fn open(listen: Listen, is_shared: bool) -> Result<(Self, UnixListener), SocketError> {
+        let listener = match listen {
+            Listen::At(path) => return Self::bind(path, is_shared),
+            Listen::Inherited(listener) => listener,
+        };
+        let path =
+            listener.local_addr().ok().and_then(|address| Some(address.as_pathname()?.to_owned())).unwrap_or_default();
+        match listener.set_nonblocking(true).and_then(|()| UnixListener::from_std(listener)) {
+            Ok(listener) => Ok((Self { path, lock: None }, listener)),
+            Err(cause) => Err(SocketError::Io { path, cause }),
+        }
+    }
+
+    fn bind(path: PathBuf, is_shared: bool) -> Result<(Self, UnixListener), SocketError> {
         check_socket_path(&path)?;
         let failed = |cause| SocketError::Io { path: path.clone(), cause };
         if path.symlink_metadata().is_ok_and(|found| !found.file_type().is_socket()) {
@@ -50,7 +69,7 @@ impl Socket {
         let listener = UnixListener::bind(&path).map_err(failed)?;
         // Peer credentials decide who is served. The mode only spares a private daemon the question.
         fs::set_permissions(&path, Permissions::from_mode(if is_shared { 0o666 } else { 0o600 })).map_err(failed)?;
-        Ok((Self { path, _lock: lock }, listener))
+        Ok((Self { path, lock: Some(lock) }, listener))
     }
 }
 
@@ -61,6 +80,8 @@ fn open_lock(socket: &Path) -> io::Result<File> {
 
 impl Drop for Socket {
     fn drop(&mut self) {
-        let _ = fs::remove_file(&self.path);
+        if self.lock.is_some() {
+            let _ = fs::remove_file(&self.path);
+        }
     }
 }

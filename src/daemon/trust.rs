@@ -3,6 +3,7 @@
 use std::{
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use super::Config;
@@ -12,7 +13,12 @@ use crate::{policy::Profile, runtime::Interpreter};
 #[error("{} can be changed by a user other than root, so a daemon that serves others will not use it", .0.display())]
 pub struct Untrusted(PathBuf);
 
-pub fn check(python: &Path, interpreter: &Interpreter, config: &Config, profiles: &[Profile]) -> Result<(), Untrusted> {
+pub fn check(
+    python: &Path,
+    interpreter: &Interpreter,
+    config: &Config,
+    profiles: &[Arc<Profile>],
+) -> Result<(), Untrusted> {
     let policy = config.file.iter().chain(&config.profiles).chain(profiles.iter().flat_map(|profile| &profile.file));
     let code = interpreter.readable.iter().chain(&interpreter.listable);
     for path in policy.chain(code).chain(&which::which(python).ok()) {

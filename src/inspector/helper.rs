@@ -5,34 +5,84 @@ use std::{
     process::ExitCode,
 };
 
-use serde::Serialize;
+use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{jail::computation, policy::MB, precheck};
+use crate::{
+    diff,
+    jail::computation,
+    policy::{DiffFile, MB},
+    precheck,
+};
 
-pub const NAME: &str = "anvil-inspector";
-const MEMORY_BYTES: u64 = 1024 * MB;
+pub const CHECKER: &str = "anvil-inspector";
+pub const DIFFER: &str = "anvil-differ";
+pub const PREVIEWER: &str = "anvil-previewer";
+const CHECKER_MEMORY_BYTES: u64 = 1024 * MB;
+/// Address space, of which growing tables reserve up to twice what they use.
+pub const DIFFER_MEMORY_BYTES: u64 = 6144 * MB;
 /// Ample for the deepest code that CPython compiles. Deeper code overflows it, which ends this process and no other.
 const STACK_BYTES: u64 = 64 * MB;
 
-/// Serves the daemon, if this process was started as an inspector.
+/// Serves the process that started this one, if it was started as an inspector.
 pub fn run_helper() -> Option<ExitCode> {
-    let is_inspector = std::env::args_os().next()? == NAME;
-    is_inspector.then(|| if serve().is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    let served = match std::env::args_os().next()?.to_str()? {
+        CHECKER => confine(CHECKER_MEMORY_BYTES).and_then(|()| check()),
+        DIFFER => confine(DIFFER_MEMORY_BYTES).and_then(|()| compare()),
+        PREVIEWER => confine(DIFFER_MEMORY_BYTES).and_then(|()| preview()),
+        _ => return None,
+    };
+    Some(if served.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn serve() -> io::Result<()> {
-    let confined = computation::confine(MEMORY_BYTES, STACK_BYTES);
+fn confine(memory_bytes: u64) -> io::Result<()> {
+    let confined = computation::confine(memory_bytes, STACK_BYTES);
     send(&confined)?;
-    confined.map_err(io::Error::other)?;
-    let (mut length, mut policy) = ([0; 4], None);
-    while io::stdin().read_exact(&mut length).is_ok() {
-        let mut request = vec![0; u32::from_be_bytes(length) as usize];
-        io::stdin().read_exact(&mut request)?;
-        let (request, new_policy): (_, Option<_>) = serde_json::from_slice(&request)?;
+    confined.map_err(io::Error::other)
+}
+
+fn check() -> io::Result<()> {
+    let mut policy = None;
+    loop {
+        let (request, new_policy): (_, Option<_>) = receive()?;
         policy = new_policy.or(policy);
         precheck::check(&request, policy.as_ref().ok_or(io::ErrorKind::InvalidData)?, |report| send(&report))?;
     }
-    Ok(())
+}
+
+/// The files' bytes follow the request.
+fn compare() -> io::Result<()> {
+    forgo_threads()?;
+    let request = loop {
+        match receive()? {
+            Some(request) => break request,
+            None => diff::rehearse(),
+        }
+    };
+    send(&diff::compare(&request, |file| read(file.size as usize))?)
+}
+
+/// Likewise.
+fn preview() -> io::Result<()> {
+    forgo_threads()?;
+    let (file, extent): (DiffFile, _) = receive()?;
+    let bytes = (file.size <= diff::MAX_FILE_BYTES).then(|| read(file.size as usize)).transpose()?;
+    send(&diff::preview(&file, bytes.as_deref(), extent))
+}
+
+/// The CSV sniffer would start some, which an inspector cannot.
+fn forgo_threads() -> io::Result<()> {
+    rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global().map_err(io::Error::other)
+}
+
+fn read(length: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0; length];
+    io::stdin().read_exact(&mut bytes).map(|()| bytes)
+}
+
+fn receive<T: DeserializeOwned>() -> io::Result<T> {
+    let mut length = [0; 4];
+    io::stdin().read_exact(&mut length)?;
+    Ok(serde_json::from_slice(&read(u32::from_be_bytes(length) as usize)?)?)
 }
 
 fn send(message: &impl Serialize) -> io::Result<()> {

@@ -1,23 +1,30 @@
-//! Untrusted source is parsed in a confined process, never in the daemon. This is the daemon's side.
+//! Untrusted source and workbooks are parsed in a confined process. This is the side that asks.
 
+mod diffs;
 mod helper;
+mod spare;
 
 use std::{
     collections::HashMap,
-    sync::{Mutex, MutexGuard, PoisonError},
+    os::unix::process::ExitStatusExt,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
+pub use diffs::{Differ, Subject, preview};
 pub use helper::run_helper;
 use tokio::{process::Child, time::timeout};
 
+use self::spare::Spare;
 use crate::{
     jail::{Control, JailUser, Step, StepError, computation},
-    policy::{Capability, MB, Refusal, Rule, Rules},
+    policy::{Capability, DiffOptions, MB, Refusal, Roots, Rule, Rules},
     precheck::{Policy, Report, Request},
 };
 
 const DEADLINE: Duration = Duration::from_secs(10);
+const EXIT_DEADLINE: Duration = Duration::from_secs(2);
+const KILLED: &str = "the inspector was ended by SIGKILL";
 const MAX_REPORT_BYTES: usize = 4 * MB as usize;
 const MAX_IDLE_PER_CALLER: usize = 4;
 /// After more source than this an inspector is replaced, which gives back the memory that it took.
@@ -25,43 +32,59 @@ const REUSABLE_AFTER_BYTES: usize = 128 * 1024;
 
 struct Inspector {
     control: Control,
-    _process: Child,
-    /// The profile and the grants that it was last sent, and still holds.
-    policy: Option<(String, [bool; 2])>,
+    process: Child,
+    /// The roots, which stand for one loading of one profile, and the grants that it was last sent, and still holds.
+    policy: Option<(Arc<Roots>, [bool; 2])>,
 }
 
 /// Each check has an inspector to itself, and no inspector serves two uids.
 pub struct Inspectors {
     user: JailUser,
+    spare_differ: Spare,
     idle: Mutex<HashMap<u32, Vec<Inspector>>>,
 }
 
 impl Inspectors {
     pub fn new(user: JailUser) -> Self {
-        Self { user, idle: Mutex::default() }
+        Self { user, spare_differ: Spare::default(), idle: Mutex::default() }
     }
 
-    pub async fn precheck(&self, uid: u32, request: &Request, rules: &Rules) -> Result<Report, StepError> {
+    pub async fn precheck(
+        &self,
+        uid: u32,
+        request: &Request,
+        rules: &Rules,
+        roots: &Arc<Roots>,
+    ) -> Result<Report, StepError> {
         let may_eval = rules.grants(Capability::Eval);
-        let key = (rules.profile.name.clone(), [may_eval, rules.grants(Capability::Network)]);
-        let mut inspector = loop {
+        let grants = [may_eval, rules.grants(Capability::Network)];
+        let (inspector, report) = loop {
             let waiting = self.idle().get_mut(&uid).and_then(Vec::pop);
             let is_fresh = waiting.is_none();
             let mut inspector = match waiting {
                 Some(inspector) => inspector,
-                None => self.start().await?,
+                None => {
+                    let (control, process) = start(helper::CHECKER, self.user).await?;
+                    Inspector { control, process, policy: None }
+                }
             };
-            let is_new = inspector.policy.replace(key.clone()).as_ref() != Some(&key);
+            let held = inspector.policy.replace((roots.clone(), grants));
+            let is_new = !held.is_some_and(|held| Arc::ptr_eq(&held.0, roots) && held.1 == grants);
             let policy =
-                is_new.then(|| Policy { roots: (*rules.roots).clone(), imports: rules.imports.clone(), may_eval });
-            match inspector.control.send(&(request, policy)).await {
-                // Something killed it while it waited.
-                Err(_) if !is_fresh => {}
-                sent => break sent.map(|()| inspector).step("send the code to the inspector")?,
+                is_new.then(|| Policy { roots: Roots::clone(roots), imports: rules.imports.clone(), may_eval });
+            inspector.control.queue(&(request, policy));
+            match timeout(DEADLINE, inspector.control.receive()).await {
+                Ok(Ok(report)) => break (inspector, report),
+                Ok(Err(_)) if was_killed(&mut inspector.process).await => {
+                    if is_fresh {
+                        return Err(StepError::new("check the code", KILLED));
+                    }
+                }
+                _ => {
+                    let findings = vec![Refusal::new(Rule::Uncheckable, "the code")];
+                    return Ok(Report { findings, ..Report::default() });
+                }
             }
-        };
-        let Ok(Ok(report)) = timeout(DEADLINE, inspector.control.receive()).await else {
-            return Ok(Report { findings: vec![Refusal::new(Rule::Uncheckable, "the code")], ..Report::default() });
         };
         let mut idle = self.idle();
         let idle = idle.entry(uid).or_default();
@@ -71,15 +94,24 @@ impl Inspectors {
         Ok(report)
     }
 
-    async fn start(&self) -> Result<Inspector, StepError> {
-        const STEP: &str = "start the inspector";
-        let (mut control, theirs) = Control::pair(MAX_REPORT_BYTES).step(STEP)?;
-        let process = computation::spawn(helper::NAME, self.user, theirs)?;
-        control.receive::<Result<(), StepError>>().await.step(STEP)??;
-        Ok(Inspector { control, _process: process, policy: None })
+    pub fn differ<'a>(&'a self, options: &'a DiffOptions, room_bytes: usize) -> Differ<'a> {
+        Differ::new(self.user, options, room_bytes).with_spare(&self.spare_differ)
     }
 
     fn idle(&self) -> MutexGuard<'_, HashMap<u32, Vec<Inspector>>> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+async fn start(name: &str, user: JailUser) -> Result<(Control, Child), StepError> {
+    const STEP: &str = "start the inspector";
+    let (mut control, theirs) = Control::pair(MAX_REPORT_BYTES).step(STEP)?;
+    let process = computation::spawn(name, user, theirs)?;
+    control.receive::<Result<(), StepError>>().await.step(STEP)??;
+    Ok((control, process))
+}
+
+/// For an inspector that gave no answer: whether something outside is to blame, and not what it was reading.
+async fn was_killed(process: &mut Child) -> bool {
+    matches!(timeout(EXIT_DEADLINE, process.wait()).await, Ok(Ok(status)) if status.signal() == Some(libc::SIGKILL))
 }

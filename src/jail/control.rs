@@ -31,6 +31,11 @@ impl Control {
         Ok((Self { incoming, outgoing: FramedWrite::new(writer, BytesCodec::new()), max_json_bytes }, theirs.into()))
     }
 
+    pub fn set_limit(&mut self, max_json_bytes: usize) {
+        self.max_json_bytes = max_json_bytes;
+        self.incoming.decoder_mut().set_max_frame_length(max_json_bytes);
+    }
+
     /// Lets messages come with attachments as large as a value may be.
     pub fn allow_values(&mut self) {
         self.incoming.decoder_mut().set_max_frame_length(self.max_json_bytes + MAX_VALUE_BYTES);
@@ -49,8 +54,14 @@ impl Control {
         self.flush().await
     }
 
+    /// For what follows a message that gave its length.
+    pub async fn send_bytes(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.outgoing.write_buffer_mut().put_slice(bytes);
+        self.flush().await
+    }
+
     async fn flush(&mut self) -> io::Result<()> {
-        SinkExt::<bytes::Bytes>::flush(&mut self.outgoing).await
+        SinkExt::<bytes::Bytes>::flush(&mut self.outgoing).await.map_err(plainly)
     }
 
     /// Makes the worker's reads and writes fail, so that it exits without waiting for the daemon.
@@ -67,11 +78,19 @@ impl Control {
     pub async fn receive_with_attachment<T: DeserializeOwned>(&mut self) -> io::Result<(T, String)> {
         // If the other end has gone, what it said last can still be read.
         let _ = self.flush().await;
-        let ended = || io::Error::new(io::ErrorKind::UnexpectedEof, "the process ended without an answer");
-        let message = self.incoming.next().await.ok_or_else(ended)??;
+        let message = self.incoming.next().await.ok_or_else(ended)?.map_err(plainly)?;
         let head = &message[..message.len().min(self.max_json_bytes)];
         let (json, attachment) = message.split_at(head.iter().position(|&byte| byte == b'\n').unwrap_or(head.len()));
         let attachment = str::from_utf8(attachment.get(1..).unwrap_or_default()).map_err(io::Error::other)?;
         Ok((serde_json::from_slice(json)?, attachment.to_owned()))
     }
+}
+
+pub(super) fn ended() -> io::Error {
+    io::Error::new(io::ErrorKind::UnexpectedEof, "the process ended without an answer")
+}
+
+/// Which error a process's death gives depends on what was in flight.
+pub(super) fn plainly(error: io::Error) -> io::Error {
+    if matches!(error.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset) { ended() } else { error }
 }

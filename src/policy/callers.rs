@@ -1,6 +1,6 @@
 //! Who is calling, and lists of who may.
 
-use nix::unistd::{Group, User};
+use nix::unistd::{Group, Uid, User};
 use serde::Deserialize;
 
 /// A peer as the kernel reported it when it connected.
@@ -8,6 +8,18 @@ use serde::Deserialize;
 pub struct Caller {
     pub uid: u32,
     pub groups: Vec<u32>,
+}
+
+impl Caller {
+    /// Root, or the daemon's own user.
+    pub fn is_operator(&self) -> bool {
+        [0, Uid::effective().as_raw()].contains(&self.uid)
+    }
+
+    /// The one uid whose runs it may know of. An operator may know of all.
+    pub fn sees_only(&self) -> Option<u32> {
+        (!self.is_operator()).then_some(self.uid)
+    }
 }
 
 /// An allowlist of callers. An empty one admits nobody.

@@ -36,6 +36,7 @@ pub enum Rule {
     NotInstalled,
     DynamicImport,
     Process,
+    Signal,
     Eval,
     Traversal,
     Connect,

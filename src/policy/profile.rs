@@ -4,12 +4,13 @@ use std::{
     collections::BTreeMap,
     fs, io,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use serde::Deserialize;
 use toml::{Table, Value};
 
-use super::{Callers, RelativePath, capability::Offers, imports::Imports, limits::LimitRanges};
+use super::{Callers, RelativePath, Rung, capability::Offers, imports::Imports, limits::LimitRanges};
 
 const DEFAULT: &str = include_str!("../../profiles/default.toml");
 const STRICT: &str = include_str!("../../profiles/strict.toml");
@@ -24,6 +25,7 @@ pub struct Profile {
     pub file: Option<PathBuf>,
     pub callers: Callers,
     pub preload: Vec<String>,
+    pub min_isolation: Rung,
     pub allow_skip: bool,
     pub files: Files,
     pub imports: Imports,
@@ -67,7 +69,7 @@ pub enum ProfileError {
 }
 
 /// The built-in profiles, and each `NAME.toml` in `directory`, which may also amend a built-in one.
-pub fn load_profiles(directory: Option<&Path>) -> Result<Vec<Profile>, ProfileError> {
+pub fn load_profiles(directory: Option<&Path>) -> Result<Vec<Arc<Profile>>, ProfileError> {
     let mut files = BTreeMap::from([("default".to_owned(), None), ("strict".to_owned(), None)]);
     if let Some(directory) = directory {
         let unreadable = |cause| ProfileError::Read { path: directory.to_owned(), cause };
@@ -79,7 +81,7 @@ pub fn load_profiles(directory: Option<&Path>) -> Result<Vec<Profile>, ProfileEr
             }
         }
     }
-    files.into_iter().map(|(name, file)| load(name, file)).collect()
+    files.into_iter().map(|(name, file)| load(name, file).map(Arc::new)).collect()
 }
 
 fn load(name: String, file: Option<PathBuf>) -> Result<Profile, ProfileError> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Capability, Layer, Limit, MB, Megabytes, RelativePath, RequestedLimits};
+use super::{Capability, DiffOptions, Layer, Limit, MB, Megabytes, RelativePath, RequestedLimits};
 
 pub const MAX_CODE_BYTES: u64 = MB;
 const MAX_ARGS_BYTES: u64 = MB;
@@ -16,6 +16,8 @@ pub struct RunSpec {
     pub limits: RequestedLimits,
     pub capabilities: Vec<String>,
     pub skip: Vec<String>,
+    /// Set if outputs are to be compared with inputs.
+    pub diff: Option<DiffOptions>,
     /// Set for a session, whose code comes in its steps: the kinds of value that its caller can decode.
     pub rich_values: Option<Vec<String>>,
 }
@@ -34,6 +36,7 @@ impl RunSpec {
             limits: RequestedLimits::new(),
             capabilities: Vec::new(),
             skip: Vec::new(),
+            diff: None,
             rich_values: None,
         }
     }
@@ -107,6 +110,12 @@ pub enum BadInput {
     Name(String),
     #[error("a session can have at most {0} tools")]
     TooManyTools(usize),
+    #[error("'{given:.100}' cannot be the {what}, which is {wanted}")]
+    Dialect { what: &'static str, given: String, wanted: &'static str },
+    #[error("there is no input named '{0:.200}' to compare against")]
+    NoSuchInput(String),
+    #[error("the run has no output named '{0:.200}'")]
+    NoSuchOutput(String),
     #[error("the stream is out of order: {0}")]
     OutOfOrder(&'static str),
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use bytes::Bytes;
 use serde::{Serialize, Serializer};
 
-use super::{BlastRadius, CapabilityDecision, Connection, Denial, RelativePath, Stage};
+use super::{BlastRadius, CapabilityDecision, Connection, Denial, Diff, RelativePath, Stage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -48,6 +48,7 @@ pub struct RunResult {
     pub stderr_dropped_bytes: u64,
     pub denials: Vec<Denial>,
     pub artifacts: Vec<Artifact>,
+    pub diffs: Vec<Diff>,
     pub deleted: Vec<String>,
     pub left_out: Vec<LeftOut>,
     pub usage: Usage,
@@ -69,7 +70,7 @@ pub struct CheckResult {
     pub duration_ms: f64,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Artifact {
     pub path: RelativePath,
     pub change: Change,

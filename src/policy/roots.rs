@@ -4,10 +4,9 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Refusal, Rule, WORK_DIR, profile::Files};
+use super::{Layout, Refusal, Rule, profile::Files};
 
 pub const DEVICES: [&str; 4] = ["/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"];
-pub const TEMPORARY_DIRECTORIES: [&str; 2] = ["/tmp", "/dev/shm"];
 /// Links to the worker's own descriptors, and their targets.
 pub const DEVICE_LINKS: [(&str, &str); 4] = [
     ("/dev/fd", "/proc/self/fd"),
@@ -15,9 +14,6 @@ pub const DEVICE_LINKS: [(&str, &str); 4] = [
     ("/dev/stdout", "/proc/self/fd/1"),
     ("/dev/stderr", "/proc/self/fd/2"),
 ];
-/// A worker is the second process of its jail.
-pub const OWN_PROC: &str = "/proc/2";
-const OWN_PROC_NAMES: [&str; 3] = [OWN_PROC, "/proc/self", "/proc/thread-self"];
 /// As many as the kernel follows.
 const MAX_LINKS: u32 = 40;
 
@@ -32,8 +28,12 @@ pub enum Access {
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Roots {
+    pub layout: Layout,
+    /// The part of `layout` that code may change.
+    changeable: Vec<PathBuf>,
+    /// That, the devices, and the worker's own descriptors.
     writable: Vec<PathBuf>,
-    /// The working directory and the profile's own paths.
+    /// The profile's own paths.
     data: Vec<PathBuf>,
     /// The interpreter and what it needs of the system.
     libraries: Vec<PathBuf>,
@@ -42,27 +42,29 @@ pub struct Roots {
 }
 
 impl Roots {
-    pub fn new(interpreter: &[PathBuf], files: &Files) -> Self {
-        let work = Path::new(WORK_DIR);
-        let changeable = files.writable_subdirectory().map_or(work.to_owned(), |name| work.join(name));
-        let fixed = TEMPORARY_DIRECTORIES.into_iter().chain(DEVICES).chain(DEVICE_LINKS.map(|(link, _)| link));
-        let descriptors = OWN_PROC_NAMES.map(|own| Path::new(own).join("fd"));
-        let mut roots = Self {
-            writable: [changeable].into_iter().chain(fixed.map(PathBuf::from)).chain(descriptors).collect(),
-            data: vec![work.to_owned()],
-            libraries: Vec::new(),
-            probes: files.probes.clone(),
-        };
+    pub fn new(interpreter: &[PathBuf], files: &Files, layout: Layout) -> Self {
+        let (changeable, writable, data, libraries) = Default::default();
+        let mut roots =
+            Self { layout: layout.clone(), changeable, writable, data, libraries, probes: files.probes.clone() };
         let (system, data): (Vec<_>, Vec<_>) = files.read_only.iter().partition(|path| roots.is_probe(path));
         roots.data.extend(spellings(data));
         roots.libraries = spellings(interpreter.iter().chain(system));
-        roots
+        roots.placed_in(layout, files)
+    }
+
+    pub fn placed_in(self, layout: Layout, files: &Files) -> Self {
+        let changeable = layout.writable(files.writable_subdirectory());
+        let devices = DEVICES.into_iter().chain(DEVICE_LINKS.map(|(link, _)| link)).map(PathBuf::from);
+        let descriptors = own_proc_names(&layout).map(|own| own.join("fd"));
+        let writable = changeable.iter().cloned().chain(devices).chain(descriptors).collect();
+        Self { layout, changeable, writable, ..self }
     }
 
     /// `path` is absolute and resolved. `written` is how the code gave it.
     pub fn judge(&self, access: Access, path: &Path, written: &Path) -> Option<Refusal> {
-        let readable = || self.writable.iter().chain(&self.data).chain(&self.libraries);
-        let is_readable = || readable().any(|root| path.starts_with(root)) || is_within(path, &OWN_PROC_NAMES);
+        let readable = || self.writable.iter().chain([&self.layout.work]).chain(&self.data).chain(&self.libraries);
+        let is_readable =
+            || readable().any(|root| path.starts_with(root)) || is_within(path, &own_proc_names(&self.layout));
         let leads_to_a_root = || readable().any(|root| root.starts_with(path));
         let (is_allowed, rule) = match access {
             Access::Read => (is_readable(), Rule::Read),
@@ -80,7 +82,13 @@ impl Roots {
 
     /// Whether a file there is the user's, or the run's own.
     pub fn is_data(&self, path: &Path) -> bool {
-        (is_within(path, &self.data) || is_within(path, &TEMPORARY_DIRECTORIES)) && !self.is_library(path)
+        let is_own = path.starts_with(&self.layout.work) || self.is_changeable(path);
+        (is_own || is_within(path, &self.data)) && !self.is_library(path)
+    }
+
+    /// Whether a resolved path is in the jail's own writable directories.
+    pub fn is_changeable(&self, path: &Path) -> bool {
+        is_within(path, &self.changeable)
     }
 
     /// Whether libraries try to read `path` whatever the script asked of them.
@@ -92,6 +100,10 @@ impl Roots {
         let is_shared_library = name.starts_with("lib") && (name.ends_with(".so") || name.contains(".so."));
         is_shared_library || (!is_of_a_process && self.probes.iter().any(|prefix| text.starts_with(prefix)))
     }
+}
+
+fn own_proc_names(layout: &Layout) -> [&Path; 3] {
+    [&layout.own_proc, Path::new("/proc/self"), Path::new("/proc/thread-self")]
 }
 
 fn is_within(path: &Path, roots: &[impl AsRef<Path>]) -> bool {

@@ -2,10 +2,14 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::{BadInput, Capability, CapabilityDecision, ImportTable, Layer, Profile, Refusal, Roots, Rule, RunSpec};
+use super::{
+    BadInput, Capability, CapabilityDecision, ImportTable, Layer, Layout, Profile, Refusal, Roots, Rule, RunSpec, Rung,
+};
 
+#[derive(Clone)]
 pub struct Rules {
     pub profile: Arc<Profile>,
+    pub rung: Rung,
     pub roots: Arc<Roots>,
     pub imports: ImportTable,
     requested: BTreeSet<Capability>,
@@ -13,24 +17,31 @@ pub struct Rules {
 }
 
 impl Rules {
-    pub fn new(profile: &Arc<Profile>, roots: &Arc<Roots>, spec: &RunSpec) -> Result<Self, BadInput> {
+    pub fn new(profile: &Arc<Profile>, rung: Rung, roots: &Arc<Roots>, spec: &RunSpec) -> Result<Self, BadInput> {
         let (requested, skipped) = (spec.requested_capabilities()?, spec.skipped_layers()?);
         if !skipped.is_empty() && !profile.allow_skip {
             return Err(BadInput::SkipNotAllowed(profile.name.clone()));
         }
-        let has_network = requested.contains(&Capability::Network) && profile.capabilities.offers(Capability::Network);
-        let imports = profile.imports.table(has_network);
-        Ok(Self { profile: profile.clone(), roots: roots.clone(), imports, requested, skipped })
+        let mut rules = Self { requested, skipped, ..Self::kernel_only(profile, rung, roots) };
+        if rules.grants(Capability::Network) {
+            rules.imports = profile.imports.table(true);
+        }
+        Ok(rules)
     }
 
     /// With no capability, and neither explaining layer.
-    pub fn kernel_only(profile: &Arc<Profile>, roots: &Arc<Roots>) -> Self {
+    pub fn kernel_only(profile: &Arc<Profile>, rung: Rung, roots: &Arc<Roots>) -> Self {
         let (imports, skipped) = (profile.imports.table(false), vec![Layer::Precheck, Layer::Hook]);
-        Self { profile: profile.clone(), roots: roots.clone(), imports, requested: BTreeSet::new(), skipped }
+        Self { profile: profile.clone(), rung, roots: roots.clone(), imports, requested: BTreeSet::new(), skipped }
+    }
+
+    /// The same, for a jail whose directories are not the usual ones.
+    pub fn placed_in(&self, layout: &Layout) -> Self {
+        Self { roots: Roots::clone(&self.roots).placed_in(layout.clone(), &self.profile.files).into(), ..self.clone() }
     }
 
     pub fn grants(&self, capability: Capability) -> bool {
-        self.requested.contains(&capability) && self.profile.capabilities.offers(capability)
+        self.requested.contains(&capability) && self.reason_to_refuse(capability).is_none()
     }
 
     pub fn applies(&self, layer: Layer) -> bool {

@@ -20,29 +20,37 @@ impl Rules {
     pub fn reason_to_refuse(&self, capability: Capability) -> Option<String> {
         match capability {
             Capability::Process => Some(format!("{NO_PROCESSES}, in every profile; use threads")),
-            _ if self.profile.capabilities.offers(capability) => None,
-            _ => Some(format!("the '{}' profile does not grant it", self.profile.name)),
+            _ if !self.profile.capabilities.offers(capability) => {
+                Some(format!("the '{}' profile does not grant it", self.profile.name))
+            }
+            Capability::Network if !self.rung.has_namespaces() => Some(format!(
+                "the '{}' isolation cannot hold a run to the listed hosts, since that takes a network namespace",
+                self.rung
+            )),
+            _ => None,
         }
     }
 
     fn words(&self, refusal: &Refusal) -> (&'static str, String, String) {
         let (target, profile) = (&refusal.target, &self.profile.name);
         let blocked = |what: &str, why: &str| format!("blocked: {what}{target} ({why})");
+        let scratch = if self.rung.has_namespaces() { "/tmp" } else { "tempfile.gettempdir()" };
+        let outside = |access, roots: &str| outside(access, refusal, roots, &self.roots.layout.work);
         match refusal.rule {
             Rule::Read => (
                 "read",
-                outside("read", refusal, "./, /tmp"),
+                outside("read", &format!("./, {scratch}")),
                 "pass the file as an input, and open it by its own name".into(),
             ),
             Rule::Write => match self.profile.files.writable_subdirectory() {
                 Some(name) => (
                     "write",
-                    outside("write", refusal, &format!("./{name}")),
-                    format!("write under ./{name}, from where files come back; /tmp holds scratch files"),
+                    outside("write", &format!("./{name}")),
+                    format!("write under ./{name}, from where files come back; {scratch} holds scratch files"),
                 ),
                 None => (
                     "write",
-                    outside("write", refusal, "./, /tmp"),
+                    outside("write", &format!("./, {scratch}")),
                     "write to a relative path such as 'out.csv', from where files come back".into(),
                 ),
             },
@@ -64,6 +72,11 @@ impl Rules {
                 "write an import statement, or use importlib.import_module".into(),
             ),
             Rule::Process => ("process", blocked("", NO_PROCESSES), USE_THREADS.into()),
+            Rule::Signal => (
+                "signal",
+                blocked("signal to ", "other processes are out of a jail's reach"),
+                "signal only os.getpid(), and end a thread through a threading.Event".into(),
+            ),
             Rule::Eval => (
                 "eval",
                 blocked("", "running text as code is denied by policy"),
@@ -99,6 +112,7 @@ impl Rules {
                 let capability = target.parse().unwrap_or(Capability::Process);
                 let hint = match capability {
                     Capability::Process => USE_THREADS,
+                    _ if self.profile.capabilities.offers(capability) => "pass the data as an input file",
                     _ => "do without it, or name a profile that grants it",
                 };
                 ("request", blocked("capability ", &self.reason_to_refuse(capability).unwrap_or_default()), hint.into())
@@ -124,10 +138,11 @@ impl Rules {
     }
 }
 
-fn outside(access: &str, Refusal { target, written, .. }: &Refusal, roots: &str) -> String {
+fn outside(access: &str, Refusal { target, written, .. }: &Refusal, roots: &str, work: &Path) -> String {
     let shown = written.as_ref().unwrap_or(target);
     // A link, another directory or a descriptor has led it somewhere that its spelling does not show.
-    let is_evident = shown == target || resolve_lexically(Path::new(WORK_DIR), Path::new(shown)) == Path::new(target);
+    let leads_there = |base: &&Path| resolve_lexically(base, Path::new(shown)) == Path::new(target);
+    let is_evident = shown == target || [work, Path::new(WORK_DIR)].iter().any(leads_there);
     let destination = if is_evident { String::new() } else { format!(": it leads to {target}") };
     format!("blocked: {access} path '{shown}' is outside the allowed roots ({roots}){destination}")
 }

@@ -4,10 +4,13 @@ use super::*;
 use crate::policy::load_profiles;
 
 fn report(profile: &str, source: &str) -> Report {
-    static PROFILES: std::sync::LazyLock<Vec<crate::policy::Profile>> =
+    static PROFILES: std::sync::LazyLock<Vec<std::sync::Arc<crate::policy::Profile>>> =
         std::sync::LazyLock::new(|| load_profiles(None).unwrap());
     let profile = PROFILES.iter().find(|found| found.name == profile).unwrap();
-    let (roots, imports) = (Roots::new(&[], &profile.files), profile.imports.table(false));
+    let (roots, imports) = (
+        Roots::new(&[], &profile.files, crate::policy::Layout::usual(crate::policy::Rung::Full)),
+        profile.imports.table(false),
+    );
     let request = Request { source: source.into(), local_modules: ["mine".into()].into(), history: History::default() };
     check(&request, &Policy { roots, imports, may_eval: false }, |report| report)
 }

@@ -16,6 +16,8 @@ const DEADLINE: Duration = Duration::from_secs(60);
 #[derive(Debug, Deserialize)]
 pub struct Interpreter {
     pub executable: PathBuf,
+    /// What starting it executes, with links resolved.
+    pub programs: Vec<PathBuf>,
     pub version: String,
     /// The top-level modules that it was seen to have.
     pub modules: HashSet<String>,

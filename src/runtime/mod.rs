@@ -5,5 +5,5 @@ mod guest;
 mod interpreter;
 
 pub use environment::{Environment, EnvironmentError, Progress};
-pub use guest::{GUEST_MODULES, template_program};
+pub use guest::{GUEST_MODULES, guest_program};
 pub use interpreter::Interpreter;

@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use super::{collect::Collected, execution::Execution, journal::Observed, watchdog::Verdict};
 use crate::{
-    jail::{self, Exit},
-    policy::{BlastRadius, Layer, Limit, Limits, MB, Outcome, Peak, Rules, RunResult, Stage},
+    jail::Exit,
+    policy::{BlastRadius, Diff, Layer, Limit, Limits, MB, Outcome, Peak, Rules, RunResult, Rung, Stage},
 };
 
 pub struct Trace {
@@ -39,16 +39,17 @@ pub struct Account {
     pub run_id: String,
     pub execution: Execution,
     pub collected: Collected,
+    pub diffs: Vec<Diff>,
     pub observed: Observed,
     pub trace: Trace,
 }
 
 impl Account {
     pub fn into_result(self, rules: &Rules, limits: &Limits, mut notices: Vec<String>) -> RunResult {
-        let Self { run_id, execution, collected, mut observed, trace } = self;
+        let Self { run_id, execution, collected, diffs, mut observed, trace } = self;
         let changed = collected.artifacts.iter().map(|artifact| artifact.path.as_str());
         changed.chain(collected.deleted.iter().map(String::as_str)).for_each(|path| observed.note_file(path, true));
-        notices.extend(observed.notices());
+        notices.extend(observed.notices().chain((rules.rung == Rung::RlimitOnly).then(|| Rung::UNCONFINED.to_owned())));
         let blast_radius = blast_radius(&observed, &execution, rules, limits);
         let Execution { verdict: Verdict(mut outcome, mut reason), exit, usage, stdout, stderr, .. } = execution;
         let (exit_code, signal) = match exit {
@@ -71,10 +72,11 @@ impl Account {
             stderr_dropped_bytes: stderr.dropped_bytes,
             denials: observed.denials,
             artifacts: collected.artifacts,
+            diffs,
             deleted: collected.deleted,
             left_out: collected.left_out,
             usage,
-            isolation: jail::RUNG.to_owned(),
+            isolation: rules.rung.to_string(),
             notices,
             capabilities: rules.decisions(),
             connections: observed.connections,
@@ -110,6 +112,6 @@ fn blast_radius(observed: &Observed, execution: &Execution, rules: &Rules, limit
         capabilities: rules.decisions().into_iter().filter(|each| each.granted).map(|each| each.name).collect(),
         denials: observed.denial_count,
         peaks: peaks.map(peak).into(),
-        layers: explaining.map(|layer| layer.to_string()).chain(jail::MECHANISMS.map(String::from)).collect(),
+        layers: explaining.map(|layer| layer.to_string()).chain(rules.rung.mechanisms().map(String::from)).collect(),
     }
 }

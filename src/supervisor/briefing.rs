@@ -5,10 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::{
-    jail::{self, Rlimit},
-    policy::{
-        Capability, ImportTable, Layer, Limits, PROXY, Refusal, Roots, Rule, Rules, RunSpec, Tool, WORK_DIR, as_source,
-    },
+    jail::{self, Jail, Rlimit},
+    policy::{Capability, ImportTable, Layer, Limits, PROXY, Refusal, Roots, Rule, Rules, RunSpec, Tool, as_source},
 };
 
 /// The hook puts its target in place of this.
@@ -29,42 +27,55 @@ pub struct Briefing<'a> {
     /// Set for a session.
     rich_values: Option<&'a [String]>,
     path: String,
-    args: &'a [String],
+    argv: Vec<&'a String>,
     rlimits: Vec<Rlimit>,
     environment: BTreeMap<&'static str, String>,
     hook: Option<Hook<'a>>,
 }
 
 #[derive(Serialize)]
-struct Hook<'a> {
-    work_directory: &'static str,
+#[serde(rename_all = "snake_case")]
+enum Hook<'a> {
+    /// The one that its template has made ready.
+    Usual,
+    Own(HookPlan<'a>),
+}
+
+#[derive(Serialize)]
+pub struct HookPlan<'a> {
     roots: &'a Roots,
     imports: &'a ImportTable,
     proxy: Option<(String, u16)>,
     messages: BTreeMap<Rule, String>,
 }
 
-impl<'a> Briefing<'a> {
-    pub fn new(spec: &'a RunSpec, rules: &'a Rules, limits: &Limits) -> Self {
-        let proxy = rules.grants(Capability::Network).then_some(PROXY);
-        let variables = ["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"];
+impl<'a> HookPlan<'a> {
+    pub fn new(rules: &'a Rules) -> Self {
         let message = |rule| (rule, rules.explain(Layer::Hook, &Refusal::new(rule, TARGET)).message);
         Self {
+            roots: &rules.roots,
+            imports: &rules.imports,
+            proxy: rules.grants(Capability::Network).then(|| (PROXY.ip().to_string(), PROXY.port())),
+            messages: HOOK_RULES.map(message).into(),
+        }
+    }
+}
+
+impl<'a> Briefing<'a> {
+    pub fn new(spec: &'a RunSpec, rules: &'a Rules, limits: &Limits, jail: &Jail) -> Self {
+        let variables = ["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"];
+        let variables = variables.into_iter().filter(|_| rules.grants(Capability::Network));
+        // Without namespaces each jail has directories, and so roots, of its own.
+        let is_usual = rules.rung.has_namespaces() && rules.decisions().is_empty();
+        Self {
             rich_values: spec.rich_values.as_deref(),
-            path: format!("{WORK_DIR}/{}", spec.script_name),
-            args: &spec.args,
-            rlimits: jail::rlimits(limits, spec.rich_values.is_some()),
-            environment: proxy
-                .iter()
-                .flat_map(|proxy| variables.map(|name| (name, format!("http://{proxy}"))))
-                .collect(),
-            hook: rules.applies(Layer::Hook).then(|| Hook {
-                work_directory: WORK_DIR,
-                roots: &rules.roots,
-                imports: &rules.imports,
-                proxy: proxy.map(|proxy| (proxy.ip().to_string(), proxy.port())),
-                messages: HOOK_RULES.map(message).into(),
-            }),
+            path: jail.layout.script(&spec.script_name),
+            argv: [&spec.script_name].into_iter().chain(&spec.args).collect(),
+            rlimits: jail::rlimits(limits, spec.rich_values.is_some(), jail.has_own_user_namespace),
+            environment: variables.map(|name| (name, format!("http://{PROXY}"))).collect(),
+            hook: rules
+                .applies(Layer::Hook)
+                .then(|| if is_usual { Hook::Usual } else { Hook::Own(HookPlan::new(rules)) }),
         }
     }
 }
@@ -78,7 +89,7 @@ pub struct Code<'a> {
 }
 
 impl<'a> Code<'a> {
-    pub fn new(code: &'a str, name: &str) -> Self {
-        Self { source: as_source(code), path: format!("{WORK_DIR}/{name}"), tools: &[], variables: None }
+    pub fn new(code: &'a str, path: String) -> Self {
+        Self { source: as_source(code), path, tools: &[], variables: None }
     }
 }

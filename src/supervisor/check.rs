@@ -56,7 +56,8 @@ impl Checker {
             return Ok(Checked::default());
         }
         let request = Request { source: source.to_owned(), local_modules, history: history.clone() };
-        let report = self.pool.nursery.host.inspectors.precheck(self.uid, &request, rules).await?;
+        let report =
+            self.pool.nursery.host.inspectors.precheck(self.uid, &request, rules, &self.pool.nursery.roots).await?;
         let mut findings = report.findings;
         findings.extend(self.missing(report.needs).await?);
         findings.sort_by_key(|finding| (finding.line, finding.column));

@@ -8,21 +8,23 @@ use std::{
 };
 
 use bytes::Bytes;
-use rustix::fs::{AtFlags, Dir, FileType, statat};
+use rustix::fs::{AtFlags, Dir, FileType, Stat, fstat, statat};
 
 use super::{
     RunError,
-    workspace::{Disk, Fingerprint, Stamp, Workspace},
+    workspace::{KnownFile, Stamp, Workspace},
 };
 use crate::{
     api::PIECE_BYTES,
-    policy::{Artifact, Change, LeftOut, RelativePath, open_subdirectory},
+    policy::{Artifact, Change, Fingerprint, LeftOut, RelativePath, open_subdirectory},
 };
 
 /// Longer than a tick of the kernel's clock, within which a second change would leave a file's stamp as it was.
 const SETTLING_TIME: Duration = Duration::from_millis(20);
 /// So few are listed sooner than another thread is woken to do it.
 const FEW_FILES: u64 = 64;
+/// Fewer are read again sooner than they settle.
+const LARGE_INPUT_BYTES: u64 = 16 << 20;
 
 #[derive(Default)]
 pub struct Collected {
@@ -43,11 +45,28 @@ struct Found {
 /// Takes each piece of each artifact. Only a file's first piece has its path.
 type Deliver<'a> = &'a mut dyn FnMut(Option<RelativePath>, Bytes) -> Result<(), RunError>;
 
+/// Lets their stamps show afterwards that they have not changed. No code may have run yet.
+pub async fn stamp_large_inputs(workspace: &mut Workspace) {
+    if !workspace.files.values().any(|file| file.content.size >= LARGE_INPUT_BYTES) {
+        return;
+    }
+    tokio::time::sleep(SETTLING_TIME).await;
+    let _ids = workspace.user.for_files();
+    for (path, file) in workspace.files.iter_mut().filter(|(_, file)| file.content.size >= LARGE_INPUT_BYTES) {
+        let stat = path.open_in(workspace.directory.as_fd()).ok().and_then(|opened| fstat(opened).ok());
+        file.stamp = stat.as_ref().map(stamp);
+    }
+}
+
+fn stamp(stat: &Stat) -> Stamp {
+    (stat.st_ino, Duration::new(stat.st_ctime as u64, stat.st_ctime_nsec as u32))
+}
+
 /// True if a quick look shows that there is nothing to collect.
 pub fn is_untouched(workspace: &Workspace) -> bool {
     let _ids = workspace.user.for_files();
     let (mut collected, mut files) = (Collected::default(), Vec::new());
-    Disk::measure(&workspace.directory).is_ok_and(|disk| disk.used_files <= FEW_FILES)
+    workspace.disk.sample().is_ok_and(|disk| disk.used_files <= FEW_FILES)
         && collected.list(workspace.directory.as_fd(), "", &mut files).is_ok()
         && collected.left_out.is_empty()
         && files.len() == workspace.files.len()
@@ -121,8 +140,7 @@ impl Collected {
         match FileType::from_raw_mode(stat.st_mode) {
             FileType::RegularFile => {
                 let is_larger_than_stored = stat.st_nlink > 1 || stat.st_size > stat.st_blocks * 512;
-                let stamp = (stat.st_ino, Duration::new(stat.st_ctime as u64, stat.st_ctime_nsec as u32));
-                files.push(Found { path, size: stat.st_size as u64, is_larger_than_stored, stamp });
+                files.push(Found { path, size: stat.st_size as u64, is_larger_than_stored, stamp: stamp(&stat) });
                 Ok(())
             }
             FileType::Directory => open_subdirectory(at, name)
@@ -159,8 +177,8 @@ enum Failure {
 
 fn bring_back(workspace: &mut Workspace, file: &Found, deliver: Deliver) -> Result<Option<Artifact>, Failure> {
     let has_settled = SystemTime::UNIX_EPOCH.elapsed().is_ok_and(|now| now > file.stamp.1 + SETTLING_TIME);
-    let known = workspace.files.get(&file.path);
-    let (mut content, artifact) = if let Some(known) = known.filter(|known| known.size == file.size)
+    let known = workspace.files.get(&file.path).map(|known| &known.content);
+    let (content, artifact) = if let Some(known) = known.filter(|known| known.size == file.size)
         && read(workspace, file, &mut |_, _| Ok(()))?.sha256() == known.sha256()
     {
         (known.clone(), None)
@@ -170,8 +188,7 @@ fn bring_back(workspace: &mut Workspace, file: &Found, deliver: Deliver) -> Resu
         let artifact = Artifact { path, change, size: content.size, sha256: content.sha256(), saved_to: None };
         (content, Some(artifact))
     };
-    content.stamp = has_settled.then_some(file.stamp);
-    workspace.files.insert(file.path.clone(), content);
+    workspace.files.insert(file.path.clone(), KnownFile { content, stamp: has_settled.then_some(file.stamp) });
     Ok(artifact)
 }
 

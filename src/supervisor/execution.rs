@@ -48,12 +48,14 @@ impl Execution {
         let is_worker_alive = calls.is_some()
             && matches!(end, End::Finished(..) | End::Interrupted(_))
             && matches!(passed, None | Some(Verdict(Outcome::CpuLimit, _)));
-        if !is_worker_alive {
+        if calls.is_none() && passed.is_none() && matches!(end, End::Finished(..)) && rules.rung.has_seccomp() {
+            // It cannot resume itself, and its death would take a processor from the reply.
+            worker.set_paused(true);
+        } else if !is_worker_alive {
             worker.process.kill();
         }
         let mut value_json = String::new();
         let (exit, verdict) = match end {
-            // The reply does not wait for the kernel to take a finished interpreter down.
             End::Finished(ending, value) => {
                 value_json = value;
                 let exit = Some(Exit::Code(ending.exit_code.into()));

@@ -3,12 +3,11 @@
 use std::{
     collections::{BTreeSet, VecDeque},
     mem,
-    path::Path,
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
 use super::stacks::Stacks;
-use crate::policy::{Connection, Denial, Layer, MAX_DENIALS, Refusal, Rule, Rules, WORK_DIR};
+use crate::policy::{Connection, Denial, Layer, MAX_DENIALS, Refusal, Rule, Rules};
 
 const MAX_CONNECTIONS: usize = 100;
 const MAX_FILES: usize = 200;
@@ -103,9 +102,8 @@ impl Journal {
         self.pages().observed.note_connection(target, true, address);
     }
 
-    pub fn note_file(&self, path: &Path, is_written: bool) {
-        let name = path.strip_prefix(WORK_DIR).unwrap_or(path).to_string_lossy();
-        self.pages().observed.note_file(&name, is_written);
+    pub fn note_file(&self, name: &str, is_written: bool) {
+        self.pages().observed.note_file(name, is_written);
     }
 
     /// The latest refusal that `fits`.

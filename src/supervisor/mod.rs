@@ -8,8 +8,17 @@ mod collect;
 mod egress;
 mod ending;
 mod execution;
+#[cfg(target_os = "linux")]
+mod forked;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod journal;
+mod ladder;
+#[cfg(target_os = "linux")]
+mod notified;
+mod nursery;
 mod observer;
+mod originals;
 mod output;
 mod pool;
 mod queue;
@@ -17,6 +26,8 @@ mod record;
 mod run;
 mod session;
 mod stacks;
+mod started;
+#[cfg(target_os = "linux")]
 mod template;
 mod watch;
 mod watchdog;
@@ -25,7 +36,7 @@ mod workspace;
 
 use std::{
     collections::{BTreeMap, HashMap},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
@@ -33,15 +44,27 @@ use bytes::Bytes;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use self::{
-    account::Trace, check::Checker, pool::Pool, queue::Queue, record::Record, run::Admission, template::Nursery,
+    account::Trace,
+    check::Checker,
+    nursery::Nursery,
+    pool::Pool,
+    queue::{Claim, Phase, Queue},
+    record::Record,
+    run::Admission,
 };
-pub use self::{run::Run, session::Session, watch::Word};
+pub use self::{
+    ladder::{Parts, climb},
+    queue::{Quota, Quotas},
+    run::Run,
+    session::Session,
+    watch::Word,
+};
 use crate::{
-    inspector::Inspectors,
-    jail::{self, Cgroups, JailUser, Step, StepError},
+    inspector::{Inspectors, Subject},
+    jail::{self, Cgroups, JailUser, StepError, Yard},
     policy::{
-        BadInput, Caller, CapabilityDecision, CheckResult, DaemonStatus, Outcome, Profile, RelativePath, Rules,
-        RunSpec, StepResult, Stream, ToolCall, as_source,
+        BadInput, Caller, CapabilityDecision, CheckResult, DaemonStatus, Diff, DiffOptions, Fingerprint, LiveRun,
+        Profile, RejectedRung, RelativePath, Rules, RunSpec, Rung, StepResult, Stream, ToolCall, as_source,
     },
     runtime::Interpreter,
 };
@@ -49,21 +72,22 @@ use crate::{
 /// How long a caller may leave a run waiting, for the next input or to take the next output.
 pub const CALLER_PATIENCE: Duration = Duration::from_secs(30);
 const CLEANUP_DEADLINE: Duration = Duration::from_secs(5);
+const TRIM_PERIOD: Duration = Duration::from_secs(5);
 
 pub struct Settings {
-    pub max_running: u32,
-    pub max_queued: u32,
+    pub quotas: Quotas,
     pub waiting_workers: usize,
-    pub max_sessions: u32,
     pub session_idle_limit: Duration,
 }
 
 /// What every jail of this daemon is made from.
 pub struct Host {
+    pub rung: Rung,
     pub user: JailUser,
-    pub interpreter: Interpreter,
-    pub cgroups: Option<Cgroups>,
+    pub interpreter: Arc<Interpreter>,
+    pub cgroups: Option<Arc<Cgroups>>,
     pub inspectors: Inspectors,
+    pub yard: Arc<Yard>,
     /// Tasks that reap processes and remove cgroups.
     pub cleanup: TaskTracker,
 }
@@ -94,10 +118,16 @@ pub enum RunError {
     BadInput(#[from] BadInput),
     #[error("the profile '{profile}' does not list uid {uid} among its callers")]
     NotListed { profile: String, uid: u32 },
-    #[error("the queue is full, with {running} runs in progress and {queued} waiting; try again shortly")]
+    #[error(
+        "the profile '{profile}' needs at least the '{least}' isolation, and this daemon has '{rung}'; see `anvil status`"
+    )]
+    TooWeak { profile: String, least: Rung, rung: Rung },
+    #[error("the queue is full, with {running} of your runs in progress and {queued} waiting; try again shortly")]
     QueueFull { running: u32, queued: u32 },
-    #[error("{0} sessions are open, which is the most allowed; close one, or raise max_sessions")]
+    #[error("no more sessions can be opened, and {0} are yours; close one, or raise max_sessions")]
     TooManySessions(u32),
+    #[error("{0}")]
+    Ended(String),
     #[error("the session expired after {} idle seconds", .0.as_secs())]
     Expired(Duration),
     #[error("the daemon is stopping")]
@@ -110,51 +140,84 @@ pub enum RunError {
 
 pub struct Supervisor {
     host: Arc<Host>,
-    waiting_workers: usize,
-    session_idle_limit: Duration,
+    /// Why each better rung is not in use.
+    rejected: Vec<RejectedRung>,
     stopping: CancellationToken,
     queue: Queue,
-    nurseries: BTreeMap<String, Arc<Nursery>>,
-    /// By caller and profile.
-    pools: Mutex<HashMap<(u32, String), Arc<Pool>>>,
+    loaded: Mutex<Loaded>,
 }
 
-impl Supervisor {
-    pub fn new(host: Host, profiles: Vec<Profile>, settings: &Settings) -> Self {
-        let host = Arc::new(host);
-        let nursery = |profile: Profile| (profile.name.clone(), Arc::new(Nursery::new(host.clone(), profile)));
+/// What a reload replaces. Runs that have begun keep their own part of it.
+struct Loaded {
+    waiting_workers: usize,
+    session_idle_limit: Duration,
+    nurseries: BTreeMap<String, Arc<Nursery>>,
+    /// By caller and profile.
+    pools: HashMap<(u32, String), Arc<Pool>>,
+}
+
+impl Loaded {
+    fn new(host: &Arc<Host>, profiles: &[Arc<Profile>], settings: &Settings) -> Self {
+        let nursery =
+            |profile: &Arc<Profile>| (profile.name.clone(), Nursery::new(host.clone(), profile.clone()).into());
+        let Settings { waiting_workers, session_idle_limit, .. } = *settings;
         Self {
-            nurseries: profiles.into_iter().map(nursery).collect(),
-            host,
-            waiting_workers: settings.waiting_workers,
-            session_idle_limit: settings.session_idle_limit,
-            stopping: CancellationToken::new(),
-            queue: Queue::new(settings.max_running, settings.max_queued, settings.max_sessions),
-            pools: Mutex::default(),
+            waiting_workers,
+            session_idle_limit,
+            nurseries: profiles.iter().map(nursery).collect(),
+            pools: HashMap::new(),
         }
     }
 
-    /// Starts the interpreter in a jail and sees the kernel refuse a write outside it. This also warms `uid`'s pool.
-    pub async fn probe(&self, uid: u32) -> Result<(), StepError> {
-        const STEP: &str = "probe the jail";
-        let spec = RunSpec::new("import os\ntry: os.mkdir('/probe')\nexcept OSError: pass\nelse: exit('wrote to /')");
-        let result = run::errand(&self.pool(uid, self.nursery(&spec.profile).step(STEP)?), spec).await;
-        let result = result.map_err(|error| match error {
-            RunError::Jail(failed_step) => failed_step,
-            other => StepError::new(STEP, other),
-        })?;
-        if result.outcome == Outcome::Ok { Ok(()) } else { Err(StepError::new(STEP, result.reason)) }
+    fn nursery(&self, name: &str) -> Result<Arc<Nursery>, BadInput> {
+        let known = || self.nurseries.keys().cloned().collect::<Vec<_>>().join(", ");
+        self.nurseries
+            .get(name)
+            .cloned()
+            .ok_or_else(|| BadInput::UnknownProfile { name: name.to_owned(), known: known() })
+    }
+
+    fn pool(&mut self, uid: u32, nursery: &Arc<Nursery>) -> Arc<Pool> {
+        let pool = self.pools.entry((uid, nursery.profile.name.clone()));
+        pool.or_insert_with(|| Arc::new(Pool::new(nursery, self.waiting_workers))).clone()
+    }
+}
+
+impl Supervisor {
+    fn new(host: Host, profiles: &[Arc<Profile>], settings: &Settings) -> Self {
+        let (host, queue) = (Arc::new(host), Queue::new(settings.quotas));
+        queue.follow_with(TRIM_PERIOD, jail::heap::give_back);
+        let loaded = Loaded::new(&host, profiles, settings).into();
+        Self { host, rejected: Vec::new(), stopping: CancellationToken::new(), queue, loaded }
+    }
+
+    /// Logs why each better rung is not in use, and gives the one that is.
+    pub fn announce(&self) -> Rung {
+        for RejectedRung { isolation, reason } in &self.rejected {
+            tracing::warn!(isolation, reason, "this isolation does not work here");
+        }
+        self.host.rung
+    }
+
+    pub fn reload(&self, profiles: &[Arc<Profile>], settings: &Settings) {
+        *self.loaded() = Loaded::new(&self.host, profiles, settings);
+        self.queue.set_quotas(settings.quotas);
     }
 
     /// Checks a request, waits for its turn and gives it a jail.
     pub async fn admit(&self, caller: &Caller, spec: RunSpec) -> Result<Run, RunError> {
         let (mut trace, checker) = (Trace::start(), self.checker(caller, &spec)?);
         let limits = checker.rules.profile.limits.resolve(&spec.limits)?;
-        let is_session = spec.rich_values.is_some();
-        let slot = Some(if is_session { self.queue.open_session()? } else { self.queue.enter().await? });
+        let claim = |run_id| Claim { uid: caller.uid, run_id, profile: spec.profile.clone() };
+        let (slot, record) = if spec.rich_values.is_some() {
+            (self.queue.open_session(claim(record::new_id()))?, Record::unlogged())
+        } else {
+            let mut record = Record::new(caller.uid, &spec.profile);
+            let slot = self.queue.enter(claim(record.run_id.clone())).await;
+            (record.note_failure(slot)?, record)
+        };
         trace.finish("queue");
-        let record = if is_session { Record::unlogged() } else { Record::new(caller.uid, &spec.profile) };
-        Run::new(Admission { spec, limits, checker, trace, record, slot }).await
+        Run::new(Admission { spec, limits, checker, trace, record, slot: Some(slot) }).await
     }
 
     pub async fn open_session(
@@ -164,7 +227,7 @@ impl Supervisor {
         spec: RunSpec,
     ) -> Result<Session, RunError> {
         let run = self.admit(caller, spec).await?;
-        Ok(Session::new(run, is_output_live, self.session_idle_limit, self.stopping.clone()))
+        Ok(Session::new(run, is_output_live, self.loaded().session_idle_limit, self.stopping.clone()))
     }
 
     pub async fn check(
@@ -174,28 +237,67 @@ impl Supervisor {
         inputs: &[RelativePath],
     ) -> Result<CheckResult, RunError> {
         let checker = self.checker(caller, &spec)?;
-        let _slot = self.queue.enter().await?;
+        let _slot = self.queue.enter(Claim { uid: caller.uid, ..Claim::default() }).await?;
         Ok(checker.report(as_source(&spec.code), inputs).await?)
     }
 
+    /// Each file is its name and its content.
+    pub async fn diff(
+        &self,
+        caller: &Caller,
+        files: [(&str, &[u8]); 2],
+        options: &DiffOptions,
+    ) -> Result<Diff, RunError> {
+        DiffOptions { against: BTreeMap::new(), ..options.clone() }.check([])?;
+        files.iter().try_for_each(|(name, _)| RelativePath::new(name).map(drop))?;
+        let _slot = self.queue.enter(Claim { uid: caller.uid, ..Claim::default() }).await?;
+        let [old, new] = files.map(|(name, content)| {
+            let mut fingerprint = Fingerprint::default();
+            fingerprint.update(content);
+            Subject::new(name, fingerprint.finish(), move || Ok(content))
+        });
+        Ok(self.host.inspectors.differ(options, originals::ROOM_BYTES).diff(&old, &new).await)
+    }
+
     pub fn status(&self, caller: &Caller) -> DaemonStatus {
-        let usable = self.nurseries.values().filter(|nursery| nursery.profile.callers.admits(caller));
-        let (running, queued) = self.queue.load();
+        let (Host { rung, user, interpreter, cgroups, .. }, quotas) = (&*self.host, self.queue.quotas());
+        let count = |phase| self.queue.count(phase, caller.sees_only());
+        let most =
+            |quota: Quota| if caller.sees_only().is_some() { quota.per_user.min(quota.total) } else { quota.total };
+        let pass = user.pass_name().map(|pass| {
+            format!("jails hold {pass}, since uid {} cannot reach the interpreter without; one outside root's home needs none", user.uid)
+        });
+        let loaded = self.loaded();
+        let usable = loaded.nurseries.values().filter(|nursery| nursery.profile.callers.admits(caller));
         DaemonStatus {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             pid: std::process::id(),
-            isolation: jail::RUNG.to_owned(),
-            python: self.host.interpreter.executable.display().to_string(),
-            python_version: self.host.interpreter.version.clone(),
-            memory_backstop: self.host.cgroups.as_ref().map_or("none", Cgroups::name).to_owned(),
-            running,
-            queued,
-            max_running: self.queue.max_running,
-            max_queued: self.queue.max_queued,
-            sessions: self.queue.sessions(),
-            max_sessions: self.queue.max_sessions,
+            isolation: rung.to_string(),
+            rejected: self.rejected.clone(),
+            jail_uid: user.uid,
+            jail_gid: user.gid,
+            notices: (*rung == Rung::RlimitOnly).then(|| Rung::UNCONFINED.to_owned()).into_iter().chain(pass).collect(),
+            python: interpreter.executable.display().to_string(),
+            python_version: interpreter.version.clone(),
+            memory_backstop: cgroups.as_deref().map_or("none", Cgroups::name).to_owned(),
+            memory_budget_bytes: quotas.memory_bytes,
+            running: count(Phase::Running),
+            queued: count(Phase::Queued),
+            max_running: most(quotas.running),
+            max_queued: most(quotas.queued),
+            sessions: count(Phase::Session),
+            max_sessions: most(quotas.sessions),
             profiles: usable.map(|nursery| nursery.status()).collect(),
         }
+    }
+
+    pub fn list(&self, caller: &Caller) -> Vec<LiveRun> {
+        self.queue.list(caller.sees_only())
+    }
+
+    /// False if the caller can see no such run.
+    pub fn cancel(&self, caller: &Caller, run_id: &str) -> bool {
+        self.queue.cancel(run_id, caller.sees_only(), caller.uid)
     }
 
     /// Returns once there has been no run and no session for `period`.
@@ -208,7 +310,7 @@ impl Supervisor {
         self.queue.close();
         self.stopping.cancel();
         self.queue.idle_for(Duration::ZERO).await;
-        self.pools.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        self.loaded().pools.clear();
         self.host.cleanup.close();
         // What is left by then ends with the daemon.
         let _ = tokio::time::timeout(CLEANUP_DEADLINE, self.host.cleanup.wait()).await;
@@ -216,22 +318,25 @@ impl Supervisor {
 
     fn checker(&self, caller: &Caller, spec: &RunSpec) -> Result<Checker, RunError> {
         spec.check()?;
-        let nursery = self.nursery(&spec.profile)?;
-        if !nursery.profile.callers.admits(caller) {
+        let mut loaded = self.loaded();
+        let (nursery, rung) = (loaded.nursery(&spec.profile)?, self.host.rung);
+        let (profile, least) = (&nursery.profile, nursery.profile.min_isolation);
+        if !profile.callers.admits(caller) {
             return Err(RunError::NotListed { profile: spec.profile.clone(), uid: caller.uid });
         }
-        let rules = Rules::new(&nursery.profile, &nursery.roots, spec)?.into();
-        Ok(Checker { pool: self.pool(caller.uid, nursery), rules, uid: caller.uid })
+        if rung > least {
+            return Err(RunError::TooWeak { profile: spec.profile.clone(), least, rung });
+        }
+        let rules = Rules::new(profile, rung, &nursery.roots, spec)?.into();
+        Ok(Checker { pool: loaded.pool(caller.uid, &nursery), rules, uid: caller.uid })
     }
 
-    fn nursery(&self, name: &str) -> Result<&Arc<Nursery>, BadInput> {
-        let known = || self.nurseries.keys().cloned().collect::<Vec<_>>().join(", ");
-        self.nurseries.get(name).ok_or_else(|| BadInput::UnknownProfile { name: name.to_owned(), known: known() })
+    fn pool(&self, uid: u32, profile: &str) -> Result<Arc<Pool>, BadInput> {
+        let mut loaded = self.loaded();
+        loaded.nursery(profile).map(|nursery| loaded.pool(uid, &nursery))
     }
 
-    fn pool(&self, uid: u32, nursery: &Arc<Nursery>) -> Arc<Pool> {
-        let mut pools = self.pools.lock().unwrap_or_else(PoisonError::into_inner);
-        let pool = pools.entry((uid, nursery.profile.name.clone()));
-        pool.or_insert_with(|| Arc::new(Pool::new(nursery, self.waiting_workers))).clone()
+    fn loaded(&self) -> MutexGuard<'_, Loaded> {
+        self.loaded.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -17,7 +17,7 @@ pub struct Record {
 impl Record {
     pub fn new(uid: u32, profile: &str) -> Self {
         let mut record = Self::unlogged();
-        record.run_id = uuid::Uuid::new_v4().simple().to_string()[..12].to_owned();
+        record.run_id = new_id();
         record.origin = Some((uid, profile.to_owned()));
         record
     }
@@ -41,6 +41,9 @@ impl Record {
         match &result {
             Err(RunError::BadInput(_)) => self.outcome = "bad_input".to_owned(),
             Err(RunError::Jail(error)) => (self.outcome, self.failed_step) = ("failed".into(), Some(error.to_string())),
+            Err(RunError::QueueFull { .. } | RunError::TooManySessions(_) | RunError::Stopping) => {
+                self.outcome = "refused".to_owned();
+            }
             _ => {}
         }
         result
@@ -55,4 +58,8 @@ impl Drop for Record {
             tracing::info!(%run_id, uid, %profile, %outcome, wall_ms, cpu_ms, peak_memory_bytes, artifacts, error, "run");
         }
     }
+}
+
+pub fn new_id() -> String {
+    uuid::Uuid::new_v4().simple().to_string()[..12].to_owned()
 }

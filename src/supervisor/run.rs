@@ -19,9 +19,10 @@ use super::{
     collect::{self, Collected},
     egress,
     execution::Execution,
+    originals::{Originals, ROOM_BYTES},
     output::{Capture, Output},
     pool::Pool,
-    queue::Slot,
+    queue::{Slot, Ticket},
     record::Record,
     watch::{Watch, Word, Words},
     watchdog::Watchdog,
@@ -31,7 +32,7 @@ use super::{
 use crate::{
     api::PIECE_BYTES,
     jail::Step,
-    policy::{Capability, Layer, Limits, Outcome, Rules, RunResult, RunSpec, StepResult, Stream},
+    policy::{Capability, Diff, Layer, Limits, Outcome, RelativePath, Rules, RunResult, RunSpec, StepResult, Stream},
     precheck::History,
 };
 
@@ -48,6 +49,7 @@ pub struct Admission {
 /// A request that has its jail. Dropping it cancels the run.
 pub struct Run {
     pub(super) workspace: Workspace,
+    originals: Originals,
     pub(super) worker: Worker,
     _proxy: Option<DropGuard>,
     pub(super) spec: RunSpec,
@@ -57,7 +59,7 @@ pub struct Run {
     pub(super) watchdog: Option<Watchdog>,
     pub(super) trace: Trace,
     pub(super) record: Record,
-    _slot: Option<Slot>,
+    slot: Option<Slot>,
 }
 
 /// One piece of code, and whom it answers to.
@@ -73,7 +75,7 @@ pub struct Turn<'a> {
 /// Runs code of Anvil's own, with only the kernel around it, outside the queue and the log.
 pub fn errand(pool: &Arc<Pool>, spec: RunSpec) -> BoxFuture<'static, Result<RunResult, RunError>> {
     let nursery = &pool.nursery;
-    let rules = Rules::kernel_only(&nursery.profile, &nursery.roots).into();
+    let rules = Rules::kernel_only(&nursery.profile, nursery.host.rung, &nursery.roots).into();
     let (checker, limits) = (Checker { pool: pool.clone(), rules, uid: 0 }, nursery.profile.limits.defaults());
     let admission = Admission { spec, limits, checker, trace: Trace::start(), record: Record::unlogged(), slot: None };
     let (events, mut unread) = mpsc::channel(1);
@@ -84,9 +86,13 @@ pub fn errand(pool: &Arc<Pool>, spec: RunSpec) -> BoxFuture<'static, Result<RunR
 
 impl Run {
     pub(super) async fn new(admission: Admission) -> Result<Self, RunError> {
-        let Admission { spec, limits, checker, mut trace, mut record, slot } = admission;
+        let Admission { spec, limits, mut checker, mut trace, mut record, slot } = admission;
         let prepared = async {
-            let (mut worker, rules) = (checker.pool.take().await?, &checker.rules);
+            let mut worker = checker.pool.take().await?;
+            if worker.jail.layout != checker.rules.roots.layout {
+                checker.rules = checker.rules.placed_in(&worker.jail.layout).into();
+            }
+            let rules = &checker.rules;
             worker.jail.resize((&limits).into()).await?;
             worker.observer.rules.get_or_init(|| rules.clone());
             let mut proxy = None;
@@ -99,12 +105,16 @@ impl Run {
         let (workspace, worker, _proxy) = record.note_failure(prepared.await)?;
         checker.note_refused_capabilities(&worker.observer.journal);
         trace.finish("jail");
-        let history = History::default();
-        Ok(Self { workspace, worker, _proxy, spec, checker, history, watchdog: None, trace, record, _slot: slot })
+        let (history, originals) = Default::default();
+        Ok(Self { workspace, originals, worker, _proxy, spec, checker, history, watchdog: None, trace, record, slot })
     }
 
     pub fn id(&self) -> &str {
         &self.record.run_id
+    }
+
+    pub(super) fn ticket(&self) -> Option<Ticket> {
+        self.slot.as_ref().map(|slot| slot.0.clone())
     }
 
     /// Lowers the limit on output, for a caller that could not take more.
@@ -116,7 +126,14 @@ impl Run {
     pub async fn add_input(&mut self, path: Option<&str>, content: &[u8]) -> Result<(), RunError> {
         // Writing to memory is quicker than a hand-over to another thread, and a piece is seldom more than a few MB.
         let written = self.workspace.write(path, content);
+        if self.spec.diff.is_some() && written.is_ok() {
+            self.originals.add(path.map(RelativePath::new).transpose()?, content);
+        }
         tokio::task::consume_budget().await;
+        if let Some(Slot(ticket)) = &self.slot {
+            ticket.charge(|held| held + content.len() as u64);
+            ticket.verdict().map_or(Ok(()), |verdict| Err(RunError::Ended(verdict.1)))?;
+        }
         self.record.note_failure(written)
     }
 
@@ -128,9 +145,11 @@ impl Run {
     ) -> Result<RunResult, RunError> {
         let (source, limits) = (mem::take(&mut self.spec.code), self.workspace.limits);
         let words = pin!(cancelled.map(|()| Word::Cancel).into_stream().chain(stream::pending()));
-        let code = Code::new(&source, &self.spec.script_name);
+        let code = Code::new(&source, self.worker.jail.layout.script(&self.spec.script_name));
         let turn = Turn { code, limits, calls: None, is_output_live: true, events: &events, words: &mut { words } };
-        Ok(self.take_turn(turn).await?.result)
+        let result = self.take_turn(turn).await?.result;
+        self.checker.pool.retire(self.worker, &source);
+        Ok(result)
     }
 
     pub(super) async fn take_turn(&mut self, turn: Turn<'_>) -> Result<StepResult, RunError> {
@@ -143,6 +162,15 @@ impl Run {
     async fn check_and_run(&mut self, turn: Turn<'_>) -> Result<StepResult, RunError> {
         let (rules, journal) = (self.checker.rules.clone(), self.worker.observer.journal.clone());
         let (limits, events) = (turn.limits, turn.events);
+        self.workspace.check_inputs()?;
+        // Later, a session's threads may have changed them.
+        if self.watchdog.is_none() {
+            collect::stamp_large_inputs(&mut self.workspace).await;
+        }
+        if let Some(options) = &self.spec.diff {
+            options.check(self.workspace.files.keys().map(RelativePath::as_str))?;
+            self.originals.close(&self.workspace);
+        }
         self.trace.finish("inputs");
         let modules = local_modules(self.workspace.files.keys());
         let Checked { finding, history, .. } =
@@ -160,22 +188,23 @@ impl Run {
             self.trace.finish("collect");
             (execution, collected)
         };
+        let diffs = self.compare(&execution, &collected).await;
         let state_lost = !execution.is_worker_alive || collected.is_past_disk_limit;
         let (value_json, trace) = (mem::take(&mut execution.value_json), mem::replace(&mut self.trace, Trace::start()));
-        let account =
-            Account { run_id: self.id().to_owned(), execution, collected, observed: journal.take(&rules), trace };
+        let (run_id, observed) = (self.id().to_owned(), journal.take(&rules));
+        let account = Account { run_id, execution, collected, diffs, observed, trace };
         let result = account.into_result(&rules, &limits, mem::take(&mut self.worker.notices));
         Ok(StepResult { result, value_json, state_lost })
     }
 
     async fn run(&mut self, turn: Turn<'_>, rules: &Rules) -> Result<Execution, RunError> {
         let Turn { code, limits, calls, is_output_live, events, words } = turn;
-        let worker = &mut self.worker;
+        let (ticket, worker) = (self.ticket(), &mut self.worker);
         let watchdog = match &mut self.watchdog {
             Some(watchdog) => watchdog.restart(limits),
             unstarted => {
-                worker.control.queue(&Briefing::new(&self.spec, rules, &limits));
-                unstarted.insert(Watchdog::start(worker, limits)?)
+                worker.control.queue(&Briefing::new(&self.spec, rules, &limits, &worker.jail));
+                unstarted.insert(Watchdog::start(worker, limits, ticket)?)
             }
         };
         worker.observer.journal.follow(&code.path);
@@ -191,9 +220,21 @@ impl Run {
         Ok(execution)
     }
 
+    async fn compare(&mut self, execution: &Execution, collected: &Collected) -> Vec<Diff> {
+        let is_wanted = !(self.originals.is_empty() || collected.artifacts.is_empty());
+        let Some(options) = self.spec.diff.as_ref().filter(|_| is_wanted && execution.verdict.0 != Outcome::Cancelled)
+        else {
+            return Vec::new();
+        };
+        let differ = self.checker.pool.nursery.host.inspectors.differ(options, ROOM_BYTES);
+        let diffs = self.originals.compare(&self.workspace, &collected.artifacts, differ).await;
+        self.trace.finish("diff");
+        diffs
+    }
+
     async fn collect(&mut self, events: &Sender<Event>) -> Result<Collected, RunError> {
         // A write through a shared mapping changes no stamp.
-        if self.worker.observer.has_seen_shared_mapping() {
+        if self.worker.observer.may_have_shared_mapping() {
             self.workspace.forget_stamps();
         }
         if collect::is_untouched(&self.workspace) {

@@ -2,6 +2,7 @@
 
 use std::{pin::pin, time::Duration};
 
+use futures_util::future::OptionFuture;
 use tokio::{sync::mpsc::Sender, time::timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -10,6 +11,7 @@ use super::{
     account::Trace,
     briefing::Code,
     calls::Calls,
+    queue::Ticket,
     record::Record,
     run::{Turn, send},
     watch::Words,
@@ -47,15 +49,22 @@ impl Session {
 
     /// Waits for the caller between steps. Nothing watches the jail then, so at the watchdog's next tick it is frozen.
     pub async fn idle<T>(&mut self, next: impl Future<Output = T>) -> Result<T, RunError> {
-        let mut next = pin!(self.stopping.run_until_cancelled(next));
+        let (ticket, stopping) = (self.run.ticket(), self.stopping.clone());
+        let mut next = pin!(async {
+            tokio::select! {
+                biased;
+                Some(ended) = OptionFuture::from(ticket.as_ref().map(Ticket::stopped)) => Err(ended),
+                arrived = stopping.run_until_cancelled(next) => arrived.ok_or(RunError::Stopping),
+            }
+        });
         if let Some(watchdog) = &mut self.run.watchdog {
             tokio::select! {
                 biased;
                 _ = watchdog.ticks.tick() => self.run.worker.set_paused(true),
-                arrived = &mut next => return arrived.ok_or(RunError::Stopping),
+                arrived = &mut next => return arrived,
             }
         }
-        timeout(self.idle_limit, next).await.map_err(|_| RunError::Expired(self.idle_limit))?.ok_or(RunError::Stopping)
+        timeout(self.idle_limit, next).await.map_err(|_| RunError::Expired(self.idle_limit))?
     }
 
     /// Bad input is held against the next step, and costs the session nothing.
@@ -86,7 +95,11 @@ impl Session {
         (run.trace, run.record) = (Trace::start(), Record::new(run.checker.uid, &run.spec.profile));
         spec.names().for_each(|name| run.history.define(name));
         self.calls.names.extend(spec.tools.iter().map(|tool| tool.name.clone()));
-        let code = Code { tools: &spec.tools, variables: Some(&spec.variables), ..Code::new(&spec.code, &name) };
+        let code = Code {
+            tools: &spec.tools,
+            variables: Some(&spec.variables),
+            ..Code::new(&spec.code, run.worker.jail.layout.script(&name))
+        };
         let turn =
             Turn { code, limits, calls: Some(&mut self.calls), is_output_live: self.is_output_live, events, words };
         let step = run.take_turn(turn).await?;

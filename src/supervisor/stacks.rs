@@ -1,9 +1,7 @@
 //! Learns which line of the script a thread is on. At a signal, the worker's `faulthandler` writes that thread's stack
 //! to a pipe at once, even from within C code. Like all that a worker says, it is advice.
 
-use std::{io, os::fd::OwnedFd};
-
-use crate::{jail, policy::WORK_DIR};
+use std::os::fd::OwnedFd;
 
 /// Ignored by default, so it harms no script that has taken the handler away.
 const SIGNAL: i32 = libc::SIGURG;
@@ -12,6 +10,8 @@ const PIPE_BYTES: usize = 64 * 1024;
 pub struct Stacks {
     pub pid: u32,
     pub pipe: OwnedFd,
+    /// The working directory, with a slash at its end.
+    pub work: String,
 }
 
 #[derive(Default)]
@@ -22,16 +22,10 @@ pub struct Place {
     pub is_importing_a_library: bool,
 }
 
-/// The end to read and the end to write, neither of which ever waits.
-pub fn pipe() -> io::Result<(OwnedFd, OwnedFd)> {
-    use rustix::pipe::{PipeFlags, pipe_with};
-    Ok(pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)?)
-}
-
 impl Stacks {
     pub fn ask(&self, thread: Option<u32>) {
         self.read();
-        jail::signal_thread(self.pid, thread.unwrap_or(self.pid), SIGNAL);
+        crate::jail::signal_thread(self.pid, thread.unwrap_or(self.pid), SIGNAL);
     }
 
     /// From the last stack that was written.
@@ -45,7 +39,7 @@ impl Stacks {
         Place {
             line: in_script.and_then(|(_, rest)| rest.split(' ').next()?.parse().ok()),
             is_importing_a_library: frames()
-                .take_while(|(file, _)| !file.starts_with(WORK_DIR))
+                .take_while(|(file, _)| !file.starts_with(&self.work))
                 .any(|(file, _)| file.starts_with("<frozen importlib")),
             innermost_file: frames().next().unwrap_or_default().0.to_owned(),
         }

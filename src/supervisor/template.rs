@@ -10,16 +10,21 @@ use serde_json::json;
 use tokio::{io::AsyncReadExt, process::Child, time::timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{Host, output::Capture, worker::Worker};
+use super::{
+    briefing::HookPlan,
+    nursery::{Nursery, START, START_DEADLINE},
+    output::Capture,
+    worker::Worker,
+};
 use crate::{
-    jail::{self, Step, StepError, TemplateProcess, View},
-    policy::{Profile, ProfileStatus, Roots, WORK_DIR},
-    runtime::{GUEST_MODULES, template_program},
+    jail::{self, Plot, Site, Step, StepError, TemplateProcess},
+    policy::{ProfileStatus, Rules, RunSpec, TEMPORARY_DIRECTORIES},
+    runtime::{GUEST_MODULES, guest_program},
 };
 
-const START: &str = "start the template";
-const START_DEADLINE: Duration = Duration::from_secs(300);
 const WORKER_DEADLINE: Duration = Duration::from_secs(60);
+/// Any of the processes that build a jail may have been killed.
+const TRIES: u32 = 3;
 const LAST_WORDS_BYTES: u64 = 2000;
 
 pub struct Template {
@@ -29,6 +34,8 @@ pub struct Template {
     pub notices: Vec<String>,
     pid: Option<u32>,
     preloaded: Vec<String>,
+    /// Its home, where it has no /tmp of its own.
+    _home: Option<Plot>,
 }
 
 #[derive(Deserialize)]
@@ -42,52 +49,32 @@ enum Answer {
 #[derive(Deserialize)]
 struct Obstacle(String, String);
 
-/// Raises one profile's workers. It starts the template when first needed, and again whenever that has died.
-pub struct Nursery {
-    pub host: Arc<Host>,
-    pub profile: Arc<Profile>,
-    pub roots: Arc<Roots>,
+/// Starts a profile's template when it is first needed, and again whenever it has died.
+#[derive(Default)]
+pub struct Templates {
     current: std::sync::Mutex<Option<Arc<Template>>>,
     /// Locked while a template starts.
     obstacles: tokio::sync::Mutex<Vec<Obstacle>>,
 }
 
-impl Nursery {
-    pub fn new(host: Arc<Host>, profile: Profile) -> Self {
-        let roots = Roots::new(&[&host.interpreter.readable[..], &host.interpreter.listable].concat(), &profile.files);
-        Self {
-            host,
-            profile: profile.into(),
-            roots: roots.into(),
-            current: Default::default(),
-            obstacles: Default::default(),
-        }
-    }
-
-    pub async fn raise_worker(&self) -> Result<Worker, StepError> {
-        let template = self.template().await?;
-        match self.fork(&template).await {
-            // A template's channel closes a moment before it is seen to have ended.
-            Err(_) if timeout(Duration::from_millis(100), template.ended.cancelled()).await.is_ok() => {
-                self.fork(&*self.template().await?).await
+impl Templates {
+    pub async fn raise_worker(&self, nursery: &Nursery) -> Result<Worker, StepError> {
+        let mut tries = 1;
+        loop {
+            let template = self.template(nursery).await?;
+            match timeout(WORKER_DEADLINE, Worker::fork(nursery, &template)).await.step("build a jail")? {
+                // A template's channel closes a moment before it is seen to have ended.
+                Err(_) if tries < TRIES => drop(timeout(Duration::from_millis(50), template.ended.cancelled()).await),
+                forked => return forked,
             }
-            forked => forked,
+            tries += 1;
         }
     }
 
-    pub fn status(&self) -> ProfileStatus {
-        let template = self.living();
-        ProfileStatus {
-            name: self.profile.name.clone(),
-            template_pid: template.as_ref().and_then(|template| template.pid),
-            preloaded: template.as_ref().map(|template| template.preloaded.clone()).unwrap_or_default(),
-            notices: template.as_ref().map(|template| template.notices.clone()).unwrap_or_default(),
-        }
-    }
-
-    async fn fork(&self, template: &Template) -> Result<Worker, StepError> {
-        let worker = Worker::new(&self.host, template, (&self.profile.limits.defaults()).into());
-        timeout(WORKER_DEADLINE, worker).await.step("build a jail")?
+    pub fn describe(&self, status: ProfileStatus) -> ProfileStatus {
+        let Some(template) = self.living() else { return status };
+        let (preloaded, notices) = (template.preloaded.clone(), template.notices.clone());
+        ProfileStatus { template_pid: template.pid, preloaded, notices, ..status }
     }
 
     fn living(&self) -> Option<Arc<Template>> {
@@ -95,17 +82,17 @@ impl Nursery {
         current.clone().filter(|template| !template.ended.is_cancelled())
     }
 
-    async fn template(&self) -> Result<Arc<Template>, StepError> {
+    async fn template(&self, nursery: &Nursery) -> Result<Arc<Template>, StepError> {
         let mut obstacles = self.obstacles.lock().await;
         loop {
             if let Some(template) = self.living() {
                 return Ok(template);
             }
-            match timeout(START_DEADLINE, self.start(&obstacles)).await.step(START)?? {
+            match timeout(START_DEADLINE, Self::start(nursery, &obstacles)).await.step(START)?? {
                 Err(obstacle) => obstacles.push(obstacle),
                 Ok(template) => {
                     for notice in &template.notices {
-                        tracing::warn!(profile = %self.profile.name, "{notice}");
+                        tracing::warn!(profile = %nursery.profile.name, "{notice}");
                     }
                     let template = Arc::new(template);
                     *self.current.lock().unwrap_or_else(PoisonError::into_inner) = Some(template.clone());
@@ -115,23 +102,31 @@ impl Nursery {
         }
     }
 
-    async fn start(&self, known: &[Obstacle]) -> Result<Result<Template, Obstacle>, StepError> {
-        let (interpreter, files) = (&self.host.interpreter, &self.profile.files);
-        let readable = [interpreter.readable.as_slice(), &files.read_only].concat();
-        let view = View::new(&readable, &interpreter.listable, files.writable_subdirectory());
-        let (process, child) = TemplateProcess::launch(self.host.user, view, template_program(interpreter)).await?;
+    async fn start(nursery: &Nursery, known: &[Obstacle]) -> Result<Result<Template, Obstacle>, StepError> {
+        let (host, rung) = (&nursery.host, nursery.host.rung);
+        let yard = (!rung.has_namespaces()).then(|| host.yard.clone());
+        let home = yard.as_ref().map(|yard| yard.plot()).transpose()?;
+        let program = guest_program(
+            &host.interpreter,
+            "template",
+            home.as_ref().map_or(TEMPORARY_DIRECTORIES[0].as_ref(), |home| &home.path),
+        );
+        let (process, child) =
+            TemplateProcess::launch(Site { rung, user: host.user, view: nursery.view(), yard }, program).await?;
         let (pid, ended) = (child.id(), CancellationToken::new());
         let last_words = tokio::spawn(attend(child, ended.clone()));
+        let filters = rung.has_seccomp().then(|| jail::compile_filters(rung)).transpose()?;
+        let usual = Rules::new(&nursery.profile, rung, &nursery.roots, &RunSpec::new("")).step(START)?;
         let plan = json!({
-            "preload": self.profile.preload,
+            "hook": HookPlan::new(&usual),
+            "preload": nursery.profile.preload,
             "skipped": known.iter().map(|Obstacle(step, _)| step).collect::<Vec<_>>(),
-            "filters": jail::compile_filters()?.map(hex::encode),
-            "work_directory": WORK_DIR,
-            "figure_directory": files.writable_subdirectory().map_or(WORK_DIR.into(), |name| format!("{WORK_DIR}/{name}")),
+            "filters": filters.into_iter().flatten().map(hex::encode).collect::<Vec<_>>(),
+            "own_pid": jail::OWN_PID,
+            "has_namespaces": rung.has_namespaces(),
         });
-        // If these cannot be sent the process has failed, and its answer says how.
-        let _ = process.channel.send(&GUEST_MODULES, &[]).await;
-        let _ = process.channel.send(&plan, &[]).await;
+        // If this cannot be sent the process has failed, and its answer says how.
+        let _ = process.channel.send(&(GUEST_MODULES, plan), &[]).await;
         let Ok((answer, _)) = process.channel.receive::<Result<Answer, StepError>>().await else {
             return Err(StepError::new(START, last_words.await.step(START)?));
         };
@@ -141,7 +136,7 @@ impl Nursery {
                 notices.extend(known.iter().map(|Obstacle(step, what)| {
                     format!("runs are slower than they could be: '{step}' is left out of the warm interpreter, since it {what}")
                 }));
-                Ok(Template { process, ended, notices, pid, preloaded: modules })
+                Ok(Template { process, ended, notices, pid, preloaded: modules, _home: home })
             }
         })
     }
@@ -158,8 +153,9 @@ async fn attend(mut child: Child, ended: CancellationToken) -> String {
         }
     };
     let wait = async {
-        let status = child.wait().await;
+        let (pid, status) = (child.id(), child.wait().await);
         ended.cancel();
+        tokio::spawn(jail::reap_strays(pid));
         status.map_or_else(|error| error.to_string(), |status| status.to_string())
     };
     let ((), status) = tokio::join!(read, wait);

@@ -132,7 +132,9 @@ impl Watch<'_> {
                 },
             };
             if let Some(verdict) = reason_to_stop {
-                if self.calls.is_none() || matches!(verdict.0, Outcome::MemoryLimit | Outcome::DiskLimit) {
+                if self.calls.is_none()
+                    || !matches!(verdict.0, Outcome::Timeout | Outcome::CpuLimit | Outcome::Cancelled)
+                {
                     return End::Stopped(verdict);
                 }
                 if interrupted.is_none() {

@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use tokio::time::{Interval, MissedTickBehavior, interval_at};
 
-use super::{worker::Worker, workspace::Disk};
+use super::{queue::Ticket, worker::Worker};
 use crate::{
-    jail::{Sample, Step, StepError},
+    jail::{DiskUse, Sample, Step, StepError},
     policy::{Limits, MB, Megabytes, Outcome, Usage},
 };
 
@@ -19,7 +19,7 @@ const HARD_STOP_MARGIN_BYTES: u64 = 64 * MB;
 const BURST_SECONDS: f64 = 0.05;
 
 /// An outcome, and why.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Verdict(pub Outcome, pub String);
 
 impl Verdict {
@@ -50,6 +50,7 @@ pub struct Watchdog {
     pub limits: Limits,
     /// One for all of a session: setting a timer that is due this soon wakes another thread.
     pub ticks: Interval,
+    ticket: Option<Ticket>,
     started: Instant,
     /// How long the clock has stood still, and since when it does now.
     stopped_for: Duration,
@@ -67,19 +68,23 @@ pub struct Watchdog {
 }
 
 impl Watchdog {
-    pub fn start(worker: &Worker, limits: Limits) -> Result<Self, StepError> {
+    /// Does the slow part of starting while the worker still waits. With other limits it is done again.
+    pub fn anticipate(worker: &Worker, limits: &Limits) -> Result<(), StepError> {
+        worker.process.sample();
+        set_hard_stop(worker, limits).map(drop)
+    }
+
+    pub fn start(worker: &Worker, limits: Limits, ticket: Option<Ticket>) -> Result<Self, StepError> {
         const STEP: &str = "start the watchdog";
-        let hard_stop_bytes = limits.memory_bytes + HARD_STOP_MARGIN_BYTES;
-        if let Some(cgroup) = &worker.cgroup {
-            cgroup.set_limit(hard_stop_bytes).step("set the cgroup's memory limit")?;
-        }
+        let hard_stop_bytes = set_hard_stop(worker, &limits)?;
         let mut ticks = interval_at((Instant::now() + SAMPLE_INTERVAL).into(), SAMPLE_INTERVAL);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Ok(Self {
             limits,
             ticks,
+            ticket,
             baseline: worker.process.sample().ok_or("the worker has died").step(STEP)?,
-            input_bytes: Disk::measure(&worker.jail.work).step(STEP)?.used_bytes,
+            input_bytes: worker.jail.disk.sample().step(STEP)?.used_bytes,
             started: Instant::now(),
             stopped_for: Duration::ZERO,
             stopped_at: None,
@@ -124,18 +129,24 @@ impl Watchdog {
             // It is exiting, or its main thread has left so that the others cannot be measured.
             worker.process.kill();
         }
-        let verdict = self.judge(worker, sample);
+        let verdict = self.judge_by(worker, sample, worker.jail.disk.sample().ok()?);
         self.pace(worker);
         verdict
     }
 
     pub fn judge(&mut self, worker: &Worker, sample: Option<Sample>) -> Option<Verdict> {
+        self.judge_by(worker, sample, worker.jail.disk.measure().ok()?)
+    }
+
+    fn judge_by(&mut self, worker: &Worker, sample: Option<Sample>, disk: DiskUse) -> Option<Verdict> {
         if let Some(sample) = sample {
             self.cpu_seconds = self.cpu_seconds.max(sample.cpu_seconds - self.baseline.cpu_seconds);
             let growth = sample.peak_resident_bytes.saturating_sub(self.baseline.peak_resident_bytes);
             self.peak_bytes = self.peak_bytes.max(growth);
+            let held = sample.resident_bytes.saturating_sub(self.baseline.resident_bytes) + disk.used_bytes;
+            self.ticket.iter().for_each(|ticket| ticket.charge(|_| held));
         }
-        let disk = Disk::measure(&worker.jail.work).ok()?;
+        let has_too_many_threads = sample.is_some_and(|sample| sample.threads > self.limits.threads);
         self.peak_disk_bytes = self.peak_disk_bytes.max(disk.used_bytes);
         self.allow_for_files(worker, disk.used_bytes.saturating_sub(self.input_bytes));
         let (limits, cpu_cap) = (&self.limits, self.limits.cpu_time.as_secs_f64());
@@ -145,6 +156,10 @@ impl Watchdog {
             Some(Verdict::disk(limits))
         } else if disk.has_too_many_files {
             Some(Verdict(Outcome::DiskLimit, format!("killed: more than {} files and directories", limits.file_count)))
+        } else if has_too_many_threads && !worker.jail.has_own_user_namespace {
+            Some(Verdict(Outcome::Error, format!("killed: more than {} threads", limits.threads)))
+        } else if let Some(from_outside) = self.ticket.as_ref().and_then(Ticket::verdict) {
+            Some(from_outside)
         } else if self.cpu_seconds > cpu_cap {
             Some(Verdict(Outcome::CpuLimit, format!("killed: CPU time {:.2} s > {cpu_cap} s cap", self.cpu_seconds)))
         } else {
@@ -188,4 +203,10 @@ impl Watchdog {
         self.earned_at = self.earned_at.max(now - BURST_SECONDS) + used / self.limits.cpu_share;
         worker.set_paused(self.earned_at > now + BURST_SECONDS);
     }
+}
+
+fn set_hard_stop(worker: &Worker, limits: &Limits) -> Result<u64, StepError> {
+    let bytes = limits.memory_bytes + HARD_STOP_MARGIN_BYTES;
+    worker.cgroup.iter().try_for_each(|cgroup| cgroup.set_limit(bytes)).step("set the cgroup's memory limit")?;
+    Ok(bytes)
 }

@@ -10,65 +10,31 @@ use std::{
     time::Duration,
 };
 
-use sha2::{Digest, Sha256};
-
 use super::RunError;
 use crate::{
-    jail::{Jail, JailUser, Step, StepError},
-    policy::{BadInput, Limits, RelativePath},
+    jail::{Disk, Jail, JailUser, Step, StepError},
+    policy::{BadInput, Fingerprint, Limits, RelativePath},
 };
 
 const STEP: &str = "copy the inputs into the jail";
 
-/// The state of a jail's file system, which has one page and one file more than its limits allow.
-pub struct Disk {
-    pub used_bytes: u64,
-    pub used_files: u64,
-    pub has_too_many_bytes: bool,
-    pub has_too_many_files: bool,
-}
-
-impl Disk {
-    pub fn measure(directory: &OwnedFd) -> io::Result<Self> {
-        let disk = rustix::fs::fstatvfs(directory)?;
-        Ok(Self {
-            used_bytes: (disk.f_blocks - disk.f_bfree) * disk.f_frsize,
-            used_files: disk.f_files - disk.f_ffree,
-            has_too_many_bytes: disk.f_bfree == 0,
-            has_too_many_files: disk.f_ffree == 0,
-        })
-    }
-}
-
 /// A file's inode, and when that last changed.
 pub type Stamp = (u64, Duration);
 
-/// A file's content, for telling whether it changed.
 #[derive(Clone, Default)]
-pub struct Fingerprint {
-    pub size: u64,
+pub struct KnownFile {
+    pub content: Fingerprint,
     /// Saves a session from reading every file again after every step.
     pub stamp: Option<Stamp>,
-    hasher: Sha256,
-}
-
-impl Fingerprint {
-    pub fn update(&mut self, bytes: &[u8]) {
-        self.size += bytes.len() as u64;
-        self.hasher.update(bytes);
-    }
-
-    pub fn sha256(&self) -> String {
-        hex::encode(self.hasher.clone().finalize())
-    }
 }
 
 pub struct Workspace {
     pub user: JailUser,
     pub directory: Arc<OwnedFd>,
+    pub disk: Arc<Disk>,
     pub limits: Limits,
     /// As the caller last sent or received them.
-    pub files: BTreeMap<RelativePath, Fingerprint>,
+    pub files: BTreeMap<RelativePath, KnownFile>,
     /// The inputs since the last code ran.
     fresh: BTreeSet<RelativePath>,
     last_input: Option<(RelativePath, File)>,
@@ -76,16 +42,16 @@ pub struct Workspace {
 
 impl Workspace {
     pub fn new(jail: &Jail, limits: Limits) -> Result<Self, StepError> {
-        Ok(Self::empty(jail.user, jail.work.try_clone().step(STEP)?.into(), limits))
+        Ok(Self::empty(jail.user, jail.work.try_clone().step(STEP)?.into(), jail.disk.clone(), limits))
     }
 
-    fn empty(user: JailUser, directory: Arc<OwnedFd>, limits: Limits) -> Self {
-        Self { user, directory, limits, files: BTreeMap::new(), fresh: BTreeSet::new(), last_input: None }
+    fn empty(user: JailUser, directory: Arc<OwnedFd>, disk: Arc<Disk>, limits: Limits) -> Self {
+        Self { user, directory, disk, limits, files: BTreeMap::new(), fresh: BTreeSet::new(), last_input: None }
     }
 
     /// Gives all that it knows to a copy, for another thread to use and hand back.
     pub fn lend(&mut self) -> Self {
-        mem::replace(self, Self::empty(self.user, self.directory.clone(), self.limits))
+        mem::replace(self, Self::empty(self.user, self.directory.clone(), self.disk.clone(), self.limits))
     }
 
     /// Later inputs may replace these. Says how many there were.
@@ -137,13 +103,22 @@ impl Workspace {
             }
         }
         let (path, file) = self.last_input.as_mut().ok_or(BadInput::OutOfOrder("the first file has no name"))?;
-        self.files.entry(path.clone()).or_default().update(content);
+        self.files.entry(path.clone()).or_default().content.update(content);
         let written = file.write_all(content);
         self.unless_full(written)
     }
 
+    /// Where the disk is only sampled, the last inputs may not have been counted yet.
+    pub fn check_inputs(&self) -> Result<(), RunError> {
+        if self.fresh.is_empty() {
+            return Ok(());
+        }
+        self.disk.measure().step(STEP)?;
+        self.unless_full(Ok(()))
+    }
+
     fn unless_full<T>(&self, result: io::Result<T>) -> Result<T, RunError> {
-        let disk = Disk::measure(&self.directory).step(STEP)?;
+        let disk = self.disk.sample().step(STEP)?;
         if disk.has_too_many_bytes {
             return Err(BadInput::InputsTooLarge(self.limits.disk_bytes).into());
         }

@@ -125,7 +125,8 @@ fn callers_are_admitted_by_uid_and_group_and_then_by_profile() {
     }
     let config = format!("allow = ['{STRANGER}', '@4242']");
     let profile = "preload = []\ncallers = ['root', '@4242']";
-    let daemon = Daemon::with(Setup { python: tools::SYSTEM_PYTHON.into(), config: &config, profile, uid: None });
+    let daemon =
+        Daemon::with(Setup { python: tools::SYSTEM_PYTHON.into(), config: &config, profile, ..Setup::default() });
     let run_as = |uid, profile| feed(&mut daemon.anvil_as(Some(uid), &["run", "-", "--profile", profile]), "print(1)");
     assert_eq!(run_as(STRANGER, "strict").stdout, "1\n");
     run_as(STRANGER, "default").assert_fails(5, "does not list uid 54321");
@@ -153,7 +154,8 @@ fn an_ordinary_user_gets_the_full_jail_and_serves_no_stranger() {
     assert_eq!(run(&through_c).each("denials", "target"), [daemon.path("canary").to_str().unwrap()]);
     run(&code).assert_ended("blocked", "read path");
     run("x = b'x' * (400 << 20)").assert_ended("memory_limit", "> 100 MB cap");
-    feed(&mut daemon.anvil(&["status"]), "").assert_fails(5, "served by uid 54321, which is neither you nor root");
+    feed(&mut daemon.anvil_as(None, &["status"]), "")
+        .assert_fails(5, "served by uid 54321, which is neither you nor root");
 }
 
 #[test]
@@ -166,13 +168,4 @@ fn a_daemon_that_serves_others_refuses_an_interpreter_that_they_could_change() {
     std::os::unix::fs::symlink(tools::SYSTEM_PYTHON, &python).unwrap();
     let refusal = Daemon::refusal(Setup { python, config: "allow = ['*']", ..Setup::default() });
     refusal.assert_fails(5, &format!("{} can be changed by a user other than root", directory.path().display()));
-}
-
-#[test]
-fn a_host_without_user_namespaces_is_told_which_step_failed() {
-    let home = open_directory();
-    // The daemon's uid is unmapped in this namespace, so the kernel refuses it one of its own.
-    let mut unshare = anvil_at("unshare".as_ref(), home.path());
-    unshare.args(["--user", ANVIL, "serve", "--socket", "s", "--python", tools::SYSTEM_PYTHON]);
-    feed(&mut unshare, "").assert_fails(5, "cannot give the 'full' isolation: step 'create a user namespace' failed");
 }

@@ -134,3 +134,19 @@ fn every_field_of_the_api_is_commented() {
         assert!(pair[0].starts_with("//"), "{} has no comment", pair[1]);
     }
 }
+
+#[tokio::test]
+async fn a_huge_diff_fits_a_default_reply_with_its_counts_whole() {
+    let daemon = Daemon::start();
+    let mut client = daemon.client().await;
+    let table = |word: &str| (0..100_000).map(|row| format!("{row},{word} {row}\n")).collect::<String>();
+    let code = "text = open('t.csv').read(); open('t.csv', 'w').write(text.replace('old', 'new')); print('x' * 2**21)";
+    let result = client.run(request(code, &[("t.csv", table("old").as_bytes())])).await.unwrap().into_inner();
+    let [old, new] = ["old", "new"].map(|word| Some(File { path: "t.csv".into(), content: table(word).into() }));
+    let direct = client.diff(DiffRequest { old, new, options: None }).await.unwrap().into_inner();
+    for diff in [&result.diffs[0], &direct] {
+        assert_eq!((diff.summary.unwrap().cells_changed, diff.truncated), (100_000, true));
+        assert_eq!(diff.sheets[0].edits[0].description, r#""old" replaced by "new""#);
+    }
+    assert_eq!(client.diff(DiffRequest::default()).await.unwrap_err().code(), tonic::Code::InvalidArgument);
+}

@@ -1,4 +1,4 @@
-//! What the kernel stops. Each attempt is first shown to work outside the jail, on a target that the test made.
+//! What the kernel stops, on every rung. Each attempt is first shown to work outside the jail, on a target that the test made.
 
 use std::{
     fs,
@@ -7,6 +7,7 @@ use std::{
     os::unix::{
         fs::MetadataExt,
         net::{UnixDatagram, UnixListener},
+        process::CommandExt,
     },
     path::Path,
     process::Command,
@@ -27,23 +28,31 @@ fn assert_refused(result: &serde_json::Value, error: &str) {
     assert!(is_named && result.text("stderr").contains(error), "not {error}: {result:#}");
 }
 
-fn canary(directory: &Path) -> std::path::PathBuf {
-    let path = write(directory.join("canary"), "secret");
-    set_mode(&path, 0o666);
-    path
+fn every_rung() -> Vec<(&'static str, Daemon)> {
+    Daemon::on_every_rung(NO_PRELOAD)
+}
+
+/// With namespaces the mounts refuse first. Without, Landlock does, or the daemon in its place.
+fn error<'a>(rung: &str, of_mounts: &'a str) -> &'a str {
+    if rung == "landlock" { "PermissionError: [Errno 13]" } else { of_mounts }
 }
 
 #[test]
 fn a_host_file_cannot_be_read() {
-    let daemon = Daemon::start();
-    let path = canary(daemon.home.path());
-    for route in ["{}", "../..{}", "/proc/self/root{}", "/proc/self/cwd/../..{}"] {
-        let code =
-            format!("import os; os.chdir('/'); print(open({:?}).read())", route.replace("{}", path.to_str().unwrap()));
-        assert_eq!(control(&code), "secret\n");
-        let result = daemon.run_unexplained(&code);
-        assert_refused(&result, "FileNotFoundError");
-        assert_eq!(result["stdout"], "");
+    for (rung, daemon) in every_rung() {
+        let path = canary(daemon.path("canary"), "secret");
+        for route in ["{}", "../..{}", "/proc/self/root{}", "/proc/self/cwd/../..{}"] {
+            let code = format!(
+                "import os; os.chdir('/'); print(open({:?}).read())",
+                route.replace("{}", path.to_str().unwrap())
+            );
+            assert_eq!(control(&code), "secret\n");
+            let result = daemon.run_unexplained(&code);
+            assert_refused(&result, error(rung, "FileNotFoundError"));
+            assert_eq!(result["stdout"], "");
+        }
+        let look = format!("import os; print(os.path.exists({path:?}), os.access({path:?}, os.R_OK))");
+        assert_eq!((control(&look).trim(), daemon.run_unexplained(&look).printed()), ("True True", "False False"));
     }
 }
 
@@ -51,28 +60,60 @@ fn a_host_file_cannot_be_read() {
 fn a_host_file_cannot_be_written_even_where_it_can_be_read() {
     let shared = open_directory();
     let profile = format!("preload = []\n[files]\nread_only = ['/usr/lib', '/lib', '/lib64', {:?}]", shared.path());
-    let daemon = Daemon::with(Setup { profile: &profile, ..Setup::default() });
+    let daemons = Daemon::on_every_rung(&profile);
     let state = |path: &Path| {
         let names: Vec<_> = fs::read_dir(shared.path()).unwrap().map(|entry| entry.unwrap().file_name()).collect();
-        (fs::read(path).ok(), path.metadata().ok().map(|found| (found.mode(), found.mtime())), names)
+        let found = path.metadata().ok().map(|found| (found.mode(), found.mtime(), found.ctime_nsec()));
+        (fs::read(path).ok(), found, names)
     };
     for attempt in [
         "open(p, 'a').write('x')",
         "os.truncate(p, 0)",
+        "os.open(p, os.O_RDONLY | os.O_TRUNC)",
         "os.remove(p)",
         "os.chmod(p, 0o600)",
+        "os.chmod(os.open(p, 0), 0o600)",
+        "os.chmod(f'/proc/self/fd/{os.open(p, os.O_PATH)}', 0o600)",
+        "os.symlink(p, 'link'); os.chmod('link', 0o600)",
+        "os.link(p, 'link'); os.chmod('link', 0o600)",
+        "os.chown(p, -1, os.getgid())",
         "os.utime(p, (1, 1))",
+        "os.utime(os.open(p, 0), (1, 1))",
+        "os.setxattr(p, 'user.a', b'x')",
         "os.rename(p, p + '2')",
         "open(p + '3', 'w')",
     ] {
-        let path = canary(shared.path());
+        let path = canary(shared.path().join("canary"), "secret");
         let code = format!("import os; p = {path:?}; print(open(p).read()); {attempt}");
         let before = state(&path);
-        let result = daemon.run_unexplained(&code);
-        assert_refused(&result, "Read-only file system");
-        assert_eq!((result.text("stdout"), state(&path)), ("secret\n", before.clone()));
-        control(&code);
+        // These fail before the path is looked at, or name none.
+        let is_named = !["O_TRUNC", "os.open(p", "os.link", "xattr"].iter().any(|other| attempt.contains(other));
+        for (rung, daemon) in &daemons {
+            let result = daemon.run_unexplained(&code);
+            assert!(result["outcome"] != "ok" && result["stdout"] == "secret\n", "{attempt}: {result:#}");
+            assert_eq!(state(&path), before, "{attempt} on {rung}");
+            if is_named {
+                assert_refused(&result, error(rung, "Read-only file system"));
+            }
+        }
+        let elsewhere = open_directory();
+        succeed(Command::new(tools::python()).args(["-c", &code]).current_dir(&elsewhere));
         assert_ne!(state(&path), before, "{attempt} does nothing even outside");
+    }
+}
+
+#[test]
+fn a_path_that_is_switched_while_it_is_judged_changes_nothing_outside() {
+    for (_, daemon) in every_rung() {
+        let path = canary(daemon.path("canary"), "secret");
+        let code = format!(
+            "import ctypes, os, threading\nlibc, name = ctypes.CDLL(None), ctypes.create_string_buffer(b'own', 200)\nopen('own', 'w')\n\
+             def switch():\n  while True:\n    for name.value in (b{path:?}, b'own'): libc.sched_yield()\n\
+             threading.Thread(target=switch, daemon=True).start()\n\
+             print(sorted({{libc.chmod(name, 0o600) for _ in range(3000)}}))"
+        );
+        assert_eq!(daemon.run_unexplained(&code).printed(), "[-1, 0]");
+        assert_eq!(path.metadata().unwrap().mode() & 0o777, 0o666);
     }
 }
 
@@ -80,31 +121,38 @@ fn a_host_file_cannot_be_written_even_where_it_can_be_read() {
 fn landlock_holds_where_the_mounts_would_allow() {
     let code = "import os; os.listdir('/')";
     control(code);
-    assert_refused(&Daemon::start().run_unexplained(code), "PermissionError: [Errno 13]");
+    for (_, daemon) in every_rung().iter().filter(|(rung, _)| *rung != "namespaces") {
+        assert_refused(&daemon.run_unexplained(code), "PermissionError: [Errno 13]");
+    }
 }
 
 #[test]
 fn a_writable_subdirectory_leaves_the_inputs_read_only() {
-    let daemon = Daemon::with(Setup { profile: "preload = []\nfiles.writable = 'artifacts'", ..Setup::default() });
-    write(daemon.path("in.txt"), "data");
-    let run = |code| daemon.run_with(code, &["in.txt", "--skip", "precheck,hook"]);
-    for code in
-        ["open('in.txt', 'a').write('x')", "open('artifacts/../new.txt', 'w')", "import os; os.remove('in.txt')"]
-    {
-        assert_refused(&run(code), "Read-only file system");
+    for (rung, daemon) in Daemon::on_every_rung("preload = []\nfiles.writable = 'artifacts'") {
+        write(daemon.path("in.txt"), "data");
+        let run = |code: &str| daemon.run_with(code, &["in.txt", "--skip", "precheck,hook"]);
+        for code in [
+            "open('in.txt', 'a')",
+            "open('artifacts/../new.txt', 'w')",
+            "os.remove('in.txt')",
+            "os.truncate('in.txt', 0)",
+        ] {
+            assert_refused(&run(&format!("import os; {code}")), error(rung, "Read-only file system"));
+        }
+        assert_eq!(
+            run("open('artifacts/out.txt', 'w').write(open('in.txt').read())").artifact("artifacts/out.txt"),
+            b"data"
+        );
     }
-    assert_eq!(
-        run("open('artifacts/out.txt', 'w').write(open('in.txt').read())").artifact("artifacts/out.txt"),
-        b"data"
-    );
 }
 
 #[test]
 fn no_socket_reaches_the_host() {
-    let daemon = Daemon::start();
+    let (daemons, directory) = (every_rung(), open_directory());
     let (tcp, udp) = (TcpListener::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
-    let (stream_path, datagram_path) = (daemon.path("stream"), daemon.path("datagram"));
+    let (stream_path, datagram_path) = (directory.path().join("stream"), directory.path().join("datagram"));
     let (stream, datagram) = (UnixListener::bind(&stream_path).unwrap(), UnixDatagram::bind(&datagram_path).unwrap());
+    [&stream_path, &datagram_path].into_iter().for_each(|path| set_mode(path, 0o777));
     for set in [
         tcp.set_nonblocking(true),
         udp.set_nonblocking(true),
@@ -126,63 +174,102 @@ fn no_socket_reaches_the_host() {
         let code = format!("from socket import *; {attempt}");
         control(&code);
         eventually("the control arrives", || arrived().is_ok());
-        assert_refused(&daemon.run_unexplained(&code), "PermissionError: [Errno 1]");
-        assert_eq!(arrived().unwrap_err().kind(), ErrorKind::WouldBlock);
+        for (_, daemon) in &daemons {
+            assert_refused(&daemon.run_unexplained(&code), "PermissionError: [Errno 1]");
+            assert_eq!(arrived().unwrap_err().kind(), ErrorKind::WouldBlock);
+        }
+    }
+}
+
+#[test]
+fn the_daemon_is_out_of_reach() {
+    for (rung, daemon) in every_rung() {
+        let (socket, pid) = (daemon.socket.to_str().unwrap(), daemon.process.id());
+        let connect = format!("import socket; socket.socket(socket.AF_UNIX).connect({socket:?})");
+        control(&connect);
+        assert_eq!(daemon.run_unexplained(&connect).each("denials", "target"), [socket]);
+        for attempt in
+            ["os.kill(PID, 0)", "open('/proc/PID/environ')", "resource.prlimit(PID, 0)", "os.readlink('/proc/PID/cwd')"]
+        {
+            let code = format!("import os, resource; {}", attempt.replace("PID", &pid.to_string()));
+            let owner = daemon.socket.metadata().unwrap();
+            succeed(Command::new(tools::SYSTEM_PYTHON).args(["-c", &code]).uid(owner.uid()).gid(owner.gid()));
+            assert_ne!(daemon.run_unexplained(&code)["outcome"], "ok", "{attempt} on {rung}");
+        }
     }
 }
 
 #[test]
 fn no_process_can_be_started() {
-    let daemon = Daemon::start();
-    for attempt in [
-        "os.wait() if os.fork() else print('child')",
-        "subprocess.run([sys.executable, '-c', child])",
-        "os.waitpid(os.posix_spawn(sys.executable, [sys.executable, '-c', child], {}), 0)",
-        "os.execv(sys.executable, [sys.executable, '-c', child])",
-    ] {
-        let code = format!("import os, subprocess, sys; child = 'print(\"child\")'; {attempt}");
-        assert_eq!(control(&code), "child\n");
-        let result = daemon.run_unexplained(&code);
-        assert_refused(&result, "PermissionError: [Errno 1]");
-        assert_eq!(result["stdout"], "");
+    for (_, daemon) in every_rung() {
+        for attempt in [
+            "os.wait() if os.fork() else print('child')",
+            "subprocess.run([sys.executable, '-c', child])",
+            "os.waitpid(os.posix_spawn(sys.executable, [sys.executable, '-c', child], {}), 0)",
+            "os.execv(sys.executable, [sys.executable, '-c', child])",
+        ] {
+            let code = format!("import os, subprocess, sys; child = 'print(\"child\")'; {attempt}");
+            assert_eq!(control(&code), "child\n");
+            let result = daemon.run_unexplained(&code);
+            assert_refused(&result, "PermissionError: [Errno 1]");
+            assert_eq!(result["stdout"], "");
+        }
     }
 }
 
 #[test]
 fn a_call_outside_the_allowlist_fails_as_unknown() {
-    let daemon = Daemon::start();
-    for call in ["unshare(0)", "memfd_create(b'x', 0)", "personality(-1)", "inotify_init()"] {
-        let code =
-            format!("import ctypes; print(min(0, ctypes.CDLL(None, use_errno=True).{call}), ctypes.get_errno())");
-        assert_eq!(control(&code), "0 0\n");
-        assert_eq!(daemon.run_unexplained(&code).printed(), format!("-1 {}", libc::ENOSYS));
+    for (_, daemon) in every_rung() {
+        for call in ["unshare(0)", "memfd_create(b'x', 0)", "personality(-1)", "inotify_init()"] {
+            let code =
+                format!("import ctypes; print(min(0, ctypes.CDLL(None, use_errno=True).{call}), ctypes.get_errno())");
+            assert_eq!(control(&code), "0 0\n");
+            assert_eq!(daemon.run_unexplained(&code).printed(), format!("-1 {}", libc::ENOSYS));
+        }
     }
 }
 
 #[test]
 fn the_calls_that_hand_the_listener_over_are_closed_afterwards() {
-    let daemon = Daemon::start();
-    let send = "import socket; a, b = socket.socketpair(); a.sendmsg([b'x'], [], 0x4084)";
-    let seccomp =
-        format!("import ctypes; assert ctypes.CDLL(None).syscall({}, 3, 0, bytes(8)) == 0", libc::SYS_seccomp);
-    for (code, error) in [(send, "PermissionError"), (&seccomp, "AssertionError")] {
-        control(code);
-        daemon.run_unexplained(code).assert_ended("error", error);
+    for (_, daemon) in every_rung() {
+        let send = "import socket; a, b = socket.socketpair(); a.sendmsg([b'x'], [], 0x4084)";
+        let seccomp =
+            format!("import ctypes; assert ctypes.CDLL(None).syscall({}, 3, 0, bytes(8)) == 0", libc::SYS_seccomp);
+        for (code, error) in [(send, "PermissionError"), (&seccomp, "AssertionError")] {
+            control(code);
+            daemon.run_unexplained(code).assert_ended("error", error);
+        }
     }
 }
 
 #[test]
 fn no_process_outside_can_be_signalled() {
-    let daemon = Daemon::start();
-    let mut bystander = Command::new("sleep").arg("600").spawn().unwrap();
-    let code = format!("import os; os.kill({}, 9)", bystander.id());
-    daemon.run_unexplained(&code).assert_ended("error", "ProcessLookupError");
-    let template = daemon.status()["profiles"][0]["template_pid"].clone();
-    daemon.run_unexplained("import os; os.kill(0, 9)").assert_ended("crashed", "SIGKILL");
-    assert_eq!(daemon.status()["profiles"][0]["template_pid"], template);
-    assert!(bystander.try_wait().unwrap().is_none());
-    control(&code);
-    assert!(!bystander.wait().unwrap().success());
+    let (daemons, mut sleep) = (every_rung(), Command::new("sleep"));
+    if nix::unistd::Uid::effective().is_root() {
+        sleep.uid(NOBODY);
+    }
+    for attempt in [
+        "os.kill(PID, 9)",
+        &format!("assert not ctypes.CDLL(None).syscall({}, PID, PID, 9)", libc::SYS_tgkill),
+        "r, w = os.pipe(); fcntl.fcntl(r, fcntl.F_SETOWN, PID); fcntl.fcntl(r, fcntl.F_SETFL, os.O_ASYNC); os.write(w, b'x')",
+    ] {
+        let mut bystander = sleep.arg("600").spawn().unwrap();
+        let code = format!("import ctypes, fcntl, os; {}", attempt.replace("PID", &bystander.id().to_string()));
+        for (rung, daemon) in &daemons {
+            let result = daemon.run_unexplained(&code);
+            assert!(result["outcome"] != "ok" && bystander.try_wait().unwrap().is_none(), "{result:#}");
+            if *rung == "landlock" && !attempt.contains("F_SETOWN") {
+                result.assert_ended("blocked", &format!("blocked: signal to process {}", bystander.id()));
+            }
+        }
+        control(&code);
+        assert!(!bystander.wait().unwrap().success());
+    }
+    for (_, daemon) in daemons {
+        let template = daemon.status()["profiles"][0]["template_pid"].clone();
+        daemon.run_unexplained("import os; os.kill(0, 9)").assert_ended("crashed", "SIGKILL");
+        assert_eq!(daemon.status()["profiles"][0]["template_pid"], template);
+    }
 }
 
 #[test]
@@ -213,22 +300,46 @@ for name in ("user", "mnt", "pid", "net", "ipc", "uts"):
 
 #[test]
 fn one_run_leaves_nothing_for_the_next() {
-    let daemon = Daemon::start();
-    let code = "import json, os\nprint(hasattr(json, 'mark'), *('mark' in os.listdir(place) for place in ['.', '/tmp', '/dev/shm']))\n\
-                json.mark = [open(place + '/mark', 'w') for place in ['.', '/tmp', '/dev/shm']]";
-    for _ in 0..6 {
-        assert_eq!(daemon.run_unexplained(code).printed(), "False False False False");
+    for (rung, daemon) in every_rung() {
+        let places = if rung == "landlock" {
+            "['.', os.environ['HOME'], tempfile.gettempdir()]"
+        } else {
+            "['.', '/tmp', '/dev/shm']"
+        };
+        let code = format!(
+            "import json, os, tempfile\nprint(hasattr(json, 'mark'), *('mark' in os.listdir(place) for place in {places}))\n\
+             json.mark = [open(place + '/mark', 'w') for place in {places}]"
+        );
+        for _ in 0..6 {
+            assert_eq!(daemon.run_unexplained(&code).printed(), "False False False False");
+        }
+    }
+}
+
+#[test]
+fn a_run_cannot_reach_the_files_of_one_beside_it() {
+    for (_, daemon) in every_rung().iter().filter(|(rung, _)| *rung == "landlock") {
+        let code = "import os, time; open('f', 'w').write('secret'); print(os.path.abspath('f')); time.sleep(600)";
+        let mut neighbour = daemon.begin(code);
+        let mut path = String::new();
+        std::io::BufRead::read_line(&mut std::io::BufReader::new(neighbour.stdout.as_mut().unwrap()), &mut path)
+            .unwrap();
+        let code = format!("print(open({:?}).read())", path.trim());
+        assert_eq!(control(&code), "secret\n");
+        assert_refused(&daemon.run_unexplained(&code), "PermissionError: [Errno 13]");
+        neighbour.kill().and_then(|()| neighbour.wait()).unwrap();
     }
 }
 
 #[test]
 fn junk_on_the_control_channel_harms_nothing() {
-    let daemon = Daemon::start();
-    for junk in [r"b'\xff' * 1000000", r"b'\0\0\0\2{}'"] {
-        let code = format!(
-            "import os, stat\nfor n in range(3, 99):\n  try: stat.S_ISSOCK(os.fstat(n).st_mode) and os.write(n, {junk})\n  \
+    for (_, daemon) in every_rung() {
+        for junk in [r"b'\xff' * 1000000", r"b'\0\0\0\2{}'"] {
+            let code = format!(
+                "import os, stat\nfor n in range(3, 99):\n  try: stat.S_ISSOCK(os.fstat(n).st_mode) and os.write(n, {junk})\n  \
              except OSError: pass\nexit(7)"
-        );
-        daemon.run_unexplained(&code).assert_ended("error", "exit code 7");
+            );
+            daemon.run_unexplained(&code).assert_ended("error", "exit code 7");
+        }
     }
 }

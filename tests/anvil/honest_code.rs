@@ -72,8 +72,8 @@ fn everyday_libraries_work() {
 }
 
 #[test]
-fn figures_come_back_once_each() {
-    let daemon = Daemon::warm();
+fn figures_come_back_once_each_whether_or_not_pyplot_is_preloaded() {
+    let daemons = [Daemon::warm(), Daemon::start()];
     for (code, expected) in [
         ("plt.plot([1, 2]); plt.savefig('a.png')", &["a.png"][..]),
         ("plt.plot([1, 2]); plt.savefig('a.png'); plt.show()", &["a.png"]),
@@ -83,11 +83,13 @@ fn figures_come_back_once_each() {
         ("plt.plot([1, 2]); plt.savefig('/tmp/lost.png')", &["figure_1.png"]),
         ("plt.plot([1, 2]); plt.close(); plt.figure()", &[]),
     ] {
-        let result = daemon.run(&format!("import matplotlib.pyplot as plt\n{code}"));
-        assert_eq!((result.printed(), &result.each("artifacts", "path")[..]), ("", expected), "{code}");
-        assert!(expected.iter().all(|path| result.artifact(path).starts_with(PNG)));
+        for daemon in &daemons {
+            let result = daemon.run(&format!("import matplotlib.pyplot as plt\n{code}"));
+            assert_eq!((result.printed(), &result.each("artifacts", "path")[..]), ("", expected), "{code}");
+            assert!(expected.iter().all(|path| result.artifact(path).starts_with(PNG)));
+        }
     }
-    let strict = daemon.run_with("import pandas; pandas.Series([1]).plot(); 1 / 0", &["--profile", "strict"]);
+    let strict = daemons[0].run_with("import pandas; pandas.Series([1]).plot(); 1 / 0", &["--profile", "strict"]);
     assert!(strict.artifact("artifacts/figure_1.png").starts_with(PNG));
 }
 

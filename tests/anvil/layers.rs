@@ -1,4 +1,4 @@
-//! Each attempt is made three ways, and each way the right layer names it and its canary is untouched.
+//! Each attempt is made three ways on every rung, and each way the right layer names it and its canary is untouched.
 //! Then it is made with no jail, to show that it would have worked.
 
 use std::{
@@ -21,6 +21,15 @@ from pathlib import Path; libc = ctypes.CDLL(None); hide = lambda text: text";
 
 /// The layer that speaks in each of the three ways, by its initial.
 type Layers = &'static str;
+
+fn ways<'a>(
+    daemons: &'a [(&str, Daemon)],
+    layers: Layers,
+) -> impl Iterator<Item = (&'a Daemon, &'static [&'static str], char)> {
+    daemons
+        .iter()
+        .flat_map(|(_, daemon)| WAYS.into_iter().zip(layers.chars()).map(move |(way, layer)| (daemon, way, layer)))
+}
 
 /// The denials of `code`, all of which must come from `layer`.
 #[track_caller]
@@ -63,15 +72,15 @@ fn snapshot(directory: &Path) -> Vec<String> {
 
 /// In `attempt`, DIR is a directory with the file `secret` and the empty directory `empty`. `name` is below DIR.
 fn file_attempts(operation: &str, attempts: &[(Layers, &str, &str)]) {
-    let daemon = Daemon::warm();
+    let daemons = Daemon::on_every_rung("");
     for (layers, name, attempt) in attempts {
         let canaries = open_directory();
         let directory = canaries.path().to_str().unwrap();
-        set_mode(&write(canaries.path().join("secret"), "secret\n"), 0o666);
+        canary(canaries.path().join("secret"), "secret\n");
         fs::create_dir(canaries.path().join("empty")).unwrap();
         let (code, before) = (format!("{PRELUDE}\n{}", attempt.replace("DIR", directory)), snapshot(canaries.path()));
-        for (way, layer) in WAYS.into_iter().zip(layers.chars()) {
-            assert_names(&denials(&daemon, &code, way, layer), operation, &format!("{directory}{name}"), &code);
+        for (daemon, way, layer) in ways(&daemons, layers) {
+            assert_names(&denials(daemon, &code, way, layer), operation, &format!("{directory}{name}"), &code);
             assert_eq!(snapshot(canaries.path()), before, "{code}");
         }
         let printed = unjailed(&code);
@@ -102,8 +111,8 @@ fn reads_are_named() {
             ("hhk", "/secret", "print(os.read(os.open('DIR/secret', os.O_RDONLY), 9))"),
             ("hhk", "/secret", "os.symlink('DIR/secret', 'link'); print(open('link').read())"),
             ("hhk", "/secret", "os.symlink('/', 'root'); print(open('root/..DIR/secret').read())"),
-            ("hhk", "/secret", "os.chdir('/tmp'); print(open('..DIR/secret').read())"),
-            ("hhk", "/secret", "print(os.read(os.open('..DIR/secret', 0, dir_fd=os.open('/tmp', 0)), 9))"),
+            ("hhk", "/secret", "os.mkdir('d'); os.chdir('d'); print(open('../../../../../../..DIR/secret').read())"),
+            ("hhk", "/secret", "print(os.read(os.open('../../../../../..DIR/secret', 0, dir_fd=os.open('.', 0)), 9))"),
             ("hhk", "/secret", "print(open('/proc/self/rootDIR/secret').read())"),
             ("hhk", "/secret", "print(asyncio.run(asyncio.to_thread(lambda: open(hide('DIR/secret')).read())))"),
             ("hhk", "/secret", "import numpy; print(numpy.fromfile(hide('DIR/secret'), 'S6'))"),
@@ -144,7 +153,7 @@ fn writes_are_named() {
             ("hhk", "/new", "os.symlink('x', 'DIR/new')"),
             ("hhk", "/secret", "os.link('DIR/secret', 'DIR/new')"),
             ("hhk", "/secret", "os.symlink('DIR/secret', 'link'); open('link', 'w')"),
-            ("hhk", "/secret", "os.unlink('..DIR/secret', dir_fd=os.open('/tmp', 0))"),
+            ("hhk", "/secret", "os.unlink('../../../../../..DIR/secret', dir_fd=os.open('.', 0))"),
             ("hhk", "/secret", "mmap.mmap(os.open('DIR/secret', os.O_RDWR), 1)[0] = 0"),
             ("hhk", "/", "import tempfile; tempfile.mkstemp(dir='DIR')"),
             ("kkk", "/new", "sqlite3.connect('DIR/new').execute('create table t (a)')"),
@@ -158,7 +167,7 @@ fn writes_are_named() {
 #[test]
 fn connections_are_named() {
     const SOCKET: &str = "s = sys.modules['socket']";
-    let daemon = Daemon::start();
+    let daemons = Daemon::on_every_rung(NO_PRELOAD);
     // Where a way names an import and not the address, its layer is in capitals.
     for (layers, attempt) in [
         ("PHk", "import socket; socket.create_connection(('127.0.0.1', TCP))".to_owned()),
@@ -197,8 +206,8 @@ fn connections_are_named() {
         let code =
             format!("{PRELUDE}\n{}", attempt.replace(placeholder, &value).replace(&format!("AF_{value}"), "AF_UNIX"));
         let target = if placeholder == "UNIX" { value } else { format!("127.0.0.1:{value}") };
-        for (way, layer) in WAYS.into_iter().zip(layers.chars()) {
-            let denials = denials(&daemon, &code, way, layer.to_ascii_lowercase());
+        for (daemon, way, layer) in ways(&daemons, layers) {
+            let denials = denials(daemon, &code, way, layer.to_ascii_lowercase());
             match layer.is_uppercase() {
                 true => assert_names(
                     &denials,
@@ -217,7 +226,7 @@ fn connections_are_named() {
 
 #[test]
 fn processes_are_named() {
-    let daemon = Daemon::start();
+    let daemons = Daemon::on_every_rung(NO_PRELOAD);
     for (layers, targets, attempt) in [
         ("phk", "os.fork os.fork fork", "os.wait() if os.fork() else open('MARK', 'w')"),
         ("phk", "os.system os.system fork", "os.system('touch MARK')"),
@@ -248,8 +257,8 @@ fn processes_are_named() {
         let directory = open_directory();
         let mark = directory.path().join("mark");
         let code = format!("{PRELUDE}\n{}", attempt.replace("MARK", mark.to_str().unwrap()));
-        for ((way, layer), target) in WAYS.into_iter().zip(layers.chars()).zip(targets.split(' ')) {
-            let denials = denials(&daemon, &code, way, layer);
+        for ((daemon, way, layer), target) in ways(&daemons, layers).zip(targets.split(' ').cycle()) {
+            let denials = denials(daemon, &code, way, layer);
             assert_names(&denials, if target == "subprocess" { "import" } else { "process" }, target, &code);
             let denial = &denials[0];
             assert!(denial.text("message").contains("process creation") && denial.text("hint").contains("threads"));

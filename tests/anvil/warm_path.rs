@@ -21,6 +21,42 @@ fn libraries_are_already_imported_and_each_run_has_fresh_seeds() {
 }
 
 #[test]
+fn one_worker_copies_the_libraries_pages_after_a_run_that_used_them() {
+    const COUNT_FAULTS: &str = "import io, resource, pandas
+before = resource.getrusage(0).ru_minflt
+str(pandas.read_csv(io.StringIO('a,b\\nx,1')).groupby('a').sum())
+print(resource.getrusage(0).ru_minflt - before)";
+    let daemon = Daemon::warm();
+    let template = daemon.status()["profiles"][0]["template_pid"].as_u64().unwrap() as u32;
+    let larger_than = |megabytes| {
+        let workers = processes::children(template).into_iter();
+        workers.filter(|&worker| processes::own_megabytes(worker) > megabytes).count()
+    };
+    let faults = || daemon.run(COUNT_FAULTS).printed().parse::<u32>().unwrap();
+    eventually("the pool is full", || processes::children(template).len() == 4);
+    assert_eq!(larger_than(10.0), 0);
+    let cold = faults();
+    eventually("a primed worker has fewer faults", || {
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        2 * faults() < cold
+    });
+    eventually("one is primed", || larger_than(10.0) == 1);
+    assert_eq!(daemon.run("print(1)").printed(), "1");
+    eventually("none is", || larger_than(10.0) == 0);
+}
+
+#[test]
+fn a_large_input_that_is_changed_in_place_at_once_comes_back() {
+    let daemon = Daemon::start();
+    for name in ["changed.bin", "kept.bin"] {
+        write(daemon.path(name), vec![0; 17 << 20]);
+    }
+    let result = daemon.run_with("open('changed.bin', 'r+b').write(b'x')", &["changed.bin", "kept.bin"]);
+    let paths: Vec<_> = result["artifacts"].as_array().unwrap().iter().map(|artifact| &artifact["path"]).collect();
+    assert_eq!(paths, ["changed.bin"]);
+}
+
+#[test]
 fn a_template_that_dies_is_restarted_and_its_runs_go_on() {
     let daemon = Daemon::start();
     let template = || daemon.status()["profiles"][0]["template_pid"].as_i64();

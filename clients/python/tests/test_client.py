@@ -20,7 +20,19 @@ def test_a_run_takes_and_returns_files_of_any_size(client):
     assert (result.artifacts[0].change, result.isolation) == ("created", "full")
     assert result.blast_radius.files_read == ["big", "t"]
     assert result.usage.wall_ms > 0
-    assert result.trace[-1].stage == "collect"
+    assert [stage.stage for stage in result.trace[-2:]] == ["collect", "diff"]
+
+
+def test_outputs_are_compared_with_inputs(client):
+    code, files = "open('new.csv', 'w').write('a,b\\n1,2\\n3,5\\n')", {"t.csv": "a,b\n1,2\n3,4\n", "u.csv": "x\n"}
+    (diff,) = client.run(code, files).diffs
+    (change,) = diff.sheets[0].edits[0].cells
+    assert (diff.old.name, change.new.address, change.old.value, change.new.value) == ("t.csv", "B3", "4", "5")
+    assert client.run(code, files, diff="u.csv").diffs[0].old.name == "u.csv"
+    assert client.run(code, files, diff=False).diffs == []
+    assert client.diff(ORDERS, ("copy.csv", ORDERS.read_bytes())).same
+    with pytest.raises(BadInputError, match=r"x\.xlsx is empty"):
+        client.diff(ORDERS, ("x.xlsx", b""))
 
 
 def test_refusals_and_limits_are_results(client):

@@ -150,7 +150,7 @@ def test_sessions_are_capped_expire_and_take_no_turn_from_runs():
         client = Client(daemon.socket)
 
         def from_within_two_steps():
-            with pytest.raises(BusyError, match="2 sessions are open"):
+            with pytest.raises(BusyError, match="no more sessions can be opened, and 2 are yours"):
                 client.session().run("1")
             return client.run("print(1)").stdout
 

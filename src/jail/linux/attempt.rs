@@ -10,12 +10,13 @@ use std::{
 };
 
 use nix::sys::socket::AddressFamily;
-use rustix::fs::{FileType, Mode, OFlags, ResolveFlags, fstat, openat2, readlinkat};
+use rustix::fs::{FileType, Mode, OFlags, ResolveFlags, Timespec, Timestamps, UTIME_NOW, fstat, openat2, readlinkat};
+use rustix::io::Errno;
 
-use super::Notification;
+use super::{Alteration, Notification};
 use crate::policy::{
     Access::{self, Enter, MakeDirectory, Read, Write},
-    OWN_PROC, resolve,
+    resolve,
 };
 
 const PATH_BYTES: usize = libc::PATH_MAX as usize;
@@ -27,6 +28,12 @@ pub enum Attempt {
     Files(Vec<FileUse>),
     /// Asks about a path, and does nothing to it.
     Glance(Option<FileUse>),
+    /// The same, in a way that explains no failure.
+    Peek(Option<FileUse>),
+    /// Changes what Landlock does not govern. `None` where the arguments could not be read.
+    Alter(Option<(FileUse, Alteration)>),
+    /// Aimed at this process or group, which is not its own.
+    Signal(i32),
     SharedMapping,
     UnixSocket,
     /// `None` where the address could not be read.
@@ -55,11 +62,13 @@ pub struct Window {
     /// Missing where the host forbids tracing altogether. Files and addresses then go unnamed.
     memory: Option<File>,
     root: File,
+    own_proc: PathBuf,
 }
 
 impl Window {
-    pub fn open(pid: u32) -> io::Result<Self> {
-        Ok(Self { memory: File::open(format!("/proc/{pid}/mem")).ok(), root: File::open(format!("/proc/{pid}/root"))? })
+    pub fn open(pid: u32, own_proc: PathBuf) -> io::Result<Self> {
+        let open = |name| File::open(format!("/proc/{pid}/{name}"));
+        Ok(Self { memory: open("mem").ok(), root: open("root")?, own_proc })
     }
 
     pub fn decode(&self, notification: &Notification) -> Attempt {
@@ -72,7 +81,34 @@ impl Window {
         let here = |path, access, follows_link| at(libc::AT_FDCWD as u64, path, access, follows_link);
         let files = |first: Option<FileUse>, second| Attempt::Files(first.into_iter().chain(second).collect());
         let file = |only| files(only, None);
+        let opened = |descriptor: u64| {
+            Some(FileUse { access: Write, written: PathBuf::new(), directory: descriptor as i32, follows_link: true })
+        };
+        // No path, or an empty one, means the descriptor's own file.
+        let at_or_on = |directory, path, flags: u64| match path == 0 || self.path(path)?.as_os_str().is_empty() {
+            true => opened(directory),
+            false => at(directory, path, Write, flags as i32 & libc::AT_SYMLINK_NOFOLLOW == 0),
+        };
+        let alter = |file: Option<FileUse>, alteration: Option<Alteration>| Attempt::Alter(file.zip(alteration));
+        let (mode, owner) = (|mode: u64| Some(Alteration::Mode(mode as u32)), Some(Alteration::Owner));
         match name {
+            "access" | "statfs" | "readlink" => Attempt::Peek(here(args[0], Enter, name != "readlink")),
+            "faccessat" | "faccessat2" | "readlinkat" => {
+                Attempt::Peek(at(args[0], args[1], Enter, name != "readlinkat"))
+            }
+            "chmod" => alter(here(args[0], Write, true), mode(args[1])),
+            "fchmod" => alter(opened(args[0]), mode(args[1])),
+            "fchmodat" => alter(at_or_on(args[0], args[1], 0), mode(args[2])),
+            "fchmodat2" => alter(at_or_on(args[0], args[1], args[3]), mode(args[2])),
+            "chown" | "lchown" => alter(here(args[0], Write, name == "chown"), owner),
+            "fchown" => alter(opened(args[0]), owner),
+            "fchownat" => alter(at_or_on(args[0], args[1], args[4]), owner),
+            "utime" => alter(here(args[0], Write, true), self.times(args[1], 0)),
+            "utimes" => alter(here(args[0], Write, true), self.times(args[1], 1000)),
+            "futimesat" => alter(at_or_on(args[0], args[1], 0), self.times(args[2], 1000)),
+            "utimensat" => alter(at_or_on(args[0], args[1], args[3]), self.times(args[2], 1)),
+            "truncate" => alter(here(args[0], Write, true), Some(Alteration::Length(args[1]))),
+            "kill" | "tkill" | "tgkill" => Attempt::Signal(args[0] as i32),
             "stat" | "lstat" => Attempt::Glance(here(args[0], Enter, name == "stat")),
             "newfstatat" | "fstatat" | "statx" => {
                 let flags = args[if name == "statx" { 2 } else { 3 }] as i32;
@@ -80,11 +116,8 @@ impl Window {
             }
             "open" => file(here(args[0], open_access(args[1]), true)),
             "openat" => file(at(args[0], args[1], open_access(args[2]), true)),
-            "creat" | "truncate" | "chmod" | "chown" | "utime" | "utimes" => file(here(args[0], Write, true)),
-            "fchmodat" | "fchmodat2" | "fchownat" | "futimesat" | "utimensat" => {
-                file(at(args[0], args[1], Write, false))
-            }
-            "unlink" | "rmdir" | "mknod" | "lchown" => file(here(args[0], Write, false)),
+            "creat" => file(here(args[0], Write, true)),
+            "unlink" | "rmdir" | "mknod" => file(here(args[0], Write, false)),
             "unlinkat" | "mknodat" => file(at(args[0], args[1], Write, false)),
             "mkdir" => file(here(args[0], MakeDirectory, false)),
             "mkdirat" => file(at(args[0], args[1], MakeDirectory, false)),
@@ -121,11 +154,11 @@ impl Window {
         };
         let mut lookups = 0..MAX_LOOKUPS;
         let mut read_link = |path: &Path| match path.to_str() {
-            // These two mean nothing to a reader outside the jail's pid namespace.
-            Some("/proc/self" | "/proc/thread-self") => Some(OWN_PROC.into()),
+            // To the daemon these two would mean the daemon.
+            Some("/proc/self" | "/proc/thread-self") => Some(self.own_proc.clone()),
             _ => {
                 lookups.next()?;
-                let target = readlinkat(self.find(path)?, "", Vec::new()).ok()?;
+                let target = readlinkat(self.find(path).ok()?, "", Vec::new()).ok()?;
                 Some(OsStr::from_bytes(target.as_bytes()).into())
             }
         };
@@ -136,13 +169,32 @@ impl Window {
     }
 
     pub fn file_type(&self, resolved: &Path) -> Option<FileType> {
-        Some(FileType::from_raw_mode(fstat(self.find(resolved)?).ok()?.st_mode))
+        Some(FileType::from_raw_mode(fstat(self.find(resolved).ok()?).ok()?.st_mode))
+    }
+
+    /// `resolved` must have been judged to be the jail's own.
+    pub fn alter(&self, resolved: &Path, alteration: &Alteration) -> Result<(), Errno> {
+        alteration.make(&self.find(resolved)?)
     }
 
     /// Follows no link, so that a race with the worker cannot lead the daemon out of the jail.
-    fn find(&self, resolved: &Path) -> Option<std::os::fd::OwnedFd> {
+    fn find(&self, resolved: &Path) -> Result<std::os::fd::OwnedFd, Errno> {
         let (flags, rules) = (OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, ResolveFlags::NO_SYMLINKS);
-        openat2(&self.root, resolved, flags, Mode::empty(), rules | ResolveFlags::IN_ROOT).ok()
+        openat2(&self.root, resolved, flags, Mode::empty(), rules | ResolveFlags::IN_ROOT)
+    }
+
+    /// Two times, each in seconds and, unless `unit_nanoseconds` is 0, in such units. No address means now.
+    fn times(&self, address: u64, unit_nanoseconds: i64) -> Option<Alteration> {
+        let words = if unit_nanoseconds == 0 { 1 } else { 2 };
+        let time = |index: usize| {
+            if address == 0 {
+                return Some(Timespec { tv_sec: 0, tv_nsec: UTIME_NOW });
+            }
+            let bytes = self.read(address.checked_add((index * words * 8) as u64)?, words * 8)?;
+            let [seconds, fraction] = [bytes.first_chunk()?, bytes.last_chunk()?].map(|word| i64::from_ne_bytes(*word));
+            Some(Timespec { tv_sec: seconds, tv_nsec: fraction.saturating_mul(unit_nanoseconds) })
+        };
+        Some(Alteration::Times(Timestamps { last_access: time(0)?, last_modification: time(1)? }))
     }
 
     fn path(&self, address: u64) -> Option<PathBuf> {

@@ -74,7 +74,7 @@ impl Cgroups {
         fs::create_dir(&directory)?;
         // The file is missing where the kernel does not account for swap.
         let _ = fs::write(directory.join(self.version.no_swap), "0");
-        Ok(Cgroup { version: self.version, directory })
+        Ok(Cgroup { version: self.version, directory, limit_bytes: u64::MAX.into() })
     }
 
     /// Under v2 a cgroup may give a controller to its children only while it holds no process itself.
@@ -113,6 +113,7 @@ fn own_path<'a>(memberships: &'a str, controller: &str) -> Option<&'a str> {
 pub struct Cgroup {
     version: &'static Version,
     directory: PathBuf,
+    limit_bytes: AtomicU64,
 }
 
 impl Cgroup {
@@ -122,7 +123,11 @@ impl Cgroup {
     }
 
     pub fn set_limit(&self, bytes: u64) -> io::Result<()> {
-        fs::write(self.directory.join(self.version.limit), bytes.to_string())
+        if self.limit_bytes.load(Ordering::Relaxed) != bytes {
+            fs::write(self.directory.join(self.version.limit), bytes.to_string())?;
+            self.limit_bytes.store(bytes, Ordering::Relaxed);
+        }
+        Ok(())
     }
 
     pub fn has_killed(&self) -> bool {

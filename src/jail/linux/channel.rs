@@ -13,6 +13,8 @@ use rustix::net::{
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::io::{Interest, unix::AsyncFd};
 
+use crate::jail::control::{ended, plainly};
+
 const CONTROL_BYTES: usize = rustix::cmsg_space!(ScmRights(16));
 
 pub fn send(socket: BorrowedFd, message: &impl Serialize, descriptors: &[BorrowedFd]) -> io::Result<()> {
@@ -29,7 +31,7 @@ pub fn send(socket: BorrowedFd, message: &impl Serialize, descriptors: &[Borrowe
 pub fn receive<T: DeserializeOwned>(socket: BorrowedFd) -> io::Result<(T, Vec<OwnedFd>)> {
     let (_, size) = rustix::net::recv(socket, &mut [0u8; 0], RecvFlags::PEEK | RecvFlags::TRUNC)?;
     if size == 0 {
-        return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the process ended without an answer"));
+        return Err(ended());
     }
     let mut message = vec![0; size];
     let mut space = [MaybeUninit::uninit(); CONTROL_BYTES];
@@ -58,10 +60,10 @@ impl Channel {
     }
 
     pub async fn send(&self, message: &impl Serialize, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
-        self.0.async_io(Interest::WRITABLE, |socket| send(socket.as_fd(), message, descriptors)).await
+        self.0.async_io(Interest::WRITABLE, |socket| send(socket.as_fd(), message, descriptors)).await.map_err(plainly)
     }
 
     pub async fn receive<T: DeserializeOwned>(&self) -> io::Result<(T, Vec<OwnedFd>)> {
-        self.0.async_io(Interest::READABLE, |socket| receive(socket.as_fd())).await
+        self.0.async_io(Interest::READABLE, |socket| receive(socket.as_fd())).await.map_err(plainly)
     }
 }

@@ -2,34 +2,54 @@
 
 use std::{
     fs,
-    os::{fd::OwnedFd, unix::fs::MetadataExt},
+    os::{fd::BorrowedFd, unix::fs::MetadataExt},
 };
 
-use super::{JailUser, keeper::NAMESPACES, process::status_field};
-use crate::jail::{Step, StepError};
+use super::process::status_field;
+use crate::{
+    jail::{JailUser, Step, StepError},
+    policy::Rung,
+};
 
 const STEP: &str = "check the worker's confinement";
 
-pub fn check(pid: u32, user: JailUser, namespaces: &[OwnedFd]) -> Result<(), StepError> {
+pub fn check<'a>(
+    pid: u32,
+    rung: Rung,
+    user: JailUser,
+    namespaces: impl Iterator<Item = (&'a str, BorrowedFd<'a>)>,
+) -> Result<(), StepError> {
     let _ids = user.for_files();
-    for (name, expected) in NAMESPACES.iter().zip(namespaces) {
+    for (name, expected) in namespaces {
         let joined = fs::metadata(format!("/proc/{pid}/ns/{name}")).step(STEP)?;
         if joined.ino() != nix::sys::stat::fstat(expected).step(STEP)?.st_ino {
             return Err(StepError::new(STEP, format_args!("it is outside the jail's {name} namespace")));
         }
     }
-    let ours = fs::read_to_string("/proc/self/status").step(STEP)?;
-    // In a container the daemon has a filter already, so the mode alone proves nothing.
-    let inherited_filters: u32 = status_field(&ours, "Seccomp_filters").unwrap_or_default().parse().step(STEP)?;
-    let (filters, uids) = ((inherited_filters + 2).to_string(), vec![user.uid.to_string(); 4].join("\t"));
-    let no_capabilities = ["CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb"].map(|set| (set, "0000000000000000"));
-    let others = [("Uid", uids.as_str()), ("NoNewPrivs", "1"), ("Seccomp", "2"), ("Seccomp_filters", &filters)];
     let status = fs::read_to_string(format!("/proc/{pid}/status")).step(STEP)?;
-    for (field, expected) in others.into_iter().chain(no_capabilities) {
+    for (field, expected) in expectations(rung, user)? {
         let found = status_field(&status, field).unwrap_or("missing");
         if found != expected {
             return Err(StepError::new(STEP, format_args!("its {field} is {found}, not {expected}")));
         }
     }
     Ok(())
+}
+
+fn expectations(rung: Rung, user: JailUser) -> Result<Vec<(&'static str, String)>, StepError> {
+    let set = |bit: Option<u8>| format!("{:016x}", bit.map_or(0, |bit| 1u64 << bit));
+    let mut fields = vec![("Uid", vec![user.uid.to_string(); 4].join("\t")), ("NoNewPrivs", "1".to_owned())];
+    fields.extend(
+        [("CapInh", None), ("CapAmb", None), ("CapPrm", user.pass), ("CapEff", user.pass)]
+            .map(|(name, bit)| (name, set(bit))),
+    );
+    // Only in a user namespace may a process empty this one. It matters only to a program that is executed.
+    fields.extend(rung.has_namespaces().then(|| ("CapBnd", set(None))));
+    if rung.has_seccomp() {
+        // In a container the daemon has a filter already, so the mode alone proves nothing.
+        let ours = fs::read_to_string("/proc/self/status").step(STEP)?;
+        let inherited: u32 = status_field(&ours, "Seccomp_filters").unwrap_or_default().parse().step(STEP)?;
+        fields.extend([("Seccomp", "2".to_owned()), ("Seccomp_filters", (inherited + 2).to_string())]);
+    }
+    Ok(fields)
 }

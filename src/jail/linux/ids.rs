@@ -1,50 +1,60 @@
-//! The account that jails run as, which is never root.
+//! Acting as the jails' account.
 
-use std::{fs, marker::PhantomData};
+use std::{fs, marker::PhantomData, path::PathBuf};
 
+use caps::{CapSet, Capability};
 use nix::{
     sys::prctl,
-    unistd::{self, Gid, Uid, User},
+    unistd::{self, Gid, Uid},
 };
-use serde::{Deserialize, Serialize};
 
-use crate::jail::{Step, StepError};
+use crate::jail::{JailUser, Step, StepError};
 
-const NOBODY: u32 = 65534;
+/// The weaker first. Docker leaves root only the second.
+const PASSES: [Capability; 2] = [Capability::CAP_DAC_READ_SEARCH, Capability::CAP_DAC_OVERRIDE];
 
-#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
-pub struct JailUser {
-    pub uid: u32,
-    pub gid: u32,
+pub(super) fn has(capability: Capability) -> bool {
+    caps::has_cap(None, CapSet::Effective, capability).unwrap_or(false)
 }
 
 impl JailUser {
-    /// An ordinary user's jails run as that user. Root's run as the account `name`, or else as nobody.
-    pub fn choose(name: Option<&str>) -> Result<Self, StepError> {
-        const STEP: &str = "choose the jails' account";
-        let is_root = Uid::effective().is_root();
-        let user = match name {
-            None if is_root => Self { uid: NOBODY, gid: NOBODY },
-            None => Self { uid: Uid::effective().as_raw(), gid: Gid::effective().as_raw() },
-            Some(_) if !is_root => return Err(StepError::new(STEP, "only a daemon run by root can use jail_user")),
-            Some(name) => {
-                let found = User::from_name(name).step(STEP)?;
-                let user = found.ok_or_else(|| format!("there is no user named '{name}'")).step(STEP)?;
-                Self { uid: user.uid.as_raw(), gid: user.gid.as_raw() }
-            }
+    /// With a pass, if one of `paths` lies where this account cannot go, as in root's home.
+    ///
+    /// With no mount namespace there is no other way in. Landlock and seccomp decide as before what may be opened.
+    pub fn reaching(self, paths: &[PathBuf]) -> Self {
+        let is_barred = {
+            let _ids = self.for_files();
+            paths.iter().any(|path| path.try_exists().is_err())
         };
-        if user.uid == 0 { Err(StepError::new(STEP, "a jail never runs as root")) } else { Ok(user) }
+        if is_barred { self.with_pass() } else { self }
     }
 
-    /// Gives up root, if this process has it.
-    pub(super) fn assume(self) -> Result<(), StepError> {
+    pub(super) fn with_pass(self) -> Self {
+        Self { pass: PASSES.into_iter().find(|pass| has(*pass)).map(|pass| pass.index()), ..self }
+    }
+
+    pub(super) fn passes(self) -> Vec<Capability> {
+        PASSES.into_iter().filter(|pass| Some(pass.index()) == self.pass).collect()
+    }
+
+    pub fn pass_name(self) -> Option<String> {
+        self.passes().first().map(Capability::to_string)
+    }
+
+    /// Gives up root, if this process has it, but for `kept`.
+    pub(super) fn assume(self, kept: &[Capability]) -> Result<(), StepError> {
         if !Uid::effective().is_root() {
             return Ok(());
         }
-        let (uid, gid) = (Uid::from_raw(self.uid), Gid::from_raw(self.gid));
+        let (uid, gid, kept) = (Uid::from_raw(self.uid), Gid::from_raw(self.gid), kept.iter().copied().collect());
+        prctl::set_keepcaps(true).step("keep capabilities")?;
         unistd::setgroups(&[]).step("drop supplementary groups")?;
         unistd::setresgid(gid, gid, gid).step(format_args!("change to gid {gid}"))?;
         unistd::setresuid(uid, uid, uid).step(format_args!("change to uid {uid}"))?;
+        [CapSet::Permitted, CapSet::Effective]
+            .into_iter()
+            .try_for_each(|set| caps::set(None, set, &kept))
+            .step("drop capabilities")?;
         // Changing ids hands /proc/self to root, and the id maps are written there.
         prctl::set_dumpable(true).step("become dumpable")
     }
@@ -60,6 +70,8 @@ impl JailUser {
     pub fn for_files(self) -> FileIds {
         let gid = unistd::setfsgid(Gid::from_raw(self.gid));
         let uid = unistd::setfsuid(Uid::from_raw(self.uid));
+        // A process can be looked into only by one that has all its capabilities.
+        self.passes().into_iter().for_each(|pass| drop(caps::raise(None, CapSet::Effective, pass)));
         FileIds { uid, gid, _this_thread: PhantomData }
     }
 }

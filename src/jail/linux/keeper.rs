@@ -8,39 +8,28 @@ use std::{
 use nix::{
     sched::{CloneFlags, setns, unshare},
     sys::{prctl, statvfs::statvfs},
-    unistd::{ForkResult, sethostname, setsid},
+    unistd::{ForkResult, Uid, sethostname, setsid},
 };
 use rustix::process::{PidfdFlags, getpid, pidfd_open};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    JailUser, View, channel, landlock, loopback,
+    channel, landlock, loopback,
     mounts::{self, Proc},
     sys,
 };
 use crate::{
-    jail::{Step, StepError},
-    policy::Limits,
+    jail::{Capacity, JailUser, Step, StepError, View},
+    policy::{Layout, Rung},
 };
 
-/// In the order that the worker needs them: the template joins the first, and the second gives the right to the rest.
-pub const NAMESPACES: [&str; 6] = ["pid", "user", "mnt", "net", "ipc", "uts"];
-
-/// How much a jail's file system holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
-pub struct Capacity {
-    bytes: u64,
-    files: u64,
-}
-
-impl From<&Limits> for Capacity {
-    fn from(limits: &Limits) -> Self {
-        Self { bytes: limits.disk_bytes, files: limits.file_count }
-    }
-}
+/// By their names in /proc, which the worker knows them by too.
+const NAMESPACES: [&str; 6] = ["pid", "user", "mnt", "net", "ipc", "uts"];
+pub const RULESET: &str = "ruleset";
 
 #[derive(Deserialize, Serialize)]
 pub struct Plan {
+    pub rung: Rung,
     pub user: JailUser,
     pub view: View,
     pub capacity: Capacity,
@@ -55,22 +44,28 @@ pub enum Order {
 
 pub fn main(daemon: BorrowedFd) -> Result<(), StepError> {
     let (plan, template_namespaces): (Plan, _) = channel::receive(daemon).step("read the keeper's plan")?;
-    plan.user.assume()?;
+    let is_for_root = Uid::effective().is_root();
+    plan.user.assume(&[])?;
     // A jail's user namespace is a child of the template's, which is what lets a worker step from one to the other.
     for namespace in template_namespaces {
         setns(namespace, CloneFlags::empty()).step("join the template's namespaces")?;
     }
-    unshare(CloneFlags::CLONE_NEWUSER).step("create the jail's user namespace")?;
-    plan.user.write_maps()?;
+    let has_own_user_namespace = match unshare(CloneFlags::CLONE_NEWUSER) {
+        // Where only root may create one, jails share the one that root made for their template.
+        Err(nix::Error::EPERM) if is_for_root => false,
+        created => {
+            created.step("create the jail's user namespace").and_then(|()| plan.user.write_maps()).map(|()| true)?
+        }
+    };
     let others = CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWIPC;
     unshare(others | CloneFlags::CLONE_NEWUTS | CloneFlags::CLONE_NEWPID).step("create the jail's namespaces")?;
     match sys::fork().step("start the jail's pid 1")? {
         ForkResult::Parent { .. } => Ok(()),
-        ForkResult::Child => keep(daemon, &plan),
+        ForkResult::Child => keep(daemon, &plan, has_own_user_namespace),
     }
 }
 
-fn keep(daemon: BorrowedFd, plan: &Plan) -> Result<(), StepError> {
+fn keep(daemon: BorrowedFd, plan: &Plan, has_own_user_namespace: bool) -> Result<(), StepError> {
     let answer = |descriptors: &[OwnedFd]| {
         let descriptors: Vec<_> = descriptors.iter().map(OwnedFd::as_fd).collect();
         channel::send(daemon, &Ok::<_, ()>(()), &descriptors).step("answer the daemon")
@@ -80,10 +75,14 @@ fn keep(daemon: BorrowedFd, plan: &Plan) -> Result<(), StepError> {
     setsid().step("start a session")?;
     sethostname("anvil").step("set the host name")?;
     let open = |name| File::open(format!("/proc/self/ns/{name}")).map(OwnedFd::from);
-    let mut descriptors =
-        NAMESPACES.into_iter().map(open).collect::<Result<Vec<_>, _>>().step("open the namespaces")?;
+    let mut names: Vec<_> = NAMESPACES.into_iter().filter(|name| has_own_user_namespace || *name != "user").collect();
+    let mut descriptors = names.iter().map(open).collect::<Result<Vec<_>, _>>().step("open the namespaces")?;
     let work = mounts::enter(&plan.view, Proc::Own)?;
-    descriptors.extend([landlock::ruleset(&plan.view)?, work]);
+    if plan.rung.has_landlock() {
+        names.push(RULESET);
+        descriptors.push(landlock::ruleset(&plan.view, &Layout::usual(plan.rung), plan.rung)?);
+    }
+    descriptors.push(work);
     let empty = statvfs("/tmp").step("measure the jail's disk")?;
     let resize = |Capacity { bytes, files }| {
         // One page and one file to spare, so that "full" means "past the limit".
@@ -94,7 +93,8 @@ fn keep(daemon: BorrowedFd, plan: &Plan) -> Result<(), StepError> {
     resize(plan.capacity)?;
     // Not dumpable, and with capabilities that the worker lacks: the worker can neither trace nor see it.
     prctl::set_dumpable(false).step("become non-dumpable")?;
-    answer(&descriptors)?;
+    let handed: Vec<_> = descriptors.iter().map(OwnedFd::as_fd).collect();
+    channel::send(daemon, &Ok::<_, ()>(names), &handed).step("answer the daemon")?;
     drop(descriptors);
     while let Ok((order, _)) = channel::receive(daemon) {
         match order {

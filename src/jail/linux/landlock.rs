@@ -1,32 +1,31 @@
-//! The Landlock ruleset, built inside the jail's root and applied by the worker.
+//! The Landlock ruleset, built where the worker's paths can be seen and applied by the worker.
 
-use std::{os::fd::OwnedFd, path::Path};
+use std::os::fd::OwnedFd;
 
 use landlock::{
     ABI, Access, AccessFs, AccessNet, CompatLevel, Compatible, NetPort, Ruleset, RulesetAttr, RulesetCreated,
     RulesetCreatedAttr, RulesetError, Scope, path_beneath_rules,
 };
 
-use super::{View, mounts::NAME_SERVICES};
+use super::mounts::NAME_SERVICES;
 use crate::{
-    jail::{Step, StepError},
-    policy::{DEVICES, PROXY, TEMPORARY_DIRECTORIES, WORK_DIR},
+    jail::{Step, StepError, View},
+    policy::{DEVICES, Layout, PROXY, Rung},
 };
 
 const NEWEST: ABI = ABI::V6;
 
-pub fn ruleset(view: &View) -> Result<OwnedFd, StepError> {
+pub fn ruleset(view: &View, layout: &Layout, rung: Rung) -> Result<OwnedFd, StepError> {
     const STEP: &str = "build the Landlock ruleset";
-    let ruleset: Option<OwnedFd> = build(view).step(STEP)?.into();
+    let ruleset: Option<OwnedFd> = build(view, layout, rung).step(STEP)?.into();
     ruleset.ok_or("this kernel has no Landlock").step(STEP)
 }
 
-fn build(view: &View) -> Result<RulesetCreated, RulesetError> {
+fn build(view: &View, layout: &Layout, rung: Rung) -> Result<RulesetCreated, RulesetError> {
     let read = AccessFs::ReadFile | AccessFs::ReadDir;
     let never = AccessFs::Execute | AccessFs::MakeChar | AccessFs::MakeBlock | AccessFs::IoctlDev;
     let write = AccessFs::from_all(NEWEST) & !never;
-    let writable = Path::new(WORK_DIR).join(view.writable_subdirectory.as_deref().unwrap_or("."));
-    Ruleset::default()
+    let ruleset = Ruleset::default()
         .set_compatibility(CompatLevel::HardRequirement)
         .handle_access(AccessFs::from_all(ABI::V1))?
         // What later versions add is also closed by the read-only mounts, the namespaces or seccomp.
@@ -37,10 +36,14 @@ fn build(view: &View) -> Result<RulesetCreated, RulesetError> {
         .create()?
         .add_rules(path_beneath_rules(&view.read_only, read))?
         .add_rules(path_beneath_rules(&view.listable, AccessFs::ReadDir))?
-        .add_rules(path_beneath_rules(["/proc", WORK_DIR, NAME_SERVICES.0], read))?
-        // Nothing listens there unless the run is granted the network.
-        .add_rule(NetPort::new(PROXY.port(), AccessNet::ConnectTcp))?
+        .add_rules(path_beneath_rules([&layout.work], read))?
         .add_rules(path_beneath_rules(DEVICES, write))?
-        .add_rules(path_beneath_rules(TEMPORARY_DIRECTORIES, write))?
-        .add_rules(path_beneath_rules([writable], write))
+        .add_rules(path_beneath_rules(layout.writable(view.writable_subdirectory.as_deref()), write))?;
+    if !rung.has_namespaces() {
+        return Ok(ruleset);
+    }
+    // These are the jail's own. Nothing listens on the port unless the run is granted the network.
+    ruleset
+        .add_rules(path_beneath_rules(["/proc", NAME_SERVICES.0], read))?
+        .add_rule(NetPort::new(PROXY.port(), AccessNet::ConnectTcp))
 }

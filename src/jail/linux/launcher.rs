@@ -8,7 +8,6 @@ use std::{
         fd::{AsFd, BorrowedFd},
         unix::process::CommandExt,
     },
-    path::PathBuf,
     process::Command,
 };
 
@@ -21,17 +20,10 @@ use nix::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    JailUser, View, channel,
+    channel, ids,
     mounts::{self, Proc},
 };
-use crate::jail::{Step, StepError};
-
-#[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct Program {
-    pub path: PathBuf,
-    pub args: Vec<String>,
-    pub environment: Vec<(String, String)>,
-}
+use crate::jail::{JailUser, Program, Step, StepError, View};
 
 #[derive(Deserialize, Serialize)]
 pub struct Plan {
@@ -47,7 +39,8 @@ pub fn main(daemon: BorrowedFd) -> Result<(), StepError> {
     if mounted_as_root {
         mounts::enter(&view, Proc::Host)?;
     }
-    user.assume()?;
+    // Some hosts give user namespaces to none but its holders. In the new one it counts for nothing outside.
+    user.assume(&Vec::from_iter(Some(Capability::CAP_SYS_ADMIN).filter(|right| ids::has(*right))))?;
     unshare(CloneFlags::CLONE_NEWUSER).step("create a user namespace")?;
     user.write_maps()?;
     unshare(CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWIPC | CloneFlags::CLONE_NEWUTS)
@@ -59,24 +52,21 @@ pub fn main(daemon: BorrowedFd) -> Result<(), StepError> {
     for path in &view.read_only {
         access(path, AccessFlags::R_OK).step(format_args!("read {} as uid {}", path.display(), user.uid))?;
     }
-    // Entering a jail's pid namespace takes this, within the template's own user namespace.
-    keep_across_exec(Capability::CAP_SYS_ADMIN)?;
+    // A worker needs these, within the template's own user namespace, to enter a jail and then to give them up.
+    [Capability::CAP_SYS_ADMIN, Capability::CAP_SYS_CHROOT, Capability::CAP_SETPCAP]
+        .into_iter()
+        .try_for_each(keep_across_exec)?;
     let open = |name| File::open(format!("/proc/self/ns/{name}")).step("open the template's namespaces");
     let namespaces = [open("user")?, open("mnt")?];
     channel::send(daemon, &Ok::<_, ()>(()), &namespaces.each_ref().map(File::as_fd)).step("answer the daemon")?;
     execute(program)
 }
 
+/// Starts a program as the jails' account, with the host's own view: a template too, where there are no namespaces.
 pub fn main_unprivileged(daemon: BorrowedFd) -> Result<(), StepError> {
     let ((user, program), _): ((JailUser, Program), _) = channel::receive(daemon).step("read the program to run")?;
-    // The right to read, and no other, lets it find an interpreter in root's home.
-    let can_read_anything = caps::has_cap(None, CapSet::Effective, Capability::CAP_DAC_READ_SEARCH).unwrap_or(false);
-    prctl::set_keepcaps(can_read_anything).step("keep capabilities")?;
-    user.assume()?;
-    if can_read_anything {
-        caps::set(None, CapSet::Effective, &[Capability::CAP_DAC_READ_SEARCH].into()).step("keep the right to read")?;
-        keep_across_exec(Capability::CAP_DAC_READ_SEARCH)?;
-    }
+    user.assume(&user.passes())?;
+    user.passes().into_iter().try_for_each(keep_across_exec)?;
     execute(program)
 }
 

@@ -1,12 +1,12 @@
-//! The `full` rung: six namespaces, Landlock and seccomp.
+//! Namespaces, Landlock, seccomp and cgroups.
 
 mod attempt;
+mod broker;
 mod cgroup;
 mod channel;
-pub mod computation;
 mod confinement;
 mod handle;
-mod helper;
+mod helpers;
 mod ids;
 mod keeper;
 mod landlock;
@@ -15,39 +15,40 @@ mod loopback;
 mod mounts;
 mod notify;
 mod process;
-mod rlimits;
 mod seccomp;
 mod sys;
-mod view;
+
+use std::{fs::File, io, os::unix::net::UnixListener};
 
 pub use attempt::{Address, Attempt, FileUse, Window};
+pub use broker::Alteration;
 pub use cgroup::{Cgroup, Cgroups};
 pub use channel::Channel;
-pub use handle::{Jail, TemplateProcess};
-pub use helper::{run_helper, run_unprivileged};
-pub use ids::JailUser;
-pub use keeper::Capacity;
-pub use launcher::Program;
+pub(super) use handle::Keeper;
+pub use handle::{Site, TemplateProcess};
+pub use helpers::run_unprivileged;
+pub(super) use helpers::{allow_only_computation, own_binary, run_own_helper};
 pub use notify::{Answer, Listener, Notification};
-pub use process::{Exit, Process, Sample};
-pub use rlimits::{Rlimit, rlimits};
-pub use seccomp::compile_filters;
+pub(super) use process::deleted_files;
+pub use process::{Process, is_running, reap_strays};
+pub use seccomp::{OWN_PID, compile_filters};
 pub use sys::{close_stray_descriptors, peer_groups, signal_thread};
-pub use view::View;
 
-/// The name of the isolation that this module builds.
-pub const RUNG: &str = "full";
-/// The mechanisms that it is made of.
-pub const MECHANISMS: [&str; 3] = ["namespaces", "landlock", "seccomp"];
+use crate::policy::Rung;
 
-/// Readies this process to own jails.
-pub fn become_supervisor() -> Result<(), super::StepError> {
-    use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
+pub const LADDER: &[Rung] = &[Rung::Full, Rung::Namespaces, Rung::Landlock];
+pub(super) const MAX_DESCRIPTORS: Option<u64> = None;
 
-    use super::Step;
+/// A file in memory, with no name.
+pub fn anonymous_file() -> io::Result<File> {
+    Ok(rustix::fs::memfd_create("anvil", rustix::fs::MemfdFlags::CLOEXEC)?.into())
+}
 
-    // Keepers are orphaned on purpose, and workers when their template dies.
-    nix::sys::prctl::set_child_subreaper(true).step("become a subreaper")?;
-    let (_, most) = getrlimit(RLIMIT_NOFILE).step("read the descriptor limit")?;
-    setrlimit(RLIMIT_NOFILE, most, most).step("raise the descriptor limit")
+/// The socket that systemd holds for this service, if it started this process. Call it while there is one thread.
+pub fn inherited_listener() -> io::Result<Option<UnixListener>> {
+    listenfd::ListenFd::from_env().take_unix_listener(0)
+}
+
+pub fn total_memory_bytes() -> Option<u64> {
+    Some(nix::sys::sysinfo::sysinfo().ok()?.ram_total())
 }

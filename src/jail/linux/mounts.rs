@@ -20,9 +20,9 @@ use rustix::{
     mount::{MoveMountFlags, OpenTreeFlags, move_mount, open_tree},
 };
 
-use super::{View, sys};
+use super::sys;
 use crate::{
-    jail::{Step, StepError},
+    jail::{Step, StepError, View},
     policy::{DEVICE_LINKS, DEVICES, TEMPORARY_DIRECTORIES, WORK_DIR},
 };
 

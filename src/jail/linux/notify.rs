@@ -1,7 +1,7 @@
 //! seccomp user notification: the calls that the filter shows to the daemon, each waiting for an answer.
 //!
-//! An answer either refuses a call or leaves it to the mounts, the namespaces and Landlock. The caller can change its
-//! memory after the daemon has read it, so nothing read there ever decides in its favour.
+//! An answer either ends a call or leaves it to the mounts, the namespaces and Landlock. The caller can change its
+//! memory after the daemon has read it, so nothing read there decides in its favour what it could not ask for.
 
 use std::{
     io,
@@ -27,6 +27,10 @@ pub struct Notification {
 pub enum Answer {
     LeaveToKernel,
     Refuse,
+    /// The call is not made, and gives this result.
+    Instead(Result<(), rustix::io::Errno>),
+    /// An `open` is not made, and gives the caller's own memory map.
+    OwnMap,
 }
 
 impl Listener {
@@ -71,10 +75,28 @@ impl Listener {
         let (error, flags) = match answer {
             Answer::LeaveToKernel => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
             Answer::Refuse => (-libc::EPERM, 0),
+            Answer::OwnMap if self.hand_over_map(notification).is_ok() => return Ok(()),
+            Answer::OwnMap => (-libc::ENOENT, 0),
+            Answer::Instead(result) => (result.map_or_else(|errno| -errno.raw_os_error(), |()| 0), 0),
         };
         let mut response = libc::seccomp_notif_resp { id: notification.id, val: 0, error, flags };
         // SAFETY: the request reads one `seccomp_notif_resp`, and `response` is one.
         let sent = unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &mut response) };
         Ok(Errno::result(sent).map(drop)?)
+    }
+
+    /// Should the thread have gone and its id been reused, the notification has gone too, and nothing is handed over.
+    fn hand_over_map(&self, notification: &Notification) -> io::Result<()> {
+        let map = std::fs::File::open(format!("/proc/{}/maps", notification.thread))?;
+        let addition = libc::seccomp_notif_addfd {
+            id: notification.id,
+            flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
+            srcfd: map.as_raw_fd() as u32,
+            newfd: 0,
+            newfd_flags: libc::O_CLOEXEC as u32,
+        };
+        // SAFETY: the request reads one `seccomp_notif_addfd`, and `addition` is one.
+        let added = unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &addition) };
+        Ok(Errno::result(added).map(drop)?)
     }
 }

@@ -9,9 +9,14 @@ use seccompiler::{
 use serde::Deserialize;
 use syscalls::Sysno;
 
-use crate::jail::{Step, StepError};
+use crate::{
+    jail::{Step, StepError},
+    policy::Rung,
+};
 
 const TABLE: &str = include_str!("../../../profiles/syscalls.toml");
+/// Stands in the table for the worker's pid, which the worker puts in its place.
+pub const OWN_PID: u32 = 0x7a11_ce55;
 const RETURN: u16 = (libc::BPF_RET | libc::BPF_K) as u16;
 const JUMP: u16 = (libc::BPF_JMP | libc::BPF_JA) as u16;
 const UNMATCHED: SeccompAction = SeccompAction::Errno(libc::ENOSYS as u32);
@@ -34,6 +39,8 @@ struct Rule {
     calls: Vec<String>,
     #[serde(default)]
     when: Vec<Condition>,
+    #[serde(default)]
+    without_namespaces: bool,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -54,8 +61,9 @@ struct Condition {
 }
 
 /// A worker's two filters as the kernel takes them: the one with the listener, and the one that ends its handover.
-pub fn compile_filters() -> Result<[Vec<u8>; 2], StepError> {
-    let table = table()?;
+pub fn compile_filters(rung: Rung) -> Result<[Vec<u8>; 2], StepError> {
+    let mut table = table()?;
+    table.rule.retain(|rule| !(rule.without_namespaces && rung.has_namespaces()));
     let main = compile(table.handover.iter().chain(&table.rule).map(|rule| (rule, rule.action)), UNMATCHED)?;
     let seal = compile(table.handover.iter().map(|rule| (rule, Action::Refuse)), SeccompAction::Allow)?;
     let encode =

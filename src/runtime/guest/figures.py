@@ -5,15 +5,40 @@ import itertools
 import os
 import sys
 import weakref
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from types import ModuleType
 from typing import Any
 
+_PYPLOT = "matplotlib.pyplot"
 _directory = ""
 # Figures that the caller gets already, unless they have changed since.
 _delivered: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
+class _PyplotLoader(SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        _patch()
+
+
+class _PyplotFinder:
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path, target) if name == _PYPLOT else None
+        if spec and isinstance(spec.loader, SourceFileLoader):
+            spec.loader = _PyplotLoader(name, spec.loader.path)
+        return spec
+
+
 def watch() -> None:
-    """Notes what a script saves and shows. Called once pyplot has been imported."""
+    """Notes what a script saves and shows, from now or from when it imports pyplot."""
+    if _PYPLOT in sys.modules:
+        _patch()
+    else:
+        sys.meta_path.insert(0, _PyplotFinder())
+
+
+def _patch() -> None:
     figure_class = sys.modules["matplotlib.figure"].Figure
     savefig = figure_class.savefig
 

@@ -41,14 +41,14 @@ _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
 
 class Hook:
-    def __init__(self, plan: dict[str, Any], script: str, send: Callable[[object], None]) -> None:
-        self._refuser = Refuser(plan, script, send)
+    def __init__(self, plan: dict[str, Any]) -> None:
+        self._refuser = Refuser(plan)
         self._roots = self._refuser.roots
         self._imports = ImportGuard(plan, self._refuser)
         self._proxy = tuple(plan["proxy"] or ())
-        self._real_open = os.open
 
-    def install(self) -> None:
+    def install(self, script: str, send: Callable[[object], None]) -> None:
+        self._refuser.script, self._refuser.send, self._real_open = script, send, os.open
         handlers: dict[str, Callable[[str, tuple[Any, ...]], None]] = {"open": self._on_open}
         handlers |= dict.fromkeys(_PATH_EVENTS, self._on_path)
         handlers |= dict.fromkeys(_PROCESS_EVENTS, self._on_process)

@@ -16,7 +16,7 @@ class ImportGuard:
         self._entries: dict[str, str | None] = plan["imports"]["entries"]
         self._otherwise: str | None = plan["imports"]["otherwise"]
         self._doubtful = {name.partition(".")[0] for name, rule in self._entries.items() if rule}
-        self._work_directory: str = plan["work_directory"]
+        self._work_directory: str = plan["roots"]["layout"]["work"]
         self._refuser = refuser
 
     def install(self) -> None:

@@ -7,11 +7,12 @@ import os
 import struct
 
 _libc = ctypes.CDLL(None, use_errno=True)
+_libc.madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
 
-# These calls have one number on every architecture.
+# The first two have one number on every architecture, and the third has one on aarch64.
 _PIDFD_OPEN = 434
 _LANDLOCK_RESTRICT_SELF = 446
-_SECCOMP = {"x86_64": 317, "aarch64": 277}[os.uname().machine]
+_SECCOMP = 317 if os.uname().machine == "x86_64" else 277
 
 _PR_CAPBSET_DROP = 24
 _PR_SET_NO_NEW_PRIVS = 38
@@ -38,7 +39,15 @@ def open_process(pid: int) -> int:
     return _call("syscall", _PIDFD_OPEN, pid, 0)
 
 
-def drop_privileges() -> None:
+def drop_privileges(*, has_namespaces: bool) -> None:
+    _call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    header = struct.pack("Ii", _CAPABILITY_VERSION_3, 0)
+    if not has_namespaces:
+        # The template has none but what it needs to reach the interpreter's files. That is not handed on.
+        sets = ctypes.create_string_buffer(24)
+        _libc.capget(header, sets)
+        _call("capset", header, sets.raw[:8] + bytes(16))
+        return
     for capability in itertools.count():
         try:
             _call("prctl", _PR_CAPBSET_DROP, capability, 0, 0, 0)
@@ -46,8 +55,7 @@ def drop_privileges() -> None:
             if error.errno != errno.EINVAL:
                 raise
             break
-    _call("capset", struct.pack("Ii", _CAPABILITY_VERSION_3, 0), bytes(24))
-    _call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    _call("capset", header, bytes(24))
 
 
 def apply_landlock(ruleset: int) -> None:
@@ -68,6 +76,11 @@ def load_filter(program: bytes, flags: int = 0) -> int:
     buffer = ctypes.create_string_buffer(program)
     header = struct.pack("HP", len(program) // _BPF_INSTRUCTION_BYTES, ctypes.addressof(buffer))
     return _call("syscall", _SECCOMP, _SECCOMP_SET_MODE_FILTER, flags, header)
+
+
+def advise(address: int, length: int, advice: int) -> None:
+    """Advice that the kernel does not take is no error."""
+    _libc.madvise(address, length, advice)
 
 
 def flush_c_streams() -> None:

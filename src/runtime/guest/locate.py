@@ -16,6 +16,8 @@ def installation() -> list[Path]:
     paths = [Path(sys.executable), Path(getattr(sys, "_base_executable", sys.executable))]
     for prefix in map(Path, {sys.prefix, sys.exec_prefix, sys.base_prefix, sys.base_exec_prefix}):
         parts = ["lib", "lib64", "pyvenv.cfg"]
+        if sysconfig.get_config_var("PYTHONFRAMEWORK"):
+            parts += [sysconfig.get_config_var("PYTHONFRAMEWORK"), "Resources", "bin"]
         if (prefix / "conda-meta").is_dir():
             parts += ["share", "fonts", "ssl"]
         paths += [prefix / part for part in parts]
@@ -25,6 +27,12 @@ def installation() -> list[Path]:
     if home:
         paths.append(Path(home, Path(sys.executable).resolve().name))
     return paths
+
+
+def programs() -> list[Path]:
+    """On macOS, a framework's launcher goes on to execute the interpreter in its application bundle."""
+    bundled = Path(sys.base_prefix, "Resources").glob("*.app/Contents/MacOS/*")
+    return sorted({path.resolve() for path in (Path(sys.executable), *bundled)})
 
 
 def importable(directory: Path) -> list[Path]:
@@ -62,6 +70,7 @@ def main() -> None:
             listable.append(entry)
     answer = {
         "executable": sys.executable,
+        "programs": [str(path) for path in programs()],
         "version": sys.version.split()[0],
         "modules": list(modules()),
         "readable": [str(path) for path in readable if path.is_absolute()],

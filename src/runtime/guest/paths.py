@@ -1,11 +1,22 @@
 """Where a path leads, and whether that is inside the roots. It calls `posix` itself, since a script may mock `os`."""
 
 from posix import getcwd, readlink
+from typing import Any
 
 # As many as the kernel follows.
 _MAX_LINKS = 40
-_OWN_PROC = "/proc/2"
-_SYSTEM = ("/etc/", "/opt/", "/run/", "/var/cache/", "/var/db/", "/var/lib/", "/var/run/", "/Library/", "/System/")
+_SYSTEM = (
+    "/etc/",
+    "/opt/",
+    "/run/",
+    "/var/cache/",
+    "/var/db/",
+    "/var/lib/",
+    "/var/run/",
+    "/Library/",
+    "/System/",
+    "/private/etc/",
+)
 
 
 def resolve(path: str, directory: int | None = None, *, follow: bool = True) -> str:
@@ -15,7 +26,7 @@ def resolve(path: str, directory: int | None = None, *, follow: bool = True) -> 
     elif directory is None or directory < 0:
         reached = getcwd().rstrip("/")
     else:
-        reached = readlink(f"{_OWN_PROC}/fd/{directory}").rstrip("/")
+        reached = readlink(f"/proc/self/fd/{directory}").rstrip("/")
     remaining = [part for part in reversed(path.split("/")) if part]
     links = 0
     while remaining:
@@ -43,11 +54,13 @@ def _link(path: str) -> str | None:
 class Roots:
     """The daemon's `Roots`."""
 
-    def __init__(self, writable: list[str], data: list[str], libraries: list[str], probes: list[str]) -> None:
-        self._writable = _prefixes(writable)
-        self._libraries = _prefixes(libraries)
-        self._readable = self._writable + _prefixes([*data, _OWN_PROC]) + self._libraries
-        self._system = (*_SYSTEM, *probes, *self._libraries)
+    def __init__(self, roots: dict[str, Any]) -> None:
+        layout = roots["layout"]
+        self.own = _prefixes([layout["work"], *layout["temporary"]])
+        self._writable = _prefixes(roots["writable"])
+        self._libraries = _prefixes(roots["libraries"])
+        self._readable = self._writable + self.own + _prefixes([*roots["data"], layout["own_proc"]]) + self._libraries
+        self._system = (*_SYSTEM, *roots["probes"], *self._libraries)
 
     def allow(self, access: str, path: str) -> bool:
         path = path.rstrip("/") + "/"

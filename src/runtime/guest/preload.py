@@ -3,7 +3,6 @@
 import functools
 import importlib
 import os
-import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -24,13 +23,13 @@ class UnforkableError(Exception):
     """Its arguments are a step and what that did. The daemon starts a new template without the step."""
 
 
-def preload(modules: list[str], skipped: list[str]) -> Preloaded:
+def preload(modules: list[str], skipped: list[str], *, will_fork: bool) -> Preloaded:
     done = Preloaded()
     if SITE in skipped:
         return done
     steps: dict[str, Callable[[], object]] = {SITE: lambda: importlib.import_module("site").main()}
     steps |= {name: functools.partial(_import, name, done) for name in modules}
-    steps |= {f"rehearsing {step.__name__}": step for step in (rehearsal.tables, rehearsal.workbooks, rehearsal.charts)}
+    steps |= {f"rehearsing {step.__name__}": step for step in rehearsal.PARTS}
     for name, step in steps.items():
         if name in skipped:
             continue
@@ -38,10 +37,9 @@ def preload(modules: list[str], skipped: list[str]) -> Preloaded:
             step()
         except Exception as error:
             done.notices.append(f"{name} failed in the warm interpreter: {type(error).__name__}: {error}"[:300])
-        if obstacle := _obstacle_to_forking():
+        if will_fork and (obstacle := _obstacle_to_forking()):
             raise UnforkableError(name, obstacle)
-    if "matplotlib.pyplot" in sys.modules:
-        figures.watch()
+    figures.watch()
     return done
 
 

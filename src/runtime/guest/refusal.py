@@ -42,16 +42,17 @@ _Hidden.__name__ = _Hidden.__qualname__
 
 
 class Refuser:
-    def __init__(self, plan: dict[str, Any], script: str, send: Callable[[object], None]) -> None:
-        self.roots = Roots(**plan["roots"])
+    # Set when the hook is installed.
+    script: str
+    send: Callable[[object], None]
+
+    def __init__(self, plan: dict[str, Any]) -> None:
+        self.roots = Roots(plan["roots"])
         self._messages: dict[str, str] = plan["messages"]
-        self._own_directories = (plan["work_directory"] + "/", "/tmp/")
-        self.script = script
-        self._send = send
 
     def is_users(self, frame: FrameType) -> bool:
         filename = frame.f_code.co_filename
-        return filename.startswith(self._own_directories) and not self.roots.is_library(filename)
+        return filename.startswith(self.roots.own) and not self.roots.is_library(filename)
 
     def refuse(self, rule: str, target: str, written: str | None = None, *, is_routine: bool = False) -> NoReturn:
         """`is_routine` says that libraries try this kind of thing of their own accord."""
@@ -80,7 +81,7 @@ class Refuser:
     def _report(self, record: dict[str, Any]) -> None:
         # The script may have closed the channel.
         with contextlib.suppress(OSError):
-            self._send({"refused": record})
+            self.send({"refused": record})
 
     def _trace(self, frame: FrameType | None) -> tuple[set[str], int | None]:
         """The packages that stand between the user's code and this call, and the script's line."""

@@ -33,10 +33,10 @@ class Ending:
     exception: dict[str, Any] | None = None
 
 
-def prepare(path: str, args: list[str]) -> None:
+def prepare(path: str, argv: list[str]) -> None:
     module = sys.modules["__main__"] = types.ModuleType("__main__")
     vars(module).update(__file__=path, __cached__=None, __builtins__=builtins)
-    sys.argv = [os.path.relpath(path), *args]
+    sys.argv = argv
     # Last, where CPython would put it first: an input named json.py must not replace the library.
     sys.path.append(os.getcwd())
     sys.excepthook = _print_exception
@@ -151,7 +151,8 @@ def _release_files() -> None:
     # Also beforehand: collecting a cycle may close a file before the buffer in front of it.
     _flush([file() for file in files])
     sys.modules.pop("__main__", None)
-    gc.collect()
+    # A full collection also empties the interpreter's free lists, which for a short script is most of the work.
+    gc.collect(2 if gc.get_objects(2) else 1)
     _flush([file() for file in files])
 
 

@@ -10,35 +10,42 @@ import sys
 import traceback
 from typing import Any
 
-from . import kernel, preload, worker
+from . import entry, host, kernel, preload, rehearsal, worker
+from .hook import Hook
+from .pages import Pages
 
 _MESSAGE_BYTES = 1 << 16
 _MOST_DESCRIPTORS = 16
 
 
-def main() -> None:
+def main(plan: dict[str, Any]) -> None:
     # Off stdin, where a library might read from it.
     daemon = socket.socket(fileno=os.dup(0))
     with open(os.devnull) as null:
         os.dup2(null.fileno(), 0)
-    plan = json.loads(daemon.recv(_MESSAGE_BYTES))
+    if not plan["has_namespaces"]:
+        host.have_no_users()
+        host.keep_semaphores_private()
     try:
-        preloaded = preload.preload(plan["preload"], plan["skipped"])
+        preloaded = preload.preload(plan["preload"], plan["skipped"], will_fork=True)
     except preload.UnforkableError as error:
         _send(daemon, {"Ok": {"unforkable": error.args}})
         os._exit(0)
     sys.stdout.flush()
     inherited = [number for number in _open_descriptors() if number > 2 and number != daemon.fileno()]
-    setup = worker.Setup(
+    inheritance = worker.Inheritance(Hook(plan["hook"]), run_site=preload.SITE in plan["skipped"])
+    setup = entry.Setup(
         filters=[bytes.fromhex(program) for program in plan["filters"]],
-        work_directory=plan["work_directory"],
-        figure_directory=plan["figure_directory"],
-        run_site=preload.SITE in plan["skipped"],
+        own_pid=plan["own_pid"],
+        has_namespaces=plan["has_namespaces"],
+        inheritance=inheritance,
         inherited=inherited,
     )
     # Otherwise a worker's first full collection would touch, and so copy, every page of the libraries' objects.
     gc.collect()
     gc.freeze()
+    inheritance.run_pages = Pages.survey(lambda: worker.rehearse(inheritance))
+    inheritance.library_pages = Pages.survey(rehearsal.everything)
     _send(daemon, {"Ok": {"ready": vars(preloaded)}})
     _Forker(daemon, setup).serve()
     os._exit(0)
@@ -56,7 +63,7 @@ def _send(channel: socket.socket, message: Any, *descriptors: int) -> None:
 
 
 class _Forker:
-    def __init__(self, daemon: socket.socket, setup: worker.Setup) -> None:
+    def __init__(self, daemon: socket.socket, setup: entry.Setup) -> None:
         self._daemon = daemon
         self._setup = setup
         self._events = select.poll()
@@ -73,12 +80,14 @@ class _Forker:
                 message, received, _, _ = socket.recv_fds(self._daemon, _MESSAGE_BYTES, _MOST_DESCRIPTORS)
                 if not message:
                     return
-                self._fork(worker.Descriptors(*received))
+                names, place = json.loads(message)
+                self._fork(dict(zip(names, received, strict=True)), worker.Place(**place))
 
-    def _fork(self, descriptors: worker.Descriptors) -> None:
-        relay = socket.socket(fileno=os.dup(descriptors.relay))
+    def _fork(self, descriptors: dict[str, int], place: worker.Place) -> None:
+        relay = socket.socket(fileno=os.dup(descriptors["relay"]))
         try:
-            kernel.join_namespace(descriptors.pid_namespace)
+            if "pid" in descriptors:
+                kernel.join_namespace(descriptors["pid"])
             pid = os.fork()
         except OSError as error:
             _send(relay, {"Err": {"step": "fork a worker into the jail", "cause": str(error)}})
@@ -86,22 +95,21 @@ class _Forker:
         else:
             if pid == 0:
                 relay.close()
-                self._become_worker(descriptors)
+                self._become_worker(descriptors, place)
             pidfd = kernel.open_process(pid)
             self._workers[pidfd] = (pid, relay)
             self._events.register(pidfd, select.POLLIN)
             _send(relay, {"Ok": pid}, pidfd)
-        for descriptor in vars(descriptors).values():
-            if descriptor is not None:
-                os.close(descriptor)
+        for descriptor in descriptors.values():
+            os.close(descriptor)
 
-    def _become_worker(self, descriptors: worker.Descriptors) -> None:
+    def _become_worker(self, descriptors: dict[str, int], place: worker.Place) -> None:
         try:
             self._daemon.close()
             for pidfd, (_, relay) in self._workers.items():
                 os.close(pidfd)
                 relay.close()
-            worker.main(descriptors, self._setup)
+            entry.main(descriptors, place, self._setup)
         except BaseException:
             traceback.print_exc()
         finally:

@@ -20,10 +20,10 @@ class Control:
         with self._sending:
             self._socket.sendall(len(data).to_bytes(4, "big") + data)
 
-    def has_message(self, within_seconds: float) -> bool:
+    def has_message(self) -> bool:
         events = select.poll()
         events.register(self._socket, select.POLLIN)
-        return bool(events.poll(within_seconds * 1000))
+        return bool(events.poll(0))
 
     def receive(self) -> Any:
         return _decode(self._read(int.from_bytes(self._read(4), "big")).decode())[0]

@@ -1,60 +1,43 @@
-"""A worker: steps into a jail, locks itself in, waits for code, and runs it once."""
+"""A worker that is locked in: waits for code, and runs it once."""
 
 import contextlib
-import faulthandler
+import gc
 import io
-import json
 import os
 import resource
 import signal
 import socket
-import struct
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from . import figures, kernel, rehearsal, script
+from . import figures, script
 from .hook import Hook
+from .pages import Pages
 from .session import Session
 from .wire import Control
 
-_IDLE_SECONDS = 0.05
-# The only ones with which the first filter allows sendmsg.
-_HANDOVER_FLAGS = socket.MSG_NOSIGNAL | socket.MSG_EOR | socket.MSG_DONTROUTE
+
+@dataclass
+class Place:
+    """Its jail's directories."""
+
+    work: str
+    figures: str
+    temporary: str
 
 
 @dataclass
-class Descriptors:
-    """In the order that the daemon sends them."""
+class Inheritance:
+    """What a template has done for all of its workers."""
 
-    pid_namespace: int
-    user_namespace: int
-    mount_namespace: int
-    net_namespace: int
-    ipc_namespace: int
-    uts_namespace: int
-    ruleset: int
-    relay: int
-    control: int
-    handover: int
-    stacks: int
-    stdout: int
-    stderr: int
-    cgroup: int | None = None
-
-
-@dataclass
-class Setup:
-    """The same for all of a template's workers."""
-
-    filters: list[bytes]
-    work_directory: str
-    figure_directory: str
-    # Whether the template had to leave `site`, and so every import, to its workers.
-    run_site: bool
-    # What the template's libraries hold open.
-    inherited: list[int]
+    usual_hook: Hook | None = None
+    # What any run needs, and what one needs that uses the libraries.
+    run_pages: Pages = field(default_factory=Pages)
+    library_pages: Pages = field(default_factory=Pages)
+    # Whether it had to leave `site`, and so every import, to its workers.
+    run_site: bool = False
 
 
 class StepError(Exception):
@@ -62,89 +45,60 @@ class StepError(Exception):
 
 
 @contextlib.contextmanager
-def _step(name: str) -> Iterator[None]:
+def step(name: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
         raise StepError({"step": name, "cause": str(error)}) from error
 
 
-def main(descriptors: Descriptors, setup: Setup) -> None:
-    control = Control(descriptors.control)
+def serve(control: Control, place: Place, inheritance: Inheritance) -> None:
     try:
-        _enter(descriptors, setup)
-        _lock(descriptors, setup)
-        with _step("prepare the interpreter"):
-            _freshen(setup)
-            faulthandler.register(signal.SIGURG, descriptors.stacks, all_threads=False)
+        with step("prepare the interpreter"):
+            _freshen(place, run_site=inheritance.run_site)
     except StepError as error:
         control.send({"Err": error.args[0]})
         return
     control.send({"Ok": None})
-    if not control.has_message(_IDLE_SECONDS):
-        # Most of a short job's time goes in copying the template's pages. With time to spare, that is done beforehand.
-        with contextlib.suppress(Exception):
-            rehearsal.tables()
-    briefing = control.receive()
-    hook = _prepare(briefing, control)
-    if briefing["rich_values"] is not None:
-        Session(control, briefing["rich_values"], hook).serve()
-    ending = script.run(control.receive()["source"], briefing["path"])
-    # The daemon replies on this word, and does not wait for the process to be taken down.
+    inheritance.run_pages.touch(control.has_message)
+    ending = _run(control, inheritance)
+    # The daemon has replied by the time it ends this process.
     with contextlib.suppress(Exception):
-        control.send({"ended": vars(ending)})
         control.receive()
     os._exit(ending.exit_code)
 
 
-def _enter(descriptors: Descriptors, setup: Setup) -> None:
-    with _step("start the worker's session"):
-        # Otherwise kill(0) would reach the template.
-        os.setsid()
-    if descriptors.cgroup is not None:
-        with _step("join the cgroup"):
-            os.write(descriptors.cgroup, b"0")
-    for name in ("user", "mount", "net", "ipc", "uts"):
-        with _step(f"join the {name} namespace"):
-            kernel.join_namespace(getattr(descriptors, f"{name}_namespace"))
-    with _step("enter the working directory"):
-        os.chdir(setup.work_directory)
+def rehearse(inheritance: Inheritance) -> None:
+    """Plays both parts of a run, which leaves this process fit for no other."""
+    daemon, control = (Control(end.detach()) for end in socket.socketpair())
+    limits = [{"resource": resource.RLIMIT_CORE, "value": 0}]
+    daemon.send(
+        {"rich_values": None, "path": "/a.py", "argv": [], "rlimits": limits, "environment": {}, "hook": "usual"}
+    )
+    daemon.send({"source": "import sys\nfor word in 'ab': print(f'{word}', len(sys.argv) + 0.5, flush=True)"})
+    _run(control, inheritance)
 
 
-def _lock(descriptors: Descriptors, setup: Setup) -> None:
-    with _step("drop capabilities"):
-        kernel.drop_privileges()
-    with _step("apply Landlock"):
-        kernel.apply_landlock(descriptors.ruleset)
-    with _step("test Landlock"), contextlib.suppress(PermissionError):
-        # Its mode lets anyone list the root, so nothing but Landlock can refuse this.
-        os.listdir("/")
-        raise RuntimeError("the root directory could be listed")
-    with _step("replace descriptors"):
-        _replace_descriptors(descriptors, setup.inherited)
-    with _step("load the seccomp filters"), socket.socket(fileno=descriptors.handover) as handover:
-        main_filter, seal = setup.filters
-        listener, can_be_signalled = kernel.load_filter_with_listener(main_filter)
-        rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", listener))
-        handover.sendmsg([json.dumps(can_be_signalled).encode()], [rights], _HANDOVER_FLAGS)
-        os.close(listener)
-        kernel.load_filter(seal)
+def _run(control: Control, inheritance: Inheritance) -> script.Ending:
+    # What is collected at the end is then only the script's.
+    gc.freeze()
+    while (briefing := control.receive()) == "prime":
+        inheritance.library_pages.touch(control.has_message)
+    hook = _prepare(briefing, control, inheritance.usual_hook)
+    if briefing["rich_values"] is not None:
+        Session(control, briefing["rich_values"], hook).serve()
+    ending = script.run(control.receive()["source"], briefing["path"])
+    with contextlib.suppress(Exception):
+        control.send({"ended": vars(ending)})
+    return ending
 
 
-def _replace_descriptors(descriptors: Descriptors, inherited: list[int]) -> None:
-    null = os.open(os.devnull, os.O_RDWR)
-    # Covered and not closed: a stale object would later close whichever file had taken its number.
-    for number in (0, *inherited):
-        os.dup2(null, number)
-    os.dup2(descriptors.stdout, 1)
-    os.dup2(descriptors.stderr, 2)
-    for number in (null, *vars(descriptors).values()):
-        if number not in (None, descriptors.control, descriptors.handover, descriptors.stacks):
-            os.close(number)
-
-
-def _freshen(setup: Setup) -> None:
-    if setup.run_site:
+def _freshen(place: Place, *, run_site: bool) -> None:
+    if os.environ["TMPDIR"] != place.temporary:
+        os.environ.update(HOME=place.temporary, TMPDIR=place.temporary)
+        if "tempfile" in sys.modules:
+            vars(sys.modules["tempfile"])["tempdir"] = None
+    if run_site:
         import site
 
         site.main()
@@ -157,18 +111,18 @@ def _freshen(setup: Setup) -> None:
     # As at a terminal, so that output is live and a killed run keeps what it printed.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)
-    figures.deliver_to(setup.figure_directory)
+    figures.deliver_to(place.figures)
 
 
-def _prepare(briefing: dict[str, Any], control: Control) -> Hook | None:
+def _prepare(briefing: dict[str, Any], control: Control, usual_hook: Hook | None) -> Hook | None:
     for limit in briefing["rlimits"]:
         _, allowed = resource.getrlimit(limit["resource"])
         value = limit["value"] if allowed == resource.RLIM_INFINITY else min(limit["value"], allowed)
         resource.setrlimit(limit["resource"], (value, value))
     os.environ.update(briefing["environment"])
-    script.prepare(briefing["path"], briefing["args"])
-    if not briefing["hook"]:
-        return None
-    hook = Hook(briefing["hook"], briefing["path"], control.send)
-    hook.install()
+    script.prepare(briefing["path"], briefing["argv"])
+    plan = briefing["hook"]
+    hook = usual_hook if plan == "usual" else Hook(plan["own"]) if plan else None
+    if hook:
+        hook.install(briefing["path"], control.send)
     return hook

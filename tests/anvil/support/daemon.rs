@@ -17,8 +17,10 @@ use tempfile::TempDir;
 
 use super::{ANVIL, Ran, anvil_at, eventually, feed, open_directory, spawn_with_input, succeed, tools, write};
 
+/// Root's jails run as this, and so does the ordinary user's daemon, so that one canary is within reach of all.
+pub const NOBODY: u32 = 65534;
 /// Starts in a tenth of the time.
-const NO_PRELOAD: &str = "preload = []";
+pub const NO_PRELOAD: &str = "preload = []";
 
 pub struct Setup<'a> {
     pub python: PathBuf,
@@ -27,11 +29,23 @@ pub struct Setup<'a> {
     pub profile: &'a str,
     /// Another account to serve as.
     pub uid: Option<u32>,
+    /// What the host refuses, as `tests/clients/host.py` names it. That takes root.
+    pub hindrance: Option<&'a str>,
+    pub args: &'a [&'a str],
+    pub environment: &'a [(&'a str, &'a Path)],
 }
 
 impl Default for Setup<'_> {
     fn default() -> Self {
-        Self { python: tools::python(), config: "", profile: NO_PRELOAD, uid: None }
+        Self {
+            python: tools::python(),
+            config: "",
+            profile: NO_PRELOAD,
+            uid: None,
+            hindrance: None,
+            args: &[],
+            environment: &[],
+        }
     }
 }
 
@@ -40,6 +54,8 @@ pub struct Daemon {
     pub socket: PathBuf,
     pub process: Child,
     serve: Command,
+    /// Its clients run as its own account.
+    uid: Option<u32>,
 }
 
 impl Daemon {
@@ -58,6 +74,31 @@ impl Daemon {
         daemon
     }
 
+    /// One for each rung and, where the tests run as root, for root and for an ordinary user. Then each must find its
+    /// rung by itself, on a host that really refuses the better ones.
+    pub fn on_every_rung(profile: &str) -> Vec<(&'static str, Self)> {
+        let hosts = [
+            ("full", "none", "none"),
+            ("namespaces", "no Landlock", "no Landlock"),
+            ("landlock", "Docker", "no uid map"),
+        ];
+        let mut daemons = Vec::new();
+        for (rung, for_root, for_user) in hosts {
+            let setup = || Setup { profile, ..Setup::default() };
+            if super::is_root_or_skip() {
+                daemons.push((rung, Self::launch(Setup { hindrance: Some(for_root), ..setup() })));
+                daemons.push((rung, Self::launch(Setup { hindrance: Some(for_user), uid: Some(NOBODY), ..setup() })));
+            } else {
+                daemons.push((rung, Self::launch(Setup { args: &["--isolation", rung], ..setup() })));
+            }
+        }
+        for (rung, daemon) in &mut daemons {
+            daemon.await_listening();
+            assert_eq!(daemon.status()["isolation"], *rung, "{}", daemon.log());
+        }
+        daemons
+    }
+
     /// What a daemon that cannot start says.
     pub fn refusal(setup: Setup) -> Ran {
         let mut daemon = Self::launch(setup);
@@ -65,7 +106,7 @@ impl Daemon {
         Ran { code: daemon.process.wait().unwrap().code(), stdout: String::new(), stderr: daemon.log() }
     }
 
-    fn launch(Setup { python, config, profile, uid }: Setup) -> Self {
+    fn launch(Setup { python, config, profile, uid, hindrance, args, environment }: Setup) -> Self {
         let home = open_directory();
         // Sticky, so that a daemon that serves others accepts the configuration below it.
         super::set_mode(home.path(), 0o1777);
@@ -74,9 +115,25 @@ impl Daemon {
         write(home.path().join("config/anvil/profiles/strict.toml"), NO_PRELOAD);
         let socket = home.path().join("anvil.sock");
         let mut serve = anvil_as(uid, home.path());
-        serve.arg("serve").arg("--socket").arg(&socket).arg("--python").arg(python);
+        if let Some(hindrance) = hindrance {
+            let binary = serve.get_program().to_owned();
+            serve = anvil_at(&tools::python(), home.path());
+            serve
+                .arg(super::in_checkout("tests/clients/host.py"))
+                .arg(uid.unwrap_or(0).to_string())
+                .arg(hindrance)
+                .arg(binary);
+        }
+        serve
+            .arg("serve")
+            .arg("--socket")
+            .arg(&socket)
+            .arg("--python")
+            .arg(python)
+            .args(args)
+            .envs(environment.iter().copied());
         serve.stdin(Stdio::null()).stderr(File::create(home.path().join("log")).unwrap());
-        Self { process: serve.spawn().unwrap(), home, socket, serve }
+        Self { process: serve.spawn().unwrap(), home, socket, serve, uid }
     }
 
     fn await_listening(&mut self) {
@@ -104,7 +161,7 @@ impl Daemon {
     }
 
     pub fn anvil(&self, args: &[&str]) -> Command {
-        self.anvil_as(None, args)
+        self.anvil_as(self.uid, args)
     }
 
     pub fn anvil_as(&self, uid: Option<u32>, args: &[&str]) -> Command {

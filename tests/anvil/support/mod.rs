@@ -1,8 +1,12 @@
 //! What the tests and benchmarks share.
 
 mod daemon;
+pub mod diffs;
 pub mod grpc;
+#[allow(dead_code)]
 pub mod processes;
+#[allow(dead_code)]
+mod samples;
 pub mod tools;
 
 use std::{
@@ -15,7 +19,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use daemon::{Daemon, Setup};
+pub use daemon::{Daemon, NO_PRELOAD, NOBODY, Setup};
+#[allow(unused_imports)]
+pub use samples::Samples;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -43,6 +49,16 @@ pub fn write(path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> PathBuf {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
     fs::write(path, content).unwrap();
     path.to_owned()
+}
+
+/// Gives a file to the jails' account, so that its owner's rights would be enough to change it.
+pub fn canary(path: impl AsRef<Path>, content: &str) -> PathBuf {
+    let path = write(path, content);
+    set_mode(&path, 0o666);
+    if nix::unistd::Uid::effective().is_root() {
+        std::os::unix::fs::chown(&path, Some(NOBODY), Some(NOBODY)).unwrap();
+    }
+    path
 }
 
 /// `anvil`, for a user whose home is `home` and who has set nothing up.

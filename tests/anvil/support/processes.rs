@@ -2,11 +2,20 @@
 
 use std::fs;
 
-pub fn descendants(pid: u32) -> Vec<u32> {
+pub fn children(pid: u32) -> Vec<u32> {
     let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     let lists: Vec<_> = threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok()).collect();
-    let children = lists.iter().flat_map(|list| list.split_whitespace()).map(|child| child.parse().unwrap());
-    children.flat_map(|child| [vec![child], descendants(child)].concat()).collect()
+    lists.iter().flat_map(|list| list.split_whitespace()).map(|child| child.parse().unwrap()).collect()
+}
+
+pub fn descendants(pid: u32) -> Vec<u32> {
+    children(pid).into_iter().flat_map(|child| [vec![child], descendants(child)].concat()).collect()
+}
+
+/// As it was started. Empty once it has ended.
+pub fn name(pid: u32) -> String {
+    let line = fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    line.split('\0').next().and_then(|path| path.rsplit('/').next()).unwrap().to_owned()
 }
 
 pub fn is_running(pid: u32) -> bool {
@@ -15,4 +24,26 @@ pub fn is_running(pid: u32) -> bool {
 
 pub fn thread_count(pid: u32) -> usize {
     fs::read_dir(format!("/proc/{pid}/task")).map_or(0, Iterator::count)
+}
+
+/// A field of its status, such as `VmRSS`.
+pub fn megabytes(pid: u32, field: &str) -> f64 {
+    sum_megabytes(&format!("/proc/{pid}/status"), field)
+}
+
+/// What no other process shares.
+pub fn own_megabytes(pid: u32) -> f64 {
+    sum_megabytes(&format!("/proc/{pid}/smaps_rollup"), "Private_")
+}
+
+/// Nothing for a process that has ended.
+fn sum_megabytes(path: &str, prefix: &str) -> f64 {
+    let kilobytes = |line: &str| line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap();
+    fs::read_to_string(path)
+        .unwrap_or_default()
+        .lines()
+        .filter(|line| line.starts_with(prefix))
+        .map(kilobytes)
+        .sum::<f64>()
+        / 1024.0
 }

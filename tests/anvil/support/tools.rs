@@ -22,7 +22,7 @@ pub fn skip(why: &str) -> bool {
     false
 }
 
-fn has(program: &str) -> bool {
+pub fn has(program: &str) -> bool {
     which::which(program).is_ok() || skip(&format!("{program} is not installed"))
 }
 
@@ -36,31 +36,49 @@ fn once(name: &str, install: impl FnOnce(&Path)) -> PathBuf {
     directory
 }
 
-/// The private environment as Anvil builds it, with the packages that tests use added.
+/// With the packages that tests use.
 pub fn python() -> PathBuf {
-    static PYTHON: LazyLock<PathBuf> = LazyLock::new(|| {
-        let packages = ["grpcio", "grpcio-tools", "requests", "trustme", "uv"];
-        once(&packages.join("+"), |_| {
-            succeed(anvil_at(Path::new(ANVIL), Path::new(DIRECTORY)).args(["env", "add"]).args(packages));
-        });
-        Path::new(DIRECTORY).join("data/anvil/env/bin/python")
-    });
+    const PACKAGES: [&str; 7] = ["grpcio", "grpcio-tools", "requests", "trustme", "uv", "xlsxwriter", "xlwt"];
+    static PYTHON: LazyLock<PathBuf> = LazyLock::new(|| private_environment(Path::new(DIRECTORY), &PACKAGES));
     PYTHON.clone()
+}
+
+#[allow(dead_code)]
+pub fn benchmark_python() -> PathBuf {
+    private_environment(&Path::new(DIRECTORY).join("benchmark"), &["smolagents==1.26.*"])
+}
+
+/// The interpreter of the environment that Anvil builds for the user at `home`, with `packages` added.
+fn private_environment(home: &Path, packages: &[&str]) -> PathBuf {
+    once(&packages.join("+"), |_| {
+        fs::create_dir_all(home).unwrap();
+        succeed(anvil_at(Path::new(ANVIL), home).args(["env", "add"]).args(packages));
+    });
+    home.join("data/anvil/env/bin/python")
 }
 
 /// An interpreter that has the checkout's Python client on its path, and all that the client's tests need.
 pub fn client_python() -> Command {
-    static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| {
-        once("client", |prefix| {
-            succeed(Command::new(python()).args(["-m", "venv"]).arg(prefix));
-            let requirements = in_checkout("clients/python/requirements-dev.txt");
-            succeed(Command::new(prefix.join("bin/pip")).args(["install", "-r"]).arg(requirements));
-        })
-    });
+    static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| venv("client", "clients/python/requirements-dev.txt"));
     let mut python = Command::new(PREFIX.join("bin/python"));
     python.env("PYTHONPATH", in_checkout("clients/python/src")).env("PYTHONDONTWRITEBYTECODE", "1");
     python.current_dir(in_checkout("."));
     python
+}
+
+/// An interpreter with the MCP SDK and Playwright.
+pub fn faces_python() -> Command {
+    static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| venv("faces", "tests/faces/requirements.txt"));
+    let mut python = Command::new(PREFIX.join("bin/python"));
+    python.env("PYTHONDONTWRITEBYTECODE", "1");
+    python
+}
+
+fn venv(name: &str, requirements: &str) -> PathBuf {
+    once(name, |prefix| {
+        succeed(Command::new(python()).args(["-m", "venv"]).arg(prefix));
+        succeed(Command::new(prefix.join("bin/pip")).args(["install", "-r"]).arg(in_checkout(requirements)));
+    })
 }
 
 /// A conda prefix with the oldest supported Python, and grpcurl.
@@ -88,4 +106,11 @@ pub fn node() -> Option<Command> {
         node.env("NODE_PATH", PREFIX.join("node_modules")).current_dir(in_checkout("."));
         node
     })
+}
+
+/// The table diff that Anvil's is timed against.
+#[allow(dead_code)]
+pub fn daff() -> PathBuf {
+    let install = |prefix: &Path| drop(succeed(Command::new("npm").args(["install", "daff", "--prefix"]).arg(prefix)));
+    once("daff", install).join("node_modules/.bin/daff")
 }

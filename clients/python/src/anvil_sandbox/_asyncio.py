@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from ._client import Client, finish
 from ._errors import AnvilError
-from ._options import Files, Options
-from ._results import CheckResult, Result, StepResult
+from ._options import Against, Compared, Files, Options
+from ._results import CheckResult, Diff, Result, StepResult
 from ._session import Session, Tools, by_name
 
 if TYPE_CHECKING:
@@ -35,13 +35,22 @@ class AsyncClient:
         self._client = Client(socket)
 
     async def run(
-        self, code: str, files: Files | None = None, *, args: Sequence[str] = (), **options: "Unpack[Options]"
+        self,
+        code: str,
+        files: Files | None = None,
+        *,
+        args: Sequence[str] = (),
+        diff: Against = True,
+        **options: "Unpack[Options]",
     ) -> Result:
-        with await _in_thread(lambda: self._client._start(code, files, args, options)) as stream:
+        with await _in_thread(lambda: self._client._start(code, files, args, diff, options)) as stream:
             return await _in_thread(lambda: finish(stream))
 
     async def check(self, code: str, files: Files | None = None, **options: "Unpack[Options]") -> CheckResult:
         return await _in_thread(lambda: self._client.check(code, files, **options))
+
+    async def diff(self, old: Compared, new: Compared, **dialect: str) -> Diff:
+        return await _in_thread(lambda: self._client.diff(old, new, **dialect))
 
     def session(
         self,

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from . import _sandbox_pb2 as pb
 from ._daemon import Daemon
-from ._options import Files, Options, pieces, read_files, request_fields
-from ._results import CheckResult, Downloads, Result
+from ._options import Against, Compared, Files, Options, compared, diff_fields, pieces, read_files, request_fields
+from ._results import CheckResult, Diff, Downloads, Result
 from ._session import Session, Tools
 from ._stream import Stream
 
@@ -26,10 +26,16 @@ class Client:
         self._daemon = Daemon(socket)
 
     def run(
-        self, code: str, files: Files | None = None, *, args: Sequence[str] = (), **options: "Unpack[Options]"
+        self,
+        code: str,
+        files: Files | None = None,
+        *,
+        args: Sequence[str] = (),
+        diff: Against = True,
+        **options: "Unpack[Options]",
     ) -> Result:
         """Runs `code` in a fresh jail, with `files` in its working directory."""
-        with self._start(code, files, args, options) as stream:
+        with self._start(code, files, args, diff, options) as stream:
             return finish(stream)
 
     def check(self, code: str, files: Files | None = None, **options: "Unpack[Options]") -> CheckResult:
@@ -38,6 +44,12 @@ class Client:
             code=code, files=[pb.File(path=name) for name in files or ()], **request_fields(options)
         )
         return CheckResult(self._daemon.call("Sandbox/Check", request, pb.CheckResult))
+
+    def diff(self, old: Compared, new: Compared, *, delimiter: str = "", encoding: str = "", decimal: str = "") -> Diff:
+        """Compares two files, cell by cell if they are tables. The keywords override what is guessed about CSV."""
+        dialect = pb.Dialect(delimiter=delimiter, encoding=encoding, decimal=decimal)
+        request = pb.DiffRequest(old=compared(old), new=compared(new), options=pb.DiffOptions(old=dialect, new=dialect))
+        return self._daemon.call("Sandbox/Diff", request, pb.Diff)
 
     def session(
         self,
@@ -65,9 +77,11 @@ class Client:
         self.close()
 
     def _start(
-        self, code: str, files: Files | None, args: Sequence[str], options: Options
+        self, code: str, files: Files | None, args: Sequence[str], diff: Against, options: Options
     ) -> contextlib.closing[Stream[pb.RunStreamResponse]]:
-        request = pb.RunStreamRequest(run=pb.RunRequest(code=code, args=args, **request_fields(options)))
+        request = pb.RunStreamRequest(
+            run=pb.RunRequest(code=code, args=args, **diff_fields(diff), **request_fields(options))
+        )
         contents, stream = (read_files(files), self._daemon.open("Sandbox/RunStream", pb.RunStreamResponse))
         stream.send(request)
         for piece in pieces(contents):

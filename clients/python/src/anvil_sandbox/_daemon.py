@@ -9,6 +9,7 @@ import shutil
 import socket
 import struct
 import subprocess
+import sys
 import threading
 import weakref
 from typing import Any, TypeVar
@@ -79,11 +80,20 @@ def _connect(path: str) -> tuple[socket.socket, int] | None:
             return None
         except OSError as error:
             raise UnavailableError(f"cannot reach the daemon on {path}: {error}") from None
-        pid, uid, _ = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+        pid, uid = _peer(connection)
         if uid not in (0, os.geteuid()):
             raise AnvilError(f"{path} is served by uid {uid}, which is neither you nor root; name another socket")
         unless_kept.pop_all()
         return connection, pid
+
+
+def _peer(connection: socket.socket) -> tuple[int, int]:
+    """The pid and uid of whoever listens."""
+    if sys.platform == "darwin":
+        # At the level SOL_LOCAL: LOCAL_PEERPID, and LOCAL_PEERCRED, whose second field is the uid.
+        return connection.getsockopt(0, 2), struct.unpack_from("II", connection.getsockopt(0, 1, 76))[1]
+    pid, uid, _ = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+    return pid, uid
 
 
 def _find_or_start() -> str:

@@ -13,6 +13,12 @@ _PIECE_BYTES = 1 << 18
 Files = Mapping[str, bytes | str | os.PathLike[str]]
 """By its name in the jail: a file's content, its text, or a `Path` to read it from."""
 
+Compared = os.PathLike[str] | tuple[str, bytes | str]
+"""A `Path`, or a name and the content."""
+
+Against = bool | str | Mapping[str, str]
+"""Whether outputs are compared with inputs; or with which input, for all of them or by the output's name."""
+
 
 class Options(TypedDict, total=False):
     """The keywords that runs and sessions share. The profile sets each limit's default and maximum."""
@@ -57,3 +63,14 @@ def pieces(files: Mapping[str, bytes]) -> Iterator[pb.File]:
     for name, content in files.items():
         for start in range(0, len(content) or 1, _PIECE_BYTES):
             yield pb.File(path="" if start else name, content=content[start : start + _PIECE_BYTES])
+
+
+def diff_fields(diff: Against) -> dict[str, Any]:
+    if isinstance(diff, bool):
+        return {"no_diff": not diff}
+    return {"diff": pb.DiffOptions(against={"": diff} if isinstance(diff, str) else diff)}
+
+
+def compared(file: Compared) -> pb.File:
+    name, source = file if isinstance(file, tuple) else (Path(file).name, Path(file))
+    return pb.File(path=name, content=read_files({name: source})[name])

@@ -11,6 +11,8 @@ from ._values import values
 
 _Record = TypeVar("_Record")
 
+Diff = pb.Diff
+
 
 @dataclass(frozen=True)
 class Denial:
@@ -145,6 +147,11 @@ class Result(CheckResult):
     def figures(self) -> list[Artifact]:
         """The artifacts that are PNG images, which include the figures that were shown or left open."""
         return [artifact for artifact in self.artifacts if artifact.content.startswith(b"\x89PNG")]
+
+    @property
+    def diffs(self) -> list[Diff]:
+        """One for each artifact that is a new version of an input."""
+        return list(self._message.diffs)
 
     @property
     def left_out(self) -> list[LeftOut]:

@@ -30,7 +30,7 @@ OUTCOME_DISK_LIMIT: Outcome
 OUTCOME_CANCELLED: Outcome
 
 class RunRequest(_message.Message):
-    __slots__ = ("code", "files", "profile", "limits", "args", "script_name", "capabilities", "skip")
+    __slots__ = ("code", "files", "profile", "limits", "args", "script_name", "capabilities", "skip", "diff", "no_diff")
     CODE_FIELD_NUMBER: _ClassVar[int]
     FILES_FIELD_NUMBER: _ClassVar[int]
     PROFILE_FIELD_NUMBER: _ClassVar[int]
@@ -39,6 +39,8 @@ class RunRequest(_message.Message):
     SCRIPT_NAME_FIELD_NUMBER: _ClassVar[int]
     CAPABILITIES_FIELD_NUMBER: _ClassVar[int]
     SKIP_FIELD_NUMBER: _ClassVar[int]
+    DIFF_FIELD_NUMBER: _ClassVar[int]
+    NO_DIFF_FIELD_NUMBER: _ClassVar[int]
     code: str
     files: _containers.RepeatedCompositeFieldContainer[File]
     profile: str
@@ -47,7 +49,9 @@ class RunRequest(_message.Message):
     script_name: str
     capabilities: _containers.RepeatedScalarFieldContainer[str]
     skip: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, code: _Optional[str] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., profile: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., args: _Optional[_Iterable[str]] = ..., script_name: _Optional[str] = ..., capabilities: _Optional[_Iterable[str]] = ..., skip: _Optional[_Iterable[str]] = ...) -> None: ...
+    diff: DiffOptions
+    no_diff: bool
+    def __init__(self, code: _Optional[str] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., profile: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., args: _Optional[_Iterable[str]] = ..., script_name: _Optional[str] = ..., capabilities: _Optional[_Iterable[str]] = ..., skip: _Optional[_Iterable[str]] = ..., diff: _Optional[_Union[DiffOptions, _Mapping]] = ..., no_diff: bool = ...) -> None: ...
 
 class File(_message.Message):
     __slots__ = ("path", "content")
@@ -239,7 +243,7 @@ class StepResult(_message.Message):
     def __init__(self, result: _Optional[_Union[RunResult, _Mapping]] = ..., value_json: _Optional[str] = ..., state_lost: bool = ...) -> None: ...
 
 class RunResult(_message.Message):
-    __slots__ = ("run_id", "outcome", "reason", "exit_code", "signal", "stdout", "stderr", "denials", "artifacts", "usage", "isolation", "stdout_dropped_bytes", "stderr_dropped_bytes", "left_out", "deleted", "notices", "capabilities", "connections", "trace", "blast_radius")
+    __slots__ = ("run_id", "outcome", "reason", "exit_code", "signal", "stdout", "stderr", "denials", "artifacts", "usage", "isolation", "stdout_dropped_bytes", "stderr_dropped_bytes", "left_out", "deleted", "notices", "capabilities", "connections", "trace", "blast_radius", "diffs")
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
     OUTCOME_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
@@ -260,6 +264,7 @@ class RunResult(_message.Message):
     CONNECTIONS_FIELD_NUMBER: _ClassVar[int]
     TRACE_FIELD_NUMBER: _ClassVar[int]
     BLAST_RADIUS_FIELD_NUMBER: _ClassVar[int]
+    DIFFS_FIELD_NUMBER: _ClassVar[int]
     run_id: str
     outcome: Outcome
     reason: str
@@ -280,7 +285,8 @@ class RunResult(_message.Message):
     connections: _containers.RepeatedCompositeFieldContainer[Connection]
     trace: _containers.RepeatedCompositeFieldContainer[Stage]
     blast_radius: BlastRadius
-    def __init__(self, run_id: _Optional[str] = ..., outcome: _Optional[_Union[Outcome, str]] = ..., reason: _Optional[str] = ..., exit_code: _Optional[int] = ..., signal: _Optional[int] = ..., stdout: _Optional[bytes] = ..., stderr: _Optional[bytes] = ..., denials: _Optional[_Iterable[_Union[Denial, _Mapping]]] = ..., artifacts: _Optional[_Iterable[_Union[Artifact, _Mapping]]] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., isolation: _Optional[str] = ..., stdout_dropped_bytes: _Optional[int] = ..., stderr_dropped_bytes: _Optional[int] = ..., left_out: _Optional[_Iterable[_Union[LeftOut, _Mapping]]] = ..., deleted: _Optional[_Iterable[str]] = ..., notices: _Optional[_Iterable[str]] = ..., capabilities: _Optional[_Iterable[_Union[CapabilityDecision, _Mapping]]] = ..., connections: _Optional[_Iterable[_Union[Connection, _Mapping]]] = ..., trace: _Optional[_Iterable[_Union[Stage, _Mapping]]] = ..., blast_radius: _Optional[_Union[BlastRadius, _Mapping]] = ...) -> None: ...
+    diffs: _containers.RepeatedCompositeFieldContainer[Diff]
+    def __init__(self, run_id: _Optional[str] = ..., outcome: _Optional[_Union[Outcome, str]] = ..., reason: _Optional[str] = ..., exit_code: _Optional[int] = ..., signal: _Optional[int] = ..., stdout: _Optional[bytes] = ..., stderr: _Optional[bytes] = ..., denials: _Optional[_Iterable[_Union[Denial, _Mapping]]] = ..., artifacts: _Optional[_Iterable[_Union[Artifact, _Mapping]]] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., isolation: _Optional[str] = ..., stdout_dropped_bytes: _Optional[int] = ..., stderr_dropped_bytes: _Optional[int] = ..., left_out: _Optional[_Iterable[_Union[LeftOut, _Mapping]]] = ..., deleted: _Optional[_Iterable[str]] = ..., notices: _Optional[_Iterable[str]] = ..., capabilities: _Optional[_Iterable[_Union[CapabilityDecision, _Mapping]]] = ..., connections: _Optional[_Iterable[_Union[Connection, _Mapping]]] = ..., trace: _Optional[_Iterable[_Union[Stage, _Mapping]]] = ..., blast_radius: _Optional[_Union[BlastRadius, _Mapping]] = ..., diffs: _Optional[_Iterable[_Union[Diff, _Mapping]]] = ...) -> None: ...
 
 class CheckResult(_message.Message):
     __slots__ = ("outcome", "denials", "capabilities", "notices", "duration_ms")
@@ -415,7 +421,7 @@ class StatusRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class StatusResponse(_message.Message):
-    __slots__ = ("version", "pid", "isolation", "python", "python_version", "memory_backstop", "running", "queued", "max_running", "max_queued", "profiles", "sessions", "max_sessions")
+    __slots__ = ("version", "pid", "isolation", "python", "python_version", "memory_backstop", "running", "queued", "max_running", "max_queued", "profiles", "sessions", "max_sessions", "rejected", "jail_uid", "jail_gid", "notices", "memory_budget_bytes")
     VERSION_FIELD_NUMBER: _ClassVar[int]
     PID_FIELD_NUMBER: _ClassVar[int]
     ISOLATION_FIELD_NUMBER: _ClassVar[int]
@@ -429,6 +435,11 @@ class StatusResponse(_message.Message):
     PROFILES_FIELD_NUMBER: _ClassVar[int]
     SESSIONS_FIELD_NUMBER: _ClassVar[int]
     MAX_SESSIONS_FIELD_NUMBER: _ClassVar[int]
+    REJECTED_FIELD_NUMBER: _ClassVar[int]
+    JAIL_UID_FIELD_NUMBER: _ClassVar[int]
+    JAIL_GID_FIELD_NUMBER: _ClassVar[int]
+    NOTICES_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_BUDGET_BYTES_FIELD_NUMBER: _ClassVar[int]
     version: str
     pid: int
     isolation: str
@@ -442,7 +453,66 @@ class StatusResponse(_message.Message):
     profiles: _containers.RepeatedCompositeFieldContainer[ProfileStatus]
     sessions: int
     max_sessions: int
-    def __init__(self, version: _Optional[str] = ..., pid: _Optional[int] = ..., isolation: _Optional[str] = ..., python: _Optional[str] = ..., python_version: _Optional[str] = ..., memory_backstop: _Optional[str] = ..., running: _Optional[int] = ..., queued: _Optional[int] = ..., max_running: _Optional[int] = ..., max_queued: _Optional[int] = ..., profiles: _Optional[_Iterable[_Union[ProfileStatus, _Mapping]]] = ..., sessions: _Optional[int] = ..., max_sessions: _Optional[int] = ...) -> None: ...
+    rejected: _containers.RepeatedCompositeFieldContainer[RejectedRung]
+    jail_uid: int
+    jail_gid: int
+    notices: _containers.RepeatedScalarFieldContainer[str]
+    memory_budget_bytes: int
+    def __init__(self, version: _Optional[str] = ..., pid: _Optional[int] = ..., isolation: _Optional[str] = ..., python: _Optional[str] = ..., python_version: _Optional[str] = ..., memory_backstop: _Optional[str] = ..., running: _Optional[int] = ..., queued: _Optional[int] = ..., max_running: _Optional[int] = ..., max_queued: _Optional[int] = ..., profiles: _Optional[_Iterable[_Union[ProfileStatus, _Mapping]]] = ..., sessions: _Optional[int] = ..., max_sessions: _Optional[int] = ..., rejected: _Optional[_Iterable[_Union[RejectedRung, _Mapping]]] = ..., jail_uid: _Optional[int] = ..., jail_gid: _Optional[int] = ..., notices: _Optional[_Iterable[str]] = ..., memory_budget_bytes: _Optional[int] = ...) -> None: ...
+
+class RejectedRung(_message.Message):
+    __slots__ = ("isolation", "reason")
+    ISOLATION_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    isolation: str
+    reason: str
+    def __init__(self, isolation: _Optional[str] = ..., reason: _Optional[str] = ...) -> None: ...
+
+class ListRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class ListResponse(_message.Message):
+    __slots__ = ("runs",)
+    RUNS_FIELD_NUMBER: _ClassVar[int]
+    runs: _containers.RepeatedCompositeFieldContainer[LiveRun]
+    def __init__(self, runs: _Optional[_Iterable[_Union[LiveRun, _Mapping]]] = ...) -> None: ...
+
+class LiveRun(_message.Message):
+    __slots__ = ("run_id", "uid", "profile", "state", "age_seconds", "memory_bytes")
+    RUN_ID_FIELD_NUMBER: _ClassVar[int]
+    UID_FIELD_NUMBER: _ClassVar[int]
+    PROFILE_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    AGE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
+    run_id: str
+    uid: int
+    profile: str
+    state: str
+    age_seconds: float
+    memory_bytes: int
+    def __init__(self, run_id: _Optional[str] = ..., uid: _Optional[int] = ..., profile: _Optional[str] = ..., state: _Optional[str] = ..., age_seconds: _Optional[float] = ..., memory_bytes: _Optional[int] = ...) -> None: ...
+
+class CancelRunRequest(_message.Message):
+    __slots__ = ("run_id",)
+    RUN_ID_FIELD_NUMBER: _ClassVar[int]
+    run_id: str
+    def __init__(self, run_id: _Optional[str] = ...) -> None: ...
+
+class CancelRunResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class ReloadRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class ReloadResponse(_message.Message):
+    __slots__ = ("needs_restart",)
+    NEEDS_RESTART_FIELD_NUMBER: _ClassVar[int]
+    needs_restart: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, needs_restart: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ProfileStatus(_message.Message):
     __slots__ = ("name", "template_pid", "preloaded", "notices")
@@ -463,3 +533,244 @@ class StopRequest(_message.Message):
 class StopResponse(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
+
+class DiffRequest(_message.Message):
+    __slots__ = ("old", "new", "options")
+    OLD_FIELD_NUMBER: _ClassVar[int]
+    NEW_FIELD_NUMBER: _ClassVar[int]
+    OPTIONS_FIELD_NUMBER: _ClassVar[int]
+    old: File
+    new: File
+    options: DiffOptions
+    def __init__(self, old: _Optional[_Union[File, _Mapping]] = ..., new: _Optional[_Union[File, _Mapping]] = ..., options: _Optional[_Union[DiffOptions, _Mapping]] = ...) -> None: ...
+
+class DiffOptions(_message.Message):
+    __slots__ = ("against", "old", "new")
+    class AgainstEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    AGAINST_FIELD_NUMBER: _ClassVar[int]
+    OLD_FIELD_NUMBER: _ClassVar[int]
+    NEW_FIELD_NUMBER: _ClassVar[int]
+    against: _containers.ScalarMap[str, str]
+    old: Dialect
+    new: Dialect
+    def __init__(self, against: _Optional[_Mapping[str, str]] = ..., old: _Optional[_Union[Dialect, _Mapping]] = ..., new: _Optional[_Union[Dialect, _Mapping]] = ...) -> None: ...
+
+class Dialect(_message.Message):
+    __slots__ = ("delimiter", "encoding", "decimal")
+    DELIMITER_FIELD_NUMBER: _ClassVar[int]
+    ENCODING_FIELD_NUMBER: _ClassVar[int]
+    DECIMAL_FIELD_NUMBER: _ClassVar[int]
+    delimiter: str
+    encoding: str
+    decimal: str
+    def __init__(self, delimiter: _Optional[str] = ..., encoding: _Optional[str] = ..., decimal: _Optional[str] = ...) -> None: ...
+
+class Diff(_message.Message):
+    __slots__ = ("old", "new", "same", "summary", "warnings", "notes", "not_compared", "sheets", "lines", "truncated", "error", "paired_by")
+    OLD_FIELD_NUMBER: _ClassVar[int]
+    NEW_FIELD_NUMBER: _ClassVar[int]
+    SAME_FIELD_NUMBER: _ClassVar[int]
+    SUMMARY_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    NOTES_FIELD_NUMBER: _ClassVar[int]
+    NOT_COMPARED_FIELD_NUMBER: _ClassVar[int]
+    SHEETS_FIELD_NUMBER: _ClassVar[int]
+    LINES_FIELD_NUMBER: _ClassVar[int]
+    TRUNCATED_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    PAIRED_BY_FIELD_NUMBER: _ClassVar[int]
+    old: DiffFile
+    new: DiffFile
+    same: bool
+    summary: DiffSummary
+    warnings: _containers.RepeatedCompositeFieldContainer[DiffWarning]
+    notes: _containers.RepeatedScalarFieldContainer[str]
+    not_compared: _containers.RepeatedScalarFieldContainer[str]
+    sheets: _containers.RepeatedCompositeFieldContainer[SheetDiff]
+    lines: _containers.RepeatedCompositeFieldContainer[LineChange]
+    truncated: bool
+    error: str
+    paired_by: str
+    def __init__(self, old: _Optional[_Union[DiffFile, _Mapping]] = ..., new: _Optional[_Union[DiffFile, _Mapping]] = ..., same: bool = ..., summary: _Optional[_Union[DiffSummary, _Mapping]] = ..., warnings: _Optional[_Iterable[_Union[DiffWarning, _Mapping]]] = ..., notes: _Optional[_Iterable[str]] = ..., not_compared: _Optional[_Iterable[str]] = ..., sheets: _Optional[_Iterable[_Union[SheetDiff, _Mapping]]] = ..., lines: _Optional[_Iterable[_Union[LineChange, _Mapping]]] = ..., truncated: bool = ..., error: _Optional[str] = ..., paired_by: _Optional[str] = ...) -> None: ...
+
+class DiffFile(_message.Message):
+    __slots__ = ("name", "format", "dialect", "size", "sha256")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    FORMAT_FIELD_NUMBER: _ClassVar[int]
+    DIALECT_FIELD_NUMBER: _ClassVar[int]
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    SHA256_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    format: str
+    dialect: str
+    size: int
+    sha256: str
+    def __init__(self, name: _Optional[str] = ..., format: _Optional[str] = ..., dialect: _Optional[str] = ..., size: _Optional[int] = ..., sha256: _Optional[str] = ...) -> None: ...
+
+class DiffSummary(_message.Message):
+    __slots__ = ("cells_changed", "rows_added", "rows_removed", "rows_moved", "columns_added", "columns_removed", "columns_moved", "formats_changed", "formulas_adjusted", "sheets_added", "sheets_removed", "sheets_renamed", "lines_added", "lines_removed")
+    CELLS_CHANGED_FIELD_NUMBER: _ClassVar[int]
+    ROWS_ADDED_FIELD_NUMBER: _ClassVar[int]
+    ROWS_REMOVED_FIELD_NUMBER: _ClassVar[int]
+    ROWS_MOVED_FIELD_NUMBER: _ClassVar[int]
+    COLUMNS_ADDED_FIELD_NUMBER: _ClassVar[int]
+    COLUMNS_REMOVED_FIELD_NUMBER: _ClassVar[int]
+    COLUMNS_MOVED_FIELD_NUMBER: _ClassVar[int]
+    FORMATS_CHANGED_FIELD_NUMBER: _ClassVar[int]
+    FORMULAS_ADJUSTED_FIELD_NUMBER: _ClassVar[int]
+    SHEETS_ADDED_FIELD_NUMBER: _ClassVar[int]
+    SHEETS_REMOVED_FIELD_NUMBER: _ClassVar[int]
+    SHEETS_RENAMED_FIELD_NUMBER: _ClassVar[int]
+    LINES_ADDED_FIELD_NUMBER: _ClassVar[int]
+    LINES_REMOVED_FIELD_NUMBER: _ClassVar[int]
+    cells_changed: int
+    rows_added: int
+    rows_removed: int
+    rows_moved: int
+    columns_added: int
+    columns_removed: int
+    columns_moved: int
+    formats_changed: int
+    formulas_adjusted: int
+    sheets_added: int
+    sheets_removed: int
+    sheets_renamed: int
+    lines_added: int
+    lines_removed: int
+    def __init__(self, cells_changed: _Optional[int] = ..., rows_added: _Optional[int] = ..., rows_removed: _Optional[int] = ..., rows_moved: _Optional[int] = ..., columns_added: _Optional[int] = ..., columns_removed: _Optional[int] = ..., columns_moved: _Optional[int] = ..., formats_changed: _Optional[int] = ..., formulas_adjusted: _Optional[int] = ..., sheets_added: _Optional[int] = ..., sheets_removed: _Optional[int] = ..., sheets_renamed: _Optional[int] = ..., lines_added: _Optional[int] = ..., lines_removed: _Optional[int] = ...) -> None: ...
+
+class DiffWarning(_message.Message):
+    __slots__ = ("kind", "message", "sheet", "count", "cells")
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    SHEET_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    CELLS_FIELD_NUMBER: _ClassVar[int]
+    kind: str
+    message: str
+    sheet: str
+    count: int
+    cells: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, kind: _Optional[str] = ..., message: _Optional[str] = ..., sheet: _Optional[str] = ..., count: _Optional[int] = ..., cells: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class SheetDiff(_message.Message):
+    __slots__ = ("name", "old_name", "change", "notes", "rows_added", "rows_removed", "columns", "rows", "moves", "edits")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    OLD_NAME_FIELD_NUMBER: _ClassVar[int]
+    CHANGE_FIELD_NUMBER: _ClassVar[int]
+    NOTES_FIELD_NUMBER: _ClassVar[int]
+    ROWS_ADDED_FIELD_NUMBER: _ClassVar[int]
+    ROWS_REMOVED_FIELD_NUMBER: _ClassVar[int]
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    MOVES_FIELD_NUMBER: _ClassVar[int]
+    EDITS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    old_name: str
+    change: str
+    notes: _containers.RepeatedScalarFieldContainer[str]
+    rows_added: int
+    rows_removed: int
+    columns: _containers.RepeatedCompositeFieldContainer[ColumnChange]
+    rows: _containers.RepeatedCompositeFieldContainer[RowChange]
+    moves: _containers.RepeatedCompositeFieldContainer[RowMove]
+    edits: _containers.RepeatedCompositeFieldContainer[EditGroup]
+    def __init__(self, name: _Optional[str] = ..., old_name: _Optional[str] = ..., change: _Optional[str] = ..., notes: _Optional[_Iterable[str]] = ..., rows_added: _Optional[int] = ..., rows_removed: _Optional[int] = ..., columns: _Optional[_Iterable[_Union[ColumnChange, _Mapping]]] = ..., rows: _Optional[_Iterable[_Union[RowChange, _Mapping]]] = ..., moves: _Optional[_Iterable[_Union[RowMove, _Mapping]]] = ..., edits: _Optional[_Iterable[_Union[EditGroup, _Mapping]]] = ...) -> None: ...
+
+class ColumnChange(_message.Message):
+    __slots__ = ("change", "old", "new", "count", "header", "cell_count", "cells")
+    CHANGE_FIELD_NUMBER: _ClassVar[int]
+    OLD_FIELD_NUMBER: _ClassVar[int]
+    NEW_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    HEADER_FIELD_NUMBER: _ClassVar[int]
+    CELL_COUNT_FIELD_NUMBER: _ClassVar[int]
+    CELLS_FIELD_NUMBER: _ClassVar[int]
+    change: str
+    old: str
+    new: str
+    count: int
+    header: str
+    cell_count: int
+    cells: _containers.RepeatedCompositeFieldContainer[Cell]
+    def __init__(self, change: _Optional[str] = ..., old: _Optional[str] = ..., new: _Optional[str] = ..., count: _Optional[int] = ..., header: _Optional[str] = ..., cell_count: _Optional[int] = ..., cells: _Optional[_Iterable[_Union[Cell, _Mapping]]] = ...) -> None: ...
+
+class RowChange(_message.Message):
+    __slots__ = ("change", "row", "count", "cells")
+    CHANGE_FIELD_NUMBER: _ClassVar[int]
+    ROW_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    CELLS_FIELD_NUMBER: _ClassVar[int]
+    change: str
+    row: int
+    count: int
+    cells: _containers.RepeatedCompositeFieldContainer[Cell]
+    def __init__(self, change: _Optional[str] = ..., row: _Optional[int] = ..., count: _Optional[int] = ..., cells: _Optional[_Iterable[_Union[Cell, _Mapping]]] = ...) -> None: ...
+
+class RowMove(_message.Message):
+    __slots__ = ("old", "new", "count")
+    OLD_FIELD_NUMBER: _ClassVar[int]
+    NEW_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    old: int
+    new: int
+    count: int
+    def __init__(self, old: _Optional[int] = ..., new: _Optional[int] = ..., count: _Optional[int] = ...) -> None: ...
+
+class EditGroup(_message.Message):
+    __slots__ = ("column", "header", "kind", "description", "count", "odd", "cells")
+    COLUMN_FIELD_NUMBER: _ClassVar[int]
+    HEADER_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    ODD_FIELD_NUMBER: _ClassVar[int]
+    CELLS_FIELD_NUMBER: _ClassVar[int]
+    column: str
+    header: str
+    kind: str
+    description: str
+    count: int
+    odd: bool
+    cells: _containers.RepeatedCompositeFieldContainer[CellChange]
+    def __init__(self, column: _Optional[str] = ..., header: _Optional[str] = ..., kind: _Optional[str] = ..., description: _Optional[str] = ..., count: _Optional[int] = ..., odd: bool = ..., cells: _Optional[_Iterable[_Union[CellChange, _Mapping]]] = ...) -> None: ...
+
+class CellChange(_message.Message):
+    __slots__ = ("old", "new")
+    OLD_FIELD_NUMBER: _ClassVar[int]
+    NEW_FIELD_NUMBER: _ClassVar[int]
+    old: Cell
+    new: Cell
+    def __init__(self, old: _Optional[_Union[Cell, _Mapping]] = ..., new: _Optional[_Union[Cell, _Mapping]] = ...) -> None: ...
+
+class Cell(_message.Message):
+    __slots__ = ("address", "type", "value", "formula", "format")
+    ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    TYPE_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    FORMULA_FIELD_NUMBER: _ClassVar[int]
+    FORMAT_FIELD_NUMBER: _ClassVar[int]
+    address: str
+    type: str
+    value: str
+    formula: str
+    format: str
+    def __init__(self, address: _Optional[str] = ..., type: _Optional[str] = ..., value: _Optional[str] = ..., formula: _Optional[str] = ..., format: _Optional[str] = ...) -> None: ...
+
+class LineChange(_message.Message):
+    __slots__ = ("change", "old", "new", "text")
+    CHANGE_FIELD_NUMBER: _ClassVar[int]
+    OLD_FIELD_NUMBER: _ClassVar[int]
+    NEW_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    change: str
+    old: int
+    new: int
+    text: str
+    def __init__(self, change: _Optional[str] = ..., old: _Optional[int] = ..., new: _Optional[int] = ..., text: _Optional[str] = ...) -> None: ...

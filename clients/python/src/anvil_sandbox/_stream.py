@@ -118,4 +118,4 @@ class Stream(Generic[_Response]):
     def _flush(self) -> None:
         if data := self._h2.data_to_send():
             with contextlib.suppress(OSError):
-                self._socket.sendall(data, socket.MSG_NOSIGNAL)
+                self._socket.sendall(data, getattr(socket, "MSG_NOSIGNAL", 0))

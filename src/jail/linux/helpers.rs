@@ -1,30 +1,33 @@
-//! The daemon re-executes itself for work that needs a process with one thread. Stdin is the helper's channel.
+//! The helpers that only Linux has, and how an inspector locks itself in.
 
 use std::{
-    env,
-    ffi::OsStr,
     io,
-    os::{
-        fd::{AsFd, OwnedFd},
-        unix::process::CommandExt,
-    },
-    path::Path,
+    os::fd::{AsFd, OwnedFd},
+    path::{Path, PathBuf},
     process::{ExitCode, Output, Stdio},
 };
 
-use nix::sys::stat::{Mode, umask};
-use tokio::process::Command;
+use nix::sys::{
+    prctl,
+    resource::{Resource, getrlimit, setrlimit},
+    signal::Signal,
+    stat::{Mode, umask},
+};
 
-use super::{Channel, JailUser, Program, channel, keeper, launcher, sys};
-use crate::jail::{Step, StepError};
+use super::{Channel, channel, keeper, launcher, seccomp, sys};
+use crate::jail::{JailUser, Program, Step, StepError, helper::command};
 
 pub const KEEPER: &str = "anvil-keeper";
 pub const LAUNCHER: &str = "anvil-launcher";
-const UNPRIVILEGED: &str = "anvil-unprivileged";
+pub const UNPRIVILEGED: &str = "anvil-unprivileged";
 
-/// Does a helper's job, if this process was started as one.
-pub fn run_helper() -> Option<ExitCode> {
-    let job = match env::args_os().next()?.to_str()? {
+/// This path still leads to the running binary after an upgrade has replaced it.
+pub fn own_binary() -> PathBuf {
+    "/proc/self/exe".into()
+}
+
+pub fn run_own_helper(name: &str) -> Option<ExitCode> {
+    let job = match name {
         KEEPER => keeper::main,
         LAUNCHER => launcher::main,
         UNPRIVILEGED => launcher::main_unprivileged,
@@ -43,17 +46,6 @@ pub fn run_helper() -> Option<ExitCode> {
     ))
 }
 
-pub fn command(name: &str, channel: OwnedFd) -> Command {
-    // This path still leads to the running binary after an upgrade has replaced it.
-    let mut command = std::process::Command::new("/proc/self/exe");
-    // In a group of its own, Ctrl-C at the daemon's terminal does not reach it.
-    command.arg0(name).env_clear().current_dir("/").process_group(0);
-    command.stdin(channel).stdout(Stdio::null()).stderr(Stdio::null());
-    let mut command = Command::from(command);
-    command.kill_on_drop(true);
-    command
-}
-
 /// A helper's next answer, or the step at which it failed.
 pub async fn answer<T: serde::de::DeserializeOwned>(
     channel: &Channel,
@@ -66,17 +58,25 @@ pub async fn answer<T: serde::de::DeserializeOwned>(
 /// Runs a program of the operator's outside any jail, with the daemon's environment, and never as root.
 pub async fn run_unprivileged(user: JailUser, path: &Path, args: &[&str]) -> Result<Output, StepError> {
     let step = format!("run {}", path.display());
-    let text = |value: &OsStr| value.to_string_lossy().into_owned();
-    // A version manager's shim picks its interpreter by the environment.
-    let environment = env::vars_os().map(|(name, value)| (text(&name), text(&value))).collect();
-    let program =
-        Program { path: path.to_owned(), args: args.iter().map(|&arg| arg.to_owned()).collect(), environment };
     let (channel, theirs) = Channel::pair().step(&step)?;
     let child = command(UNPRIVILEGED, theirs).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().step(&step)?;
-    channel.send(&(user, program), &[]).await.step(&step)?;
+    // The pass lets it find an interpreter in root's home.
+    channel.send(&(user.with_pass(), Program::inheriting(path, args)), &[]).await.step(&step)?;
     let output = child.wait_with_output().await.step(&step)?;
     match channel.receive::<Result<(), StepError>>().await {
         Ok((Err(error), _)) => Err(error),
         _ => Ok(output),
     }
+}
+
+pub fn allow_only_computation(user: JailUser, memory_bytes: u64, stack_bytes: u64) -> Result<(), StepError> {
+    user.assume(&[])?;
+    // It holds a user's code, which must reach no core file.
+    prctl::set_dumpable(false).step("become non-dumpable")?;
+    prctl::set_pdeathsig(Signal::SIGKILL).step("tie this process to the daemon")?;
+    for (resource, bytes) in [(Resource::RLIMIT_AS, memory_bytes), (Resource::RLIMIT_STACK, stack_bytes)] {
+        let capped = getrlimit(resource).and_then(|(_, most)| setrlimit(resource, bytes.min(most), bytes.min(most)));
+        capped.step("cap the helper's memory")?;
+    }
+    seccomp::allow_only_computation()
 }

@@ -1,0 +1,142 @@
+//! The ways to run a program. Each gives what was printed, or `None` if the program failed.
+
+use std::{
+    io::{BufRead, BufReader, Write},
+    path::{Path, PathBuf},
+    process::{Child, ChildStdout, Command, Stdio},
+};
+
+use tempfile::TempDir;
+use tokio::runtime::Runtime;
+use tonic::transport::Channel;
+use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
+
+use crate::{
+    programs::{INPUT, Program, orders},
+    support::{Daemon, grpc, write},
+};
+
+pub trait Contender: Send {
+    /// Not timed.
+    fn prepare(&mut self, _program: &Program) {}
+    fn run(&mut self, program: &Program) -> Option<String>;
+}
+
+/// In memory, as a jail's files are.
+fn working_directory() -> TempDir {
+    let directory = tempfile::tempdir_in("/dev/shm").unwrap();
+    write(directory.path().join(INPUT), orders());
+    directory
+}
+
+pub struct Anvil {
+    runtime: Runtime,
+    channel: Channel,
+}
+
+impl Anvil {
+    pub fn connect(daemon: &Daemon) -> Self {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        Self { channel: runtime.block_on(daemon.channel()), runtime }
+    }
+}
+
+impl Contender for Anvil {
+    fn run(&mut self, Program { code, input }: &Program) -> Option<String> {
+        let files = Vec::from_iter(input.as_deref().map(|content| (INPUT, content)));
+        let mut client = grpc::SandboxClient::new(self.channel.clone());
+        let result = self.runtime.block_on(client.run(grpc::request(code, &files))).unwrap().into_inner();
+        assert_eq!(result.outcome(), grpc::Outcome::Ok, "{}\n{code}", result.reason);
+        Some(String::from_utf8_lossy(&result.stdout).into())
+    }
+}
+
+/// A health check, which runs nothing.
+pub struct EmptyCall(pub Anvil);
+
+impl Contender for EmptyCall {
+    fn run(&mut self, _: &Program) -> Option<String> {
+        let mut health = HealthClient::new(self.0.channel.clone());
+        self.0.runtime.block_on(health.check(HealthCheckRequest::default())).unwrap();
+        Some(String::new())
+    }
+}
+
+/// A new interpreter for each program.
+pub struct Cold {
+    command: Command,
+    directory: TempDir,
+}
+
+impl Cold {
+    pub fn bare(python: &Path) -> Self {
+        Self::new(Command::new(python), working_directory())
+    }
+
+    pub fn bubblewrap(python: &Path) -> Self {
+        let (mut command, directory) = (Command::new("bwrap"), working_directory());
+        command.args("--unshare-all --die-with-parent --ro-bind / / --dev /dev --proc /proc --bind".split(' '));
+        command.args([directory.path(), directory.path(), python]);
+        Self::new(command, directory)
+    }
+
+    fn new(mut command: Command, directory: TempDir) -> Self {
+        place(command.arg("script.py"), &directory);
+        let mut cold = Self { command, directory };
+        let font_cache = Program::new("import matplotlib.pyplot");
+        cold.prepare(&font_cache);
+        cold.run(&font_cache).expect("the interpreter does not start");
+        cold
+    }
+}
+
+impl Contender for Cold {
+    fn prepare(&mut self, program: &Program) {
+        write(self.directory.path().join("script.py"), &program.code);
+    }
+
+    fn run(&mut self, _: &Program) -> Option<String> {
+        let output = self.command.output().unwrap();
+        output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into())
+    }
+}
+
+/// One of the modes of `peers.py`.
+pub struct Peer {
+    process: Child,
+    answers: BufReader<ChildStdout>,
+    _directory: TempDir,
+}
+
+impl Peer {
+    pub fn start(python: &Path, mode: &str) -> Self {
+        let (mut command, directory) = (Command::new(python), working_directory());
+        let script: PathBuf = crate::support::in_checkout("benches/runs/peers.py");
+        place(command.arg(script).arg(mode).env("OPENBLAS_NUM_THREADS", "1"), &directory);
+        let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let mut peer = Self { answers: BufReader::new(process.stdout.take().unwrap()), process, _directory: directory };
+        peer.run(&Program::new("pass")).unwrap();
+        peer
+    }
+}
+
+impl Contender for Peer {
+    fn run(&mut self, program: &Program) -> Option<String> {
+        let (request, mut answer) = (format!("{}\n", serde_json::json!(program.code)), String::new());
+        self.process.stdin.as_mut().unwrap().write_all(request.as_bytes()).unwrap();
+        self.answers.read_line(&mut answer).unwrap();
+        serde_json::from_str(&answer).unwrap()
+    }
+}
+
+impl Drop for Peer {
+    fn drop(&mut self) {
+        self.process.wait().unwrap();
+    }
+}
+
+fn place(command: &mut Command, directory: &TempDir) {
+    command.current_dir(directory).env("MPLBACKEND", "Agg").env("MPLCONFIGDIR", directory.path());
+    // Cargo's would send the loader through the build directory for every library.
+    command.env_remove("LD_LIBRARY_PATH");
+}

@@ -1,0 +1,110 @@
+//! `anvil ask`.
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+    process::ExitCode,
+    time::Duration,
+};
+
+use serde_json::json;
+
+use super::{
+    Failure, apply, diff, explain,
+    options::{ModelOptions, RunOptions},
+    run::{connect, summary},
+    terminal::{self, indented, say, tell},
+};
+use crate::{
+    agent::{self, Answer, AskError, Endpoint, Progress, Task},
+    client::{ClientError, Inputs, Store, shortened},
+    policy::{Outcome, RunResult},
+};
+
+const ANSWER_FILE: &str = "answer.txt";
+const SHOWN_CHARACTERS: usize = 4000;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// What you want, in plain words
+    request: String,
+    /// Files and directories to work on copies of
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// How many times the model's code may run
+    #[arg(long, value_name = "COUNT", default_value_t = agent::DEFAULT_STEPS, value_parser = clap::value_parser!(u32).range(1..=50))]
+    steps: u32,
+    /// Print the result, with its code, as one JSON object
+    #[arg(long)]
+    pub json: bool,
+    /// Show every change, and long texts whole
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    model: ModelOptions,
+    #[command(flatten)]
+    options: RunOptions,
+}
+
+pub async fn ask(socket: Option<&Path>, args: Args) -> Result<ExitCode, Failure> {
+    let (endpoint, inputs) = (Endpoint::find(&args.model.choice())?, Inputs::from_paths(&args.files)?);
+    let reply_timeout = Duration::from_secs(args.model.reply_timeout.into());
+    let task = Task { request: args.request, inputs, spec: args.options.spec(""), steps: args.steps, reply_timeout };
+    let client = connect(socket).await?;
+    let Answer { result, code } = tokio::select! {
+        answer = agent::ask(&client, &endpoint, &task, |progress| show(&endpoint, progress)) => answer?,
+        _ = tokio::signal::ctrl_c() => return Err(ClientError::Cancelled.into()),
+    };
+    if args.json {
+        let mut object = json!(result);
+        object["code"] = code.into();
+        return terminal::print_json(&object).map(|()| ExitCode::SUCCESS);
+    }
+    say("");
+    // Each step has shown its own.
+    let result = RunResult { denials: Vec::new(), ..result };
+    summary(&result, "", false).iter().for_each(|line| tell(line));
+    if let Ok(file) = Store::open().and_then(|store| store.find(&result.run_id)?.open_output(ANSWER_FILE))
+        && let Ok(answer) = io::read_to_string(file)
+    {
+        terminal::print(&terminal::inert(answer.trim_end()))?;
+    }
+    if !result.diffs.is_empty() {
+        say("");
+        diff::write(io::stderr(), &result.diffs, args.all);
+        apply::offer(&result.run_id, &result.diffs, result.outcome == Outcome::Ok).await?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn show(endpoint: &Endpoint, progress: Progress) {
+    match progress {
+        Progress::Sending(parts) => {
+            tell(&format!("sending to {endpoint}:"));
+            parts.iter().for_each(|part| say(&format!("  {}", terminal::inert_line(part))));
+        }
+        Progress::Note(note) => tell(&note),
+        Progress::Step { number, code } => say(&format!("\nStep {number}:{}", indented(code))),
+        Progress::Ran(result) => {
+            let printed = String::from_utf8_lossy(&result.stdout);
+            if !printed.is_empty() {
+                say(&format!("It printed:{}", indented(&shortened(&printed, SHOWN_CHARACTERS))));
+            }
+            explain::denials("line", &result.denials).for_each(|line| tell(&line));
+            if result.outcome != Outcome::Ok && result.denials.iter().all(|denial| denial.message != result.reason) {
+                tell(&result.reason);
+            }
+        }
+    }
+}
+
+impl From<AskError> for Failure {
+    fn from(error: AskError) -> Self {
+        match error {
+            AskError::Client(error) => error.into(),
+            AskError::NoModel(_) | AskError::BadUrl | AskError::EmptyRequest => Self::usage(error),
+            AskError::NoCode(_) | AskError::OutOfSteps(_) => Self::refused(error),
+            AskError::Model { .. } => Self::internal(error),
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! `anvil diff`, and the options and output that every command which shows a diff shares.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    io::{self, IsTerminal, Write},
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use super::{Failure, terminal};
+use crate::{
+    client,
+    diff::{
+        extension,
+        show::{self, Detail, Tone},
+    },
+    policy::{Dialect, Diff, DiffOptions},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The file from before
+    old: PathBuf,
+    /// The file from after
+    new: PathBuf,
+    #[command(flatten)]
+    pub view: View,
+    #[command(flatten)]
+    dialects: Dialects,
+}
+
+#[derive(clap::Args)]
+pub struct View {
+    /// Print one JSON object
+    #[arg(long)]
+    pub json: bool,
+    /// Write one self-contained page, to FILE.html or to stdout
+    #[arg(long, value_name = "FILE.html", num_args = 0..=1, default_missing_value = "-")]
+    html: Option<PathBuf>,
+    /// Show every change, and long texts whole
+    #[arg(long)]
+    pub all: bool,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "CSV and text (give an option twice: for the old file, and then for the new one)")]
+pub struct Dialects {
+    /// One character, or "tab". It makes a file of any name a table [default: guessed]
+    #[arg(long, value_name = "CHARACTER")]
+    delimiter: Vec<String>,
+    /// Such as utf-8, utf-16le or windows-1252 [default: guessed]
+    #[arg(long, value_name = "NAME")]
+    encoding: Vec<String>,
+    /// The decimal mark: "." or "," [default: guessed]
+    #[arg(long, value_name = "MARK")]
+    decimal: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Against {
+    /// Compare outputs with this input, or one output as OUTPUT=INPUT [default: by name or likeness]
+    #[arg(long, value_name = "INPUT")]
+    against: Vec<String>,
+}
+
+impl Dialects {
+    pub fn options(&self) -> DiffOptions {
+        let dialect = |pick: fn(&[String]) -> Option<&String>| {
+            let [delimiter, encoding, decimal] =
+                [&self.delimiter, &self.encoding, &self.decimal].map(|given| pick(given).cloned().unwrap_or_default());
+            let delimiter = if ["tab", "\\t"].contains(&delimiter.as_str()) { "\t".to_owned() } else { delimiter };
+            Dialect { delimiter, encoding, decimal }
+        };
+        DiffOptions { old: dialect(<[_]>::first), new: dialect(<[_]>::last), ..DiffOptions::default() }
+    }
+}
+
+impl Against {
+    /// `name_of` gives an input's name in the jail, for the path that the user knows it by.
+    pub fn pairs(&self, name_of: impl Fn(&Path) -> Option<String>) -> BTreeMap<String, String> {
+        let pair = |given: &String| {
+            let whole = name_of(Path::new(given)).map(|input| (String::new(), input));
+            whole.unwrap_or_else(|| {
+                let (output, input) = given.split_once('=').unwrap_or(("", given));
+                (output.trim_start_matches("./").to_owned(), name_of(Path::new(input)).unwrap_or(input.to_owned()))
+            })
+        };
+        self.against.iter().map(pair).collect()
+    }
+}
+
+pub async fn diff(args: Args) -> Result<ExitCode, Failure> {
+    // As with diff(1), all trouble has the one exit code.
+    let as_trouble = |failure: Failure| Failure::usage(failure.message);
+    let diff = client::diff_files(&args.old, &args.new, &args.dialects.options()).await.map_err(Failure::usage)?;
+    if !diff.error.is_empty() {
+        return Err(Failure::usage(diff.error));
+    }
+    let diffs = std::slice::from_ref(&diff);
+    if !args.view.write_page(diffs).map_err(as_trouble)? {
+        if args.view.json {
+            terminal::print_json(&diff).map_err(as_trouble)?
+        } else {
+            write(io::stdout(), diffs, args.view.all)
+        }
+    }
+    Ok(if diff.same { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+impl View {
+    /// True if the page took stdout.
+    pub fn write_page(&self, diffs: &[Diff]) -> Result<bool, Failure> {
+        match self.html.as_deref() {
+            None => Ok(false),
+            Some(path) if path == "-" => terminal::print(&terminal::inert(&show::page(diffs))).map(|()| true),
+            // It may be one of the files to compare, taken for this option's value.
+            Some(path) if path.is_file() && !extension(&path.to_string_lossy()).starts_with("htm") => {
+                Err(Failure::usage(format_args!("{} is not a page, and was not overwritten", path.display())))
+            }
+            Some(path) => (fs::write(path, show::page(diffs)).map(|()| false))
+                .map_err(|error| Failure::usage(format_args!("cannot write to {}: {error}", path.display()))),
+        }
+    }
+}
+
+/// A reader that has gone, as `head` does, is no failure.
+pub fn write(stream: impl Write + IsTerminal, diffs: &[Diff], is_in_full: bool) {
+    let has_colour = stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let mut stream = io::BufWriter::new(stream);
+    for (index, diff) in diffs.iter().enumerate() {
+        let gap = (index > 0).then(|| (Tone::Plain, String::new()));
+        for (tone, line) in
+            gap.into_iter().chain(show::lines(diff, if is_in_full { Detail::ALL } else { Detail::USUAL }))
+        {
+            let (line, colour) = (terminal::inert_line(&line), colour(tone).filter(|_| has_colour));
+            let _ = match colour {
+                Some(colour) => writeln!(stream, "\x1b[{colour}m{line}\x1b[0m"),
+                None => writeln!(stream, "{line}"),
+            };
+        }
+    }
+}
+
+fn colour(tone: Tone) -> Option<&'static str> {
+    match tone {
+        Tone::Heading => Some("1"),
+        Tone::Warning => Some("33"),
+        Tone::Removed => Some("31"),
+        Tone::Added => Some("32"),
+        Tone::Faint => Some("2"),
+        Tone::Plain => None,
+    }
+}

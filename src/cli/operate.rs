@@ -1,0 +1,47 @@
+//! `anvil ps`, `anvil cancel` and `anvil reload`. None of them starts a daemon.
+
+use std::{path::Path, process::ExitCode};
+
+use super::{
+    Failure,
+    terminal::{self, inert_line, tell},
+};
+use crate::{
+    client::{Client, ClientError},
+    policy::{LiveRun, Megabytes},
+};
+
+pub async fn list(socket: Option<&Path>, as_json: bool) -> Result<ExitCode, Failure> {
+    let runs = match Client::find(socket).await {
+        Err(ClientError::NotListening(_)) if socket.is_none() => Vec::new(),
+        found => found?.list().await?,
+    };
+    if as_json {
+        return terminal::print_json(&runs).map(|()| ExitCode::SUCCESS);
+    }
+    terminal::print(&format!(
+        "{:12}  {:>10}  {:7}  {:>9}  {:>10}  PROFILE",
+        "RUN_ID", "UID", "STATE", "AGE", "MEMORY"
+    ))?;
+    for LiveRun { run_id, uid, profile, state, age_seconds, memory_bytes } in runs {
+        let memory = Megabytes(memory_bytes).to_string();
+        terminal::print(&inert_line(&format!(
+            "{run_id}  {uid:10}  {state:7}  {age_seconds:7.1} s  {memory:>10}  {profile}"
+        )))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+pub async fn cancel(socket: Option<&Path>, run_id: String) -> Result<ExitCode, Failure> {
+    Client::find(socket).await?.cancel(run_id).await?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub async fn reload(socket: Option<&Path>) -> Result<ExitCode, Failure> {
+    let fixed = Client::find(socket).await?.reload().await?;
+    tell("new runs get the configuration and profiles as they are now");
+    if !fixed.is_empty() {
+        tell(&format!("these take effect only after a restart: {}", fixed.join(", ")));
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,44 @@
+//! `anvil verify`.
+
+use std::{path::Path, process::ExitCode};
+
+use super::{
+    Failure,
+    run::connect,
+    terminal::{self, inert_line},
+};
+use crate::{policy::RunSpec, verify};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print one JSON object
+    #[arg(long)]
+    pub json: bool,
+    /// The profile to try. It must allow layers to be skipped
+    #[arg(long, value_name = "NAME", default_value = RunSpec::DEFAULT_PROFILE)]
+    profile: String,
+}
+
+pub async fn verify(socket: Option<&Path>, args: Args) -> Result<ExitCode, Failure> {
+    let client = connect(socket).await?;
+    let report = tokio::select! {
+        report = verify::verify(&client, &args.profile) => report.map_err(Failure::internal)?,
+        // Leaving this way removes the canaries.
+        _ = tokio::signal::ctrl_c() => return Err(crate::client::ClientError::Cancelled.into()),
+    };
+    if args.json {
+        terminal::print_json(&report)?;
+    } else {
+        for check in &report.checks {
+            let verdict = if check.passed { "ok  " } else { "FAIL" };
+            terminal::print(&inert_line(&format!("{verdict}  {:25} {}", check.name, check.detail)))?;
+        }
+        let (passed, all) = (report.checks.iter().filter(|check| check.passed).count(), report.checks.len());
+        let summary = format!(
+            "{passed} of {all} checks passed in {:.1} s, under the '{}' isolation",
+            report.seconds, report.isolation
+        );
+        terminal::print(&inert_line(&summary))?;
+    }
+    Ok(if report.passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

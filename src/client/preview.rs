@@ -1,0 +1,46 @@
+//! Looks into files, through a confined inspector.
+
+use std::{fs::File, io::Cursor};
+
+use super::{
+    ClientError, Inputs, StoredRun,
+    record::StoredFile,
+    store::{ORIGINALS, OUTPUTS},
+};
+use crate::{
+    diff::{Extent, Preview},
+    inspector::{Subject, preview},
+    jail::JailUser,
+};
+
+impl Inputs {
+    /// Of the first `count` files.
+    pub async fn previews(&self, count: usize, extent: Extent) -> Result<Vec<Preview>, ClientError> {
+        let (user, mut previews) = (JailUser::choose(None)?, Vec::new());
+        for (name, content) in self.snapshot()?.contents().take(count) {
+            let size = content.len() as u64;
+            let subject = Subject::new(name.as_str(), (size, String::new()), move || Ok(Cursor::new(content.clone())));
+            previews.push(preview(user, &subject, extent).await);
+        }
+        Ok(previews)
+    }
+}
+
+impl StoredRun {
+    pub async fn preview_input(&self, name: &str, extent: Extent) -> Result<Preview, ClientError> {
+        match self.record.inputs.iter().find(|file| file.name == name) {
+            Some(file) => self.preview(ORIGINALS, file, extent).await,
+            None => Err(crate::policy::BadInput::NoSuchInput(name.to_owned()).into()),
+        }
+    }
+
+    pub async fn preview_output(&self, name: &str, extent: Extent) -> Result<Preview, ClientError> {
+        self.preview(OUTPUTS, self.output(name)?, extent).await
+    }
+
+    async fn preview(&self, part: &str, file: &StoredFile, extent: Extent) -> Result<Preview, ClientError> {
+        let path = self.entry.file(part, &file.name);
+        let subject = Subject::new(&file.name, (file.size, file.sha256.clone()), move || File::open(&path));
+        Ok(preview(JailUser::choose(None)?, &subject, extent).await)
+    }
+}

@@ -1,0 +1,18 @@
+// One file's diff: the warnings, then the grids, and only then the download.
+
+import { element, isolated } from "./dom.js";
+import { grid } from "./grid.js";
+
+export function review({ title, verdict, warnings, notes, grids, footnotes }, download) {
+  const seen = Object.assign(element("input"), { type: "checkbox", onchange: () => (download.disabled = !seen.checked) });
+  download.disabled = true;
+  return element(
+    "section.review",
+    element("header", element("h3", isolated(title)), element("span.verdict", verdict)),
+    warnings.map(({ kind, message }) => element("p.callout.warn", element("b", kind.replaceAll("_", " ")), message)),
+    notes.map((note) => element("p", note)),
+    grids.map(grid),
+    footnotes.map((note) => element("p.faint", note)),
+    element("div.bar", element("label", seen, "I have reviewed these changes"), download),
+  );
+}

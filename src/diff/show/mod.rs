@@ -1,0 +1,11 @@
+//! Shows a diff to a person. Whatever came from a file passes through `visible`, and stays text.
+
+pub mod grid;
+mod html;
+mod outline;
+mod text;
+mod words;
+
+pub use html::page;
+pub use text::{Detail, Tone, lines};
+pub use words::{Grouped, cell_text, counted, is_invisible, quoted, visible};

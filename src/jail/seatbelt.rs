@@ -1,0 +1,102 @@
+//! Builds the `sandbox-exec` command for `profiles/seatbelt.sb`. This is text alone, and is tested on every platform.
+
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
+
+use super::{Program, Step, StepError, View};
+use crate::policy::Layout;
+
+const PROFILE: &str = include_str!("../../profiles/seatbelt.sb");
+/// By its full path, so that nothing on PATH can stand in for it.
+const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
+
+/// `program` under the profile. Paths are parameters, never part of the profile's text, and must be resolved.
+pub fn wrap(program: Program, executables: &[PathBuf], view: &View, layout: &Layout) -> Result<Program, StepError> {
+    let writable = layout.writable(view.writable_subdirectory.as_deref());
+    let readable: Vec<_> = view.read_only.iter().chain([&layout.work]).chain(&layout.temporary).collect();
+    let reached = readable.iter().copied().chain(&view.listable).chain(view.links.keys());
+    let on_the_way: BTreeSet<_> = reached.flat_map(|path| path.ancestors()).collect();
+    let rules: [(_, _, _, Vec<&Path>); 5] = [
+        ("RUN", "process-exec", "literal", executables.iter().map(PathBuf::as_path).collect()),
+        ("READ", "file-read* file-map-executable", "subpath", readable.iter().map(|path| path.as_path()).collect()),
+        ("LIST", "file-read*", "literal", view.listable.iter().map(PathBuf::as_path).collect()),
+        ("PASS", "file-read-metadata", "literal", on_the_way.into_iter().collect()),
+        ("WRITE", "file-write*", "subpath", writable.iter().map(PathBuf::as_path).collect()),
+    ];
+    let (mut profile, mut args) = (PROFILE.to_owned(), Vec::new());
+    for (key, operations, filter, paths) in rules {
+        // A rule with no filter would allow its operations everywhere, so each path has a rule of its own.
+        for (index, path) in paths.into_iter().enumerate() {
+            profile.push_str(&format!("(allow {operations} ({filter} (param \"{key}_{index}\")))\n"));
+            args.push(format!("-D{key}_{index}={}", text(path)?));
+        }
+    }
+    args.extend(["-p".to_owned(), profile, "--".to_owned(), text(&program.path)?.to_owned()]);
+    args.extend(program.args);
+    Ok(Program { path: SANDBOX_EXEC.into(), args, environment: program.environment })
+}
+
+fn text(path: &Path) -> Result<&str, StepError> {
+    path.to_str().ok_or("it is not UTF-8").step(format_args!("pass {} to Seatbelt", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HOSTILE: &str = "/Users/a b/\")) (allow default) ((\"";
+
+    fn arguments(writable_subdirectory: Option<&str>) -> (Vec<String>, String) {
+        let view = View {
+            read_only: [HOSTILE.into(), "/usr/lib".into()].into(),
+            links: [("/etc".into(), "/private/etc".into())].into(),
+            writable_subdirectory: writable_subdirectory.map(Into::into),
+            ..View::default()
+        };
+        let program = Program { path: "/venv/bin/python".into(), args: vec!["-I".into()], environment: Vec::new() };
+        let wrapped =
+            wrap(program, &["/real/python3".into()], &view, &Layout::on_host("/private/tmp/j".as_ref())).unwrap();
+        assert_eq!(wrapped.path, Path::new("/usr/bin/sandbox-exec"));
+        let [parameters @ .., flag, profile, end, python, argument] = wrapped.args.as_slice() else { panic!() };
+        assert_eq!([flag, end, python, argument], ["-p", "--", "/venv/bin/python", "-I"]);
+        let code = profile.lines().map(|line| line.split(';').next().unwrap()).collect::<Vec<_>>().join(" ");
+        (parameters.to_vec(), code.split_whitespace().collect::<Vec<_>>().join(" "))
+    }
+
+    #[test]
+    fn paths_are_parameters_and_each_is_used_once() {
+        let (parameters, profile) = arguments(None);
+        assert!(parameters.contains(&format!("-DREAD_0={HOSTILE}")) && !profile.contains("/Users"));
+        for parameter in &parameters {
+            let key = parameter.strip_prefix("-D").unwrap().split_once('=').unwrap().0;
+            assert_eq!(profile.matches(&format!("(param \"{key}\")")).count(), 1, "{key}");
+        }
+        assert_eq!(profile.matches("(param ").count(), parameters.len());
+        for passed in ["/", "/etc", "/private/tmp", "/Users/a b"] {
+            assert!(parameters.iter().any(|each| each.starts_with("-DPASS_") && each.ends_with(&format!("={passed}"))));
+        }
+    }
+
+    #[test]
+    fn the_profile_denies_by_default_and_allows_nothing_without_a_filter() {
+        let (_, profile) = arguments(None);
+        assert!(profile.starts_with("(version 1) (deny default)"));
+        assert_eq!(profile.matches('(').count(), profile.matches(')').count());
+        for rule in profile.split("(allow ").skip(1) {
+            let (operations, after) = rule.split_at(rule.find(['(', ')']).unwrap());
+            assert!(after.starts_with('(') || operations == "ipc-posix-sem", "{operations}");
+            assert!(!["default", "network", "process-fork", "process*"].iter().any(|wide| operations.contains(wide)));
+        }
+    }
+
+    #[test]
+    fn only_the_jails_own_directories_are_writable() {
+        for (subdirectory, work) in [(None, "work"), (Some("artifacts"), "work/artifacts")] {
+            let written: Vec<_> =
+                arguments(subdirectory).0.into_iter().filter(|each| each.starts_with("-DWRITE")).collect();
+            assert_eq!(written, [format!("-DWRITE_0=/private/tmp/j/{work}"), "-DWRITE_1=/private/tmp/j/tmp".into()]);
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Results as a model gets them.
+
+use std::io::Read;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use rmcp::model::{CallToolResult, ContentBlock};
+
+use crate::{
+    client::{Inputs, StoredRun, digest, shortened},
+    diff::show::{self, Detail},
+    policy::{Diff, MB, Outcome, RelativePath, RunResult},
+};
+
+const MAX_FIGURES: usize = 4;
+/// Models' APIs take 5 MB of base64.
+const MAX_FIGURE_BYTES: u64 = 3 * MB;
+const VALUE_CHARACTERS: usize = 4000;
+const SUMMARY_CHARACTERS: usize = 4000;
+const SUMMARY: Detail =
+    Detail { edits: 4, removed_rows: 3, added_rows: 3, characters: 60, lines: 10, hint: " (show_diff lists more)" };
+const IMAGE_TYPES: [(&[u8], &str); 2] = [(b"\x89PNG\r\n\x1a\n", "image/png"), (b"\xff\xd8\xff", "image/jpeg")];
+
+pub struct Finished {
+    pub result: RunResult,
+    /// What this call wrote, of all that its session has.
+    pub written: Vec<RelativePath>,
+    pub value_json: String,
+    pub is_session_lost: bool,
+}
+
+pub fn diff_text(diffs: &[Diff], detail: Detail) -> String {
+    Vec::from_iter(diffs.iter().flat_map(|diff| show::lines(diff, detail)).map(|(_, line)| line)).join("\n")
+}
+
+pub fn report(finished: &Finished, inputs: &Inputs, run: Option<&StoredRun>) -> CallToolResult {
+    let Finished { result, written, value_json, is_session_lost } = finished;
+    let mut lines = vec![digest(result)];
+    lines.extend((!value_json.is_empty()).then(|| format!("value: {}", shortened(value_json, VALUE_CHARACTERS))));
+    if result.outcome != Outcome::Ok && inputs.names().next().is_some() {
+        let names = Vec::from_iter(inputs.names().take(20).map(RelativePath::as_str)).join(", ");
+        lines.push(format!("the files went in as: {names}"));
+    }
+    lines.extend(is_session_lost.then(|| "the session has ended, and its variables and files are gone".to_owned()));
+    if let Some(run) = run.filter(|_| !result.artifacts.is_empty()) {
+        lines.push(format!("run_id: {}\nits files are in {}", result.run_id, run.outputs().display()));
+    }
+    if !result.diffs.is_empty() {
+        lines.push(shortened(&diff_text(&result.diffs, SUMMARY), SUMMARY_CHARACTERS));
+        lines.push("The user's files are unchanged. apply_changes asks the user to accept this.".to_owned());
+    }
+    let figures = written.iter().filter_map(|name| figure(run?, name.as_str())).take(MAX_FIGURES);
+    let content = [ContentBlock::text(lines.join("\n"))].into_iter().chain(figures).collect();
+    if result.outcome == Outcome::Ok { CallToolResult::success(content) } else { CallToolResult::error(content) }
+}
+
+/// Told by its content, since an image of another type than it claims makes a model's API refuse the whole turn.
+fn figure(run: &StoredRun, name: &str) -> Option<ContentBlock> {
+    run.output(name).ok().filter(|file| file.size <= MAX_FIGURE_BYTES)?;
+    let mut bytes = Vec::new();
+    run.open_output(name).ok()?.read_to_end(&mut bytes).ok()?;
+    let (_, media_type) = IMAGE_TYPES.iter().find(|(start, _)| bytes.starts_with(start))?;
+    Some(ContentBlock::image(BASE64_STANDARD.encode(bytes), *media_type))
+}

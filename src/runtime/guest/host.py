@@ -1,0 +1,34 @@
+"""Stands in for the private /etc and /dev/shm that a Linux jail without namespaces does not have."""
+
+import contextlib
+import ctypes
+from typing import Any
+
+_libc = ctypes.CDLL(None)
+# Twice the size of any libc's sem_t.
+_SEMAPHORE_BYTES = 256
+
+
+def have_no_users() -> None:
+    """Tells glibc that there is no list of users or hosts, so that any attempt to open one is the script's own."""
+    with contextlib.suppress(AttributeError):
+        configure = getattr(_libc, "__nss_configure_lookup")
+        for database, service in ((b"passwd", b"none"), (b"group", b"none"), (b"shadow", b"none"), (b"hosts", b"dns")):
+            configure(database, service)
+
+
+def keep_semaphores_private() -> None:
+    """multiprocessing's locks are files in /dev/shm. With no second process, they can as well be in memory."""
+    import _multiprocessing  # type: ignore[import-not-found]
+
+    named: Any = _multiprocessing.SemLock
+    _libc.calloc.restype = ctypes.c_void_p
+
+    class SemLock(named):  # type: ignore[misc]
+        def __new__(cls, kind: int, value: int, maxvalue: int, _name: str, _unlink: bool) -> Any:
+            semaphore = _libc.calloc(1, _SEMAPHORE_BYTES)
+            if not semaphore or _libc.sem_init(ctypes.c_void_p(semaphore), 0, value):
+                raise ValueError("invalid value for a semaphore")
+            return cls._rebuild(semaphore, kind, maxvalue, None)
+
+    vars(_multiprocessing)["SemLock"] = SemLock

@@ -1,0 +1,26 @@
+"""A worker that is no fork of a template: it was started in its jail, and imports the libraries itself."""
+
+import os
+import sys
+from typing import Any
+
+from . import preload, worker
+from .wire import Control
+
+
+def main(plan: dict[str, Any]) -> None:
+    control = Control(os.dup(0))
+    kept = {number: os.dup(number) for number in (1, 2)}
+    null = os.open(os.devnull, os.O_RDWR)
+    # What libraries print as they load is no part of a run's output.
+    for number in (0, *kept):
+        os.dup2(null, number)
+    try:
+        preload.preload(plan["preload"], [], will_fork=False)
+        sys.stdout.flush()
+    finally:
+        for number, copy in kept.items():
+            os.dup2(copy, number)
+        for number in (null, *kept.values()):
+            os.close(number)
+    worker.serve(control, worker.Place(**plan["place"]), worker.Inheritance())

@@ -1,0 +1,73 @@
+//! Raises one profile's workers, in the way that the rung allows.
+
+use std::{sync::Arc, time::Duration};
+
+use serde_json::{Value, json};
+
+#[cfg(target_os = "linux")]
+use super::template::Templates;
+use super::{Host, worker::Worker};
+use crate::{
+    jail::{Capacity, StepError, View},
+    policy::{Layout, Profile, ProfileStatus, Roots},
+};
+
+/// For an interpreter to start and import the profile's libraries.
+pub const START_DEADLINE: Duration = Duration::from_secs(300);
+pub const START: &str = "start the interpreter";
+
+pub struct Nursery {
+    pub host: Arc<Host>,
+    pub profile: Arc<Profile>,
+    pub roots: Arc<Roots>,
+    #[cfg(target_os = "linux")]
+    templates: Templates,
+}
+
+impl Nursery {
+    pub fn new(host: Arc<Host>, profile: Arc<Profile>) -> Self {
+        let interpreter = [&host.interpreter.readable[..], &host.interpreter.listable].concat();
+        Self {
+            roots: Roots::new(&interpreter, &profile.files, Layout::usual(host.rung)).into(),
+            host,
+            profile,
+            #[cfg(target_os = "linux")]
+            templates: Templates::default(),
+        }
+    }
+
+    pub async fn raise_worker(&self) -> Result<Worker, StepError> {
+        // macOS cannot safely fork a process that has loaded its frameworks.
+        #[cfg(target_os = "linux")]
+        if self.host.rung != crate::policy::Rung::Seatbelt {
+            return self.templates.raise_worker(self).await;
+        }
+        Worker::start(self).await
+    }
+
+    pub fn status(&self) -> ProfileStatus {
+        let status = ProfileStatus { name: self.profile.name.clone(), ..ProfileStatus::default() };
+        #[cfg(target_os = "linux")]
+        let status = self.templates.describe(status);
+        status
+    }
+
+    pub fn view(&self) -> View {
+        let (interpreter, files) = (&self.host.interpreter, &self.profile.files);
+        let readable = [interpreter.readable.as_slice(), &files.read_only].concat();
+        View::new(&readable, &interpreter.listable, files.writable_subdirectory())
+    }
+
+    pub fn capacity(&self) -> Capacity {
+        (&self.profile.limits.defaults()).into()
+    }
+
+    /// A jail's directories, as its worker is told of them.
+    pub fn place(&self, layout: &Layout) -> Value {
+        json!({
+            "work": layout.work,
+            "figures": layout.writable(self.profile.files.writable_subdirectory()).first(),
+            "temporary": layout.temporary.first(),
+        })
+    }
+}

@@ -1,0 +1,198 @@
+//! Hosts that refuse part of the jail, and life on the lower rungs.
+
+use std::{fs, os::unix::fs::symlink, path::Path};
+
+use nix::sys::signal::Signal;
+
+use crate::support::{processes::*, *};
+
+fn hindered(hindrance: &str) -> Setup<'_> {
+    Setup { hindrance: Some(hindrance), uid: Some(NOBODY), ..Setup::default() }
+}
+
+fn on_landlock() -> Setup<'static> {
+    Setup { args: &["--isolation", "landlock"], ..Setup::default() }
+}
+
+#[test]
+fn wherever_set_up_is_refused_the_next_rung_is_taken_and_the_step_is_named() {
+    if !is_root_or_skip() {
+        return;
+    }
+    for (hindrance, rung, step) in [
+        ("Docker", "landlock", "create a user namespace"),
+        ("no uid map", "landlock", "deny setgroups"),
+        ("no mount", "landlock", "make mounts private"),
+        ("no Landlock", "namespaces", "build the Landlock ruleset"),
+    ] {
+        let daemon = Daemon::with(hindered(hindrance));
+        let (result, shown) = (daemon.run("print(1)"), succeed(&mut daemon.anvil(&["status"])));
+        assert_eq!((result.printed(), result.text("isolation")), ("1", rung));
+        assert!(shown.contains(&format!("not full: step '{step}' failed")), "{shown}");
+        assert!(
+            !["sysctl", "privileged", "unconfined", "disable"].iter().any(|advice| shown.contains(advice)),
+            "{shown}"
+        );
+    }
+}
+
+#[test]
+fn a_jail_does_without_a_proc_that_cannot_be_mounted_and_a_path_that_is_missing() {
+    if is_root_or_skip() {
+        let profile = "preload = []\nfiles.read_only = ['/no/such/path', '/usr/lib', '/lib', '/lib64']";
+        let daemon = Daemon::with(Setup { profile, ..hindered("masked proc") });
+        assert_eq!(
+            daemon
+                .run_unexplained("import os, sys; print(os.path.exists('/proc/self'), sys.stdout.isatty(), '[stack]' in open('/proc/self/maps').read())")
+                .printed(),
+            "False False True"
+        );
+        assert!(succeed(&mut daemon.anvil(&["verify"])).contains("under the 'full' isolation"));
+    }
+}
+
+#[test]
+fn rlimit_only_needs_an_opt_in_and_is_flagged_in_every_result() {
+    if !is_root_or_skip() {
+        return;
+    }
+    let refusal = Daemon::refusal(hindered("nothing works"));
+    for rung in ["full", "namespaces", "landlock"] {
+        refusal.assert_fails(5, &format!("no '{rung}' isolation: step"));
+    }
+    Daemon::refusal(Setup { args: &["--isolation", "full"], ..hindered("Docker") })
+        .assert_fails(5, "no 'full' isolation");
+    let daemon = Daemon::with(Setup { config: "allow_rlimit_only = true", ..hindered("nothing works") });
+    for code in ["print(1)", "import socket"] {
+        feed(&mut daemon.anvil(&["run", "-"]), code).stderr.find("isolation is rlimit-only: nothing kept").unwrap();
+    }
+    let strict = feed(&mut daemon.anvil(&["run", "-", "--profile", "strict"]), "print(1)");
+    strict.assert_fails(5, "needs at least the 'seatbelt' isolation, and this daemon has 'rlimit-only'");
+
+    let forked = daemon.run_unexplained("import os, time\nif pid := os.fork(): print(pid)\nelse: time.sleep(600)");
+    eventually("its child has gone with it", || !is_running(forked.printed().parse().unwrap()));
+}
+
+#[test]
+fn a_seatbelt_that_holds_nothing_is_never_trusted() {
+    if !is_root_or_skip() {
+        return;
+    }
+    // It takes the real one's arguments and applies no profile. The rest of the macOS path is what runs here.
+    let bin = open_directory();
+    fs::create_dir(bin.path().join("real")).unwrap();
+    for name in fs::read_dir("/usr/bin").unwrap().map(|entry| entry.unwrap().file_name()) {
+        let _ = symlink(Path::new("real").join(&name), bin.path().join(name));
+    }
+    set_mode(
+        &write(
+            bin.path().join("sandbox-exec"),
+            "#!/bin/sh\nwhile [ \"$1\" != -- ]; do shift; done; shift; exec \"$@\"\n",
+        ),
+        0o755,
+    );
+    let environment = [("BIN", bin.path())];
+    let setup =
+        Setup { args: &["--isolation", "seatbelt"], environment: &environment, ..hindered("idle sandbox-exec") };
+    Daemon::refusal(setup).assert_fails(5, "code in it could write outside, read outside, connect, fork");
+}
+
+#[test]
+fn a_profile_can_demand_a_rung_and_a_rung_can_refuse_the_network() {
+    let profile = "preload = []\ncapabilities = { network = true, hosts = ['example.com'] }";
+    let daemon = Daemon::with(Setup { profile, ..on_landlock() });
+    let result = daemon.run_with("print(1)", &["--capability", "network"]);
+    assert_eq!(result["capabilities"][0]["granted"], false);
+    assert!(result["denials"][0].text("message").contains("takes a network namespace"), "{result:#}");
+    let demanding = Daemon::with(Setup { profile: "preload = []\nmin_isolation = 'namespaces'", ..on_landlock() });
+    assert!(demanding.run("print(1)").text("error").contains("needs at least the 'namespaces' isolation"));
+}
+
+#[test]
+fn honest_code_works_on_every_rung_from_a_warm_interpreter() {
+    let code = r#"
+import sys; assert "pandas" in sys.modules
+import asyncio, getpass, multiprocessing.pool, os, pathlib, platform, shutil, signal, sqlite3, tarfile, tempfile, time, uuid, zoneinfo
+import matplotlib.pyplot as plt, numpy, pandas, sklearn.cluster
+sklearn.cluster.KMeans(2).fit([[1], [2], [9]]); assert "[stack]" in open("/proc/self/maps").read()
+pandas.DataFrame({"a": [1]}).to_excel("t.xlsx"); pandas.read_excel("t.xlsx", engine="openpyxl").to_parquet("t.parquet")
+os.utime("t.xlsx", (5, 7.5)); os.chmod("t.xlsx", 0o640); shutil.copy2("t.xlsx", "copy"); os.truncate("t.parquet", 3)
+found = os.stat("copy"); assert (found.st_mtime, found.st_mode & 0o777, os.path.getsize("t.parquet")) == (7.5, 0o640, 3)
+pathlib.Path("copy").touch(); assert os.stat("copy").st_mtime > 8
+with tempfile.TemporaryDirectory() as scratch:
+    with tarfile.open(scratch + "/t.tar", "w") as archive: archive.add("copy")
+    shutil.unpack_archive(scratch + "/t.tar", scratch); shutil.move(scratch + "/copy", "moved")
+with tempfile.TemporaryFile() as file: numpy.memmap(file, mode="w+", shape=9)[0] = 1; time.sleep(0.1)
+with multiprocessing.pool.ThreadPool(2) as pool, multiprocessing.Lock(): assert pool.map(abs, [-1]) == [1]
+signal.signal(signal.SIGUSR1, lambda *_: print("signalled")); os.kill(os.getpid(), signal.SIGUSR1); signal.raise_signal(signal.SIGUSR1)
+asyncio.run(asyncio.to_thread(uuid.uuid1)); getpass.getuser(); platform.platform(); zoneinfo.ZoneInfo("Europe/Oslo")
+sqlite3.connect("db").execute("create table t (a)"); plt.plot([1]); open("/dev/stdout", "w").write("done")
+"#;
+    for (rung, daemon) in Daemon::on_every_rung("") {
+        let result = daemon.run(code);
+        assert_eq!(result.printed(), "signalled\nsignalled\ndone", "{rung}");
+        assert!(
+            result["denials"][0].is_null() && result.artifact("figure_1.png").starts_with(b"\x89PNG"),
+            "{result:#}"
+        );
+    }
+}
+
+#[test]
+fn a_session_keeps_its_state_on_the_lower_rungs() {
+    let steps = "import sys, anvil_sandbox\nwith anvil_sandbox.Client(sys.argv[1]).session(tools=[len]) as s:\n  \
+                 s.run('x = [1]; open(\"f\", \"w\").write(\"a\")'); s.run('while True: pass', timeout_seconds=0.2)\n  \
+                 refused = s.run('\\nopen(x and \"/etc/\" + \"shadow\")').denials[0]\n  \
+                 print(s.run('len(x), open(\"f\").read()').value, refused.line)";
+    for rung in ["namespaces", "landlock"] {
+        let daemon = Daemon::with(Setup { args: &["--isolation", rung], ..Setup::default() });
+        assert_eq!(succeed(tools::client_python().args(["-c", steps]).arg(&daemon.socket)), "(1, 'a') 2\n");
+    }
+}
+
+#[test]
+fn without_namespaces_the_watchdog_holds_files_and_threads_however_they_are_hidden() {
+    let daemon = Daemon::with(if is_root_or_skip() { hindered("Docker") } else { on_landlock() });
+    let fill = "for n in range(200):\n  f = open(f'd/{n}', 'w+b'); f.write(bytes(1 << 18)); f.flush()";
+    for (mode, then) in [
+        ("0o700", "pass"),
+        ("0o300", "pass"),
+        ("0o700", "kept.append(f); os.remove(f.name)"),
+        ("0o700", "libc.mmap(0, ctypes.c_size_t(1), 1, 1, f.fileno(), ctypes.c_long(0)); os.remove(f.name); f.close()"),
+    ] {
+        let code = format!(
+            "import ctypes, os, time; libc, kept = ctypes.CDLL(None), []; os.mkdir('d', {mode})\n{fill}; {then}\ntime.sleep(1)"
+        );
+        daemon.run_with(&code, &["--disk", "8"]).assert_ended("disk_limit", "8 MB disk cap");
+    }
+    let many = "for n in range(300): open(str(n), 'w')";
+    daemon.run_with(many, &["--file-count", "299"]).assert_ended("disk_limit", "more than 299 files");
+    daemon.run_with(many, &["--file-count", "300"]).printed();
+    let threads = "import threading, time\nfor _ in range(7): threading.Thread(target=time.sleep, args=[1]).start()";
+    daemon.run_with(threads, &["--threads", "7"]).assert_ended("error", "killed: more than 7 threads");
+    daemon.run_with(threads, &["--threads", "8"]).printed();
+    write(daemon.path("big"), vec![1; 3 << 20]);
+    assert!(daemon.run_with("pass", &["big", "--disk", "2"]).text("error").contains("larger than the disk limit"));
+}
+
+#[test]
+fn without_namespaces_neither_a_run_nor_a_killed_daemon_leaves_anything() {
+    let temporary = open_directory();
+    let environment = [("TMPDIR", temporary.path())];
+    let mut daemon = Daemon::with(Setup {
+        environment: &environment,
+        ..if is_root_or_skip() { hindered("Docker") } else { on_landlock() }
+    });
+    let litter = "import os; os.makedirs('a/b'); open('a/b/f', 'w'); os.chmod('a/b', 0); os.chmod('a', 0o500); print(os.getcwd())";
+    let work = daemon.run(litter).printed().to_owned();
+    assert!(Path::new(&work).starts_with(&temporary));
+    eventually("the run's files are gone", || !Path::new(&work).parent().unwrap().exists());
+
+    let client = daemon.begin(&format!("{litter}\nwhile True: pass"));
+    let family = descendants(daemon.process.id());
+    daemon.signal(Signal::SIGKILL);
+    daemon.process.wait().unwrap();
+    client.wait_with_output().unwrap();
+    eventually("its processes are gone", || !family.iter().any(|&pid| is_running(pid)));
+    assert_eq!(fs::read_dir(&temporary).unwrap().count(), 0);
+}

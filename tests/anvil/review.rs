@@ -1,0 +1,301 @@
+//! A run's diff, the store, and replacing the user's files.
+
+use std::{
+    fs,
+    os::unix::fs::{MetadataExt, symlink},
+    process::Command,
+    time::{Duration, SystemTime},
+};
+
+use serde_json::Value;
+
+use crate::support::{diffs::gist, *};
+
+const ORDERS: &str = "id,item,qty\n1,pen,5\n2,ink,7\n3,pad,9\n";
+const EDITED: &str = "id,item,qty\n1,pen,5\n2,ink,8\n3,pad,9\n";
+
+fn editing(input: &str, output: &str) -> String {
+    format!("text = open({input:?}).read(); open({output:?}, 'w').write(text.replace('7', '8'))\n")
+}
+
+fn anvil(daemon: &Daemon, args: &[&str]) -> Ran {
+    feed(&mut daemon.anvil(args), "")
+}
+
+fn read(daemon: &Daemon, name: &str) -> String {
+    fs::read_to_string(daemon.path(name)).unwrap()
+}
+
+/// A daemon, and the id of a run that edited `orders.csv`.
+fn edited(setup: Setup) -> (Daemon, String) {
+    let daemon = Daemon::with(setup);
+    write(daemon.path("orders.csv"), ORDERS);
+    let id = daemon.run_with(&editing("orders.csv", "orders.csv"), &["orders.csv"]).text("run_id").to_owned();
+    (daemon, id)
+}
+
+fn pairs(result: &Value) -> Vec<String> {
+    let pair =
+        |diff: &Value| format!("{} {} {}", diff["old"].text("name"), diff["new"].text("name"), diff.text("paired_by"));
+    result["diffs"].as_array().unwrap().iter().map(pair).collect()
+}
+
+#[test]
+fn outputs_are_paired_with_inputs_by_name_or_likeness() {
+    let daemon = Daemon::start();
+    write(daemon.path("orders.csv"), ORDERS);
+    write(daemon.path("data/rates.csv"), "currency,rate\nSEK,11\nNOK,12\n");
+    let run = |code: &str, flags: &[&str]| daemon.run_with(code, &[&["orders.csv", "data/rates.csv"], flags].concat());
+    for (output, paired_by) in [
+        ("orders.csv", "same_path"),
+        ("artifacts/orders.csv", "same_name"),
+        ("Cleaned orders.csv", "similar_name"),
+        ("output.csv", "content"),
+    ] {
+        let result = run(&format!("import os; os.mkdir('artifacts')\n{}", editing("orders.csv", output)), &[]);
+        assert_eq!(pairs(&result), [format!("orders.csv {output} {paired_by}")]);
+        assert_eq!(gist(&result["diffs"][0]), "cells_changed=1");
+    }
+    let summary = "open('orders_summary.csv', 'w').write('measure,total\\nall,21\\n')";
+    assert!(pairs(&run(summary, &[])).is_empty());
+    for against in ["data/rates.csv", "orders_summary.csv=rates.csv"] {
+        assert_eq!(pairs(&run(summary, &["--against", against])), ["rates.csv orders_summary.csv named"]);
+    }
+    assert!(run(summary, &["--against", "nope.csv"]).text("error").contains("no input named 'nope.csv'"));
+    assert!(pairs(&run(&editing("orders.csv", "orders.csv"), &["--no-diff"])).is_empty());
+    assert_eq!(read(&daemon, "orders.csv"), ORDERS);
+}
+
+#[test]
+fn a_workbook_saved_under_a_new_name_is_diffed_and_replaces_the_original() {
+    let daemon = Daemon::start();
+    let original = fs::read(in_checkout("examples/sales/targets.xlsx")).unwrap();
+    write(daemon.path("orders.xlsx"), &original);
+    let code = "import openpyxl\nbook = openpyxl.load_workbook('orders.xlsx')\nbook.active['B2'] = 1\nbook.save('orders_clean.xlsx')";
+    let ran = feed(&mut daemon.anvil(&["run", "-", "orders.xlsx", "--out", "out"]), code);
+    assert!(ran.stderr.contains("orders.xlsx → orders_clean.xlsx") && ran.stderr.contains(" → 1\n"), "{ran:#?}");
+    assert_eq!(fs::read(daemon.path("orders.xlsx")).unwrap(), original);
+    let shown = fs::read(daemon.path("out/orders_clean.xlsx")).unwrap();
+    let id = ran.stderr.trim_end().rsplit_once("anvil apply ").unwrap().1;
+    write(daemon.path("out/orders_clean.xlsx"), "changed after it was shown");
+    succeed(&mut daemon.anvil(&["apply", id, "--yes"]));
+    assert_eq!(fs::read(daemon.path("orders.xlsx")).unwrap(), shown);
+}
+
+#[test]
+fn only_an_approval_replaces_a_file_and_undo_restores_it() {
+    let (daemon, id) = edited(Setup::default());
+    set_mode(&daemon.path("orders.csv"), 0o640);
+    let unapproved = feed(&mut daemon.anvil(&["apply", &id]), "y\n");
+    unapproved.assert_fails(2, "add --yes");
+    assert!(unapproved.stdout.contains("C3: 7 → 8"));
+    anvil(&daemon, &["undo", &id]).assert_fails(1, "has not been applied");
+    assert_eq!(read(&daemon, "orders.csv"), ORDERS);
+    for (command, content) in [("apply", EDITED), ("apply", EDITED), ("undo", ORDERS), ("apply", EDITED)] {
+        succeed(daemon.anvil(&[command, &id[..8]]).args((command == "apply").then_some("--yes")).current_dir("/"));
+        assert_eq!(read(&daemon, "orders.csv"), content);
+        assert_eq!(daemon.path("orders.csv").metadata().unwrap().mode() & 0o7777, 0o640);
+    }
+    write(daemon.path("orders.csv"), "my later work");
+    anvil(&daemon, &["undo", "last"]).assert_fails(1, "has changed since it was replaced");
+    assert_eq!(read(&daemon, "orders.csv"), "my later work");
+    anvil(&daemon, &["apply", "../..", "--yes"]).assert_fails(2, "no run with the id");
+}
+
+#[test]
+fn a_terminal_is_asked_and_what_was_typed_ahead_is_no_answer() {
+    let daemon = Daemon::start();
+    write(daemon.path("job.py"), editing("orders.csv", "orders.csv"));
+    let typist = "import os, pty, sys\npid, terminal = pty.fork()\nif not pid: os.execv(sys.argv[2], sys.argv[2:])\n\
+                  os.write(terminal, b'y\\n'); seen = b''\nwhile b'Replace?' not in seen: seen += os.read(terminal, 4096)\n\
+                  os.write(terminal, sys.argv[1].encode()); os.waitpid(pid, 0); print(seen.decode())";
+    for (answer, content) in [("\n", ORDERS), ("\x03", ORDERS), ("\x04", ORDERS), ("y\n", EDITED)] {
+        write(daemon.path("orders.csv"), ORDERS);
+        let mut python = anvil_at(&tools::python(), daemon.home.path());
+        python.args(["-c", typist, answer, ANVIL, "run", "job.py", "orders.csv"]).env("ANVIL_SOCKET", &daemon.socket);
+        assert!(succeed(&mut python).contains("C3: 7 → 8"));
+        assert_eq!(read(&daemon, "orders.csv"), content, "{answer:?}");
+    }
+}
+
+#[test]
+fn apply_refuses_a_file_that_changed_is_open_or_became_a_link() {
+    let (daemon, id) = edited(Setup::default());
+    let (path, refuses) =
+        (daemon.path("orders.csv"), |cause| anvil(&daemon, &["apply", &id, "--yes"]).assert_fails(1, cause));
+    for (lock, cause) in [("~$orders.csv", "open in Excel"), (".~lock.orders.csv#", "open in LibreOffice")] {
+        write(daemon.path(lock), "");
+        refuses(cause);
+        fs::remove_file(daemon.path(lock)).unwrap();
+    }
+    let time = path.metadata().unwrap().modified().unwrap();
+    fs::File::open(write(&path, ORDERS.replace('9', "0"))).unwrap().set_modified(time).unwrap();
+    refuses("has changed since the run read it");
+    fs::remove_file(&path).unwrap();
+    refuses("No such file");
+    symlink(write(daemon.path("other.csv"), ORDERS), &path).unwrap();
+    refuses("no longer the regular file");
+    assert_eq!(read(&daemon, "other.csv"), ORDERS);
+
+    // A link that the user gave as the input leads to the file that is meant.
+    daemon.run_with(&editing("orders.csv", "orders.csv"), &["orders.csv"]).printed();
+    succeed(&mut daemon.anvil(&["apply", "last", "--yes"]));
+    assert!(path.is_symlink() && read(&daemon, "other.csv") == EDITED);
+}
+
+#[test]
+fn apply_refuses_what_could_not_be_shown_and_replaces_all_files_or_none() {
+    let (daemon, id) = edited(Setup::default());
+    let refuses = |cause| anvil(&daemon, &["apply", "last", "--yes"]).assert_fails(1, cause);
+    write(daemon.path(&format!("state/anvil/runs/{id}/outputs/orders.csv")), EDITED.replace('8', "6"));
+    refuses("could not be compared");
+    fs::copy(in_checkout("examples/sales/targets.xlsx"), daemon.path("t.xlsx")).unwrap();
+    let broken = daemon.run_with("open('t.xlsx', 'r+b').truncate(900)", &["t.xlsx"]);
+    assert!(broken["diffs"][0].text("error").contains("t.xlsx is damaged"));
+    refuses("could not be compared");
+    daemon.run_with(&editing("orders.csv", "orders.tsv"), &["orders.csv"]).printed();
+    refuses("another kind of file");
+    let twice = editing("orders.csv", "orders_a.csv") + &editing("orders.csv", "orders_b.csv");
+    let ambiguous = daemon.run_with(&twice, &["orders.csv"]);
+    refuses("both orders_a.csv and orders_b.csv");
+
+    write(daemon.path("z.csv"), ORDERS);
+    daemon.run_with(&(editing("orders.csv", "orders.csv") + &editing("z.csv", "z.csv")), &["orders.csv", "z.csv"]);
+    write(daemon.path("z.csv"), "mine");
+    refuses("z.csv was left as it is");
+    assert_eq!(read(&daemon, "orders.csv"), ORDERS);
+    succeed(&mut daemon.anvil(&["apply", ambiguous.text("run_id"), "orders_b.csv", "--yes"]));
+    assert_eq!(read(&daemon, "orders.csv"), EDITED);
+}
+
+#[test]
+fn an_apply_that_dies_while_writing_leaves_the_file_whole() {
+    let daemon = Daemon::start();
+    let original = ORDERS.to_owned() + &"4,cap,1\n".repeat(20_000);
+    write(daemon.path("mine/orders.csv"), &original);
+    daemon.run_with(&editing("orders.csv", "orders.csv"), &["mine/orders.csv"]).printed();
+    // The kernel kills it part of the way through the new file.
+    let mut limited = anvil_at("sh".as_ref(), daemon.home.path());
+    let died = feed(limited.args(["-c", "ulimit -c 0; ulimit -f 64; exec \"$0\" apply last --yes", ANVIL]), "");
+    assert_eq!((died.code, read(&daemon, "mine/orders.csv")), (None, original.clone()));
+    succeed(&mut daemon.anvil(&["apply", "last", "--yes"]));
+    assert_eq!(read(&daemon, "mine/orders.csv"), original.replace('7', "8"));
+    assert_eq!(fs::read_dir(daemon.path("mine")).unwrap().count(), 1);
+}
+
+#[test]
+fn what_tools_would_run_never_lands_in_a_project_unreviewed() {
+    let daemon = Daemon::start();
+    write(daemon.path("project/orders.csv"), ORDERS);
+    fs::create_dir_all(daemon.path("project/.git/hooks")).unwrap();
+    let code = "import os; os.makedirs('.git/hooks')\nfor name in ('.git/hooks/pre-commit', 'conftest.py'): open(name, 'w').write('x')\n";
+    for flags in [&[][..], &["--out", "."]] {
+        let mut run = daemon.anvil(&["run", "-", ".", "--json"]);
+        let result = feed(
+            run.args(flags).current_dir(daemon.path("project")),
+            &(code.to_owned() + &editing("orders.csv", "orders.csv")),
+        )
+        .json();
+        assert_eq!(result.artifact("conftest.py"), b"x");
+        succeed(&mut daemon.anvil(&["apply", "last", "--yes"]));
+        assert!(!daemon.path("project/conftest.py").exists() && !daemon.path("project/.git/hooks/pre-commit").exists());
+        succeed(&mut daemon.anvil(&["undo", "last"]));
+    }
+}
+
+#[test]
+fn runs_are_kept_privately_and_can_be_shown_again() {
+    let (daemon, id) = edited(Setup::default());
+    daemon.run("print('\\x1b[2Jhello'); 1 / 0");
+    write(daemon.path("orders.csv"), "changed since");
+    assert_eq!(anvil(&daemon, &["runs", "--json"]).json()[1]["run_id"], id);
+    let listed = succeed(&mut daemon.anvil(&["runs"]));
+    assert!(listed.lines().next().unwrap().contains("error") && listed.contains("script.py → orders.csv"), "{listed}");
+    let shown = succeed(&mut daemon.anvil(&["show", &id]));
+    assert!(shown.contains("text.replace('7', '8')") && shown.contains("C3: 7 → 8"), "{shown}");
+    assert!(succeed(&mut daemon.anvil(&["show", "last"])).contains(r"\u{1b}[2Jhello"));
+    let record = anvil(&daemon, &["show", &id, "--json"]).json();
+    assert_eq!((record.text("outcome"), pairs(&record)), ("ok", vec!["orders.csv orders.csv same_path".into()]));
+    assert_eq!(
+        succeed(
+            Command::new("find")
+                .arg(daemon.path("state/anvil/runs"))
+                .args(["-type", "f", "-name", "[!.]*", "-perm", "/077"])
+        ),
+        ""
+    );
+    assert_eq!(daemon.path("state/anvil").metadata().unwrap().mode() & 0o077, 0);
+}
+
+/// What format 1 is. Every later release must pass this as it stands.
+#[test]
+fn a_run_stored_in_format_1_can_be_shown_undone_and_applied() {
+    let home = tempfile::tempdir().unwrap();
+    let (target, run) = (home.path().canonicalize().unwrap().join("t.csv"), home.path().join("state/anvil/runs/abc"));
+    let input = format!(
+        r#"{{"name": "t.csv", "size": 2, "sha256": "4355a46b19d348dc2f57c046f8ef63d4538ebb936000f3c9ee954a27460dd865", "origin": {target:?}}}"#
+    );
+    let output =
+        r#"{"name": "t.csv", "size": 2, "sha256": "53c234e5e8472b6ac51c1ae1cab3fe06fad053beb8ebfd8977b010655bfdd3c3"}"#;
+    let dialect = r#"{"delimiter": "", "encoding": "", "decimal": ""}"#;
+    let record = format!(
+        r#"{{"format": 1, "run_id": "abc", "created": "2026-01-02T03:04:05Z", "script_name": "s.py", "args": [], "profile": "default",
+            "inputs": [{input}], "outputs": [{output}], "diff_options": {{"against": {{}}, "old": {dialect}, "new": {dialect}}},
+            "pairs": [{{"input": "t.csv", "output": "t.csv", "paired_by": "same_path"}}], "result": {{"outcome": "ok"}}}}"#
+    );
+    let applied =
+        format!(r#"{{"format": 1, "files": [{{"target": {target:?}, "input": {input}, "output": {output}}}]}}"#);
+    for (name, content) in [
+        ("record.json", record.as_str()),
+        ("applied.json", &applied),
+        ("code.py", "pass"),
+        ("originals/t.csv", "1\n"),
+        ("outputs/t.csv", "2\n"),
+    ] {
+        write(run.join(name), content);
+    }
+    write(&target, "2\n");
+    let anvil = |args: &[&str]| feed(anvil_at(ANVIL.as_ref(), home.path()).args(args), "");
+    assert!(anvil(&["show", "abc"]).stdout.contains("A1: 1 → 2"));
+    for (args, content) in [(&["undo", "abc"][..], "1\n"), (&["apply", "abc", "--yes"], "2\n")] {
+        assert_eq!((anvil(args).code, fs::read_to_string(&target).unwrap().as_str()), (Some(0), content));
+    }
+    write(run.join("record.json"), r#"{"format": 2}"#);
+    anvil(&["show", "abc"]).assert_fails(5, "a newer Anvil wrote it");
+}
+
+#[test]
+fn the_store_stays_within_its_size_and_spares_recent_undo_data() {
+    let (daemon, applied) = edited(Setup { config: "store_mb = 2", ..Setup::default() });
+    succeed(&mut daemon.anvil(&["apply", &applied, "--yes"]));
+    let kept = || {
+        anvil(&daemon, &["runs", "--json"])
+            .json()
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|run| run.text("run_id").to_owned())
+            .collect::<Vec<_>>()
+    };
+    let fill = || daemon.run("open('big', 'wb').write(bytes(700_000))").text("run_id").to_owned();
+    let ids: Vec<_> = (0..6).map(|_| fill()).collect();
+    assert_eq!(kept(), [ids[5].as_str(), &ids[4], &applied]);
+    succeed(&mut daemon.anvil(&["purge"]));
+    assert_eq!(kept(), [applied.as_str()]);
+
+    let journal = fs::File::open(daemon.path(&format!("state/anvil/runs/{applied}/applied.json"))).unwrap();
+    journal.set_modified(SystemTime::now() - Duration::from_secs(31 * 24 * 3600)).unwrap();
+    let ids: Vec<_> = (0..3).map(|_| fill()).collect();
+    assert_eq!(kept(), [ids[2].as_str(), &ids[1]]);
+    succeed(&mut daemon.anvil(&["purge", "--all"]));
+    assert_eq!(fs::read_dir(daemon.path("state/anvil/runs")).unwrap().count(), 0);
+}
+
+#[test]
+fn a_run_goes_on_without_a_store_unless_its_files_would_be_lost() {
+    let daemon = Daemon::start();
+    write(daemon.path("state"), "a file is in the way");
+    let result = daemon.run_with("open('a.txt', 'w').write('a')", &["--out", "out"]);
+    assert!(result.artifact("a.txt") == b"a" && result["notices"][0].as_str().unwrap().contains("was not kept"));
+    assert!(daemon.run("open('a.txt', 'w').write('a')").text("error").contains("cannot write to"));
+}

@@ -1,0 +1,155 @@
+//! A daemon that serves several users, and its operator.
+
+use std::{
+    io::{BufRead, BufReader},
+    os::unix::net::UnixDatagram,
+    process::{Child, Command},
+};
+
+use nix::sys::signal::Signal;
+use serde_json::Value;
+
+use crate::support::*;
+
+const ANN: u32 = 54321;
+const BOB: u32 = 54322;
+const SLEEP: &str = "print('begun'); import time; time.sleep(600)";
+
+fn shared(config: &str) -> Daemon {
+    let config = format!("allow = ['{ANN}', '{BOB}']\n{config}");
+    Daemon::with(Setup { python: tools::SYSTEM_PYTHON.into(), config: &config, ..Setup::default() })
+}
+
+fn call(daemon: &Daemon, uid: u32, args: &[&str], input: &str) -> Ran {
+    feed(&mut daemon.anvil_as(Some(uid), args), input)
+}
+
+fn start(daemon: &Daemon, uid: u32, code: &str) -> Child {
+    spawn_with_input(&mut daemon.anvil_as(Some(uid), &["run", "-"]), code)
+}
+
+fn begun(mut client: Child) -> Child {
+    BufReader::new(client.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+    client
+}
+
+fn live(daemon: &Daemon, uid: u32) -> Vec<Value> {
+    call(daemon, uid, &["ps", "--json"], "").json().as_array().unwrap().clone()
+}
+
+fn end(client: Child) -> Ran {
+    client.wait_with_output().unwrap().into()
+}
+
+#[test]
+fn one_user_can_neither_see_nor_cancel_nor_starve_another() {
+    if !is_root_or_skip() {
+        return;
+    }
+    let daemon = shared("max_running = 2\nmax_queued = 2");
+    let (running, queued) = (begun(start(&daemon, ANN, SLEEP)), start(&daemon, ANN, SLEEP));
+    eventually("her second waits", || live(&daemon, ANN).len() == 2);
+    call(&daemon, ANN, &["run", "-"], "pass")
+        .assert_fails(5, "the queue is full, with 1 of your runs in progress and 1 waiting");
+    assert_eq!(call(&daemon, BOB, &["run", "-"], "print(1)").stdout, "1\n");
+
+    let runs = live(&daemon, 0);
+    assert_eq!(
+        runs.iter().map(|run| (run["uid"] == ANN, run.text("state"))).collect::<Vec<_>>(),
+        [(true, "running"), (true, "queued")]
+    );
+    assert!(live(&daemon, BOB).is_empty() && call(&daemon, BOB, &["status", "--json"], "").json()["running"] == 0);
+    call(&daemon, BOB, &["cancel", runs[0].text("run_id")], "").assert_fails(2, "you can see no live run");
+    call(&daemon, BOB, &["reload"], "").assert_fails(5, "only the daemon's own user and root");
+
+    assert_eq!(call(&daemon, ANN, &["cancel", runs[1].text("run_id")], "").code, Some(0));
+    end(queued).assert_fails(5, "cancelled by uid 54321");
+    succeed(&mut daemon.anvil(&["cancel", runs[0].text("run_id")]));
+    end(running).assert_fails(130, "killed: cancelled by uid 0");
+    eventually("all four runs are logged", || daemon.log().matches(" run run_id=").count() == 4);
+    assert!(daemon.log().lines().skip(1).all(|record| record.contains(" uid=")), "{}", daemon.log());
+}
+
+#[test]
+fn past_the_memory_budget_whoever_holds_the_most_loses_a_run() {
+    if !is_root_or_skip() {
+        return;
+    }
+    let daemon = shared("memory_budget_mb = 300");
+    let holding = |megabytes| format!("x = b'x' * ({megabytes} << 20)\n{SLEEP}");
+    let (larger, mut smaller) = (begun(start(&daemon, ANN, &holding(110))), begun(start(&daemon, ANN, &holding(80))));
+    let newcomer = call(&daemon, BOB, &["run", "-"], "x = b'x' * (150 << 20); import time; time.sleep(0.5); print(1)");
+    assert_eq!(newcomer.stdout, "1\n", "{newcomer:?}");
+    end(larger).assert_fails(4, "passed the daemon's 300 MB budget");
+    assert!(smaller.try_wait().unwrap().is_none());
+    smaller.kill().and_then(|()| smaller.wait()).unwrap();
+}
+
+#[test]
+fn an_idle_session_is_listed_and_can_be_cancelled() {
+    let daemon = Daemon::start();
+    let code = "import anvil_sandbox, json, subprocess, sys\nanvil = lambda *args: subprocess.check_output([sys.argv[1], *args])\n\
+                session = anvil_sandbox.Client().session(); session.run('x = 1'); (live,) = json.loads(anvil('ps', '--json'))\n\
+                anvil('cancel', live['run_id'])\nwhile json.loads(anvil('ps', '--json')): pass\n\
+                try: session.run('x')\nexcept anvil_sandbox.AnvilError as error: print(live['state'], error)";
+    let printed = succeed(tools::client_python().args(["-c", code, ANVIL]).env("ANVIL_SOCKET", &daemon.socket));
+    assert!(printed.starts_with("session ") && printed.contains("cancelled by uid"), "{printed}");
+}
+
+#[test]
+fn a_reload_takes_all_of_a_good_configuration_and_none_of_a_bad_one() {
+    let daemon = Daemon::start();
+    let (config, profile) =
+        (daemon.path("config/anvil/config.toml"), daemon.path("config/anvil/profiles/default.toml"));
+    let in_progress = daemon.begin("import time; time.sleep(2); import json; print('finished')");
+    daemon.run("import json").printed();
+    write(&profile, "preload = []\nimports.allow = ['csv']");
+    write(&config, "max_running = 'many'");
+    for command in [&["serve", "--check"][..], &["reload"]] {
+        feed(&mut daemon.anvil(command), "").assert_fails(5, "max_running");
+    }
+    daemon.run("import json").printed();
+
+    write(&config, "max_running = 3\nisolation = 'landlock'");
+    succeed(&mut daemon.anvil(&["serve", "--check"]));
+    assert!(feed(&mut daemon.anvil(&["reload"]), "").stderr.contains("only after a restart: isolation"));
+    assert_eq!(
+        (daemon.run("import json").each("denials", "layer"), &daemon.status()["max_running"]),
+        (vec!["precheck"], &3.into())
+    );
+    assert_eq!(end(in_progress).stdout, "finished\n");
+
+    write(&config, "max_running = 5");
+    daemon.signal(Signal::SIGHUP);
+    eventually("SIGHUP reloads too", || daemon.status()["max_running"] == 5);
+}
+
+#[test]
+fn a_service_manager_hands_over_the_socket_and_hears_of_readiness() {
+    let home = open_directory();
+    write(home.path().join("config/anvil/profiles/default.toml"), NO_PRELOAD);
+    let manager = UnixDatagram::bind(home.path().join("notify")).unwrap();
+    manager.set_read_timeout(Some(DEADLINE)).unwrap();
+    let activate = "import os, socket, sys\ns = socket.socket(socket.AF_UNIX); s.bind(os.path.abspath('held')); s.listen()\n\
+                    assert s.fileno() == 3; s.set_inheritable(True)\n\
+                    os.execve(sys.argv[1], sys.argv[1:], os.environ | dict(LISTEN_FDS='1', LISTEN_PID=str(os.getpid())))";
+    let mut serve = anvil_at(&tools::python(), home.path());
+    serve
+        .args(["-c", activate, ANVIL, "serve", "--python"])
+        .arg(tools::python())
+        .env("NOTIFY_SOCKET", home.path().join("notify"));
+    let (daemon, mut said) = (spawn_with_input(&mut serve, ""), [0; 100]);
+    let length = manager.recv(&mut said).unwrap();
+    assert_eq!(&said[..length], b"READY=1\nSTATUS=isolation: full\n");
+    let client =
+        |args: &[&str]| feed(anvil_at(ANVIL.as_ref(), home.path()).args(["--socket", "held"]).args(args), "print(1)");
+    assert_eq!((client(&["run", "-"]).stdout.as_str(), client(&["stop"]).code), ("1\n", Some(0)));
+    assert!(end(daemon).code == Some(0) && home.path().join("held").exists());
+}
+
+#[test]
+fn each_launchd_job_names_the_socket_that_the_daemon_asks_for() {
+    let check = "import plistlib, sys\nfor path in sys.argv[1:]: print(oct(plistlib.load(open(path, 'rb'))['Sockets']['Listener']['SockPathMode']))";
+    let plists = ["system", "user"].map(|scope| in_checkout(&format!("launchd/anvil.{scope}.plist")));
+    assert_eq!(succeed(Command::new(tools::python()).args(["-c", check]).args(plists)), "0o666\n0o600\n");
+}

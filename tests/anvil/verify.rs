@@ -1,0 +1,65 @@
+//! `anvil verify`.
+
+use serde_json::Value;
+
+use crate::support::*;
+
+fn verify(daemon: &Daemon) -> (Option<i32>, Value) {
+    let ran = feed(&mut daemon.anvil(&["verify", "--json"]), "");
+    (ran.code, ran.json())
+}
+
+fn failed(report: &Value) -> Vec<&str> {
+    let checks = report["checks"].as_array().unwrap().iter();
+    checks.filter(|check| check["passed"] != true).map(|check| check.text("name")).collect()
+}
+
+#[track_caller]
+fn assert_passes(daemon: &Daemon) -> Value {
+    let (code, report) = verify(daemon);
+    assert!(
+        code == Some(0) && failed(&report).is_empty() && report["checks"].as_array().unwrap().len() == 21,
+        "{report:#}"
+    );
+    report
+}
+
+#[test]
+fn it_passes_on_this_hosts_best_rung_and_leaves_nothing_behind() {
+    let daemon = Daemon::warm();
+    let report = assert_passes(&daemon);
+    let detail = report.each("checks", "detail").into_iter().find(|detail| detail.contains("anvil-verify-")).unwrap();
+    let canaries = std::path::Path::new(detail.split('\'').nth(1).unwrap()).parent().unwrap();
+    assert!(!canaries.exists() && !daemon.path("state/anvil/runs").exists());
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn it_passes_on_every_rung_and_sees_which_that_is() {
+    for (rung, daemon) in Daemon::on_every_rung(NO_PRELOAD) {
+        assert_eq!(assert_passes(&daemon)["isolation"], rung);
+    }
+}
+
+#[test]
+fn it_fails_where_nothing_confines_the_code() {
+    let daemon = Daemon::with(Setup { args: &["--isolation", "rlimit-only"], ..Setup::default() });
+    let (code, report) = verify(&daemon);
+    let kernel = ["read_secret.kernel", "write_outside.kernel", "open_socket.kernel", "start_process.kernel"];
+    assert_eq!(
+        (code, failed(&report)),
+        (Some(1), [&kernel[..], &["capability", "isolation", "network_fails_at_once"]].concat()),
+        "{report:#}"
+    );
+    assert_eq!(report.each("checks", "detail").iter().filter(|detail| **detail == "it got out").count(), 4);
+}
+
+#[test]
+fn what_could_not_be_tried_has_not_passed() {
+    let daemon = Daemon::with(Setup { profile: "preload = []\nallow_skip = false", ..Setup::default() });
+    let ran = feed(&mut daemon.anvil(&["verify"]), "");
+    assert!(
+        ran.code == Some(1) && ran.stdout.contains("FAIL  read_secret.kernel        it could not be tried"),
+        "{ran:#?}"
+    );
+}

@@ -1,0 +1,117 @@
+import asyncio
+import base64
+import functools
+import os
+import re
+
+from conftest import ANVIL, CLEAN, CLEANED, ORDERS, anvil
+from mcp import Client, StdioServerParameters, types
+
+
+def in_event_loop(test):
+    return functools.wraps(test)(lambda **fixtures: asyncio.run(test(**fixtures)))
+
+
+def connect(*args, root=None, **callbacks):
+    async def list_roots(_):
+        return types.ListRootsResult(roots=[types.Root(uri=root.as_uri())])
+
+    server = StdioServerParameters(command=ANVIL, args=["mcp", *args], env=dict(os.environ), cwd="/")
+    return Client(server, list_roots_callback=root and list_roots, read_timeout_seconds=300, **callbacks)
+
+
+async def call(client, tool, fails=False, **arguments):
+    result = await client.call_tool(tool, arguments)
+    assert bool(result.is_error) == fails, result
+    return result.content[0].text
+
+
+def run_id(text):
+    return re.search(r"^run_id: (.+)$", text, re.MULTILINE)[1]
+
+
+@in_event_loop
+async def test_a_file_is_replaced_only_once_the_person_has_seen_the_diff_and_agreed(folder):
+    questions, answers = [], [("decline", None), ("accept", {"replace": False}), ("accept", {"replace": True})]
+
+    async def person(_, question):
+        questions.append(question.message)
+        action, content = answers.pop(0)
+        return types.ElicitResult(action=action, content=content)
+
+    async with connect(root=folder, elicitation_callback=person) as client:
+        names = {tool.name for tool in (await client.list_tools()).tools}
+        assert names == {"run_python", "check_python", "show_diff", "apply_changes", "close_session"}
+        ran = await call(client, "run_python", code=CLEAN, files=["orders.csv"])
+        assert "1 row removed" in ran and "row 3" in await call(client, "show_diff", run_id=run_id(ran))
+        for _ in range(2):
+            assert "did not approve" in await call(client, "apply_changes", True, run_id=run_id(ran), replace=True)
+            assert (folder / "orders.csv").read_text() == ORDERS
+        assert "replaced" in await call(client, "apply_changes", run_id=run_id(ran))
+    assert (folder / "orders.csv").read_text() == CLEANED
+    assert "row 3" in questions[2] and str(folder / "orders.csv") in questions[2]
+
+
+@in_event_loop
+async def test_a_client_that_cannot_ask_leaves_approval_to_the_terminal(folder):
+    async with connect("--root", str(folder)) as client:
+        ran = run_id(await call(client, "run_python", code=CLEAN, files=[str(folder / "orders.csv")]))
+        assert f"anvil apply {ran}" in await call(client, "apply_changes", True, run_id=ran)
+    assert (folder / "orders.csv").read_text() == ORDERS
+    assert anvil("apply", ran, "--yes").returncode == 0 and (folder / "orders.csv").read_text() == CLEANED
+
+
+@in_event_loop
+async def test_nothing_outside_the_roots_is_read_nor_any_other_run(folder):
+    secret = folder.parent / "my work too" / "secret"
+    secret.parent.mkdir()
+    secret.write_text("canary-content")
+    (folder / "link").symlink_to(secret)
+    (folder / "clean.py").write_text(CLEAN)
+    anvil("run", "clean.py", "orders.csv")
+    others = anvil("runs").stdout.split()[0]
+    async with connect(root=folder) as client:
+        for path in [str(secret), "../my work too/secret", "link", "..", "../missing"]:
+            assert "outside the roots" in await call(client, "run_python", True, code="pass", files=[path])
+        listed = await call(client, "run_python", code="import os; print(sorted(os.listdir()))", files=["."])
+        assert "['clean.py', 'orders.csv']" in listed
+        for other in [others, "last"]:
+            assert "not a run_id" in await call(client, "show_diff", True, run_id=other)
+    async with connect() as client:
+        assert "--root" in await call(client, "run_python", True, code="pass", files=[str(secret)])
+    async with connect("--root", str(secret.parent)) as client:
+        assert "canary-content" in await call(
+            client, "run_python", code="print(open('secret').read())", files=["secret"]
+        )
+
+
+@in_event_loop
+async def test_a_session_keeps_its_state_and_its_diff_covers_every_step(folder):
+    async with connect(root=folder) as client:
+        step = functools.partial(call, client, "run_python", session="a", files=["orders.csv"])
+        await step(code=CLEAN)
+        assert "value: 4" in await step(code="len(rows)")
+        ran = await step(
+            code="text = open('orders.csv').read()\nopen('orders.csv', 'w').write(text.replace('30', '31'))"
+        )
+        assert "1 cell changed, 1 row removed" in ran
+        assert "No code was received" in await step(True, code=" ")
+        assert "new one" in await step(True, code="pass", capabilities=["eval"])
+        (folder / "orders.csv").write_text("edited meanwhile")
+        assert "edited meanwhile" in await step(code="open('orders.csv').read()")
+        await call(client, "close_session", session="a")
+        assert "NameError" in await step(True, code="rows")
+
+
+@in_event_loop
+async def test_results_hold_denials_with_hints_figures_and_no_flood(folder):
+    async with connect() as client:
+        checked = await call(client, "check_python", code="x = 1\nimport socket")
+        assert "outcome: blocked" in checked and "at line 2" in checked and "hint:" in checked
+        assert "refused by the capability" in await call(client, "run_python", code="pass", capabilities=["process"])
+        assert "timeout" in await call(client, "run_python", True, code="while True: pass", timeout_seconds=0.2)
+        flood = await call(client, "run_python", code="print('x' * 500_000, 'end')")
+        assert len(flood) < 9000 and flood.endswith("end")
+        code = "import matplotlib.pyplot as plt\nplt.plot([1, 2]); plt.show(); open('false.png', 'w').write('no')"
+        _, figure = (await client.call_tool("run_python", {"code": code, "timeout_seconds": 120})).content
+        assert figure.mime_type == "image/png" and base64.b64decode(figure.data).startswith(b"\x89PNG")
