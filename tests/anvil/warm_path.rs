@@ -70,6 +70,28 @@ fn a_template_that_dies_is_restarted_and_its_runs_go_on() {
 }
 
 #[test]
+fn a_template_that_dies_before_naming_its_fork_costs_the_pool_no_place() {
+    const DIE_AFTER_NEXT_FORK: &str = "import os, signal
+signal.signal(signal.SIGUSR1, lambda *_: os.register_at_fork(after_in_parent=lambda: os._exit(9)))";
+    let venv = Venv::new();
+    write(venv.site_packages.join("doom.py"), DIE_AFTER_NEXT_FORK);
+    for rung in ["full", "landlock"] {
+        let (python, args) = (venv.python(), &["--isolation", rung]);
+        let daemon = Daemon::with(Setup { python, profile: "preload = ['doom']", args, ..Setup::default() });
+        let template = || daemon.status()["profiles"][0]["template_pid"].as_i64();
+        let is_full = || {
+            let names = processes::descendants(daemon.process.id()).into_iter().map(processes::name);
+            names.filter(|name| name.starts_with("python")).count() == 5
+        };
+        eventually("the pool is full", is_full);
+        let first = template().unwrap();
+        kill(Pid::from_raw(first as i32), Signal::SIGUSR1).unwrap();
+        assert_eq!(daemon.run("print(1)").printed(), "1");
+        eventually("a new template has filled it", || template().is_some_and(|second| second != first) && is_full());
+    }
+}
+
+#[test]
 fn waiting_workers_that_die_are_replaced() {
     let daemon = Daemon::start();
     eventually("the pool is full", || processes::descendants(daemon.process.id()).len() == 9);

@@ -84,7 +84,8 @@ class _Forker:
                 self._fork(dict(zip(names, received, strict=True)), worker.Place(**place))
 
     def _fork(self, descriptors: dict[str, int], place: worker.Place) -> None:
-        relay = socket.socket(fileno=os.dup(descriptors["relay"]))
+        # A worker that kept a copy would hide the template's death from the daemon, and each would wait for the other.
+        relay = socket.socket(fileno=descriptors.pop("relay"))
         try:
             if "pid" in descriptors:
                 kernel.join_namespace(descriptors["pid"])
