@@ -75,7 +75,7 @@ pub fn compare<E>(request: &Request, mut content: impl FnMut(&DiffFile) -> Resul
         }
     }
     let Some((_, index, old)) = best else { return Ok(None) };
-    if new_bytes.is_some() {
+    if new.storage().zip(old.storage()).is_some_and(|(new, old)| new.yields_to(old)) {
         new = Opened::new(&request.new, &old.facts, new_bytes.as_deref(), &request.dialects[1], old.storage());
     }
     Ok(Some((index, differences(old, new, &mut Listing::new(request.room_bytes)))))

@@ -143,6 +143,14 @@ fn a_guess_can_be_overridden_and_is_always_told() {
 }
 
 #[test]
+fn the_new_file_is_read_in_the_old_ones_code_page() {
+    let folder = Folder::new();
+    folder.write("old.csv", b"k,v\n1,M\xfcller\n2,K\xf6ln\n").write("new.csv", b"k,v\n1,n\xe9\n");
+    let encoding = |old| folder.diff(&[old, "new.csv"])["new"].text("dialect").split(", ").nth(1).unwrap().to_owned();
+    assert_eq!([encoding("new.csv"), encoding("old.csv")], ["windows-1250", "windows-1252"]);
+}
+
+#[test]
 fn other_text_is_compared_by_line_and_the_rest_by_hash() {
     let folder = Folder::new();
     folder.write("a.md", "one\ntwo\nthree\n").write("b.md", "one\r\ntwo \r\nthree\r\n");

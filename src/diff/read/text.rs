@@ -58,6 +58,11 @@ impl Storage {
         self.encoding.is_single_byte()
     }
 
+    /// Whether decoding it `like` the old file would give other text.
+    pub fn yields_to(&self, old: &Self) -> bool {
+        self.is_code_page() && old.is_code_page() && self.encoding != old.encoding
+    }
+
     fn encoding_name(&self) -> String {
         format!("{}{}", self.encoding.name(), if self.has_mark { " with a byte-order mark" } else { "" })
     }
