@@ -9,12 +9,12 @@ use std::{
     io::{BufWriter, Write},
     path::Path,
     process::{Command, ExitCode},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use nix::sys::resource::{UsageWho, getrusage};
 use serde_json::{Value, json};
-use support::{ANVIL, tools};
+use support::{ANVIL, Samples, tools};
 
 const ROWS: u64 = 100_000;
 const ROUNDS: usize = 7;
@@ -73,26 +73,21 @@ fn write_pair(directory: &Path, rows: u64) -> Value {
     json!({"cells_changed": edits, "rows_added": rows / 1000, "rows_removed": rows / 1000, "rows_moved": 0})
 }
 
-fn time(command: &mut Command, directory: &Path) -> (f64, Vec<u8>) {
+fn time(command: &mut Command, directory: &Path) -> (Duration, Vec<u8>) {
     let started = Instant::now();
     let output = command.args(["old.csv", "new.csv"]).current_dir(directory).output().unwrap();
     assert!(output.stdout.len() > 10_000, "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
-    (started.elapsed().as_secs_f64(), output.stdout)
+    (started.elapsed(), output.stdout)
 }
 
-fn time_anvil(directory: &Path, expected: &Value) -> f64 {
-    let (seconds, json) = time(Command::new(ANVIL).args(["diff", "--json"]), directory);
+fn time_anvil(directory: &Path, expected: &Value) -> Duration {
+    let (elapsed, json) = time(Command::new(ANVIL).args(["diff", "--json"]), directory);
     let summary = &serde_json::from_slice::<Value>(&json).unwrap()["summary"];
     assert!(
         expected.as_object().unwrap().iter().all(|(key, count)| summary[key] == *count),
         "{summary} for {expected}"
     );
-    seconds
-}
-
-fn median(mut times: Vec<f64>) -> f64 {
-    times.sort_by(f64::total_cmp);
-    times[times.len() / 2]
+    elapsed
 }
 
 fn main() -> ExitCode {
@@ -102,10 +97,10 @@ fn main() -> ExitCode {
     time_anvil(small, &few);
     // The largest process so far is the inspector.
     let peak_mb = getrusage(UsageWho::RUSAGE_CHILDREN).unwrap().max_rss() as f64 / 1024.0;
-    let (times, tenfold): (Vec<_>, Vec<_>) =
+    let (times, tenfold): (Samples, Samples) =
         (0..ROUNDS).map(|_| (time_anvil(small, &few), time_anvil(large, &many))).unzip();
-    let daff = time(Command::new(tools::daff()).arg("diff"), small).0;
-    let (anvil, tenfold) = (median(times), median(tenfold));
+    let daff = time(Command::new(tools::daff()).arg("diff"), small).0.as_secs_f64();
+    let (anvil, tenfold) = (times.median() / 1000.0, tenfold.median() / 1000.0);
     println!(
         "{ROWS} rows, {few}: anvil {anvil:.3} s and {peak_mb:.0} MB; daff {daff:.1} s, {:.0} times as long",
         daff / anvil

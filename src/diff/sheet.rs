@@ -10,7 +10,7 @@ use super::{
     edit::Edit,
     listing::Listing,
     patterns,
-    show::{cell_text, counted, is_invisible, quoted},
+    show::{cell_text, column_name, counted, is_invisible, quoted},
     warnings::{Tally, Warning},
 };
 use crate::policy::{CellChange, ColumnChange, Diff, EditGroup, RowChange, RowMove, SheetDiff};
@@ -84,21 +84,20 @@ fn header_of(header: Option<Row>, column: u32) -> String {
     text[..text.floor_char_boundary(200)].to_owned()
 }
 
-fn notes(Alignment { old, new, rows, sort, .. }: &Alignment) -> Vec<String> {
-    let is_renamed = old.name != new.name && !(old.name.is_empty() || new.name.is_empty());
+fn notes(alignment @ Alignment { old, new, rows, sort, .. }: &Alignment) -> Vec<String> {
     let order = match (sort, rows.moves.as_slice()) {
         (_, []) => None,
         (_, [run]) if rows.moved == 1 => Some(format!("row {} moved to row {}", run.old + 1, run.new + 1)),
         (Some(sort), _) => {
-            let (header, direction) =
-                (header_of(new.header(), sort.column), if sort.is_descending { "de" } else { "a" });
-            let name = if header.is_empty() { header } else { format!(" {}", quoted(&header)) };
-            Some(format!("rows reordered: now sorted by column {}{name}, {direction}scending", letters(sort.column)))
+            let column = column_name(&letters(sort.column), &header_of(new.header(), sort.column));
+            let direction = if sort.is_descending { "descending" } else { "ascending" };
+            Some(format!("rows reordered: now sorted by {column}, {direction}"))
         }
         (None, _) => Some(format!("rows reordered: {} moved", counted(rows.moved, "row"))),
     };
     let hiding = if new.is_hidden { "now hidden" } else { "no longer hidden" };
-    let renaming = is_renamed.then(|| format!("renamed from {} to {}", quoted(&old.name), quoted(&new.name)));
+    let renaming =
+        alignment.is_renamed().then(|| format!("renamed from {} to {}", quoted(&old.name), quoted(&new.name)));
     [renaming, (old.is_hidden != new.is_hidden).then(|| hiding.to_owned()), order].into_iter().flatten().collect()
 }
 

@@ -24,8 +24,8 @@ pub fn compare(old: &Book, new: &Book, diff: &mut Diff, listing: &mut Listing) {
         let Some((home, alignment)) = home.and_then(|home| Some((home, alignments[home].as_ref()?))) else { continue };
         let (sheet, lost) =
             sheet::write_up(&Comparison { books: [old, new], alignment, targets: &targets, home }, diff, listing);
-        let SheetDiff { name, old_name, notes, columns, edits, rows_added, rows_removed, .. } = &sheet;
-        diff.summary.sheets_renamed += u64::from(name != old_name && !(name.is_empty() || old_name.is_empty()));
+        let SheetDiff { notes, columns, edits, rows_added, rows_removed, .. } = &sheet;
+        diff.summary.sheets_renamed += u64::from(alignment.is_renamed());
         let is_same = notes.is_empty() && columns.is_empty() && edits.is_empty() && rows_added + rows_removed == 0;
         *written = Some(SheetDiff { change: if is_same { "same" } else { "changed" }.to_owned(), ..sheet });
         lost_results += lost;

@@ -42,4 +42,9 @@ impl<'a> Alignment<'a> {
             sort,
         }
     }
+
+    /// A CSV file's sheet has no name to change.
+    pub fn is_renamed(&self) -> bool {
+        self.old.name != self.new.name && !(self.old.name.is_empty() || self.new.name.is_empty())
+    }
 }

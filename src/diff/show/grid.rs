@@ -140,7 +140,6 @@ pub fn review(diff: &Diff, old: &Preview, new: &Preview) -> Review {
         grids.push(Grid { title: "Lines".to_owned(), notes: Vec::new(), columns, rows: rows.collect() });
     }
     let is_truncated = diff.truncated || diff.lines.len() > MAX_ROWS;
-    let gaps = (!diff.not_compared.is_empty()).then(|| format!("Not compared: {}", diff.not_compared.join("; ")));
     Review {
         output: diff.new.name.clone(),
         title: outline::title(diff),
@@ -148,7 +147,7 @@ pub fn review(diff: &Diff, old: &Preview, new: &Preview) -> Review {
         warnings: diff.warnings.clone(),
         notes: diff.notes.iter().cloned().chain(is_truncated.then(|| outline::TRUNCATED.to_owned())).collect(),
         grids,
-        footnotes: outline::facts(diff).into_iter().chain(gaps).collect(),
+        footnotes: outline::facts(diff).into_iter().chain(outline::not_compared(diff)).collect(),
     }
 }
 

@@ -69,6 +69,10 @@ pub fn facts(diff: &Diff) -> Vec<String> {
     files.into_iter().filter_map(describe).collect()
 }
 
+pub fn not_compared(diff: &Diff) -> Option<String> {
+    (!diff.not_compared.is_empty()).then(|| format!("Not compared: {}", diff.not_compared.join("; ")))
+}
+
 /// `None` for a CSV file's only sheet.
 pub fn sheet_title(sheet: &SheetDiff) -> Option<String> {
     let name = if sheet.name.is_empty() { &sheet.old_name } else { &sheet.name };
@@ -76,7 +80,7 @@ pub fn sheet_title(sheet: &SheetDiff) -> Option<String> {
     (!name.is_empty()).then(|| format!("Sheet {}{fate}", quoted(name)))
 }
 
-fn column_name(letters: &str, header: &str) -> String {
+pub fn column_name(letters: &str, header: &str) -> String {
     if header.is_empty() { format!("column {letters}") } else { format!("column {letters} {}", quoted(header)) }
 }
 

@@ -56,8 +56,8 @@ pub fn lines(diff: &Diff, detail: Detail) -> Vec<(Tone, String)> {
     writer.text(diff);
     diff.notes.iter().for_each(|note| writer.add(Tone::Plain, 0, format!("Note: {note}")));
     outline::facts(diff).into_iter().for_each(|fact| writer.add(Tone::Faint, 0, format!("({fact})")));
-    if !diff.not_compared.is_empty() {
-        writer.add(Tone::Faint, 0, format!("Not compared: {}", diff.not_compared.join("; ")));
+    if let Some(gaps) = outline::not_compared(diff) {
+        writer.add(Tone::Faint, 0, gaps);
     }
     if diff.truncated {
         writer.add(Tone::Warning, 0, outline::TRUNCATED.to_owned());
