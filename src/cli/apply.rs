@@ -11,11 +11,11 @@ use tokio::signal::ctrl_c;
 use super::{
     Failure,
     diff::{self, Against},
-    terminal::tell,
+    terminal::{say, tell},
 };
 use crate::{
     client::{ClientError, Proposal, Replacement, Store, StoredRun, still_to_apply},
-    policy::Diff,
+    policy::{Diff, Outcome, RunResult},
 };
 
 #[derive(clap::Args)]
@@ -79,8 +79,14 @@ pub fn undo(run_id: &str) -> Result<ExitCode, Failure> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// After a run whose diffs have been shown.
-pub async fn offer(run_id: &str, diffs: &[Diff], may_ask: bool) -> Result<(), Failure> {
+/// Shows a run's diffs, and asks about them if it ended well.
+pub async fn show_and_offer(result: &RunResult, is_in_full: bool) -> Result<(), Failure> {
+    let RunResult { run_id, outcome, diffs, .. } = result;
+    if diffs.is_empty() {
+        return Ok(());
+    }
+    say("");
+    diff::write(io::stderr(), diffs, is_in_full);
     // A run that could not be kept has said so.
     let Ok(run) = Store::open().and_then(|store| store.find(run_id)) else { return Ok(()) };
     let Proposal { replacements, obstacles } = run.propose(diffs);
@@ -88,7 +94,7 @@ pub async fn offer(run_id: &str, diffs: &[Diff], may_ask: bool) -> Result<(), Fa
     if replacements.is_empty() {
         return Ok(());
     }
-    if may_ask && can_ask() && ask(&replacements, diffs).await? {
+    if *outcome == Outcome::Ok && can_ask() && ask(&replacements, diffs).await? {
         return carry_out(&run, &replacements);
     }
     tell(&format!("nothing of yours was changed; to accept this: anvil apply {run_id}"));

@@ -10,7 +10,7 @@ use std::{
 use serde_json::json;
 
 use super::{
-    Failure, apply, diff, explain,
+    Failure, apply, explain,
     options::{ModelOptions, RunOptions},
     run::{connect, summary},
     terminal::{self, indented, say, tell},
@@ -69,11 +69,7 @@ pub async fn ask(socket: Option<&Path>, args: Args) -> Result<ExitCode, Failure>
     {
         terminal::print(&terminal::inert(answer.trim_end()))?;
     }
-    if !result.diffs.is_empty() {
-        say("");
-        diff::write(io::stderr(), &result.diffs, args.all);
-        apply::offer(&result.run_id, &result.diffs, result.outcome == Outcome::Ok).await?;
-    }
+    apply::show_and_offer(&result, args.all).await?;
     Ok(ExitCode::SUCCESS)
 }
 

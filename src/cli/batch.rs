@@ -110,7 +110,7 @@ pub async fn batch(socket: Option<&Path>, args: Args) -> Result<ExitCode, Failur
         bar.inc(1);
     }
     bar.finish_and_clear();
-    terminal::say(&format!("anvil: {passed} of {} ok, {with_denials} with denials", lines.len()));
+    terminal::tell(&format!("{passed} of {} ok, {with_denials} with denials", lines.len()));
     Ok(if passed == lines.len() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 

@@ -36,6 +36,6 @@ pub async fn env(Command::Add { packages }: Command) -> Result<ExitCode, Failure
     drop(spinner);
     // Its templates hold the libraries as they were. The next run starts a new one.
     stop_if_running(Client::connect(&places.socket()).await).await?;
-    terminal::say(&format!("anvil: added {}", terminal::inert_line(&names.join(", "))));
+    terminal::tell(&format!("added {}", names.join(", ")));
     Ok(ExitCode::SUCCESS)
 }

@@ -12,11 +12,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Failure, apply,
-    diff::{self, Against, Dialects},
+    diff::{Against, Dialects},
     explain, failure,
     options::RunOptions,
     source,
-    terminal::{self, Relay, Spinner, inert_line},
+    terminal::{self, Relay, Spinner},
 };
 use crate::{
     client::{Client, ClientError, Destination, Inputs, Job},
@@ -85,15 +85,13 @@ pub async fn run(socket: Option<&Path>, args: Args) -> Result<ExitCode, Failure>
     if args.json {
         terminal::print_json(&result)?;
     } else {
-        let gap = stderr.is_mid_line || (stdout.is_mid_line && io::stdout().is_terminal());
-        summary(&result, &job.spec.script_name, args.card).iter().enumerate().for_each(|(index, line)| {
-            terminal::say(&format!("{}anvil: {}", if gap && index == 0 { "\n" } else { "" }, inert_line(line)));
-        });
-        if !result.diffs.is_empty() {
+        let lines = summary(&result, &job.spec.script_name, args.card);
+        let is_mid_line = stderr.is_mid_line || (stdout.is_mid_line && io::stdout().is_terminal());
+        if is_mid_line && !lines.is_empty() {
             terminal::say("");
-            diff::write(io::stderr(), &result.diffs, args.all);
-            apply::offer(&result.run_id, &result.diffs, result.outcome == Outcome::Ok).await?;
         }
+        lines.iter().for_each(|line| terminal::tell(line));
+        apply::show_and_offer(&result, args.all).await?;
     }
     Ok(failure::exit_code(result.outcome))
 }

@@ -60,18 +60,15 @@ fn headline(run: &StoredRun) -> Result<String, Failure> {
 }
 
 pub fn list(args: &ListArgs) -> Result<ExitCode, Failure> {
-    let (store, mut all) = (Store::open()?, Vec::new());
+    let store = Store::open()?;
     let readable = store.runs().filter_map(|run| run.map_err(|error| tell(&error.to_string())).ok());
-    for run in readable.take(if args.all { usize::MAX } else { USUALLY_LISTED }) {
-        all.push(run.summary()?);
-        if !args.json {
-            terminal::print(&headline(&run)?)?;
-        }
-    }
+    let mut runs = readable.take(if args.all { usize::MAX } else { USUALLY_LISTED }).peekable();
     if args.json {
-        terminal::print_json(&all)?;
-    } else if all.is_empty() {
+        terminal::print_json(&runs.map(|run| run.summary()).collect::<Result<Vec<_>, _>>()?)?;
+    } else if runs.peek().is_none() {
         tell("no runs are kept");
+    } else {
+        runs.try_for_each(|run| terminal::print(&headline(&run)?))?;
     }
     Ok(ExitCode::SUCCESS)
 }

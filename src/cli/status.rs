@@ -65,7 +65,7 @@ pub async fn status(socket: Option<&Path>, as_json: bool) -> Result<ExitCode, Fa
 
 pub async fn stop(socket: Option<&Path>) -> Result<ExitCode, Failure> {
     let was_running = stop_if_running(Client::find(socket).await).await?;
-    terminal::say(if was_running { "anvil: the daemon has stopped" } else { "anvil: no daemon is running" });
+    terminal::tell(if was_running { "the daemon has stopped" } else { "no daemon is running" });
     Ok(ExitCode::SUCCESS)
 }
 

@@ -10,9 +10,9 @@ use super::{
     ClientError,
     record::{self, Replacement, StoredFile},
     replace::{Hindrance, inspect, replace},
+    review::open_unchanged,
     store::{APPLIED, ORIGINALS, OUTPUTS, StoredRun},
 };
-use crate::policy::Fingerprint;
 
 #[derive(Clone, Copy)]
 enum Direction {
@@ -103,9 +103,7 @@ impl StoredRun {
     /// It is about to become the only copy.
     fn secure_original(&self, original: &StoredFile) -> Result<(), Hindrance> {
         let path = self.entry.file(ORIGINALS, &original.name);
-        if Fingerprint::of(File::open(&path)?)?.sha256() != original.sha256 {
-            return Err(Hindrance::Tampered);
-        }
+        open_unchanged(&path, &original.sha256)?;
         let store = self.entry.path.parent().unwrap_or(&self.entry.path);
         let record = self.entry.path.join(super::store::RECORD);
         let mut needed = path.ancestors().take_while(|path| path.starts_with(store)).chain([record.as_path()]);

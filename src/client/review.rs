@@ -10,6 +10,7 @@ use std::{
 use super::{
     ClientError,
     record::{Replacement, StoredFile},
+    replace::Hindrance,
     store::{ORIGINALS, OUTPUTS, StoredRun},
 };
 use crate::{
@@ -143,10 +144,10 @@ impl StoredRun {
 }
 
 /// The user is told where outputs are, and may have edited one there.
-fn open_unchanged(path: &Path, sha256: &str) -> io::Result<File> {
+pub(super) fn open_unchanged(path: &Path, sha256: &str) -> io::Result<File> {
     let mut file = File::open(path)?;
     if Fingerprint::of(&file)?.sha256() != sha256 {
-        return Err(io::Error::other("the stored copy has been changed since the run"));
+        return Err(io::Error::other(Hindrance::Tampered));
     }
     file.rewind().map(|()| file)
 }

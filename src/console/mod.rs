@@ -97,7 +97,6 @@ async fn status(State(settings): State<Arc<Settings>>) -> Response {
         let model = Endpoint::find(&settings.model).map(|it| it.to_string()).map_err(|error| error.to_string());
         Ok(json!({
             "daemon": settings.connect().await?.status,
-            "profile": settings.spec.profile,
             "model": model.as_ref().ok(),
             "model_problem": model.as_ref().err(),
             "max_upload_bytes": MAX_HELD_BYTES,
