@@ -12,7 +12,7 @@ use std::{
 };
 
 use nix::sys::stat::{FchmodatFlags, fchmodat};
-use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags, Stat, openat, statat};
+use rustix::fs::{AtFlags, Dir, DirEntry, FileType, Mode, OFlags, Stat, openat, statat};
 use serde::{Deserialize, Serialize};
 
 use super::{JailUser, platform};
@@ -112,8 +112,7 @@ impl Tally {
         let (started, _ids) = (Instant::now(), self.user.for_files());
         let (mut sizes, mut files, most) = (HashMap::new(), 0, self.own.1 + self.capacity.files);
         let is_whole = walk(directory, MAX_DEPTH, &mut |found| {
-            let is_directory = FileType::from_raw_mode(found.st_mode) == FileType::Directory;
-            sizes.insert(found.st_ino, if is_directory { 0 } else { found.st_blocks as u64 * 512 });
+            sizes.insert(found.st_ino, if is_directory(found) { 0 } else { found.st_blocks as u64 * 512 });
             files += 1;
             files <= most
         });
@@ -133,24 +132,33 @@ impl Tally {
     }
 }
 
-/// Follows no link. False if it was stopped, by `visit` or by the depth.
+fn is_directory(found: &Stat) -> bool {
+    FileType::from_raw_mode(found.st_mode) == FileType::Directory
+}
+
+/// Follows no link, and leaves out what has gone since it was listed.
+fn children(directory: BorrowedFd) -> impl Iterator<Item = (DirEntry, Stat)> {
+    let entries = Dir::read_from(directory).into_iter().flatten().flatten();
+    entries.filter(|entry| ![c".", c".."].contains(&entry.file_name())).filter_map(move |entry| {
+        let found = statat(directory, entry.file_name(), AtFlags::SYMLINK_NOFOLLOW).ok()?;
+        Some((entry, found))
+    })
+}
+
+/// False if it was stopped, by `visit` or by the depth.
 fn walk(directory: BorrowedFd, depth: u32, visit: &mut dyn FnMut(&Stat) -> bool) -> bool {
-    let mut entries = Dir::read_from(directory).into_iter().flatten().flatten();
-    entries.all(|entry| {
-        let name = entry.file_name();
-        let found = statat(directory, name, AtFlags::SYMLINK_NOFOLLOW).ok().filter(|_| ![c".", c".."].contains(&name));
-        found.is_none_or(|found| {
-            let is_directory = FileType::from_raw_mode(found.st_mode) == FileType::Directory;
-            visit(&found)
-                && (!is_directory
-                    || enter(directory, name, &found)
-                        .is_none_or(|inner| depth > 0 && walk(inner.as_fd(), depth - 1, visit)))
-        })
+    children(directory).all(|(entry, found)| {
+        visit(&found)
+            && enter(directory, entry.file_name(), &found)
+                .is_none_or(|inner| depth > 0 && walk(inner.as_fd(), depth - 1, visit))
     })
 }
 
 /// A directory's mode must hide nothing from the count, nor keep anything from being deleted.
 fn enter(parent: BorrowedFd, name: &CStr, found: &Stat) -> Option<OwnedFd> {
+    if !is_directory(found) {
+        return None;
+    }
     if found.st_mode & 0o500 != 0o500 {
         let _ = fchmodat(parent, name, nix::sys::stat::Mode::S_IRWXU, FchmodatFlags::NoFollowSymlink);
     }
@@ -161,17 +169,10 @@ fn enter(parent: BorrowedFd, name: &CStr, found: &Stat) -> Option<OwnedFd> {
 pub(super) fn remove(path: &Path) -> io::Result<()> {
     fn unlock(directory: BorrowedFd, depth: u32) {
         let _ = rustix::fs::fchmod(directory, Mode::RWXU);
-        for entry in
-            Dir::read_from(directory).into_iter().flatten().flatten().take(if depth > 0 { usize::MAX } else { 0 })
-        {
-            let name = entry.file_name();
-            let found =
-                statat(directory, name, AtFlags::SYMLINK_NOFOLLOW).ok().filter(|_| ![c".", c".."].contains(&name));
-            let found = found.filter(|found| FileType::from_raw_mode(found.st_mode) == FileType::Directory);
-            found
-                .and_then(|found| enter(directory, name, &found))
-                .iter()
-                .for_each(|inner| unlock(inner.as_fd(), depth - 1));
+        if depth > 0 {
+            for inner in children(directory).filter_map(|(entry, found)| enter(directory, entry.file_name(), &found)) {
+                unlock(inner.as_fd(), depth - 1);
+            }
         }
     }
     match fs::remove_dir_all(path) {

@@ -17,8 +17,12 @@ pub enum Rung {
 
 impl Rung {
     pub const ALL: [Self; 5] = [Self::Full, Self::Namespaces, Self::Landlock, Self::Seatbelt, Self::RlimitOnly];
-    pub const UNCONFINED: &str =
-        "isolation is rlimit-only: nothing kept this code from your files, processes or network";
+
+    /// What every result and the status must say of it.
+    pub fn notice(self) -> Option<String> {
+        let unconfined = "isolation is rlimit-only: nothing kept this code from your files, processes or network";
+        (self == Self::RlimitOnly).then(|| unconfined.to_owned())
+    }
 
     /// Then a jail has a file system and a network of its own. Otherwise it has a directory on the host.
     pub fn has_namespaces(self) -> bool {

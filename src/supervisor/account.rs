@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::{collect::Collected, execution::Execution, journal::Observed, watchdog::Verdict};
 use crate::{
     jail::Exit,
-    policy::{BlastRadius, Diff, Layer, Limit, Limits, MB, Outcome, Peak, Rules, RunResult, Rung, Stage},
+    policy::{BlastRadius, Diff, Layer, Limit, Limits, MB, Outcome, Peak, Rules, RunResult, Stage},
 };
 
 pub struct Trace {
@@ -49,7 +49,7 @@ impl Account {
         let Self { run_id, execution, collected, diffs, mut observed, trace } = self;
         let changed = collected.artifacts.iter().map(|artifact| artifact.path.as_str());
         changed.chain(collected.deleted.iter().map(String::as_str)).for_each(|path| observed.note_file(path, true));
-        notices.extend(observed.notices().chain((rules.rung == Rung::RlimitOnly).then(|| Rung::UNCONFINED.to_owned())));
+        notices.extend(observed.notices().chain(rules.rung.notice()));
         let blast_radius = blast_radius(&observed, &execution, rules, limits);
         let Execution { verdict: Verdict(mut outcome, mut reason), exit, usage, stdout, stderr, .. } = execution;
         let (exit_code, signal) = match exit {

@@ -276,7 +276,7 @@ impl Supervisor {
             rejected: self.rejected.clone(),
             jail_uid: user.uid,
             jail_gid: user.gid,
-            notices: (*rung == Rung::RlimitOnly).then(|| Rung::UNCONFINED.to_owned()).into_iter().chain(pass).collect(),
+            notices: rung.notice().into_iter().chain(pass).collect(),
             python: interpreter.executable.display().to_string(),
             python_version: interpreter.version.clone(),
             memory_backstop: cgroups.as_deref().map_or("none", Cgroups::name).to_owned(),

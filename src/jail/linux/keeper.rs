@@ -65,13 +65,14 @@ pub fn main(daemon: BorrowedFd) -> Result<(), StepError> {
     }
 }
 
+fn answer(daemon: BorrowedFd, message: impl Serialize, descriptors: &[OwnedFd]) -> Result<(), StepError> {
+    let descriptors: Vec<_> = descriptors.iter().map(OwnedFd::as_fd).collect();
+    channel::send(daemon, &Ok::<_, ()>(message), &descriptors).step("answer the daemon")
+}
+
 fn keep(daemon: BorrowedFd, plan: &Plan, has_own_user_namespace: bool) -> Result<(), StepError> {
-    let answer = |descriptors: &[OwnedFd]| {
-        let descriptors: Vec<_> = descriptors.iter().map(OwnedFd::as_fd).collect();
-        channel::send(daemon, &Ok::<_, ()>(()), &descriptors).step("answer the daemon")
-    };
     // First of all, so that the daemon can reap this process whichever step fails.
-    answer(&[pidfd_open(getpid(), PidfdFlags::empty()).step("open the keeper's pidfd")?])?;
+    answer(daemon, (), &[pidfd_open(getpid(), PidfdFlags::empty()).step("open the keeper's pidfd")?])?;
     setsid().step("start a session")?;
     sethostname("anvil").step("set the host name")?;
     let open = |name| File::open(format!("/proc/self/ns/{name}")).map(OwnedFd::from);
@@ -93,13 +94,12 @@ fn keep(daemon: BorrowedFd, plan: &Plan, has_own_user_namespace: bool) -> Result
     resize(plan.capacity)?;
     // Not dumpable, and with capabilities that the worker lacks: the worker can neither trace nor see it.
     prctl::set_dumpable(false).step("become non-dumpable")?;
-    let handed: Vec<_> = descriptors.iter().map(OwnedFd::as_fd).collect();
-    channel::send(daemon, &Ok::<_, ()>(names), &handed).step("answer the daemon")?;
+    answer(daemon, names, &descriptors)?;
     drop(descriptors);
     while let Ok((order, _)) = channel::receive(daemon) {
         match order {
-            Order::Resize(capacity) => resize(capacity).and_then(|()| answer(&[]))?,
-            Order::Listen => answer(&[loopback::listen()?])?,
+            Order::Resize(capacity) => resize(capacity).and_then(|()| answer(daemon, (), &[]))?,
+            Order::Listen => answer(daemon, (), &[loopback::listen()?])?,
         }
     }
     Ok(())
