@@ -35,12 +35,12 @@ super::same_fields!(Dialect { delimiter, encoding, decimal });
 impl From<v1::DiffOptions> for DiffOptions {
     fn from(v1::DiffOptions { against, old, new }: v1::DiffOptions) -> Self {
         let [old, new] = [old, new].map(|dialect| dialect.unwrap_or_default().into());
-        Self { against: against.into_iter().collect(), old, new }
+        Self { against: against.into_iter().collect(), old, new, output_directory: String::new() }
     }
 }
 
 impl From<DiffOptions> for v1::DiffOptions {
-    fn from(DiffOptions { against, old, new }: DiffOptions) -> Self {
+    fn from(DiffOptions { against, old, new, .. }: DiffOptions) -> Self {
         Self { against: against.into_iter().collect(), old: Some(old.into()), new: Some(new.into()) }
     }
 }

@@ -13,6 +13,8 @@ impl From<v1::RunRequest> for RunSpec {
             capabilities: request.capabilities,
             skip: request.skip,
             diff: (!request.no_diff).then(|| request.diff.unwrap_or_default().into()),
+            whole_stdout: request.whole_stdout,
+            input_bytes: request.input_bytes,
             rich_values: None,
         }
     }
@@ -31,6 +33,8 @@ impl From<RunSpec> for v1::RunRequest {
             skip: spec.skip,
             no_diff: spec.diff.is_none(),
             diff: spec.diff.map(Into::into),
+            whole_stdout: spec.whole_stdout,
+            input_bytes: spec.input_bytes,
         }
     }
 }

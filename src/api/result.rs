@@ -51,6 +51,7 @@ impl From<RunResult> for v1::RunResult {
             artifacts: convert_all(result.artifacts),
             diffs: convert_all(result.diffs),
             deleted: result.deleted,
+            output_directory: result.output_directory,
             left_out: convert_all(result.left_out),
             usage: Some(v1::Usage { wall_ms, cpu_ms, peak_memory_bytes }),
             isolation: result.isolation,
@@ -83,6 +84,7 @@ impl TryFrom<v1::RunResult> for RunResult {
             // The client makes its own, from the very bytes that it would apply.
             diffs: Vec::new(),
             deleted: result.deleted,
+            output_directory: result.output_directory,
             left_out: convert_all(result.left_out),
             usage: Usage { wall_ms, cpu_ms, peak_memory_bytes },
             isolation: result.isolation,
@@ -106,7 +108,7 @@ impl TryFrom<v1::Artifact> for Artifact {
 
     fn try_from(v1::Artifact { path, change, size, sha256, .. }: v1::Artifact) -> Result<Self, Self::Error> {
         let change = if change == "created" { Change::Created } else { Change::Modified };
-        Ok(Self { path: RelativePath::new(&path)?, change, size, sha256, saved_to: None })
+        Ok(Self { path: RelativePath::new(&path)?, change, size, sha256, saved_to: None, unfinished: false })
     }
 }
 

@@ -11,14 +11,14 @@ use serde_json::json;
 
 use super::{
     Failure, apply, explain,
-    options::{ModelOptions, RunOptions},
+    options::{InputOptions, ModelOptions, RunOptions},
     run::{connect, summary},
     terminal::{self, indented, say, tell},
 };
 use crate::{
     agent::{self, Answer, AskError, Endpoint, Progress, Task},
     client::{ClientError, Inputs, Store, shortened},
-    policy::{Outcome, RunResult},
+    policy::{Outcome, RunResult, inert, inert_line},
 };
 
 const ANSWER_FILE: &str = "answer.txt";
@@ -41,16 +41,20 @@ pub struct Args {
     #[arg(long)]
     all: bool,
     #[command(flatten)]
+    inputs: InputOptions,
+    #[command(flatten)]
     model: ModelOptions,
     #[command(flatten)]
     options: RunOptions,
 }
 
 pub async fn ask(socket: Option<&Path>, args: Args) -> Result<ExitCode, Failure> {
-    let (endpoint, inputs) = (Endpoint::find(&args.model.choice())?, Inputs::from_paths(&args.files)?);
+    let (endpoint, inputs) =
+        (Endpoint::find(&args.model.choice())?, Inputs::from_paths(&args.files, args.inputs.hidden())?);
     let reply_timeout = Duration::from_secs(args.model.reply_timeout.into());
     let task = Task { request: args.request, inputs, spec: args.options.spec(""), steps: args.steps, reply_timeout };
     let client = connect(socket).await?;
+    task.inputs.notices().for_each(|notice| tell(&notice));
     let Answer { result, code } = tokio::select! {
         answer = agent::ask(&client, &endpoint, &task, |progress| show(&endpoint, progress)) => answer?,
         _ = tokio::signal::ctrl_c() => return Err(ClientError::Cancelled.into()),
@@ -62,14 +66,18 @@ pub async fn ask(socket: Option<&Path>, args: Args) -> Result<ExitCode, Failure>
     }
     say("");
     // Each step has shown its own.
-    let result = RunResult { denials: Vec::new(), ..result };
+    let mut result = RunResult { denials: Vec::new(), ..result };
+    result.notices.retain(|notice| task.inputs.notices().all(|told| told != *notice));
     summary(&result, "", false).iter().for_each(|line| tell(line));
     if let Ok(file) = Store::open().and_then(|store| store.find(&result.run_id)?.open_output(ANSWER_FILE))
         && let Ok(answer) = io::read_to_string(file)
     {
-        terminal::print(&terminal::inert(answer.trim_end()))?;
+        terminal::print(&inert(answer.trim_end()))?;
     }
-    apply::show_and_offer(&result, args.all).await?;
+    // A question's answer has been printed, and is no file that the user asked for.
+    if !result.deleted.is_empty() || result.artifacts.iter().any(|artifact| artifact.path.as_str() != ANSWER_FILE) {
+        apply::show_and_offer(result, args.all).await?;
+    }
     Ok(ExitCode::SUCCESS)
 }
 
@@ -77,7 +85,7 @@ fn show(endpoint: &Endpoint, progress: Progress) {
     match progress {
         Progress::Sending(parts) => {
             tell(&format!("sending to {endpoint}:"));
-            parts.iter().for_each(|part| say(&format!("  {}", terminal::inert_line(part))));
+            parts.iter().for_each(|part| say(&format!("  {}", inert_line(part))));
         }
         Progress::Note(note) => tell(&note),
         Progress::Step { number, code } => say(&format!("\nStep {number}:{}", indented(code))),

@@ -15,9 +15,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
-use super::{Failure, options::RunOptions, run::connect, source, terminal};
+use super::{
+    Failure,
+    options::{InputOptions, RunOptions},
+    run::connect,
+    source, terminal,
+};
 use crate::{
-    client::{Client, Destination, Inputs, Job},
+    client::{Client, Destination, Hidden, Inputs, Job},
     policy::{DiffOptions, MB, Megabytes, Outcome, RunResult},
 };
 
@@ -40,6 +45,8 @@ pub struct Args {
     /// Accepted for symmetry: the results are always JSON
     #[arg(long, hide = true)]
     json: bool,
+    #[command(flatten)]
+    inputs: InputOptions,
     #[command(flatten)]
     options: RunOptions,
 }
@@ -80,6 +87,7 @@ enum Body {
 struct Batch {
     client: Client,
     options: RunOptions,
+    hidden: Hidden,
     destination: Destination,
     turns: Semaphore,
 }
@@ -95,13 +103,28 @@ pub async fn batch(socket: Option<&Path>, args: Args) -> Result<ExitCode, Failur
     destination.prepare().map_err(Failure::usage)?;
     let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
     let turns = Semaphore::new(args.parallel.map_or(cores + 1, NonZeroUsize::get).min(LOOKAHEAD));
-    let batch = Batch { client: connect(socket).await?, options: args.options, destination, turns };
+    let batch = Batch {
+        client: connect(socket).await?,
+        options: args.options,
+        hidden: args.inputs.hidden(),
+        destination,
+        turns,
+    };
 
     let style = ProgressStyle::with_template("{wide_bar} {pos}/{len}, {eta} left").map_err(Failure::internal)?;
     let bar = ProgressBar::new(lines.len() as u64).with_style(style);
     let mut reports = stream::iter(&lines).map(|&(number, line)| batch.report(number, line)).buffered(LOOKAHEAD);
-    let (mut passed, mut with_denials) = (0, 0);
-    while let Some(report) = reports.next().await.transpose()? {
+    let (mut passed, mut with_denials, mut ending) = (0, 0, None);
+    // After a failure no more begin. Those that have begun are still reported, since they have files in the store.
+    while let Some(report) = reports.next().await {
+        let report = match report {
+            Ok(Some(report)) => report,
+            Ok(None) => continue,
+            Err(failure) => {
+                ending.get_or_insert(failure);
+                continue;
+            }
+        };
         if let Body::Ran(result) = &report.body {
             passed += usize::from(result.outcome == Outcome::Ok);
             with_denials += usize::from(!result.denials.is_empty());
@@ -111,13 +134,13 @@ pub async fn batch(socket: Option<&Path>, args: Args) -> Result<ExitCode, Failur
     }
     bar.finish_and_clear();
     terminal::tell(&format!("{passed} of {} ok, {with_denials} with denials", lines.len()));
-    Ok(if passed == lines.len() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    ending.map_or(Ok(if passed == lines.len() { ExitCode::SUCCESS } else { ExitCode::FAILURE }), Err)
 }
 
 impl Batch {
-    /// Fails only when the rest of the batch could not run either.
-    async fn report(&self, number: usize, line: &str) -> Result<Report, Failure> {
-        let _turn = self.turns.acquire().await;
+    /// Fails only when the rest of the batch could not run either. For those lines it gives `None`.
+    async fn report(&self, number: usize, line: &str) -> Result<Option<Report>, Failure> {
+        let Ok(_turn) = self.turns.acquire().await else { return Ok(None) };
         let (id, ran) = match serde_json::from_str::<Value>(line) {
             Ok(fields) => (fields["id"].clone(), self.run(fields).await),
             Err(error) => {
@@ -130,9 +153,12 @@ impl Batch {
                 let error = format!("line {number}: {}", failure.message);
                 Body::Refused { outcome: Outcome::Error, reason: error.clone(), error }
             }
-            Err(failure) => return Err(failure),
+            Err(failure) => {
+                self.turns.close();
+                return Err(failure);
+            }
         };
-        Ok(Report { id, body })
+        Ok(Some(Report { id, body }))
     }
 
     async fn run(&self, fields: Value) -> Result<RunResult, Failure> {
@@ -142,13 +168,13 @@ impl Batch {
         spec.diff = Some(DiffOptions::default());
         spec.check()?;
         let inputs = match line.files {
-            None => Inputs::default(),
-            Some(Files::Paths(paths)) => Inputs::from_paths(&paths)?,
+            None => Inputs::from_paths(&[], self.hidden)?,
+            Some(Files::Paths(paths)) => Inputs::from_paths(&paths, self.hidden)?,
             Some(Files::Texts(texts)) => Inputs::from_contents(texts)?,
         };
         let job = Job { spec, inputs, destination: self.destination.clone() };
         loop {
-            match self.client.run(&job, |_, _| {}, pending()).await {
+            match self.client.run(&job, async |_, _| {}, pending()).await {
                 Err(error) if error.is_refusal(tonic::Code::ResourceExhausted) => tokio::time::sleep(RETRY_AFTER).await,
                 ran => return Ok(ran?),
             }

@@ -7,12 +7,14 @@ use std::{
 
 use super::{
     Failure, explain, failure,
-    options::PolicyOptions,
+    options::{InputOptions, PolicyOptions},
     run::connect,
-    source,
-    terminal::{self, inert_line},
+    source, terminal,
 };
-use crate::{client::Inputs, policy::Outcome};
+use crate::{
+    client::Inputs,
+    policy::{Outcome, inert_line},
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,12 +27,14 @@ pub struct Args {
     #[arg(long)]
     pub json: bool,
     #[command(flatten)]
+    inputs: InputOptions,
+    #[command(flatten)]
     options: PolicyOptions,
 }
 
 pub async fn check(socket: Option<&Path>, args: Args) -> Result<ExitCode, Failure> {
-    let (spec, inputs) =
-        (source::read_script(&args.script, |code| args.options.spec(code))?, Inputs::from_paths(&args.files)?);
+    let spec = source::read_script(&args.script, |code| args.options.spec(code))?;
+    let inputs = Inputs::from_paths(&args.files, args.inputs.hidden())?;
     let result = connect(socket).await?.check(spec.clone(), &inputs).await?;
     if args.json {
         terminal::print_json(&result)?;

@@ -10,12 +10,12 @@ use std::{
 
 use super::{Failure, terminal};
 use crate::{
-    client,
+    client::{self, Proposal, Reader},
     diff::{
         extension,
         show::{self, Detail, Tone},
     },
-    policy::{Dialect, Diff, DiffOptions},
+    policy::{Dialect, DiffOptions, inert, inert_keeping_tabs},
 };
 
 #[derive(clap::Args)]
@@ -59,7 +59,7 @@ pub struct Dialects {
 
 #[derive(clap::Args)]
 pub struct Against {
-    /// Compare outputs with this input, or one output as OUTPUT=INPUT [default: by name or likeness]
+    /// Take outputs for new versions of this input, or one output as OUTPUT=INPUT [default: the one at its path]
     #[arg(long, value_name = "INPUT")]
     against: Vec<String>,
 }
@@ -97,48 +97,51 @@ pub async fn diff(args: Args) -> Result<ExitCode, Failure> {
     if !diff.error.is_empty() {
         return Err(Failure::usage(diff.error));
     }
-    let diffs = std::slice::from_ref(&diff);
-    if !args.view.write_page(diffs).map_err(as_trouble)? {
-        if args.view.json {
-            terminal::print_json(&diff).map_err(as_trouble)?
-        } else {
-            write(io::stdout(), diffs, args.view.all)
-        }
+    let exit_code = if diff.same { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+    let shown = Proposal::of_diffs(vec![diff]);
+    match args.view.write_page(&shown).map_err(as_trouble)? {
+        true => Ok(()),
+        false if args.view.json => shown.diffs.iter().try_for_each(terminal::print_json),
+        false => write(io::stdout(), &shown, args.view.all),
     }
-    Ok(if diff.same { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    .map_err(as_trouble)?;
+    Ok(exit_code)
 }
 
 impl View {
     /// True if the page took stdout.
-    pub fn write_page(&self, diffs: &[Diff]) -> Result<bool, Failure> {
+    pub fn write_page(&self, proposal: &Proposal) -> Result<bool, Failure> {
+        let page = || show::page(&proposal.headlines(), &proposal.diffs, &proposal.new_files(Detail::ALL));
         match self.html.as_deref() {
             None => Ok(false),
-            Some(path) if path == "-" => terminal::print(&terminal::inert(&show::page(diffs))).map(|()| true),
+            Some(path) if path == "-" => terminal::print(&inert(&page())).map(|()| true),
             // It may be one of the files to compare, taken for this option's value.
             Some(path) if path.is_file() && !extension(&path.to_string_lossy()).starts_with("htm") => {
                 Err(Failure::usage(format_args!("{} is not a page, and was not overwritten", path.display())))
             }
-            Some(path) => (fs::write(path, show::page(diffs)).map(|()| false))
+            Some(path) => (fs::write(path, page()).map(|()| false))
                 .map_err(|error| Failure::usage(format_args!("cannot write to {}: {error}", path.display()))),
         }
     }
 }
 
-/// A reader that has gone, as `head` does, is no failure.
-pub fn write(stream: impl Write + IsTerminal, diffs: &[Diff], is_in_full: bool) {
+pub fn write(stream: impl Write + IsTerminal, proposal: &Proposal, is_in_full: bool) -> Result<(), Failure> {
     let has_colour = stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let mut stream = io::BufWriter::new(stream);
-    for (index, diff) in diffs.iter().enumerate() {
-        let gap = (index > 0).then(|| (Tone::Plain, String::new()));
-        for (tone, line) in
-            gap.into_iter().chain(show::lines(diff, if is_in_full { Detail::ALL } else { Detail::USUAL }))
-        {
-            let (line, colour) = (terminal::inert_line(&line), colour(tone).filter(|_| has_colour));
-            let _ = match colour {
-                Some(colour) => writeln!(stream, "\x1b[{colour}m{line}\x1b[0m"),
-                None => writeln!(stream, "{line}"),
-            };
+    let lines = proposal.lines(if is_in_full { Detail::ALL } else { Detail::USUAL }, Reader::Person);
+    let written = lines.into_iter().try_for_each(|(tone, line)| {
+        let line = inert_keeping_tabs(&line);
+        match colour(tone).filter(|_| has_colour) {
+            Some(colour) => writeln!(stream, "\x1b[{colour}m{line}\x1b[0m"),
+            None => writeln!(stream, "{line}"),
         }
+    });
+    match written.and_then(|()| stream.flush()) {
+        // A reader that has gone, as `head` does, is no failure.
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Failure::internal(format_args!("cannot write the diff: {error}")))
+        }
+        _ => Ok(()),
     }
 }
 

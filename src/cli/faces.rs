@@ -4,7 +4,7 @@ use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 use super::{
     Failure,
-    options::{ModelOptions, RunOptions},
+    options::{InputOptions, ModelOptions, RunOptions},
     terminal,
 };
 use crate::{console, mcp};
@@ -14,6 +14,8 @@ pub struct McpArgs {
     /// A directory whose files the model may name, besides the client's roots. Repeat it for more than one
     #[arg(long = "root", value_name = "DIR")]
     roots: Vec<PathBuf>,
+    #[command(flatten)]
+    inputs: InputOptions,
     #[command(flatten)]
     options: RunOptions,
 }
@@ -31,7 +33,7 @@ pub struct ConsoleArgs {
 
 pub async fn mcp(socket: Option<PathBuf>, args: McpArgs) -> Result<ExitCode, Failure> {
     let roots = mcp::Roots::from_flags(&args.roots).map_err(Failure::usage)?;
-    mcp::serve(socket, args.options.spec(""), roots).await.map_err(Failure::internal)?;
+    mcp::serve(socket, args.options.spec(""), roots, args.inputs.hidden()).await.map_err(Failure::internal)?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -5,7 +5,7 @@ use std::{fmt::Display, process::ExitCode};
 use super::terminal;
 use crate::{
     client::ClientError,
-    policy::{BadInput, Outcome},
+    policy::{BadInput, Outcome, inert_line},
 };
 
 const REFUSED: u8 = 1;
@@ -26,19 +26,26 @@ pub fn exit_code(outcome: Outcome) -> ExitCode {
 pub struct Failure {
     exit_code: u8,
     pub message: String,
+    /// Otherwise a line end in the message comes from a name, and is spelt out.
+    has_lines: bool,
 }
 
 impl Failure {
     pub fn usage(message: impl Display) -> Self {
-        Self { exit_code: USAGE, message: message.to_string() }
+        Self { exit_code: USAGE, message: message.to_string(), has_lines: false }
     }
 
     pub fn refused(message: impl Display) -> Self {
-        Self { exit_code: REFUSED, message: message.to_string() }
+        Self { exit_code: REFUSED, message: message.to_string(), has_lines: false }
     }
 
     pub fn internal(message: impl Display) -> Self {
-        Self { exit_code: INTERNAL, message: message.to_string() }
+        Self { exit_code: INTERNAL, message: message.to_string(), has_lines: false }
+    }
+
+    /// For a message that quotes a parser or another program.
+    pub fn with_lines(self) -> Self {
+        Self { has_lines: true, ..self }
     }
 
     pub fn is_usage(&self) -> bool {
@@ -50,7 +57,8 @@ impl Failure {
             // The message below says all that could be said.
             let _ = terminal::print_json(&serde_json::json!({ "error": self.message }));
         }
-        terminal::say(&format!("anvil: {}", terminal::inert(&self.message)));
+        let lines = self.message.split(|character| self.has_lines && character == '\n').map(inert_line);
+        terminal::say(&format!("anvil: {}", Vec::from_iter(lines).join("\n")));
         self.exit_code.into()
     }
 }
@@ -60,13 +68,15 @@ impl From<ClientError> for Failure {
         let exit_code = match &error {
             ClientError::BadInput(_) | ClientError::Input { .. } => USAGE,
             ClientError::StepRefused(_) | ClientError::TooLargeToHold => USAGE,
-            ClientError::UnknownRun(_) | ClientError::AmbiguousRun(_) => USAGE,
-            ClientError::NotApplied(_) | ClientError::NotReplaced { .. } => REFUSED,
-            ClientError::Cancelled => CANCELLED,
+            ClientError::UnknownRun(_) | ClientError::AmbiguousRun(_) | ClientError::LastRunElsewhere { .. } => USAGE,
+            ClientError::NotApplied(_) | ClientError::NotChanged { .. } => REFUSED,
+            ClientError::Cancelled | ClientError::CancelledOnceKept(_) => CANCELLED,
             error if error.is_refusal(tonic::Code::InvalidArgument) || error.is_refusal(tonic::Code::NotFound) => USAGE,
             _ => INTERNAL,
         };
-        Self { exit_code, message: error.to_string() }
+        let has_lines = error.is_refusal(tonic::Code::FailedPrecondition)
+            || matches!(error, ClientError::DidNotStart(_) | ClientError::Config(_) | ClientError::Environment(_));
+        Self { exit_code, message: error.to_string(), has_lines }
     }
 }
 

@@ -9,8 +9,10 @@ mod env;
 mod explain;
 mod faces;
 mod failure;
+mod log;
 mod operate;
 mod options;
+mod relay;
 mod run;
 mod runs;
 mod serve;
@@ -52,11 +54,11 @@ enum Command {
     Check(check::Args),
     /// Compare two files, cell by cell if they are tables
     Diff(diff::Args),
-    /// Replace your files with a run's versions, once you have seen the diff
+    /// Do to your files what a run did to its copies, once you have seen the diff
     Apply(apply::Args),
-    /// Restore the files that a run replaced
+    /// Take back what an apply replaced, created and deleted
     Undo {
-        /// A run's id, the start of one, or "last"
+        /// A run's id, the start of one, or "last" for the one that was applied last
         run_id: String,
     },
     /// List the runs that are kept

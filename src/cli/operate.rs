@@ -4,11 +4,11 @@ use std::{path::Path, process::ExitCode};
 
 use super::{
     Failure,
-    terminal::{self, inert_line, tell},
+    terminal::{self, tell},
 };
 use crate::{
     client::{Client, ClientError},
-    policy::{LiveRun, Megabytes},
+    policy::{LiveRun, Megabytes, inert_line},
 };
 
 pub async fn list(socket: Option<&Path>, as_json: bool) -> Result<ExitCode, Failure> {

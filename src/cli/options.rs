@@ -2,6 +2,7 @@
 
 use crate::{
     agent,
+    client::Hidden,
     policy::{Limit, RunSpec},
 };
 
@@ -21,6 +22,19 @@ pub struct ModelOptions {
 impl ModelOptions {
     pub fn choice(&self) -> agent::Choice {
         agent::Choice { url: self.url.clone(), model: self.model.clone() }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct InputOptions {
+    /// Also send a directory's hidden entries and virtual environments, such as .env and .git
+    #[arg(long)]
+    hidden: bool,
+}
+
+impl InputOptions {
+    pub fn hidden(&self) -> Hidden {
+        if self.hidden { Hidden::Included } else { Hidden::LeftOut }
     }
 }
 
@@ -81,7 +95,7 @@ struct Limits {
     /// Open file descriptors
     #[arg(long, value_name = "COUNT")]
     descriptors: Option<u32>,
-    /// What is kept of stdout, and of stderr
+    /// What is kept of stdout, and of stderr. Without this, a pipe or a file gets all of stdout
     #[arg(long, value_name = "MB")]
     output_size: Option<f64>,
 }

@@ -14,13 +14,14 @@ use super::{
     Failure, apply,
     diff::{Against, Dialects},
     explain, failure,
-    options::RunOptions,
+    options::{InputOptions, RunOptions},
+    relay::{Relay, Relayed},
     source,
-    terminal::{self, Relay, Spinner},
+    terminal::{self, Spinner},
 };
 use crate::{
     client::{Client, ClientError, Destination, Inputs, Job},
-    policy::{DiffOptions, Megabytes, Outcome, RunResult, RunSpec, Stream},
+    policy::{DiffOptions, Limit, Megabytes, Outcome, RunResult, RunSpec},
 };
 
 #[derive(clap::Args)]
@@ -40,8 +41,10 @@ pub struct Args {
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     #[command(flatten)]
+    inputs: InputOptions,
+    #[command(flatten)]
     against: Against,
-    /// Compare no output with an input
+    /// Compare nothing, and offer nothing
     #[arg(long, conflicts_with = "against")]
     no_diff: bool,
     /// Show every change, and long texts whole
@@ -59,41 +62,41 @@ pub struct Args {
 pub async fn run(socket: Option<&Path>, args: Args) -> Result<ExitCode, Failure> {
     let job = job(&args)?;
     let client = connect(socket).await?;
-    let (mut stdout, mut stderr) = (Relay::new(io::stdout()), Relay::new(io::stderr()));
     let (cancel, mut interrupts) =
         (CancellationToken::new(), signal(SignalKind::interrupt()).map_err(Failure::internal)?);
-    let show = |stream, bytes: &[u8]| {
-        let written = match stream {
-            _ if args.json => Ok(()),
-            Stream::Stdout => stdout.write(bytes),
-            Stream::Stderr => stderr.write(bytes),
+    let run = async {
+        let relay = Relay::start(cancel.clone());
+        let show = async |stream, bytes| {
+            if !args.json {
+                relay.pass(stream, bytes).await;
+            }
         };
-        // Its reader has gone, as `head` does.
-        if written.is_err() {
-            cancel.cancel();
-        }
+        (client.run(&job, show, cancel.cancelled()).await, relay.finish().await)
     };
     let interrupted_twice = async {
         interrupts.recv().await;
         cancel.cancel();
         interrupts.recv().await;
     };
-    let result = tokio::select! {
-        result = client.run(&job, show, cancel.cancelled()) => result?,
+    let (result, relayed) = tokio::select! {
+        ended = run => ended,
         () = interrupted_twice => return Err(ClientError::Cancelled.into()),
     };
+    let (result, Relayed { is_mid_line, written }) = (result?, relayed?);
+    let exit_code = failure::exit_code(result.outcome);
     if args.json {
-        terminal::print_json(&result)?;
-    } else {
-        let lines = summary(&result, &job.spec.script_name, args.card);
-        let is_mid_line = stderr.is_mid_line || (stdout.is_mid_line && io::stdout().is_terminal());
-        if is_mid_line && !lines.is_empty() {
-            terminal::say("");
-        }
-        lines.iter().for_each(|line| terminal::tell(line));
-        apply::show_and_offer(&result, args.all).await?;
+        return terminal::print_json(&result).map(|()| exit_code);
     }
-    Ok(failure::exit_code(result.outcome))
+    let lines = summary(&result, &job.spec.script_name, args.card);
+    if is_mid_line && !lines.is_empty() {
+        terminal::say("");
+    }
+    lines.iter().for_each(|line| terminal::tell(line));
+    written?;
+    if !args.no_diff {
+        apply::show_and_offer(result, args.all).await?;
+    }
+    Ok(exit_code)
 }
 
 /// Connects, showing progress if a daemon has to be started first.
@@ -105,8 +108,9 @@ pub async fn connect(socket: Option<&Path>) -> Result<Client, ClientError> {
 fn job(args: &Args) -> Result<Job, Failure> {
     let mut spec =
         source::read_script(&args.script, |code| RunSpec { args: args.args.clone(), ..args.options.spec(code) })?;
-    let (inputs, destination) =
-        (Inputs::from_paths(&args.files)?, args.out.clone().map_or(Destination::Store, Destination::Directory));
+    spec.whole_stdout = !(args.json || io::stdout().is_terminal() || spec.limits.contains_key(&Limit::OutputMb));
+    let inputs = Inputs::from_paths(&args.files, args.inputs.hidden())?;
+    let destination = args.out.clone().map_or(Destination::Store, Destination::Directory);
     let against = args.against.pairs(|path| inputs.name_of(path));
     spec.diff = (!args.no_diff).then(|| DiffOptions { against, ..args.dialects.options() });
     destination.prepare().map_err(Failure::usage)?;
@@ -117,7 +121,8 @@ pub fn summary(result: &RunResult, script: &str, has_card: bool) -> Vec<String> 
     let mut lines: Vec<_> = explain::denials(script, &result.denials).chain(result.notices.clone()).collect();
     lines.extend(result.artifacts.iter().map(|artifact| {
         let place = artifact.saved_to.as_deref().unwrap_or("nowhere");
-        format!("{} {} ({}), saved to {place}", artifact.change, artifact.path, HumanBytes(artifact.size))
+        let (size, mark) = (HumanBytes(artifact.size), if artifact.unfinished { ", unfinished" } else { "" });
+        format!("{} {} ({size}{mark}), saved to {place}", artifact.change, artifact.path)
     }));
     lines.extend(result.deleted.iter().map(|path| format!("the script deleted its copy of {path}")));
     lines.extend(result.left_out.iter().map(|entry| format!("left out {}: {}", entry.path, entry.reason)));

@@ -8,11 +8,12 @@ use serde_json::{Value, json};
 use super::{
     Failure,
     diff::{self, Against, View},
-    terminal::{self, indented, inert_line, tell},
+    terminal::{self, indented, tell},
 };
 use crate::{
     client::{Store, StoredRun},
     diff::show::counted,
+    policy::inert_line,
 };
 
 const USUALLY_LISTED: usize = 20;
@@ -50,11 +51,16 @@ pub struct PurgeArgs {
 fn headline(run: &StoredRun) -> Result<String, Failure> {
     let record = &run.record;
     let time = jiff::tz::TimeZone::system().to_datetime(record.created.parse().map_err(Failure::internal)?);
-    let outcome = record.result["outcome"].as_str().unwrap_or_default();
+    let outcome = record.result.outcome.to_string();
     let mut outputs = Vec::from_iter(record.outputs.iter().take(3).map(|file| file.name.as_str())).join(", ");
     outputs += if record.outputs.len() > 3 { ", …" } else { "" };
     let arrow = if outputs.is_empty() { "" } else { " → " };
-    let state = if run.applied()?.files.is_empty() { "" } else { "  (applied)" };
+    let journal = run.journal()?;
+    let state = match journal.done().next() {
+        None => "",
+        Some(_) if journal.is_partial() => "  (partly applied)",
+        Some(_) => "  (applied)",
+    };
     let (id, time, script) = (&record.run_id, time.strftime("%F %H:%M"), &record.script_name);
     Ok(inert_line(&format!("{id}  {time}  {outcome:12} {script}{arrow}{outputs}{state}")))
 }
@@ -75,13 +81,14 @@ pub fn list(args: &ListArgs) -> Result<ExitCode, Failure> {
 
 pub async fn show(args: ShowArgs) -> Result<ExitCode, Failure> {
     let run = Store::open()?.find(&args.run_id)?;
-    let (diffs, result) = (run.review(&args.against.pairs(|path| run.input_named(path))).await?, &run.record.result);
-    if args.view.write_page(&diffs)? {
+    let diffs = run.review(&args.against.pairs(|path| run.input_named(path))).await?;
+    let (proposal, result) = (run.propose(diffs, &[]).await?, run.whole_result()?);
+    if args.view.write_page(&proposal)? {
         return Ok(ExitCode::SUCCESS);
     }
     if args.view.json {
-        let parts =
-            [run.summary()?, result.clone(), json!({ "code": run.code()?, "args": run.record.args, "diffs": diffs })];
+        let rest = json!({ "code": run.code()?, "args": run.record.args, "diffs": proposal.diffs });
+        let parts = [run.summary()?, result, rest];
         let fields = parts.into_iter().filter_map(|part| serde_json::from_value::<serde_json::Map<_, _>>(part).ok());
         return terminal::print_json(&Value::from_iter(fields.flatten())).map(|()| ExitCode::SUCCESS);
     }
@@ -95,7 +102,7 @@ pub async fn show(args: ShowArgs) -> Result<ExitCode, Failure> {
         ("Output", text(&result["stdout"])),
         ("Errors", text(&result["stderr"])),
         ("Refused", each("denials", &|denial| text(&denial["message"]))),
-        ("Ended", text(&result["reason"])),
+        ("Ended", inert_line(&text(&result["reason"]))),
         (
             "Files",
             each("artifacts", &|artifact| format!("{} {}", text(&artifact["change"]), text(&artifact["saved_to"]))),
@@ -104,10 +111,11 @@ pub async fn show(args: ShowArgs) -> Result<ExitCode, Failure> {
     for (title, body) in sections.iter().filter(|(_, body)| !body.is_empty()) {
         terminal::print(&format!("\n{title}:{}", indented(body)))?;
     }
-    if !diffs.is_empty() {
+    if !(proposal.offers.is_empty() && proposal.diffs.is_empty()) {
         terminal::print("")?;
-        diff::write(io::stdout(), &diffs, args.view.all);
+        diff::write(io::stdout(), &proposal, args.view.all)?;
     }
+    proposal.notes.iter().for_each(|note| tell(note));
     Ok(ExitCode::SUCCESS)
 }
 

@@ -1,16 +1,9 @@
 //! `anvil serve`.
 
-use std::{
-    io::{self, IsTerminal},
-    path::PathBuf,
-    process::ExitCode,
-    time::Duration,
-};
-
-use tracing_subscriber::EnvFilter;
+use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 use super::{
-    Failure,
+    Failure, log,
     terminal::{self, Spinner},
 };
 use crate::{
@@ -40,6 +33,9 @@ pub struct Args {
     /// Exit after this long without a run
     #[arg(long, value_name = "SECONDS")]
     idle_exit: Option<u32>,
+    /// Log to this file, and not to stderr. At 4 MB it becomes FILE.1
+    #[arg(long, value_name = "FILE")]
+    log: Option<PathBuf>,
     /// Leave the terminal and the descriptors of whoever started the daemon
     #[arg(long, hide = true)]
     detach: bool,
@@ -58,8 +54,8 @@ pub fn serve(socket: Option<PathBuf>, args: Args) -> Result<ExitCode, Failure> {
     let config = config.map_err(ClientError::from)?;
     if args.check {
         return super::block_on(async {
-            let profiles =
-                daemon::check(&config, args.python.or(config.named_python())).await.map_err(Failure::internal)?;
+            let profiles = daemon::check(&config, args.python.or(config.named_python())).await;
+            let profiles = profiles.map_err(|error| Failure::internal(error).with_lines())?;
             terminal::tell(&format!("the configuration is in order, with the profiles {}", profiles.join(", ")));
             Ok(ExitCode::SUCCESS)
         });
@@ -73,13 +69,14 @@ pub fn serve(socket: Option<PathBuf>, args: Args) -> Result<ExitCode, Failure> {
     let python = choose_python(args.python, &config, &|line| spinner.report(line))?;
     drop(spinner);
 
-    let filter = EnvFilter::try_from_env("ANVIL_LOG").unwrap_or_else(|_| EnvFilter::new("info"));
-    let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).log_internal_errors(false);
-    log.with_ansi(io::stderr().is_terminal()).with_writer(io::stderr).init();
+    log::start(args.log.as_deref()).map_err(|error| Failure::usage(format_args!("cannot open the log: {error}")))?;
     jail::heap::keep_in_one_piece();
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(THREADS).enable_all().build();
     let idle_exit = args.idle_exit.map(|seconds| Duration::from_secs(seconds.into()));
-    let served =
-        runtime.map_err(Failure::internal)?.block_on(daemon::serve(listen, python, config, args.isolation, idle_exit));
-    served.map(|()| ExitCode::SUCCESS).map_err(Failure::internal)
+    let runtime = runtime.map_err(Failure::internal)?;
+    // Reported while the runtime still holds the connections, since a client reads the log when its own is closed.
+    Ok(match runtime.block_on(daemon::serve(listen, python, config, args.isolation, idle_exit)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => Failure::internal(error).with_lines().report(false),
+    })
 }

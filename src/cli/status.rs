@@ -4,14 +4,10 @@ use std::{path::Path, process::ExitCode};
 
 use serde::Serialize;
 
-use super::{
-    Failure,
-    run::connect,
-    terminal::{self, inert_line},
-};
+use super::{Failure, run::connect, terminal};
 use crate::{
     client::{Client, ClientError},
-    policy::{DaemonStatus, Megabytes},
+    policy::{DaemonStatus, Megabytes, inert_line},
 };
 
 #[derive(Serialize)]

@@ -2,43 +2,19 @@
 
 use std::{
     cell::OnceCell,
-    io::{self, IsTerminal, Write},
+    io::{self, Write},
     time::Duration,
 };
 
-use encoding_rs::{Decoder, UTF_8};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 use super::Failure;
-
-/// Spells out control characters other than line ends and tabs.
-pub fn inert(text: &str) -> String {
-    escape(text, |character| character.is_control() && !matches!(character, '\n' | '\t' | '\r'))
-}
-
-/// For a name or reason inside a line of Anvil's own, which it must not break or reorder.
-pub fn inert_line(text: &str) -> String {
-    escape(text, |character| {
-        character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    })
-}
+use crate::policy::{inert_keeping_tabs, inert_line};
 
 /// Each line on a new one and indented, so that none can pass for what follows.
 pub fn indented(text: &str) -> String {
-    text.lines().map(|line| format!("\n  {}", inert(line).replace('\r', "\\r"))).collect()
-}
-
-fn escape(text: &str, is_active: impl Fn(char) -> bool) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        if is_active(character) {
-            shown.extend(character.escape_default());
-        } else {
-            shown.push(character);
-        }
-    }
-    shown
+    text.lines().map(|line| format!("\n  {}", inert_keeping_tabs(line))).collect()
 }
 
 /// A line on stderr. With stderr closed there is nowhere to complain.
@@ -60,34 +36,6 @@ pub fn print_json(value: &impl Serialize) -> Result<(), Failure> {
     let json = serde_json::to_string(value).map_err(Failure::internal)?;
     let spell = |json: String, control: char| json.replace(control, &format!("\\u{:04x}", control as u32));
     print(&if json.contains(char::is_control) { ('\u{7f}'..='\u{9f}').fold(json, spell) } else { json })
-}
-
-/// Passes a script's output on: exactly to a pipe or file, and inert to a terminal.
-pub struct Relay<W> {
-    writer: W,
-    /// A character may be split between two pieces.
-    decoder: Option<Decoder>,
-    pub is_mid_line: bool,
-}
-
-impl<W: Write + IsTerminal> Relay<W> {
-    pub fn new(writer: W) -> Self {
-        let decoder = writer.is_terminal().then(|| UTF_8.new_decoder_without_bom_handling());
-        Self { writer, decoder, is_mid_line: false }
-    }
-
-    pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.is_mid_line = !bytes.ends_with(b"\n");
-        match &mut self.decoder {
-            Some(decoder) => {
-                let mut text = String::with_capacity(decoder.max_utf8_buffer_length(bytes.len()).unwrap_or_default());
-                let _ = decoder.decode_to_string(bytes, &mut text, false);
-                self.writer.write_all(inert(&text).as_bytes())?;
-            }
-            None => self.writer.write_all(bytes)?,
-        }
-        self.writer.flush()
-    }
 }
 
 /// Shows what set-up is doing, from its first report until it is dropped.

@@ -2,12 +2,11 @@
 
 use std::{path::Path, process::ExitCode};
 
-use super::{
-    Failure,
-    run::connect,
-    terminal::{self, inert_line},
+use super::{Failure, run::connect, terminal};
+use crate::{
+    policy::{RunSpec, inert_line},
+    verify,
 };
-use crate::{policy::RunSpec, verify};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -10,9 +10,12 @@ use hyper_util::rt::TokioIo;
 use nix::unistd::Uid;
 use semver::Version;
 use tokio::net::UnixStream;
-use tonic::transport::{Channel, Endpoint};
+use tonic::{
+    Response, Status,
+    transport::{Channel, Endpoint},
+};
 
-use super::{ClientError, Places, places::SYSTEM_SOCKET, start};
+use super::{ClientError, Places, liveness::Liveness, places::SYSTEM_SOCKET, start};
 use crate::{
     api::{
         check_socket_path,
@@ -28,8 +31,8 @@ pub struct Client {
     pub status: DaemonStatus,
     pub(super) channel: Channel,
     pub(super) sandbox: SandboxClient<Channel>,
-    /// The daemon's process, if it is in this pid namespace.
-    process: Option<u32>,
+    /// It names the daemon's process, if that is in this pid namespace.
+    pub(super) liveness: Liveness,
 }
 
 impl Client {
@@ -71,34 +74,45 @@ impl Client {
         let channel = Endpoint::from_static("http://localhost").connect_with_connector(connector).await;
         let channel = channel.map_err(|_| ClientError::Lost)?;
         let mut sandbox = SandboxClient::new(channel.clone()).max_decoding_message_size(usize::MAX);
-        let status: DaemonStatus = sandbox.status(StatusRequest {}).await?.into_inner().into();
+        let pid = server.pid().and_then(|pid| u32::try_from(pid).ok()).filter(|pid| *pid != 0);
+        let mut liveness = Liveness { sandbox: sandbox.clone(), socket: socket.to_owned(), pid };
+        let status = liveness.watch(async { Ok(sandbox.status(StatusRequest {}).await?) }).await?;
+        let status = DaemonStatus::from(status.into_inner());
         // Under socket activation the kernel names the service manager.
-        let process = server.pid().filter(|pid| *pid != 0).map(|_| status.pid);
-        Ok(Self { socket: socket.to_owned(), status, channel, sandbox, process })
+        liveness.pid = pid.map(|_| status.pid);
+        Ok(Self { socket: socket.to_owned(), status, channel, sandbox, liveness })
+    }
+
+    pub(super) async fn call<T>(
+        &self,
+        call: impl Future<Output = Result<Response<T>, Status>>,
+    ) -> Result<T, ClientError> {
+        self.liveness.watch(async { Ok(call.await?.into_inner()) }).await
     }
 
     pub async fn status(&self) -> Result<DaemonStatus, ClientError> {
-        Ok(self.sandbox.clone().status(StatusRequest {}).await?.into_inner().into())
+        Ok(self.call(self.sandbox.clone().status(StatusRequest {})).await?.into())
     }
 
     pub async fn list(&self) -> Result<Vec<LiveRun>, ClientError> {
-        Ok(self.sandbox.clone().list(ListRequest {}).await?.into_inner().runs.into_iter().map(Into::into).collect())
+        Ok(self.call(self.sandbox.clone().list(ListRequest {})).await?.runs.into_iter().map(Into::into).collect())
     }
 
     pub async fn cancel(&self, run_id: String) -> Result<(), ClientError> {
-        Ok(self.sandbox.clone().cancel_run(CancelRunRequest { run_id }).await.map(drop)?)
+        self.call(self.sandbox.clone().cancel_run(CancelRunRequest { run_id })).await.map(drop)
     }
 
     /// Gives the keys that must wait for a restart.
     pub async fn reload(&self) -> Result<Vec<String>, ClientError> {
-        Ok(self.sandbox.clone().reload(ReloadRequest {}).await?.into_inner().needs_restart)
+        Ok(self.call(self.sandbox.clone().reload(ReloadRequest {})).await?.needs_restart)
     }
 
     /// Returns once the daemon has finished its runs and exited.
-    pub async fn stop(mut self) -> Result<(), ClientError> {
-        self.sandbox.stop(StopRequest {}).await?;
-        drop((self.sandbox, self.channel));
-        while self.process.is_some_and(crate::jail::is_running) {
+    pub async fn stop(self) -> Result<(), ClientError> {
+        self.call(self.sandbox.clone().stop(StopRequest {})).await?;
+        let pid = self.liveness.pid;
+        drop(self);
+        while pid.is_some_and(crate::jail::is_running) {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
         Ok(())

@@ -1,6 +1,6 @@
 //! A result in few words, for a model.
 
-use crate::policy::{Denial, Outcome, RunResult};
+use crate::policy::{Denial, Outcome, RunResult, inert, inert_line};
 
 const OUTPUT_CHARACTERS: usize = 8000;
 const LISTED: usize = 20;
@@ -8,24 +8,28 @@ const LISTED: usize = 20;
 pub fn digest(result: &RunResult) -> String {
     let mut lines = vec![match result.outcome {
         Outcome::Ok => "outcome: ok".to_owned(),
-        outcome => format!("outcome: {outcome} ({})", shortened(&result.reason, 500)),
+        outcome => format!("outcome: {outcome} ({})", inert_line(&shortened(&result.reason, 500))),
     }];
     for (name, bytes) in [("stdout", &result.stdout), ("stderr", &result.stderr)] {
-        let text = String::from_utf8_lossy(bytes);
-        lines.extend((!text.is_empty()).then(|| format!("{name}:\n{}", shortened(text.trim_end(), OUTPUT_CHARACTERS))));
+        let text = inert(&shortened(String::from_utf8_lossy(bytes).trim_end(), OUTPUT_CHARACTERS));
+        lines.extend((!bytes.is_empty()).then(|| format!("{name}:\n{text}")));
     }
     lines.extend(denial_lines(&result.denials));
-    lines.extend(listed(&result.artifacts, |it| format!("{} {} ({} bytes)", it.change, it.path, it.size)));
-    lines.extend(listed(&result.deleted, |path| format!("deleted the copy of {path}")));
-    lines.extend(listed(&result.left_out, |it| format!("left out {}: {}", it.path, it.reason)));
-    lines.extend(listed(&result.notices, |notice| format!("note: {notice}")));
+    let artifacts = listed(&result.artifacts, |it| {
+        format!("{} {} ({} bytes{})", it.change, it.path, it.size, if it.unfinished { ", unfinished" } else { "" })
+    });
+    let files = artifacts
+        .chain(listed(&result.deleted, |path| format!("deleted the copy of {path}")))
+        .chain(listed(&result.left_out, |it| format!("left out {}: {}", it.path, it.reason)))
+        .chain(listed(&result.notices, |notice| format!("note: {notice}")));
+    lines.extend(files.map(|line| inert_line(&line)));
     lines.join("\n")
 }
 
 pub fn denial_lines(denials: &[Denial]) -> impl Iterator<Item = String> {
     listed(denials, |Denial { layer, line, message, hint, .. }| {
         let place = line.map(|line| format!(" at line {line}")).unwrap_or_default();
-        format!("refused by the {layer}{place}: {message}\n  hint: {hint}")
+        format!("refused by the {layer}{place}: {}\n  hint: {}", inert_line(message), inert_line(hint))
     })
 }
 

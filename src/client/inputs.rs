@@ -8,16 +8,29 @@ use std::{
 };
 
 use bytes::Bytes;
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
-use super::ClientError;
+use super::{
+    ClientError,
+    origins::{InputDirectory, Origins, resolved},
+};
 use crate::{
     api::{PIECE_BYTES, v1},
+    diff::show::some_of,
     policy::{BadInput, MB, RelativePath},
 };
 
 /// The most that is held in memory, as a session's and the console's inputs are.
 pub const MAX_HELD_BYTES: u64 = 256 * MB;
+/// What marks a directory as a virtual environment, of Python's or of conda's.
+const ENVIRONMENT_MARKERS: [&str; 2] = ["pyvenv.cfg", "conda-meta"];
+
+/// What becomes of the hidden entries and virtual environments in a directory input.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Hidden {
+    LeftOut,
+    Included,
+}
 
 #[derive(Clone, PartialEq)]
 enum Source {
@@ -25,28 +38,49 @@ enum Source {
     Held { content: Bytes, origin: Option<PathBuf> },
 }
 
+impl Source {
+    fn size(&self) -> u64 {
+        match self {
+            Self::File(path) => path.metadata().map_or(0, |found| found.len()),
+            Self::Held { content, .. } => content.len() as u64,
+        }
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct Inputs {
     files: BTreeMap<RelativePath, Source>,
     /// Links and other special files within a directory, which are not sent.
     skipped: Vec<PathBuf>,
+    /// The hidden entries and virtual environments that are not sent, each with the name that it would have.
+    left_out: BTreeMap<PathBuf, PathBuf>,
+    pub(super) origins: Origins,
 }
 
 impl Inputs {
     /// Each file or directory goes in under its own name. `.` stands for what it holds.
-    pub fn from_paths(paths: &[PathBuf]) -> Result<Self, ClientError> {
-        Self::from_named(paths.iter().map(|path| (Path::new(path.file_name().unwrap_or_default()), path.as_path())))
+    pub fn from_paths(paths: &[PathBuf], hidden: Hidden) -> Result<Self, ClientError> {
+        let named = paths.iter().map(|path| (Path::new(path.file_name().unwrap_or_default()), path.as_path()));
+        Self::from_named(named, hidden, Origins::here().start)
     }
 
-    /// Each file or directory goes in under the name before it.
-    pub fn from_named<'a>(paths: impl IntoIterator<Item = (&'a Path, &'a Path)>) -> Result<Self, ClientError> {
-        let mut inputs = Self::default();
-        for (name, path) in paths {
+    /// Each file or directory goes in under the name before it. `start` is where the run begins.
+    pub fn from_named<'a>(
+        paths: impl IntoIterator<Item = (&'a Path, &'a Path)>,
+        hidden: Hidden,
+        start: Option<PathBuf>,
+    ) -> Result<Self, ClientError> {
+        let mut inputs = Self { origins: Origins { start, ..Origins::default() }, ..Self::default() };
+        let mut paths = Vec::from_iter(paths.into_iter().map(|(name, path)| (resolved(path), name, path)));
+        // A directory comes before what lies in it.
+        paths.sort();
+        for (origin, name, path) in paths {
+            let name = origin.and_then(|origin| inputs.claim_left_out(&origin)).unwrap_or(name.to_owned());
             let found = path.metadata().map_err(|cause| unusable(path, cause))?;
             if found.is_dir() {
-                inputs.add_directory(name, path)?;
+                inputs.add_directory(&name, path, hidden)?;
             } else if found.is_file() {
-                inputs.add_file(name, path)?;
+                inputs.add_file(&name, path)?;
             } else {
                 return Err(unusable(path, io::Error::other("it is neither a regular file nor a directory")));
             }
@@ -54,8 +88,15 @@ impl Inputs {
         Ok(inputs)
     }
 
+    /// For a path that a directory input has left out: the name that it has in that directory.
+    fn claim_left_out(&mut self, origin: &Path) -> Option<PathBuf> {
+        self.left_out.remove(origin).or_else(|| {
+            origin.ancestors().find_map(|above| Some(self.left_out.get(above)?.join(origin.strip_prefix(above).ok()?)))
+        })
+    }
+
     pub fn from_contents(files: impl IntoIterator<Item = (String, impl Into<Bytes>)>) -> Result<Self, ClientError> {
-        let mut inputs = Self::default();
+        let mut inputs = Self { origins: Origins::here(), ..Self::default() };
         for (name, content) in files {
             inputs.add(&name, Source::Held { content: content.into(), origin: None })?;
         }
@@ -64,6 +105,10 @@ impl Inputs {
 
     /// The files as they are now, in memory.
     pub fn snapshot(&self) -> Result<Self, ClientError> {
+        let is_on_disk = |source: &&Source| matches!(source, Source::File(_));
+        if self.files.values().filter(is_on_disk).map(Source::size).fold(0, u64::saturating_add) > MAX_HELD_BYTES {
+            return Err(ClientError::TooLargeToHold);
+        }
         let (mut held, mut room) = (self.clone(), MAX_HELD_BYTES);
         for (name, source) in &mut held.files {
             if let Source::File(path) = source {
@@ -92,20 +137,33 @@ impl Inputs {
 
     pub(super) fn extend(&mut self, others: Self, count: usize) {
         self.files.extend(others.files.into_iter().take(count));
+        self.origins.start = self.origins.start.take().or(others.origins.start);
+        others.origins.directories.into_iter().for_each(|directory| self.origins.add(directory));
+    }
+
+    pub(super) fn size(&self) -> u64 {
+        self.files.values().map(Source::size).fold(0, u64::saturating_add)
     }
 
     pub(super) fn has(&self, name: &RelativePath) -> bool {
         self.files.contains_key(name)
     }
 
-    pub(super) fn notices(&self) -> impl Iterator<Item = String> {
-        self.skipped.iter().map(|path| format!("{} is no regular file, and was not sent", path.display()))
+    pub fn notices(&self) -> impl Iterator<Item = String> {
+        let names = Vec::from_iter(self.left_out.values().map(|name| name.to_string_lossy()));
+        let left_out = (!names.is_empty()).then(|| {
+            let names = some_of(&names);
+            format!("hidden entries and virtual environments were left out: {names}; name one, or add --hidden")
+        });
+        let skipped =
+            self.skipped.iter().map(|path| format!("{} is no regular file, and was not sent", path.display()));
+        left_out.into_iter().chain(skipped)
     }
 
     /// The file that an input is read from, with links resolved.
     pub(super) fn origin(&self, name: &str) -> Option<PathBuf> {
         match self.files.get(&RelativePath::new(name).ok()?)? {
-            Source::File(path) => path.canonicalize().ok().filter(|path| path.to_str().is_some()),
+            Source::File(path) => resolved(path),
             Source::Held { origin, .. } => origin.clone(),
         }
     }
@@ -140,14 +198,25 @@ impl Inputs {
         })
     }
 
-    fn add_directory(&mut self, name: &Path, directory: &Path) -> Result<(), ClientError> {
-        for entry in WalkDir::new(directory).min_depth(1) {
+    fn add_directory(&mut self, name: &Path, directory: &Path, hidden: Hidden) -> Result<(), ClientError> {
+        let origin = directory.canonicalize().map_err(|cause| unusable(directory, cause))?;
+        let mut entries = WalkDir::new(directory).min_depth(1).into_iter();
+        while let Some(entry) = entries.next() {
             let entry = entry.map_err(|error| unusable(directory, error.into()))?;
-            if entry.file_type().is_file() {
-                self.add_file(&name.join(entry.path().strip_prefix(directory).unwrap_or(entry.path())), entry.path())?;
+            let below = entry.path().strip_prefix(directory).unwrap_or(entry.path());
+            if hidden == Hidden::LeftOut && is_hidden(&entry) {
+                self.left_out.insert(origin.join(below), name.join(below));
+                if entry.file_type().is_dir() {
+                    entries.skip_current_dir();
+                }
+            } else if entry.file_type().is_file() {
+                self.add_file(&name.join(below), entry.path())?;
             } else if !entry.file_type().is_dir() {
                 self.skipped.push(entry.into_path());
             }
+        }
+        if name.to_str().and(origin.to_str()).is_some() {
+            self.origins.add(InputDirectory { name: name.to_owned(), origin });
         }
         Ok(())
     }
@@ -159,11 +228,20 @@ impl Inputs {
 
     fn add(&mut self, name: &str, source: Source) -> Result<(), ClientError> {
         let name = RelativePath::new(name)?;
-        match self.files.insert(name.clone(), source) {
-            Some(_) => Err(BadInput::DuplicateInput(name).into()),
-            None => Ok(()),
+        let is_same_file = |earlier: &Source| match (earlier, &source) {
+            (Source::File(one), Source::File(other)) => resolved(one).is_some_and(|one| Some(one) == resolved(other)),
+            _ => false,
+        };
+        match self.files.insert(name.clone(), source.clone()) {
+            Some(earlier) if !is_same_file(&earlier) => Err(BadInput::DuplicateInput(name).into()),
+            _ => Ok(()),
         }
     }
+}
+
+fn is_hidden(entry: &DirEntry) -> bool {
+    let is_environment = || ENVIRONMENT_MARKERS.iter().any(|marker| entry.path().join(marker).exists());
+    entry.file_name().as_encoded_bytes().starts_with(b".") || (entry.file_type().is_dir() && is_environment())
 }
 
 fn unusable(path: &Path, cause: io::Error) -> ClientError {

@@ -3,30 +3,38 @@
 mod apply;
 mod connect;
 mod digest;
+mod draft;
 mod eviction;
+mod file_kinds;
 mod inputs;
+mod journal;
+mod liveness;
+mod origins;
 mod outputs;
 mod places;
 mod preview;
+mod proposal;
+mod proposal_text;
 mod record;
 mod recorder;
-mod replace;
 mod review;
 mod run;
 mod session;
 mod start;
 mod store;
+mod target;
 
-use std::{io, path::PathBuf};
+use std::{fmt, io, path::PathBuf};
 
-pub use apply::still_to_apply;
+pub use apply::is_still_to_apply;
 pub use connect::Client;
 pub use digest::{denial_lines, digest, shortened};
-pub use inputs::{Inputs, MAX_HELD_BYTES};
+pub use inputs::{Hidden, Inputs, MAX_HELD_BYTES};
 pub use outputs::Destination;
 pub use places::Places;
-pub use record::Replacement;
-pub use review::{Proposal, diff_files};
+pub use proposal::Proposal;
+pub use proposal_text::Reader;
+pub use review::diff_files;
 pub use run::Job;
 pub use session::Session;
 pub use start::choose_python;
@@ -57,7 +65,15 @@ pub enum ClientError {
     #[error("run {0} has not been applied, so there is nothing to undo")]
     NotApplied(String),
     #[error("{} was left as it is: {cause}", path.display())]
-    NotReplaced { path: PathBuf, cause: replace::Hindrance },
+    NotChanged { path: PathBuf, cause: target::Hindrance },
+    #[error("no run began in this directory; the last one began in {}, and its id is {run_id}", start.display())]
+    LastRunElsewhere { run_id: String, start: PathBuf },
+    #[error(
+        "the store is past its limit of {}, and holds only what would be lost: outputs with no other copy, and \
+         originals for undo. Delete runs with `anvil purge`, or raise store_mb",
+        Megabytes(*.0)
+    )]
+    StoreFull(u64),
     #[error(transparent)]
     Inspector(#[from] StepError),
     #[error("no daemon is listening on {}; start one with `anvil serve`", .0.display())]
@@ -68,6 +84,10 @@ pub enum ClientError {
     Stranger { socket: PathBuf, uid: u32 },
     #[error("the daemon is version {0}, older than this client; stop it with `anvil stop`, or upgrade it")]
     Outdated(String),
+    #[error("the daemon on {} does not answer; {} may be stopped or stuck", socket.display(), Process(*pid))]
+    Unresponsive { socket: PathBuf, pid: Option<u32> },
+    #[error("cannot start the daemon: {} holds {}, and may be stopped or stuck", Process(*pid), lock.display())]
+    StartLocked { lock: PathBuf, pid: Option<u32> },
     #[error("the daemon did not start: {0}")]
     DidNotStart(String),
     #[error("{}", .0.message())]
@@ -80,6 +100,8 @@ pub enum ClientError {
     Lost,
     #[error("cancelled")]
     Cancelled,
+    #[error("cancelled while the files were compared; they are kept, and `anvil show {0}` says where")]
+    CancelledOnceKept(String),
     #[error("cannot find the home directory; set HOME")]
     NoHome,
     #[error("a daemon that root runs for others builds no environment; name an interpreter with --python")]
@@ -90,6 +112,17 @@ pub enum ClientError {
     Config(#[from] ConfigError),
     #[error(transparent)]
     Environment(#[from] EnvironmentError),
+}
+
+struct Process(Option<u32>);
+
+impl fmt::Display for Process {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Some(pid) => write!(formatter, "process {pid}"),
+            None => formatter.write_str("a process that cannot be seen from here"),
+        }
+    }
 }
 
 impl From<tonic::Status> for ClientError {

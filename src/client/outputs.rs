@@ -1,42 +1,16 @@
-//! Copies outputs to where the user wants them. The jail chose their names, so nothing is replaced, no link is
-//! followed and nothing is executable.
+//! Writes outputs where the user wants them. The jail chose their names, so nothing is replaced, no link is followed
+//! and nothing is executable.
 
 use std::{
+    collections::HashMap,
     fs::{self, File},
-    io,
+    io::{self, Write},
     os::fd::AsFd,
     path::{self, Path, PathBuf},
 };
 
-use super::{
-    ClientError,
-    store::{Entry, OUTPUTS},
-};
-use crate::{
-    diff::extension,
-    policy::{RelativePath, RunResult},
-};
-
-/// Tools run or obey such files when they come across them, as pytest does `conftest.py`. So they do hidden ones.
-const ACTIVE_EXTENSIONS: &[&str] = &[
-    "bash", "bat", "cfg", "cjs", "cmake", "cmd", "conf", "desktop", "dylib", "gradle", "ini", "js", "lock", "lua",
-    "mjs", "mk", "nix", "php", "pl", "ps1", "pth", "py", "pyc", "pyi", "pyw", "rb", "rs", "service", "sh", "so",
-    "toml", "ts", "yaml", "yml", "zsh",
-];
-const ACTIVE_NAMES: &[&str] = &[
-    "agents.md",
-    "claude.md",
-    "cmakelists.txt",
-    "dockerfile",
-    "entry_points.txt",
-    "gemfile",
-    "gnumakefile",
-    "justfile",
-    "makefile",
-    "package.json",
-    "rakefile",
-    "requirements.txt",
-];
+use super::{ClientError, file_kinds::is_active};
+use crate::policy::RelativePath;
 
 /// Where the user wants a run's files, besides the store.
 #[derive(Clone)]
@@ -50,53 +24,86 @@ pub enum Destination {
 impl Destination {
     /// Finds out before the run whether its files would have nowhere to go.
     pub fn prepare(&self) -> Result<(), ClientError> {
-        match self {
-            Self::Store => Ok(()),
-            Self::Directory(path) | Self::PerRun(path) => {
-                fs::create_dir_all(path).map_err(|cause| ClientError::Output { path: path.clone(), cause })
-            }
-        }
-    }
-
-    /// Says in `result` where each artifact is. True if none is in the store alone.
-    pub(super) fn deliver(&self, entry: &Entry, result: &mut RunResult) -> bool {
-        let directory = match self {
-            Self::Store => None,
-            Self::Directory(path) => Some(path.clone()),
-            Self::PerRun(path) => Some(path.join(entry.path.file_name().unwrap_or_default())),
+        let create = |path: &Path| {
+            fs::create_dir_all(path).map_err(|cause| ClientError::Output { path: path.to_owned(), cause })
         };
-        let is_in_use = directory.iter().flat_map(fs::read_dir).flatten().next().is_some();
-        let mut is_all_delivered = true;
-        for artifact in &mut result.artifacts {
-            let (name, stored) = (&artifact.path, entry.file(OUTPUTS, artifact.path.as_str()));
-            let delivered = directory.as_ref().and_then(|directory| {
-                let place = directory.join(name.as_str());
-                let copied = if is_in_use && is_active(name) {
-                    Err(format!("{} was not created, since tools may run such a file unasked", place.display()))
-                } else {
-                    copy(&stored, directory, name)
-                        .map_err(|cause| format!("cannot write to {}: {cause}", place.display()))
-                };
-                let noted =
-                    copied.map_err(|why| result.notices.push(format!("{why}; the new file is saved elsewhere")));
-                noted.ok().and_then(|()| path::absolute(place).ok())
-            });
-            is_all_delivered &= delivered.is_some();
-            artifact.saved_to = Some(delivered.unwrap_or(stored).display().to_string());
+        self.root().map_or(Ok(()), create)
+    }
+
+    pub(super) fn root(&self) -> Option<&Path> {
+        match self {
+            Self::Store => None,
+            Self::Directory(path) | Self::PerRun(path) => Some(path),
         }
-        is_all_delivered
+    }
+
+    pub(super) fn begin(&self, run_id: &str) -> Option<Delivery> {
+        let root = path::absolute(self.root()?).ok()?;
+        let directory = if matches!(self, Self::PerRun(_)) { root.join(run_id) } else { root };
+        let is_in_use = fs::read_dir(&directory).is_ok_and(|mut entries| entries.next().is_some());
+        Some(Delivery { directory, is_in_use, current: None, failures: HashMap::new() })
     }
 }
 
-fn is_active(name: &RelativePath) -> bool {
-    name.as_str().split('/').any(|part| part.starts_with('.'))
-        || ACTIVE_EXTENSIONS.contains(&extension(name.as_str()).as_str())
-        || ACTIVE_NAMES.contains(&name.split().1.to_lowercase().as_str())
+/// Takes the files as they arrive, so that they get there whatever becomes of the store.
+pub(super) struct Delivery {
+    directory: PathBuf,
+    is_in_use: bool,
+    /// The file that more pieces may come for.
+    current: Option<(RelativePath, File)>,
+    failures: HashMap<String, String>,
 }
 
-fn copy(stored: &Path, directory: &Path, name: &RelativePath) -> io::Result<()> {
-    fs::create_dir_all(directory)?;
-    let (mut source, directory) = (File::open(stored)?, File::open(directory)?);
-    let mut copy = name.create_in(directory.as_fd())?;
-    io::copy(&mut source, &mut copy).map(drop).inspect_err(|_| drop(name.remove_in(directory.as_fd())))
+impl Delivery {
+    pub fn begin_file(&mut self, name: &RelativePath) {
+        self.close_file();
+        if self.is_in_use && is_active(name.as_str()) {
+            let place = self.directory.join(name.as_str());
+            let why = format!("{} was not created, since tools may run such a file unasked", place.display());
+            self.failures.insert(name.to_string(), why);
+            return;
+        }
+        let created = fs::create_dir_all(&self.directory).and_then(|()| File::open(&self.directory));
+        match created.and_then(|directory| name.create_in(directory.as_fd())) {
+            Ok(file) => self.current = Some((name.clone(), file)),
+            Err(cause) => self.note_failure(name, &cause),
+        }
+    }
+
+    pub fn write(&mut self, content: &[u8]) {
+        if let Some((name, file)) = &mut self.current
+            && let Err(cause) = file.write_all(content)
+        {
+            let name = name.clone();
+            self.note_failure(&name, &cause);
+            self.discard_file();
+        }
+    }
+
+    pub fn close_file(&mut self) {
+        self.current = None;
+    }
+
+    /// Where a file is, or why it is not there.
+    pub fn place_of(&self, name: &str) -> Result<PathBuf, &str> {
+        self.failures.get(name).map_or_else(|| Ok(self.directory.join(name)), |why| Err(why.as_str()))
+    }
+
+    fn note_failure(&mut self, name: &RelativePath, cause: &io::Error) {
+        let why = format!("cannot write to {}: {cause}", self.directory.join(name.as_str()).display());
+        self.failures.insert(name.to_string(), why);
+    }
+
+    fn discard_file(&mut self) {
+        if let Some((name, _)) = self.current.take() {
+            let _ = File::open(&self.directory).and_then(|directory| name.remove_in(directory.as_fd()));
+        }
+    }
+}
+
+/// A run that breaks off leaves no part of a file.
+impl Drop for Delivery {
+    fn drop(&mut self) {
+        self.discard_file();
+    }
 }

@@ -1,12 +1,8 @@
 //! Looks into files, through a confined inspector.
 
-use std::{fs::File, io::Cursor};
+use std::io::Cursor;
 
-use super::{
-    ClientError, Inputs, StoredRun,
-    record::StoredFile,
-    store::{ORIGINALS, OUTPUTS},
-};
+use super::{ClientError, Inputs, StoredRun};
 use crate::{
     diff::{Extent, Preview},
     inspector::{Subject, preview},
@@ -29,18 +25,12 @@ impl Inputs {
 impl StoredRun {
     pub async fn preview_input(&self, name: &str, extent: Extent) -> Result<Preview, ClientError> {
         match self.record.inputs.iter().find(|file| file.name == name) {
-            Some(file) => self.preview(ORIGINALS, file, extent).await,
+            Some(file) => Ok(preview(JailUser::choose(None)?, &self.input_subject(file), extent).await),
             None => Err(crate::policy::BadInput::NoSuchInput(name.to_owned()).into()),
         }
     }
 
     pub async fn preview_output(&self, name: &str, extent: Extent) -> Result<Preview, ClientError> {
-        self.preview(OUTPUTS, self.output(name)?, extent).await
-    }
-
-    async fn preview(&self, part: &str, file: &StoredFile, extent: Extent) -> Result<Preview, ClientError> {
-        let path = self.entry.file(part, &file.name);
-        let subject = Subject::new(&file.name, (file.size, file.sha256.clone()), move || File::open(&path));
-        Ok(preview(JailUser::choose(None)?, &subject, extent).await)
+        Ok(preview(JailUser::choose(None)?, &self.output_subject(self.output(name)?), extent).await)
     }
 }

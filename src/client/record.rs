@@ -1,20 +1,20 @@
 //! What the store knows of a run. These are stored files' contents: a later release must still read them.
 
 use std::{
-    fs::{self, File},
-    io::{self, Write},
+    collections::BTreeSet,
+    fs::File,
+    io::{self, BufReader, BufWriter, Write},
     path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::ClientError;
-use crate::policy::DiffOptions;
-
-const FORMAT: u32 = 1;
+use super::{ClientError, origins::Origins};
+use crate::policy::{DiffOptions, Outcome, RunResult};
 
 #[derive(Deserialize, Serialize)]
 pub struct Record {
+    pub format: u32,
     pub run_id: String,
     /// RFC 3339.
     pub created: String,
@@ -24,10 +24,31 @@ pub struct Record {
     pub inputs: Vec<StoredFile>,
     pub outputs: Vec<StoredFile>,
     pub diff_options: DiffOptions,
-    /// The diffs that were shown. `None` if none were asked for.
+    /// The diffs that were shown. `None` if none were made.
     pub pairs: Option<Vec<Pair>>,
-    /// As `--json` printed it, but for the diffs.
-    pub result: serde_json::Value,
+    #[serde(default = "Origins::unrecorded")]
+    pub origins: Origins,
+    /// The outputs and deletions of code that did not end well.
+    #[serde(default)]
+    pub unfinished: BTreeSet<String>,
+    /// The file holds the result as `--json` printed it, but for the diffs. Its output can be large, and is not read.
+    #[serde(skip_serializing)]
+    pub result: Ending,
+}
+
+#[derive(Deserialize)]
+pub struct Ending {
+    pub outcome: Outcome,
+    #[serde(default)]
+    pub artifacts: Vec<Saved>,
+    #[serde(default)]
+    pub deleted: Vec<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Saved {
+    pub path: String,
+    pub saved_to: Option<PathBuf>,
 }
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -38,6 +59,9 @@ pub struct StoredFile {
     /// The user's file that an input was read from, with links resolved.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub origin: Option<PathBuf>,
+    /// The copy of an output that `--out` got.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub delivered_to: Option<PathBuf>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -47,45 +71,77 @@ pub struct Pair {
     pub paired_by: String,
 }
 
-/// Written before any file is replaced, so that a crash at any point can be undone.
-#[derive(Default, Deserialize, Serialize)]
-pub struct Applied {
-    pub files: Vec<Replacement>,
-}
-
-#[derive(Clone, Deserialize, Serialize)]
-pub struct Replacement {
-    pub target: PathBuf,
-    pub input: StoredFile,
-    pub output: StoredFile,
-}
-
-#[derive(Deserialize, Serialize)]
-struct Versioned<T> {
-    format: u32,
-    #[serde(flatten)]
-    content: T,
-}
-
-#[derive(Deserialize)]
-struct Version {
-    format: u32,
-}
-
-pub fn load<T: DeserializeOwned>(path: &Path) -> Result<T, ClientError> {
-    let unreadable = |cause| ClientError::Stored { path: path.to_owned(), cause };
-    let json = fs::read(path).map_err(unreadable)?;
-    match serde_json::from_slice::<Version>(&json) {
-        Ok(Version { format }) if format > FORMAT => Err(unreadable(io::Error::other("a newer Anvil wrote it"))),
-        _ => serde_json::from_slice(&json).map_err(|error| unreadable(error.into())),
+impl StoredFile {
+    pub fn new(name: &str, (size, sha256): (u64, String)) -> Self {
+        Self { name: name.to_owned(), size, sha256, origin: None, delivered_to: None }
     }
+}
+
+impl Record {
+    pub const FORMAT: u32 = 1;
+
+    pub fn load(path: &Path) -> Result<Self, ClientError> {
+        let mut record = load(path, Self::FORMAT, |record: &Self| record.format)?;
+        if record.origins.are_inferred {
+            record.complete();
+        }
+        Ok(record)
+    }
+
+    pub fn save(&self, path: &Path, result: &RunResult) -> io::Result<()> {
+        #[derive(Serialize)]
+        struct Whole<'a> {
+            #[serde(flatten)]
+            record: &'a Record,
+            result: &'a RunResult,
+        }
+        save(path, &Whole { record: self, result }, false)
+    }
+
+    /// Works out the fields that version 0.1.0 did not write. The file stays as it is.
+    fn complete(&mut self) {
+        self.origins = Origins::inferred_from(&self.inputs);
+        if self.profile == "strict" {
+            "artifacts".clone_into(&mut self.diff_options.output_directory);
+        }
+        if self.result.outcome != Outcome::Ok {
+            let outputs = self.outputs.iter().map(|output| output.name.clone());
+            self.unfinished = outputs.chain(self.result.deleted.clone()).collect();
+        }
+        for (output, saved) in self.outputs.iter_mut().zip(&self.result.artifacts) {
+            let in_store = Path::new(&self.run_id).join(super::store::OUTPUTS).join(&output.name);
+            output.delivered_to =
+                saved.saved_to.clone().filter(|to| saved.path == output.name && !to.ends_with(in_store));
+        }
+    }
+}
+
+/// Reads a file whose format is at most `newest`.
+pub fn load<T: DeserializeOwned>(path: &Path, newest: u32, format_of: fn(&T) -> u32) -> Result<T, ClientError> {
+    #[derive(Deserialize)]
+    struct Version {
+        format: u32,
+    }
+    let content = read::<T>(path);
+    let format = content.as_ref().map(format_of).or_else(|_| read(path).map(|Version { format }| format));
+    let is_newer = format.is_ok_and(|format| format > newest);
+    let content = if is_newer { Err(io::Error::other("a newer Anvil wrote it")) } else { content };
+    content.map_err(|cause| ClientError::Stored { path: path.to_owned(), cause })
+}
+
+/// What `T` has no field for takes no memory.
+pub fn read<T: DeserializeOwned>(path: &Path) -> io::Result<T> {
+    Ok(serde_json::from_reader(BufReader::new(File::open(path)?))?)
 }
 
 /// The file appears whole or not at all. Only what `is_durable` outlasts a power cut.
 pub fn save(path: &Path, content: &impl Serialize, is_durable: bool) -> io::Result<()> {
     let directory = path.parent().unwrap_or(path);
-    let mut file = tempfile::NamedTempFile::new_in(directory)?;
-    file.write_all(&serde_json::to_vec(&Versioned { format: FORMAT, content })?)?;
+    let file = tempfile::NamedTempFile::new_in(directory)?;
+    let mut writer = BufWriter::new(file.as_file());
+    serde_json::to_writer(&mut writer, content)?;
+    writer.flush()?;
+    drop(writer);
     if is_durable {
         file.as_file().sync_all()?;
     }

@@ -1,4 +1,4 @@
-//! Compares files with the user's own rights and no daemon, and says which of them an approval would replace.
+//! Compares files with the user's own rights and no daemon.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -9,15 +9,14 @@ use std::{
 
 use super::{
     ClientError,
-    record::{Replacement, StoredFile},
-    replace::Hindrance,
-    store::{ORIGINALS, OUTPUTS, StoredRun},
+    record::StoredFile,
+    store::{StoredRun, open_unchanged},
 };
 use crate::{
-    diff::{Kinship, MAX_FILE_BYTES, extension},
+    diff::MAX_FILE_BYTES,
     inspector::{Differ, Subject},
     jail::JailUser,
-    policy::{BadInput, Diff, DiffOptions, Fingerprint, MB, Megabytes},
+    policy::{Diff, DiffOptions, Fingerprint, MB, Megabytes},
 };
 
 /// About a million cells.
@@ -52,14 +51,6 @@ fn subject(path: &Path) -> io::Result<Subject<'static>> {
     }))
 }
 
-/// What an approval of a run would do.
-#[derive(Default)]
-pub struct Proposal {
-    pub replacements: Vec<Replacement>,
-    /// Why other outputs that have a diff would replace nothing.
-    pub obstacles: Vec<String>,
-}
-
 impl StoredRun {
     /// The diffs that were shown, or with `against` others.
     pub async fn review(&self, against: &BTreeMap<String, String>) -> Result<Vec<Diff>, ClientError> {
@@ -76,17 +67,10 @@ impl StoredRun {
             options.check(record.inputs.iter().map(|input| input.name.as_str()))?;
             against.keys().filter(|name| !name.is_empty()).try_for_each(|name| self.output(name).map(drop))?;
         }
-        let subject = |part: &'static str, file: &StoredFile| {
-            let path = self.entry.file(part, &file.name);
-            Subject::new(&file.name, (file.size, file.sha256.clone()), {
-                let sha256 = file.sha256.clone();
-                move || open_unchanged(&path, &sha256)
-            })
-        };
         let outputs =
             record.outputs.iter().filter(|file| shown.as_ref().is_none_or(|shown| shown.contains_key(&file.name)));
-        let outputs: Vec<_> = outputs.map(|file| subject(OUTPUTS, file)).collect();
-        let inputs: Vec<_> = record.inputs.iter().map(|file| subject(ORIGINALS, file)).collect();
+        let outputs: Vec<_> = outputs.map(|file| self.output_subject(file)).collect();
+        let inputs: Vec<_> = record.inputs.iter().map(|file| self.input_subject(file)).collect();
         let mut diffs = Differ::new(JailUser::choose(None)?, &options, ROOM_BYTES).review(&inputs, &outputs).await;
         for diff in &mut diffs {
             if let Some(pair) = shown.as_ref().and_then(|shown| shown.get(&diff.new.name)) {
@@ -96,58 +80,26 @@ impl StoredRun {
         Ok(diffs)
     }
 
-    pub fn output(&self, name: &str) -> Result<&StoredFile, BadInput> {
-        self.record.outputs.iter().find(|file| file.name == name).ok_or_else(|| BadInput::NoSuchOutput(name.to_owned()))
+    /// Compares an output with a file of the user's that the run was not given.
+    pub(super) async fn compare_with_existing(
+        &self,
+        (path, existing): (&Path, &StoredFile),
+        output: &StoredFile,
+    ) -> Result<Diff, ClientError> {
+        let old = stored_subject(existing, || open_unchanged(path, &existing.sha256));
+        let differ = Differ::new(JailUser::choose(None)?, &self.record.diff_options, ROOM_BYTES);
+        Ok(differ.diff(&old, &self.output_subject(output)).await)
     }
 
-    /// An output's bytes, if they are still those that the run wrote.
-    pub fn open_output(&self, name: &str) -> Result<File, ClientError> {
-        let (file, path) = (self.output(name)?, self.entry.file(OUTPUTS, name));
-        open_unchanged(&path, &file.sha256).map_err(|cause| ClientError::Stored { path, cause })
+    pub(super) fn input_subject<'a>(&'a self, input: &'a StoredFile) -> Subject<'a> {
+        stored_subject(input, || self.open_original(input))
     }
 
-    /// Where several outputs take after one input, the one with the best claim replaces it.
-    pub fn propose(&self, diffs: &[Diff]) -> Proposal {
-        let [inputs, outputs] = [&self.record.inputs, &self.record.outputs]
-            .map(|files| files.iter().map(|file| (&file.name, file)).collect::<HashMap<_, _>>());
-        let (mut proposal, mut claims) = (Proposal::default(), BTreeMap::<_, Vec<_>>::new());
-        for diff in diffs.iter().filter(|diff| diff.old.sha256 != diff.new.sha256) {
-            let (Some(&input), Some(&output)) = (inputs.get(&diff.old.name), outputs.get(&diff.new.name)) else {
-                continue;
-            };
-            let obstacle = match &input.origin {
-                _ if !diff.error.is_empty() => "the two could not be compared",
-                _ if extension(&input.name) != extension(&output.name) => "it is another kind of file",
-                _ if input.size > MAX_FILE_BYTES => "the original is too large to have been kept for undoing",
-                None => "that came from no file with a UTF-8 path",
-                Some(target) => {
-                    let replacement =
-                        Replacement { target: target.clone(), input: input.clone(), output: output.clone() };
-                    claims.entry(target).or_default().push((Kinship::named(&diff.paired_by), replacement));
-                    continue;
-                }
-            };
-            proposal.obstacles.push(format!("{} cannot replace {}: {obstacle}", output.name, input.name));
-        }
-        for mut claims in claims.into_values() {
-            claims.sort_by_key(|(kinship, _)| *kinship);
-            match claims.as_slice() {
-                [(best, one), (next, other), ..] if best == next => proposal.obstacles.push(format!(
-                    "both {} and {} could replace {}; name one after the run's id in `anvil apply`",
-                    one.output.name, other.output.name, one.input.name
-                )),
-                _ => proposal.replacements.extend(claims.into_iter().next().map(|(_, replacement)| replacement)),
-            }
-        }
-        proposal
+    pub(super) fn output_subject<'a>(&'a self, output: &'a StoredFile) -> Subject<'a> {
+        stored_subject(output, || self.open_stored_output(output))
     }
 }
 
-/// The user is told where outputs are, and may have edited one there.
-pub(super) fn open_unchanged(path: &Path, sha256: &str) -> io::Result<File> {
-    let mut file = File::open(path)?;
-    if Fingerprint::of(&file)?.sha256() != sha256 {
-        return Err(io::Error::other(Hindrance::Tampered));
-    }
-    file.rewind().map(|()| file)
+fn stored_subject<'a>(file: &StoredFile, open: impl Fn() -> io::Result<File> + Send + Sync + 'a) -> Subject<'a> {
+    Subject::new(&file.name, (file.size, file.sha256.clone()), open)
 }

@@ -1,15 +1,19 @@
 //! One run over the streaming call, or one check.
 
-use std::cell::{Cell, RefCell};
+use std::{
+    cell::{Cell, RefCell},
+    pin::pin,
+};
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use tokio::sync::{Notify, mpsc};
 use tokio_stream::{StreamExt, wrappers::ReceiverStream};
 
-use super::{Client, ClientError, Destination, Inputs, recorder::Recorder};
+use super::{Client, ClientError, Destination, Inputs, Store, recorder::Recorder};
 use crate::{
     api::v1::{self, run_stream_request::Message, run_stream_response::Event},
-    policy::{CheckResult, RelativePath, RunResult, RunSpec, Stream},
+    policy::{CheckResult, Outcome, RelativePath, RunResult, RunSpec, Stream},
 };
 
 pub struct Job {
@@ -21,7 +25,10 @@ pub struct Job {
 impl Client {
     pub async fn check(&self, spec: RunSpec, inputs: &Inputs) -> Result<CheckResult, ClientError> {
         let files = inputs.names().map(|name| v1::File { path: name.to_string(), ..v1::File::default() }).collect();
-        Ok(self.sandbox.clone().check(v1::RunRequest { files, ..spec.into() }).await?.into_inner().into())
+        let mut result: CheckResult =
+            self.call(self.sandbox.clone().check(v1::RunRequest { files, ..spec.into() })).await?.into();
+        result.notices.extend(inputs.notices());
+        Ok(result)
     }
 
     /// Runs code with small files, and keeps nothing. Also gives each artifact's content.
@@ -32,12 +39,8 @@ impl Client {
     ) -> Result<(RunResult, Vec<Bytes>), ClientError> {
         let file =
             |(path, text): &(&str, &str)| v1::File { path: (*path).to_owned(), content: text.to_string().into() };
-        let result = self
-            .sandbox
-            .clone()
-            .run(v1::RunRequest { files: files.iter().map(file).collect(), ..spec.into() })
-            .await?
-            .into_inner();
+        let request = v1::RunRequest { files: files.iter().map(file).collect(), ..spec.into() };
+        let result = self.call(self.sandbox.clone().run(request)).await?;
         let contents = result.artifacts.iter().map(|artifact| artifact.content.clone()).collect();
         Ok((result.try_into()?, contents))
     }
@@ -48,14 +51,26 @@ impl Client {
     pub async fn run(
         &self,
         job: &Job,
-        show: impl FnMut(Stream, &[u8]),
+        show: impl AsyncFnMut(Stream, Bytes),
         cancelled: impl Future<Output = ()>,
     ) -> Result<RunResult, ClientError> {
         job.spec.diff.iter().try_for_each(|options| options.check(job.inputs.names().map(RelativePath::as_str)))?;
-        let recorder = RefCell::new(None);
-        let mut result = self.converse(job, &recorder, show, cancelled).await?;
+        Store::check_room()?;
+        let (recorder, mut cancelled) = (RefCell::new(None), pin!(cancelled.fuse()));
+        let mut result = self.liveness.watch(self.converse(job, &recorder, show, &mut cancelled)).await?;
         result.notices.extend(job.inputs.notices());
-        recorder.into_inner().ok_or(ClientError::Lost)?.finish(job, &mut result).await?;
+        let changed = result.artifacts.iter().map(|artifact| artifact.path.to_string()).chain(result.deleted.clone());
+        let unfinished = changed.filter(|_| result.outcome != Outcome::Ok).collect();
+        let recorded = recorder.into_inner().ok_or(ClientError::Lost)?.finish(job, &mut result, unfinished)?;
+        if job.spec.diff.is_some() {
+            let run_id = result.run_id.clone();
+            // If it has completed before, it has ended the run, and stays pending now.
+            tokio::select! {
+                biased;
+                compared = recorded.compare(&mut result) => compared?,
+                () = cancelled => return Err(ClientError::CancelledOnceKept(run_id)),
+            }
+        }
         Ok(result)
     }
 
@@ -64,7 +79,7 @@ impl Client {
         &self,
         job: &Job,
         recorder: &RefCell<Option<Recorder>>,
-        mut show: impl FnMut(Stream, &[u8]),
+        mut show: impl AsyncFnMut(Stream, Bytes),
         cancelled: impl Future<Output = ()>,
     ) -> Result<RunResult, ClientError> {
         let (sender, messages) = mpsc::channel(4);
@@ -72,7 +87,8 @@ impl Client {
         let (admitted, is_uploaded) = (Notify::new(), Cell::new(false));
         // When a send fails the daemon has ended the call, and `receive` learns why.
         let upload = async {
-            let _ = sender.send(Message::Run(RunSpec { diff: None, ..job.spec.clone() }.into())).await;
+            let spec = RunSpec { diff: None, input_bytes: job.inputs.size(), ..job.spec.clone() };
+            let _ = sender.send(Message::Run(spec.into())).await;
             for piece in job.inputs.pieces() {
                 let piece = piece?;
                 if recorder.borrow().is_none() {
@@ -99,12 +115,12 @@ impl Client {
             let mut events = self.sandbox.clone().run_stream(messages).await?.into_inner();
             let mut next = async || events.message().await?.map(|response| response.event).ok_or(ClientError::Lost);
             let Some(Event::RunId(run_id)) = next().await? else { return Err(ClientError::Lost) };
-            recorder.replace(Some(Recorder::begin(&run_id)?));
+            recorder.replace(Some(Recorder::begin(&run_id, &job.destination)?));
             admitted.notify_one();
             loop {
                 match next().await? {
-                    Some(Event::Stdout(bytes)) => show(Stream::Stdout, &bytes),
-                    Some(Event::Stderr(bytes)) => show(Stream::Stderr, &bytes),
+                    Some(Event::Stdout(bytes)) => show(Stream::Stdout, bytes).await,
+                    Some(Event::Stderr(bytes)) => show(Stream::Stderr, bytes).await,
                     Some(Event::File(piece)) => {
                         recorder.borrow_mut().iter_mut().try_for_each(|recorder| recorder.add_output(&piece))?;
                     }

@@ -1,13 +1,13 @@
 //! A jail that keeps its state, and all that its steps have made of the files so far.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use tokio::sync::mpsc;
 use tokio_stream::{StreamExt, wrappers::UnboundedReceiverStream};
 use tonic::Streaming;
 
-use super::{Client, ClientError, Destination, Inputs, Job, recorder::Recorder};
+use super::{Client, ClientError, Destination, Inputs, Job, Store, liveness::Liveness, recorder::Recorder};
 use crate::{
     api::v1::{self, session_request::Message, session_response::Event, sessions_client::SessionsClient},
     policy::{Artifact, Change, DiffOptions, Layer, Outcome, RelativePath, RunResult, RunSpec, StepResult},
@@ -19,9 +19,14 @@ pub struct Session {
     spec: RunSpec,
     sender: mpsc::UnboundedSender<Message>,
     events: Streaming<v1::SessionResponse>,
+    liveness: Liveness,
     /// As they were when they were sent.
     inputs: Inputs,
     outputs: BTreeMap<RelativePath, (Artifact, Bytes)>,
+    /// The inputs that are gone.
+    deleted: BTreeSet<String>,
+    /// The outputs and deletions whose last step did not end well.
+    unfinished: BTreeSet<String>,
     /// The steps that ran.
     steps: Vec<(Outcome, String)>,
 }
@@ -29,6 +34,7 @@ pub struct Session {
 impl Client {
     /// Of `spec`, the code is not used.
     pub async fn open_session(&self, spec: RunSpec) -> Result<Session, ClientError> {
+        Store::check_room()?;
         let v1::RunRequest { profile, limits, capabilities, skip, .. } = spec.clone().into();
         let (sender, messages) = mpsc::unbounded_channel();
         let _ =
@@ -36,13 +42,13 @@ impl Client {
         let messages =
             UnboundedReceiverStream::new(messages).map(|message| v1::SessionRequest { message: Some(message) });
         let mut sessions = SessionsClient::new(self.channel.clone()).max_decoding_message_size(usize::MAX);
-        let mut events = sessions.session(messages).await?.into_inner();
-        let Some(Event::Opened(v1::SessionOpened { imports, .. })) = events.message().await?.and_then(|it| it.event)
-        else {
+        let mut events = self.call(sessions.session(messages)).await?;
+        let first = self.liveness.watch(async { Ok(events.message().await?) }).await?;
+        let Some(Event::Opened(v1::SessionOpened { imports, .. })) = first.and_then(|it| it.event) else {
             return Err(ClientError::Lost);
         };
-        let (inputs, outputs, steps) = Default::default();
-        Ok(Session { imports, spec, sender, events, inputs, outputs, steps })
+        let (liveness, (inputs, outputs, deleted, unfinished, steps)) = (self.liveness.clone(), Default::default());
+        Ok(Session { imports, spec, sender, events, liveness, inputs, outputs, deleted, unfinished, steps })
     }
 }
 
@@ -69,7 +75,7 @@ impl Session {
         let mut files = Vec::<(String, Vec<u8>)>::new();
         loop {
             let response = tokio::select! {
-                response = self.events.message() => response?.ok_or(ClientError::Lost)?,
+                response = self.liveness.watch(async { Ok(self.events.message().await?) }) => response?.ok_or(ClientError::Lost)?,
                 () = &mut cancelled, if !is_cancelled => {
                     is_cancelled = true;
                     let _ = self.sender.send(Message::Cancel(v1::Cancel {}));
@@ -89,6 +95,7 @@ impl Session {
                     let mut result = RunResult::try_from(result.ok_or(ClientError::Lost)?)?;
                     result.notices.extend(inputs.notices());
                     self.take_in(fresh, usize::MAX);
+                    result.artifacts.iter_mut().for_each(|it| it.unfinished = result.outcome != Outcome::Ok);
                     self.note(code, &result, files.into_iter().collect());
                     return Ok(StepResult { result, value_json, state_lost });
                 }
@@ -99,13 +106,30 @@ impl Session {
 
     /// The first `count` have replaced whatever the steps had made of them.
     fn take_in(&mut self, fresh: Inputs, count: usize) {
-        fresh.names().take(count).for_each(|name| drop(self.outputs.remove(name)));
+        for name in fresh.names().take(count) {
+            self.outputs.remove(name);
+            self.deleted.remove(name.as_str());
+            self.unfinished.remove(name.as_str());
+        }
         self.inputs.extend(fresh, count);
     }
 
     fn note(&mut self, code: &str, result: &RunResult, mut files: BTreeMap<String, Vec<u8>>) {
-        self.outputs.retain(|name, _| !result.deleted.iter().any(|deleted| deleted == name.as_str()));
+        for name in result.deleted.iter().flat_map(|name| RelativePath::new(name)) {
+            self.outputs.remove(&name);
+            self.deleted.extend(self.inputs.has(&name).then(|| name.to_string()));
+        }
+        let changed = result.artifacts.iter().map(|artifact| artifact.path.to_string()).chain(result.deleted.clone());
+        if result.outcome == Outcome::Ok {
+            // A file that is written again with the same bytes is no artifact.
+            for name in changed.chain(result.blast_radius.files_written.clone()) {
+                self.unfinished.remove(&name);
+            }
+        } else {
+            self.unfinished.extend(changed);
+        }
         for artifact in &result.artifacts {
+            self.deleted.remove(artifact.path.as_str());
             let change = if self.inputs.has(&artifact.path) { Change::Modified } else { Change::Created };
             let content = files.remove(artifact.path.as_str()).unwrap_or_default().into();
             self.outputs.insert(artifact.path.clone(), (Artifact { change, ..artifact.clone() }, content));
@@ -113,6 +137,11 @@ impl Session {
         if !result.denials.iter().any(|denial| denial.layer == Layer::Precheck.to_string()) {
             self.steps.push((result.outcome, code.to_owned()));
         }
+    }
+
+    /// It falls when a step finishes a file, even one whose bytes stay the same.
+    pub fn unfinished_count(&self) -> usize {
+        self.unfinished.len()
     }
 
     pub fn has_outputs(&self) -> bool {
@@ -130,13 +159,15 @@ impl Session {
 
     /// Keeps the session so far as one run, under its last step's id. `result` then lists and compares all its outputs.
     pub async fn keep(&self, result: &mut RunResult) -> Result<(), ClientError> {
-        let mut recorder = Recorder::begin(&result.run_id)?;
+        let mut recorder = Recorder::begin(&result.run_id, &Destination::Store)?;
         self.inputs.pieces().try_for_each(|piece| recorder.add_original(&piece?))?;
         for (name, (_, content)) in &self.outputs {
             recorder.add_output(&v1::File { path: name.to_string(), content: content.clone() })?;
         }
         result.artifacts = self.outputs.values().map(|(artifact, _)| artifact.clone()).collect();
         let spec = RunSpec { code: self.code(), diff: Some(DiffOptions::default()), ..self.spec.clone() };
-        recorder.finish(&Job { spec, inputs: self.inputs.clone(), destination: Destination::Store }, result).await
+        result.deleted = self.deleted.iter().cloned().collect();
+        let job = Job { spec, inputs: self.inputs.clone(), destination: Destination::Store };
+        recorder.finish(&job, result, self.unfinished.clone())?.compare(result).await
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, DirBuilder, File, Permissions},
-    io,
+    io::{self, Seek},
     os::{
         fd::AsFd,
         unix::fs::{DirBuilderExt, PermissionsExt},
@@ -11,19 +11,27 @@ use std::{
     time::SystemTime,
 };
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
     ClientError, Places,
-    record::{self, Applied, Record},
+    journal::Journal,
+    origins::resolved,
+    record::{self, Record, StoredFile},
+    target::Hindrance,
 };
-use crate::policy::RelativePath;
+use crate::policy::{BadInput, Fingerprint, RelativePath};
 
 pub const ORIGINALS: &str = "originals";
+/// Files that an apply replaced, though the run was not given them. Each is named by its hash.
+const DISPLACED: &str = "displaced";
 pub const OUTPUTS: &str = "outputs";
 pub const CODE: &str = "code.py";
 pub const RECORD: &str = "record.json";
 pub const APPLIED: &str = "applied.json";
+
+const LAST: &str = "last";
 
 pub struct Store {
     pub(super) root: PathBuf,
@@ -69,9 +77,9 @@ impl Store {
         }
         let is_named = |path: &Path| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(id));
         let mut found =
-            self.entries().into_iter().filter(|(time, path)| time.is_some() && (id == "last" || is_named(path)));
+            self.entries().into_iter().filter(|(time, path)| time.is_some() && (id == LAST || is_named(path)));
         match (found.next(), found.next()) {
-            (Some(_), Some(_)) if id != "last" => Err(ClientError::AmbiguousRun(id.to_owned())),
+            (Some(_), Some(_)) if id != LAST => Err(ClientError::AmbiguousRun(id.to_owned())),
             (Some((_, path)), _) if !id.is_empty() => Ok(path),
             _ => Err(ClientError::UnknownRun(id.to_owned())),
         }
@@ -79,6 +87,28 @@ impl Store {
 
     pub fn find(&self, id: &str) -> Result<StoredRun, ClientError> {
         StoredRun::open(self.locate(id)?)
+    }
+
+    /// Here `last` is the last run of the current directory.
+    pub fn find_to_apply(&self, id: &str) -> Result<StoredRun, ClientError> {
+        let newest = self.find(id)?;
+        let here = resolved(Path::new("."));
+        let is_here = |run: &StoredRun| here.as_ref().is_some_and(|here| run.record.origins.belong_to(here));
+        if id != LAST || is_here(&newest) {
+            return Ok(newest);
+        }
+        let Record { run_id, origins, .. } = newest.record;
+        let elsewhere = ClientError::LastRunElsewhere { run_id, start: origins.start.unwrap_or_default() };
+        self.runs().flatten().find(is_here).ok_or(elsewhere)
+    }
+
+    /// Here `last` is the run that was applied last.
+    pub fn find_to_undo(&self, id: &str) -> Result<StoredRun, ClientError> {
+        if id != LAST {
+            return self.find(id);
+        }
+        let applied = self.entries().into_iter().filter_map(|(_, path)| Some((modified(&path.join(APPLIED))?, path)));
+        applied.max().map_or_else(|| self.find(id), |(_, path)| StoredRun::open(path))
     }
 }
 
@@ -110,6 +140,10 @@ impl Entry {
         file.set_permissions(Permissions::from_mode(0o600)).map(|()| file)
     }
 
+    pub(super) fn store(&self) -> Store {
+        Store { root: self.path.parent().unwrap_or(&self.path).to_owned() }
+    }
+
     pub fn file(&self, part: &str, name: &str) -> PathBuf {
         self.path.join(part).join(name)
     }
@@ -118,7 +152,7 @@ impl Entry {
 impl StoredRun {
     fn open(path: PathBuf) -> Result<Self, ClientError> {
         let entry = Entry::open(path.clone()).map_err(|cause| ClientError::Stored { path, cause })?;
-        Ok(Self { record: record::load(&entry.path.join(RECORD))?, entry })
+        Ok(Self { record: Record::load(&entry.path.join(RECORD))?, entry })
     }
 
     pub fn code(&self) -> Result<String, ClientError> {
@@ -126,20 +160,28 @@ impl StoredRun {
         fs::read_to_string(&path).map_err(|cause| ClientError::Stored { path, cause })
     }
 
+    /// As `--json` printed it, but for the diffs.
+    pub fn whole_result(&self) -> Result<Value, ClientError> {
+        #[derive(Deserialize)]
+        struct Whole {
+            result: Value,
+        }
+        let path = self.entry.path.join(RECORD);
+        record::read(&path).map(|Whole { result }| result).map_err(|cause| ClientError::Stored { path, cause })
+    }
+
     /// Its entry in `anvil runs --json`.
     pub fn summary(&self) -> Result<Value, ClientError> {
         let record = &self.record;
         let [inputs, outputs] =
             [&record.inputs, &record.outputs].map(|files| Vec::from_iter(files.iter().map(|file| &file.name)));
-        let applied = Vec::from_iter(self.applied()?.files.into_iter().map(|file| file.target));
+        let journal = self.journal()?;
+        let applied = Vec::from_iter(journal.done().map(|change| &change.target));
         Ok(json!({
             "run_id": record.run_id, "created": record.created, "script_name": record.script_name,
-            "outcome": record.result["outcome"], "inputs": inputs, "outputs": outputs, "applied": applied,
+            "outcome": record.result.outcome, "inputs": inputs, "outputs": outputs, "applied": applied,
+            "partly_applied": journal.is_partial(),
         }))
-    }
-
-    pub fn originals(&self) -> PathBuf {
-        self.entry.path.join(ORIGINALS)
     }
 
     pub fn outputs(&self) -> PathBuf {
@@ -152,8 +194,50 @@ impl StoredRun {
         self.record.inputs.iter().find(|input| input.origin == path).map(|input| input.name.clone())
     }
 
-    pub fn applied(&self) -> Result<Applied, ClientError> {
-        let path = self.entry.path.join(APPLIED);
-        if path.exists() { record::load(&path) } else { Ok(Applied::default()) }
+    pub fn journal(&self) -> Result<Journal, ClientError> {
+        Journal::load(&self.entry.path.join(APPLIED))
     }
+
+    pub fn output(&self, name: &str) -> Result<&StoredFile, BadInput> {
+        self.record.outputs.iter().find(|file| file.name == name).ok_or_else(|| BadInput::NoSuchOutput(name.to_owned()))
+    }
+
+    /// An output's bytes, if they are still those that the run wrote.
+    pub fn open_output(&self, name: &str) -> Result<File, ClientError> {
+        let path = self.entry.file(OUTPUTS, name);
+        self.open_stored_output(self.output(name)?).map_err(|cause| ClientError::Stored { path, cause })
+    }
+
+    pub(super) fn open_stored_output(&self, output: &StoredFile) -> io::Result<File> {
+        open_either(&self.entry.file(OUTPUTS, &output.name), output.delivered_to.as_deref(), output)
+    }
+
+    pub(super) fn open_original(&self, original: &StoredFile) -> io::Result<File> {
+        open_either(&self.original_path(original), original.origin.as_deref(), original)
+    }
+
+    pub(super) fn original_path(&self, original: &StoredFile) -> PathBuf {
+        let is_input = original.origin.is_some() || self.record.inputs.iter().any(|input| input.name == original.name);
+        if is_input { self.entry.file(ORIGINALS, &original.name) } else { self.entry.file(DISPLACED, &original.sha256) }
+    }
+}
+
+/// Where the store has no copy of a file, the user's own will do.
+fn open_either(stored: &Path, users: Option<&Path>, file: &StoredFile) -> io::Result<File> {
+    match (open_unchanged(stored, &file.sha256), users) {
+        (Err(error), Some(users)) if !stored.exists() => open_unchanged(users, &file.sha256).map_err(|_| error),
+        (opened, _) => opened,
+    }
+}
+
+/// The user is told where outputs are, and may have edited one there.
+pub(super) fn open_unchanged(path: &Path, sha256: &str) -> io::Result<File> {
+    if !path.metadata()?.is_file() {
+        return Err(io::Error::other(Hindrance::Moved));
+    }
+    let mut file = File::open(path)?;
+    if Fingerprint::of(&file)?.sha256() != sha256 {
+        return Err(io::Error::other(Hindrance::Tampered));
+    }
+    file.rewind().map(|()| file)
 }

@@ -49,7 +49,7 @@ pub async fn show(Path(id): Path<String>) -> Response {
             )?;
             reviews.push(grid::review(&diff, &old, &new));
         }
-        Ok(Shown { code: run.code()?, result: run.record.result, reviews })
+        Ok(Shown { code: run.code()?, result: run.whole_result()?, reviews })
     })
     .await
 }
@@ -75,6 +75,6 @@ pub async fn file(Path((id, index)): Path<(String, usize)>) -> Result<Response, 
 
 fn artifact(id: &str, index: usize) -> Result<(StoredRun, String), Problem> {
     let run = Store::open()?.find(id)?;
-    let name = run.record.result["artifacts"][index]["path"].as_str().ok_or("the run has no such file")?.to_owned();
+    let name = run.record.result.artifacts.get(index).ok_or("the run has no such file")?.path.clone();
     Ok((run, name))
 }

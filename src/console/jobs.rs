@@ -6,6 +6,7 @@ use axum::{
     body::Body,
     extract::{Multipart, State},
 };
+use bytes::Bytes;
 use encoding_rs::UTF_8;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -85,10 +86,10 @@ async fn carry_out(settings: &Settings, order: Order, inputs: Inputs, page: &Pag
 async fn run(client: &Client, job: &Job, page: &Page) -> Result<String, Problem> {
     // A character may be split between two pieces.
     let mut decoders = [(); 2].map(|()| UTF_8.new_decoder_without_bom_handling());
-    let show = |stream, bytes: &[u8]| {
+    let show = async |stream, bytes: Bytes| {
         let (decoder, name) = (&mut decoders[stream as usize], ["stdout", "stderr"][stream as usize]);
         let mut text = String::with_capacity(decoder.max_utf8_buffer_length(bytes.len()).unwrap_or_default());
-        let _ = decoder.decode_to_string(bytes, &mut text, false);
+        let _ = decoder.decode_to_string(&bytes, &mut text, false);
         page.tell(json!({ "event": "output", "stream": name, "text": text }));
     };
     Ok(client.run(job, show, page.0.closed()).await?.run_id)

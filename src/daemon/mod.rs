@@ -8,6 +8,7 @@ mod events;
 pub mod fuzz;
 mod reload;
 mod reply;
+mod server;
 mod service;
 mod sessions;
 mod socket;
@@ -18,11 +19,6 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
-use tonic::{
-    service::InterceptorLayer,
-    transport::{Server, server::Router},
-};
-use tower::layer::util::{Identity, Stack};
 
 pub use self::{
     config::{Config, ConfigError, ModelConfig},
@@ -32,23 +28,16 @@ pub use self::{
 use self::{
     connection::Doorkeeper,
     reload::{Python, Reloader},
+    server::Server,
     service::Service,
-    sessions::Sessions,
     socket::Socket,
 };
 use crate::{
-    api::{
-        self,
-        v1::{sandbox_server::SandboxServer, sessions_server::SessionsServer},
-    },
     jail::{self, Cgroups, JailUser, Step, StepError},
-    policy::{MAX_VALUE_BYTES, ProfileError, RejectedRung, Rung},
-    runtime::Interpreter,
+    policy::{ProfileError, RejectedRung, Rung},
     supervisor::{self, Parts},
 };
 
-/// The largest message that the daemon takes. Larger files travel in pieces.
-const MAX_MESSAGE_BYTES: usize = 16 << 20;
 /// How long clients get to take their last replies, once every run has ended.
 const FAREWELL: Duration = Duration::from_secs(3);
 
@@ -85,24 +74,19 @@ pub async fn serve(
     let mut hangups = signal(SignalKind::hangup()).step("handle SIGHUP")?;
     // Bound first, so that a second daemon gives up at once, and early callers wait for the probe.
     let (socket, listener) = Socket::open(listen, config.is_shared())?;
+    let doorkeeper = Doorkeeper::new(config.allow.clone());
+    let server = Server::listen(listener, doorkeeper.clone(), stop.clone());
     jail::become_supervisor()?;
     let (user, cgroups) = (JailUser::choose(config.jail_user.as_deref())?, Cgroups::find().map(Arc::new));
-    let python = Python { interpreter: Interpreter::locate(&python, user).await?.into(), name: python };
+    let python = Python::locate(python, user, &config).await?;
     let (profiles, settings) = (reload::trusted_profiles(&config, Some(&python))?, config.settings());
     let (rungs, parts) = (config.rungs(forced), Parts { user, interpreter: python.interpreter.clone(), cgroups });
     let Some(climbed) = stop.run_until_cancelled(supervisor::climb(&rungs, parts, &profiles, &settings)).await else {
         return Ok(());
     };
-    let (supervisor, doorkeeper) =
-        (Arc::new(climbed.map_err(ServeError::Isolation)?), Doorkeeper::new(config.allow.clone()));
-    let reloader =
-        Arc::new(Reloader { config, python, supervisor: supervisor.clone(), doorkeeper: doorkeeper.clone() });
-    let service = Service { supervisor: supervisor.clone(), reloader: reloader.clone(), stop: stop.clone() };
-    let server = tokio::spawn(
-        server(service, doorkeeper)
-            .await?
-            .serve_with_incoming_shutdown(connection::incoming(listener), stop.clone().cancelled_owned()),
-    );
+    let supervisor = Arc::new(climbed.map_err(ServeError::Isolation)?);
+    let reloader = Arc::new(Reloader { config, python, supervisor: supervisor.clone(), doorkeeper });
+    server.open(Service { supervisor: supervisor.clone(), reloader: reloader.clone(), stop: stop.clone() }).await?;
     let isolation = supervisor.announce();
     tracing::info!(socket = %socket.path.display(), %isolation, "listening");
     // With no service manager there is nobody to tell.
@@ -128,30 +112,8 @@ pub async fn serve(
     stop.cancel();
     supervisor.drain().await;
     // A client that keeps an idle connection may never answer the goodbye.
-    let _ = tokio::time::timeout(FAREWELL, server).await;
+    let _ = tokio::time::timeout(FAREWELL, server.task).await;
     Ok(())
-}
-
-async fn server(
-    service: Service,
-    doorkeeper: Doorkeeper,
-) -> Result<Router<Stack<InterceptorLayer<Doorkeeper>, Identity>>, StepError> {
-    let (health, health_service) = tonic_health::server::health_reporter();
-    health.set_serving::<SandboxServer<Service>>().await;
-    health.set_serving::<SessionsServer<Sessions>>().await;
-    let reflection = || {
-        tonic_reflection::server::Builder::configure()
-            .register_encoded_file_descriptor_set(api::DESCRIPTORS)
-            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
-    };
-    let sessions = SessionsServer::new(Sessions { supervisor: service.supervisor.clone() });
-    Ok(Server::builder()
-        .layer(InterceptorLayer::new(doorkeeper))
-        .add_service(SandboxServer::new(service).max_decoding_message_size(MAX_MESSAGE_BYTES))
-        .add_service(sessions.max_decoding_message_size(MAX_MESSAGE_BYTES + MAX_VALUE_BYTES))
-        .add_service(health_service)
-        .add_service(reflection().build_v1().step("start reflection")?)
-        .add_service(reflection().build_v1alpha().step("start reflection")?))
 }
 
 /// The first SIGTERM or SIGINT drains. A second exits at once, which also ends every jail.

@@ -16,10 +16,21 @@ pub struct Python {
     pub interpreter: Arc<Interpreter>,
 }
 
+impl Python {
+    /// This runs the interpreter, so a system daemon first checks all that it would load.
+    pub async fn locate(name: PathBuf, user: JailUser, config: &Config) -> Result<Self, ServeError> {
+        if config.is_system() {
+            trust::check_startup(&name)?;
+        }
+        Ok(Self { interpreter: Interpreter::locate(&name, user).await?.into(), name })
+    }
+}
+
 pub fn trusted_profiles(config: &Config, python: Option<&Python>) -> Result<Vec<Arc<Profile>>, ServeError> {
     let profiles = load_profiles(config.profiles.as_deref())?;
     if let Some(python) = python.filter(|_| config.is_system()) {
-        trust::check(&python.name, &python.interpreter, config, &profiles)?;
+        trust::check_policy(config, &profiles)?;
+        trust::check_installation(&python.name, &python.interpreter)?;
     }
     Ok(profiles)
 }
@@ -28,7 +39,7 @@ pub fn trusted_profiles(config: &Config, python: Option<&Python>) -> Result<Vec<
 pub async fn check(config: &Config, python: Option<PathBuf>) -> Result<Vec<String>, ServeError> {
     let user = JailUser::choose(config.jail_user.as_deref())?;
     let python = match python {
-        Some(name) => Some(Python { interpreter: Interpreter::locate(&name, user).await?.into(), name }),
+        Some(name) => Some(Python::locate(name, user, config).await?),
         None => None,
     };
     Ok(trusted_profiles(config, python.as_ref())?.iter().map(|profile| profile.name.clone()).collect())

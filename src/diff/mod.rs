@@ -129,12 +129,14 @@ impl Opened {
     }
 
     fn resemblance(&self, new: &Self, request: &Request) -> Option<f64> {
-        match (&self.document, &new.document, request.kinship) {
-            (_, _, Kinship::Named | Kinship::SamePath | Kinship::SameName) => Some(1.0),
-            (Ok(Document::Table(old, _)), Ok(Document::Table(new, _)), kinship) => {
-                resemblance::resemblance(old, new, kinship)
+        match (&self.document, &new.document) {
+            _ if !request.kinship.is_guess() => Some(1.0),
+            _ if names::names_a_summary_of(&new.facts.name, &self.facts.name) => None,
+            (Ok(Document::Table(old, _)), Ok(Document::Table(new, _))) => {
+                resemblance::resemblance(old, new, request.kinship)
             }
-            (_, _, kinship) => (kinship == Kinship::SimilarName && request.old.len() == 1).then_some(0.0),
+            // The diff then says which of the two is damaged.
+            _ => (request.kinship < Kinship::Content && request.old.len() == 1).then_some(0.0),
         }
     }
 }

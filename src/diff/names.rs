@@ -1,15 +1,16 @@
 //! What files' names say: what kind each is, and which input an output may be a new version of.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    path::Path,
-};
+use std::{collections::HashMap, path::Path};
 
 use serde::{Deserialize, Serialize};
+
+use crate::policy::DiffOptions;
 
 /// An input that more outputs than this would take after was split or summarised, and none of them is its new version.
 const MAX_GUESSES_PER_INPUT: usize = 4;
 const MAX_STEM_WORDS: usize = 8;
+/// A table that is named so is made from others, and is no new version of one.
+const SUMMARY_WORDS: [&str; 6] = ["pivot", "report", "stats", "summary", "total", "totals"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Family {
@@ -44,28 +45,30 @@ fn kind(name: &str) -> Option<String> {
 pub enum Kinship {
     Named,
     SamePath,
+    /// It is in the output directory, and stands for the input.
+    StandsFor,
+    /// This and the rest are guesses, among tables. The two must also be somewhat alike.
     SameName,
-    /// As `orders_clean.xlsx` is to `orders.xlsx`. Tables must also be somewhat alike.
+    /// As `orders_clean.xlsx` is to `orders.xlsx`.
     SimilarName,
-    /// Tables that must be much alike.
+    /// The two must be much alike.
     Content,
 }
 
 impl Kinship {
-    const NAMES: [(Self, &str); 5] = [
-        (Self::Named, "named"),
-        (Self::SamePath, "same_path"),
-        (Self::SameName, "same_name"),
-        (Self::SimilarName, "similar_name"),
-        (Self::Content, "content"),
-    ];
-
+    /// As `paired_by` gives it.
     pub fn name(self) -> &'static str {
-        Self::NAMES[self as usize].1
+        match self {
+            Self::Named => "named",
+            Self::SamePath => "same_path",
+            Self::StandsFor | Self::SameName => "same_name",
+            Self::SimilarName => "similar_name",
+            Self::Content => "content",
+        }
     }
 
-    pub fn named(name: &str) -> Self {
-        Self::NAMES.iter().find(|known| known.1 == name).map_or(Self::Content, |known| known.0)
+    pub fn is_guess(self) -> bool {
+        self >= Self::SameName
     }
 }
 
@@ -85,42 +88,63 @@ fn words(name: &str) -> Vec<String> {
     stem.split(|character: char| !character.is_alphanumeric()).filter(|word| !word.is_empty()).map(Into::into).collect()
 }
 
-/// `against` gives an output's input. Its key "" stands for every output of that input's kind.
-pub fn candidates(inputs: &[&str], outputs: &[&str], against: &BTreeMap<String, String>) -> Vec<Candidates> {
-    let by_path: HashMap<_, _> = inputs.iter().copied().zip(0..).collect();
-    let (mut by_name, mut by_stem) = (HashMap::<_, Vec<usize>>::new(), HashMap::<_, Vec<usize>>::new());
-    for (index, input) in inputs.iter().enumerate() {
-        by_name.entry(file_name(input)).or_default().push(index);
-        by_stem.entry((kind(input), words(input))).or_default().push(index);
+pub fn names_a_summary_of(output: &str, input: &str) -> bool {
+    let known = words(input);
+    words(output).iter().any(|word| SUMMARY_WORDS.contains(&word.as_str()) && !known.contains(word))
+}
+
+/// The inputs, by all that an output's name can have in common with them.
+struct Index<'a> {
+    by_path: HashMap<&'a str, usize>,
+    tables: Vec<usize>,
+    tables_by_name: HashMap<String, Vec<usize>>,
+    tables_by_stem: HashMap<Vec<String>, Vec<usize>>,
+}
+
+impl<'a> Index<'a> {
+    fn new(inputs: &[&'a str]) -> Self {
+        let tables: Vec<_> = (0..inputs.len()).filter(|&index| is_table(inputs[index])).collect();
+        let (mut tables_by_name, mut tables_by_stem) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
+        for &index in &tables {
+            tables_by_name.entry(file_name(inputs[index])).or_default().push(index);
+            tables_by_stem.entry(words(inputs[index])).or_default().push(index);
+        }
+        Self { by_path: inputs.iter().copied().zip(0..).collect(), tables, tables_by_name, tables_by_stem }
     }
-    let tables: Vec<_> = (0..inputs.len()).filter(|&index| kind(inputs[index]).is_none()).collect();
-    let find = |(output, name): (usize, &&str)| {
-        let for_all = against.get("").filter(|input| kind(input) == kind(name));
-        let similar = || {
-            let words = words(name);
-            let stems = (1..=words.len().min(MAX_STEM_WORDS)).rev().flat_map(|length| words.windows(length));
-            [words.as_slice()].into_iter().chain(stems).find_map(|stem| by_stem.get(&(kind(name), stem.to_vec())))
-        };
-        let (kinship, inputs) = if let Some(input) = against.get(*name).or(for_all) {
-            (Kinship::Named, std::slice::from_ref(by_path.get(input.as_str())?))
-        } else if let Some(input) = by_path.get(*name) {
-            (Kinship::SamePath, std::slice::from_ref(input))
-        } else if let Some(input @ [_]) = by_name.get(&file_name(name)).map(Vec::as_slice) {
-            (Kinship::SameName, input)
-        } else if let Some(inputs) = similar() {
-            (Kinship::SimilarName, inputs.as_slice())
-        } else {
-            (Kinship::Content, if kind(name).is_none() { tables.as_slice() } else { &[] })
-        };
-        Some((output, kinship, inputs)).filter(|_| !inputs.is_empty())
-    };
-    let found: Vec<_> = outputs.iter().enumerate().filter_map(find).collect();
+
+    fn find(&self, output: &str, options: &DiffOptions) -> Option<(Kinship, &[usize])> {
+        let at = |kinship, path: &str| Some((kinship, std::slice::from_ref(self.by_path.get(path)?)));
+        let for_all = options.against.get("").filter(|input| kind(input) == kind(output));
+        if let Some(input) = options.against.get(output).or(for_all) {
+            return at(Kinship::Named, input);
+        }
+        at(Kinship::SamePath, output)
+            .or_else(|| at(Kinship::StandsFor, options.stands_for(output)))
+            .or_else(|| (is_table(output) && !self.tables.is_empty()).then(|| self.guess(output)))
+    }
+
+    fn guess(&self, table: &str) -> (Kinship, &[usize]) {
+        if let Some(input @ [_]) = self.tables_by_name.get(&file_name(table)).map(Vec::as_slice) {
+            return (Kinship::SameName, input);
+        }
+        let words = words(table);
+        let stems = (1..=words.len().min(MAX_STEM_WORDS)).rev().flat_map(|length| words.windows(length));
+        match [words.as_slice()].into_iter().chain(stems).find_map(|stem| self.tables_by_stem.get(stem)) {
+            Some(inputs) => (Kinship::SimilarName, inputs),
+            None => (Kinship::Content, &self.tables),
+        }
+    }
+}
+
+pub fn candidates(inputs: &[&str], outputs: &[&str], options: &DiffOptions) -> Vec<Candidates> {
+    let index = Index::new(inputs);
+    let found = outputs.iter().enumerate().filter_map(|(output, name)| Some((output, index.find(name, options)?)));
+    let found: Vec<_> = found.collect();
     let mut claims = HashMap::<_, usize>::new();
-    found.iter().for_each(|(_, kinship, inputs)| *claims.entry((*kinship as u8, inputs[0])).or_default() += 1);
-    let is_plausible = |(_, kinship, inputs): &(usize, Kinship, &[usize])| {
-        *kinship <= Kinship::SamePath || claims[&(*kinship as u8, inputs[0])] <= MAX_GUESSES_PER_INPUT
+    found.iter().for_each(|(_, (kinship, inputs))| *claims.entry((*kinship as u8, inputs[0])).or_default() += 1);
+    let is_plausible = |kinship: Kinship, inputs: &[usize]| {
+        !kinship.is_guess() || claims[&(kinship as u8, inputs[0])] <= MAX_GUESSES_PER_INPUT
     };
-    let listed =
-        |(output, kinship, inputs): (usize, Kinship, &[usize])| Candidates { output, inputs: inputs.to_vec(), kinship };
-    found.into_iter().filter(is_plausible).map(listed).collect()
+    let plausible = found.into_iter().filter(|(_, (kinship, inputs))| is_plausible(*kinship, inputs));
+    plausible.map(|(output, (kinship, inputs))| Candidates { output, inputs: inputs.to_vec(), kinship }).collect()
 }

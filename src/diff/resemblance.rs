@@ -4,8 +4,15 @@ use std::collections::HashSet;
 
 use super::{align::Sketch, book::Book, names::Kinship};
 
+/// A table with this many times fewer rows is a summary or an extract.
+const SUMMARY_RATIO: u64 = 4;
+
 /// From 0 to 1, or `None` when they are too unlike for `kinship` to hold.
 pub fn resemblance(old: &Book, new: &Book, kinship: Kinship) -> Option<f64> {
+    let rows = |book: &Book| book.sheets.iter().map(|sheet| u64::from(sheet.height)).max().unwrap_or_default();
+    if rows(new) * SUMMARY_RATIO < rows(old) {
+        return None;
+    }
     let [(old_names, old_values), (new_names, new_values)] = [old, new].map(outline);
     let new_names: HashSet<_> = new_names.into_iter().flatten().collect();
     let kept_names = |old: &HashSet<u64>| old.intersection(&new_names).count() as f64 / old.len().max(1) as f64;

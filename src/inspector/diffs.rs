@@ -71,7 +71,7 @@ impl<'a> Differ<'a> {
     /// A diff for each output that is a new version of an input.
     pub async fn review<'s>(&self, inputs: &[Subject<'s>], outputs: &[Subject<'s>]) -> Vec<Diff> {
         let [input_names, output_names] = [names(inputs), names(outputs)];
-        let all = diff::candidates(&input_names, &output_names, &self.options.against);
+        let all = diff::candidates(&input_names, &output_names, self.options);
         let (mut diffs, room_bytes) = (Vec::new(), (self.room_bytes / all.len().max(1)).max(LEAST_ROOM_BYTES));
         for Candidates { output, inputs: indexes, kinship } in all {
             let (old, new): (Vec<_>, _) = (indexes.iter().map(|&index| &inputs[index]).collect(), &outputs[output]);

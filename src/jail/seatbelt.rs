@@ -92,6 +92,13 @@ mod tests {
     }
 
     #[test]
+    fn the_only_shared_memory_is_that_of_openmp() {
+        let (_, profile) = arguments(None);
+        let rules = Vec::from_iter(profile.split("(allow ").filter(|rule| rule.contains("ipc-posix-shm")));
+        assert!(matches!(rules[..], [rule] if rule.contains("(ipc-posix-name-prefix \"/__KMP_REGISTERED_LIB_\"))")));
+    }
+
+    #[test]
     fn only_the_jails_own_directories_are_writable() {
         for (subdirectory, work) in [(None, "work"), (Some("artifacts"), "work/artifacts")] {
             let written: Vec<_> =

@@ -20,9 +20,8 @@ use serde::Deserialize;
 
 use self::runner::Runner;
 use crate::{
-    client::{Inputs, denial_lines, on_own_thread, shortened},
-    diff::show::Detail,
-    policy::RunSpec,
+    client::{Hidden, Inputs, Reader, denial_lines, on_own_thread, shortened},
+    policy::{RunSpec, inert_line},
 };
 
 const DIFF_CHARACTERS: usize = 30_000;
@@ -37,6 +36,7 @@ struct Run {
     /// Python source.
     code: String,
     /// Workspace files or directories to copy in. The code opens each by its path relative to the workspace root.
+    /// A directory comes without its hidden entries and virtual environments.
     #[serde(default)]
     files: Vec<String>,
     /// Any name. Calls with the same name share variables and files, and return their last expression's value.
@@ -71,6 +71,16 @@ struct OfRun {
 
 #[derive(Deserialize, schemars::JsonSchema)]
 #[schemars(crate = "rmcp::schemars")]
+struct Apply {
+    /// As run_python gave it.
+    run_id: String,
+    /// Only these of the files that it wrote or deleted. An unfinished file is offered only if it is named here.
+    #[serde(default)]
+    outputs: Vec<String>,
+}
+
+#[derive(Deserialize, schemars::JsonSchema)]
+#[schemars(crate = "rmcp::schemars")]
 struct OfSession {
     /// Its name.
     session: String,
@@ -80,11 +90,12 @@ struct OfSession {
 struct Server {
     runner: Arc<Runner>,
     roots: Roots,
+    hidden: Hidden,
 }
 
 /// Serves stdin and stdout until the client closes them.
-pub async fn serve(socket: Option<PathBuf>, spec: RunSpec, roots: Roots) -> Result<(), Problem> {
-    let server = Server { runner: Arc::new(Runner::new(socket, spec)), roots };
+pub async fn serve(socket: Option<PathBuf>, spec: RunSpec, roots: Roots, hidden: Hidden) -> Result<(), Problem> {
+    let server = Server { runner: Arc::new(Runner::new(socket, spec)), roots, hidden };
     Ok(server.serve(rmcp::transport::stdio()).await?.waiting().await.map(drop)?)
 }
 
@@ -123,13 +134,14 @@ impl Server {
     }
 
     #[tool(
-        description = "List the cells, rows and sheets that a run changed, with warnings of what was lost.",
+        description = "List the files, cells, rows and sheets that a run changed, with warnings of what was lost.",
         annotations(read_only_hint = true)
     )]
     async fn show_diff(&self, Parameters(call): Parameters<OfRun>) -> CallToolResult {
         self.answer(async move |server| {
-            let diffs = server.runner.stored(&call.run_id).await?.review(&Default::default()).await?;
-            Ok(text(match report::diff_text(&diffs, Detail { hint: "", ..Detail::USUAL }) {
+            let run = server.runner.stored(&call.run_id).await?;
+            let proposal = run.propose(run.review(&Default::default()).await?, &[]).await?;
+            Ok(text(match report::proposal_text(&proposal, report::USUAL, Reader::Model) {
                 listed if listed.is_empty() => "no output of this run is a new version of an input".to_owned(),
                 listed => shortened(&listed, DIFF_CHARACTERS),
             }))
@@ -138,16 +150,17 @@ impl Server {
     }
 
     #[tool(
-        description = "Show the user a run's diff, and replace their files if they approve. Only they can approve.",
+        description = "Show the user what a run changed, created and deleted, and do the same to their files if they \
+            approve. Only they can approve.",
         annotations(destructive_hint = true, open_world_hint = false)
     )]
     async fn apply_changes(
         &self,
-        Parameters(call): Parameters<OfRun>,
+        Parameters(call): Parameters<Apply>,
         context: RequestContext<RoleServer>,
     ) -> CallToolResult {
         self.answer(async move |server| {
-            approval::apply(&server.runner.stored(&call.run_id).await?, &context.peer, &context.ct).await.map(text)
+            approval::apply(&server.runner.stored(&call.run_id).await?, &call.outputs, &context.peer, &context.ct).await
         })
         .await
     }
@@ -169,14 +182,12 @@ impl Server {
     ) -> CallToolResult {
         let server = self.clone();
         let answer = on_own_thread(async move || call(server).await).await;
-        answer.unwrap_or_else(|problem| CallToolResult::error(vec![ContentBlock::text(problem.to_string())]))
+        answer
+            .unwrap_or_else(|problem| CallToolResult::error(vec![ContentBlock::text(inert_line(&problem.to_string()))]))
     }
 
     async fn inputs(&self, files: &[String], client: &Peer<RoleServer>) -> Result<Inputs, Problem> {
-        if files.is_empty() {
-            return Ok(Inputs::default());
-        }
-        Ok(self.roots.clone().with_those_of(client).await.inputs(files)?)
+        Ok(self.roots.clone().with_those_of(client).await.inputs(files, self.hidden)?)
     }
 }
 

@@ -6,9 +6,9 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use rmcp::model::{CallToolResult, ContentBlock};
 
 use crate::{
-    client::{Inputs, StoredRun, digest, shortened},
-    diff::show::{self, Detail},
-    policy::{Diff, MB, Outcome, RelativePath, RunResult},
+    client::{Inputs, Proposal, Reader, StoredRun, digest, shortened},
+    diff::show::Detail,
+    policy::{MB, Outcome, RelativePath, RunResult, inert_keeping_tabs, inert_line},
 };
 
 const MAX_FIGURES: usize = 4;
@@ -16,6 +16,7 @@ const MAX_FIGURES: usize = 4;
 const MAX_FIGURE_BYTES: u64 = 3 * MB;
 const VALUE_CHARACTERS: usize = 4000;
 const SUMMARY_CHARACTERS: usize = 4000;
+pub const USUAL: Detail = Detail { hint: "", ..Detail::USUAL };
 const SUMMARY: Detail =
     Detail { edits: 4, removed_rows: 3, added_rows: 3, characters: 60, lines: 10, hint: " (show_diff lists more)" };
 const IMAGE_TYPES: [(&[u8], &str); 2] = [(b"\x89PNG\r\n\x1a\n", "image/png"), (b"\xff\xd8\xff", "image/jpeg")];
@@ -28,24 +29,28 @@ pub struct Finished {
     pub is_session_lost: bool,
 }
 
-pub fn diff_text(diffs: &[Diff], detail: Detail) -> String {
-    Vec::from_iter(diffs.iter().flat_map(|diff| show::lines(diff, detail)).map(|(_, line)| line)).join("\n")
+pub fn proposal_text(proposal: &Proposal, detail: Detail, reader: Reader) -> String {
+    let lines = proposal.lines(detail, reader).into_iter().map(|(_, line)| inert_keeping_tabs(&line));
+    Vec::from_iter(lines.chain(proposal.notes.iter().map(|note| inert_line(note)))).join("\n")
 }
 
-pub fn report(finished: &Finished, inputs: &Inputs, run: Option<&StoredRun>) -> CallToolResult {
+pub fn report(finished: &Finished, inputs: &Inputs, run: Option<&StoredRun>, proposal: &Proposal) -> CallToolResult {
     let Finished { result, written, value_json, is_session_lost } = finished;
     let mut lines = vec![digest(result)];
-    lines.extend((!value_json.is_empty()).then(|| format!("value: {}", shortened(value_json, VALUE_CHARACTERS))));
+    lines.extend(
+        (!value_json.is_empty()).then(|| format!("value: {}", shortened(&inert_line(value_json), VALUE_CHARACTERS))),
+    );
     if result.outcome != Outcome::Ok && inputs.names().next().is_some() {
         let names = Vec::from_iter(inputs.names().take(20).map(RelativePath::as_str)).join(", ");
-        lines.push(format!("the files went in as: {names}"));
+        lines.push(format!("the files went in as: {}", inert_line(&names)));
     }
     lines.extend(is_session_lost.then(|| "the session has ended, and its variables and files are gone".to_owned()));
-    if let Some(run) = run.filter(|_| !result.artifacts.is_empty()) {
+    if let Some(run) = run.filter(|run| !(run.record.outputs.is_empty() && run.record.result.deleted.is_empty())) {
         lines.push(format!("run_id: {}\nits files are in {}", result.run_id, run.outputs().display()));
     }
-    if !result.diffs.is_empty() {
-        lines.push(shortened(&diff_text(&result.diffs, SUMMARY), SUMMARY_CHARACTERS));
+    let proposed = proposal_text(proposal, SUMMARY, Reader::Model);
+    lines.extend((!proposed.is_empty()).then(|| shortened(&proposed, SUMMARY_CHARACTERS)));
+    if !proposal.offers.is_empty() {
         lines.push("The user's files are unchanged. apply_changes asks the user to accept this.".to_owned());
     }
     let figures = written.iter().filter_map(|name| figure(run?, name.as_str())).take(MAX_FIGURES);

@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use rmcp::{Peer, RoleServer};
 use url::Url;
 
-use crate::client::Inputs;
+use crate::client::{Hidden, Inputs};
 
 /// With links resolved.
 #[derive(Clone)]
@@ -30,9 +30,14 @@ impl Roots {
         self
     }
 
-    pub fn inputs(&self, files: &[String]) -> Result<Inputs, String> {
+    /// New files belong in the root that holds the first of `files`, or else in the first root.
+    pub fn inputs(&self, files: &[String], hidden: Hidden) -> Result<Inputs, String> {
         let found = files.iter().map(|file| self.locate(Path::new(file))).collect::<Result<Vec<_>, _>>()?;
-        Inputs::from_named(found.iter().map(|(name, path)| (&**name, &**path))).map_err(|error| error.to_string())
+        let mut directories = self.0.iter().filter(|root| root.is_dir() && root.to_str().is_some());
+        let first = directories.clone().find(|root| found.first().is_some_and(|(_, path)| path.starts_with(root)));
+        let start = first.or(directories.next()).cloned();
+        let named = found.iter().map(|(name, path)| (&**name, &**path));
+        Inputs::from_named(named, hidden, start).map_err(|error| error.to_string())
     }
 
     /// Gives the name in the jail, and the file. The answer never tells whether something outside the roots exists.

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    mem,
     path::PathBuf,
     sync::Arc,
 };
@@ -15,7 +16,7 @@ use super::{
     report::{Finished, report},
 };
 use crate::{
-    client::{Client, ClientError, Destination, Inputs, Job, Session, Store, StoredRun},
+    client::{Client, ClientError, Destination, Inputs, Job, Proposal, Session, Store, StoredRun},
     policy::{DiffOptions, Limit, RunResult, RunSpec, StepResult},
 };
 
@@ -47,18 +48,23 @@ impl Runner {
     }
 
     pub async fn run(&self, call: &Run, inputs: Inputs, cancel: &CancellationToken) -> Result<CallToolResult, Problem> {
-        let finished = match call.session.as_deref().filter(|name| !name.is_empty()) {
+        let mut finished = match call.session.as_deref().filter(|name| !name.is_empty()) {
             Some(name) => self.step(name, call, &inputs, cancel).await?,
             None => {
                 let mut spec =
                     RunSpec { diff: Some(DiffOptions::default()), ..self.spec(&call.code, &call.capabilities) };
                 spec.limits.extend(call.timeout_seconds.map(|seconds| (Limit::TimeoutSeconds, seconds)));
                 let job = Job { spec, inputs: inputs.clone(), destination: Destination::Store };
-                finished(self.connect().await?.run(&job, |_, _| {}, cancel.cancelled()).await?)
+                finished(self.connect().await?.run(&job, async |_, _| {}, cancel.cancelled()).await?)
             }
         };
         self.own_runs.lock().await.insert(finished.result.run_id.clone());
-        Ok(report(&finished, &inputs, self.stored(&finished.result.run_id).await.ok().as_ref()))
+        let (run, diffs) = (self.stored(&finished.result.run_id).await.ok(), mem::take(&mut finished.result.diffs));
+        let proposal = match &run {
+            Some(run) => run.propose(diffs, &[]).await?,
+            None => Proposal::of_diffs(diffs),
+        };
+        Ok(report(&finished, &inputs, run.as_ref(), &proposal))
     }
 
     async fn step(
@@ -82,6 +88,8 @@ impl Runner {
                 format!("a session's capabilities are set by its first call; request '{late}' in a new one").into()
             );
         }
+        Store::check_room()?;
+        let unfinished_count = session.unfinished_count();
         let StepResult { result, value_json, state_lost } =
             match session.step(&call.code, inputs, call.timeout_seconds, cancel.cancelled()).await {
                 Ok(step) => step,
@@ -92,7 +100,9 @@ impl Runner {
                 }
             };
         let mut finished = Finished { value_json, is_session_lost: state_lost, ..finished(result) };
-        let kept = if finished.written.is_empty() { Ok(()) } else { session.keep(&mut finished.result).await };
+        let has_changed_files = !(finished.written.is_empty() && finished.result.deleted.is_empty())
+            || session.unfinished_count() != unfinished_count;
+        let kept = if has_changed_files { session.keep(&mut finished.result).await } else { Ok(()) };
         slot.take_if(|_| state_lost);
         Ok(kept.map(|()| finished)?)
     }

@@ -151,9 +151,17 @@ pub struct DiffOptions {
     pub against: BTreeMap<String, String>,
     pub old: Dialect,
     pub new: Dialect,
+    /// The profile sets it, not the caller. See `RunResult::output_directory`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub output_directory: String,
 }
 
 impl DiffOptions {
+    /// Where an output belongs among the inputs: `artifacts/b.csv` stands for `b.csv`, if that is the output directory.
+    pub fn stands_for<'a>(&self, output: &'a str) -> &'a str {
+        output.strip_prefix(&self.output_directory).and_then(|rest| rest.strip_prefix('/')).unwrap_or(output)
+    }
+
     pub fn check<'a>(&self, inputs: impl IntoIterator<Item = &'a str>) -> Result<(), BadInput> {
         for Dialect { delimiter, encoding, decimal } in [&self.old, &self.new] {
             let wrong = |what, given: &String, wanted| Err(BadInput::Dialect { what, given: given.clone(), wanted });

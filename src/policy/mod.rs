@@ -6,6 +6,7 @@ mod capability;
 mod card;
 mod denial;
 mod difference;
+mod escape;
 mod fingerprint;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
@@ -33,6 +34,7 @@ pub use difference::{
     Cell, CellChange, ColumnChange, Dialect, Diff, DiffFile, DiffOptions, DiffSummary, DiffWarning, EditGroup,
     LineChange, RowChange, RowMove, SheetDiff,
 };
+pub use escape::{inert, inert_keeping_tabs, inert_line};
 pub use fingerprint::Fingerprint;
 pub use hosts::{HostList, HostName};
 pub use imports::{ImportTable, top_level};

@@ -18,6 +18,10 @@ pub struct RunSpec {
     pub skip: Vec<String>,
     /// Set if outputs are to be compared with inputs.
     pub diff: Option<DiffOptions>,
+    /// Set if all of stdout is to be sent, and not only its head and tail.
+    pub whole_stdout: bool,
+    /// The size of the inputs that will follow, if the caller knows it.
+    pub input_bytes: u64,
     /// Set for a session, whose code comes in its steps: the kinds of value that its caller can decode.
     pub rich_values: Option<Vec<String>>,
 }
@@ -37,6 +41,8 @@ impl RunSpec {
             capabilities: Vec::new(),
             skip: Vec::new(),
             diff: None,
+            whole_stdout: false,
+            input_bytes: 0,
             rich_values: None,
         }
     }

@@ -3,11 +3,11 @@
 use std::fmt;
 
 use bytes::Bytes;
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::{BlastRadius, CapabilityDecision, Connection, Denial, Diff, RelativePath, Stage};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Ok,
@@ -50,6 +50,9 @@ pub struct RunResult {
     pub artifacts: Vec<Artifact>,
     pub diffs: Vec<Diff>,
     pub deleted: Vec<String>,
+    /// The one directory that the profile lets code write in. Empty if it may write anywhere.
+    #[serde(skip)]
+    pub output_directory: String,
     pub left_out: Vec<LeftOut>,
     pub usage: Usage,
     pub isolation: String,
@@ -78,6 +81,9 @@ pub struct Artifact {
     pub sha256: String,
     /// Where the client wrote it.
     pub saved_to: Option<String>,
+    /// Set by the client, if the code that last wrote it did not end well.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unfinished: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -48,6 +48,11 @@ impl Rules {
         !self.skipped.contains(&layer)
     }
 
+    /// The one directory that code may write in, or "".
+    pub fn output_directory(&self) -> String {
+        self.profile.files.writable_subdirectory().unwrap_or_default().to_owned()
+    }
+
     pub fn decisions(&self) -> Vec<CapabilityDecision> {
         let decide = |&capability| {
             let granted = || format!("the '{}' profile grants it on request", self.profile.name);

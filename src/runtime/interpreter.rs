@@ -25,6 +25,8 @@ pub struct Interpreter {
     pub readable: Vec<PathBuf>,
     /// Directories on `sys.path` of which only the importable part is in `readable`.
     pub listable: Vec<PathBuf>,
+    /// Where it finds modules: `sys.path`, and editable packages.
+    pub import_path: Vec<PathBuf>,
 }
 
 impl Interpreter {

@@ -3,7 +3,9 @@
 mod environment;
 mod guest;
 mod interpreter;
+mod startup;
 
 pub use environment::{Environment, EnvironmentError, Progress};
 pub use guest::{GUEST_MODULES, guest_program};
 pub use interpreter::Interpreter;
+pub use startup::Startup;

@@ -74,6 +74,7 @@ impl Account {
             artifacts: collected.artifacts,
             diffs,
             deleted: collected.deleted,
+            output_directory: rules.output_directory(),
             left_out: collected.left_out,
             usage,
             isolation: rules.rung.to_string(),

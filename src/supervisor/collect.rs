@@ -185,7 +185,8 @@ fn bring_back(workspace: &mut Workspace, file: &Found, deliver: Deliver) -> Resu
     } else {
         let content = read(workspace, file, deliver)?;
         let (path, change) = (file.path.clone(), if known.is_some() { Change::Modified } else { Change::Created });
-        let artifact = Artifact { path, change, size: content.size, sha256: content.sha256(), saved_to: None };
+        let artifact =
+            Artifact { path, change, size: content.size, sha256: content.sha256(), saved_to: None, unfinished: false };
         (content, Some(artifact))
     };
     workspace.files.insert(file.path.clone(), KnownFile { content, stamp: has_settled.then_some(file.stamp) });

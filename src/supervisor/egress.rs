@@ -15,7 +15,7 @@ use hyper_util::rt::TokioIo;
 use tokio::{
     net::{TcpListener, TcpStream, lookup_host},
     sync::{OwnedSemaphorePermit, Semaphore},
-    time::timeout,
+    time::{sleep, timeout},
 };
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -25,6 +25,7 @@ use crate::policy::{HostName, Layer, Refusal, Rule, Rules};
 /// More wait their turn.
 const MAX_OPEN_CONNECTIONS: usize = 64;
 const CONNECT_DEADLINE: Duration = Duration::from_secs(15);
+const ACCEPT_RETRY: Duration = Duration::from_millis(50);
 const MAX_BUFFER_BYTES: usize = 128 * 1024;
 
 type Reply = Response<Either<Incoming, Full<Bytes>>>;
@@ -41,8 +42,12 @@ pub fn start(listener: TcpListener, rules: Arc<Rules>, journal: Arc<Journal>) ->
     let proxy = Arc::new(Proxy { rules, journal, stop: CancellationToken::new() });
     let (acceptor, turns) = (proxy.clone(), Arc::new(Semaphore::new(MAX_OPEN_CONNECTIONS)));
     proxy.spawn(async move {
-        while let (Ok(turn), Ok((stream, _))) = (turns.clone().acquire_owned().await, listener.accept().await) {
-            acceptor.spawn(acceptor.clone().serve(stream, Arc::new(turn)));
+        while let Ok(turn) = turns.clone().acquire_owned().await {
+            match listener.accept().await {
+                Ok((stream, _)) => acceptor.spawn(acceptor.clone().serve(stream, Arc::new(turn))),
+                // Out of descriptors, most likely. The connection stays in the queue until some are free.
+                Err(_) => sleep(ACCEPT_RETRY).await,
+            }
         }
     });
     proxy.stop.clone().drop_guard()

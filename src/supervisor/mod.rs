@@ -8,10 +8,12 @@ mod collect;
 mod egress;
 mod ending;
 mod execution;
+mod font_cache;
 #[cfg(target_os = "linux")]
 mod forked;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+mod host_files;
 mod journal;
 mod ladder;
 #[cfg(target_os = "linux")]
@@ -169,12 +171,24 @@ impl Loaded {
         }
     }
 
-    fn nursery(&self, name: &str) -> Result<Arc<Nursery>, BadInput> {
+    fn nursery(&mut self, name: &str) -> Result<Arc<Nursery>, BadInput> {
+        self.renew_if_stale(name);
         let known = || self.nurseries.keys().cloned().collect::<Vec<_>>().join(", ");
         self.nurseries
             .get(name)
             .cloned()
             .ok_or_else(|| BadInput::UnknownProfile { name: name.to_owned(), known: known() })
+    }
+
+    /// Replaces a profile's template and waiting workers, if the host's files have changed under them.
+    fn renew_if_stale(&mut self, name: &str) {
+        let Some(nursery) = self.nurseries.get_mut(name) else { return };
+        let Some(changed) = nursery.host_files.changed() else { return };
+        tracing::info!(profile = name, ?changed, "renewing the warm interpreter");
+        *nursery = Nursery::new(nursery.host.clone(), nursery.profile.clone()).into();
+        for (_, pool) in self.pools.iter_mut().filter(|((_, profile), _)| profile == name) {
+            *pool = Pool::new(nursery, self.waiting_workers).into();
+        }
     }
 
     fn pool(&mut self, uid: u32, nursery: &Arc<Nursery>) -> Arc<Pool> {
@@ -267,7 +281,9 @@ impl Supervisor {
         let pass = user.pass_name().map(|pass| {
             format!("jails hold {pass}, since uid {} cannot reach the interpreter without; one outside root's home needs none", user.uid)
         });
-        let loaded = self.loaded();
+        let mut loaded = self.loaded();
+        Vec::from_iter(loaded.nurseries.keys().cloned()).iter().for_each(|name| loaded.renew_if_stale(name));
+        let running_version = loaded.nurseries.values().find_map(|nursery| nursery.python_version());
         let usable = loaded.nurseries.values().filter(|nursery| nursery.profile.callers.admits(caller));
         DaemonStatus {
             version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -278,7 +294,7 @@ impl Supervisor {
             jail_gid: user.gid,
             notices: rung.notice().into_iter().chain(pass).collect(),
             python: interpreter.executable.display().to_string(),
-            python_version: interpreter.version.clone(),
+            python_version: running_version.unwrap_or_else(|| interpreter.version.clone()),
             memory_backstop: cgroups.as_deref().map_or("none", Cgroups::name).to_owned(),
             memory_budget_bytes: quotas.memory_bytes,
             running: count(Phase::Running),
@@ -326,6 +342,12 @@ impl Supervisor {
         }
         if rung > least {
             return Err(RunError::TooWeak { profile: spec.profile.clone(), least, rung });
+        }
+        if spec.input_bytes > 0 {
+            let disk_bytes = profile.limits.resolve(&spec.limits)?.disk_bytes;
+            if spec.input_bytes > disk_bytes {
+                return Err(BadInput::InputsTooLarge(disk_bytes).into());
+            }
         }
         let rules = Rules::new(profile, rung, &nursery.roots, spec)?.into();
         Ok(Checker { pool: loaded.pool(caller.uid, &nursery), rules, uid: caller.uid })

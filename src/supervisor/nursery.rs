@@ -3,10 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
+use tokio::sync::OnceCell;
 
 #[cfg(target_os = "linux")]
 use super::template::Templates;
-use super::{Host, worker::Worker};
+use super::{Host, font_cache::FontCache, host_files::HostFiles, worker::Worker};
 use crate::{
     jail::{Capacity, StepError, View},
     policy::{Layout, Profile, ProfileStatus, Roots},
@@ -20,6 +21,9 @@ pub struct Nursery {
     pub host: Arc<Host>,
     pub profile: Arc<Profile>,
     pub roots: Arc<Roots>,
+    /// As they were when `roots` was made, which is before any template started.
+    pub host_files: HostFiles,
+    pub font_cache: OnceCell<FontCache>,
     #[cfg(target_os = "linux")]
     templates: Templates,
 }
@@ -28,6 +32,8 @@ impl Nursery {
     pub fn new(host: Arc<Host>, profile: Arc<Profile>) -> Self {
         let interpreter = [&host.interpreter.readable[..], &host.interpreter.listable].concat();
         Self {
+            host_files: HostFiles::as_they_are(&host.interpreter, &profile.files.read_only),
+            font_cache: OnceCell::new(),
             roots: Roots::new(&interpreter, &profile.files, Layout::usual(host.rung)).into(),
             host,
             profile,
@@ -50,6 +56,14 @@ impl Nursery {
         #[cfg(target_os = "linux")]
         let status = self.templates.describe(status);
         status
+    }
+
+    /// That of the interpreter which is running, since the host may have upgraded it.
+    pub fn python_version(&self) -> Option<String> {
+        #[cfg(target_os = "linux")]
+        return self.templates.python_version();
+        #[cfg(not(target_os = "linux"))]
+        None
     }
 
     pub fn view(&self) -> View {

@@ -1,8 +1,11 @@
-//! Keeps the head and the tail of output that may have no end.
+//! Keeps the head and the tail of output that may have no end, and holds what is yet to be sent.
 
 use std::collections::VecDeque;
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
+
+/// Past this, no more is read until the caller has taken some.
+const MAX_UNSENT_BYTES: usize = 1 << 20;
 
 pub struct Capture {
     head: Vec<u8>,
@@ -12,6 +15,8 @@ pub struct Capture {
     dropped_bytes: u64,
     /// How much of the head has gone to the caller.
     sent_bytes: usize,
+    /// Set if the caller gets every byte: those that it has not had yet.
+    unsent: Option<BytesMut>,
 }
 
 #[derive(Default)]
@@ -19,17 +24,24 @@ pub struct Output {
     /// With a line in place of what was dropped.
     pub kept: Bytes,
     pub dropped_bytes: u64,
-    pub sent_bytes: usize,
+    /// What the caller has not had live.
+    pub unsent: Bytes,
 }
 
 impl Capture {
     pub fn new(limit_bytes: u64) -> Self {
         let tail_bytes = limit_bytes as usize / 2;
-        let head_bytes = limit_bytes as usize - tail_bytes;
-        Self { head: Vec::new(), tail: VecDeque::new(), head_bytes, tail_bytes, dropped_bytes: 0, sent_bytes: 0 }
+        let (head, tail, head_bytes) = (Vec::new(), VecDeque::new(), limit_bytes as usize - tail_bytes);
+        Self { head, tail, head_bytes, tail_bytes, dropped_bytes: 0, sent_bytes: 0, unsent: None }
+    }
+
+    /// Like `new`, but also sends what it does not keep.
+    pub fn whole(limit_bytes: u64) -> Self {
+        Self { unsent: Some(BytesMut::new()), ..Self::new(limit_bytes) }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
+        self.unsent.iter_mut().for_each(|unsent| unsent.extend_from_slice(bytes));
         let (head, rest) = bytes.split_at(bytes.len().min(self.head_bytes - self.head.len()));
         self.head.extend(head);
         self.tail.extend(rest);
@@ -38,12 +50,24 @@ impl Capture {
         self.dropped_bytes += excess as u64;
     }
 
-    pub fn has_unsent(&self) -> bool {
-        self.sent_bytes < self.head.len()
+    pub fn can_take_more(&self) -> bool {
+        self.unsent.as_ref().is_none_or(|unsent| unsent.len() < MAX_UNSENT_BYTES)
     }
 
-    /// The next bytes of the head, at most `most` of them.
+    /// Whether the caller gets every byte, and there have been more than `most`.
+    pub fn sends_more_than(&self, most: u64) -> bool {
+        self.unsent.is_some() && (self.head.len() + self.tail.len()) as u64 + self.dropped_bytes > most
+    }
+
+    pub fn has_unsent(&self) -> bool {
+        self.unsent.as_ref().map_or(self.sent_bytes < self.head.len(), |unsent| !unsent.is_empty())
+    }
+
+    /// The next bytes for the caller, at most `most` of them.
     pub fn take_unsent(&mut self, most: usize) -> Bytes {
+        if let Some(unsent) = &mut self.unsent {
+            return unsent.split_to(unsent.len().min(most)).freeze();
+        }
         let start = self.sent_bytes;
         self.sent_bytes = self.head.len().min(start + most);
         Bytes::copy_from_slice(&self.head[start..self.sent_bytes])
@@ -54,7 +78,9 @@ impl Capture {
             self.head.extend(format!("\n[... {} bytes dropped ...]\n", self.dropped_bytes).bytes());
         }
         self.head.extend(self.tail);
-        Output { kept: self.head.into(), dropped_bytes: self.dropped_bytes, sent_bytes: self.sent_bytes }
+        let kept = Bytes::from(self.head);
+        let unsent = self.unsent.map_or_else(|| kept.slice(self.sent_bytes..), BytesMut::freeze);
+        Output { kept, dropped_bytes: self.dropped_bytes, unsent }
     }
 }
 
@@ -83,6 +109,17 @@ mod tests {
             } else {
                 prop_assert!(kept.starts_with(&all[..limit.div_ceil(2)]) && kept.ends_with(&all[all.len() - limit / 2..]));
             }
+        }
+
+        #[test]
+        fn a_whole_capture_sends_every_byte_once(pieces in vec(vec(any::<u8>(), 0..40), 0..8), limit in 1..100u64) {
+            let (mut capture, mut sent) = (Capture::whole(limit), Vec::new());
+            for piece in &pieces {
+                capture.push(piece);
+                sent.extend(capture.take_unsent(7));
+            }
+            sent.extend(capture.finish().unsent);
+            prop_assert_eq!(sent, pieces.concat());
         }
     }
 }

@@ -167,7 +167,8 @@ impl Run {
         if self.watchdog.is_none() {
             collect::stamp_large_inputs(&mut self.workspace).await;
         }
-        if let Some(options) = &self.spec.diff {
+        if let Some(options) = &mut self.spec.diff {
+            options.output_directory = rules.output_directory();
             options.check(self.workspace.files.keys().map(RelativePath::as_str))?;
             self.originals.close(&self.workspace);
         }
@@ -210,7 +211,8 @@ impl Run {
         worker.observer.journal.follow(&code.path);
         worker.control.queue(&code);
         worker.set_paused(false);
-        let (stdout, stderr) = (Capture::new(limits.output_bytes), Capture::new(limits.output_bytes));
+        let capture = if self.spec.whole_stdout { Capture::whole } else { Capture::new };
+        let (stdout, stderr) = (capture(limits.output_bytes), Capture::new(limits.output_bytes));
         let watch = Watch { worker, watchdog, calls, events, is_output_live, stdout, stderr };
         let execution = Execution::of(watch, rules, words).await;
         if is_output_live {
@@ -253,10 +255,10 @@ impl Run {
     }
 }
 
-/// Sends what the caller has not had live, so that the events add up to the result's output.
+/// Sends what the caller has not had live.
 async fn send_rest(stream: Stream, output: &Output, events: &Sender<Event>) -> Result<(), RunError> {
-    for piece in output.kept[output.sent_bytes..].chunks(PIECE_BYTES) {
-        send(events, Event::Output(stream, output.kept.slice_ref(piece))).await?;
+    for piece in output.unsent.chunks(PIECE_BYTES) {
+        send(events, Event::Output(stream, output.unsent.slice_ref(piece))).await?;
     }
     Ok(())
 }

@@ -6,6 +6,7 @@ use serde_json::json;
 use tokio::{io::AsyncReadExt, process::Command, sync::watch, time::timeout};
 
 use super::{
+    font_cache::FontCache,
     journal::Journal,
     nursery::{Nursery, START, START_DEADLINE},
     observer::Observer,
@@ -20,9 +21,23 @@ use crate::{
 const LAST_WORDS_BYTES: u64 = 2000;
 
 impl Worker {
+    /// The others wait for the first, which builds the font cache.
     pub(super) async fn start(nursery: &Nursery) -> Result<Self, StepError> {
+        let mut first = None;
+        let build = async {
+            Self::start_with(nursery, None).await.map(|worker| FontCache::read_from(&first.insert(worker).jail))
+        };
+        let font_cache = nursery.font_cache.get_or_try_init(|| build).await?;
+        match first {
+            Some(worker) => Ok(worker),
+            None => Self::start_with(nursery, Some(font_cache)).await,
+        }
+    }
+
+    async fn start_with(nursery: &Nursery, font_cache: Option<&FontCache>) -> Result<Self, StepError> {
         let (host, profile) = (&nursery.host, &nursery.profile);
         let mut jail = host.yard.build_jail(profile.files.writable_subdirectory(), nursery.capacity())?;
+        font_cache.map_or(Ok(()), |cache| cache.write_to(&jail)).step("copy the font cache")?;
         let Program { path, args, environment } = program(nursery, &jail)?;
         let (mut control, control_end) = Control::pair(MAX_MESSAGE_BYTES).step(START)?;
         let ((stdout, stdout_end), (mut stderr, stderr_end)) = (output_pipe().step(START)?, output_pipe().step(START)?);
@@ -60,7 +75,8 @@ impl Worker {
 
 fn program(nursery: &Nursery, jail: &Jail) -> Result<Program, StepError> {
     let interpreter = &nursery.host.interpreter;
-    let program = guest_program(interpreter, "standalone", &jail.layout.temporary[0]);
+    let mut program = guest_program(interpreter, "standalone", &jail.layout.temporary[0]);
+    program.environment.push(("MPLCONFIGDIR".to_owned(), FontCache::directory(jail).display().to_string()));
     match nursery.host.rung {
         Rung::Seatbelt => seatbelt::wrap(program, &interpreter.programs, &nursery.view(), &jail.layout),
         _ => Ok(program),

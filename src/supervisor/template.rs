@@ -1,7 +1,10 @@
 //! A profile's template: the warm interpreter that its workers are forked from.
 
 use std::{
-    sync::{Arc, PoisonError},
+    sync::{
+        Arc, PoisonError,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -22,9 +25,9 @@ use crate::{
     runtime::{GUEST_MODULES, guest_program},
 };
 
-const WORKER_DEADLINE: Duration = Duration::from_secs(60);
-/// Any of the processes that build a jail may have been killed.
-const TRIES: u32 = 3;
+/// For each try at a worker. Any of the processes that build a jail may have been killed, and the template may hang.
+const WORKER_DEADLINES: [Duration; 3] = [Duration::from_secs(10), Duration::from_secs(30), Duration::from_secs(60)];
+const BUILD: &str = "build a jail";
 const LAST_WORDS_BYTES: u64 = 2000;
 
 pub struct Template {
@@ -32,16 +35,29 @@ pub struct Template {
     /// Fires once it has been reaped, by when its workers are the daemon's children.
     pub ended: CancellationToken,
     pub notices: Vec<String>,
+    /// Cancelling it kills the template. Its workers live on.
+    discarded: CancellationToken,
+    has_forked: AtomicBool,
     pid: Option<u32>,
+    version: String,
     preloaded: Vec<String>,
     /// Its home, where it has no /tmp of its own.
     _home: Option<Plot>,
 }
 
+impl Template {
+    fn discard(&self, why: &str) {
+        if !(self.ended.is_cancelled() || self.discarded.is_cancelled()) {
+            tracing::warn!(pid = self.pid, why, "discarding the warm interpreter");
+            self.discarded.cancel();
+        }
+    }
+}
+
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Answer {
-    Ready { modules: Vec<String>, notices: Vec<String> },
+    Ready { version: String, modules: Vec<String>, notices: Vec<String> },
     Unforkable(Obstacle),
 }
 
@@ -49,7 +65,7 @@ enum Answer {
 #[derive(Deserialize)]
 struct Obstacle(String, String);
 
-/// Starts a profile's template when it is first needed, and again whenever it has died.
+/// Starts a profile's template when it is first needed, and again whenever it has died or gone bad.
 #[derive(Default)]
 pub struct Templates {
     current: std::sync::Mutex<Option<Arc<Template>>>,
@@ -59,27 +75,44 @@ pub struct Templates {
 
 impl Templates {
     pub async fn raise_worker(&self, nursery: &Nursery) -> Result<Worker, StepError> {
-        let mut tries = 1;
-        loop {
+        let mut failure = StepError::new(BUILD, "it was not tried");
+        for (failures, deadline) in WORKER_DEADLINES.into_iter().enumerate() {
             let template = self.template(nursery).await?;
-            match timeout(WORKER_DEADLINE, Worker::fork(nursery, &template)).await.step("build a jail")? {
-                // A template's channel closes a moment before it is seen to have ended.
-                Err(_) if tries < TRIES => drop(timeout(Duration::from_millis(50), template.ended.cancelled()).await),
-                forked => return forked,
+            let (is_bad, error) = match timeout(deadline, Worker::fork(nursery, &template)).await.step(BUILD) {
+                Ok(Ok(worker)) => {
+                    template.has_forked.store(true, Relaxed);
+                    return Ok(worker);
+                }
+                // If it never forked, the host is at fault, and a new template would fare no better.
+                Ok(Err(error)) => (failures > 0 && template.has_forked.load(Relaxed), error),
+                Err(timed_out) => (true, timed_out),
+            };
+            if is_bad || nursery.host_files.changed().is_some() {
+                template.discard(&error.to_string());
             }
-            tries += 1;
+            // A template's channel closes a moment before it is seen to have ended.
+            let _ = timeout(Duration::from_millis(50), template.ended.cancelled()).await;
+            failure = error;
         }
+        Err(failure)
     }
 
     pub fn describe(&self, status: ProfileStatus) -> ProfileStatus {
+        if let Some(template) = self.living().filter(|template| template.pid.is_some_and(jail::is_stopped)) {
+            template.discard("it has been stopped");
+        }
         let Some(template) = self.living() else { return status };
         let (preloaded, notices) = (template.preloaded.clone(), template.notices.clone());
         ProfileStatus { template_pid: template.pid, preloaded, notices, ..status }
     }
 
+    pub fn python_version(&self) -> Option<String> {
+        self.living().map(|template| template.version.clone())
+    }
+
     fn living(&self) -> Option<Arc<Template>> {
         let current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
-        current.clone().filter(|template| !template.ended.is_cancelled())
+        current.clone().filter(|template| !(template.ended.is_cancelled() || template.discarded.is_cancelled()))
     }
 
     async fn template(&self, nursery: &Nursery) -> Result<Arc<Template>, StepError> {
@@ -113,8 +146,8 @@ impl Templates {
         );
         let (process, child) =
             TemplateProcess::launch(Site { rung, user: host.user, view: nursery.view(), yard }, program).await?;
-        let (pid, ended) = (child.id(), CancellationToken::new());
-        let last_words = tokio::spawn(attend(child, ended.clone()));
+        let (pid, ended, discarded) = (child.id(), CancellationToken::new(), CancellationToken::new());
+        let last_words = tokio::spawn(attend(child, ended.clone(), discarded.clone()));
         let filters = rung.has_seccomp().then(|| jail::compile_filters(rung)).transpose()?;
         let usual = Rules::new(&nursery.profile, rung, &nursery.roots, &RunSpec::new("")).step(START)?;
         let plan = json!({
@@ -132,18 +165,19 @@ impl Templates {
         };
         Ok(match answer? {
             Answer::Unforkable(obstacle) => Err(obstacle),
-            Answer::Ready { modules, mut notices } => {
+            Answer::Ready { version, modules: preloaded, mut notices } => {
                 notices.extend(known.iter().map(|Obstacle(step, what)| {
                     format!("runs are slower than they could be: '{step}' is left out of the warm interpreter, since it {what}")
                 }));
-                Ok(Template { process, ended, notices, pid, preloaded: modules, _home: home })
+                let has_forked = false.into();
+                Ok(Template { process, ended, notices, discarded, has_forked, pid, version, preloaded, _home: home })
             }
         })
     }
 }
 
 /// Reaps a template, and returns how it ended with the end of its stderr.
-async fn attend(mut child: Child, ended: CancellationToken) -> String {
+async fn attend(mut child: Child, ended: CancellationToken, discarded: CancellationToken) -> String {
     let mut capture = Capture::new(LAST_WORDS_BYTES);
     let stderr = child.stderr.take();
     let read = async {
@@ -153,7 +187,11 @@ async fn attend(mut child: Child, ended: CancellationToken) -> String {
         }
     };
     let wait = async {
-        let (pid, status) = (child.id(), child.wait().await);
+        let pid = child.id();
+        if discarded.run_until_cancelled(child.wait()).await.is_none() {
+            let _ = child.start_kill();
+        }
+        let status = child.wait().await;
         ended.cancel();
         tokio::spawn(jail::reap_strays(pid));
         status.map_or_else(|error| error.to_string(), |status| status.to_string())

@@ -75,11 +75,12 @@ impl Watch<'_> {
                 deadline.as_mut().reset(self.watchdog.deadline().into());
             }
             let reason_to_stop = tokio::select! {
-                read = self.worker.stdout.read_buf(&mut out), if stdout_is_open => {
+                read = self.worker.stdout.read_buf(&mut out), if stdout_is_open && self.stdout.can_take_more() => {
                     stdout_is_open = matches!(read, Ok(1..));
                     self.stdout.push(&out);
                     out.clear();
-                    None
+                    let limits = &self.watchdog.limits;
+                    self.stdout.sends_more_than(limits.disk_bytes).then(|| Verdict::stdout(limits))
                 }
                 read = self.worker.stderr.read_buf(&mut err), if stderr_is_open => {
                     stderr_is_open = matches!(read, Ok(1..));

@@ -41,6 +41,11 @@ impl Verdict {
         Self(Outcome::DiskLimit, format!("killed: a file grew past the {} cap", Megabytes(limits.file_size_bytes)))
     }
 
+    /// It may be on its way to the caller's disk.
+    pub fn stdout(limits: &Limits) -> Self {
+        Self(Outcome::DiskLimit, format!("killed: stdout grew past the {} disk cap", Megabytes(limits.disk_bytes)))
+    }
+
     pub fn disk(limits: &Limits) -> Self {
         Self(Outcome::DiskLimit, format!("killed: files grew past the {} disk cap", Megabytes(limits.disk_bytes)))
     }

@@ -1,7 +1,7 @@
 //! Diffs as one page that loads nothing and runs nothing.
 
 use super::{
-    outline,
+    Tone, outline,
     words::{Grouped, cell_excerpt, counted, visible},
 };
 use crate::policy::{Cell, Diff, SheetDiff};
@@ -27,15 +27,27 @@ fn leaf(tag: &'static str, content: impl AsRef<str>) -> Html {
     element(tag, [text(content)])
 }
 
-pub fn page(diffs: &[Diff]) -> String {
+/// `before` and `after` are lines to put around the diffs.
+pub fn page(before: &[(Tone, String)], diffs: &[Diff], after: &[(Tone, String)]) -> String {
     let title = leaf("title", diffs.iter().map(outline::title).collect::<Vec<_>>().join(", ")).0;
-    let body = element("body", diffs.iter().map(section)).0;
+    let body = element("body", listing(before).into_iter().chain(diffs.iter().map(section)).chain(listing(after))).0;
     format!(
         "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n\
          <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
          <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
          {title}<style>{STYLE}</style></head>\n{body}</html>"
     )
+}
+
+fn listing(lines: &[(Tone, String)]) -> Option<Html> {
+    let line = |(tone, line): &(Tone, String)| match tone {
+        Tone::Heading => leaf("h2", line),
+        Tone::Warning => leaf("pre class=warning", line),
+        Tone::Removed => leaf("pre class=old", line),
+        Tone::Added => leaf("pre class=new", line),
+        Tone::Plain | Tone::Faint => leaf("pre", line),
+    };
+    (!lines.is_empty()).then(|| element("section", lines.iter().map(line)))
 }
 
 fn section(diff: &Diff) -> Html {

@@ -1,11 +1,15 @@
 //! Puts cell text and counts into words.
 
-use std::fmt::{self, Write};
+use std::{
+    borrow::Borrow,
+    fmt::{self, Write},
+};
 
 use crate::policy::Cell;
 
 /// How many characters of a text go into a sentence.
 const QUOTED_CHARACTERS: usize = 60;
+const LISTED_NAMES: usize = 5;
 
 /// Spaces of every kind, control characters, and Unicode's default-ignorable characters.
 pub fn is_invisible(character: char) -> bool {
@@ -72,6 +76,15 @@ pub fn counted(count: u64, noun: &str) -> String {
         (1, forms) => format!("1 {}", forms.map_or(noun, |(singular, _)| singular)),
         (_, Some((_, plural))) => format!("{} {plural}", Grouped(count)),
         (_, None) => format!("{} {noun}s", Grouped(count)),
+    }
+}
+
+/// The first few, and how many more there are.
+pub fn some_of(names: &[impl Borrow<str>]) -> String {
+    let listed = names[..names.len().min(LISTED_NAMES)].join(", ");
+    match names.len().saturating_sub(LISTED_NAMES) {
+        0 => listed,
+        more => format!("{listed} and {more} more"),
     }
 }
 

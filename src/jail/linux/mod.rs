@@ -30,7 +30,7 @@ pub use helpers::run_unprivileged;
 pub(super) use helpers::{allow_only_computation, own_binary, run_own_helper};
 pub use notify::{Answer, Listener, Notification};
 pub(super) use process::deleted_files;
-pub use process::{Process, is_running, reap_strays};
+pub use process::{Process, is_running, is_stopped, lock_holder, reap_strays};
 pub use seccomp::{OWN_PID, compile_filters};
 pub use sys::{close_stray_descriptors, peer_groups, signal_thread};
 

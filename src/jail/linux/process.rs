@@ -128,3 +128,19 @@ pub fn deleted_files(pid: u32, below: &Path) -> Vec<(u64, u64)> {
         .chain(mapped.into_iter().map(|inode| (inode, bytes)))
         .collect()
 }
+
+/// Whether a signal or a debugger has stopped it.
+pub fn is_stopped(pid: u32) -> bool {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+    status_field(&status, "State").is_some_and(|state| state.starts_with(['T', 't']))
+}
+
+/// The process that holds an `flock` on this file, if it can be seen from here.
+pub fn lock_holder(file: &File) -> Option<u32> {
+    let inode = format!(":{}", file.metadata().ok()?.ino());
+    // As in "1: FLOCK  ADVISORY  WRITE 4242 08:01:131 0 EOF". On overlayfs the device is not the one that `stat` gives.
+    fs::read_to_string("/proc/locks").ok()?.lines().find_map(|line| {
+        let [_, "FLOCK", _, _, pid, place, ..] = Vec::from_iter(line.split_whitespace())[..] else { return None };
+        pid.parse().ok().filter(|pid| *pid != 0 && place.ends_with(&inode))
+    })
+}

@@ -98,3 +98,8 @@ pub fn inherited_listener() -> io::Result<Option<UnixListener>> {
 pub fn anonymous_file() -> io::Result<File> {
     tempfile::tempfile()
 }
+
+/// The kernel does not say who holds an `flock`.
+pub fn lock_holder(_file: &File) -> Option<u32> {
+    None
+}

@@ -75,6 +75,7 @@ def main() -> None:
         "modules": list(modules()),
         "readable": [str(path) for path in readable if path.is_absolute()],
         "listable": [str(path) for path in listable if path.is_absolute()],
+        "import_path": [str(path) for path in (*map(Path, sys.path), *editable_packages()) if path.is_absolute()],
     }
     print("\n" + json.dumps(answer))
 

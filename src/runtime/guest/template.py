@@ -46,7 +46,7 @@ def main(plan: dict[str, Any]) -> None:
     gc.freeze()
     inheritance.run_pages = Pages.survey(lambda: worker.rehearse(inheritance))
     inheritance.library_pages = Pages.survey(rehearsal.everything)
-    _send(daemon, {"Ok": {"ready": vars(preloaded)}})
+    _send(daemon, {"Ok": {"ready": {"version": sys.version.split()[0], **vars(preloaded)}}})
     _Forker(daemon, setup).serve()
     os._exit(0)
 

@@ -1,0 +1,108 @@
+//! Passes a script's output on: exactly to a pipe or file, and inert to a terminal.
+
+use std::{
+    io::{self, ErrorKind, IsTerminal, Write},
+    sync::Arc,
+};
+
+use bytes::Bytes;
+use encoding_rs::{Decoder, UTF_8};
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore, mpsc},
+    task::JoinHandle,
+};
+use tokio_util::sync::CancellationToken;
+
+use super::Failure;
+use crate::policy::{MB, Stream, inert};
+
+/// How far a slow reader, such as a pager, may fall behind before the script has to wait for it.
+const BACKLOG_BYTES: usize = 64 * MB as usize;
+
+/// It writes on a thread of its own, so that a full pipe holds up neither the run nor Ctrl-C.
+pub struct Relay {
+    pieces: mpsc::UnboundedSender<(Stream, Bytes, Option<OwnedSemaphorePermit>)>,
+    backlog: Arc<Semaphore>,
+    writer: JoinHandle<Relayed>,
+}
+
+pub struct Relayed {
+    /// Whether Anvil's next line would begin in the middle of one of the script's.
+    pub is_mid_line: bool,
+    pub written: Result<(), Failure>,
+}
+
+impl Relay {
+    /// Cancels `reader_gone` when a pipe is closed, as `head` closes it.
+    pub fn start(reader_gone: CancellationToken) -> Self {
+        let (pieces, mut received) = mpsc::unbounded_channel::<(Stream, Bytes, _)>();
+        let writer = tokio::task::spawn_blocking(move || {
+            let (mut stdout, mut stderr) = (Sink::new(io::stdout()), Sink::new(io::stderr()));
+            while let Some((stream, bytes, _room)) = received.blocking_recv() {
+                match stream {
+                    Stream::Stdout => stdout.write(&bytes),
+                    Stream::Stderr => stderr.write(&bytes),
+                }
+                if stdout.is_closed() || stderr.is_closed() {
+                    reader_gone.cancel();
+                }
+            }
+            let is_mid_line = stderr.is_mid_line || (stdout.is_mid_line && io::stdout().is_terminal());
+            Relayed { is_mid_line, written: stdout.finish("stdout").and(stderr.finish("stderr")) }
+        });
+        Self { pieces, backlog: Semaphore::new(BACKLOG_BYTES).into(), writer }
+    }
+
+    pub async fn pass(&self, stream: Stream, bytes: Bytes) {
+        let room = self.backlog.clone().acquire_many_owned(bytes.len().min(BACKLOG_BYTES) as u32).await;
+        // If the writer has failed, `finish` says so.
+        let _ = self.pieces.send((stream, bytes, room.ok()));
+    }
+
+    /// Waits until all has been written.
+    pub async fn finish(self) -> Result<Relayed, Failure> {
+        drop(self.pieces);
+        self.writer.await.map_err(Failure::internal)
+    }
+}
+
+struct Sink<W> {
+    writer: W,
+    /// For a terminal. A character may be split between two pieces.
+    decoder: Option<Decoder>,
+    is_mid_line: bool,
+    /// Nothing is written after it, which would leave a gap.
+    failure: Option<io::Error>,
+}
+
+impl<W: Write + IsTerminal> Sink<W> {
+    fn new(writer: W) -> Self {
+        let decoder = writer.is_terminal().then(|| UTF_8.new_decoder_without_bom_handling());
+        Self { writer, decoder, is_mid_line: false, failure: None }
+    }
+
+    fn write(&mut self, bytes: &[u8]) {
+        if self.failure.is_some() {
+            return;
+        }
+        self.is_mid_line = !bytes.ends_with(b"\n");
+        let written = match &mut self.decoder {
+            Some(decoder) => {
+                let mut text = String::with_capacity(decoder.max_utf8_buffer_length(bytes.len()).unwrap_or_default());
+                let _ = decoder.decode_to_string(bytes, &mut text, false);
+                self.writer.write_all(inert(&text).as_bytes())
+            }
+            None => self.writer.write_all(bytes),
+        };
+        self.failure = written.and_then(|()| self.writer.flush()).err();
+    }
+
+    fn is_closed(&self) -> bool {
+        self.failure.as_ref().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
+    }
+
+    fn finish(&self, name: &str) -> Result<(), Failure> {
+        let failure = self.failure.as_ref().filter(|_| !self.is_closed());
+        failure.map_or(Ok(()), |error| Err(Failure::internal(format_args!("cannot write to {name}: {error}"))))
+    }
+}
