@@ -16,6 +16,7 @@ pub const GUEST_MODULES: &[(&str, &str)] = &[
     ("imports", include_str!("guest/imports.py")),
     ("hook", include_str!("guest/hook.py")),
     ("script", include_str!("guest/script.py")),
+    ("open_files", include_str!("guest/open_files.py")),
     ("tables", include_str!("guest/tables.py")),
     ("values", include_str!("guest/values.py")),
     ("tools", include_str!("guest/tools.py")),

@@ -38,6 +38,8 @@ _PATH_EVENTS: dict[str, list[tuple[int, int | None, str, bool]]] = {
 }
 _PROCESS_EVENTS = ("os.fork", "os.forkpty", "os.system", "os.exec", "os.posix_spawn", "subprocess.Popen")
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+# macOS has none.
+_O_PATH: int = getattr(os, "O_PATH", 0)
 
 
 class Hook:
@@ -84,7 +86,7 @@ class Hook:
                 # Through a reference older than the hook. The kernel names what it refuses.
                 return
             directory = caller.f_locals["dir_fd"]
-        access = "enter" if flags & os.O_PATH else "write" if flags & _WRITE_FLAGS else "read"
+        access = "enter" if flags & _O_PATH else "write" if flags & _WRITE_FLAGS else "read"
         self._check(path, directory, access, follow=not flags & (os.O_NOFOLLOW | os.O_EXCL))
 
     def _on_path(self, event: str, args: tuple[Any, ...]) -> None:

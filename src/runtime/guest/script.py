@@ -73,6 +73,10 @@ def flush_output() -> None:
     kernel.flush_c_streams()
 
 
+def flush_files() -> None:
+    _flush(_files())
+
+
 def attempt(execute: Callable[[], object], path: str) -> Ending:
     try:
         execute()
@@ -146,14 +150,18 @@ def _join_threads() -> None:
 
 def _release_files() -> None:
     """Drops the script's variables, which closes its files, and flushes those that something else still holds."""
-    # The template's objects are frozen, so these are the script's own.
-    files = [weakref.ref(found) for found in gc.get_objects() if issubclass(type(found), _IOBase)]
+    files = [*map(weakref.ref, _files())]
     # Also beforehand: collecting a cycle may close a file before the buffer in front of it.
     _flush([file() for file in files])
     sys.modules.pop("__main__", None)
     # A full collection also empties the interpreter's free lists, which for a short script is most of the work.
     gc.collect(2 if gc.get_objects(2) else 1)
     _flush([file() for file in files])
+
+
+def _files() -> list[_IOBase]:
+    # The template's objects are frozen, so these are the script's own.
+    return [found for found in gc.get_objects() if issubclass(type(found), _IOBase)]
 
 
 def _flush(files: list[Any]) -> None:

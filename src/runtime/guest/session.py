@@ -5,11 +5,13 @@ import builtins
 import contextlib
 import signal
 import sys
+from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
 from . import figures, script, step, values
 from .hook import Hook
+from .open_files import OpenFiles
 from .tools import StepOver, Tools
 from .wire import Control
 
@@ -23,6 +25,8 @@ class Session:
         self._rich_kinds = rich_kinds
         self._hook = hook
         self._tools = Tools(control, rich_kinds)
+        self._defined_tools: dict[str, Callable[..., Any]] = {}
+        self._open_files = OpenFiles()
         self._names = vars(sys.modules["__main__"])
         self._is_running = False
         self._value: object = None
@@ -41,17 +45,24 @@ class Session:
         script.remember(request["source"], path)
         if self._hook:
             self._hook.follow(path)
-        for tool in request["tools"]:
-            self._names[tool["name"]] = self._tools.define(tool["name"], ends_step=tool["ends_step"])
+        self._bind_tools(request)
         # The script may have replaced it. `signal.signal` takes many times longer, to look its result up in an enum.
         _signal.signal(signal.SIGINT, self._interrupt)
         self._value, self._tools.is_step_over = None, False
         self._tools.line.release()
         ending = script.attempt(lambda: self._execute(request), path)
         self._tools.line.acquire()
-        script.tidy(figures.save_open, script.flush_output)
+        script.tidy(figures.save_open, self._open_files.flush, script.flush_output)
         value, self._value = self._value, None
         self._control.send({"ended": vars(ending)}, value if isinstance(value, str) and not ending.exit_code else "")
+
+    def _bind_tools(self, request: dict[str, Any]) -> None:
+        """All of them, since the last step may have assigned to one's name. Only the caller can take a name back."""
+        for tool in request["tools"]:
+            self._defined_tools[tool["name"]] = self._tools.define(tool["name"], ends_step=tool["ends_step"])
+        for name in request["variables"]:
+            self._defined_tools.pop(name, None)
+        self._names.update(self._defined_tools)
 
     def _execute(self, request: dict[str, Any]) -> None:
         try:

@@ -35,13 +35,18 @@ class TooLargeError(ValueError):
     pass
 
 
+class NotDataError(TypeError):
+    pass
+
+
 def encode(value: object, rich_kinds: Collection[str] = RICH_KINDS, max_bytes: int = MAX_BYTES) -> str:
-    """What is not data, or is of a rich kind that is not listed, becomes its `repr`."""
-    encoder = _Encoder(rich_kinds, max_bytes)
-    text = json.dumps(encoder.encode(value), separators=(",", ":"))
-    if len(text) > max_bytes or _count_items(text) > _MAX_ITEMS:
-        raise encoder.too_large()
-    return text
+    """For a value that leaves the jail. What is not data, or is of an unlisted rich kind, becomes its `repr`."""
+    return _Encoder(rich_kinds, max_bytes).to_json(value)
+
+
+def encode_exactly(value: object) -> str:
+    """For a value that enters the jail, whose code would compute with a `repr`. What is not data raises."""
+    return _ExactEncoder(RICH_KINDS, MAX_BYTES).to_json(value)
 
 
 def decode(text: str) -> Any:
@@ -87,6 +92,12 @@ class _Encoder:
         self._max_bytes = self._bytes_left = max_bytes
         self._enclosing: list[int] = []
 
+    def to_json(self, value: object) -> str:
+        text = json.dumps(self.encode(value), separators=(",", ":"))
+        if len(text) > self._max_bytes or _count_items(text) > _MAX_ITEMS:
+            raise self.too_large()
+        return text
+
     def too_large(self) -> TooLargeError:
         limit = f"{self._max_bytes >> 20} MB and {_MAX_ITEMS} items"
         return TooLargeError(f"the value is past the limit of {limit}; pass it as a file")
@@ -100,7 +111,7 @@ class _Encoder:
         if isinstance(value, float):
             return float(value) if math.isfinite(value) else {"$": "float", "text": repr(float(value))}
         if id(value) in self._enclosing or len(self._enclosing) == _MAX_DEPTH:
-            return "..."
+            return self._too_deep()
         self._enclosing.append(id(value))
         try:
             return (
@@ -133,7 +144,7 @@ class _Encoder:
     def _key(self, key: object) -> Any:
         encoded = self.encode(key)
         is_unhashable = isinstance(encoded, list) or (isinstance(encoded, dict) and encoded.get("$") in (None, "dict"))
-        return describe(key) if is_unhashable else encoded
+        return self._not_data(key) if is_unhashable else encoded
 
     def _other(self, value: Any) -> Any:
         if "pandas" in sys.modules and (value is sys.modules["pandas"].NaT or value is sys.modules["pandas"].NA):
@@ -152,7 +163,13 @@ class _Encoder:
         if _is(value, "numpy", "generic") and not _is(value, "numpy", "longdouble", "clongdouble"):
             # In nanoseconds, `item` would give a bare number.
             return self.encode((value.astype(f"{value.dtype.kind}8[us]") if value.dtype.kind in "mM" else value).item())
-        return self._rich(value) or describe(value)
+        return self._rich(value) or self._not_data(value)
+
+    def _not_data(self, value: Any) -> Any:
+        return describe(value)
+
+    def _too_deep(self) -> Any:
+        return "..."
 
     def _rich(self, value: Any) -> dict[str, Any] | None:
         if "array" in self._rich_kinds and _is(value, "numpy", "ndarray"):
@@ -173,6 +190,22 @@ class _Encoder:
             image = value.convert("RGBA") if value.mode in ("P", "PA") else value
             return {"$": "image", "mode": image.mode, "size": image.size, "base64": self.binary(image.tobytes())}
         return None
+
+
+class _ExactEncoder(_Encoder):
+    def _not_data(self, value: Any) -> Any:
+        # pandas labels rows with these, as `cut` and `to_period` do.
+        if _is(value, "pandas", "Interval"):
+            return {"$": "interval", "ends": self.encode([value.left, value.right]), "closed": value.closed}
+        if _is(value, "pandas", "Period"):
+            return {"$": "period", "ordinal": self.encode(value.ordinal), "freq": value.freqstr}
+        raise NotDataError(
+            f"an object of type {type(value).__qualname__} cannot be copied into the jail; "
+            "convert it to plain data first, such as a dict, a list or a str"
+        )
+
+    def _too_deep(self) -> Any:
+        raise NotDataError(f"a value that holds itself, or is over {_MAX_DEPTH} levels deep, cannot be copied")
 
 
 def _hashable(keys: list[Any]) -> list[Any]:
@@ -215,6 +248,20 @@ def _decode_image(fields: dict[str, Any]) -> Any:
     return Image.frombytes(fields["mode"], (width, height), pixels)
 
 
+def _decode_interval(fields: dict[str, Any]) -> Any:
+    import pandas
+
+    kinds = {datetime.datetime: pandas.Timestamp, datetime.timedelta: pandas.Timedelta}
+    left, right = (kinds[type(end)](end) if type(end) in kinds else end for end in fields["ends"])
+    return pandas.Interval(left, right, str(fields["closed"]))
+
+
+def _decode_period(fields: dict[str, Any]) -> Any:
+    import pandas
+
+    return pandas.Period(ordinal=int(fields["ordinal"]), freq=str(fields["freq"]))
+
+
 _DECODERS: dict[str, Callable[[dict[str, Any]], object]] = {
     "int": lambda fields: int(fields["hex"], 16),
     "float": lambda fields: float(fields["text"]),
@@ -233,4 +280,6 @@ _DECODERS: dict[str, Callable[[dict[str, Any]], object]] = {
     "objects": _decode_objects,
     "table": lambda fields: tables.decode(fields, MAX_BYTES),
     "image": _decode_image,
+    "interval": _decode_interval,
+    "period": _decode_period,
 }

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from ._client import Client, finish
 from ._errors import AnvilError
-from ._options import Against, Compared, Files, Options
+from ._files import Compared, Files
+from ._options import Against, Options
 from ._results import CheckResult, Diff, Result, StepResult
 from ._session import Session, Tools, by_name
 

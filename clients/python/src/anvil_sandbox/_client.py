@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from . import _sandbox_pb2 as pb
 from ._daemon import Daemon
-from ._options import Against, Compared, Files, Options, compared, diff_fields, pieces, read_files, request_fields
+from ._files import Compared, Files, compared, pieces, read_files
+from ._options import Against, Options, diff_fields, request_fields
 from ._results import CheckResult, Diff, Downloads, Result
 from ._session import Session, Tools
 from ._stream import Stream
@@ -82,7 +83,8 @@ class Client:
         request = pb.RunStreamRequest(
             run=pb.RunRequest(code=code, args=args, **diff_fields(diff), **request_fields(options))
         )
-        contents, stream = (read_files(files), self._daemon.open("Sandbox/RunStream", pb.RunStreamResponse))
+        contents = read_files(files, self._daemon, options)
+        stream = self._daemon.open("Sandbox/RunStream", pb.RunStreamResponse)
         stream.send(request)
         for piece in pieces(contents):
             stream.send(pb.RunStreamRequest(file=piece))

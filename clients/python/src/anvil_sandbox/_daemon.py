@@ -17,8 +17,8 @@ from typing import Any, TypeVar
 from google.protobuf.message import Message
 
 from . import _sandbox_pb2 as pb
-from ._errors import AnvilError, UnavailableError
-from ._stream import Stream
+from ._errors import AnvilError, UnavailableError, unresponsive
+from ._stream import PING_SECONDS, Stream
 
 # The first daemon that has all that this client asks for.
 _OLDEST_DAEMON = (0, 1, 0)
@@ -44,9 +44,9 @@ class Daemon:
             if not found:
                 raise UnavailableError(f"no daemon is listening on {self._path}; start one with `anvil serve`")
             connection, pid = found
-            stream = Stream(connection, method, response)
-            self._streams.add(stream)
             is_new, self._checked_pid = pid != self._checked_pid, pid
+            stream = Stream(connection, method, response, unresponsive(self._path, pid))
+            self._streams.add(stream)
         if is_new:
             self._check_version()
         return stream
@@ -72,8 +72,7 @@ def _connect(path: str) -> tuple[socket.socket, int] | None:
     """A connection and the daemon's pid, if one is listening."""
     with contextlib.ExitStack() as unless_kept:
         connection = unless_kept.enter_context(socket.socket(socket.AF_UNIX))
-        # Whatever `socket.setdefaulttimeout` says.
-        connection.settimeout(None)
+        connection.settimeout(PING_SECONDS)
         try:
             connection.connect(path)
         except (FileNotFoundError, ConnectionRefusedError):

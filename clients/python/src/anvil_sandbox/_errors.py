@@ -28,6 +28,10 @@ def connection_lost() -> AnvilError:
     return UnavailableError("the connection to the daemon was lost; try again, or see `anvil status`")
 
 
+def unresponsive(socket: str, pid: int) -> AnvilError:
+    return UnavailableError(f"the daemon on {socket} does not answer; process {pid} may be stopped or stuck")
+
+
 def from_status(code: int, message: str) -> AnvilError:
     if code in (_INVALID_ARGUMENT, _OUT_OF_RANGE):
         return BadInputError(message)

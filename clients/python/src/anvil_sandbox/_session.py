@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from . import _sandbox_pb2 as pb
 from ._daemon import Daemon
 from ._errors import AnvilError, BadInputError, SessionLostError
-from ._options import Files, Options, pieces, read_files, request_fields
+from ._files import Files, pieces, read_files
+from ._options import Options, request_fields
 from ._results import CapabilityDecision, Downloads, StepResult, record
 from ._stream import Stream
 from ._values import values
@@ -39,7 +40,7 @@ class Session:
     """
 
     def __init__(self, daemon: Daemon, options: Options) -> None:
-        self._daemon = daemon
+        self._daemon, self._options = daemon, options
         rich_values = [kind for kind, names in _LIBRARIES.items() if all(map(importlib.util.find_spec, names))]
         self._open_request = pb.OpenSession(rich_values=rich_values, **request_fields(options))
         self._lock = threading.RLock()
@@ -73,7 +74,7 @@ class Session:
     def add_files(self, files: Files) -> None:
         """They are in the working directory from the next step on, in place of any of the same names."""
         with self._lock:
-            self._unsent_files |= read_files(files)
+            self._unsent_files |= read_files(files, self._daemon, self._options)
 
     def add_tools(self, tools: Tools, *, ends_step: bool = False) -> None:
         """Each runs in this process when the code calls it. With `ends_step`, its return ends the step."""
@@ -91,10 +92,12 @@ class Session:
 
     def set_variables(self, variables: Mapping[str, object]) -> None:
         """They are set, as copies, before the next step."""
-        try:
-            encoded = {name: values.encode(value) for name, value in variables.items()}
-        except values.TooLargeError as error:
-            raise BadInputError(error) from None
+        encoded = {}
+        for name, value in variables.items():
+            try:
+                encoded[name] = values.encode_exactly(value)
+            except (values.TooLargeError, values.NotDataError) as error:
+                raise BadInputError(f"cannot set the variable {name!r}: {error}") from None
         with self._lock:
             self._variables |= encoded
             self._unsent_names |= encoded.keys()
@@ -212,7 +215,11 @@ class Session:
             args, kwargs = values.decode(call.arguments_json)
             if not (isinstance(args, list) and isinstance(kwargs, dict)):
                 raise TypeError("the arguments are not a list and an object")
-            return pb.ToolResult(id=call.id, value_json=values.encode(self._tools[call.name][0](*args, **kwargs)))
+            result = self._tools[call.name][0](*args, **kwargs)
+            try:
+                return pb.ToolResult(id=call.id, value_json=values.encode_exactly(result))
+            except values.NotDataError as error:
+                raise TypeError(f"the tool {call.name!r} ran, but its result cannot be used: {error}") from None
         except Exception as error:
             message = str(error)[:_MAX_ERROR_CHARACTERS].encode(errors="backslashreplace").decode()
             return pb.ToolResult(

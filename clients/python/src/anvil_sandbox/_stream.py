@@ -18,6 +18,10 @@ from h2.settings import SettingCodes
 
 from . import _errors
 
+# The socket's timeout. After this long a silence the daemon is pinged, and after this many it is given up on.
+PING_SECONDS = 2
+_MAX_SILENCES = 6
+
 _STREAM_ID = 1
 _WINDOW_BYTES = 16 << 20
 _READ_BYTES = 1 << 16
@@ -36,8 +40,11 @@ class _Connection(h2.connection.H2Connection):
 class Stream(Generic[_Response]):
     """One thread receives. Any may send or close."""
 
-    def __init__(self, connection: socket.socket, method: str, response: type[_Response]) -> None:
-        self._socket, self._response = connection, response
+    def __init__(
+        self, connection: socket.socket, method: str, response: type[_Response], if_silent: _errors.AnvilError
+    ) -> None:
+        self._socket, self._response, self._if_silent = connection, response, if_silent
+        self._silences = 0
         self._h2 = _Connection(h2.config.H2Configuration(header_encoding="utf-8"))
         self._h2_lock, self._sending, self._reading = (threading.Lock(), threading.Lock(), threading.Lock())
         self._received = bytearray()
@@ -90,10 +97,17 @@ class Stream(Generic[_Response]):
             return
         try:
             data = self._socket.recv(_READ_BYTES)
+            self._silences = 0
             with self._h2_lock:
                 for event in self._h2.receive_data(data):
                     self._handle(event)
                 self._flush()
+        except TimeoutError:
+            self._note_silence()
+            with self._h2_lock, contextlib.suppress(h2.exceptions.ProtocolError):
+                self._h2.ping(bytes(8))
+                self._flush()
+            return
         except (OSError, h2.exceptions.ProtocolError):
             data = b""
         finally:
@@ -115,7 +129,18 @@ class Stream(Generic[_Response]):
         elif isinstance(event, h2.events.StreamReset):
             self._end = self._end or _errors.connection_lost()
 
+    def _note_silence(self) -> None:
+        self._silences += 1
+        if self._silences >= _MAX_SILENCES:
+            self._end = self._end or self._if_silent
+
     def _flush(self) -> None:
-        if data := self._h2.data_to_send():
-            with contextlib.suppress(OSError):
-                self._socket.sendall(data, getattr(socket, "MSG_NOSIGNAL", 0))
+        rest = memoryview(self._h2.data_to_send())
+        while rest and self._silences < _MAX_SILENCES:
+            try:
+                rest = rest[self._socket.send(rest, getattr(socket, "MSG_NOSIGNAL", 0)) :]
+            except TimeoutError:
+                self._note_silence()
+            except OSError:
+                # The next read finds out.
+                return

@@ -1,18 +1,19 @@
 """Runs a smolagents `CodeAgent`'s code in an Anvil session."""
 
+import contextlib
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from smolagents import CodeAgent
+from smolagents import CodeAgent, MultiStepAgent
 from smolagents.agent_types import AgentType
-from smolagents.local_python_executor import CodeOutput, InterpreterError, PythonExecutor
+from smolagents.local_python_executor import CodeOutput, InterpreterError, LocalPythonExecutor, PythonExecutor
 from smolagents.memory import SystemPromptStep
 from smolagents.utils import truncate_content
 
 from . import AnvilError, Client, Denial, Options, Session, SessionLostError, StepResult
-from ._options import Files, read_files
+from ._files import Files, read_files
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -25,7 +26,10 @@ _STATE_LOST = "The interpreter was restarted: your variables and imports are gon
 
 
 class AnvilSandboxExecutor(PythonExecutor):  # type: ignore[misc]
-    """Pass it as `CodeAgent(executor=...)`. Tools and managed agents run in this process, and the code in the jail."""
+    """Pass it as `CodeAgent(executor=...)`. Tools run in this process, and the code in the jail.
+
+    A managed `CodeAgent` that would run its code in this process gets a jail of its own, with the same options.
+    """
 
     def __init__(
         self,
@@ -37,14 +41,16 @@ class AnvilSandboxExecutor(PythonExecutor):  # type: ignore[misc]
     ) -> None:
         self.state: dict[str, Any] = {"_print_outputs": ""}
         self.last_result: StepResult | None = None
-        self._client, self._options = Client(socket), options
+        self._socket, self._client, self._options = socket, Client(socket), options
         self._max_log_characters = max_print_outputs_length
-        self._files = read_files(files)
+        self._files = read_files(files, self._client._daemon, options)
         self._current: Session | None = None
         self._has_prelude = False
         self._untold: list[Denial] = []
         self._tool_names: set[str] = set()
         self._final_answers: list[object] = []
+        # The executors that this one has given to managed agents.
+        self._managed: list[AnvilSandboxExecutor] = []
 
     @property
     def files(self) -> dict[str, bytes]:
@@ -93,6 +99,8 @@ class AnvilSandboxExecutor(PythonExecutor):  # type: ignore[misc]
             self._current.close()
         self._current, self._has_prelude = None, False
         self._client.close()
+        for executor in self._managed:
+            executor.cleanup()
 
     @property
     def _session(self) -> Session:
@@ -109,14 +117,46 @@ class AnvilSandboxExecutor(PythonExecutor):  # type: ignore[misc]
         return result
 
     def _wrap(self, name: str, tool: Callable[..., Any]) -> Callable[..., Any]:
+        executors = [*self._jail_agents(tool, set())]
+
         def call(*args: Any, **kwargs: Any) -> Any:
-            result = tool(*args, **kwargs)
+            with self._sharing_files(executors):
+                result = tool(*args, **kwargs)
             if name != "final_answer":
                 return _plain(result)
             self._final_answers.append(result)
             return None
 
         return call
+
+    def _jail_agents(self, agent: object, seen: set[int]) -> Iterator["AnvilSandboxExecutor"]:
+        """Gives an executor to `agent`, or else to the agents that it manages. Each then does the same for its own."""
+        if not isinstance(agent, MultiStepAgent) or id(agent) in seen:
+            return
+        seen.add(id(agent))
+        executor = getattr(agent, "python_executor", None)
+        if isinstance(executor, LocalPythonExecutor | _ManagedExecutor) and executor not in self._managed:
+            characters = agent.max_print_outputs_length or self._max_log_characters
+            executor = _ManagedExecutor(self._socket, max_print_outputs_length=characters, **self._options)
+            agent.python_executor = executor
+            self._managed.append(executor)
+        if isinstance(executor, _ManagedExecutor):
+            yield executor
+        elif not isinstance(executor, AnvilSandboxExecutor):
+            for managed in agent.managed_agents.values():
+                yield from self._jail_agents(managed, seen)
+
+    @contextlib.contextmanager
+    def _sharing_files(self, executors: list["AnvilSandboxExecutor"]) -> Iterator[None]:
+        """They get this one's files, and what they write is here from the next step on."""
+        for executor in executors:
+            executor._session.add_files(_changed(executor.files, self.files))
+        before = [executor.files for executor in executors]
+        try:
+            yield
+        finally:
+            for executor, files in zip(executors, before, strict=True):
+                self._session.add_files(_changed(files, executor.files))
 
     def _brief(self, agent: CodeAgent) -> None:
         """Edits the prompt, and not `authorized_imports`: a saved agent would reload those into the local executor."""
@@ -141,6 +181,14 @@ class AnvilSandboxExecutor(PythonExecutor):  # type: ignore[misc]
         parts += [*map(str, result.denials), truncate_content(result.stderr, self._max_log_characters).rstrip()]
         parts += [_STATE_LOST] if result.state_lost else []
         return "\n".join(part for part in parts if part)
+
+
+class _ManagedExecutor(AnvilSandboxExecutor):
+    """One that a manager's executor chose, and that the next manager's may replace."""
+
+
+def _changed(old: dict[str, bytes], new: dict[str, bytes]) -> dict[str, bytes]:
+    return {name: content for name, content in new.items() if old.get(name) != content}
 
 
 def _plain(value: object) -> object:
