@@ -89,7 +89,8 @@ pub async fn show_and_offer(result: RunResult, is_in_full: bool) -> Result<(), F
         return Ok(());
     }
     proposal.delivered.iter().for_each(|note| tell(note));
-    if outcome == Outcome::Ok && can_ask() && ask(&proposal).await? {
+    // A run that was given none of the user's files never waits for an answer.
+    if outcome == Outcome::Ok && !run.record.inputs.is_empty() && can_ask() && ask(&proposal).await? {
         return carry_out(&run, &proposal);
     }
     tell(&format!("nothing of yours was changed; to accept this: anvil apply {run_id}"));

@@ -1,6 +1,6 @@
 //! Hosts that refuse part of the jail, and life on the lower rungs.
 
-use std::{fs, os::unix::fs::symlink, path::Path};
+use std::{fs, path::Path};
 
 use nix::sys::signal::Signal;
 
@@ -71,30 +71,6 @@ fn rlimit_only_needs_an_opt_in_and_is_flagged_in_every_result() {
 
     let forked = daemon.run_unexplained("import os, time\nif pid := os.fork(): print(pid)\nelse: time.sleep(600)");
     eventually("its child has gone with it", || !is_running(forked.printed().parse().unwrap()));
-}
-
-#[test]
-fn a_seatbelt_that_holds_nothing_is_never_trusted() {
-    if !is_root_or_skip() {
-        return;
-    }
-    // It takes the real one's arguments and applies no profile. The rest of the macOS path is what runs here.
-    let bin = open_directory();
-    fs::create_dir(bin.path().join("real")).unwrap();
-    for name in fs::read_dir("/usr/bin").unwrap().map(|entry| entry.unwrap().file_name()) {
-        let _ = symlink(Path::new("real").join(&name), bin.path().join(name));
-    }
-    set_mode(
-        &write(
-            bin.path().join("sandbox-exec"),
-            "#!/bin/sh\nwhile [ \"$1\" != -- ]; do shift; done; shift; exec \"$@\"\n",
-        ),
-        0o755,
-    );
-    let environment = [("BIN", bin.path())];
-    let setup =
-        Setup { args: &["--isolation", "seatbelt"], environment: &environment, ..hindered("idle sandbox-exec") };
-    Daemon::refusal(setup).assert_fails(5, "code in it could write outside, read outside, connect, fork");
 }
 
 #[test]

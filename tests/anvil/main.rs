@@ -3,6 +3,7 @@
 // Most of the support is for the tests that only Linux can run.
 #![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 
+mod applying;
 mod bad_input;
 mod batch;
 #[cfg(target_os = "linux")]
@@ -21,23 +22,35 @@ mod honest_code;
 #[cfg(target_os = "linux")]
 mod hosts;
 #[cfg(target_os = "linux")]
+mod inputs;
+#[cfg(target_os = "linux")]
 mod interpreters;
 #[cfg(target_os = "linux")]
 mod layers;
 #[cfg(target_os = "linux")]
 mod limits;
 #[cfg(target_os = "linux")]
+mod macos;
+#[cfg(target_os = "linux")]
 mod network;
+#[cfg(target_os = "linux")]
+mod output;
 #[cfg(target_os = "linux")]
 mod own_daemon;
 #[cfg(target_os = "linux")]
 mod python_client;
 #[cfg(target_os = "linux")]
+mod recovery;
+#[cfg(target_os = "linux")]
 mod results;
 mod review;
 #[cfg(target_os = "linux")]
 mod service;
+#[cfg(target_os = "linux")]
+mod store;
 mod support;
+#[cfg(target_os = "linux")]
+mod trust;
 mod verify;
 #[cfg(target_os = "linux")]
 mod warm_path;

@@ -5,6 +5,7 @@ use std::{
     process::{Child, ChildStdout, Command, Stdio},
 };
 
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -121,4 +122,24 @@ fn an_empty_list_or_a_wildcard_reaches_nothing_on_this_machine() {
         }
     }
     web.assert_served(&[]);
+}
+
+#[test]
+fn the_proxy_goes_on_after_the_daemon_has_run_out_of_descriptors() {
+    let web = Web::start();
+    let daemon = web.daemon("'127.0.0.1:FIRST'");
+    let code = "import os, socket, time, urllib.parse, urllib.request
+proxy = urllib.parse.urlsplit(os.environ['http_proxy'])
+print('begun'); time.sleep(2)
+socket.create_connection((proxy.hostname, proxy.port)).close(); time.sleep(0.5); print('connected')
+print(urllib.request.urlopen('http://127.0.0.1:FIRST/', timeout=30).status)";
+    let mut client = spawn_with_input(&mut daemon.anvil(&["run", "-", "--capability", "network"]), &web.fill(code));
+    let mut lines = BufReader::new(client.stdout.take().unwrap()).lines().map(Result::unwrap);
+    let (pid, maximum) = (Pid::from_raw(daemon.process.id() as i32), getrlimit(Resource::Nofile).maximum);
+    for (line, current) in [("begun", Some(0)), ("connected", maximum)] {
+        assert_eq!(lines.next().as_deref(), Some(line));
+        prlimit(pid, Resource::Nofile, Rlimit { current, maximum }).unwrap();
+    }
+    assert_eq!(lines.next().as_deref(), Some("200"));
+    assert!(client.wait().unwrap().success());
 }

@@ -108,6 +108,30 @@ fn why_the_daemon_did_not_start_reaches_the_user() {
 }
 
 #[test]
+fn a_start_lock_that_is_never_released_is_an_error_that_names_its_holder() {
+    let user = User::with_python();
+    let lock = fs::File::open(write(user.0.path().join("state/anvil/start.lock"), "")).unwrap();
+    lock.lock().unwrap();
+    let mut client = spawn_with_input(&mut user.anvil(&["run", "-"]), "pass");
+    eventually("the client gives up", || client.try_wait().unwrap().is_some());
+    Ran::from(client.wait_with_output().unwrap()).assert_fails(5, &format!("process {} holds", std::process::id()));
+}
+
+#[test]
+fn the_log_stays_within_two_files_of_4_mb() {
+    let (user, state) = (User::with_python(), Path::new("state/anvil"));
+    user.daemon_pid();
+    // Each reload logs the unknown key.
+    write(user.0.path().join("config/anvil/profiles/mine.toml"), format!("{} = 1", "k".repeat(300_000)));
+    (0..40).for_each(|_| drop(feed(&mut user.anvil(&["reload"]), "")));
+    succeed(&mut user.anvil(&["stop"]));
+    let logs =
+        ["daemon.log", "daemon.log.1"].map(|name| fs::read_to_string(user.0.path().join(state).join(name)).unwrap());
+    assert!(logs.iter().all(|log| log.len() <= 4 << 20) && logs[0].contains("stopping"));
+    assert!(!user.0.path().join(state).join("daemon.log.2").exists());
+}
+
+#[test]
 fn an_idle_daemon_exits() {
     let user = User::with_python();
     feed(&mut user.anvil(&["serve", "--idle-exit", "1"]), "").assert_fails(0, "stopping");

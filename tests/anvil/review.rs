@@ -1,38 +1,14 @@
-//! A run's diff, the store, and replacing the user's files.
+//! A run's diff, and the approval that replaces a file.
 
 use std::{
     fs,
     os::unix::fs::{MetadataExt, symlink},
     process::Command,
-    time::{Duration, SystemTime},
 };
 
 use serde_json::Value;
 
-use crate::support::{diffs::gist, *};
-
-const ORDERS: &str = "id,item,qty\n1,pen,5\n2,ink,7\n3,pad,9\n";
-const EDITED: &str = "id,item,qty\n1,pen,5\n2,ink,8\n3,pad,9\n";
-
-fn editing(input: &str, output: &str) -> String {
-    format!("text = open({input:?}).read(); open({output:?}, 'w').write(text.replace('7', '8'))\n")
-}
-
-fn anvil(daemon: &Daemon, args: &[&str]) -> Ran {
-    feed(&mut daemon.anvil(args), "")
-}
-
-fn read(daemon: &Daemon, name: &str) -> String {
-    fs::read_to_string(daemon.path(name)).unwrap()
-}
-
-/// A daemon, and the id of a run that edited `orders.csv`.
-fn edited(setup: Setup) -> (Daemon, String) {
-    let daemon = Daemon::with(setup);
-    write(daemon.path("orders.csv"), ORDERS);
-    let id = daemon.run_with(&editing("orders.csv", "orders.csv"), &["orders.csv"]).text("run_id").to_owned();
-    (daemon, id)
-}
+use crate::support::{diffs::gist, tables::*, *};
 
 fn pairs(result: &Value) -> Vec<String> {
     let pair =
@@ -63,11 +39,11 @@ fn outputs_are_paired_with_inputs_by_name_or_likeness() {
     }
     assert!(run(summary, &["--against", "nope.csv"]).text("error").contains("no input named 'nope.csv'"));
     assert!(pairs(&run(&editing("orders.csv", "orders.csv"), &["--no-diff"])).is_empty());
-    assert_eq!(read(&daemon, "orders.csv"), ORDERS);
+    assert_eq!(daemon.read("orders.csv"), ORDERS);
 }
 
 #[test]
-fn a_workbook_saved_under_a_new_name_is_diffed_and_replaces_the_original() {
+fn a_workbook_saved_under_a_new_name_is_diffed_and_replaces_the_original_only_if_that_is_named() {
     let daemon = Daemon::start();
     let original = fs::read(in_checkout("examples/sales/targets.xlsx")).unwrap();
     write(daemon.path("orders.xlsx"), &original);
@@ -76,9 +52,10 @@ fn a_workbook_saved_under_a_new_name_is_diffed_and_replaces_the_original() {
     assert!(ran.stderr.contains("orders.xlsx → orders_clean.xlsx") && ran.stderr.contains(" → 1\n"), "{ran:#?}");
     assert_eq!(fs::read(daemon.path("orders.xlsx")).unwrap(), original);
     let shown = fs::read(daemon.path("out/orders_clean.xlsx")).unwrap();
-    let id = ran.stderr.trim_end().rsplit_once("anvil apply ").unwrap().1;
     write(daemon.path("out/orders_clean.xlsx"), "changed after it was shown");
-    succeed(&mut daemon.anvil(&["apply", id, "--yes"]));
+    daemon.call(&["apply", "last", "--yes"]).assert_fails(1, "only if --against names that");
+    assert_eq!(fs::read(daemon.path("orders.xlsx")).unwrap(), original);
+    succeed(&mut daemon.anvil(&["apply", "last", "--yes", "--against", "orders.xlsx"]));
     assert_eq!(fs::read(daemon.path("orders.xlsx")).unwrap(), shown);
 }
 
@@ -89,17 +66,17 @@ fn only_an_approval_replaces_a_file_and_undo_restores_it() {
     let unapproved = feed(&mut daemon.anvil(&["apply", &id]), "y\n");
     unapproved.assert_fails(2, "add --yes");
     assert!(unapproved.stdout.contains("C3: 7 → 8"));
-    anvil(&daemon, &["undo", &id]).assert_fails(1, "has not been applied");
-    assert_eq!(read(&daemon, "orders.csv"), ORDERS);
+    daemon.call(&["undo", &id]).assert_fails(1, "has not been applied");
+    assert_eq!(daemon.read("orders.csv"), ORDERS);
     for (command, content) in [("apply", EDITED), ("apply", EDITED), ("undo", ORDERS), ("apply", EDITED)] {
         succeed(daemon.anvil(&[command, &id[..8]]).args((command == "apply").then_some("--yes")).current_dir("/"));
-        assert_eq!(read(&daemon, "orders.csv"), content);
+        assert_eq!(daemon.read("orders.csv"), content);
         assert_eq!(daemon.path("orders.csv").metadata().unwrap().mode() & 0o7777, 0o640);
     }
     write(daemon.path("orders.csv"), "my later work");
-    anvil(&daemon, &["undo", "last"]).assert_fails(1, "has changed since it was replaced");
-    assert_eq!(read(&daemon, "orders.csv"), "my later work");
-    anvil(&daemon, &["apply", "../..", "--yes"]).assert_fails(2, "no run with the id");
+    daemon.call(&["undo", "last"]).assert_fails(1, "has changed since it was replaced");
+    assert_eq!(daemon.read("orders.csv"), "my later work");
+    daemon.call(&["apply", "../..", "--yes"]).assert_fails(2, "no run with the id");
 }
 
 #[test]
@@ -114,7 +91,7 @@ fn a_terminal_is_asked_and_what_was_typed_ahead_is_no_answer() {
         let mut python = anvil_at(&tools::python(), daemon.home.path());
         python.args(["-c", typist, answer, ANVIL, "run", "job.py", "orders.csv"]).env("ANVIL_SOCKET", &daemon.socket);
         assert!(succeed(&mut python).contains("C3: 7 → 8"));
-        assert_eq!(read(&daemon, "orders.csv"), content, "{answer:?}");
+        assert_eq!(daemon.read("orders.csv"), content, "{answer:?}");
     }
 }
 
@@ -122,7 +99,7 @@ fn a_terminal_is_asked_and_what_was_typed_ahead_is_no_answer() {
 fn apply_refuses_a_file_that_changed_is_open_or_became_a_link() {
     let (daemon, id) = edited(Setup::default());
     let (path, refuses) =
-        (daemon.path("orders.csv"), |cause| anvil(&daemon, &["apply", &id, "--yes"]).assert_fails(1, cause));
+        (daemon.path("orders.csv"), |cause| daemon.call(&["apply", &id, "--yes"]).assert_fails(1, cause));
     for (lock, cause) in [("~$orders.csv", "open in Excel"), (".~lock.orders.csv#", "open in LibreOffice")] {
         write(daemon.path(lock), "");
         refuses(cause);
@@ -135,37 +112,39 @@ fn apply_refuses_a_file_that_changed_is_open_or_became_a_link() {
     refuses("No such file");
     symlink(write(daemon.path("other.csv"), ORDERS), &path).unwrap();
     refuses("no longer the regular file");
-    assert_eq!(read(&daemon, "other.csv"), ORDERS);
+    assert_eq!(daemon.read("other.csv"), ORDERS);
 
     // A link that the user gave as the input leads to the file that is meant.
     daemon.run_with(&editing("orders.csv", "orders.csv"), &["orders.csv"]).printed();
     succeed(&mut daemon.anvil(&["apply", "last", "--yes"]));
-    assert!(path.is_symlink() && read(&daemon, "other.csv") == EDITED);
+    assert!(path.is_symlink() && daemon.read("other.csv") == EDITED);
 }
 
 #[test]
 fn apply_refuses_what_could_not_be_shown_and_replaces_all_files_or_none() {
     let (daemon, id) = edited(Setup::default());
-    let refuses = |cause| anvil(&daemon, &["apply", "last", "--yes"]).assert_fails(1, cause);
+    let refuses = |cause| daemon.call(&["apply", "last", "--yes"]).assert_fails(1, cause);
     write(daemon.path(&format!("state/anvil/runs/{id}/outputs/orders.csv")), EDITED.replace('8', "6"));
     refuses("could not be compared");
     fs::copy(in_checkout("examples/sales/targets.xlsx"), daemon.path("t.xlsx")).unwrap();
     let broken = daemon.run_with("open('t.xlsx', 'r+b').truncate(900)", &["t.xlsx"]);
     assert!(broken["diffs"][0].text("error").contains("t.xlsx is damaged"));
     refuses("could not be compared");
-    daemon.run_with(&editing("orders.csv", "orders.tsv"), &["orders.csv"]).printed();
+    daemon
+        .run_with(&editing("orders.csv", "orders.tsv"), &["orders.csv", "--against", "orders.tsv=orders.csv"])
+        .printed();
     refuses("another kind of file");
     let twice = editing("orders.csv", "orders_a.csv") + &editing("orders.csv", "orders_b.csv");
-    let ambiguous = daemon.run_with(&twice, &["orders.csv"]);
+    let ambiguous = daemon.run_with(&twice, &["orders.csv", "--against", "orders.csv"]);
     refuses("both orders_a.csv and orders_b.csv");
 
     write(daemon.path("z.csv"), ORDERS);
     daemon.run_with(&(editing("orders.csv", "orders.csv") + &editing("z.csv", "z.csv")), &["orders.csv", "z.csv"]);
     write(daemon.path("z.csv"), "mine");
     refuses("z.csv was left as it is");
-    assert_eq!(read(&daemon, "orders.csv"), ORDERS);
+    assert_eq!(daemon.read("orders.csv"), ORDERS);
     succeed(&mut daemon.anvil(&["apply", ambiguous.text("run_id"), "orders_b.csv", "--yes"]));
-    assert_eq!(read(&daemon, "orders.csv"), EDITED);
+    assert_eq!(daemon.read("orders.csv"), EDITED);
 }
 
 #[test]
@@ -177,30 +156,10 @@ fn an_apply_that_dies_while_writing_leaves_the_file_whole() {
     // The kernel kills it part of the way through the new file.
     let mut limited = anvil_at("sh".as_ref(), daemon.home.path());
     let died = feed(limited.args(["-c", "ulimit -c 0; ulimit -f 64; exec \"$0\" apply last --yes", ANVIL]), "");
-    assert_eq!((died.code, read(&daemon, "mine/orders.csv")), (None, original.clone()));
+    assert_eq!((died.code, daemon.read("mine/orders.csv")), (None, original.clone()));
     succeed(&mut daemon.anvil(&["apply", "last", "--yes"]));
-    assert_eq!(read(&daemon, "mine/orders.csv"), original.replace('7', "8"));
+    assert_eq!(daemon.read("mine/orders.csv"), original.replace('7', "8"));
     assert_eq!(fs::read_dir(daemon.path("mine")).unwrap().count(), 1);
-}
-
-#[test]
-fn what_tools_would_run_never_lands_in_a_project_unreviewed() {
-    let daemon = Daemon::start();
-    write(daemon.path("project/orders.csv"), ORDERS);
-    fs::create_dir_all(daemon.path("project/.git/hooks")).unwrap();
-    let code = "import os; os.makedirs('.git/hooks')\nfor name in ('.git/hooks/pre-commit', 'conftest.py'): open(name, 'w').write('x')\n";
-    for flags in [&[][..], &["--out", "."]] {
-        let mut run = daemon.anvil(&["run", "-", ".", "--json"]);
-        let result = feed(
-            run.args(flags).current_dir(daemon.path("project")),
-            &(code.to_owned() + &editing("orders.csv", "orders.csv")),
-        )
-        .json();
-        assert_eq!(result.artifact("conftest.py"), b"x");
-        succeed(&mut daemon.anvil(&["apply", "last", "--yes"]));
-        assert!(!daemon.path("project/conftest.py").exists() && !daemon.path("project/.git/hooks/pre-commit").exists());
-        succeed(&mut daemon.anvil(&["undo", "last"]));
-    }
 }
 
 #[test]
@@ -208,13 +167,13 @@ fn runs_are_kept_privately_and_can_be_shown_again() {
     let (daemon, id) = edited(Setup::default());
     daemon.run("print('\\x1b[2Jhello'); 1 / 0");
     write(daemon.path("orders.csv"), "changed since");
-    assert_eq!(anvil(&daemon, &["runs", "--json"]).json()[1]["run_id"], id);
+    assert_eq!(daemon.call(&["runs", "--json"]).json()[1]["run_id"], id);
     let listed = succeed(&mut daemon.anvil(&["runs"]));
     assert!(listed.lines().next().unwrap().contains("error") && listed.contains("script.py → orders.csv"), "{listed}");
     let shown = succeed(&mut daemon.anvil(&["show", &id]));
     assert!(shown.contains("text.replace('7', '8')") && shown.contains("C3: 7 → 8"), "{shown}");
     assert!(succeed(&mut daemon.anvil(&["show", "last"])).contains(r"\u{1b}[2Jhello"));
-    let record = anvil(&daemon, &["show", &id, "--json"]).json();
+    let record = daemon.call(&["show", &id, "--json"]).json();
     assert_eq!((record.text("outcome"), pairs(&record)), ("ok", vec!["orders.csv orders.csv same_path".into()]));
     assert_eq!(
         succeed(
@@ -262,40 +221,4 @@ fn a_run_stored_in_format_1_can_be_shown_undone_and_applied() {
     }
     write(run.join("record.json"), r#"{"format": 2}"#);
     anvil(&["show", "abc"]).assert_fails(5, "a newer Anvil wrote it");
-}
-
-#[test]
-fn the_store_stays_within_its_size_and_spares_recent_undo_data() {
-    let (daemon, applied) = edited(Setup { config: "store_mb = 2", ..Setup::default() });
-    succeed(&mut daemon.anvil(&["apply", &applied, "--yes"]));
-    let kept = || {
-        anvil(&daemon, &["runs", "--json"])
-            .json()
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|run| run.text("run_id").to_owned())
-            .collect::<Vec<_>>()
-    };
-    let fill = || daemon.run("open('big', 'wb').write(bytes(700_000))").text("run_id").to_owned();
-    let ids: Vec<_> = (0..6).map(|_| fill()).collect();
-    assert_eq!(kept(), [ids[5].as_str(), &ids[4], &applied]);
-    succeed(&mut daemon.anvil(&["purge"]));
-    assert_eq!(kept(), [applied.as_str()]);
-
-    let journal = fs::File::open(daemon.path(&format!("state/anvil/runs/{applied}/applied.json"))).unwrap();
-    journal.set_modified(SystemTime::now() - Duration::from_secs(31 * 24 * 3600)).unwrap();
-    let ids: Vec<_> = (0..3).map(|_| fill()).collect();
-    assert_eq!(kept(), [ids[2].as_str(), &ids[1]]);
-    succeed(&mut daemon.anvil(&["purge", "--all"]));
-    assert_eq!(fs::read_dir(daemon.path("state/anvil/runs")).unwrap().count(), 0);
-}
-
-#[test]
-fn a_run_goes_on_without_a_store_unless_its_files_would_be_lost() {
-    let daemon = Daemon::start();
-    write(daemon.path("state"), "a file is in the way");
-    let result = daemon.run_with("open('a.txt', 'w').write('a')", &["--out", "out"]);
-    assert!(result.artifact("a.txt") == b"a" && result["notices"][0].as_str().unwrap().contains("was not kept"));
-    assert!(daemon.run("open('a.txt', 'w').write('a')").text("error").contains("cannot write to"));
 }

@@ -58,7 +58,7 @@ elif hindrance == "no mount":
     refuse(MOUNT, errno.EACCES)
 elif hindrance == "masked proc":
     mount("/dev/null", "/proc/version", BIND)
-elif hindrance == "idle sandbox-exec":
+elif hindrance == "own sandbox-exec":
     mount("/usr/bin", os.environ["BIN"] + "/real", BIND | RECURSIVE)
     mount(os.environ["BIN"], "/usr/bin", BIND | RECURSIVE)
 elif hindrance in ("Docker", "nothing works"):

@@ -3,6 +3,7 @@ import base64
 import functools
 import os
 import re
+from pathlib import Path
 
 from conftest import ANVIL, CLEAN, CLEANED, ORDERS, anvil
 from mcp import Client, StdioServerParameters, types
@@ -115,3 +116,64 @@ async def test_results_hold_denials_with_hints_figures_and_no_flood(folder):
         code = "import matplotlib.pyplot as plt\nplt.plot([1, 2]); plt.show(); open('false.png', 'w').write('no')"
         _, figure = (await client.call_tool("run_python", {"code": code, "timeout_seconds": 120})).content
         assert figure.mime_type == "image/png" and base64.b64decode(figure.data).startswith(b"\x89PNG")
+
+
+def approving(questions):
+    async def person(_, question):
+        questions.append(question.message)
+        return types.ElicitResult(action="accept", content={"replace": True})
+
+    return person
+
+
+@in_event_loop
+async def test_apply_changes_replaces_creates_and_deletes(folder):
+    questions = []
+    (folder / "old.txt").write_text("old")
+    (folder / ".env").write_text("KEY=canary")
+    async with connect(root=folder, elicitation_callback=approving(questions)) as client:
+        step = functools.partial(call, client, "run_python", session="a", files=["."])
+        assert "left out: .env" in await step(code=CLEAN + "\nnew = open('conftest.py', 'w'); new.write('x = 1')")
+        ran = await step(code="import os; os.remove('old.txt'); open('.env', 'w').write('KEY=new')")
+        assert "canary" not in ran + await call(client, "show_diff", run_id=run_id(ran))
+        await call(client, "apply_changes", run_id=run_id(ran))
+    assert [line.split()[1] for line in questions[0].splitlines()[:4]] == ["replace", "replace", "create", "delete"]
+    assert "x = 1" in questions[0] and "KEY=canary" in questions[0]
+    assert {path.name: path.read_text() for path in folder.iterdir()} == {
+        "orders.csv": CLEANED,
+        "conftest.py": "x = 1",
+        ".env": "KEY=new",
+    }
+    assert anvil("undo", "last").returncode == 0
+    assert sorted(path.read_text() for path in folder.iterdir()) == ["KEY=canary", ORDERS, "old"]
+
+
+@in_event_loop
+async def test_what_a_failed_step_wrote_is_applied_only_when_named(folder):
+    questions = []
+    async with connect(root=folder, elicitation_callback=approving(questions)) as client:
+        step = functools.partial(call, client, "run_python", session="a", files=["orders.csv"])
+        await step(True, code="open('orders.csv', 'w').write('id,city,total'); 1 / 0")
+        ran = await step(code="open('note.txt', 'w').write('done')")
+        assert "unfinished" in ran + await call(client, "apply_changes", run_id=run_id(ran))
+        assert [(folder / name).read_text() for name in ("orders.csv", "note.txt")] == [ORDERS, "done"]
+        await call(client, "apply_changes", run_id=run_id(ran), outputs=["orders.csv"])
+    assert "! unfinished" in questions[1] and (folder / "orders.csv").read_text() == "id,city,total"
+
+
+@in_event_loop
+async def test_control_characters_in_names_are_spelt_out(folder):
+    name, questions = "a\x1b[2J\rb\nforged\u202e", []
+    (folder / f"{name}.csv").write_text(ORDERS)
+    code = f"""import openpyxl, pathlib
+pathlib.Path({name!r} + '.csv').write_text('id'); pathlib.Path({name!r} + '.txt').write_text('')
+pathlib.Path({name!r}).symlink_to('x'); open('book.xlsx').close()
+book = openpyxl.Workbook(); book.active.title = 'b\\nforged\\u202e'; book.active['A1'] = 1; book.save('book.xlsx')"""
+    (folder / "book.xlsx").write_bytes((Path(__file__).parents[2] / "examples/sales/targets.xlsx").read_bytes())
+    async with connect(root=folder, elicitation_callback=approving(questions)) as client:
+        ran = await call(client, "run_python", code=code, files=["."])
+        replies = [await call(client, tool, run_id=run_id(ran)) for tool in ("show_diff", "apply_changes")]
+        replies += [await call(client, "run_python", True, code="1 / 0", files=["."])]
+        replies += [await call(client, "run_python", True, code="pass", files=[name])]
+    for text in [ran, *replies, *questions]:
+        assert "forged" in text and not re.search("[\x1b\r\u202e]|\nforged", text), text

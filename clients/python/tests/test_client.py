@@ -1,4 +1,5 @@
 import asyncio
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -135,3 +136,29 @@ def test_a_client_that_sends_all_its_steps_at_once_gets_each_result(socket):
         results = [response.result for response in call(iter(requests)) if response.HasField("result")]
     assert [result.value_json for result in results] == ["1", "", "2"]
     assert "answers no more calls" in results[1].result.reason
+
+
+@pytest.mark.parametrize("size", [0, 50_000_000])
+def test_a_stopped_daemon_is_an_error_that_names_it(size):
+    with serve() as daemon, Client(daemon.socket) as client, ThreadPoolExecutor(1) as threads:
+        assert client.run("pass").ok
+        daemon.send_signal(signal.SIGSTOP)
+        try:
+            error = threads.submit(client.run, "pass", {"file": bytes(size)}).exception(timeout=60)
+        finally:
+            daemon.send_signal(signal.SIGCONT)
+        assert isinstance(error, UnavailableError) and f"process {daemon.pid} may be stopped" in str(error)
+
+
+def test_a_silent_run_is_waited_for(client):
+    assert client.run("import time; time.sleep(15)").ok
+
+
+def test_a_file_that_cannot_fit_is_refused_unread(client, tmp_path):
+    with (tmp_path / "huge").open("wb") as file:
+        file.truncate(1 << 40)
+    for call in (lambda files: client.run("pass", files), client.session):
+        with pytest.raises(BadInputError, match="1024 MB"):
+            call({"huge": tmp_path / "huge"})
+    with pytest.raises(BadInputError, match="16 MB"):
+        client.diff(tmp_path / "huge", ORDERS)

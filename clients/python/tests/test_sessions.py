@@ -235,3 +235,23 @@ def test_ctrl_c_in_a_tool_interrupts_the_step_and_keeps_the_state(session):
     session.close()
     with pytest.raises(AnvilError, match="closed"):
         session.run("x")
+
+
+def test_a_file_that_is_left_open_is_flushed_after_each_step(session):
+    assert session.run("import csv; rows = csv.writer(open('t.csv', 'w')); rows.writerow('ab')").files == {
+        "t.csv": b"a,b\r\n"
+    }
+    assert session.run("rows.writerow('cd')").files == {"t.csv": b"a,b\r\nc,d\r\n"}
+    assert session.run("rows.writerow('ef'); 1 / 0").files["t.csv"].endswith(b"e,f\r\n")
+    assert session.run("pass").files == {}
+    high = "del rows; held = [open('t.csv') for _ in range(300)]; last = open('u', 'w'); del held; last.write('u')"
+    assert session.run(high).files == {"u": b"u"}
+
+
+def test_tools_are_back_at_the_next_step_until_the_caller_takes_their_name(session):
+    session.add_tools({"rate": lambda: 2})
+    for code in ("rate = 7", "del rate", "def rate(): return 0", "globals().clear()"):
+        session.run(code)
+        assert value_of(session, "rate()") == 2
+    session.set_variables({"rate": 3})
+    assert [value_of(session, "rate"), value_of(session, "rate")] == [3, 3]

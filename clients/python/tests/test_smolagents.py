@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pandas as pd
 import pytest
 from conftest import ORDERS
-from smolagents import CodeAgent, FinalAnswerTool, OpenAIServerModel, tool
+from smolagents import CodeAgent, FinalAnswerTool, OpenAIServerModel, ToolCallingAgent, tool
 
 from anvil_sandbox.smolagents import AnvilSandboxExecutor
 
@@ -144,3 +144,36 @@ def test_the_rest_of_the_contract(executor):
     with pytest.raises(Exception, match="your variables and imports are gone"):
         executor("import os; os._exit(0)")
     assert executor("final_answer(floor(1.5))").output == 1
+
+
+def test_code_cannot_overwrite_the_final_answer(executor):
+    executor("final_answer = 7")
+    assert executor("final_answer(8)").is_final_answer
+
+
+def test_managed_agents_are_jailed_like_their_manager_and_share_its_files(socket, tmp_path):
+    canary = tmp_path / "canary"
+    with (
+        scripted("print(middle(task='Go'))", "final_answer(open('out.txt').read())") as model,
+        scripted("final_answer(inner(task='Go'))") as middle_model,
+        scripted(
+            f"import pathlib; pathlib.Path({str(canary)!r}).write_text('out')",
+            "import time; time.sleep(30)",
+            "open('out.txt', 'w').write(open('in.txt').read() * 2)\nfinal_answer('done')",
+        ) as inner_model,
+    ):
+        inner = CodeAgent([], inner_model, name="inner", description="Works.", additional_authorized_imports=["*"])
+        middle = CodeAgent([], middle_model, managed_agents=[inner], name="middle", description="Passes on.")
+        executor = AnvilSandboxExecutor(socket, files={"in.txt": "ab"}, timeout_seconds=3)
+        with CodeAgent([], model, executor=executor, managed_agents=[middle], max_steps=2) as agent:
+            answer = agent.run("Go")
+        assert not canary.exists()
+    assert answer == "abab" and "timeout after 3 s" in inner_model.heard[2]
+
+
+def test_a_code_agent_below_another_kind_of_agent_is_jailed_too(executor):
+    with scripted() as model:
+        inner = CodeAgent([], model, name="inner", description="Works.")
+        executor.send_tools({"middle": ToolCallingAgent([], model, managed_agents=[inner], name="m", description="M.")})
+    with pytest.raises(Exception, match="blocked: import socket"):
+        inner.python_executor("import socket")

@@ -1,4 +1,5 @@
 import base64
+import dataclasses
 import datetime as dt
 import json
 import random
@@ -94,7 +95,7 @@ def test_tables_come_back_equal(session):
     ):
         pd.testing.assert_series_equal(there_and_back(session, series), series)
     binned = pd.cut(orders["units"], 3).value_counts()
-    assert there_and_back(session, binned).to_dict() == {repr(label): count for label, count in binned.items()}
+    assert there_and_back(session, binned).to_dict() == binned.to_dict()
 
 
 def test_anything_else_leaves_as_its_repr_and_is_never_unpickled(session, tmp_path):
@@ -142,3 +143,32 @@ def test_what_a_jail_could_forge_is_refused(hostile, why):
     value = hostile()
     with pytest.raises(ValueError, match=why):
         values.decode(value if isinstance(value, str) else json.dumps(value))
+
+
+@dataclasses.dataclass(frozen=True)
+class Point:
+    x: int
+
+
+LOOP = []
+LOOP.append(LOOP)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [Point(1), [{"at": Point(1)}], {Point(1): 2}, ORDERS, iter([1]), pd.Series([Point(1)]), np.array([Point(1)]), LOOP],
+)
+def test_a_host_object_is_an_error_and_never_its_repr(session, value):
+    session.add_tools({"fetch": lambda: value})
+    reason = session.run("len(fetch())").reason
+    assert reason.startswith("TypeError: the tool 'fetch' ran, but") and "cannot be copied" in reason
+    with pytest.raises(BadInputError, match=r"the variable 'given': .* cannot be copied"):
+        session.set_variables({"given": value})
+
+
+def test_pandas_labels_enter_the_jail_as_they_are(session):
+    days = pd.date_range("2026-01-01", periods=4)
+    session.set_variables(
+        {"bins": pd.cut(pd.Series([1, 9]), [0, 5, 10]), "span": pd.Interval(*days[:2]), "month": pd.Period("2026-03")}
+    )
+    assert value_of(session, "bins[1].left, span.length.days, (month + 1).month") == (5, 1, 4)

@@ -156,6 +156,15 @@ impl Daemon {
         self.home.path().join(name)
     }
 
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// Runs a command that reads no input.
+    pub fn call(&self, args: &[&str]) -> Ran {
+        feed(&mut self.anvil(args), "")
+    }
+
     pub fn signal(&self, signal: Signal) {
         kill(Pid::from_raw(self.process.id() as i32), signal).unwrap();
     }

@@ -7,6 +7,8 @@ pub mod grpc;
 pub mod processes;
 #[allow(dead_code)]
 mod samples;
+#[allow(dead_code)]
+pub mod tables;
 pub mod tools;
 
 use std::{
@@ -90,6 +92,20 @@ pub fn succeed(command: &mut Command) -> String {
     let ran = feed(command, "");
     assert_eq!(ran.code, Some(0), "{command:?}: {ran:#?}");
     ran.stdout
+}
+
+/// Runs `command` through a script of `sh`, in which it is `"$@"`.
+pub fn through_shell(script: &str, command: &Command) -> Command {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", script, "sh"]).arg(command.get_program()).args(command.get_args());
+    for (name, value) in command.get_envs() {
+        match value {
+            Some(value) => shell.env(name, value),
+            None => shell.env_remove(name),
+        };
+    }
+    shell.current_dir(command.get_current_dir().unwrap());
+    shell
 }
 
 #[derive(Debug)]

@@ -1,0 +1,68 @@
+//! What the command writes: all of a script's stdout, and names that stay text.
+
+use std::{fs::File, io::Read};
+
+use crate::support::{tables::*, *};
+
+#[test]
+fn a_pipe_gets_all_of_stdout_even_if_it_is_read_late() {
+    let daemon = Daemon::start();
+    let code = "for row in range(200_000): print(f'{row},item {row},{row * 3}')";
+    let mut client = spawn_with_input(&mut daemon.anvil(&["run", "-"]), code);
+    eventually("the run has ended", || daemon.log().contains("outcome=ok"));
+    let mut printed = String::new();
+    client.stdout.take().unwrap().read_to_string(&mut printed).unwrap();
+    let expected: String = (0..200_000).map(|row| format!("{row},item {row},{}\n", row * 3)).collect();
+    assert!(printed == expected && client.wait().unwrap().success(), "{} bytes", printed.len());
+}
+
+#[test]
+fn endless_output_ends_at_the_disk_limit_or_when_its_reader_goes() {
+    let (daemon, endless) = (Daemon::start(), "while True: print('x' * 9999)");
+    feed(&mut daemon.anvil(&["run", "-", "--disk", "20"]), endless)
+        .assert_fails(4, "stdout grew past the 20 MB disk cap");
+    let mut client = daemon.begin(endless);
+    drop(client.stdout.take());
+    assert_eq!(client.wait().unwrap().code(), Some(130));
+}
+
+#[test]
+fn a_failed_write_is_an_error() {
+    let (daemon, id) = edited(Setup::default());
+    write(daemon.path("print.py"), "print(1)");
+    write(daemon.path("edited.csv"), EDITED);
+    for (args, code) in [
+        (&["run", "print.py"][..], 5),
+        (&["run", "print.py", "--json"], 5),
+        (&["diff", "orders.csv", "edited.csv"], 2),
+        (&["show", &id], 5),
+        (&["apply", &id, "--yes"], 5),
+    ] {
+        let ran = daemon.anvil(args).stdout(File::create("/dev/full").unwrap()).output().unwrap();
+        Ran::from(ran).assert_fails(code, "No space left");
+    }
+    assert_eq!(daemon.read("orders.csv"), ORDERS);
+}
+
+#[test]
+fn control_characters_in_a_name_are_spelt_out() {
+    let (daemon, name) = (Daemon::start(), "a\u{1b}[2J\rb\nforged\u{202e}");
+    let (table, workbook) = (format!("{name}.csv"), format!("{name}.xlsx"));
+    write(daemon.path(&table), ORDERS);
+    write(daemon.path(&workbook), "no workbook");
+    let code = format!("import glob; name, = glob.glob('*.csv')\n{}", "open(name, 'a').write('4,cap,1'); exit(name)");
+    daemon.run_with(&code, &[&table]).assert_ended("error", "");
+    for args in [
+        &["diff", &table, &workbook][..],
+        &["diff", &table, &format!("{name}.missing")],
+        &["runs"],
+        &["apply", "last", &table, "--yes"],
+        &["show", "last"],
+        &["undo", "last"],
+    ] {
+        let ran = daemon.call(args);
+        let said = ran.stdout + &ran.stderr;
+        let is_raw = said.contains(['\u{1b}', '\r', '\u{202e}']) || said.contains("\nforged");
+        assert!(said.contains("forged") && !is_raw, "{args:?}: {said:?}");
+    }
+}

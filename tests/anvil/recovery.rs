@@ -1,0 +1,95 @@
+//! The daemon on a host that changes under it, and clients of a daemon that has stopped.
+
+use std::{fs, os::unix::fs::symlink};
+
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+use serde_json::Value;
+
+use crate::{interpreters::Venv, support::*};
+
+/// More than there are waiting workers.
+const RUNS: usize = 8;
+
+fn template_pid(daemon: &Daemon) -> Value {
+    daemon.status()["profiles"][0]["template_pid"].clone()
+}
+
+#[test]
+fn a_mounted_file_that_is_replaced_fails_no_run_and_ends_none() {
+    let host = open_directory();
+    let (file, draft) = (write(host.path().join("index"), "0"), host.path().join("draft"));
+    let libraries = "'/lib', '/lib64', '/usr/lib', '/usr/lib64', '/etc/ld.so.cache'";
+    let profile = format!("preload = []\nfiles.read_only = [{libraries}, {file:?}]");
+    for (version, (rung, daemon)) in (1..).zip(Daemon::on_every_rung(&profile)) {
+        let (mut running, old) = (daemon.begin("import time; time.sleep(600)"), template_pid(&daemon));
+        // As dpkg replaces a file, and then as it points a link elsewhere.
+        match version % 2 {
+            1 => drop(write(&draft, version.to_string())),
+            _ => symlink(write(host.path().join(version.to_string()), version.to_string()), &draft).unwrap(),
+        }
+        fs::rename(&draft, &file).unwrap();
+        assert_ne!(template_pid(&daemon), old, "{rung}");
+        for _ in 0..RUNS {
+            assert_eq!(daemon.run(&format!("print(open({file:?}).read())")).printed(), version.to_string(), "{rung}");
+        }
+        assert!(template_pid(&daemon).is_u64() && running.try_wait().unwrap().is_none(), "{rung}");
+        running.kill().and_then(|()| running.wait()).unwrap();
+        eventually("the old template has gone", || !processes::is_running(old.as_u64().unwrap() as u32));
+    }
+}
+
+#[test]
+fn a_preloaded_package_that_is_upgraded_is_imported_anew() {
+    let venv = Venv::new();
+    write(venv.site_packages.join("library.py"), "version = 1");
+    let daemon = Daemon::with(Setup { python: venv.python(), profile: "preload = ['library']", ..Setup::default() });
+    fs::rename(write(venv.site_packages.join("draft"), "version = 2"), venv.site_packages.join("library.py")).unwrap();
+    assert_eq!(daemon.run("import library; print(library.version)").printed(), "2");
+}
+
+#[test]
+fn a_template_that_hangs_is_replaced() {
+    let daemon = Daemon::start();
+    let stop_template = || {
+        let pid = template_pid(&daemon);
+        kill(Pid::from_raw(pid.as_i64().unwrap() as i32), Signal::SIGSTOP).unwrap();
+        pid
+    };
+    stop_template();
+    (0..RUNS).for_each(|_| assert_eq!(daemon.run("print(1)").printed(), "1"));
+    let stopped = stop_template();
+    eventually("status no longer calls it warm", || template_pid(&daemon) != stopped);
+    assert_eq!(daemon.run("print(1)").printed(), "1");
+}
+
+#[test]
+fn clients_give_up_on_a_stopped_daemon_and_name_it() {
+    let daemon = Daemon::start();
+    let mut clients = vec![daemon.begin("import time; time.sleep(600)")];
+    daemon.signal(Signal::SIGSTOP);
+    clients
+        .extend([&["run", "-"][..], &["status"], &["stop"]].map(|args| spawn_with_input(&mut daemon.anvil(args), "1")));
+    eventually("they give up", || clients.iter_mut().all(|client| client.try_wait().unwrap().is_some()));
+    daemon.signal(Signal::SIGCONT);
+    for client in clients {
+        let named = format!("does not answer; process {} may be stopped", daemon.process.id());
+        Ran::from(client.wait_with_output().unwrap()).assert_fails(5, &named);
+    }
+    assert_eq!(daemon.run("print(1)").printed(), "1");
+}
+
+#[test]
+fn clients_wait_for_a_slow_start_and_a_silent_run() {
+    let (venv, home) = (Venv::new(), open_directory());
+    write(venv.site_packages.join("slow.py"), "import time; time.sleep(16)");
+    write(home.path().join("config/anvil/profiles/default.toml"), "preload = ['slow']");
+    let anvil = |args: &[&str], code| {
+        feed(anvil_at(ANVIL.as_ref(), home.path()).env("ANVIL_PYTHON", venv.python()).args(args), code)
+    };
+    let ran = anvil(&["run", "-"], "import time; time.sleep(16); print(1)");
+    anvil(&["stop"], "");
+    assert_eq!(ran.stdout, "1\n", "{ran:#?}");
+}

@@ -1,0 +1,94 @@
+//! A system daemon checks an interpreter before it runs it.
+
+use std::{
+    fs,
+    os::unix::fs::{chown, symlink},
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use tempfile::TempDir;
+
+use crate::support::*;
+
+/// A venv that is root's alone, and a file that its start-up code creates.
+struct Installation {
+    home: TempDir,
+    packages: PathBuf,
+    canaries: TempDir,
+}
+
+impl Installation {
+    fn new() -> Self {
+        let (home, canaries) = (open_directory(), open_directory());
+        set_mode(home.path(), 0o755);
+        succeed(Command::new(tools::python()).args(["-m", "venv", "--without-pip"]).arg(home.path().join("venv")));
+        let library = fs::read_dir(home.path().join("venv/lib")).unwrap().next().unwrap().unwrap().path();
+        let installation = Self { packages: library.join("site-packages"), home, canaries };
+        let code = format!("open({:?}, 'w').close()", installation.canary());
+        write(installation.path("project/hook.py"), code);
+        write(
+            installation.packages.join("a.pth"),
+            format!("{}\nimport hook\n", installation.path("project").display()),
+        );
+        write(installation.path("config.toml"), "allow = ['*']");
+        installation
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.home.path().join(name)
+    }
+
+    fn canary(&self) -> PathBuf {
+        self.canaries.path().join("ran")
+    }
+
+    fn check(&self, python: &Path) -> Ran {
+        let mut serve = anvil_at(ANVIL.as_ref(), self.home.path());
+        feed(serve.args(["serve", "--check", "--config", "config.toml", "--python"]).arg(python), "")
+    }
+
+    #[track_caller]
+    fn assert_refused_unrun(&self, python: &Path, place: &Path) {
+        let checked = self.check(python);
+        assert!(!self.canary().exists(), "it ran, though {} is open", place.display());
+        checked.assert_fails(5, &format!("{} can be changed by a user other than root", place.display()));
+    }
+}
+
+#[test]
+fn start_up_code_that_a_user_could_change_is_never_run() {
+    if !is_root_or_skip() {
+        return;
+    }
+    let installation = Installation::new();
+    let (python, packages) = (installation.path("venv/bin/python"), &installation.packages);
+    let others = ["venv/pyvenv.cfg", "venv/bin", "project", "project/hook.py"].map(|name| installation.path(name));
+    for place in [packages.join("a.pth"), packages.clone()].into_iter().chain(others) {
+        chown(&place, Some(1234), None).unwrap();
+        installation.assert_refused_unrun(&python, &place);
+        chown(&place, Some(0), None).unwrap();
+    }
+    installation.check(&python).assert_fails(0, "in order");
+    assert!(installation.canary().exists());
+}
+
+#[test]
+fn an_interpreter_that_a_user_could_change_is_never_run() {
+    if !is_root_or_skip() {
+        return;
+    }
+    let (installation, open) = (Installation::new(), open_directory());
+    let script = write(installation.path("python"), format!("#!/bin/sh\n: > {:?}", installation.canary()));
+    set_mode(&script, 0o777);
+    installation.assert_refused_unrun(&script, &script);
+
+    set_mode(&script, 0o755);
+    symlink(&script, open.path().join("hop")).unwrap();
+    symlink(open.path().join("hop"), installation.path("linked")).unwrap();
+    installation.assert_refused_unrun(&installation.path("linked"), open.path());
+
+    let refusal =
+        Daemon::refusal(Setup { python: open.path().join("hop"), config: "allow = ['*']", ..Setup::default() });
+    assert!(refusal.code == Some(5) && !installation.canary().exists(), "{refusal:#?}");
+}
