@@ -186,6 +186,9 @@ impl<'a> Planner<'a> {
         for (target, claims) in std::mem::take(&mut self.claims) {
             let Some((claim, change)) = self.best_of(claims) else { continue };
             let offer = match done.get(&target) {
+                Some(&earlier) if earlier.name() == change.name() && claim == Claim::Created => {
+                    Some(self.offer_with_text(earlier.clone()))
+                }
                 Some(&earlier) if earlier.name() == change.name() => Some(self.offer(earlier.clone())),
                 Some(earlier) => {
                     let (target, name) = (target.display(), earlier.name());
@@ -219,10 +222,17 @@ impl<'a> Planner<'a> {
         Offer { change, is_unfinished, is_active: false, text: None, against_existing: None }
     }
 
+    /// For a file that the script created.
+    fn offer_with_text(&self, change: FileChange) -> Offer {
+        let is_active = is_active(change.name());
+        let shown = change.output.as_ref().filter(|output| is_active && output.size <= MAX_SHOWN_BYTES);
+        let text = shown.and_then(|output| self.run.open_stored_output(output).and_then(io::read_to_string).ok());
+        Offer { is_active, text, ..self.offer(change) }
+    }
+
     async fn offer_new_file(&mut self, change: FileChange) -> Result<Option<Offer>, ClientError> {
         let Some(output) = change.output.clone() else { return Ok(None) };
-        let (name, mut offer) =
-            (output.name.as_str(), Offer { is_active: is_active(&output.name), ..self.offer(change) });
+        let (name, mut offer) = (output.name.as_str(), self.offer_with_text(change));
         // Whatever hides the file from this look also stops the apply, which says why.
         if let Ok(Some(content)) = content_of(&offer.change.target) {
             if content.sha256() == output.sha256 {
@@ -238,15 +248,10 @@ impl<'a> Planner<'a> {
             offer.change.rights = target.metadata().ok().map(|found| Rights::of(&found));
             (offer.change.input, offer.against_existing) = (Some(existing), Some(diff));
         }
-        if offer.is_active {
-            let is_short = output.size <= MAX_SHOWN_BYTES;
-            offer.text =
-                is_short.then(|| self.run.open_stored_output(&output).and_then(io::read_to_string).ok()).flatten();
-            if offer.text.is_none() && self.named.is_empty() {
-                let why = "tools may run it unasked, and it cannot be shown as text";
-                self.notes.push(format!("{name} is not offered: {why}; to create it all the same, {NAME_IT}"));
-                return Ok(None);
-            }
+        if offer.is_active && offer.text.is_none() && self.named.is_empty() {
+            let why = "tools may run it unasked, and it cannot be shown as text";
+            self.notes.push(format!("{name} is not offered: {why}; to create it all the same, {NAME_IT}"));
+            return Ok(None);
         }
         Ok(Some(offer))
     }

@@ -58,7 +58,7 @@ impl Offer {
     fn headline(&self) -> (Tone, String) {
         let change = &self.change;
         let (tone, pending, done) = match (&change.input, &change.output) {
-            (None, _) => (Tone::Added, "would create", "has created"),
+            (None, _) => (Tone::Plain, "would create", "has created"),
             (_, None) => (Tone::Removed, "would delete", "has deleted"),
             _ => (Tone::Plain, "would replace", "has replaced"),
         };

@@ -136,7 +136,7 @@ print(urllib.request.urlopen('http://127.0.0.1:FIRST/', timeout=30).status)";
     let mut client = spawn_with_input(&mut daemon.anvil(&["run", "-", "--capability", "network"]), &web.fill(code));
     let mut lines = BufReader::new(client.stdout.take().unwrap()).lines().map(Result::unwrap);
     let (pid, maximum) = (Pid::from_raw(daemon.process.id() as i32), getrlimit(Resource::Nofile).maximum);
-    for (line, current) in [("begun", Some(0)), ("connected", maximum)] {
+    for (line, current) in [("begun", Some(3)), ("connected", maximum)] {
         assert_eq!(lines.next().as_deref(), Some(line));
         prlimit(pid, Resource::Nofile, Rlimit { current, maximum }).unwrap();
     }

@@ -91,9 +91,8 @@ fn ctrl_c_during_the_diff_keeps_the_outputs() {
     write(daemon.path("t.csv"), &table);
     let mut client = spawn_with_input(&mut daemon.anvil(&["run", "-", "t.csv"]), &editing("t.csv", "t.csv"));
     let signal = |pid: u32, signal| kill(Pid::from_raw(pid as i32), signal).unwrap();
-    eventually("the inspector starts", || {
-        processes::children(client.id()).into_iter().any(|child| processes::name(child).contains("inspector"))
-    });
+    let has_started = |child: &u32| processes::name(*child).starts_with("anvil-");
+    eventually("the inspector starts", || processes::children(client.id()).iter().any(has_started));
     processes::children(client.id()).into_iter().for_each(|inspector| signal(inspector, Signal::SIGSTOP));
     eventually("the client ends", || {
         signal(client.id(), Signal::SIGINT);
