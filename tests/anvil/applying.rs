@@ -53,7 +53,7 @@ fn caches_are_not_offered() {
     let code = "import os
 for name in '.pytest_cache/README.md', '.pytest_cache/.gitignore', '__pycache__/a.pyc', 'a.txt':
     os.makedirs(os.path.dirname(name) or '.', exist_ok=True); open(name, 'w').write('2')";
-    assert!(!run_and_apply(&daemon, code, &["--hidden"]).contains("cache"));
+    assert!(!run_and_apply(&daemon, code, &[]).contains("cache"));
     assert_eq!(tree(&daemon.path("project")), with(before, &[("a.txt", "2")]));
 }
 
