@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     client::{ClientError, Places, choose_python},
-    daemon::{self, Config, Listen},
+    daemon::{self, Config, Listen, ServeError},
     jail,
     policy::Rung,
 };
@@ -65,10 +65,11 @@ pub fn serve(socket: Option<PathBuf>, args: Args) -> Result<ExitCode, Failure> {
         (None, Some(socket)) => Listen::At(socket),
         (None, None) => Listen::At(Places::find().and_then(|places| places.runtime().map(|_| places.socket()))?),
     };
-    let spinner = Spinner::default();
-    let python = choose_python(args.python, &config, &|line| spinner.report(line))?;
-    drop(spinner);
-
+    let python = |config: &Config| {
+        let spinner = Spinner::default();
+        choose_python(args.python, config, &|line| spinner.report(line))
+            .map_err(|error| ServeError::NoInterpreter(error.into()))
+    };
     log::start(args.log.as_deref()).map_err(|error| Failure::usage(format_args!("cannot open the log: {error}")))?;
     jail::heap::keep_in_one_piece();
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(THREADS).enable_all().build();

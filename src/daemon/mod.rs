@@ -54,6 +54,8 @@ pub enum ServeError {
     #[error("cannot jail code on this host:{}", reasons(.0))]
     Isolation(Vec<RejectedRung>),
     #[error(transparent)]
+    NoInterpreter(Box<dyn std::error::Error + Send + Sync>),
+    #[error(transparent)]
     Step(#[from] StepError),
 }
 
@@ -62,9 +64,11 @@ fn reasons(rejected: &[RejectedRung]) -> String {
 }
 
 /// Serves until it is asked to stop, or has been idle for `idle_exit`.
+///
+/// `choose_python` may block for minutes, to build an environment. Pings are answered meanwhile.
 pub async fn serve(
     listen: Listen,
-    python: PathBuf,
+    choose_python: impl FnOnce(&Config) -> Result<PathBuf, ServeError>,
     config: Config,
     forced: Option<Rung>,
     idle_exit: Option<Duration>,
@@ -76,6 +80,7 @@ pub async fn serve(
     let (socket, listener) = Socket::open(listen, config.is_shared())?;
     let doorkeeper = Doorkeeper::new(config.allow.clone());
     let server = Server::listen(listener, doorkeeper.clone(), stop.clone());
+    let python = choose_python(&config)?;
     jail::become_supervisor()?;
     let (user, cgroups) = (JailUser::choose(config.jail_user.as_deref())?, Cgroups::find().map(Arc::new));
     let python = Python::locate(python, user, &config).await?;

@@ -10,9 +10,12 @@ use crate::runtime::Interpreter;
 
 const PACKAGE_DIRECTORIES: [&str; 2] = ["site-packages", "dist-packages"];
 
+/// Its device, number and time of birth. The number alone may be given to the next file of that name.
+type Inode = (u64, u64, Option<SystemTime>);
+
 pub struct HostFiles {
     /// A mount, like a Landlock rule, stays with a file that has been replaced by another of its name.
-    inodes: Vec<(PathBuf, Option<(u64, u64)>)>,
+    inodes: Vec<(PathBuf, Option<Inode>)>,
     /// A template would otherwise mix the modules that it has with those of another version.
     packages: Vec<(PathBuf, Option<SystemTime>)>,
 }
@@ -36,8 +39,8 @@ impl HostFiles {
     }
 }
 
-fn inode(path: &Path) -> Option<(u64, u64)> {
-    path.metadata().ok().map(|found| (found.dev(), found.ino()))
+fn inode(path: &Path) -> Option<Inode> {
+    path.metadata().ok().map(|found| (found.dev(), found.ino(), found.created().ok()))
 }
 
 fn modified(path: &Path) -> Option<SystemTime> {

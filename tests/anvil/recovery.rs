@@ -1,6 +1,11 @@
 //! The daemon on a host that changes under it, and clients of a daemon that has stopped.
 
-use std::{fs, os::unix::fs::symlink};
+use std::{
+    fs,
+    os::unix::fs::{MetadataExt, symlink},
+    path::Path,
+    time::Duration,
+};
 
 use nix::{
     sys::signal::{Signal, kill},
@@ -17,13 +22,17 @@ fn template_pid(daemon: &Daemon) -> Value {
     daemon.status()["profiles"][0]["template_pid"].clone()
 }
 
+fn mounting(file: &Path) -> String {
+    format!(
+        "preload = []\nfiles.read_only = ['/lib', '/lib64', '/usr/lib', '/usr/lib64', '/etc/ld.so.cache', {file:?}]"
+    )
+}
+
 #[test]
 fn a_mounted_file_that_is_replaced_fails_no_run_and_ends_none() {
     let host = open_directory();
     let (file, draft) = (write(host.path().join("index"), "0"), host.path().join("draft"));
-    let libraries = "'/lib', '/lib64', '/usr/lib', '/usr/lib64', '/etc/ld.so.cache'";
-    let profile = format!("preload = []\nfiles.read_only = [{libraries}, {file:?}]");
-    for (version, (rung, daemon)) in (1..).zip(Daemon::on_every_rung(&profile)) {
+    for (version, (rung, daemon)) in (1..).zip(Daemon::on_every_rung(&mounting(&file))) {
         let (mut running, old) = (daemon.begin("import time; time.sleep(600)"), template_pid(&daemon));
         // As dpkg replaces a file, and then as it points a link elsewhere.
         match version % 2 {
@@ -39,6 +48,23 @@ fn a_mounted_file_that_is_replaced_fails_no_run_and_ends_none() {
         running.kill().and_then(|()| running.wait()).unwrap();
         eventually("the old template has gone", || !processes::is_running(old.as_u64().unwrap() as u32));
     }
+}
+
+#[test]
+fn a_mounted_file_is_seen_to_be_new_even_under_its_old_inode_number() {
+    let host = open_directory();
+    let file = write(host.path().join("index"), "old");
+    let daemon = Daemon::with(Setup { profile: &mounting(&file), ..Setup::default() });
+    let number = file.metadata().unwrap().ino();
+    // Whether the number comes round again is up to the file system.
+    for _ in 0..50 {
+        fs::rename(write(host.path().join("draft"), "new"), &file).unwrap();
+        if file.metadata().unwrap().ino() == number {
+            break;
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    (0..RUNS).for_each(|_| assert_eq!(daemon.run(&format!("print(open({file:?}).read())")).printed(), "new"));
 }
 
 #[test]
@@ -92,4 +118,21 @@ fn clients_wait_for_a_slow_start_and_a_silent_run() {
     let ran = anvil(&["run", "-"], "import time; time.sleep(16); print(1)");
     anvil(&["stop"], "");
     assert_eq!(ran.stdout, "1\n", "{ran:#?}");
+}
+
+#[test]
+fn clients_wait_while_a_served_daemon_builds_its_environment() {
+    let home = open_directory();
+    let building = fs::File::open(write(home.path().join("data/anvil/env.lock"), "")).unwrap();
+    building.lock().unwrap();
+    let spawn =
+        |command| spawn_with_input(anvil_at(ANVIL.as_ref(), home.path()).args([command, "--socket", "anvil.sock"]), "");
+    let mut daemon = spawn("serve");
+    eventually("it listens", || home.path().join("anvil.sock").exists());
+    let mut client = spawn("status");
+    std::thread::sleep(Duration::from_secs(16));
+    let is_waiting = client.try_wait().unwrap().is_none();
+    daemon.kill().and_then(|()| daemon.wait()).unwrap();
+    Ran::from(client.wait_with_output().unwrap()).assert_fails(5, "was lost");
+    assert!(is_waiting);
 }

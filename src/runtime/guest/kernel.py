@@ -1,4 +1,4 @@
-"""The few system calls that apply what the daemon has computed."""
+"""The few system calls that the guest makes through libc. Most apply what the daemon has computed."""
 
 import ctypes
 import errno
@@ -81,6 +81,13 @@ def load_filter(program: bytes, flags: int = 0) -> int:
 def advise(address: int, length: int, advice: int) -> None:
     """Advice that the kernel does not take is no error."""
     _libc.madvise(address, length, advice)
+
+
+def poll_now(entries: bytes, count: int) -> bytes:
+    """The entries with their events, or unchanged if it fails. `select.poll` would build an object for each."""
+    buffer = ctypes.create_string_buffer(entries, len(entries))
+    _libc.poll(buffer, ctypes.c_ulong(count), 0)
+    return buffer.raw
 
 
 def flush_c_streams() -> None:

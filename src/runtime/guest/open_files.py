@@ -3,37 +3,33 @@
 import fcntl
 import os
 import resource
-import select
+import struct
 
-from . import script
+from . import kernel, script
+
+# A pollfd: the descriptor, the events that are asked for, and those that are found.
+_ENTRY = struct.Struct("ihh")
 
 
 class OpenFiles:
     """It takes a pass over every object to find the files, so the kernel is asked first whether any is open."""
 
     def __init__(self) -> None:
-        self._numbers = set(range(resource.getrlimit(resource.RLIMIT_NOFILE)[0]))
-        self._poller = select.poll()
-        for number in self._numbers:
-            self._poller.register(number, 0)
-        self._closed_at_first = self._closed()
-        self._numbers -= set(self._writable(self._closed_at_first))
+        numbers = range(resource.getrlimit(resource.RLIMIT_NOFILE)[0])
+        # With no events asked for, poll marks the descriptors that are not open. macOS may mark none.
+        self._question = b"".join(_ENTRY.pack(number, 0, 0) for number in numbers)
+        self._first_answer = kernel.poll_now(self._question, len(numbers))
+        self._own = _writable(self._first_answer)
 
     def flush(self) -> None:
-        closed = self._closed()
-        if (not closed or closed != self._closed_at_first) and self._writable(closed):
+        answer = kernel.poll_now(self._question, len(self._question) // _ENTRY.size)
+        is_as_at_first = answer == self._first_answer and answer != self._question
+        if not is_as_at_first and _writable(answer) - self._own:
             script.flush_files()
 
-    def _closed(self) -> list[tuple[int, int]]:
-        """With no events asked for, poll lists the descriptors that are not open. macOS may list none."""
-        try:
-            return self._poller.poll(0)
-        except OSError:
-            # The code has lowered its limit on descriptors.
-            return []
 
-    def _writable(self, closed: list[tuple[int, int]]) -> list[int]:
-        return [*filter(_is_writable, self._numbers - dict(closed).keys())]
+def _writable(answer: bytes) -> set[int]:
+    return {number for number, _, is_closed in _ENTRY.iter_unpack(answer) if not is_closed and _is_writable(number)}
 
 
 def _is_writable(number: int) -> bool:
