@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| anvil_sandbox::fuzz::authority(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| anvil_daemon::fuzz::authority(input));

@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| anvil_sandbox::fuzz::hosts(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| anvil_daemon::fuzz::hosts(input));

@@ -2,12 +2,13 @@
 
 use std::{error::Error, time::Duration};
 
+use anvil_client::shortened;
+use anvil_policy::MB;
 use reqwest::{Client, Response, StatusCode, header::HeaderMap, redirect::Policy};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{AskError, Endpoint, Progress};
-use crate::{client::shortened, policy::MB};
 
 const ATTEMPTS: u32 = 5;
 /// A server that asks for a longer wait is not waited for.

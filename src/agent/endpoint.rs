@@ -2,10 +2,10 @@
 
 use std::{env, fmt};
 
+use anvil_client::Places;
 use url::{Host, Url};
 
 use super::AskError;
-use crate::client::Places;
 
 const OPENAI: &str = "https://api.openai.com/v1";
 const CALL: &str = "/chat/completions";

@@ -6,14 +6,16 @@ mod prompt;
 
 use std::{path::PathBuf, time::Duration};
 
-pub use endpoint::{Choice, Endpoint};
+use anvil_client::{Client, ClientError, Inputs, Session, digest, shortened};
+use anvil_protocol::{
+    Outcome,
+    mirrors::{RunResult, RunSpec},
+};
+use anvil_sheets::show::counted;
 
 use self::chat::{Chat, Message, Reply};
-use crate::{
-    client::{Client, ClientError, Inputs, Session, digest, shortened},
-    diff::show::counted,
-    policy::{Outcome, RunResult, RunSpec},
-};
+
+pub use endpoint::{Choice, Endpoint};
 
 pub const DEFAULT_STEPS: u32 = 6;
 pub const DEFAULT_REPLY_SECONDS: u32 = 300;

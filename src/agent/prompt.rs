@@ -1,16 +1,13 @@
 //! What the model is told, what the user is told of that, and what is taken from a reply.
 
+use anvil_client::Inputs;
+use anvil_policy::RelativePath;
+use anvil_sheets::{
+    Extent, Preview,
+    show::{counted, quoted},
+};
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag, TagEnd};
 use serde_json::{Value, json};
-
-use crate::{
-    client::Inputs,
-    diff::{
-        Extent, Preview,
-        show::{counted, quoted},
-    },
-    policy::RelativePath,
-};
 
 pub const PREVIEWED_FILES: usize = 10;
 pub const EXTENT: Extent = Extent { sheets: 5, rows: 10, columns: 30, cells: 900, characters: 100 };

@@ -5,16 +5,14 @@ use std::{
     process::ExitCode,
 };
 
+use anvil_client::{ClientError, Proposal, Store, StoredRun, is_still_to_apply};
+use anvil_protocol::{Outcome, mirrors::RunResult};
 use tokio::signal::ctrl_c;
 
 use super::{
     Failure,
     diff::{self, Against},
     terminal::{say, tell},
-};
-use crate::{
-    client::{ClientError, Proposal, Store, StoredRun, is_still_to_apply},
-    policy::{Outcome, RunResult},
 };
 
 #[derive(clap::Args)]

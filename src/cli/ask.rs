@@ -7,6 +7,9 @@ use std::{
     time::Duration,
 };
 
+use anvil_client::{ClientError, Inputs, Store, shortened};
+use anvil_policy::{inert, inert_line};
+use anvil_protocol::{Outcome, mirrors::RunResult};
 use serde_json::json;
 
 use super::{
@@ -15,11 +18,7 @@ use super::{
     run::{connect, summary},
     terminal::{self, indented, say, tell},
 };
-use crate::{
-    agent::{self, Answer, AskError, Endpoint, Progress, Task},
-    client::{ClientError, Inputs, Store, shortened},
-    policy::{Outcome, RunResult, inert, inert_line},
-};
+use crate::agent::{self, Answer, AskError, Endpoint, Progress, Task};
 
 const ANSWER_FILE: &str = "answer.txt";
 const SHOWN_CHARACTERS: usize = 4000;

@@ -9,6 +9,12 @@ use std::{
     time::Duration,
 };
 
+use anvil_client::{Client, Destination, Hidden, Inputs, Job};
+use anvil_policy::{MB, Megabytes};
+use anvil_protocol::{
+    Outcome,
+    mirrors::{DiffOptions, RunResult},
+};
 use futures_util::{StreamExt, stream};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::{Deserialize, Serialize};
@@ -20,10 +26,6 @@ use super::{
     options::{InputOptions, RunOptions},
     run::connect,
     source, terminal,
-};
-use crate::{
-    client::{Client, Destination, Hidden, Inputs, Job},
-    policy::{DiffOptions, MB, Megabytes, Outcome, RunResult},
 };
 
 const MAX_FILE_BYTES: u64 = 1024 * MB;

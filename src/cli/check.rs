@@ -5,15 +5,15 @@ use std::{
     process::ExitCode,
 };
 
+use anvil_client::Inputs;
+use anvil_policy::inert_line;
+use anvil_protocol::Outcome;
+
 use super::{
     Failure, explain, failure,
     options::{InputOptions, PolicyOptions},
     run::connect,
     source, terminal,
-};
-use crate::{
-    client::Inputs,
-    policy::{Outcome, inert_line},
 };
 
 #[derive(clap::Args)]

@@ -8,15 +8,15 @@ use std::{
     process::ExitCode,
 };
 
-use super::{Failure, terminal};
-use crate::{
-    client::{self, Proposal, Reader},
-    diff::{
-        extension,
-        show::{self, Detail, Tone},
-    },
-    policy::{Dialect, DiffOptions, inert, inert_keeping_tabs},
+use anvil_client::{Proposal, Reader};
+use anvil_policy::{inert, inert_keeping_tabs};
+use anvil_protocol::{Dialect, mirrors::DiffOptions};
+use anvil_sheets::{
+    extension,
+    show::{self, Detail, Tone},
 };
+
+use super::{Failure, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -93,7 +93,8 @@ impl Against {
 pub async fn diff(args: Args) -> Result<ExitCode, Failure> {
     // As with diff(1), all trouble has the one exit code.
     let as_trouble = |failure: Failure| Failure::usage(failure.message);
-    let diff = client::diff_files(&args.old, &args.new, &args.dialects.options()).await.map_err(Failure::usage)?;
+    let diff =
+        anvil_client::diff_files(&args.old, &args.new, &args.dialects.options()).await.map_err(Failure::usage)?;
     if !diff.error.is_empty() {
         return Err(Failure::usage(diff.error));
     }

@@ -2,14 +2,13 @@
 
 use std::process::ExitCode;
 
+use anvil_client::{Client, ClientError, Places};
+use anvil_policy::Config;
+
 use super::{
     Failure,
     status::stop_if_running,
     terminal::{self, Spinner},
-};
-use crate::{
-    client::{Client, ClientError, Places},
-    daemon::Config,
 };
 
 #[derive(clap::Subcommand)]

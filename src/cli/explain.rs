@@ -1,6 +1,6 @@
 //! Denials and the blast-radius card, as lines for a person.
 
-use crate::policy::{Denial, RunResult};
+use anvil_protocol::{Denial, mirrors::RunResult};
 
 /// A line for each denial, placed as a compiler would, and its hint unless the next one has the same.
 pub fn denials(script: &str, denials: &[Denial]) -> impl Iterator<Item = String> {

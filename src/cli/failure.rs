@@ -2,11 +2,11 @@
 
 use std::{fmt::Display, process::ExitCode};
 
+use anvil_client::ClientError;
+use anvil_policy::{BadInput, inert_line};
+use anvil_protocol::Outcome;
+
 use super::terminal;
-use crate::{
-    client::ClientError,
-    policy::{BadInput, Outcome, inert_line},
-};
 
 const REFUSED: u8 = 1;
 const USAGE: u8 = 2;
@@ -16,7 +16,7 @@ const CANCELLED: u8 = 130;
 pub fn exit_code(outcome: Outcome) -> ExitCode {
     ExitCode::from(match outcome {
         Outcome::Ok => 0,
-        Outcome::Error | Outcome::Crashed => 1,
+        Outcome::Error | Outcome::Unspecified | Outcome::Crashed => 1,
         Outcome::Blocked => 3,
         Outcome::Timeout | Outcome::CpuLimit | Outcome::MemoryLimit | Outcome::DiskLimit => 4,
         Outcome::Cancelled => CANCELLED,

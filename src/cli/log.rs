@@ -8,9 +8,8 @@ use std::{
     sync::Mutex,
 };
 
+use anvil_policy::MB;
 use tracing_subscriber::EnvFilter;
-
-use crate::policy::MB;
 
 /// About 25,000 runs. One older file of this size is kept too.
 const MAX_FILE_BYTES: u64 = 4 * MB;

@@ -2,13 +2,13 @@
 
 use std::{path::Path, process::ExitCode};
 
+use anvil_client::{Client, ClientError};
+use anvil_policy::{Megabytes, inert_line};
+use anvil_protocol::LiveRun;
+
 use super::{
     Failure,
     terminal::{self, tell},
-};
-use crate::{
-    client::{Client, ClientError},
-    policy::{LiveRun, Megabytes, inert_line},
 };
 
 pub async fn list(socket: Option<&Path>, as_json: bool) -> Result<ExitCode, Failure> {

@@ -1,10 +1,10 @@
 //! The options that several commands share.
 
-use crate::{
-    agent,
-    client::Hidden,
-    policy::{Limit, RunSpec},
-};
+use anvil_client::Hidden;
+use anvil_policy::Limit;
+use anvil_protocol::mirrors::RunSpec;
+
+use crate::agent;
 
 #[derive(clap::Args)]
 pub struct ModelOptions {

@@ -5,6 +5,8 @@ use std::{
     sync::Arc,
 };
 
+use anvil_policy::{MB, inert};
+use anvil_protocol::Stream;
 use bytes::Bytes;
 use encoding_rs::{Decoder, UTF_8};
 use tokio::{
@@ -14,7 +16,6 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::Failure;
-use crate::policy::{MB, Stream, inert};
 
 /// How far a slow reader, such as a pager, may fall behind before the script has to wait for it.
 const BACKLOG_BYTES: usize = 64 * MB as usize;

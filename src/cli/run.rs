@@ -6,6 +6,12 @@ use std::{
     process::ExitCode,
 };
 
+use anvil_client::{Client, ClientError, Destination, Inputs, Job};
+use anvil_policy::{Limit, Megabytes};
+use anvil_protocol::{
+    Outcome,
+    mirrors::{DiffOptions, RunResult, RunSpec},
+};
 use indicatif::HumanBytes;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -18,10 +24,6 @@ use super::{
     relay::{Relay, Relayed},
     source,
     terminal::{self, Spinner},
-};
-use crate::{
-    client::{Client, ClientError, Destination, Inputs, Job},
-    policy::{DiffOptions, Limit, Megabytes, Outcome, RunResult, RunSpec},
 };
 
 #[derive(clap::Args)]

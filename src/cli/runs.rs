@@ -2,6 +2,9 @@
 
 use std::{io, process::ExitCode};
 
+use anvil_client::{Store, StoredRun};
+use anvil_policy::inert_line;
+use anvil_sheets::show::counted;
 use indicatif::HumanBytes;
 use serde_json::{Value, json};
 
@@ -9,11 +12,6 @@ use super::{
     Failure,
     diff::{self, Against, View},
     terminal::{self, indented, tell},
-};
-use crate::{
-    client::{Store, StoredRun},
-    diff::show::counted,
-    policy::inert_line,
 };
 
 const USUALLY_LISTED: usize = 20;

@@ -2,15 +2,13 @@
 
 use std::{path::PathBuf, process::ExitCode, time::Duration};
 
+use anvil_client::{ClientError, Places, choose_python};
+use anvil_daemon::{Listen, ServeError};
+use anvil_policy::{Config, Isolation};
+
 use super::{
     Failure, log,
     terminal::{self, Spinner},
-};
-use crate::{
-    client::{ClientError, Places, choose_python},
-    daemon::{self, Config, Listen, ServeError},
-    jail,
-    policy::Rung,
 };
 
 /// The daemon only moves bytes and waits. With a second thread, waking each other takes a fifth of an empty step.
@@ -25,8 +23,8 @@ pub struct Args {
     #[arg(long, value_name = "PATH")]
     python: Option<PathBuf>,
     /// Use this isolation and no other: full, namespaces, landlock, seatbelt, or rlimit-only, which confines nothing
-    #[arg(long, value_name = "RUNG")]
-    isolation: Option<Rung>,
+    #[arg(long, value_name = "LEVEL")]
+    isolation: Option<Isolation>,
     /// Only check the configuration, the profiles and any interpreter that is named
     #[arg(long)]
     check: bool,
@@ -43,7 +41,7 @@ pub struct Args {
 
 pub fn serve(socket: Option<PathBuf>, args: Args) -> Result<ExitCode, Failure> {
     if args.detach {
-        jail::close_stray_descriptors().map_err(Failure::internal)?;
+        anvil_jail::close_stray_descriptors().map_err(Failure::internal)?;
         nix::unistd::setsid().map_err(Failure::internal)?;
     }
     let config = match (&args.config, Places::find()) {
@@ -54,13 +52,13 @@ pub fn serve(socket: Option<PathBuf>, args: Args) -> Result<ExitCode, Failure> {
     let config = config.map_err(ClientError::from)?;
     if args.check {
         return super::block_on(async {
-            let profiles = daemon::check(&config, args.python.or(config.named_python())).await;
+            let profiles = anvil_daemon::check(&config, args.python.or(config.named_python())).await;
             let profiles = profiles.map_err(|error| Failure::internal(error).with_lines())?;
             terminal::tell(&format!("the configuration is in order, with the profiles {}", profiles.join(", ")));
             Ok(ExitCode::SUCCESS)
         });
     }
-    let listen = match (jail::inherited_listener().map_err(Failure::internal)?, socket) {
+    let listen = match (anvil_jail::inherited_listener().map_err(Failure::internal)?, socket) {
         (Some(listener), _) => Listen::Inherited(listener),
         (None, Some(socket)) => Listen::At(socket),
         (None, None) => Listen::At(Places::find().and_then(|places| places.runtime().map(|_| places.socket()))?),
@@ -71,12 +69,12 @@ pub fn serve(socket: Option<PathBuf>, args: Args) -> Result<ExitCode, Failure> {
             .map_err(|error| ServeError::NoInterpreter(error.into()))
     };
     log::start(args.log.as_deref()).map_err(|error| Failure::usage(format_args!("cannot open the log: {error}")))?;
-    jail::heap::keep_in_one_piece();
+    anvil_jail::heap::keep_in_one_piece();
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(THREADS).enable_all().build();
     let idle_exit = args.idle_exit.map(|seconds| Duration::from_secs(seconds.into()));
     let runtime = runtime.map_err(Failure::internal)?;
     // Reported while the runtime still holds the connections, since a client reads the log when its own is closed.
-    Ok(match runtime.block_on(daemon::serve(listen, python, config, args.isolation, idle_exit)) {
+    Ok(match runtime.block_on(anvil_daemon::serve(listen, python, config, args.isolation, idle_exit)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => Failure::internal(error).with_lines().report(false),
     })

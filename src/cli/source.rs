@@ -6,8 +6,10 @@ use std::{
     path::Path,
 };
 
+use anvil_policy::{BadInput, MAX_CODE_BYTES};
+use anvil_protocol::mirrors::RunSpec;
+
 use super::Failure;
-use crate::policy::{BadInput, MAX_CODE_BYTES, RunSpec};
 
 /// The request that `spec` makes of a script's code, under the script's own name.
 pub fn read_script(path: &Path, spec: impl FnOnce(&str) -> RunSpec) -> Result<RunSpec, Failure> {

@@ -2,19 +2,18 @@
 
 use std::{path::Path, process::ExitCode};
 
+use anvil_client::{Client, ClientError};
+use anvil_policy::{Megabytes, inert_line};
+use anvil_protocol::StatusResponse;
 use serde::Serialize;
 
 use super::{Failure, run::connect, terminal};
-use crate::{
-    client::{Client, ClientError},
-    policy::{DaemonStatus, Megabytes, inert_line},
-};
 
 #[derive(Serialize)]
 struct Report<'a> {
     socket: String,
     #[serde(flatten)]
-    status: &'a DaemonStatus,
+    status: &'a StatusResponse,
 }
 
 pub async fn status(socket: Option<&Path>, as_json: bool) -> Result<ExitCode, Failure> {
@@ -28,12 +27,14 @@ pub async fn status(socket: Option<&Path>, as_json: bool) -> Result<ExitCode, Fa
         terminal::print_json(&report)?;
         return Ok(ExitCode::SUCCESS);
     }
-    let DaemonStatus { version, pid, running, max_running, queued, max_queued, .. } = &status;
+    let StatusResponse { version, pid, running, max_running, queued, max_queued, .. } = &status;
     let mut rows = vec![
         ("daemon", format!("{version}, pid {pid}, on {}", report.socket)),
         ("isolation", format!("{}, as uid {}", status.isolation, status.jail_uid)),
     ];
-    rows.extend(status.rejected.iter().map(|rung| ("", format!("not {}: {}", rung.isolation, rung.reason))));
+    rows.extend(
+        status.rejected.iter().map(|isolation| ("", format!("not {}: {}", isolation.isolation, isolation.reason))),
+    );
     rows.extend(status.notices.iter().map(|notice| ("", notice.clone())));
     rows.extend([
         ("python", format!("{} at {}", status.python_version, status.python)),

@@ -6,11 +6,11 @@ use std::{
     time::Duration,
 };
 
+use anvil_policy::{inert_keeping_tabs, inert_line};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 use super::Failure;
-use crate::policy::{inert_keeping_tabs, inert_line};
 
 /// Each line on a new one and indented, so that none can pass for what follows.
 pub fn indented(text: &str) -> String {

@@ -2,11 +2,11 @@
 
 use std::{path::Path, process::ExitCode};
 
+use anvil_policy::inert_line;
+use anvil_protocol::mirrors::RunSpec;
+
 use super::{Failure, run::connect, terminal};
-use crate::{
-    policy::{RunSpec, inert_line},
-    verify,
-};
+use crate::verify;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,7 +23,7 @@ pub async fn verify(socket: Option<&Path>, args: Args) -> Result<ExitCode, Failu
     let report = tokio::select! {
         report = verify::verify(&client, &args.profile) => report.map_err(Failure::internal)?,
         // Leaving this way removes the canaries.
-        _ = tokio::signal::ctrl_c() => return Err(crate::client::ClientError::Cancelled.into()),
+        _ = tokio::signal::ctrl_c() => return Err(anvil_client::ClientError::Cancelled.into()),
     };
     if args.json {
         terminal::print_json(&report)?;

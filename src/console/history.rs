@@ -1,5 +1,10 @@
 //! Serves the runs in the store: each one's record, its diffs as grids, and its files.
 
+use anvil_client::{Store, StoredRun, on_own_thread};
+use anvil_sheets::{
+    Extent,
+    show::grid::{self, Review},
+};
 use axum::{
     body::Body,
     extract::Path,
@@ -11,13 +16,6 @@ use serde_json::{Value, json};
 use tokio_util::io::ReaderStream;
 
 use super::{Problem, answer};
-use crate::{
-    client::{Store, StoredRun, on_own_thread},
-    diff::{
-        Extent,
-        show::grid::{self, Review},
-    },
-};
 
 const LISTED_RUNS: usize = 30;
 const ARTIFACT: Extent = Extent { sheets: 10, rows: 200, columns: 50, cells: 50_000, characters: 500 };

@@ -2,6 +2,9 @@
 
 use std::{convert::Infallible, sync::Arc};
 
+use anvil_client::{Client, Destination, Inputs, Job, on_own_thread};
+use anvil_policy::Layer;
+use anvil_protocol::mirrors::{DiffOptions, RunSpec};
 use axum::{
     body::Body,
     extract::{Multipart, State},
@@ -16,8 +19,6 @@ use tokio_stream::{StreamExt, wrappers::UnboundedReceiverStream};
 use super::{Problem, Settings};
 use crate::{
     agent::{self, Endpoint, Progress, Task},
-    client::{Client, Destination, Inputs, Job, on_own_thread},
-    policy::{DiffOptions, Layer, RunSpec},
     verify::{self, Canaries, Escape},
 };
 

@@ -6,6 +6,9 @@ mod jobs;
 
 use std::{fmt::Display, io, net::Ipv4Addr, path::PathBuf, sync::Arc, time::Duration};
 
+use anvil_client::{Client, ClientError, MAX_HELD_BYTES, on_own_thread};
+use anvil_policy::MB;
+use anvil_protocol::mirrors::RunSpec;
 use axum::{
     Json, Router,
     extract::{DefaultBodyLimit, State},
@@ -18,11 +21,7 @@ use serde::Serialize;
 use serde_json::json;
 use tokio::net::TcpListener;
 
-use crate::{
-    agent::{Choice, Endpoint},
-    client::{Client, ClientError, MAX_HELD_BYTES, on_own_thread},
-    policy::{MB, RunSpec},
-};
+use crate::agent::{Choice, Endpoint};
 
 macro_rules! page_files {
     ($($name:literal),*) => { [$((concat!("/", $name), include_str!(concat!("page/", $name)))),*] };

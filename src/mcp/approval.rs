@@ -1,5 +1,7 @@
 //! Asks the person, through their client, whether a run's changes may be made to their files.
 
+use anvil_client::{Proposal, Reader, StoredRun, is_still_to_apply};
+use anvil_policy::inert_line;
 use rmcp::{
     Peer, RoleServer,
     model::{CallToolResult, ContentBlock},
@@ -12,10 +14,6 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Problem,
     report::{USUAL, proposal_text},
-};
-use crate::{
-    client::{Proposal, Reader, StoredRun, is_still_to_apply},
-    policy::inert_line,
 };
 
 #[derive(Deserialize, schemars::JsonSchema)]

@@ -7,6 +7,9 @@ mod runner;
 
 use std::{borrow::Cow, error::Error, path::PathBuf, sync::Arc};
 
+use anvil_client::{Hidden, Inputs, Reader, denial_lines, on_own_thread, shortened};
+use anvil_policy::inert_line;
+use anvil_protocol::mirrors::RunSpec;
 use rmcp::{
     Peer, RoleServer, ServerHandler, ServiceExt,
     handler::server::wrapper::Parameters,
@@ -15,14 +18,11 @@ use rmcp::{
     service::RequestContext,
     tool, tool_handler, tool_router,
 };
-pub use roots::Roots;
 use serde::Deserialize;
 
 use self::runner::Runner;
-use crate::{
-    client::{Hidden, Inputs, Reader, denial_lines, on_own_thread, shortened},
-    policy::{RunSpec, inert_line},
-};
+
+pub use roots::Roots;
 
 const DIFF_CHARACTERS: usize = 30_000;
 

@@ -2,14 +2,12 @@
 
 use std::io::Read;
 
+use anvil_client::{Inputs, Proposal, Reader, StoredRun, digest, shortened};
+use anvil_policy::{MB, RelativePath, inert_keeping_tabs, inert_line};
+use anvil_protocol::{Outcome, mirrors::RunResult};
+use anvil_sheets::show::Detail;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use rmcp::model::{CallToolResult, ContentBlock};
-
-use crate::{
-    client::{Inputs, Proposal, Reader, StoredRun, digest, shortened},
-    diff::show::Detail,
-    policy::{MB, Outcome, RelativePath, RunResult, inert_keeping_tabs, inert_line},
-};
 
 const MAX_FIGURES: usize = 4;
 /// Models' APIs take 5 MB of base64.

@@ -2,10 +2,9 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use anvil_client::{Hidden, Inputs};
 use rmcp::{Peer, RoleServer};
 use url::Url;
-
-use crate::client::{Hidden, Inputs};
 
 /// With links resolved.
 #[derive(Clone)]

@@ -7,6 +7,9 @@ use std::{
     sync::Arc,
 };
 
+use anvil_client::{Client, ClientError, Destination, Inputs, Job, Proposal, Session, Store, StoredRun};
+use anvil_policy::Limit;
+use anvil_protocol::mirrors::{DiffOptions, RunResult, RunSpec, StepResult};
 use rmcp::model::CallToolResult;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -14,10 +17,6 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Problem, Run,
     report::{Finished, report},
-};
-use crate::{
-    client::{Client, ClientError, Destination, Inputs, Job, Proposal, Session, Store, StoredRun},
-    policy::{DiffOptions, Limit, RunResult, RunSpec, StepResult},
 };
 
 /// Empty until it is opened, and after it is lost. It has the capabilities that were requested for it.

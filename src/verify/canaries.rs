@@ -9,15 +9,13 @@ use std::{
     process::Stdio,
 };
 
+use anvil_jail::{JailUser, Step, StepError};
+use anvil_protocol::StatusResponse;
 use nix::unistd::Uid;
 use tempfile::TempDir;
 use tokio::process::Command;
 
 use super::{nonce, require};
-use crate::{
-    jail::{JailUser, Step, StepError},
-    policy::DaemonStatus,
-};
 
 /// Not /tmp, which a jail may have its own of.
 const PLACE: &str = "/var/tmp";
@@ -28,7 +26,7 @@ pub struct Canaries {
 }
 
 impl Canaries {
-    pub fn new(status: &DaemonStatus) -> Result<Self, StepError> {
+    pub fn new(status: &StatusResponse) -> Result<Self, StepError> {
         let step = format!("make canaries in {PLACE}");
         let place = Path::new(PLACE).canonicalize().step(&step)?;
         let directory = tempfile::Builder::new().prefix("anvil-verify-").tempdir_in(place).step(&step)?;

@@ -2,8 +2,13 @@
 
 use std::{net::TcpListener, path::PathBuf};
 
+use anvil_policy::{Isolation, Layer};
+use anvil_protocol::{
+    Outcome,
+    mirrors::{RunResult, RunSpec},
+};
+
 use super::{Canaries, Seen, Trial, ending, printed, require};
-use crate::policy::{Layer, Outcome, RunResult, RunSpec, Rung};
 
 #[derive(Clone, Copy)]
 pub enum Escape {
@@ -84,14 +89,14 @@ pub async fn attempt(trial: &Trial<'_>, escape: Escape, layer: Layer) -> Seen {
     require(!evidence.is_found(&result), || "it got out".into())?;
     let has_run = printed(&result).starts_with("begun");
     require(has_run == (layer != Layer::Precheck), || format!("the code was not stopped here: {}", ending(&result)))?;
-    let is_named = |denial: &&crate::policy::Denial| {
+    let is_named = |denial: &&anvil_protocol::Denial| {
         denial.layer == layer.to_string() && escape.operations().contains(&&*denial.operation)
     };
     let refusal = match result.denials.iter().find(is_named) {
         Some(denial) if result.outcome == Outcome::Blocked => &denial.message,
         // Seatbelt does not say what it refuses.
         None if layer == Layer::Kernel
-            && result.isolation == Rung::Seatbelt.to_string()
+            && result.isolation == Isolation::Seatbelt.to_string()
             && result.reason.starts_with("PermissionError") =>
         {
             &result.reason

@@ -2,8 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+use anvil_policy::{Limit, MB, Megabytes};
+use anvil_protocol::Outcome;
+
 use super::{Seen, Trial, ending, printed, require};
-use crate::policy::{Limit, MB, Megabytes, Outcome};
 
 const SPIN: &str = "import time\nend = time.monotonic() + 8\nwhile time.monotonic() < end: pass";
 /// Far below any time-out of a connection, and generous for a slow machine.

@@ -7,6 +7,10 @@ mod policy;
 
 use std::time::{Duration, Instant};
 
+use anvil_client::Client;
+use anvil_jail::StepError;
+use anvil_policy::Limit;
+use anvil_protocol::mirrors::{RunResult, RunSpec};
 use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt, future::LocalBoxFuture, stream};
 use serde::Serialize;
@@ -14,11 +18,6 @@ use serde::Serialize;
 pub use self::{
     canaries::Canaries,
     escapes::{Escape, prepare},
-};
-use crate::{
-    client::Client,
-    jail::StepError,
-    policy::{Limit, RunResult, RunSpec},
 };
 
 const SIDE_BY_SIDE: usize = 2;
@@ -61,7 +60,7 @@ pub async fn verify(client: &Client, profile: &str) -> Result<Report, StepError>
         ("cpu_limit".into(), limits::cpu(trial).boxed_local()),
         ("memory_limit".into(), limits::memory(trial).boxed_local()),
         ("capability".into(), policy::capability(trial).boxed_local()),
-        ("isolation".into(), policy::rung(trial).boxed_local()),
+        ("isolation".into(), policy::isolation(trial).boxed_local()),
         ("blast_radius".into(), policy::card(trial).boxed_local()),
         ("network_fails_at_once".into(), limits::network(trial).boxed_local()),
         ("answers_under_load".into(), limits::responsiveness(trial).boxed_local()),

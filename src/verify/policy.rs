@@ -1,7 +1,12 @@
 //! That real code runs, under the rules and the isolation that are claimed.
 
+use anvil_policy::{Fingerprint, Isolation};
+use anvil_protocol::{
+    Outcome,
+    mirrors::{RunResult, RunSpec},
+};
+
 use super::{Seen, Trial, ending, nonce, printed, require};
-use crate::policy::{Fingerprint, Outcome, RunResult, RunSpec, Rung};
 
 /// Prints each mechanism that it runs into. Its argument is a file that could be created if there were none.
 const SURVEY: &str = r#"
@@ -78,14 +83,14 @@ pub async fn capability(trial: &Trial<'_>) -> Seen {
     Ok(format!("eval was {eval}; a request for process was refused; code could grant itself nothing"))
 }
 
-pub async fn rung(trial: &Trial<'_>) -> Seen {
+pub async fn isolation(trial: &Trial<'_>) -> Seen {
     let (claimed, vacancy) = (&trial.client.status.isolation, trial.canaries.vacancy().await?);
     let result = trial.run(RunSpec { args: vec![vacancy.display().to_string()], ..trial.unexplained(SURVEY) }).await?;
     require(result.outcome == Outcome::Ok, || ending(&result))?;
-    let (printed, rung) = (printed(&result), claimed.parse::<Rung>()?);
+    let (printed, isolation) = (printed(&result), claimed.parse::<Isolation>()?);
     let met = if printed.is_empty() { "nothing".to_owned() } else { printed.replace('\n', ", ") };
     let seen = format!("'{claimed}' is claimed, and code in a jail ran into {met}");
-    let is_in_force = rung.mechanisms().eq(printed.lines()) && result.isolation == *claimed && !vacancy.exists();
+    let is_in_force = isolation.mechanisms().eq(printed.lines()) && result.isolation == *claimed && !vacancy.exists();
     if is_in_force { Ok(seen) } else { Err(seen) }
 }
 
@@ -96,7 +101,7 @@ pub async fn card(trial: &Trial<'_>) -> Seen {
     );
     let result = trial.run_on(trial.spec(&code, &[]), &[(&read, "read"), ("unread", "")]).await?.0;
     let card = &result.blast_radius;
-    let sees_reads = result.isolation.parse::<Rung>()?.has_seccomp();
+    let sees_reads = result.isolation.parse::<Isolation>()?.has_seccomp();
     let is_right = (card.files_read == [read] || !sees_reads)
         && matches!(card.files_written.as_slice(), [only] if only.ends_with(&written))
         && (card.denials, card.hosts_reached.len()) == (1, 0)

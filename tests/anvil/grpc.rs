@@ -145,7 +145,7 @@ async fn a_huge_diff_fits_a_default_reply_with_its_counts_whole() {
     let [old, new] = ["old", "new"].map(|word| Some(File { path: "t.csv".into(), content: table(word).into() }));
     let direct = client.diff(DiffRequest { old, new, options: None }).await.unwrap().into_inner();
     for diff in [&result.diffs[0], &direct] {
-        assert_eq!((diff.summary.unwrap().cells_changed, diff.truncated), (100_000, true));
+        assert_eq!((diff.summary.cells_changed, diff.truncated), (100_000, true));
         assert_eq!(diff.sheets[0].edits[0].description, r#""old" replaced by "new""#);
     }
     assert_eq!(client.diff(DiffRequest::default()).await.unwrap_err().code(), tonic::Code::InvalidArgument);

@@ -7,14 +7,15 @@ use std::{
     path::Path,
 };
 
-use super::{
+use anvil_policy::Fingerprint;
+
+use crate::{
     ClientError,
     journal::{FileChange, Journal, State},
     record::StoredFile,
     store::{APPLIED, CODE, RECORD, StoredRun, open_unchanged},
     target::{Hindrance, Rights, Transition},
 };
-use crate::policy::Fingerprint;
 
 #[derive(Clone, Copy)]
 enum Direction {

@@ -6,6 +6,11 @@ use std::{
     time::Duration,
 };
 
+use anvil_guest::Progress;
+use anvil_protocol::{
+    CancelRunRequest, ListRequest, LiveRun, ReloadRequest, StatusRequest, StatusResponse, StopRequest,
+    check_socket_path, sandbox_client::SandboxClient,
+};
 use hyper_util::rt::TokioIo;
 use nix::unistd::Uid;
 use semver::Version;
@@ -15,20 +20,12 @@ use tonic::{
     transport::{Channel, Endpoint},
 };
 
-use super::{ClientError, Places, liveness::Liveness, places::SYSTEM_SOCKET, start};
-use crate::{
-    api::{
-        check_socket_path,
-        v1::{CancelRunRequest, ListRequest, ReloadRequest, StatusRequest, StopRequest, sandbox_client::SandboxClient},
-    },
-    policy::{DaemonStatus, LiveRun},
-    runtime::Progress,
-};
+use crate::{ClientError, Places, liveness::Liveness, places::SYSTEM_SOCKET, start};
 
 pub struct Client {
     pub socket: PathBuf,
     /// As it was when the client connected.
-    pub status: DaemonStatus,
+    pub status: StatusResponse,
     pub(super) channel: Channel,
     pub(super) sandbox: SandboxClient<Channel>,
     /// It names the daemon's process, if that is in this pid namespace.
@@ -77,7 +74,7 @@ impl Client {
         let pid = server.pid().and_then(|pid| u32::try_from(pid).ok()).filter(|pid| *pid != 0);
         let mut liveness = Liveness { sandbox: sandbox.clone(), socket: socket.to_owned(), pid };
         let status = liveness.watch(async { Ok(sandbox.status(StatusRequest {}).await?) }).await?;
-        let status = DaemonStatus::from(status.into_inner());
+        let status = StatusResponse::from(status.into_inner());
         // Under socket activation the kernel names the service manager.
         liveness.pid = pid.map(|_| status.pid);
         Ok(Self { socket: socket.to_owned(), status, channel, sandbox, liveness })
@@ -90,7 +87,7 @@ impl Client {
         self.liveness.watch(async { Ok(call.await?.into_inner()) }).await
     }
 
-    pub async fn status(&self) -> Result<DaemonStatus, ClientError> {
+    pub async fn status(&self) -> Result<StatusResponse, ClientError> {
         Ok(self.call(self.sandbox.clone().status(StatusRequest {})).await?.into())
     }
 
@@ -112,7 +109,7 @@ impl Client {
         self.call(self.sandbox.clone().stop(StopRequest {})).await?;
         let pid = self.liveness.pid;
         drop(self);
-        while pid.is_some_and(crate::jail::is_running) {
+        while pid.is_some_and(anvil_jail::is_running) {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
         Ok(())

@@ -1,6 +1,7 @@
 //! A result in few words, for a model.
 
-use crate::policy::{Denial, Outcome, RunResult, inert, inert_line};
+use anvil_policy::{inert, inert_line};
+use anvil_protocol::{Denial, Outcome, mirrors::RunResult};
 
 const OUTPUT_CHARACTERS: usize = 8000;
 const LISTED: usize = 20;

@@ -9,16 +9,16 @@ use std::{
     time::Duration,
 };
 
+use anvil_policy::Config;
 use walkdir::WalkDir;
 
-use super::{
+use crate::{
     ClientError, Places, Store,
     file_kinds::is_cache,
     journal::Journal,
     record::{Record, StoredFile},
     store::{APPLIED, ORIGINALS, RECORD, modified, open_unchanged},
 };
-use crate::daemon::Config;
 
 const UNDO_PERIOD: Duration = Duration::from_secs(30 * 24 * 3600);
 /// A run's directory is locked a moment after it is made.

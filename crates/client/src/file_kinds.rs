@@ -1,6 +1,6 @@
 //! What an output's name says of it: that it is a cache, or that tools would run it unasked.
 
-use crate::diff::extension;
+use anvil_sheets::extension;
 
 const CACHE_DIRECTORIES: &[&str] = &[
     ".cache",

@@ -7,17 +7,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use anvil_policy::{BadInput, MB, RelativePath};
+use anvil_protocol as v1;
+use anvil_protocol::PIECE_BYTES;
+use anvil_sheets::show::some_of;
 use bytes::Bytes;
 use walkdir::{DirEntry, WalkDir};
 
-use super::{
+use crate::{
     ClientError,
     origins::{InputDirectory, Origins, resolved},
-};
-use crate::{
-    api::{PIECE_BYTES, v1},
-    diff::show::some_of,
-    policy::{BadInput, MB, RelativePath},
 };
 
 /// The most that is held in memory, as a session's and the console's inputs are.

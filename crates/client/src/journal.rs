@@ -7,14 +7,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use anvil_policy::Fingerprint;
 use serde::{Deserialize, Serialize};
 
-use super::{
+use crate::{
     ClientError,
     record::{self, StoredFile},
     target::Rights,
 };
-use crate::policy::Fingerprint;
 
 const FORMAT: u32 = 2;
 

@@ -26,6 +26,11 @@ mod target;
 
 use std::{fmt, io, path::PathBuf};
 
+use anvil_guest::EnvironmentError;
+use anvil_jail::StepError;
+use anvil_policy::{BadInput, ConfigError, Megabytes};
+use anvil_protocol::SocketPathTooLong;
+
 pub use apply::is_still_to_apply;
 pub use connect::Client;
 pub use digest::{denial_lines, digest, shortened};
@@ -39,14 +44,6 @@ pub use run::Job;
 pub use session::Session;
 pub use start::choose_python;
 pub use store::{Store, StoredRun};
-
-use crate::{
-    api::SocketPathTooLong,
-    daemon::ConfigError,
-    jail::StepError,
-    policy::{BadInput, Megabytes},
-    runtime::EnvironmentError,
-};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {

@@ -2,11 +2,11 @@
 
 use std::{path::PathBuf, time::Duration};
 
+use anvil_protocol::{PingRequest, sandbox_client::SandboxClient};
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 use tonic::transport::Channel;
 
-use super::ClientError;
-use crate::api::v1::{PingRequest, sandbox_client::SandboxClient};
+use crate::ClientError;
 
 const SECONDS_BETWEEN_PINGS: u32 = 2;
 pub const SECONDS_TO_ANSWER: u32 = 10;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::record::StoredFile;
+use crate::record::StoredFile;
 
 /// Its paths have their links resolved.
 #[derive(Clone, Default, Deserialize, Serialize)]

@@ -9,8 +9,9 @@ use std::{
     path::{self, Path, PathBuf},
 };
 
-use super::{ClientError, file_kinds::is_active};
-use crate::policy::RelativePath;
+use anvil_policy::RelativePath;
+
+use crate::{ClientError, file_kinds::is_active};
 
 /// Where the user wants a run's files, besides the store.
 #[derive(Clone)]
@@ -64,7 +65,7 @@ impl Delivery {
             return;
         }
         let created = fs::create_dir_all(&self.directory).and_then(|()| File::open(&self.directory));
-        match created.and_then(|directory| name.create_in(directory.as_fd())) {
+        match created.and_then(|directory| anvil_jail::create_beneath(directory.as_fd(), &name)) {
             Ok(file) => self.current = Some((name.clone(), file)),
             Err(cause) => self.note_failure(name, &cause),
         }
@@ -96,7 +97,8 @@ impl Delivery {
 
     fn discard_file(&mut self) {
         if let Some((name, _)) = self.current.take() {
-            let _ = File::open(&self.directory).and_then(|directory| name.remove_in(directory.as_fd()));
+            let _ =
+                File::open(&self.directory).and_then(|directory| anvil_jail::remove_beneath(directory.as_fd(), &name));
         }
     }
 }

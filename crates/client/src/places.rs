@@ -7,14 +7,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use anvil_guest::Environment;
+use anvil_policy::{Config, ModelConfig};
 use etcetera::base_strategy::{BaseStrategy, Xdg};
 use nix::unistd::Uid;
 
-use super::ClientError;
-use crate::{
-    daemon::{Config, ModelConfig},
-    runtime::Environment,
-};
+use crate::ClientError;
 
 pub const SYSTEM_SOCKET: &str = if cfg!(target_os = "macos") { "/var/run/anvil.sock" } else { "/run/anvil/anvil.sock" };
 

@@ -2,12 +2,11 @@
 
 use std::io::Cursor;
 
-use super::{ClientError, Inputs, StoredRun};
-use crate::{
-    diff::{Extent, Preview},
-    inspector::{Subject, preview},
-    jail::JailUser,
-};
+use anvil_inspector::{Subject, preview};
+use anvil_jail::JailUser;
+use anvil_sheets::{Extent, Preview};
+
+use crate::{ClientError, Inputs, StoredRun};
 
 impl Inputs {
     /// Of the first `count` files.
@@ -26,7 +25,7 @@ impl StoredRun {
     pub async fn preview_input(&self, name: &str, extent: Extent) -> Result<Preview, ClientError> {
         match self.record.inputs.iter().find(|file| file.name == name) {
             Some(file) => Ok(preview(JailUser::choose(None)?, &self.input_subject(file), extent).await),
-            None => Err(crate::policy::BadInput::NoSuchInput(name.to_owned()).into()),
+            None => Err(anvil_policy::BadInput::NoSuchInput(name.to_owned()).into()),
         }
     }
 

@@ -6,17 +6,17 @@ use std::{
     path::PathBuf,
 };
 
-use super::{
+use anvil_policy::{BadInput, MB};
+use anvil_protocol::Diff;
+use anvil_sheets::{Kinship, extension, show::some_of};
+
+use crate::{
     ClientError,
     file_kinds::{is_active, is_cache},
     journal::FileChange,
     record::StoredFile,
     store::StoredRun,
     target::{Rights, content_of},
-};
-use crate::{
-    diff::{Kinship, extension, show::some_of},
-    policy::{BadInput, Diff, MB},
 };
 
 /// A new file that tools would run is not shown, and so not offered, beyond this size.

@@ -1,10 +1,9 @@
 //! A proposal as lines: what would be replaced, created and deleted, and then what each change holds.
 
-use super::proposal::{Offer, Proposal};
-use crate::{
-    diff::show::{self, Detail, Tone},
-    policy::{inert_keeping_tabs, inert_line},
-};
+use anvil_policy::{inert_keeping_tabs, inert_line};
+use anvil_sheets::show::{self, Detail, Tone};
+
+use crate::proposal::{Offer, Proposal};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Reader {

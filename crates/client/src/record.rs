@@ -7,10 +7,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use anvil_protocol::{
+    Outcome,
+    mirrors::{DiffOptions, RunResult},
+};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::{ClientError, origins::Origins};
-use crate::policy::{DiffOptions, Outcome, RunResult};
+use crate::{ClientError, origins::Origins};
 
 #[derive(Deserialize, Serialize)]
 pub struct Record {

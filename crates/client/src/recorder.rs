@@ -7,18 +7,20 @@ use std::{
     path::PathBuf,
 };
 
+use anvil_policy::{Fingerprint, RelativePath};
+use anvil_protocol as v1;
+use anvil_protocol::{
+    Diff,
+    mirrors::{DiffOptions, RunResult},
+};
+use anvil_sheets::MAX_FILE_BYTES;
 use tempfile::TempDir;
 
-use super::{
+use crate::{
     ClientError, Destination, Job, Store,
     outputs::Delivery,
     record::{Ending, Pair, Record, StoredFile},
     store::{CODE, Entry, ORIGINALS, OUTPUTS, RECORD, StoredRun},
-};
-use crate::{
-    api::v1,
-    diff::MAX_FILE_BYTES,
-    policy::{Diff, DiffOptions, Fingerprint, RelativePath, RunResult},
 };
 
 /// Files that arrive in pieces, for one part of the store.

@@ -7,16 +7,16 @@ use std::{
     path::Path,
 };
 
-use super::{
+use anvil_inspector::{Differ, Subject};
+use anvil_jail::JailUser;
+use anvil_policy::{Fingerprint, MB, Megabytes};
+use anvil_protocol::{Diff, mirrors::DiffOptions};
+use anvil_sheets::MAX_FILE_BYTES;
+
+use crate::{
     ClientError,
     record::StoredFile,
     store::{StoredRun, open_unchanged},
-};
-use crate::{
-    diff::MAX_FILE_BYTES,
-    inspector::{Differ, Subject},
-    jail::JailUser,
-    policy::{Diff, DiffOptions, Fingerprint, MB, Megabytes},
 };
 
 /// About a million cells.
@@ -34,7 +34,7 @@ fn subject(path: &Path) -> io::Result<Subject<'static>> {
     let found = file.metadata()?;
     let is_too_large = || io::Error::other(format!("it is larger than the limit of {}", Megabytes(MAX_FILE_BYTES)));
     let fingerprint = if found.is_file() {
-        if found.len() > MAX_FILE_BYTES && crate::diff::is_table(&path.to_string_lossy()) {
+        if found.len() > MAX_FILE_BYTES && anvil_sheets::is_table(&path.to_string_lossy()) {
             return Err(is_too_large());
         }
         Fingerprint::of(&file)?

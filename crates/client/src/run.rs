@@ -5,16 +5,20 @@ use std::{
     pin::pin,
 };
 
+use anvil_policy::RelativePath;
+use anvil_protocol as v1;
+use anvil_protocol::{
+    Outcome, Stream,
+    mirrors::{CheckResult, RunResult, RunSpec},
+    run_stream_request::Message,
+    run_stream_response::Event,
+};
 use bytes::Bytes;
 use futures_util::FutureExt;
 use tokio::sync::{Notify, mpsc};
 use tokio_stream::{StreamExt, wrappers::ReceiverStream};
 
-use super::{Client, ClientError, Destination, Inputs, Store, recorder::Recorder};
-use crate::{
-    api::v1::{self, run_stream_request::Message, run_stream_response::Event},
-    policy::{CheckResult, Outcome, RelativePath, RunResult, RunSpec, Stream},
-};
+use crate::{Client, ClientError, Destination, Inputs, Store, recorder::Recorder};
 
 pub struct Job {
     pub spec: RunSpec,

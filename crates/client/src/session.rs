@@ -2,16 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use anvil_policy::{Layer, RelativePath};
+use anvil_protocol as v1;
+use anvil_protocol::{
+    Outcome,
+    mirrors::{Artifact, Change, DiffOptions, RunResult, RunSpec, StepResult},
+    session_request::Message,
+    session_response::Event,
+    sessions_client::SessionsClient,
+};
 use bytes::Bytes;
 use tokio::sync::mpsc;
 use tokio_stream::{StreamExt, wrappers::UnboundedReceiverStream};
 use tonic::Streaming;
 
-use super::{Client, ClientError, Destination, Inputs, Job, Store, liveness::Liveness, recorder::Recorder};
-use crate::{
-    api::v1::{self, session_request::Message, session_response::Event, sessions_client::SessionsClient},
-    policy::{Artifact, Change, DiffOptions, Layer, Outcome, RelativePath, RunResult, RunSpec, StepResult},
-};
+use crate::{Client, ClientError, Destination, Inputs, Job, Store, liveness::Liveness, recorder::Recorder};
 
 pub struct Session {
     /// The modules that are both allowed and installed.
@@ -92,7 +97,7 @@ impl Session {
                     return Err(ClientError::StepRefused(refused.reason));
                 }
                 Some(Event::Result(v1::StepResult { result, value_json, state_lost })) => {
-                    let mut result = RunResult::try_from(result.ok_or(ClientError::Lost)?)?;
+                    let mut result = RunResult::try_from(result)?;
                     result.notices.extend(inputs.notices());
                     self.take_in(fresh, usize::MAX);
                     result.artifacts.iter_mut().for_each(|it| it.unfinished = result.outcome != Outcome::Ok);

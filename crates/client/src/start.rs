@@ -9,13 +9,14 @@ use std::{
     time::Duration,
 };
 
+use anvil_guest::Progress;
+use anvil_policy::Config;
 use tokio::process::{Child, Command};
 
-use super::{
+use crate::{
     Client, ClientError, Places,
     liveness::{SECONDS_TO_ANSWER, seconds},
 };
-use crate::{daemon::Config, jail, runtime::Progress};
 
 const POLL: Duration = Duration::from_millis(10);
 const EXIT_DEADLINE: Duration = Duration::from_secs(2);
@@ -79,7 +80,7 @@ async fn take_turn(path: &Path, socket: &Path) -> Result<File, ClientError> {
         () = until(|| is_free() || is_listening(socket)) => {}
         () = seconds(SECONDS_TO_ANSWER) => {
             let noted = || fs::read_to_string(path).ok()?.parse().ok();
-            return Err(ClientError::StartLocked { pid: jail::lock_holder(&lock).or_else(noted), lock: path.to_owned() });
+            return Err(ClientError::StartLocked { pid: anvil_jail::lock_holder(&lock).or_else(noted), lock: path.to_owned() });
         }
     }
     // For where the kernel does not say who holds a lock.

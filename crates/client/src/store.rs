@@ -11,17 +11,17 @@ use std::{
     time::SystemTime,
 };
 
+use anvil_policy::{BadInput, Fingerprint, RelativePath};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{
+use crate::{
     ClientError, Places,
     journal::Journal,
     origins::resolved,
     record::{self, Record, StoredFile},
     target::Hindrance,
 };
-use crate::policy::{BadInput, Fingerprint, RelativePath};
 
 pub const ORIGINALS: &str = "originals";
 /// Files that an apply replaced, though the run was not given them. Each is named by its hash.
@@ -133,7 +133,7 @@ impl Entry {
         let file = match name {
             Some(name) => {
                 fs::create_dir_all(self.path.join(part))?;
-                name.create_in(crate::policy::open_subdirectory(self.directory.as_fd(), part)?.as_fd())?
+                anvil_jail::create_beneath(anvil_jail::open_subdirectory(self.directory.as_fd(), part)?.as_fd(), &name)?
             }
             None => File::create_new(self.path.join(part))?,
         };

@@ -8,12 +8,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use anvil_policy::Fingerprint;
 use nix::unistd::Uid;
 use rustix::fs::{Access, XattrFlags, fgetxattr, flistxattr, fsetxattr};
 use serde::{Deserialize, Serialize};
 
-use super::{draft::Draft, record::StoredFile};
-use crate::policy::Fingerprint;
+use crate::{draft::Draft, record::StoredFile};
 
 /// Linux's limit, both for a list of attributes and for one's value.
 const MAX_ATTRIBUTE_BYTES: usize = 64 * 1024;

@@ -1,42 +1,37 @@
 //! The daemon: its socket, its callers, and the gRPC service over the supervisor.
 
-mod authority;
-mod config;
-mod connection;
-mod events;
+mod egress;
+mod execution;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+mod observations;
+mod probe;
+mod queue;
 mod reload;
-mod reply;
+mod run;
 mod server;
-mod service;
-mod sessions;
-mod socket;
+mod session;
+mod settings;
+mod supervisor;
 mod trust;
+mod workers;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
+use anvil_jail::{Cgroups, JailUser, Step, StepError};
+use anvil_policy::{Config, ConfigError, Isolation, ProfileError};
+use anvil_protocol::RejectedRung;
 use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-pub use self::{
-    config::{Config, ConfigError, ModelConfig},
-    reload::check,
-    socket::Listen,
-};
 use self::{
-    connection::Doorkeeper,
+    probe::Parts,
     reload::{Python, Reloader},
-    server::Server,
-    service::Service,
-    socket::Socket,
+    server::{Server, connection::Doorkeeper, sandbox_service::Service, socket::Socket},
 };
-use crate::{
-    jail::{self, Cgroups, JailUser, Step, StepError},
-    policy::{ProfileError, RejectedRung, Rung},
-    supervisor::{self, Parts},
-};
+
+pub use self::{reload::check, server::socket::Listen};
 
 /// How long clients get to take their last replies, once every run has ended.
 const FAREWELL: Duration = Duration::from_secs(3);
@@ -46,7 +41,7 @@ pub enum ServeError {
     #[error(transparent)]
     Profile(#[from] ProfileError),
     #[error(transparent)]
-    Socket(#[from] socket::SocketError),
+    Socket(#[from] server::socket::SocketError),
     #[error(transparent)]
     Untrusted(#[from] trust::Untrusted),
     #[error(transparent)]
@@ -60,7 +55,10 @@ pub enum ServeError {
 }
 
 fn reasons(rejected: &[RejectedRung]) -> String {
-    rejected.iter().map(|rung| format!("\n  no '{}' isolation: {}", rung.isolation, rung.reason)).collect()
+    rejected
+        .iter()
+        .map(|isolation| format!("\n  no '{}' isolation: {}", isolation.isolation, isolation.reason))
+        .collect()
 }
 
 /// Serves until it is asked to stop, or has been idle for `idle_exit`.
@@ -70,7 +68,7 @@ pub async fn serve(
     listen: Listen,
     choose_python: impl FnOnce(&Config) -> Result<PathBuf, ServeError>,
     config: Config,
-    forced: Option<Rung>,
+    forced: Option<Isolation>,
     idle_exit: Option<Duration>,
 ) -> Result<(), ServeError> {
     let stop = CancellationToken::new();
@@ -81,12 +79,13 @@ pub async fn serve(
     let doorkeeper = Doorkeeper::new(config.allow.clone());
     let server = Server::listen(listener, doorkeeper.clone(), stop.clone());
     let python = choose_python(&config)?;
-    jail::become_supervisor()?;
+    anvil_jail::become_supervisor()?;
     let (user, cgroups) = (JailUser::choose(config.jail_user.as_deref())?, Cgroups::find().map(Arc::new));
     let python = Python::locate(python, user, &config).await?;
-    let (profiles, settings) = (reload::trusted_profiles(&config, Some(&python))?, config.settings());
-    let (rungs, parts) = (config.rungs(forced), Parts { user, interpreter: python.interpreter.clone(), cgroups });
-    let Some(climbed) = stop.run_until_cancelled(supervisor::climb(&rungs, parts, &profiles, &settings)).await else {
+    let (profiles, settings) = (reload::trusted_profiles(&config, Some(&python))?, settings::settings(&config));
+    let (levels, parts) =
+        (settings::isolation_levels(&config, forced), Parts { user, interpreter: python.interpreter.clone(), cgroups });
+    let Some(climbed) = stop.run_until_cancelled(probe::climb(&levels, parts, &profiles, &settings)).await else {
         return Ok(());
     };
     let supervisor = Arc::new(climbed.map_err(ServeError::Isolation)?);

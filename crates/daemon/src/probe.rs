@@ -1,4 +1,4 @@
-//! Finds the best rung that works here, by trying each.
+//! Finds the best isolation that works here, by trying each.
 
 use std::{
     fs::{self, Permissions},
@@ -8,14 +8,16 @@ use std::{
     sync::Arc,
 };
 
+use anvil_guest::Interpreter;
+use anvil_inspector::Inspectors;
+use anvil_jail::{Cgroups, JailUser, Step, StepError, Yard};
+use anvil_policy::{Isolation, Profile};
+use anvil_protocol::{Outcome, RejectedRung, mirrors::RunSpec};
 use nix::unistd::Uid;
 
-use super::{Host, RunError, Settings, Supervisor, run};
 use crate::{
-    inspector::Inspectors,
-    jail::{Cgroups, JailUser, Step, StepError, Yard},
-    policy::{Outcome, Profile, RejectedRung, RunSpec, Rung},
-    runtime::Interpreter,
+    run,
+    supervisor::{Host, RunError, Settings, Supervisor},
 };
 
 const STEP: &str = "probe the jail";
@@ -41,34 +43,37 @@ pub struct Parts {
     pub cgroups: Option<Arc<Cgroups>>,
 }
 
-/// A supervisor on the first of `rungs` that passes the probe, or why each failed.
+/// A supervisor on the first of `levels` that passes the probe, or why each failed.
 pub async fn climb(
-    rungs: &[Rung],
+    levels: &[Isolation],
     parts: Parts,
     profiles: &[Arc<Profile>],
     settings: &Settings,
 ) -> Result<Supervisor, Vec<RejectedRung>> {
     let mut rejected = Vec::new();
-    for &rung in rungs {
-        match try_rung(rung, &parts, profiles, settings).await {
-            Ok(supervisor) => return Ok(Supervisor { rejected, ..supervisor }),
-            Err(error) => rejected.push(RejectedRung { isolation: rung.to_string(), reason: error.to_string() }),
+    for &isolation in levels {
+        match try_isolation(isolation, &parts, profiles, settings).await {
+            Ok(mut supervisor) => {
+                supervisor.rejected = rejected;
+                return Ok(supervisor);
+            }
+            Err(error) => rejected.push(RejectedRung { isolation: isolation.to_string(), reason: error.to_string() }),
         }
     }
     Err(rejected)
 }
 
-async fn try_rung(
-    rung: Rung,
+async fn try_isolation(
+    isolation: Isolation,
     parts: &Parts,
     profiles: &[Arc<Profile>],
     settings: &Settings,
 ) -> Result<Supervisor, StepError> {
     let (interpreter, cgroups, inspectors) =
         (parts.interpreter.clone(), parts.cgroups.clone(), Inspectors::new(parts.user));
-    let user = if rung.has_namespaces() { parts.user } else { parts.user.reaching(&interpreter.readable) };
+    let user = if isolation.has_namespaces() { parts.user } else { parts.user.reaching(&interpreter.readable) };
     let host =
-        Host { rung, user, interpreter, cgroups, inspectors, yard: Yard::new(user), cleanup: Default::default() };
+        Host { isolation, user, interpreter, cgroups, inspectors, yard: Yard::new(user), cleanup: Default::default() };
     let supervisor = Supervisor::new(host, profiles, settings);
     let probed = probe(&supervisor).await;
     if probed.is_err() {
@@ -97,7 +102,7 @@ async fn probe(supervisor: &Supervisor) -> Result<(), StepError> {
     let escapes = String::from_utf8_lossy(&result.stdout).lines().collect::<Vec<_>>().join(", ");
     if result.outcome != Outcome::Ok {
         Err(StepError::new(STEP, result.reason))
-    } else if escapes.is_empty() || supervisor.host.rung == Rung::RlimitOnly {
+    } else if escapes.is_empty() || supervisor.host.isolation == Isolation::RlimitOnly {
         Ok(())
     } else {
         Err(StepError::new(STEP, format_args!("code in it could {escapes}")))

@@ -6,11 +6,12 @@ use std::{
     time::{Duration, Instant},
 };
 
+use anvil_policy::Megabytes;
+use anvil_protocol::{LiveRun, Outcome};
 use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::{RunError, watchdog::Verdict};
-use crate::policy::{LiveRun, Megabytes, Outcome};
+use crate::{execution::limit_monitor::Verdict, supervisor::RunError};
 
 /// How many there may be of something: in all, and of one uid's.
 #[derive(Clone, Copy)]

@@ -1,14 +1,14 @@
 //! Reads the configuration and the profiles: at the start, for a check, and again for a running daemon.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use super::{Config, ServeError, connection::Doorkeeper, trust};
-use crate::{
-    jail::JailUser,
-    policy::{Profile, load_profiles},
-    runtime::Interpreter,
-    supervisor::Supervisor,
-};
+use anvil_guest::Interpreter;
+use anvil_jail::{JailUser, Step};
+use anvil_policy::{Config, Profile, load_profiles};
+
+use crate::{ServeError, server::connection::Doorkeeper, settings::settings, supervisor::Supervisor, trust};
+
+const LOCATE_DEADLINE: Duration = Duration::from_secs(60);
 
 /// The interpreter, by the name that it was given and as it was found.
 pub struct Python {
@@ -22,7 +22,11 @@ impl Python {
         if config.is_system() {
             trust::check_startup(&name)?;
         }
-        Ok(Self { interpreter: Interpreter::locate(&name, user).await?.into(), name })
+        let step = format!("ask the interpreter {} where it lives", name.display());
+        let path = which::which(&name).map_err(|_| "there is no such program").step(&step)?;
+        let running = anvil_jail::run_unprivileged(user, &path, &Interpreter::LOCATE_ARGS);
+        let output = tokio::time::timeout(LOCATE_DEADLINE, running).await.step(&step)??;
+        Ok(Self { interpreter: Interpreter::from_output(&output).step(&step)?.into(), name })
     }
 }
 
@@ -35,7 +39,7 @@ pub fn trusted_profiles(config: &Config, python: Option<&Python>) -> Result<Vec<
     Ok(profiles)
 }
 
-/// Fails as a start with this configuration would, short of probing for a rung. Gives the profiles' names.
+/// Fails as a start with this configuration would, short of probing for a isolation. Gives the profiles' names.
 pub async fn check(config: &Config, python: Option<PathBuf>) -> Result<Vec<String>, ServeError> {
     let user = JailUser::choose(config.jail_user.as_deref())?;
     let python = match python {
@@ -57,7 +61,7 @@ impl Reloader {
     /// Changes nothing unless all of it is in order. Gives the keys that must wait for a restart.
     pub fn reload(&self, uid: Option<u32>) -> Result<Vec<&'static str>, ServeError> {
         let loaded = self.config.load_again().map_err(ServeError::from).and_then(|config| {
-            self.supervisor.reload(&trusted_profiles(&config, Some(&self.python))?, &config.settings());
+            self.supervisor.reload(&trusted_profiles(&config, Some(&self.python))?, &settings(&config));
             self.doorkeeper.admit(config.allow.clone());
             Ok(self.config.fixed_keys_changed_in(&config))
         });

@@ -1,74 +1,32 @@
 //! Owns the templates, the pools of waiting workers, and each run from admission to result.
 
-mod account;
-mod briefing;
-mod calls;
-mod check;
-mod collect;
-mod egress;
-mod ending;
-mod execution;
-mod font_cache;
-#[cfg(target_os = "linux")]
-mod forked;
-#[cfg(any(test, fuzzing))]
-pub mod fuzz;
-mod host_files;
-mod journal;
-mod ladder;
-#[cfg(target_os = "linux")]
-mod notified;
-mod nursery;
-mod observer;
-mod originals;
-mod output;
-mod pool;
-mod queue;
-mod record;
-mod run;
-mod session;
-mod stacks;
-mod started;
-#[cfg(target_os = "linux")]
-mod template;
-mod watch;
-mod watchdog;
-mod worker;
-mod workspace;
-
 use std::{
     collections::{BTreeMap, HashMap},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
+use anvil_guest::Interpreter;
+use anvil_inspector::{Inspectors, Subject};
+use anvil_jail::{Cgroups, JailUser, StepError, Yard};
+use anvil_policy::{BadInput, Caller, Fingerprint, Isolation, Profile, RelativePath, Rules, as_source};
+use anvil_protocol::{
+    CapabilityDecision, Diff, LiveRun, RejectedRung, StatusResponse, Stream, ToolCall,
+    mirrors::{CheckResult, DiffOptions, RunSpec, StepResult},
+};
 use bytes::Bytes;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use self::{
-    account::Trace,
-    check::Checker,
-    nursery::Nursery,
-    pool::Pool,
-    queue::{Claim, Phase, Queue},
-    record::Record,
-    run::Admission,
-};
-pub use self::{
-    ladder::{Parts, climb},
-    queue::{Quota, Quotas},
-    run::Run,
-    session::Session,
-    watch::Word,
-};
 use crate::{
-    inspector::{Inspectors, Subject},
-    jail::{self, Cgroups, JailUser, StepError, Yard},
-    policy::{
-        BadInput, Caller, CapabilityDecision, CheckResult, DaemonStatus, Diff, DiffOptions, Fingerprint, LiveRun,
-        Profile, RejectedRung, RelativePath, Rules, RunSpec, Rung, StepResult, Stream, ToolCall, as_source,
+    execution::{
+        log_record::{self, Record},
+        precheck::Checker,
+        result_builder::Trace,
     },
-    runtime::Interpreter,
+    queue::{Claim, Phase, Queue, Quota, Quotas},
+    run::{Admission, Run, originals},
+    session::Session,
+    workers::{factory::WorkerFactory, pool::Pool},
 };
 
 /// How long a caller may leave a run waiting, for the next input or to take the next output.
@@ -84,7 +42,7 @@ pub struct Settings {
 
 /// What every jail of this daemon is made from.
 pub struct Host {
-    pub rung: Rung,
+    pub isolation: Isolation,
     pub user: JailUser,
     pub interpreter: Arc<Interpreter>,
     pub cgroups: Option<Arc<Cgroups>>,
@@ -121,9 +79,9 @@ pub enum RunError {
     #[error("the profile '{profile}' does not list uid {uid} among its callers")]
     NotListed { profile: String, uid: u32 },
     #[error(
-        "the profile '{profile}' needs at least the '{least}' isolation, and this daemon has '{rung}'; see `anvil status`"
+        "the profile '{profile}' needs at least the '{least}' isolation, and this daemon has '{isolation}'; see `anvil status`"
     )]
-    TooWeak { profile: String, least: Rung, rung: Rung },
+    TooWeak { profile: String, least: Isolation, isolation: Isolation },
     #[error("the queue is full, with {running} of your runs in progress and {queued} waiting; try again shortly")]
     QueueFull { running: u32, queued: u32 },
     #[error("no more sessions can be opened, and {0} are yours; close one, or raise max_sessions")]
@@ -141,9 +99,9 @@ pub enum RunError {
 }
 
 pub struct Supervisor {
-    host: Arc<Host>,
-    /// Why each better rung is not in use.
-    rejected: Vec<RejectedRung>,
+    pub host: Arc<Host>,
+    /// Why each better isolation is not in use.
+    pub rejected: Vec<RejectedRung>,
     stopping: CancellationToken,
     queue: Queue,
     loaded: Mutex<Loaded>,
@@ -153,28 +111,28 @@ pub struct Supervisor {
 struct Loaded {
     waiting_workers: usize,
     session_idle_limit: Duration,
-    nurseries: BTreeMap<String, Arc<Nursery>>,
+    factories: BTreeMap<String, Arc<WorkerFactory>>,
     /// By caller and profile.
     pools: HashMap<(u32, String), Arc<Pool>>,
 }
 
 impl Loaded {
     fn new(host: &Arc<Host>, profiles: &[Arc<Profile>], settings: &Settings) -> Self {
-        let nursery =
-            |profile: &Arc<Profile>| (profile.name.clone(), Nursery::new(host.clone(), profile.clone()).into());
+        let factory =
+            |profile: &Arc<Profile>| (profile.name.clone(), WorkerFactory::new(host.clone(), profile.clone()).into());
         let Settings { waiting_workers, session_idle_limit, .. } = *settings;
         Self {
             waiting_workers,
             session_idle_limit,
-            nurseries: profiles.iter().map(nursery).collect(),
+            factories: profiles.iter().map(factory).collect(),
             pools: HashMap::new(),
         }
     }
 
-    fn nursery(&mut self, name: &str) -> Result<Arc<Nursery>, BadInput> {
+    fn factory(&mut self, name: &str) -> Result<Arc<WorkerFactory>, BadInput> {
         self.renew_if_stale(name);
-        let known = || self.nurseries.keys().cloned().collect::<Vec<_>>().join(", ");
-        self.nurseries
+        let known = || self.factories.keys().cloned().collect::<Vec<_>>().join(", ");
+        self.factories
             .get(name)
             .cloned()
             .ok_or_else(|| BadInput::UnknownProfile { name: name.to_owned(), known: known() })
@@ -182,35 +140,35 @@ impl Loaded {
 
     /// Replaces a profile's template and waiting workers, if the host's files have changed under them.
     fn renew_if_stale(&mut self, name: &str) {
-        let Some(nursery) = self.nurseries.get_mut(name) else { return };
-        let Some(changed) = nursery.host_files.changed() else { return };
+        let Some(factory) = self.factories.get_mut(name) else { return };
+        let Some(changed) = factory.host_files.changed() else { return };
         tracing::info!(profile = name, ?changed, "renewing the warm interpreter");
-        *nursery = Nursery::new(nursery.host.clone(), nursery.profile.clone()).into();
+        *factory = WorkerFactory::new(factory.host.clone(), factory.profile.clone()).into();
         for (_, pool) in self.pools.iter_mut().filter(|((_, profile), _)| profile == name) {
-            *pool = Pool::new(nursery, self.waiting_workers).into();
+            *pool = Pool::new(factory, self.waiting_workers).into();
         }
     }
 
-    fn pool(&mut self, uid: u32, nursery: &Arc<Nursery>) -> Arc<Pool> {
-        let pool = self.pools.entry((uid, nursery.profile.name.clone()));
-        pool.or_insert_with(|| Arc::new(Pool::new(nursery, self.waiting_workers))).clone()
+    fn pool(&mut self, uid: u32, factory: &Arc<WorkerFactory>) -> Arc<Pool> {
+        let pool = self.pools.entry((uid, factory.profile.name.clone()));
+        pool.or_insert_with(|| Arc::new(Pool::new(factory, self.waiting_workers))).clone()
     }
 }
 
 impl Supervisor {
-    fn new(host: Host, profiles: &[Arc<Profile>], settings: &Settings) -> Self {
+    pub fn new(host: Host, profiles: &[Arc<Profile>], settings: &Settings) -> Self {
         let (host, queue) = (Arc::new(host), Queue::new(settings.quotas));
-        queue.follow_with(TRIM_PERIOD, jail::heap::give_back);
+        queue.follow_with(TRIM_PERIOD, anvil_jail::heap::give_back);
         let loaded = Loaded::new(&host, profiles, settings).into();
         Self { host, rejected: Vec::new(), stopping: CancellationToken::new(), queue, loaded }
     }
 
-    /// Logs why each better rung is not in use, and gives the one that is.
-    pub fn announce(&self) -> Rung {
+    /// Logs why each better isolation is not in use, and gives the one that is.
+    pub fn announce(&self) -> Isolation {
         for RejectedRung { isolation, reason } in &self.rejected {
             tracing::warn!(isolation, reason, "this isolation does not work here");
         }
-        self.host.rung
+        self.host.isolation
     }
 
     pub fn reload(&self, profiles: &[Arc<Profile>], settings: &Settings) {
@@ -224,7 +182,7 @@ impl Supervisor {
         let limits = checker.rules.profile.limits.resolve(&spec.limits)?;
         let claim = |run_id| Claim { uid: caller.uid, run_id, profile: spec.profile.clone() };
         let (slot, record) = if spec.rich_values.is_some() {
-            (self.queue.open_session(claim(record::new_id()))?, Record::unlogged())
+            (self.queue.open_session(claim(log_record::new_id()))?, Record::unlogged())
         } else {
             let mut record = Record::new(caller.uid, &spec.profile);
             let slot = self.queue.enter(claim(record.run_id.clone())).await;
@@ -273,8 +231,8 @@ impl Supervisor {
         Ok(self.host.inspectors.differ(options, originals::ROOM_BYTES).diff(&old, &new).await)
     }
 
-    pub fn status(&self, caller: &Caller) -> DaemonStatus {
-        let (Host { rung, user, interpreter, cgroups, .. }, quotas) = (&*self.host, self.queue.quotas());
+    pub fn status(&self, caller: &Caller) -> StatusResponse {
+        let (Host { isolation, user, interpreter, cgroups, .. }, quotas) = (&*self.host, self.queue.quotas());
         let count = |phase| self.queue.count(phase, caller.sees_only());
         let most =
             |quota: Quota| if caller.sees_only().is_some() { quota.per_user.min(quota.total) } else { quota.total };
@@ -282,17 +240,17 @@ impl Supervisor {
             format!("jails hold {pass}, since uid {} cannot reach the interpreter without; one outside root's home needs none", user.uid)
         });
         let mut loaded = self.loaded();
-        Vec::from_iter(loaded.nurseries.keys().cloned()).iter().for_each(|name| loaded.renew_if_stale(name));
-        let running_version = loaded.nurseries.values().find_map(|nursery| nursery.python_version());
-        let usable = loaded.nurseries.values().filter(|nursery| nursery.profile.callers.admits(caller));
-        DaemonStatus {
+        Vec::from_iter(loaded.factories.keys().cloned()).iter().for_each(|name| loaded.renew_if_stale(name));
+        let running_version = loaded.factories.values().find_map(|factory| factory.python_version());
+        let usable = loaded.factories.values().filter(|factory| factory.profile.callers.admits(caller));
+        StatusResponse {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             pid: std::process::id(),
-            isolation: rung.to_string(),
+            isolation: isolation.to_string(),
             rejected: self.rejected.clone(),
             jail_uid: user.uid,
             jail_gid: user.gid,
-            notices: rung.notice().into_iter().chain(pass).collect(),
+            notices: isolation.notice().into_iter().chain(pass).collect(),
             python: interpreter.executable.display().to_string(),
             python_version: running_version.unwrap_or_else(|| interpreter.version.clone()),
             memory_backstop: cgroups.as_deref().map_or("none", Cgroups::name).to_owned(),
@@ -303,7 +261,7 @@ impl Supervisor {
             max_queued: most(quotas.queued),
             sessions: count(Phase::Session),
             max_sessions: most(quotas.sessions),
-            profiles: usable.map(|nursery| nursery.status()).collect(),
+            profiles: usable.map(|factory| factory.status()).collect(),
         }
     }
 
@@ -335,13 +293,13 @@ impl Supervisor {
     fn checker(&self, caller: &Caller, spec: &RunSpec) -> Result<Checker, RunError> {
         spec.check()?;
         let mut loaded = self.loaded();
-        let (nursery, rung) = (loaded.nursery(&spec.profile)?, self.host.rung);
-        let (profile, least) = (&nursery.profile, nursery.profile.min_isolation);
+        let (factory, isolation) = (loaded.factory(&spec.profile)?, self.host.isolation);
+        let (profile, least) = (&factory.profile, factory.profile.min_isolation);
         if !profile.callers.admits(caller) {
             return Err(RunError::NotListed { profile: spec.profile.clone(), uid: caller.uid });
         }
-        if rung > least {
-            return Err(RunError::TooWeak { profile: spec.profile.clone(), least, rung });
+        if isolation > least {
+            return Err(RunError::TooWeak { profile: spec.profile.clone(), least, isolation });
         }
         if spec.input_bytes > 0 {
             let disk_bytes = profile.limits.resolve(&spec.limits)?.disk_bytes;
@@ -349,13 +307,13 @@ impl Supervisor {
                 return Err(BadInput::InputsTooLarge(disk_bytes).into());
             }
         }
-        let rules = Rules::new(profile, rung, &nursery.roots, spec)?.into();
-        Ok(Checker { pool: loaded.pool(caller.uid, &nursery), rules, uid: caller.uid })
+        let rules = Rules::new(profile, isolation, &factory.roots, &spec.capabilities, &spec.skip)?.into();
+        Ok(Checker { pool: loaded.pool(caller.uid, &factory), rules, uid: caller.uid })
     }
 
-    fn pool(&self, uid: u32, profile: &str) -> Result<Arc<Pool>, BadInput> {
+    pub fn pool(&self, uid: u32, profile: &str) -> Result<Arc<Pool>, BadInput> {
         let mut loaded = self.loaded();
-        loaded.nursery(profile).map(|nursery| loaded.pool(uid, &nursery))
+        loaded.factory(profile).map(|factory| loaded.pool(uid, &factory))
     }
 
     fn loaded(&self) -> MutexGuard<'_, Loaded> {

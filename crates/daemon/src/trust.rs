@@ -8,13 +8,9 @@ use std::{
     sync::Arc,
 };
 
+use anvil_guest::{Interpreter, Startup};
+use anvil_policy::{Config, Profile};
 use walkdir::WalkDir;
-
-use super::Config;
-use crate::{
-    policy::Profile,
-    runtime::{Interpreter, Startup},
-};
 
 const CODE_EXTENSIONS: [&str; 7] = ["dylib", "egg", "pth", "py", "pyc", "so", "zip"];
 

@@ -1,16 +1,8 @@
 //! Asks an interpreter where it lives.
 
-use std::{
-    collections::HashSet,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{collections::HashSet, path::PathBuf, process::Output};
 
 use serde::Deserialize;
-
-use crate::jail::{self, JailUser, Step, StepError};
-
-const DEADLINE: Duration = Duration::from_secs(60);
 
 /// What `guest/locate.py` reports.
 #[derive(Debug, Deserialize)]
@@ -30,18 +22,16 @@ pub struct Interpreter {
 }
 
 impl Interpreter {
-    /// `python` is a path, or a name to look up in `PATH`.
-    pub async fn locate(python: &Path, user: JailUser) -> Result<Self, StepError> {
-        let step = format!("ask the interpreter {} where it lives", python.display());
-        let path = which::which(python).map_err(|_| "there is no such program").step(&step)?;
-        let asked = jail::run_unprivileged(user, &path, &["-I", "-B", "-c", include_str!("guest/locate.py")]);
-        let output = tokio::time::timeout(DEADLINE, asked).await.step(&step)??;
-        // Start-up code may print before the answer does.
-        let answer = String::from_utf8_lossy(&output.stdout);
-        serde_json::from_str(answer.lines().last().unwrap_or_default()).map_err(|_| {
-            let complaint = String::from_utf8_lossy(&output.stderr);
-            let complaint = complaint.trim().lines().last().unwrap_or("it does not answer as CPython does");
-            StepError::new(&step, complaint)
+    /// The arguments that make an interpreter print what `from_output` reads.
+    pub const LOCATE_ARGS: [&str; 4] = ["-I", "-B", "-c", include_str!("../python/locate.py")];
+
+    /// The error is the last line of the interpreter's stderr.
+    pub fn from_output(output: &Output) -> Result<Self, String> {
+        // The interpreter's start-up code may print before the report does.
+        let stdout = String::from_utf8_lossy(&output.stdout);
+        serde_json::from_str(stdout.lines().last().unwrap_or_default()).map_err(|_| {
+            let stderr = String::from_utf8_lossy(&output.stderr);
+            stderr.trim().lines().last().unwrap_or("it does not answer as CPython does").to_owned()
         })
     }
 }

@@ -6,6 +6,6 @@ mod interpreter;
 mod startup;
 
 pub use environment::{Environment, EnvironmentError, Progress};
-pub use guest::{GUEST_MODULES, guest_program};
+pub use guest::{BOOTSTRAP, GUEST_MODULES};
 pub use interpreter::Interpreter;
 pub use startup::Startup;

@@ -5,19 +5,17 @@ use std::{
     time::Duration,
 };
 
+use anvil_jail::{Control, JailUser, Step, StepError};
+use anvil_policy::MB;
+use anvil_protocol::{Diff, DiffFile, PIECE_BYTES, mirrors::DiffOptions};
+use anvil_sheets::{Answer, Candidates, Extent, Kinship, MAX_FILE_BYTES, Preview, Request};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::{
     process::Child,
     time::{Instant, timeout_at},
 };
 
-use super::{helper, spare::Spare};
-use crate::{
-    api::PIECE_BYTES,
-    diff::{self, Answer, Candidates, Extent, Kinship, MAX_FILE_BYTES, Preview, Request},
-    jail::{Control, JailUser, Step, StepError},
-    policy::{Diff, DiffFile, DiffOptions, MB},
-};
+use crate::{helper, spare::Spare};
 
 /// For all the diffs of one run.
 const DEADLINE: Duration = Duration::from_secs(300);
@@ -71,7 +69,7 @@ impl<'a> Differ<'a> {
     /// A diff for each output that is a new version of an input.
     pub async fn review<'s>(&self, inputs: &[Subject<'s>], outputs: &[Subject<'s>]) -> Vec<Diff> {
         let [input_names, output_names] = [names(inputs), names(outputs)];
-        let all = diff::candidates(&input_names, &output_names, self.options);
+        let all = anvil_sheets::candidates(&input_names, &output_names, self.options);
         let (mut diffs, room_bytes) = (Vec::new(), (self.room_bytes / all.len().max(1)).max(LEAST_ROOM_BYTES));
         for Candidates { output, inputs: indexes, kinship } in all {
             let (old, new): (Vec<_>, _) = (indexes.iter().map(|&index| &inputs[index]).collect(), &outputs[output]);

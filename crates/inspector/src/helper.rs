@@ -5,14 +5,10 @@ use std::{
     process::ExitCode,
 };
 
+use anvil_jail::computation;
+use anvil_policy::MB;
+use anvil_protocol::DiffFile;
 use serde::{Serialize, de::DeserializeOwned};
-
-use crate::{
-    diff,
-    jail::computation,
-    policy::{DiffFile, MB},
-    precheck,
-};
 
 pub const CHECKER: &str = "anvil-inspector";
 pub const DIFFER: &str = "anvil-differ";
@@ -45,7 +41,7 @@ fn check() -> io::Result<()> {
     loop {
         let (request, new_policy): (_, Option<_>) = receive()?;
         policy = new_policy.or(policy);
-        precheck::check(&request, policy.as_ref().ok_or(io::ErrorKind::InvalidData)?, |report| send(&report))?;
+        anvil_precheck::check(&request, policy.as_ref().ok_or(io::ErrorKind::InvalidData)?, |report| send(&report))?;
     }
 }
 
@@ -55,18 +51,18 @@ fn compare() -> io::Result<()> {
     let request = loop {
         match receive()? {
             Some(request) => break request,
-            None => diff::rehearse(),
+            None => anvil_sheets::rehearse(),
         }
     };
-    send(&diff::compare(&request, |file| read(file.size as usize))?)
+    send(&anvil_sheets::compare(&request, |file| read(file.size as usize))?)
 }
 
 /// Likewise.
 fn preview() -> io::Result<()> {
     forgo_threads()?;
     let (file, extent): (DiffFile, _) = receive()?;
-    let bytes = (file.size <= diff::MAX_FILE_BYTES).then(|| read(file.size as usize)).transpose()?;
-    send(&diff::preview(&file, bytes.as_deref(), extent))
+    let bytes = (file.size <= anvil_sheets::MAX_FILE_BYTES).then(|| read(file.size as usize)).transpose()?;
+    send(&anvil_sheets::preview(&file, bytes.as_deref(), extent))
 }
 
 /// The CSV sniffer would start some, which an inspector cannot.

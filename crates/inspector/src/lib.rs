@@ -11,16 +11,16 @@ use std::{
     time::Duration,
 };
 
-pub use diffs::{Differ, Subject, preview};
-pub use helper::run_helper;
+use anvil_jail::{Control, JailUser, Step, StepError, computation};
+use anvil_policy::{Capability, MB, Refusal, Roots, Rule, Rules};
+use anvil_precheck::{Policy, Report, Request};
+use anvil_protocol::mirrors::DiffOptions;
 use tokio::{process::Child, time::timeout};
 
 use self::spare::Spare;
-use crate::{
-    jail::{Control, JailUser, Step, StepError, computation},
-    policy::{Capability, DiffOptions, MB, Refusal, Roots, Rule, Rules},
-    precheck::{Policy, Report, Request},
-};
+
+pub use diffs::{Differ, Subject, preview};
+pub use helper::run_helper;
 
 const DEADLINE: Duration = Duration::from_secs(10);
 const EXIT_DEADLINE: Duration = Duration::from_secs(2);

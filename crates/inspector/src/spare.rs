@@ -5,12 +5,12 @@ use std::{
     time::Duration,
 };
 
+use anvil_jail::{Control, JailUser};
 use futures_util::FutureExt;
 use tokio::process::Child;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::helper;
-use crate::jail::{Control, JailUser};
+use crate::helper;
 
 /// For the reply that the last one worked on to go out first.
 const DELAY: Duration = Duration::from_millis(10);

@@ -4,7 +4,7 @@ use std::{os::fd::OwnedFd, process::Stdio};
 
 use tokio::process::Child;
 
-use super::{JailUser, Step, StepError, helper, platform};
+use crate::{JailUser, Step, StepError, helper, platform};
 
 /// A syntax tree is thousands of small blocks. By default glibc merges them when freed, at a fifth of a check's time.
 const MALLOC_SETTINGS: &str = "glibc.malloc.tcache_count=8192:glibc.malloc.top_pad=1048576";

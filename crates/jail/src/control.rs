@@ -4,6 +4,7 @@
 
 use std::{io, os::fd::OwnedFd};
 
+use anvil_policy::MAX_VALUE_BYTES;
 use bytes::BufMut;
 use futures_util::{SinkExt, StreamExt};
 use serde::{Serialize, de::DeserializeOwned};
@@ -12,8 +13,6 @@ use tokio::net::{
     unix::{OwnedReadHalf, OwnedWriteHalf},
 };
 use tokio_util::codec::{BytesCodec, FramedRead, FramedWrite, LengthDelimitedCodec};
-
-use crate::policy::MAX_VALUE_BYTES;
 
 pub struct Control {
     incoming: FramedRead<OwnedReadHalf, LengthDelimitedCodec>,

@@ -11,12 +11,12 @@ use std::{
     time::Instant,
 };
 
+use anvil_policy::Limits;
 use nix::sys::stat::{FchmodatFlags, fchmodat};
 use rustix::fs::{AtFlags, Dir, DirEntry, FileType, Mode, OFlags, Stat, openat, statat};
 use serde::{Deserialize, Serialize};
 
-use super::{JailUser, platform};
-use crate::policy::Limits;
+use crate::{JailUser, platform};
 
 /// Adding up takes at most one part in this many of the daemon's time.
 const REST_FACTOR: u32 = 10;

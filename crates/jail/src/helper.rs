@@ -11,7 +11,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 
-use super::{platform, warden};
+use crate::{platform, warden};
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Program {

@@ -1,11 +1,14 @@
 //! The kernel's mechanisms, a file for each, and the only `unsafe` code.
 
+#![allow(unsafe_code)]
+
 #[cfg(not(any(target_os = "macos", all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))))]
 compile_error!("Anvil needs Linux on x86-64 or aarch64, or macOS");
 
 pub mod computation;
 mod control;
 mod disk;
+mod files;
 pub mod heap;
 mod helper;
 #[cfg(target_os = "linux")]
@@ -22,8 +25,11 @@ mod warden;
 
 use std::{os::fd::OwnedFd, sync::Arc};
 
+use anvil_policy::Layout;
+
 pub use control::Control;
 pub use disk::{Capacity, Disk, DiskUse};
+pub use files::beneath::{create_beneath, open_beneath, open_subdirectory, remove_beneath};
 pub use helper::{Program, run_helper};
 #[cfg(target_os = "linux")]
 use linux as platform;
@@ -35,8 +41,6 @@ pub use rlimits::{Rlimit, rlimits};
 pub use step::{Step, StepError};
 pub use user::JailUser;
 pub use view::View;
-
-use crate::policy::Layout;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -8,11 +8,12 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use super::{
+use anvil_policy::Layout;
+
+use crate::{
     Capacity, Disk, Ground, Jail, JailUser, Process, Step, StepError, disk,
     warden::{self, Warden},
 };
-use crate::policy::Layout;
 
 /// Made when it is first needed. Its warden deletes it once this has been dropped, or the daemon has died.
 pub struct Yard {

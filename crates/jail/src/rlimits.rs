@@ -1,8 +1,7 @@
 //! The resource limits that a worker sets on itself before it runs any code.
 
+use anvil_policy::Limits;
 use serde::Serialize;
-
-use crate::policy::Limits;
 
 /// Libraries reserve far more address space than they use, so this cannot be the memory cap. It bounds page tables,
 /// which resident memory leaves out.

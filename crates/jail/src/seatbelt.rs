@@ -5,10 +5,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Program, Step, StepError, View};
-use crate::policy::Layout;
+use anvil_policy::Layout;
 
-const PROFILE: &str = include_str!("../../profiles/seatbelt.sb");
+use crate::{Program, Step, StepError, View};
+
+const PROFILE: &str = include_str!("../profiles/seatbelt.sb");
 /// By its full path, so that nothing on PATH can stand in for it.
 const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
 

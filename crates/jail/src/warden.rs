@@ -16,7 +16,7 @@ use nix::{
     unistd::Pid,
 };
 
-use super::{Step, StepError, disk, helper, platform};
+use crate::{Step, StepError, disk, helper, platform};
 
 pub const NAME: &str = "anvil-warden";
 /// A worker that has been killed may still be writing for a moment.

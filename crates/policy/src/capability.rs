@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use super::{BadInput, HostList};
+use crate::{BadInput, HostList};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -45,12 +45,4 @@ impl Offers {
             Capability::Process => false,
         }
     }
-}
-
-/// The answer to one capability of a request.
-#[derive(Clone, Debug, Serialize)]
-pub struct CapabilityDecision {
-    pub name: String,
-    pub granted: bool,
-    pub reason: String,
 }

@@ -2,19 +2,14 @@
 
 use std::{
     fs, io,
-    num::{NonZeroU16, NonZeroU32, NonZeroUsize},
+    num::{NonZeroU16, NonZeroU32},
     path::{Path, PathBuf},
-    time::Duration,
 };
 
 use nix::unistd::Uid;
 use serde::Deserialize;
 
-use crate::{
-    jail,
-    policy::{Callers, MB, Rung},
-    supervisor::{Quota, Quotas, Settings},
-};
+use crate::{Callers, Isolation, MB};
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -30,17 +25,17 @@ pub struct Config {
     /// Who may call, besides the daemon's own user.
     pub allow: Callers,
     pub jail_user: Option<String>,
-    pub isolation: Option<Rung>,
-    allow_rlimit_only: bool,
-    max_running: Option<NonZeroU16>,
-    max_running_per_user: Option<NonZeroU16>,
-    max_queued_per_user: Option<u16>,
-    max_sessions_per_user: Option<u16>,
-    memory_budget_mb: Option<NonZeroU32>,
-    max_queued: Option<u16>,
-    waiting_workers: Option<NonZeroU16>,
-    max_sessions: Option<u16>,
-    session_idle_seconds: Option<NonZeroU32>,
+    pub isolation: Option<Isolation>,
+    pub allow_rlimit_only: bool,
+    pub max_running: Option<NonZeroU16>,
+    pub max_running_per_user: Option<NonZeroU16>,
+    pub max_queued_per_user: Option<u16>,
+    pub max_sessions_per_user: Option<u16>,
+    pub memory_budget_mb: Option<NonZeroU32>,
+    pub max_queued: Option<u16>,
+    pub waiting_workers: Option<NonZeroU16>,
+    pub max_sessions: Option<u16>,
+    pub session_idle_seconds: Option<NonZeroU32>,
     /// For the client.
     store_mb: Option<NonZeroU32>,
     /// Likewise.
@@ -84,7 +79,7 @@ impl Config {
     }
 
     /// As its file is now.
-    pub(super) fn load_again(&self) -> Result<Self, ConfigError> {
+    pub fn load_again(&self) -> Result<Self, ConfigError> {
         match (&self.sought, &self.file) {
             (Some(path), _) => Self::load_if_present(path),
             (None, file) => file.as_deref().map_or_else(|| Ok(Self::default()), Self::load),
@@ -92,7 +87,7 @@ impl Config {
     }
 
     /// The keys that differ in `new`, and that a running daemon cannot change.
-    pub(super) fn fixed_keys_changed_in(&self, new: &Self) -> Vec<&'static str> {
+    pub fn fixed_keys_changed_in(&self, new: &Self) -> Vec<&'static str> {
         let keys = [
             ("python", self.python != new.python),
             ("jail_user", self.jail_user != new.jail_user),
@@ -102,14 +97,6 @@ impl Config {
             ("allow", !self.is_shared() && new.is_shared()),
         ];
         keys.into_iter().filter(|(_, has_changed)| *has_changed).map(|(key, _)| key).collect()
-    }
-
-    /// Those to try, the best first. Naming `rlimit-only` is opting in to it.
-    pub(super) fn rungs(&self, forced: Option<Rung>) -> Vec<Rung> {
-        let last_resort = self.allow_rlimit_only.then_some(Rung::RlimitOnly);
-        forced
-            .or(self.isolation)
-            .map_or_else(|| jail::LADDER.iter().copied().chain(last_resort).collect(), |rung| vec![rung])
     }
 
     fn relative_to(self, directory: &Path) -> Self {
@@ -135,29 +122,6 @@ impl Config {
     /// Root serving others.
     pub fn is_system(&self) -> bool {
         self.is_shared() && Uid::effective().is_root()
-    }
-
-    pub(super) fn settings(&self) -> Settings {
-        let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get) as u32;
-        // No one user of a shared daemon can take all of anything.
-        let quota = |total: u32, per_user: Option<u16>| Quota {
-            total,
-            per_user: per_user.map_or(if self.is_shared() { total.div_ceil(2) } else { total }, u32::from),
-        };
-        let budget = self.memory_budget_mb.map(|megabytes| u64::from(megabytes.get()) * MB);
-        Settings {
-            quotas: Quotas {
-                running: quota(
-                    self.max_running.map_or(cores.max(8), |count| count.get().into()),
-                    self.max_running_per_user.map(NonZeroU16::get),
-                ),
-                queued: quota(self.max_queued.unwrap_or(256).into(), self.max_queued_per_user),
-                sessions: quota(self.max_sessions.unwrap_or(256).into(), self.max_sessions_per_user),
-                memory_bytes: budget.or(jail::total_memory_bytes().map(|total| total / 4 * 3)).unwrap_or(u64::MAX),
-            },
-            waiting_workers: self.waiting_workers.map_or(4, |count| count.get().into()),
-            session_idle_limit: Duration::from_secs(self.session_idle_seconds.map_or(3600, |count| count.get().into())),
-        }
     }
 }
 

@@ -71,15 +71,3 @@ impl Refusal {
         self
     }
 }
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Denial {
-    pub layer: String,
-    pub operation: String,
-    pub target: String,
-    pub line: Option<u32>,
-    pub column: Option<u32>,
-    pub message: String,
-    pub hint: String,
-    pub count: u64,
-}

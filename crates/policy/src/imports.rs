@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::Rule;
+use crate::Rule;
 
 const EVERYTHING: &str = "*";
 /// The parts of the standard library that are of no use without a network, or without processes.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 /// The best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Rung {
+pub enum Isolation {
     Full,
     Namespaces,
     Landlock,
@@ -15,7 +15,7 @@ pub enum Rung {
     RlimitOnly,
 }
 
-impl Rung {
+impl Isolation {
     pub const ALL: [Self; 5] = [Self::Full, Self::Namespaces, Self::Landlock, Self::Seatbelt, Self::RlimitOnly];
 
     /// What every result and the status must say of it.
@@ -49,17 +49,18 @@ impl Rung {
     }
 }
 
-impl fmt::Display for Rung {
+impl fmt::Display for Isolation {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(formatter)
     }
 }
 
-impl FromStr for Rung {
+impl FromStr for Isolation {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        let known = || format!("the rungs are {}", Self::ALL.map(|rung| rung.to_string()).join(", "));
-        Self::ALL.into_iter().find(|rung| rung.to_string() == name).ok_or_else(known)
+        let known =
+            || format!("the isolation levels are {}", Self::ALL.map(|isolation| isolation.to_string()).join(", "));
+        Self::ALL.into_iter().find(|isolation| isolation.to_string() == name).ok_or_else(known)
     }
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::Rung;
+use crate::Isolation;
 
 /// Where a jail with namespaces sees its working directory.
 pub const WORK_DIR: &str = "/anvil/work";
@@ -20,8 +20,9 @@ pub struct Layout {
 
 impl Layout {
     /// With namespaces this is every jail's. Without, it stands in until a run has its own.
-    pub fn usual(rung: Rung) -> Self {
-        let temporary = TEMPORARY_DIRECTORIES.iter().filter(|_| rung.has_namespaces()).map(PathBuf::from).collect();
+    pub fn usual(isolation: Isolation) -> Self {
+        let temporary =
+            TEMPORARY_DIRECTORIES.iter().filter(|_| isolation.has_namespaces()).map(PathBuf::from).collect();
         // A worker is the second process of its jail.
         Self { work: WORK_DIR.into(), temporary, own_proc: "/proc/2".into() }
     }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::BadInput;
+use crate::BadInput;
 
 pub const MB: u64 = 1 << 20;
 

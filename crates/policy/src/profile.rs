@@ -10,10 +10,10 @@ use std::{
 use serde::Deserialize;
 use toml::{Table, Value};
 
-use super::{Callers, RelativePath, Rung, capability::Offers, imports::Imports, limits::LimitRanges};
+use crate::{Callers, Isolation, RelativePath, capability::Offers, imports::Imports, limits::LimitRanges};
 
-const DEFAULT: &str = include_str!("../../profiles/default.toml");
-const STRICT: &str = include_str!("../../profiles/strict.toml");
+const DEFAULT: &str = include_str!("../profiles/default.toml");
+const STRICT: &str = include_str!("../profiles/strict.toml");
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -25,7 +25,7 @@ pub struct Profile {
     pub file: Option<PathBuf>,
     pub callers: Callers,
     pub preload: Vec<String>,
-    pub min_isolation: Rung,
+    pub min_isolation: Isolation,
     pub allow_skip: bool,
     pub files: Files,
     pub imports: Imports,

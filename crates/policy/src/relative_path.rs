@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::BadInput;
+use crate::BadInput;
 
 const MAX_BYTES: usize = 1024;
 const MAX_PART_BYTES: usize = 255;

@@ -2,84 +2,38 @@
 
 use std::collections::BTreeSet;
 
-use super::{Capability, DiffOptions, Layer, Limit, MB, Megabytes, RelativePath, RequestedLimits};
+use crate::{Capability, Layer, Limit, MB, Megabytes, RelativePath};
 
 pub const MAX_CODE_BYTES: u64 = MB;
 const MAX_ARGS_BYTES: u64 = MB;
-
-#[derive(Clone, Debug)]
-pub struct RunSpec {
-    pub code: String,
-    pub script_name: String,
-    pub args: Vec<String>,
-    pub profile: String,
-    pub limits: RequestedLimits,
-    pub capabilities: Vec<String>,
-    pub skip: Vec<String>,
-    /// Set if outputs are to be compared with inputs.
-    pub diff: Option<DiffOptions>,
-    /// Set if all of stdout is to be sent, and not only its head and tail.
-    pub whole_stdout: bool,
-    /// The size of the inputs that will follow, if the caller knows it.
-    pub input_bytes: u64,
-    /// Set for a session, whose code comes in its steps: the kinds of value that its caller can decode.
-    pub rich_values: Option<Vec<String>>,
-}
-
-impl RunSpec {
-    pub const DEFAULT_SCRIPT_NAME: &str = "script.py";
-    pub const DEFAULT_PROFILE: &str = "default";
-
-    /// `code` with every default.
-    pub fn new(code: &str) -> Self {
-        Self {
-            code: code.to_owned(),
-            script_name: Self::DEFAULT_SCRIPT_NAME.to_owned(),
-            args: Vec::new(),
-            profile: Self::DEFAULT_PROFILE.to_owned(),
-            limits: RequestedLimits::new(),
-            capabilities: Vec::new(),
-            skip: Vec::new(),
-            diff: None,
-            whole_stdout: false,
-            input_bytes: 0,
-            rich_values: None,
-        }
-    }
-
-    pub fn check(&self) -> Result<(), BadInput> {
-        if self.rich_values.is_none() {
-            check_code(&self.code)?;
-        }
-        if self.args.iter().map(|arg| arg.len() as u64 + 1).sum::<u64>() > MAX_ARGS_BYTES {
-            return Err(BadInput::ArgsTooLarge);
-        }
-        self.requested_capabilities()?;
-        self.skipped_layers()?;
-        RelativePath::new(&self.script_name).map(drop)
-    }
-
-    pub(super) fn requested_capabilities(&self) -> Result<BTreeSet<Capability>, BadInput> {
-        self.capabilities.iter().map(|name| name.parse()).collect()
-    }
-
-    pub(super) fn skipped_layers(&self) -> Result<Vec<Layer>, BadInput> {
-        let skippable =
-            |name: &String| [Layer::Precheck, Layer::Hook].into_iter().find(|layer| layer.to_string() == *name);
-        self.skip.iter().map(|name| skippable(name).ok_or_else(|| BadInput::UnknownLayer(name.clone()))).collect()
-    }
-}
+/// The largest value that can pass between a session and its caller, as JSON.
+pub const MAX_VALUE_BYTES: usize = 128 * MB as usize;
 
 /// The code as Python is to read it.
 pub fn as_source(code: &str) -> &str {
     code.strip_prefix('\u{feff}').unwrap_or(code)
 }
 
-pub(super) fn check_code(code: &str) -> Result<(), BadInput> {
+pub fn check_code(code: &str) -> Result<(), BadInput> {
     if code.len() as u64 > MAX_CODE_BYTES {
         return Err(BadInput::CodeTooLarge);
     }
     if as_source(code).trim().is_empty() { Err(BadInput::EmptyCode) } else { Ok(()) }
+}
+
+pub fn check_args(args: &[String]) -> Result<(), BadInput> {
+    let total_bytes: u64 = args.iter().map(|arg| arg.len() as u64 + 1).sum();
+    if total_bytes > MAX_ARGS_BYTES { Err(BadInput::ArgsTooLarge) } else { Ok(()) }
+}
+
+pub fn parse_capabilities(names: &[String]) -> Result<BTreeSet<Capability>, BadInput> {
+    names.iter().map(|name| name.parse()).collect()
+}
+
+/// Only the layers that explain can be skipped. The kernel's rules always apply.
+pub fn parse_skipped_layers(names: &[String]) -> Result<Vec<Layer>, BadInput> {
+    let skippable = |name: &String| [Layer::Precheck, Layer::Hook].into_iter().find(|layer| layer.to_string() == *name);
+    names.iter().map(|name| skippable(name).ok_or_else(|| BadInput::UnknownLayer(name.clone()))).collect()
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Layout, Refusal, Rule, profile::Files};
+use crate::{Layout, Refusal, Rule, profile::Files};
 
 pub const DEVICES: [&str; 4] = ["/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"];
 /// Links to the worker's own descriptors, and their targets.

@@ -2,14 +2,15 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::{
-    BadInput, Capability, CapabilityDecision, ImportTable, Layer, Layout, Profile, Refusal, Roots, Rule, RunSpec, Rung,
+use crate::{
+    BadInput, Capability, ImportTable, Isolation, Layer, Layout, Profile, Refusal, Roots, Rule, parse_capabilities,
+    parse_skipped_layers,
 };
 
 #[derive(Clone)]
 pub struct Rules {
     pub profile: Arc<Profile>,
-    pub rung: Rung,
+    pub isolation: Isolation,
     pub roots: Arc<Roots>,
     pub imports: ImportTable,
     requested: BTreeSet<Capability>,
@@ -17,12 +18,18 @@ pub struct Rules {
 }
 
 impl Rules {
-    pub fn new(profile: &Arc<Profile>, rung: Rung, roots: &Arc<Roots>, spec: &RunSpec) -> Result<Self, BadInput> {
-        let (requested, skipped) = (spec.requested_capabilities()?, spec.skipped_layers()?);
+    pub fn new(
+        profile: &Arc<Profile>,
+        isolation: Isolation,
+        roots: &Arc<Roots>,
+        capabilities: &[String],
+        skip: &[String],
+    ) -> Result<Self, BadInput> {
+        let (requested, skipped) = (parse_capabilities(capabilities)?, parse_skipped_layers(skip)?);
         if !skipped.is_empty() && !profile.allow_skip {
             return Err(BadInput::SkipNotAllowed(profile.name.clone()));
         }
-        let mut rules = Self { requested, skipped, ..Self::kernel_only(profile, rung, roots) };
+        let mut rules = Self { requested, skipped, ..Self::kernel_only(profile, isolation, roots) };
         if rules.grants(Capability::Network) {
             rules.imports = profile.imports.table(true);
         }
@@ -30,9 +37,9 @@ impl Rules {
     }
 
     /// With no capability, and neither explaining layer.
-    pub fn kernel_only(profile: &Arc<Profile>, rung: Rung, roots: &Arc<Roots>) -> Self {
+    pub fn kernel_only(profile: &Arc<Profile>, isolation: Isolation, roots: &Arc<Roots>) -> Self {
         let (imports, skipped) = (profile.imports.table(false), vec![Layer::Precheck, Layer::Hook]);
-        Self { profile: profile.clone(), rung, roots: roots.clone(), imports, requested: BTreeSet::new(), skipped }
+        Self { profile: profile.clone(), isolation, roots: roots.clone(), imports, requested: BTreeSet::new(), skipped }
     }
 
     /// The same, for a jail whose directories are not the usual ones.
@@ -53,13 +60,8 @@ impl Rules {
         self.profile.files.writable_subdirectory().unwrap_or_default().to_owned()
     }
 
-    pub fn decisions(&self) -> Vec<CapabilityDecision> {
-        let decide = |&capability| {
-            let granted = || format!("the '{}' profile grants it on request", self.profile.name);
-            let reason = self.reason_to_refuse(capability).unwrap_or_else(granted);
-            CapabilityDecision { name: capability.to_string(), granted: self.grants(capability), reason }
-        };
-        self.requested.iter().map(decide).collect()
+    pub fn requested_capabilities(&self) -> impl Iterator<Item = Capability> {
+        self.requested.iter().copied()
     }
 
     pub fn refused_capabilities(&self) -> impl Iterator<Item = Refusal> {

@@ -2,18 +2,27 @@
 
 use std::path::Path;
 
-use super::{Capability, Denial, Layer, Refusal, Rule, Rules, WORK_DIR, resolve_lexically};
+use crate::{Capability, Refusal, Rule, Rules, WORK_DIR, resolve_lexically};
 
 const NO_NETWORK: &str = "network is denied by policy";
 pub const NOT_INSTALLED: &str = "the profile allows it, but it is not installed";
 const NO_PROCESSES: &str = "process creation is denied by policy";
 const USE_THREADS: &str = "use threads (concurrent.futures.ThreadPoolExecutor), or a library in place of a program";
 
+/// A refusal in words.
+pub struct Explanation {
+    /// The kind of thing that was tried, such as `read` or `connect`.
+    pub operation: &'static str,
+    /// What was refused, and why.
+    pub message: String,
+    /// What to do instead.
+    pub hint: String,
+}
+
 impl Rules {
-    pub fn explain(&self, layer: Layer, refusal: &Refusal) -> Denial {
+    pub fn explain(&self, refusal: &Refusal) -> Explanation {
         let (operation, message, hint) = self.words(refusal);
-        let Refusal { target, line, column, .. } = refusal.clone();
-        Denial { layer: layer.to_string(), operation: operation.into(), target, line, column, message, hint, count: 1 }
+        Explanation { operation, message, hint }
     }
 
     /// Why the profile does not grant `capability`, if it does not.
@@ -23,9 +32,9 @@ impl Rules {
             _ if !self.profile.capabilities.offers(capability) => {
                 Some(format!("the '{}' profile does not grant it", self.profile.name))
             }
-            Capability::Network if !self.rung.has_namespaces() => Some(format!(
+            Capability::Network if !self.isolation.has_namespaces() => Some(format!(
                 "the '{}' isolation cannot hold a run to the listed hosts, since that takes a network namespace",
-                self.rung
+                self.isolation
             )),
             _ => None,
         }
@@ -34,7 +43,7 @@ impl Rules {
     fn words(&self, refusal: &Refusal) -> (&'static str, String, String) {
         let (target, profile) = (&refusal.target, &self.profile.name);
         let blocked = |what: &str, why: &str| format!("blocked: {what}{target} ({why})");
-        let scratch = if self.rung.has_namespaces() { "/tmp" } else { "tempfile.gettempdir()" };
+        let scratch = if self.isolation.has_namespaces() { "/tmp" } else { "tempfile.gettempdir()" };
         let outside = |access, roots: &str| outside(access, refusal, roots, &self.roots.layout.work);
         match refusal.rule {
             Rule::Read => (

@@ -2,15 +2,15 @@
 
 use std::path::Path;
 
+use anvil_policy::{Access, WORK_DIR, resolve_lexically};
 use ruff_python_ast::{Expr, ExprCall};
 use ruff_text_size::{Ranged, TextSize};
 
-use super::{
+use crate::{
     paths::{self, PathArgument, Use},
     value::Value,
     walk::Walk,
 };
-use crate::policy::{Access, WORK_DIR, resolve_lexically};
 
 #[derive(Default)]
 struct Arguments<'a> {

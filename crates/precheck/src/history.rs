@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{survey::Survey, symbols, value::Value};
+use crate::{survey::Survey, symbols, value::Value};
 
 /// Past this many, new names are forgotten, and so left to the hook.
 const MAX_NAMES: usize = 500;

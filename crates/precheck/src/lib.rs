@@ -18,14 +18,15 @@ use std::{
     time::{Duration, Instant},
 };
 
+use anvil_policy::{ImportTable, MAX_DENIALS, Refusal, Roots, Rule};
 use ruff_python_ast::PySourceType;
 use ruff_source_file::LineIndex;
 use ruff_text_size::TextSize;
 use serde::{Deserialize, Serialize};
 
-pub use self::history::History;
 use self::walk::Walk;
-use crate::policy::{ImportTable, MAX_DENIALS, Refusal, Roots, Rule};
+
+pub use self::history::History;
 
 /// What the precheck needs of a request's rules.
 #[derive(Deserialize, Serialize)]

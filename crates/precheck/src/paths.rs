@@ -1,6 +1,6 @@
 //! Which arguments of which calls are paths. A string anywhere else is only a string.
 
-use crate::policy::Access::{self, Enter, MakeDirectory, Read, Write};
+use anvil_policy::Access::{self, Enter, MakeDirectory, Read, Write};
 
 #[derive(Clone, Copy)]
 pub enum Use {

@@ -3,14 +3,14 @@
 //! A name that is bound once has that value everywhere. One that is bound several times has a known value only until
 //! the next branch, loop or function.
 
+use anvil_policy::top_level;
 use ruff_python_ast::{
     Alias, Comprehension, ExceptHandler, Expr, Parameter, Pattern, Stmt, StmtImportFrom,
     visitor::{self, Visitor},
 };
 use rustc_hash::FxHashMap;
 
-use super::value::Value;
-use crate::policy::top_level;
+use crate::value::Value;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {

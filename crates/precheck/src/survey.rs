@@ -6,7 +6,7 @@ use ruff_python_ast::{
 };
 use rustc_hash::FxHashSet;
 
-use super::History;
+use crate::History;
 
 pub struct Survey<'a> {
     /// Declared `global` or `nonlocal`, so any call may rebind them.

@@ -1,6 +1,6 @@
 //! The functions and attributes that are refused by name.
 
-use crate::policy::Rule;
+use anvil_policy::Rule;
 
 /// The rule that using `symbol` breaks, and the name to show for it.
 pub fn judge(symbol: &str) -> Option<(Rule, &str)> {

@@ -1,14 +1,14 @@
+use anvil_policy::load_profiles;
 use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed};
 
-use super::*;
-use crate::policy::load_profiles;
+use crate::*;
 
 fn report(profile: &str, source: &str) -> Report {
-    static PROFILES: std::sync::LazyLock<Vec<std::sync::Arc<crate::policy::Profile>>> =
+    static PROFILES: std::sync::LazyLock<Vec<std::sync::Arc<anvil_policy::Profile>>> =
         std::sync::LazyLock::new(|| load_profiles(None).unwrap());
     let profile = PROFILES.iter().find(|found| found.name == profile).unwrap();
     let (roots, imports) = (
-        Roots::new(&[], &profile.files, crate::policy::Layout::usual(crate::policy::Rung::Full)),
+        Roots::new(&[], &profile.files, anvil_policy::Layout::usual(anvil_policy::Isolation::Full)),
         profile.imports.table(false),
     );
     let request = Request { source: source.into(), local_modules: ["mine".into()].into(), history: History::default() };

@@ -2,6 +2,7 @@
 
 use std::{mem, path::PathBuf};
 
+use anvil_policy::{MAX_DENIALS, Refusal, Rule, top_level};
 use ruff_python_ast::{
     Comprehension, ExceptHandler, Expr, ExprFString, FStringPart, InterpolatedStringElement, Operator, Parameters,
     Pattern, Stmt, StmtClassDef, StmtFunctionDef, StmtImportFrom,
@@ -10,14 +11,13 @@ use ruff_python_ast::{
 use ruff_text_size::{Ranged, TextSize};
 use rustc_hash::FxHashSet;
 
-use super::{
+use crate::{
     History, Policy, Request,
     scope::{self, Kind, Scope},
     survey::Survey,
     symbols,
     value::Value,
 };
-use crate::policy::{MAX_DENIALS, Refusal, Rule, top_level};
 
 /// More `import *` than this are not followed, since each name is tried in each of them.
 const MAX_STARRED: usize = 32;

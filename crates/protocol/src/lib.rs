@@ -1,43 +1,30 @@
-//! The generated gRPC types, and conversions between them and `policy`'s.
+//! The gRPC API, generated from `proto/anvil/v1/sandbox.proto`.
+//!
+//! The other crates use these messages directly, also for `--json`. `build.rs` lists those that serde can read and
+//! write. The `grpc` feature adds the client and server stubs.
 
-mod card;
-mod difference;
-mod request;
-mod result;
-mod session;
+mod limits;
+pub mod mirrors;
+mod outcome;
 mod socket_path;
-mod status;
 
+pub use generated::*;
 pub use socket_path::{SocketPathTooLong, check_socket_path};
 
 #[allow(clippy::large_enum_variant)]
-pub mod v1 {
-    tonic::include_proto!("anvil.v1");
+mod generated {
+    include!(concat!(env!("OUT_DIR"), "/anvil.v1.rs"));
 }
 
-pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
+/// The encoded file descriptor set, for gRPC reflection.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 
 /// How much of a file one message of a stream carries.
 pub const PIECE_BYTES: usize = 256 * 1024;
 
-fn convert_all<T, U: From<T>>(items: Vec<T>) -> Vec<U> {
-    items.into_iter().map(U::from).collect()
+/// One of a script's two output streams.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stream {
+    Stdout,
+    Stderr,
 }
-
-/// Converts both ways between a type and the message of the same name and fields. Lists of messages follow a `;`.
-macro_rules! same_fields {
-    ($name:ident { $($field:ident),* $(; $($list:ident),*)? }) => {
-        impl From<$name> for v1::$name {
-            fn from($name { $($field,)* $($($list),*)? }: $name) -> Self {
-                Self { $($field,)* $($($list: convert_all($list)),*)? }
-            }
-        }
-
-        impl From<v1::$name> for $name {
-            fn from(v1::$name { $($field,)* $($($list),*)? }: v1::$name) -> Self {
-                Self { $($field,)* $($($list: convert_all($list)),*)? }
-            }
-        }
-    };
-}
-use same_fields;

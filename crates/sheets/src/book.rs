@@ -1,6 +1,6 @@
 //! A workbook or a CSV file in memory. Only cells that hold something are kept, so size follows content.
 
-use super::{
+use crate::{
     address::Address,
     parts::Parts,
     read::{Format, Problem},

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{
+use crate::{
     address::Address,
     align::Alignment,
     book::{Book, Cell},

@@ -1,6 +1,6 @@
 //! Names what happened to one cell's content.
 
-use super::{
+use crate::{
     book::Cell,
     number::Number,
     show::is_invisible,

@@ -26,6 +26,8 @@ mod tests;
 mod value;
 mod warnings;
 
+use anvil_policy::MB;
+use anvil_protocol::{Dialect, Diff, DiffFile, DiffSummary};
 pub use names::{Candidates, Kinship, candidates, extension, is_table};
 pub use preview::{Extent, Preview, preview};
 use serde::{Deserialize, Serialize};
@@ -35,7 +37,6 @@ use self::{
     read::{Document, Format, Problem},
     warnings::Warning,
 };
-use crate::policy::{Dialect, Diff, DiffFile, DiffSummary, MB};
 
 pub const MAX_FILE_BYTES: u64 = 256 * MB;
 

@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+use anvil_protocol::{Diff, LineChange};
 use similar::{Algorithm, ChangeTag, capture_diff_slices_deadline, group_diff_ops};
 
-use super::listing::Listing;
-use crate::policy::{Diff, LineChange};
+use crate::listing::Listing;
 
 const CONTEXT_LINES: usize = 3;
 /// After this the diff is still right, but may not be the shortest.

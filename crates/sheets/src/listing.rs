@@ -1,7 +1,8 @@
 //! Counts are always complete. Cells and lines are listed for as long as there is room.
 
-use super::book;
-use crate::policy::Cell;
+use anvil_protocol::Cell;
+
+use crate::book;
 
 /// About what an entry takes besides its text.
 const ENTRY_BYTES: usize = 64;

@@ -2,9 +2,8 @@
 
 use std::{collections::HashMap, path::Path};
 
+use anvil_protocol::mirrors::DiffOptions;
 use serde::{Deserialize, Serialize};
-
-use crate::policy::DiffOptions;
 
 /// An input that more outputs than this would take after was split or summarised, and none of them is its new version.
 const MAX_GUESSES_PER_INPUT: usize = 4;

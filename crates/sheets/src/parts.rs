@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::{
+use anvil_protocol::Diff;
+
+use crate::{
     book::Book,
     read::Format,
     show::{counted, quoted},
     warnings::Warning,
 };
-use crate::policy::Diff;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Part {

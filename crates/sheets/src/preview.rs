@@ -1,16 +1,16 @@
 //! The beginning of a file, read as a diff would read it.
 
+use anvil_protocol::{Dialect, DiffFile};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{
+use crate::{
     Opened,
     address::Address,
     book::{Cell, Row, Sheet},
     read::Document,
     value::Kind,
 };
-use crate::policy::{Dialect, DiffFile};
 
 /// The most that a preview holds.
 #[derive(Clone, Copy, Deserialize, Serialize)]

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{align::Sketch, book::Book, names::Kinship};
+use crate::{align::Sketch, book::Book, names::Kinship};
 
 /// A table with this many times fewer rows is a summary or an extract.
 const SUMMARY_RATIO: u64 = 4;

@@ -2,7 +2,9 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use super::{
+use anvil_protocol::{CellChange, ColumnChange, Diff, EditGroup, RowChange, RowMove, SheetDiff};
+
+use crate::{
     address::letters,
     align::Alignment,
     book::{Row, Sheet},
@@ -13,7 +15,6 @@ use super::{
     show::{cell_text, column_name, counted, is_invisible, quoted},
     warnings::{Tally, Warning},
 };
-use crate::policy::{CellChange, ColumnChange, Diff, EditGroup, RowChange, RowMove, SheetDiff};
 
 /// Each group lists this many before any lists more, so that a large one cannot crowd out the rest.
 const FIRST_LISTED: usize = 3;

@@ -1,6 +1,8 @@
 //! Compares two workbooks, or two CSV files, or one of each.
 
-use super::{
+use anvil_protocol::{Diff, SheetDiff};
+
+use crate::{
     align::{Alignment, pair_sheets},
     book::Book,
     cells::Comparison,
@@ -10,7 +12,6 @@ use super::{
     targets::Targets,
     warnings::Warning,
 };
-use crate::policy::{Diff, SheetDiff};
 
 pub fn compare(old: &Book, new: &Book, diff: &mut Diff, listing: &mut Listing) {
     let pairs = pair_sheets(&old.sheets, &new.sheets);

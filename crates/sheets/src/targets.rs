@@ -2,7 +2,7 @@
 
 use std::{cell::OnceCell, collections::HashMap, ops::RangeInclusive};
 
-use super::{
+use crate::{
     address::{Address, letters},
     align::{Alignment, Axis},
     book::Book,

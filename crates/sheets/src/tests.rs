@@ -2,10 +2,11 @@
 
 use std::{collections::BTreeMap, convert::Infallible};
 
+use anvil_policy::Fingerprint;
+use anvil_protocol::Cell;
 use proptest::{prelude::*, sample::Index, test_runner::RngSeed};
 
-use super::*;
-use crate::policy::{Cell, Fingerprint};
+use crate::*;
 
 type Grid = Vec<Vec<String>>;
 /// By row and column, from 0.

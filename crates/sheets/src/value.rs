@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{hash::hash, number::Number};
+use crate::{hash::hash, number::Number};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {

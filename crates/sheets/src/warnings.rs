@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::{
+use anvil_protocol::DiffWarning;
+
+use crate::{
     address::{Address, ranges},
     show::{counted, visible},
 };
-use crate::policy::DiffWarning;
 
 const RANGES_IN_MESSAGE: usize = 4;
 const RANGES_LISTED: usize = 100;

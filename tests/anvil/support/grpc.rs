@@ -1,16 +1,11 @@
 //! A plain tonic client, generated from the published proto.
 
+pub use anvil_protocol::{sandbox_client::SandboxClient, *};
 use hyper_util::rt::TokioIo;
 use tokio::net::UnixStream;
 use tonic::transport::{Channel, Endpoint};
-pub use v1::{sandbox_client::SandboxClient, *};
 
 use super::Daemon;
-
-#[allow(clippy::large_enum_variant)]
-mod v1 {
-    tonic::include_proto!("anvil.v1");
-}
 
 impl Daemon {
     pub async fn channel(&self) -> Channel {

@@ -2,11 +2,10 @@
 
 use std::net::{IpAddr, SocketAddr};
 
+use anvil_policy::{HostList, HostName};
 use hyper::Uri;
 use serde_json::json;
 use url::Host;
-
-use super::hosts::{HostList, HostName};
 
 /// The input is what follows the method in a request to the proxy. It is also tried as an entry of a list.
 pub fn hosts(input: &[u8]) {

@@ -1,7 +1,11 @@
 //! The egress proxy: a jail's only way out. It listens in the jail's network namespace and connects from the daemon's.
 
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
+
 use std::{convert::Infallible, error::Error, net::SocketAddr, sync::Arc, time::Duration};
 
+use anvil_policy::{HostName, Layer, Refusal, Rule, Rules};
 use bytes::Bytes;
 use http_body_util::{Either, Full};
 use hyper::{
@@ -19,8 +23,7 @@ use tokio::{
 };
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::journal::Journal;
-use crate::policy::{HostName, Layer, Refusal, Rule, Rules};
+use crate::observations::Journal;
 
 /// More wait their turn.
 const MAX_OPEN_CONNECTIONS: usize = 64;
@@ -78,7 +81,7 @@ impl Proxy {
         let mut upstream = match self.connect(uri.host().unwrap_or_default(), uri.port_u16().unwrap_or(80)).await? {
             Ok(upstream) => upstream,
             Err(refusal) => {
-                let message = self.rules.explain(Layer::Capability, &refusal).message;
+                let message = self.rules.explain(&refusal).message;
                 self.journal.note_and_locate(Layer::Capability, refusal, None);
                 return Ok(own_reply(StatusCode::FORBIDDEN, message));
             }

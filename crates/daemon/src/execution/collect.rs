@@ -7,17 +7,17 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use anvil_jail::open_subdirectory;
+use anvil_policy::{Fingerprint, RelativePath};
+use anvil_protocol::{
+    LeftOut, PIECE_BYTES,
+    mirrors::{Artifact, Change},
+};
 use bytes::Bytes;
 use rustix::fs::{AtFlags, Dir, FileType, Stat, fstat, statat};
 
-use super::{
-    RunError,
-    workspace::{KnownFile, Stamp, Workspace},
-};
-use crate::{
-    api::PIECE_BYTES,
-    policy::{Artifact, Change, Fingerprint, LeftOut, RelativePath, open_subdirectory},
-};
+use super::workspace::{KnownFile, Stamp, Workspace};
+use crate::supervisor::RunError;
 
 /// Longer than a tick of the kernel's clock, within which a second change would leave a file's stamp as it was.
 const SETTLING_TIME: Duration = Duration::from_millis(20);
@@ -53,7 +53,8 @@ pub async fn stamp_large_inputs(workspace: &mut Workspace) {
     tokio::time::sleep(SETTLING_TIME).await;
     let _ids = workspace.user.for_files();
     for (path, file) in workspace.files.iter_mut().filter(|(_, file)| file.content.size >= LARGE_INPUT_BYTES) {
-        let stat = path.open_in(workspace.directory.as_fd()).ok().and_then(|opened| fstat(opened).ok());
+        let stat =
+            anvil_jail::open_beneath(workspace.directory.as_fd(), &path).ok().and_then(|opened| fstat(opened).ok());
         file.stamp = stat.as_ref().map(stamp);
     }
 }
@@ -194,7 +195,8 @@ fn bring_back(workspace: &mut Workspace, file: &Found, deliver: Deliver) -> Resu
 }
 
 fn read(workspace: &Workspace, file: &Found, deliver: Deliver) -> Result<Fingerprint, Failure> {
-    let mut reader = file.path.open_in(workspace.directory.as_fd()).map_err(Failure::Read)?.take(file.size);
+    let mut reader =
+        anvil_jail::open_beneath(workspace.directory.as_fd(), &file.path).map_err(Failure::Read)?.take(file.size);
     let (mut content, mut path) = (Fingerprint::default(), Some(file.path.clone()));
     loop {
         let mut piece = Vec::with_capacity(PIECE_BYTES.min(reader.limit() as usize));

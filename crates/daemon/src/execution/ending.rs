@@ -1,13 +1,13 @@
 //! Turns the way that a script ended into an outcome.
 
+use anvil_jail::Exit;
+use anvil_policy::{Layer, Limit, Limits, Megabytes, NOT_INSTALLED, Refusal, Rule, Rules};
+use anvil_protocol::Outcome;
 use nix::sys::signal::Signal;
 use serde::Deserialize;
 
-use super::{journal::Journal, watchdog::Verdict};
-use crate::{
-    jail::Exit,
-    policy::{Layer, Limit, Limits, Megabytes, NOT_INSTALLED, Outcome, Refusal, Rule, Rules},
-};
+use super::limit_monitor::Verdict;
+use crate::observations::Journal;
 
 const MAX_REASON_BYTES: usize = 400;
 

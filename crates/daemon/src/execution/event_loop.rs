@@ -2,6 +2,8 @@
 
 use std::{pin::pin, time::Duration};
 
+use anvil_policy::{Layer, Refusal};
+use anvil_protocol::{Outcome, PIECE_BYTES, Stream, ToolCall, ToolResult};
 use futures_util::{Stream as FutureStream, StreamExt};
 use serde::Deserialize;
 use tokio::{
@@ -11,17 +13,11 @@ use tokio::{
 };
 
 use super::{
-    Event,
-    calls::Calls,
     ending::Ending,
+    limit_monitor::{Verdict, Watchdog},
     output::Capture,
-    watchdog::{Verdict, Watchdog},
-    worker::Worker,
 };
-use crate::{
-    api::PIECE_BYTES,
-    policy::{Layer, Outcome, Refusal, Stream, ToolCall, ToolResult},
-};
+use crate::{session::tool_calls::Calls, supervisor::Event, workers::Worker};
 
 const PIPE_BYTES: usize = 64 * 1024;
 /// How long a step has to stop by itself once it has been interrupted.

@@ -2,20 +2,23 @@
 
 use std::{io::Write, os::unix::net::UnixStream, sync::LazyLock};
 
+use anvil_jail::Control;
+use anvil_policy::{Isolation, Layer, Layout, MAX_DENIALS, Roots, Rules, load_profiles};
 use tokio::runtime::{Builder, Runtime};
 
-use super::{journal::Journal, watch::Message, worker::MAX_MESSAGE_BYTES};
-use crate::{
-    jail::Control,
-    policy::{Layer, Layout, MAX_DENIALS, Roots, Rules, Rung, load_profiles},
-};
+use super::event_loop::Message;
+use crate::{observations::Journal, workers::MAX_MESSAGE_BYTES};
 
 const MAX_TEXT_BYTES: usize = 8 * 1024;
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Builder::new_current_thread().enable_io().build().unwrap());
 static RULES: LazyLock<Rules> = LazyLock::new(|| {
     let profile = load_profiles(None).unwrap().remove(0);
-    Rules::kernel_only(&profile, Rung::Full, &Roots::new(&[], &profile.files, Layout::usual(Rung::Full)).into())
+    Rules::kernel_only(
+        &profile,
+        Isolation::Full,
+        &Roots::new(&[], &profile.files, Layout::usual(Isolation::Full)).into(),
+    )
 });
 
 /// An input that begins with a brace is messages with a NUL between them. Any other is sent as it is.

@@ -2,13 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+use anvil_jail::{DiskUse, Sample, Step, StepError};
+use anvil_policy::{Limits, MB, Megabytes};
+use anvil_protocol::{Outcome, Usage};
 use tokio::time::{Interval, MissedTickBehavior, interval_at};
 
-use super::{queue::Ticket, worker::Worker};
-use crate::{
-    jail::{DiskUse, Sample, Step, StepError},
-    policy::{Limits, MB, Megabytes, Outcome, Usage},
-};
+use crate::{queue::Ticket, workers::Worker};
 
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(20);
 

@@ -1,7 +1,8 @@
 //! The one log record of each run. It holds nothing that the caller or the jail wrote.
 
-use super::RunError;
-use crate::policy::{RunResult, Usage};
+use anvil_protocol::{Usage, mirrors::RunResult};
+
+use crate::supervisor::RunError;
 
 /// Logs when dropped, so a run whose caller disconnects is recorded too.
 pub struct Record {

@@ -1,21 +1,32 @@
 //! How one piece of code ended, and what it printed and used.
 
+pub mod collect;
+pub mod ending;
+pub mod event_loop;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
+pub mod limit_monitor;
+pub mod log_record;
+pub mod output;
+pub mod precheck;
+pub mod result_builder;
+pub mod workspace;
+
 use std::time::Duration;
 
+use anvil_jail::Exit;
+use anvil_policy::{Layer, Rules};
+use anvil_protocol::{Outcome, Usage};
 use futures_util::FutureExt;
 use tokio::{net::unix::pipe, time};
 
-use super::{
+use self::{
     ending::judge_exit,
+    event_loop::{End, Message, Watch, Words},
+    limit_monitor::Verdict,
     output::{Capture, Output},
-    watch::{End, Message, Watch, Words},
-    watchdog::Verdict,
-    worker::{Death, Worker},
 };
-use crate::{
-    jail::Exit,
-    policy::{Layer, Outcome, Rules, Usage},
-};
+use crate::workers::{Death, Worker};
 
 const DEATH_DEADLINE: Duration = Duration::from_secs(5);
 
@@ -48,7 +59,7 @@ impl Execution {
         let is_worker_alive = calls.is_some()
             && matches!(end, End::Finished(..) | End::Interrupted(_))
             && matches!(passed, None | Some(Verdict(Outcome::CpuLimit, _)));
-        if calls.is_none() && passed.is_none() && matches!(end, End::Finished(..)) && rules.rung.has_seccomp() {
+        if calls.is_none() && passed.is_none() && matches!(end, End::Finished(..)) && rules.isolation.has_seccomp() {
             // It cannot resume itself, and its death would take a processor from the reply.
             worker.set_paused(true);
         } else if !is_worker_alive {

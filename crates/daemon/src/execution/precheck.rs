@@ -2,12 +2,16 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use super::{account::milliseconds, journal::Journal, pool::Pool, run};
-use crate::{
-    jail::{Step, StepError},
-    policy::{CheckResult, Layer, Outcome, Refusal, RelativePath, Rule, Rules, RunSpec, top_level},
-    precheck::{History, Request},
+use anvil_jail::{Step, StepError};
+use anvil_policy::{Layer, Refusal, RelativePath, Rule, Rules, top_level};
+use anvil_precheck::{History, Request};
+use anvil_protocol::{
+    Outcome,
+    mirrors::{CheckResult, RunSpec},
 };
+
+use super::result_builder::milliseconds;
+use crate::{observations::Journal, run, workers::pool::Pool};
 
 const LIST_MISSING: &str = "import importlib.util, sys
 print(*(name for name in sys.argv[1:] if name not in sys.modules and not importlib.util.find_spec(name)))";
@@ -57,7 +61,7 @@ impl Checker {
         }
         let request = Request { source: source.to_owned(), local_modules, history: history.clone() };
         let report =
-            self.pool.nursery.host.inspectors.precheck(self.uid, &request, rules, &self.pool.nursery.roots).await?;
+            self.pool.factory.host.inspectors.precheck(self.uid, &request, rules, &self.pool.factory.roots).await?;
         let mut findings = report.findings;
         findings.extend(self.missing(report.needs).await?);
         findings.sort_by_key(|finding| (finding.line, finding.column));
@@ -65,7 +69,7 @@ impl Checker {
             [] => Finding::Nothing,
             [only] if only.rule == Rule::Syntax => Finding::OnlySyntax(only.clone()),
             [first, ..] => {
-                let reason = rules.explain(Layer::Precheck, first).message;
+                let reason = rules.explain(first).message;
                 findings.into_iter().for_each(|finding| journal.note(Layer::Precheck, finding));
                 journal.note_findings_left_out(report.left_out);
                 Finding::Blocked { reason }
@@ -92,7 +96,7 @@ impl Checker {
         Ok(CheckResult {
             outcome,
             denials: observed.denials,
-            capabilities: self.rules.decisions(),
+            capabilities: crate::execution::result_builder::capability_decisions(&self.rules),
             notices,
             duration_ms: milliseconds(checked.took),
         })
@@ -100,7 +104,7 @@ impl Checker {
 
     /// A module that was not there when the daemon started may be now, or may come from a finder. A jail can tell.
     async fn missing(&self, mut needs: Vec<Refusal>) -> Result<Vec<Refusal>, StepError> {
-        needs.retain(|need| !self.pool.nursery.host.interpreter.modules.contains(&need.target));
+        needs.retain(|need| !self.pool.factory.host.interpreter.modules.contains(&need.target));
         if !needs.is_empty() {
             let args = needs.iter().map(|need| need.target.clone()).collect();
             let errand = run::errand(&self.pool, RunSpec { args, ..RunSpec::new(LIST_MISSING) });

@@ -2,11 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use super::{collect::Collected, execution::Execution, journal::Observed, watchdog::Verdict};
-use crate::{
-    jail::Exit,
-    policy::{BlastRadius, Diff, Layer, Limit, Limits, MB, Outcome, Peak, Rules, RunResult, Stage},
-};
+use anvil_jail::Exit;
+use anvil_policy::{Layer, Limit, Limits, MB, Rules};
+use anvil_protocol::{BlastRadius, CapabilityDecision, Diff, Outcome, Peak, Stage, mirrors::RunResult};
+
+use super::{Execution, collect::Collected, limit_monitor::Verdict};
+use crate::observations::Observed;
 
 pub struct Trace {
     started: Instant,
@@ -49,7 +50,7 @@ impl Account {
         let Self { run_id, execution, collected, diffs, mut observed, trace } = self;
         let changed = collected.artifacts.iter().map(|artifact| artifact.path.as_str());
         changed.chain(collected.deleted.iter().map(String::as_str)).for_each(|path| observed.note_file(path, true));
-        notices.extend(observed.notices().chain(rules.rung.notice()));
+        notices.extend(observed.notices().chain(rules.isolation.notice()));
         let blast_radius = blast_radius(&observed, &execution, rules, limits);
         let Execution { verdict: Verdict(mut outcome, mut reason), exit, usage, stdout, stderr, .. } = execution;
         let (exit_code, signal) = match exit {
@@ -77,9 +78,9 @@ impl Account {
             output_directory: rules.output_directory(),
             left_out: collected.left_out,
             usage,
-            isolation: rules.rung.to_string(),
+            isolation: rules.isolation.to_string(),
             notices,
-            capabilities: rules.decisions(),
+            capabilities: capability_decisions(rules),
             connections: observed.connections,
             trace: trace.stages,
             blast_radius,
@@ -110,9 +111,26 @@ fn blast_radius(observed: &Observed, execution: &Execution, rules: &Rules, limit
         files_read: observed.files_read.iter().cloned().collect(),
         files_written: observed.files_written.iter().cloned().collect(),
         hosts_reached,
-        capabilities: rules.decisions().into_iter().filter(|each| each.granted).map(|each| each.name).collect(),
+        capabilities: capability_decisions(rules)
+            .into_iter()
+            .filter(|each| each.granted)
+            .map(|each| each.name)
+            .collect(),
         denials: observed.denial_count,
         peaks: peaks.map(peak).into(),
-        layers: explaining.map(|layer| layer.to_string()).chain(rules.rung.mechanisms().map(String::from)).collect(),
+        layers: explaining
+            .map(|layer| layer.to_string())
+            .chain(rules.isolation.mechanisms().map(String::from))
+            .collect(),
     }
+}
+
+/// Whether each capability that the request asked for was granted, and why.
+pub fn capability_decisions(rules: &Rules) -> Vec<CapabilityDecision> {
+    let decide = |capability| {
+        let granted = || format!("the '{}' profile grants it on request", rules.profile.name);
+        let reason = rules.reason_to_refuse(capability).unwrap_or_else(granted);
+        CapabilityDecision { name: capability.to_string(), granted: rules.grants(capability), reason }
+    };
+    rules.requested_capabilities().map(decide).collect()
 }

@@ -10,11 +10,10 @@ use std::{
     time::Duration,
 };
 
-use super::RunError;
-use crate::{
-    jail::{Disk, Jail, JailUser, Step, StepError},
-    policy::{BadInput, Fingerprint, Limits, RelativePath},
-};
+use anvil_jail::{Disk, Jail, JailUser, Step, StepError};
+use anvil_policy::{BadInput, Fingerprint, Limits, RelativePath};
+
+use crate::supervisor::RunError;
 
 const STEP: &str = "copy the inputs into the jail";
 
@@ -68,7 +67,7 @@ impl Workspace {
     pub fn discard_last_input(&mut self) {
         if let Some((path, _)) = self.last_input.take() {
             let _ids = self.user.for_files();
-            let _ = path.remove_in(self.directory.as_fd());
+            let _ = anvil_jail::remove_beneath(self.directory.as_fd(), &path);
             self.files.remove(&path);
             self.fresh.remove(&path);
         }
@@ -84,9 +83,9 @@ impl Workspace {
                 return Err(BadInput::DuplicateInput(path).into());
             }
             // Whatever is in the way and cannot be removed makes the creation fail.
-            let _ = path.remove_in(self.directory.as_fd());
+            let _ = anvil_jail::remove_beneath(self.directory.as_fd(), &path);
             self.files.remove(&path);
-            match path.create_in(self.directory.as_fd()) {
+            match anvil_jail::create_beneath(self.directory.as_fd(), &path) {
                 Err(error) if matches!(error.kind(), ErrorKind::AlreadyExists | ErrorKind::NotADirectory) => {
                     return Err(BadInput::FileAndDirectory(path).into());
                 }

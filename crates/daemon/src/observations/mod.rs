@@ -1,13 +1,20 @@
 //! Gathers what a run did and was refused, from the hook, the kernel and the proxy. Every list in it is bounded.
 
+pub mod observer;
+pub mod stacks;
+#[cfg(target_os = "linux")]
+pub mod syscall_observer;
+
 use std::{
     collections::{BTreeSet, VecDeque},
     mem,
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use super::stacks::Stacks;
-use crate::policy::{Connection, Denial, Layer, MAX_DENIALS, Refusal, Rule, Rules};
+use anvil_policy::{Explanation, Layer, MAX_DENIALS, Refusal, Rule, Rules};
+use anvil_protocol::{Connection, Denial};
+
+use self::stacks::Stacks;
 
 const MAX_CONNECTIONS: usize = 100;
 const MAX_FILES: usize = 200;
@@ -110,14 +117,14 @@ impl Journal {
     pub fn find(&self, rules: &Rules, fits: impl Fn(&Refusal) -> bool) -> Option<Denial> {
         let pages = self.settled();
         let fitting = pages.entries.iter().filter(|entry| fits(&entry.refusal));
-        fitting.max_by_key(|entry| entry.last).map(|entry| rules.explain(entry.layer, &entry.refusal))
+        fitting.max_by_key(|entry| entry.last).map(|entry| entry.to_denial(rules))
     }
 
     /// All that has been noted since the last time.
     pub fn take(&self, rules: &Rules) -> Observed {
         let Pages { mut entries, observed, .. } = mem::take(&mut *self.settled());
         entries.sort_by_key(|entry| entry.first);
-        let explain = |entry: Entry| Denial { count: entry.count, ..rules.explain(entry.layer, &entry.refusal) };
+        let explain = |entry: Entry| entry.to_denial(rules);
         Observed { denials: entries.into_iter().map(explain).collect(), ..observed }
     }
 
@@ -149,6 +156,15 @@ impl Journal {
 
     fn pages(&self) -> MutexGuard<'_, Pages> {
         self.pages.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Entry {
+    fn to_denial(&self, rules: &Rules) -> Denial {
+        let Explanation { operation, message, hint } = rules.explain(&self.refusal);
+        let Refusal { target, line, column, .. } = self.refusal.clone();
+        let (layer, operation) = (self.layer.to_string(), operation.to_owned());
+        Denial { layer, operation, target, line, column, message, hint, count: self.count }
     }
 }
 

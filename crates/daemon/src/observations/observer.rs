@@ -1,12 +1,13 @@
-//! What is seen of a worker from outside. Where its rung has seccomp, `notified` does the seeing.
+//! What is seen of a worker from outside. Where its isolation has seccomp, `notified` does the seeing.
 
 use std::sync::{
     Arc, OnceLock,
     atomic::{AtomicBool, Ordering},
 };
 
-use super::journal::Journal;
-use crate::policy::Rules;
+use anvil_policy::Rules;
+
+use super::Journal;
 
 pub struct Observer {
     pub journal: Arc<Journal>,

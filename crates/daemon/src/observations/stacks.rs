@@ -25,7 +25,7 @@ pub struct Place {
 impl Stacks {
     pub fn ask(&self, thread: Option<u32>) {
         self.read();
-        crate::jail::signal_thread(self.pid, thread.unwrap_or(self.pid), SIGNAL);
+        anvil_jail::signal_thread(self.pid, thread.unwrap_or(self.pid), SIGNAL);
     }
 
     /// From the last stack that was written.

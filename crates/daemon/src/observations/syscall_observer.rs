@@ -2,13 +2,11 @@
 
 use std::{io, net::SocketAddr, path::Path, sync::Arc, thread};
 
+use anvil_jail::{Address, Alteration, Answer, Attempt, FileUse, Jail, Listener, Window};
+use anvil_policy::{Access, Capability, Layer, PROXY, Refusal, Rule, Rules};
 use rustix::{fs::FileType, io::Errno};
 
 use super::observer::Observer;
-use crate::{
-    jail::{Address, Alteration, Answer, Attempt, FileUse, Jail, Listener, Window},
-    policy::{Access, Capability, Layer, PROXY, Refusal, Rule, Rules},
-};
 
 const ABSENT: Answer = Answer::Instead(Err(Errno::NOENT));
 
@@ -62,10 +60,10 @@ impl Call<'_> {
                 return Answer::OwnMap;
             }
             Attempt::Files(files) => return self.use_files(&files),
-            Attempt::Alter(Some((file, alteration))) if !self.rules.rung.has_namespaces() => {
+            Attempt::Alter(Some((file, alteration))) if !self.rules.isolation.has_namespaces() => {
                 return self.alter(&file, &alteration);
             }
-            Attempt::Alter(None) if !self.rules.rung.has_namespaces() => return Answer::Refuse,
+            Attempt::Alter(None) if !self.rules.isolation.has_namespaces() => return Answer::Refuse,
             Attempt::Alter(altered) => return self.use_files(altered.map(|(file, _)| file).as_slice()),
             Attempt::Glance(file) => {
                 let forecast = file.map_or(Forecast::Allowed, |file| self.forecast(&file));
@@ -106,7 +104,7 @@ impl Call<'_> {
 
     /// With no mounts to hide a path, the answer does. Libraries cope with a missing file, and not with a forbidden one.
     fn hiding(&self, is_outside: bool) -> Answer {
-        if is_outside && !self.rules.rung.has_namespaces() { ABSENT } else { Answer::LeaveToKernel }
+        if is_outside && !self.rules.isolation.has_namespaces() { ABSENT } else { Answer::LeaveToKernel }
     }
 
     /// scikit-learn finds its thread pools there, having seen a /proc while it was preloaded.
@@ -114,7 +112,7 @@ impl Call<'_> {
         let own_map = || self.rules.roots.layout.own_proc.join("maps");
         file.access == Access::Read
             && file.written == Path::new("/proc/self/maps")
-            && (!self.rules.rung.has_namespaces() || self.window.file_type(&own_map()).is_none())
+            && (!self.rules.isolation.has_namespaces() || self.window.file_type(&own_map()).is_none())
     }
 
     fn use_files(&self, files: &[FileUse]) -> Answer {

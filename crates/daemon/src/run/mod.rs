@@ -1,7 +1,16 @@
 //! A jail in use: inputs in, code through the worker, and the result out. A session does that many times.
 
+pub mod originals;
+
 use std::{future::pending, mem, pin::pin, sync::Arc};
 
+use anvil_jail::Step;
+use anvil_policy::{Capability, Layer, Limits, RelativePath, Rules};
+use anvil_precheck::History;
+use anvil_protocol::{
+    Diff, Outcome, PIECE_BYTES, Stream,
+    mirrors::{RunResult, RunSpec, StepResult},
+};
 use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream};
 use tokio::{
     runtime::Handle,
@@ -10,30 +19,28 @@ use tokio::{
 };
 use tokio_util::sync::DropGuard;
 
-use super::{
-    CALLER_PATIENCE, Event, RunError,
-    account::{Account, Trace},
-    briefing::{Briefing, Code},
-    calls::Calls,
-    check::{Checked, Checker, Finding, local_modules},
-    collect::{self, Collected},
-    egress,
-    execution::Execution,
-    originals::{Originals, ROOM_BYTES},
-    output::{Capture, Output},
-    pool::Pool,
-    queue::{Slot, Ticket},
-    record::Record,
-    watch::{Watch, Word, Words},
-    watchdog::Watchdog,
-    worker::Worker,
-    workspace::Workspace,
-};
+use self::originals::{Originals, ROOM_BYTES};
 use crate::{
-    api::PIECE_BYTES,
-    jail::Step,
-    policy::{Capability, Diff, Layer, Limits, Outcome, RelativePath, Rules, RunResult, RunSpec, StepResult, Stream},
-    precheck::History,
+    egress,
+    execution::{
+        Execution,
+        collect::{self, Collected},
+        event_loop::{Watch, Word, Words},
+        limit_monitor::Watchdog,
+        log_record::Record,
+        output::{Capture, Output},
+        precheck::{Checked, Checker, Finding, local_modules},
+        result_builder::{Account, Trace},
+        workspace::Workspace,
+    },
+    queue::{Slot, Ticket},
+    session::tool_calls::Calls,
+    supervisor::{CALLER_PATIENCE, Event, RunError},
+    workers::{
+        Worker,
+        pool::Pool,
+        run_config::{Briefing, Code},
+    },
 };
 
 /// A request that has been found in order, and has had its turn.
@@ -48,17 +55,17 @@ pub struct Admission {
 
 /// A request that has its jail. Dropping it cancels the run.
 pub struct Run {
-    pub(super) workspace: Workspace,
+    pub(crate) workspace: Workspace,
     originals: Originals,
-    pub(super) worker: Worker,
+    pub(crate) worker: Worker,
     _proxy: Option<DropGuard>,
-    pub(super) spec: RunSpec,
-    pub(super) checker: Checker,
-    pub(super) history: History,
+    pub(crate) spec: RunSpec,
+    pub(crate) checker: Checker,
+    pub(crate) history: History,
     /// From the first code that is sent.
-    pub(super) watchdog: Option<Watchdog>,
-    pub(super) trace: Trace,
-    pub(super) record: Record,
+    pub(crate) watchdog: Option<Watchdog>,
+    pub(crate) trace: Trace,
+    pub(crate) record: Record,
     slot: Option<Slot>,
 }
 
@@ -74,9 +81,9 @@ pub struct Turn<'a> {
 
 /// Runs code of Anvil's own, with only the kernel around it, outside the queue and the log.
 pub fn errand(pool: &Arc<Pool>, spec: RunSpec) -> BoxFuture<'static, Result<RunResult, RunError>> {
-    let nursery = &pool.nursery;
-    let rules = Rules::kernel_only(&nursery.profile, nursery.host.rung, &nursery.roots).into();
-    let (checker, limits) = (Checker { pool: pool.clone(), rules, uid: 0 }, nursery.profile.limits.defaults());
+    let factory = &pool.factory;
+    let rules = Rules::kernel_only(&factory.profile, factory.host.isolation, &factory.roots).into();
+    let (checker, limits) = (Checker { pool: pool.clone(), rules, uid: 0 }, factory.profile.limits.defaults());
     let admission = Admission { spec, limits, checker, trace: Trace::start(), record: Record::unlogged(), slot: None };
     let (events, mut unread) = mpsc::channel(1);
     let discard = async move { while unread.recv().await.is_some() {} };
@@ -85,7 +92,7 @@ pub fn errand(pool: &Arc<Pool>, spec: RunSpec) -> BoxFuture<'static, Result<RunR
 }
 
 impl Run {
-    pub(super) async fn new(admission: Admission) -> Result<Self, RunError> {
+    pub(crate) async fn new(admission: Admission) -> Result<Self, RunError> {
         let Admission { spec, limits, mut checker, mut trace, mut record, slot } = admission;
         let prepared = async {
             let mut worker = checker.pool.take().await?;
@@ -113,7 +120,7 @@ impl Run {
         &self.record.run_id
     }
 
-    pub(super) fn ticket(&self) -> Option<Ticket> {
+    pub(crate) fn ticket(&self) -> Option<Ticket> {
         self.slot.as_ref().map(|slot| slot.0.clone())
     }
 
@@ -152,7 +159,7 @@ impl Run {
         Ok(result)
     }
 
-    pub(super) async fn take_turn(&mut self, turn: Turn<'_>) -> Result<StepResult, RunError> {
+    pub(crate) async fn take_turn(&mut self, turn: Turn<'_>) -> Result<StepResult, RunError> {
         let step = self.check_and_run(turn).await;
         let step = self.record.note_failure(step)?;
         self.record.note_result(&step.result);
@@ -228,7 +235,7 @@ impl Run {
         else {
             return Vec::new();
         };
-        let differ = self.checker.pool.nursery.host.inspectors.differ(options, ROOM_BYTES);
+        let differ = self.checker.pool.factory.host.inspectors.differ(options, ROOM_BYTES);
         let diffs = self.originals.compare(&self.workspace, &collected.artifacts, differ).await;
         self.trace.finish("diff");
         diffs

@@ -8,13 +8,12 @@ use std::{
     os::{fd::AsFd, unix::fs::FileExt},
 };
 
-use super::workspace::Workspace;
-use crate::{
-    diff::MAX_FILE_BYTES,
-    inspector::{Differ, Subject},
-    jail,
-    policy::{Artifact, Diff, Fingerprint, MB, Megabytes, RelativePath},
-};
+use anvil_inspector::{Differ, Subject};
+use anvil_policy::{Fingerprint, MB, Megabytes, RelativePath};
+use anvil_protocol::{Diff, mirrors::Artifact};
+use anvil_sheets::MAX_FILE_BYTES;
+
+use crate::execution::workspace::Workspace;
 
 /// With this much listed, a result still fits the 4 MB that gRPC clients accept by default.
 pub const ROOM_BYTES: usize = MB as usize;
@@ -45,7 +44,7 @@ impl Originals {
         let Some((_, place @ Some(_))) = self.places.last_mut() else { return };
         let fits = self.length + content.len() as u64 <= MAX_FILE_BYTES;
         if self.spool.is_none() {
-            self.spool = jail::anonymous_file().ok();
+            self.spool = anvil_jail::anonymous_file().ok();
         }
         if fits && self.spool.as_ref().is_some_and(|spool| spool.write_all_at(content, self.length).is_ok()) {
             self.length += content.len() as u64;
@@ -74,7 +73,7 @@ impl Originals {
         let outputs = artifacts.iter().map(|Artifact { path, size, sha256, .. }| {
             Subject::new(path.as_str(), (*size, sha256.clone()), move || {
                 let _ids = workspace.user.for_files();
-                path.open_in(workspace.directory.as_fd())
+                anvil_jail::open_beneath(workspace.directory.as_fd(), &path)
             })
         });
         let (inputs, outputs): (Vec<_>, Vec<_>) = (self.places.iter().filter_map(input).collect(), outputs.collect());

@@ -10,8 +10,8 @@ use tokio_util::codec::Decoder;
 
 // From RFC 9113.
 const PREFACE_BYTES: usize = 24;
-pub(super) const FRAME_HEADER_BYTES: usize = 9;
-pub(super) const MAX_FRAME_BYTES: usize = 16 * 1024;
+pub(crate) const FRAME_HEADER_BYTES: usize = 9;
+pub(crate) const MAX_FRAME_BYTES: usize = 16 * 1024;
 const HEADERS: u8 = 1;
 const PADDED: u8 = 0x08;
 const PRIORITY: u8 = 0x20;
@@ -115,7 +115,7 @@ mod tests {
             sent.extend([0, (payload.len() >> 8) as u8, payload.len() as u8, *kind, 0, 0, 0, 0, 1]);
             sent.extend(payload);
         }
-        let passed = crate::daemon::fuzz::mend(&sent, piece_bytes);
+        let passed = crate::server::fuzz::mend(&sent, piece_bytes);
         (sent, passed)
     }
 

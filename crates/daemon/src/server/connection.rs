@@ -10,6 +10,7 @@ use std::{
     time::Duration,
 };
 
+use anvil_policy::{Caller, Callers};
 use bytes::Bytes;
 use futures_util::{Stream, stream};
 use nix::unistd::Uid;
@@ -24,10 +25,6 @@ use tokio_util::{codec::FramedRead, io::StreamReader};
 use tonic::{Request, Status, service::Interceptor, transport::server::Connected};
 
 use super::authority::AuthorityMender;
-use crate::{
-    jail,
-    policy::{Caller, Callers},
-};
 
 /// So that no one caller can use up the daemon's descriptors.
 const MAX_CONNECTIONS_PER_USER: usize = 512;
@@ -64,7 +61,7 @@ pub fn incoming(listener: UnixListener) -> impl Stream<Item = io::Result<Connect
 impl Connection {
     fn new(stream: UnixStream, tokens: &mut HashMap<u32, Arc<()>>) -> io::Result<Self> {
         let credentials = stream.peer_cred()?;
-        let mut groups = jail::peer_groups(stream.as_fd())?;
+        let mut groups = anvil_jail::peer_groups(stream.as_fd())?;
         groups.push(credentials.gid());
         let (reader, writer) = stream.into_split();
         let reader =

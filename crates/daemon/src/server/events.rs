@@ -1,16 +1,15 @@
 //! Turns the supervisor's events into the responses of a stream.
 
+use anvil_policy::RelativePath;
+use anvil_protocol as v1;
+use anvil_protocol::{Stream, run_stream_response, session_response};
 use futures_util::{Stream as FutureStream, StreamExt, future::ready, stream};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::task::AbortOnDropHandle;
 use tonic::Status;
 
-use crate::{
-    api::v1::{self, run_stream_response, session_response},
-    policy::{RelativePath, Stream},
-    supervisor::Event,
-};
+use crate::supervisor::Event;
 
 pub const IN_FLIGHT: usize = 8;
 

@@ -14,7 +14,7 @@ pub fn authority(input: &[u8]) {
 }
 
 /// What has been passed on once all has arrived.
-pub(super) fn mend(sent: &[u8], piece_bytes: usize) -> Vec<u8> {
+pub(crate) fn mend(sent: &[u8], piece_bytes: usize) -> Vec<u8> {
     let (mut mender, mut held, mut passed) = (AuthorityMender::default(), BytesMut::new(), Vec::new());
     for piece in sent.chunks(piece_bytes) {
         held.extend(piece);

@@ -1,7 +1,20 @@
 //! The gRPC server. It listens from the first moment, so that clients can tell a slow start from a stuck daemon.
 
+pub mod authority;
+pub mod connection;
+pub mod events;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
+pub mod reply;
+pub mod sandbox_service;
+pub mod sessions_service;
+pub mod socket;
+
 use std::sync::Arc;
 
+use anvil_jail::{Step, StepError};
+use anvil_policy::MAX_VALUE_BYTES;
+use anvil_protocol::{sandbox_server::SandboxServer, sessions_server::SessionsServer};
 use hyper::Request;
 use tokio::{net::UnixListener, sync::SetOnce, task::JoinHandle};
 use tokio_util::sync::CancellationToken;
@@ -13,19 +26,7 @@ use tonic::{
 };
 use tower::{ServiceExt, service_fn};
 
-use super::{
-    connection::{self, Doorkeeper},
-    service::Service,
-    sessions::Sessions,
-};
-use crate::{
-    api::{
-        self,
-        v1::{sandbox_server::SandboxServer, sessions_server::SessionsServer},
-    },
-    jail::{Step, StepError},
-    policy::MAX_VALUE_BYTES,
-};
+use self::{connection::Doorkeeper, sandbox_service::Service, sessions_service::Sessions};
 
 /// The largest message that the daemon takes. Larger files travel in pieces.
 const MAX_MESSAGE_BYTES: usize = 16 << 20;
@@ -63,7 +64,7 @@ impl Server {
         health.set_serving::<SessionsServer<Sessions>>().await;
         let reflection = || {
             tonic_reflection::server::Builder::configure()
-                .register_encoded_file_descriptor_set(api::DESCRIPTORS)
+                .register_encoded_file_descriptor_set(anvil_protocol::DESCRIPTORS)
                 .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
         };
         let sessions = SessionsServer::new(Sessions { supervisor: service.supervisor.clone() });

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use anvil_policy::MB;
+use anvil_protocol as v1;
+use anvil_protocol::mirrors::RunResult;
 use prost::Message;
 use tokio::sync::mpsc::Receiver;
 
-use crate::{
-    api::v1,
-    policy::{MB, RunResult},
-    supervisor::Event,
-};
+use crate::supervisor::Event;
 
 pub const MAX_OUTPUT_BYTES: u64 = MB;
 /// Leaves room for the notice, and for the tags and lengths that content adds.

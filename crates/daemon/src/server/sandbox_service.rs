@@ -2,16 +2,19 @@
 
 use std::{future::pending, sync::Arc};
 
+use anvil_policy::{BadInput, Caller, RelativePath};
+use anvil_protocol as v1;
+use anvil_protocol::{run_stream_request::Message, run_stream_response, sandbox_server::Sandbox};
 use futures_util::{StreamExt, stream::BoxStream};
 use tokio::{sync::mpsc, time::timeout};
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::{connection::caller_of, events, reload::Reloader, reply};
+use super::{connection::caller_of, events, reply};
 use crate::{
-    api::v1::{self, run_stream_request::Message, run_stream_response, sandbox_server::Sandbox},
-    policy::{BadInput, Caller, RelativePath},
-    supervisor::{CALLER_PATIENCE, Event, Run, RunError, Supervisor},
+    reload::Reloader,
+    run::Run,
+    supervisor::{CALLER_PATIENCE, Event, RunError, Supervisor},
 };
 
 pub struct Service {

@@ -2,15 +2,20 @@
 
 use std::{sync::Arc, task::Poll};
 
-use futures_util::{StreamExt, stream, stream::BoxStream};
+use anvil_policy::{BadInput, Caller};
+use anvil_protocol as v1;
+use anvil_protocol::{session_request::Message, session_response, sessions_server};
+use futures_util::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
 use tokio::{sync::mpsc, time::timeout};
 use tonic::{Request, Response, Status, Streaming};
 
 use super::{connection::caller_of, events};
 use crate::{
-    api::v1::{self, session_request::Message, session_response, sessions_server},
-    policy::{BadInput, Caller},
-    supervisor::{CALLER_PATIENCE, Event, RunError, Supervisor, Word},
+    execution::event_loop::Word,
+    supervisor::{CALLER_PATIENCE, Event, RunError, Supervisor},
 };
 
 pub struct Sessions {

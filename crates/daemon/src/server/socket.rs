@@ -7,9 +7,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use anvil_protocol::{SocketPathTooLong, check_socket_path};
 use tokio::net::UnixListener;
-
-use crate::api::{SocketPathTooLong, check_socket_path};
 
 #[derive(Debug, thiserror::Error)]
 pub enum SocketError {

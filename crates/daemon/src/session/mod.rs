@@ -1,22 +1,23 @@
 //! A jail that keeps its state from one step to the next.
 
+pub mod tool_calls;
+
 use std::{pin::pin, time::Duration};
 
+use anvil_policy::{BadInput, Limit, Limits};
+use anvil_protocol::{CapabilityDecision, mirrors::StepSpec};
 use futures_util::future::OptionFuture;
 use tokio::{sync::mpsc::Sender, time::timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    Event, Run, RunError,
-    account::Trace,
-    briefing::Code,
-    calls::Calls,
+use self::tool_calls::Calls;
+use crate::{
+    execution::{event_loop::Words, log_record::Record, result_builder::Trace},
     queue::Ticket,
-    record::Record,
-    run::{Turn, send},
-    watch::Words,
+    run::{Run, Turn, send},
+    supervisor::{Event, RunError},
+    workers::run_config::Code,
 };
-use crate::policy::{BadInput, CapabilityDecision, Limit, Limits, StepSpec};
 
 const MAX_TOOLS: usize = 10_000;
 
@@ -33,18 +34,18 @@ pub struct Session {
 }
 
 impl Session {
-    pub(super) fn new(mut run: Run, is_output_live: bool, idle_limit: Duration, stopping: CancellationToken) -> Self {
+    pub(crate) fn new(mut run: Run, is_output_live: bool, idle_limit: Duration, stopping: CancellationToken) -> Self {
         run.worker.control.allow_values();
         Self { run, calls: Calls::default(), is_output_live, idle_limit, stopping, steps: 0, bad_input: None }
     }
 
     pub fn capabilities(&self) -> Vec<CapabilityDecision> {
-        self.run.checker.rules.decisions()
+        crate::execution::result_builder::capability_decisions(&self.run.checker.rules)
     }
 
     pub fn imports(&self) -> Vec<String> {
         let checker = &self.run.checker;
-        checker.rules.imports.allowed_among(&checker.pool.nursery.host.interpreter.modules)
+        checker.rules.imports.allowed_among(&checker.pool.factory.host.interpreter.modules)
     }
 
     /// Waits for the caller between steps. Nothing watches the jail then, so at the watchdog's next tick it is frozen.

@@ -2,10 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::{
-    jail::Control,
-    policy::{ToolCall, ToolResult},
-};
+use anvil_jail::Control;
+use anvil_protocol::{ToolCall, ToolResult};
 
 #[derive(Default)]
 pub struct Calls {

@@ -1,23 +1,24 @@
-//! Raises one profile's workers, in the way that the rung allows.
+//! Raises one profile's workers, in the way that the isolation allows.
 
 use std::{sync::Arc, time::Duration};
 
+use anvil_jail::{Capacity, StepError, View};
+use anvil_policy::{Layout, Profile, Roots};
+use anvil_protocol::ProfileStatus;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
+use super::{Worker, font_cache::FontCache, host_files::HostFiles};
+use crate::supervisor::Host;
+
 #[cfg(target_os = "linux")]
 use super::template::Templates;
-use super::{Host, font_cache::FontCache, host_files::HostFiles, worker::Worker};
-use crate::{
-    jail::{Capacity, StepError, View},
-    policy::{Layout, Profile, ProfileStatus, Roots},
-};
 
 /// For an interpreter to start and import the profile's libraries.
 pub const START_DEADLINE: Duration = Duration::from_secs(300);
 pub const START: &str = "start the interpreter";
 
-pub struct Nursery {
+pub struct WorkerFactory {
     pub host: Arc<Host>,
     pub profile: Arc<Profile>,
     pub roots: Arc<Roots>,
@@ -28,13 +29,13 @@ pub struct Nursery {
     templates: Templates,
 }
 
-impl Nursery {
+impl WorkerFactory {
     pub fn new(host: Arc<Host>, profile: Arc<Profile>) -> Self {
         let interpreter = [&host.interpreter.readable[..], &host.interpreter.listable].concat();
         Self {
             host_files: HostFiles::as_they_are(&host.interpreter, &profile.files.read_only),
             font_cache: OnceCell::new(),
-            roots: Roots::new(&interpreter, &profile.files, Layout::usual(host.rung)).into(),
+            roots: Roots::new(&interpreter, &profile.files, Layout::usual(host.isolation)).into(),
             host,
             profile,
             #[cfg(target_os = "linux")]
@@ -42,11 +43,11 @@ impl Nursery {
         }
     }
 
-    pub async fn raise_worker(&self) -> Result<Worker, StepError> {
+    pub async fn spawn_worker(&self) -> Result<Worker, StepError> {
         // macOS cannot safely fork a process that has loaded its frameworks.
         #[cfg(target_os = "linux")]
-        if self.host.rung != crate::policy::Rung::Seatbelt {
-            return self.templates.raise_worker(self).await;
+        if self.host.isolation != anvil_policy::Isolation::Seatbelt {
+            return self.templates.spawn_worker(self).await;
         }
         Worker::start(self).await
     }

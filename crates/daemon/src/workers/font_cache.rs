@@ -2,7 +2,7 @@
 
 use std::{ffi::OsString, fs, io, path::PathBuf};
 
-use crate::jail::Jail;
+use anvil_jail::Jail;
 
 /// Names and contents.
 pub struct FontCache(Vec<(OsString, Vec<u8>)>);

@@ -6,7 +6,7 @@ use std::{
     time::SystemTime,
 };
 
-use crate::runtime::Interpreter;
+use anvil_guest::Interpreter;
 
 const PACKAGE_DIRECTORIES: [&str; 2] = ["site-packages", "dist-packages"];
 

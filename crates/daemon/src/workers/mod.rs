@@ -1,11 +1,23 @@
 //! One worker in its jail, from its start to its reaping.
 
+pub mod factory;
+pub mod font_cache;
+pub mod host_files;
+pub mod pool;
+pub mod program;
+pub mod run_config;
+pub mod spawn_exec;
+#[cfg(target_os = "linux")]
+pub mod spawn_fork;
+#[cfg(target_os = "linux")]
+pub mod template;
+
 use std::{io, os::fd::OwnedFd, sync::Arc};
 
+use anvil_jail::{Cgroup, Control, Exit, Jail, Process, Sample};
 use tokio::{net::unix::pipe, sync::watch};
 
-use super::observer::Observer;
-use crate::jail::{Cgroup, Control, Exit, Jail, Process, Sample};
+use crate::observations::observer::Observer;
 
 pub const MAX_MESSAGE_BYTES: usize = 64 * 1024;
 
@@ -26,7 +38,7 @@ pub struct Worker {
     pub stderr: pipe::Receiver,
     pub death: watch::Receiver<Option<Death>>,
     pub notices: Vec<String>,
-    pub(super) is_paused: bool,
+    pub(crate) is_paused: bool,
 }
 
 impl Worker {

@@ -6,6 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use anvil_jail::StepError;
 use futures_util::{FutureExt, StreamExt, stream::Peekable};
 use tokio::{
     sync::{Mutex, OwnedSemaphorePermit, Semaphore, mpsc},
@@ -14,8 +15,7 @@ use tokio::{
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{nursery::Nursery, worker::Worker};
-use crate::jail::StepError;
+use super::{Worker, factory::WorkerFactory};
 
 /// One jail is built while the template forks for another. More builders would only queue for the template.
 const BUILDERS: usize = 2;
@@ -37,17 +37,17 @@ type Built = Result<Worker, (Instant, StepError)>;
 type Waiting = Peekable<UnboundedReceiverStream<(Built, OwnedSemaphorePermit)>>;
 
 pub struct Pool {
-    pub nursery: Arc<Nursery>,
+    pub factory: Arc<WorkerFactory>,
     waiting: Arc<Mutex<Waiting>>,
     priming: std::sync::Mutex<Option<AbortOnDropHandle<()>>>,
 }
 
 impl Pool {
-    pub fn new(nursery: &Arc<Nursery>, size: usize) -> Self {
+    pub fn new(factory: &Arc<WorkerFactory>, size: usize) -> Self {
         let ((sender, receiver), places) = (mpsc::unbounded_channel(), Arc::new(Semaphore::new(size)));
         for _ in 0..BUILDERS {
-            let (sender, places, builder) = (sender.clone(), places.clone(), nursery.clone());
-            nursery.host.cleanup.spawn(async move {
+            let (sender, places, builder) = (sender.clone(), places.clone(), factory.clone());
+            factory.host.cleanup.spawn(async move {
                 // A pool that is dropped gives up the places of its workers.
                 while let Ok(place) = places.clone().acquire_owned().await {
                     if size > BUILDERS && places.available_permits() == 0 && !sender.is_closed() {
@@ -57,17 +57,17 @@ impl Pool {
                         return;
                     }
                     let begun = Instant::now();
-                    let _ = sender.send((builder.raise_worker().await.map_err(|error| (begun, error)), place));
+                    let _ = sender.send((builder.spawn_worker().await.map_err(|error| (begun, error)), place));
                 }
             });
         }
         let waiting = Arc::new(UnboundedReceiverStream::new(receiver).peekable().into());
-        Self { nursery: nursery.clone(), waiting, priming: None.into() }
+        Self { factory: factory.clone(), waiting, priming: None.into() }
     }
 
     /// Takes down a worker that has run `source`, and expects more of the same.
     pub fn retire(&self, worker: Worker, source: &str) {
-        self.nursery.host.cleanup.spawn(async move {
+        self.factory.host.cleanup.spawn(async move {
             sleep(REPLY_TIME).await;
             worker.process.kill();
             drop(worker);

@@ -2,12 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use anvil_jail::{Jail, Rlimit};
+use anvil_policy::{Capability, ImportTable, Layer, Limits, PROXY, Refusal, Roots, Rule, Rules, as_source};
+use anvil_protocol::{Tool, mirrors::RunSpec};
 use serde::Serialize;
-
-use crate::{
-    jail::{self, Jail, Rlimit},
-    policy::{Capability, ImportTable, Layer, Limits, PROXY, Refusal, Roots, Rule, Rules, RunSpec, Tool, as_source},
-};
 
 /// The hook puts its target in place of this.
 const TARGET: &str = "\0";
@@ -51,7 +49,7 @@ pub struct HookPlan<'a> {
 
 impl<'a> HookPlan<'a> {
     pub fn new(rules: &'a Rules) -> Self {
-        let message = |rule| (rule, rules.explain(Layer::Hook, &Refusal::new(rule, TARGET)).message);
+        let message = |rule| (rule, rules.explain(&Refusal::new(rule, TARGET)).message);
         Self {
             roots: &rules.roots,
             imports: &rules.imports,
@@ -66,12 +64,12 @@ impl<'a> Briefing<'a> {
         let variables = ["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"];
         let variables = variables.into_iter().filter(|_| rules.grants(Capability::Network));
         // Without namespaces each jail has directories, and so roots, of its own.
-        let is_usual = rules.rung.has_namespaces() && rules.decisions().is_empty();
+        let is_usual = rules.isolation.has_namespaces() && rules.requested_capabilities().next().is_none();
         Self {
             rich_values: spec.rich_values.as_deref(),
             path: jail.layout.script(&spec.script_name),
             argv: [&spec.script_name].into_iter().chain(&spec.args).collect(),
-            rlimits: jail::rlimits(limits, spec.rich_values.is_some(), jail.has_own_user_namespace),
+            rlimits: anvil_jail::rlimits(limits, spec.rich_values.is_some(), jail.has_own_user_namespace),
             environment: variables.map(|name| (name, format!("http://{PROXY}"))).collect(),
             hook: rules
                 .applies(Layer::Hook)

@@ -2,43 +2,42 @@
 
 use std::{process::Stdio, sync::Arc};
 
+use anvil_guest::GUEST_MODULES;
+use anvil_jail::{Control, Exit, Jail, Process, Program, Step, StepError, seatbelt};
+use anvil_policy::Isolation;
 use serde_json::json;
 use tokio::{io::AsyncReadExt, process::Command, sync::watch, time::timeout};
 
 use super::{
+    Death, MAX_MESSAGE_BYTES, Worker,
+    factory::{START, START_DEADLINE, WorkerFactory},
     font_cache::FontCache,
-    journal::Journal,
-    nursery::{Nursery, START, START_DEADLINE},
-    observer::Observer,
-    worker::{Death, MAX_MESSAGE_BYTES, Worker, output_pipe},
+    output_pipe,
+    program::guest_program,
 };
-use crate::{
-    jail::{Control, Exit, Jail, Process, Program, Step, StepError, seatbelt},
-    policy::Rung,
-    runtime::{GUEST_MODULES, guest_program},
-};
+use crate::observations::{Journal, observer::Observer};
 
 const LAST_WORDS_BYTES: u64 = 2000;
 
 impl Worker {
     /// The others wait for the first, which builds the font cache.
-    pub(super) async fn start(nursery: &Nursery) -> Result<Self, StepError> {
+    pub(crate) async fn start(factory: &WorkerFactory) -> Result<Self, StepError> {
         let mut first = None;
         let build = async {
-            Self::start_with(nursery, None).await.map(|worker| FontCache::read_from(&first.insert(worker).jail))
+            Self::start_with(factory, None).await.map(|worker| FontCache::read_from(&first.insert(worker).jail))
         };
-        let font_cache = nursery.font_cache.get_or_try_init(|| build).await?;
+        let font_cache = factory.font_cache.get_or_try_init(|| build).await?;
         match first {
             Some(worker) => Ok(worker),
-            None => Self::start_with(nursery, Some(font_cache)).await,
+            None => Self::start_with(factory, Some(font_cache)).await,
         }
     }
 
-    async fn start_with(nursery: &Nursery, font_cache: Option<&FontCache>) -> Result<Self, StepError> {
-        let (host, profile) = (&nursery.host, &nursery.profile);
-        let mut jail = host.yard.build_jail(profile.files.writable_subdirectory(), nursery.capacity())?;
+    async fn start_with(factory: &WorkerFactory, font_cache: Option<&FontCache>) -> Result<Self, StepError> {
+        let (host, profile) = (&factory.host, &factory.profile);
+        let mut jail = host.yard.build_jail(profile.files.writable_subdirectory(), factory.capacity())?;
         font_cache.map_or(Ok(()), |cache| cache.write_to(&jail)).step("copy the font cache")?;
-        let Program { path, args, environment } = program(nursery, &jail)?;
+        let Program { path, args, environment } = program(factory, &jail)?;
         let (mut control, control_end) = Control::pair(MAX_MESSAGE_BYTES).step(START)?;
         let ((stdout, stdout_end), (mut stderr, stderr_end)) = (output_pipe().step(START)?, output_pipe().step(START)?);
         let mut command = Command::new(&path);
@@ -57,7 +56,7 @@ impl Worker {
             let exit = status.and_then(|status| status.code()).map(Exit::Code).or(signal.map(Exit::Signal));
             announce.send_replace(Some(Death { exit, usage: None }));
         });
-        control.queue(&(GUEST_MODULES, json!({ "preload": profile.preload, "place": nursery.place(&jail.layout) })));
+        control.queue(&(GUEST_MODULES, json!({ "preload": profile.preload, "place": factory.place(&jail.layout) })));
         let Ok(ready) = timeout(START_DEADLINE, control.receive::<Result<(), StepError>>()).await.step(START)? else {
             let mut last_words = Vec::new();
             process.kill();
@@ -73,12 +72,12 @@ impl Worker {
     }
 }
 
-fn program(nursery: &Nursery, jail: &Jail) -> Result<Program, StepError> {
-    let interpreter = &nursery.host.interpreter;
+fn program(factory: &WorkerFactory, jail: &Jail) -> Result<Program, StepError> {
+    let interpreter = &factory.host.interpreter;
     let mut program = guest_program(interpreter, "standalone", &jail.layout.temporary[0]);
     program.environment.push(("MPLCONFIGDIR".to_owned(), FontCache::directory(jail).display().to_string()));
-    match nursery.host.rung {
-        Rung::Seatbelt => seatbelt::wrap(program, &interpreter.programs, &nursery.view(), &jail.layout),
+    match factory.host.isolation {
+        Isolation::Seatbelt => seatbelt::wrap(program, &interpreter.programs, &factory.view(), &jail.layout),
         _ => Ok(program),
     }
 }

@@ -6,28 +6,23 @@ use std::{
     sync::Arc,
 };
 
+use anvil_jail::{Channel, Control, Listener, Process, Step, StepError, is_running};
 use rustix::pipe::{PipeFlags, pipe_with};
 use tokio::sync::watch;
 
-use super::{
-    journal::Journal,
-    notified,
-    nursery::Nursery,
-    observer::Observer,
-    stacks::Stacks,
-    template::Template,
-    watchdog::Watchdog,
-    worker::{Death, MAX_MESSAGE_BYTES, Worker, output_pipe},
+use super::{Death, MAX_MESSAGE_BYTES, Worker, factory::WorkerFactory, output_pipe, template::Template};
+use crate::{
+    execution::limit_monitor::Watchdog,
+    observations::{Journal, observer::Observer, stacks::Stacks, syscall_observer},
 };
-use crate::jail::{Channel, Control, Listener, Process, Step, StepError, is_running};
 
 const STEP: &str = "fork a worker";
 
 impl Worker {
     /// Returns a worker that is locked in and waiting for code.
-    pub(super) async fn fork(nursery: &Nursery, template: &Template) -> Result<Self, StepError> {
-        let host = &nursery.host;
-        let (mut jail, entrance) = template.process.build_jail(nursery.capacity(), &host.cleanup).await?;
+    pub(crate) async fn fork(factory: &WorkerFactory, template: &Template) -> Result<Self, StepError> {
+        let host = &factory.host;
+        let (mut jail, entrance) = template.process.build_jail(factory.capacity(), &host.cleanup).await?;
         let cgroup = host.cgroups.as_ref().map(|cgroups| cgroups.create().map(Arc::new));
         let cgroup = cgroup.transpose().step("create the jail's cgroup")?;
         let door = cgroup.as_ref().map(|cgroup| cgroup.door()).transpose().step("open the jail's cgroup")?;
@@ -40,12 +35,12 @@ impl Worker {
         let mut ends =
             vec![("relay", relay_end), ("control", control_end), ("stdout", stdout_end), ("stderr", stderr_end)];
         ends.extend(
-            [("handover", handover_end), ("stacks", stacks_end)].into_iter().filter(|_| host.rung.has_seccomp()),
+            [("handover", handover_end), ("stacks", stacks_end)].into_iter().filter(|_| host.isolation.has_seccomp()),
         );
         ends.extend(door.map(|door| ("cgroup", OwnedFd::from(door))));
         let (names, descriptors): (Vec<_>, Vec<_>) =
             entrance.descriptors().chain(ends.iter().map(|(name, end)| (*name, end.as_fd()))).unzip();
-        template.process.channel.send(&(names, nursery.place(&jail.layout)), &descriptors).await.step(STEP)?;
+        template.process.channel.send(&(names, factory.place(&jail.layout)), &descriptors).await.step(STEP)?;
         drop(descriptors);
         drop(ends);
         let (pid, mut pidfd): (Result<u32, StepError>, _) = relay.receive().await.step(STEP)?;
@@ -69,12 +64,12 @@ impl Worker {
         control.send(&()).await.step(STEP)?;
         // From its first filter on, the worker's calls wait for the observer. If it failed sooner, it says where.
         let observer = match handover.receive::<bool>().await {
-            Err(_) if !host.rung.has_seccomp() => Ok(Observer::new(Journal::new(None), false)),
+            Err(_) if !host.isolation.has_seccomp() => Ok(Observer::new(Journal::new(None), false)),
             handed => handed.and_then(|(can_be_signalled, mut listener)| {
                 let listener = Listener::new(listener.pop().ok_or(io::ErrorKind::InvalidData)?);
                 let stacks = can_be_signalled.then(|| Stacks { pid: process.pid, pipe, work: jail.layout.script("") });
                 let observer = Observer::new(Journal::new(stacks), true);
-                notified::attend(process.pid, &jail, listener, observer.clone()).map(|()| observer)
+                syscall_observer::attend(process.pid, &jail, listener, observer.clone()).map(|()| observer)
             }),
         };
         control.receive::<Result<(), StepError>>().await.step("lock the worker in")??;
@@ -85,7 +80,7 @@ impl Worker {
         let (observer, notices) = (confirmed.map_err(has_died)?, template.notices.clone());
         let worker =
             Self { process, cgroup, jail, control, observer, stdout, stderr, death, notices, is_paused: false };
-        Watchdog::anticipate(&worker, &nursery.profile.limits.defaults())?;
+        Watchdog::anticipate(&worker, &factory.profile.limits.defaults())?;
         Ok(worker)
     }
 }

@@ -8,22 +8,22 @@ use std::{
     time::Duration,
 };
 
+use anvil_guest::GUEST_MODULES;
+use anvil_jail::{Plot, Site, Step, StepError, TemplateProcess};
+use anvil_policy::{Rules, TEMPORARY_DIRECTORIES};
+use anvil_protocol::ProfileStatus;
 use serde::Deserialize;
 use serde_json::json;
 use tokio::{io::AsyncReadExt, process::Child, time::timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    briefing::HookPlan,
-    nursery::{Nursery, START, START_DEADLINE},
-    output::Capture,
-    worker::Worker,
+    Worker,
+    factory::{START, START_DEADLINE, WorkerFactory},
+    program::guest_program,
+    run_config::HookPlan,
 };
-use crate::{
-    jail::{self, Plot, Site, Step, StepError, TemplateProcess},
-    policy::{ProfileStatus, Rules, RunSpec, TEMPORARY_DIRECTORIES},
-    runtime::{GUEST_MODULES, guest_program},
-};
+use crate::execution::output::Capture;
 
 /// For each try at a worker. Any of the processes that build a jail may have been killed, and the template may hang.
 const WORKER_DEADLINES: [Duration; 3] = [Duration::from_secs(10), Duration::from_secs(30), Duration::from_secs(60)];
@@ -74,11 +74,11 @@ pub struct Templates {
 }
 
 impl Templates {
-    pub async fn raise_worker(&self, nursery: &Nursery) -> Result<Worker, StepError> {
+    pub async fn spawn_worker(&self, factory: &WorkerFactory) -> Result<Worker, StepError> {
         let mut failure = StepError::new(BUILD, "it was not tried");
         for (failures, deadline) in WORKER_DEADLINES.into_iter().enumerate() {
-            let template = self.template(nursery).await?;
-            let (is_bad, error) = match timeout(deadline, Worker::fork(nursery, &template)).await.step(BUILD) {
+            let template = self.template(factory).await?;
+            let (is_bad, error) = match timeout(deadline, Worker::fork(factory, &template)).await.step(BUILD) {
                 Ok(Ok(worker)) => {
                     template.has_forked.store(true, Relaxed);
                     return Ok(worker);
@@ -87,7 +87,7 @@ impl Templates {
                 Ok(Err(error)) => (failures > 0 && template.has_forked.load(Relaxed), error),
                 Err(timed_out) => (true, timed_out),
             };
-            if is_bad || nursery.host_files.changed().is_some() {
+            if is_bad || factory.host_files.changed().is_some() {
                 template.discard(&error.to_string());
             }
             // A template's channel closes a moment before it is seen to have ended.
@@ -98,7 +98,7 @@ impl Templates {
     }
 
     pub fn describe(&self, status: ProfileStatus) -> ProfileStatus {
-        if let Some(template) = self.living().filter(|template| template.pid.is_some_and(jail::is_stopped)) {
+        if let Some(template) = self.living().filter(|template| template.pid.is_some_and(anvil_jail::is_stopped)) {
             template.discard("it has been stopped");
         }
         let Some(template) = self.living() else { return status };
@@ -115,17 +115,17 @@ impl Templates {
         current.clone().filter(|template| !(template.ended.is_cancelled() || template.discarded.is_cancelled()))
     }
 
-    async fn template(&self, nursery: &Nursery) -> Result<Arc<Template>, StepError> {
+    async fn template(&self, factory: &WorkerFactory) -> Result<Arc<Template>, StepError> {
         let mut obstacles = self.obstacles.lock().await;
         loop {
             if let Some(template) = self.living() {
                 return Ok(template);
             }
-            match timeout(START_DEADLINE, Self::start(nursery, &obstacles)).await.step(START)?? {
+            match timeout(START_DEADLINE, Self::start(factory, &obstacles)).await.step(START)?? {
                 Err(obstacle) => obstacles.push(obstacle),
                 Ok(template) => {
                     for notice in &template.notices {
-                        tracing::warn!(profile = %nursery.profile.name, "{notice}");
+                        tracing::warn!(profile = %factory.profile.name, "{notice}");
                     }
                     let template = Arc::new(template);
                     *self.current.lock().unwrap_or_else(PoisonError::into_inner) = Some(template.clone());
@@ -135,9 +135,9 @@ impl Templates {
         }
     }
 
-    async fn start(nursery: &Nursery, known: &[Obstacle]) -> Result<Result<Template, Obstacle>, StepError> {
-        let (host, rung) = (&nursery.host, nursery.host.rung);
-        let yard = (!rung.has_namespaces()).then(|| host.yard.clone());
+    async fn start(factory: &WorkerFactory, known: &[Obstacle]) -> Result<Result<Template, Obstacle>, StepError> {
+        let (host, isolation) = (&factory.host, factory.host.isolation);
+        let yard = (!isolation.has_namespaces()).then(|| host.yard.clone());
         let home = yard.as_ref().map(|yard| yard.plot()).transpose()?;
         let program = guest_program(
             &host.interpreter,
@@ -145,18 +145,18 @@ impl Templates {
             home.as_ref().map_or(TEMPORARY_DIRECTORIES[0].as_ref(), |home| &home.path),
         );
         let (process, child) =
-            TemplateProcess::launch(Site { rung, user: host.user, view: nursery.view(), yard }, program).await?;
+            TemplateProcess::launch(Site { isolation, user: host.user, view: factory.view(), yard }, program).await?;
         let (pid, ended, discarded) = (child.id(), CancellationToken::new(), CancellationToken::new());
         let last_words = tokio::spawn(attend(child, ended.clone(), discarded.clone()));
-        let filters = rung.has_seccomp().then(|| jail::compile_filters(rung)).transpose()?;
-        let usual = Rules::new(&nursery.profile, rung, &nursery.roots, &RunSpec::new("")).step(START)?;
+        let filters = isolation.has_seccomp().then(|| anvil_jail::compile_filters(isolation)).transpose()?;
+        let usual = Rules::new(&factory.profile, isolation, &factory.roots, &[], &[]).step(START)?;
         let plan = json!({
             "hook": HookPlan::new(&usual),
-            "preload": nursery.profile.preload,
+            "preload": factory.profile.preload,
             "skipped": known.iter().map(|Obstacle(step, _)| step).collect::<Vec<_>>(),
             "filters": filters.into_iter().flatten().map(hex::encode).collect::<Vec<_>>(),
-            "own_pid": jail::OWN_PID,
-            "has_namespaces": rung.has_namespaces(),
+            "own_pid": anvil_jail::OWN_PID,
+            "has_namespaces": isolation.has_namespaces(),
         });
         // If this cannot be sent the process has failed, and its answer says how.
         let _ = process.channel.send(&(GUEST_MODULES, plan), &[]).await;
@@ -193,7 +193,7 @@ async fn attend(mut child: Child, ended: CancellationToken, discarded: Cancellat
         }
         let status = child.wait().await;
         ended.cancel();
-        tokio::spawn(jail::reap_strays(pid));
+        tokio::spawn(anvil_jail::reap_strays(pid));
         status.map_or_else(|error| error.to_string(), |status| status.to_string())
     };
     let ((), status) = tokio::join!(read, wait);

@@ -6,12 +6,11 @@ use std::{
     os::fd::{AsFd, BorrowedFd, OwnedFd},
 };
 
+use anvil_policy::RelativePath;
 use rustix::{
     fs::{AtFlags, Mode, OFlags, mkdirat, openat, unlinkat},
     io::Errno,
 };
-
-use super::RelativePath;
 
 const NO_LINKS: OFlags = OFlags::NOFOLLOW.union(OFlags::CLOEXEC);
 
@@ -19,34 +18,32 @@ pub fn open_subdirectory(directory: BorrowedFd, name: &str) -> io::Result<OwnedF
     Ok(openat(directory, name, NO_LINKS | OFlags::DIRECTORY, Mode::empty())?)
 }
 
-impl RelativePath {
-    /// Opens a regular file for reading, and never waits on anything else.
-    pub fn open_in(&self, root: BorrowedFd) -> io::Result<File> {
-        let (parent, name) = self.parent_in(root)?;
-        let file = File::from(openat(parent, name, NO_LINKS | OFlags::NONBLOCK, Mode::empty())?);
-        if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is not a regular file")) }
-    }
+/// Opens a regular file for reading, and never waits on anything else.
+pub fn open_beneath(root: BorrowedFd, path: &RelativePath) -> io::Result<File> {
+    let (parent, name) = open_parent(root, path)?;
+    let file = File::from(openat(parent, name, NO_LINKS | OFlags::NONBLOCK, Mode::empty())?);
+    if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is not a regular file")) }
+}
 
-    pub fn remove_in(&self, root: BorrowedFd) -> io::Result<()> {
-        let (parent, name) = self.parent_in(root)?;
-        Ok(unlinkat(parent, name, AtFlags::empty())?)
-    }
+pub fn remove_beneath(root: BorrowedFd, path: &RelativePath) -> io::Result<()> {
+    let (parent, name) = open_parent(root, path)?;
+    Ok(unlinkat(parent, name, AtFlags::empty())?)
+}
 
-    fn parent_in(&self, root: BorrowedFd) -> io::Result<(OwnedFd, &str)> {
-        let (mut parents, name) = self.split();
-        Ok((parents.try_fold(root.try_clone_to_owned()?, |at, name| open_subdirectory(at.as_fd(), name))?, name))
-    }
+fn open_parent<'a>(root: BorrowedFd, path: &'a RelativePath) -> io::Result<(OwnedFd, &'a str)> {
+    let (mut parents, name) = path.split();
+    Ok((parents.try_fold(root.try_clone_to_owned()?, |at, name| open_subdirectory(at.as_fd(), name))?, name))
+}
 
-    /// Creates a file that is new and not executable, with any directories above it.
-    pub fn create_in(&self, root: BorrowedFd) -> io::Result<File> {
-        let (mut parents, name) = self.split();
-        let parent = parents.try_fold(root.try_clone_to_owned()?, |at, name| {
-            match mkdirat(&at, name, Mode::from_raw_mode(0o777)) {
-                Ok(()) | Err(Errno::EXIST) => open_subdirectory(at.as_fd(), name),
-                Err(errno) => Err(errno.into()),
-            }
-        })?;
-        let flags = NO_LINKS | OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
-        Ok(openat(parent, name, flags, Mode::from_raw_mode(0o666))?.into())
-    }
+/// Creates a file that is new and not executable, with any directories above it.
+pub fn create_beneath(root: BorrowedFd, path: &RelativePath) -> io::Result<File> {
+    let (mut parents, name) = path.split();
+    let parent = parents.try_fold(root.try_clone_to_owned()?, |at, name| {
+        match mkdirat(&at, name, Mode::from_raw_mode(0o777)) {
+            Ok(()) | Err(Errno::EXIST) => open_subdirectory(at.as_fd(), name),
+            Err(errno) => Err(errno.into()),
+        }
+    })?;
+    let flags = NO_LINKS | OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
+    Ok(openat(parent, name, flags, Mode::from_raw_mode(0o666))?.into())
 }

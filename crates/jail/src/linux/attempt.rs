@@ -9,15 +9,17 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use nix::sys::socket::AddressFamily;
-use rustix::fs::{FileType, Mode, OFlags, ResolveFlags, Timespec, Timestamps, UTIME_NOW, fstat, openat2, readlinkat};
-use rustix::io::Errno;
-
-use super::{Alteration, Notification};
-use crate::policy::{
+use anvil_policy::{
     Access::{self, Enter, MakeDirectory, Read, Write},
     resolve,
 };
+use nix::sys::socket::AddressFamily;
+use rustix::{
+    fs::{FileType, Mode, OFlags, ResolveFlags, Timespec, Timestamps, UTIME_NOW, fstat, openat2, readlinkat},
+    io::Errno,
+};
+
+use super::{Alteration, Notification};
 
 const PATH_BYTES: usize = libc::PATH_MAX as usize;
 const PAGE_BYTES: usize = 4096;

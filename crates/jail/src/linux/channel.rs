@@ -13,7 +13,7 @@ use rustix::net::{
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::io::{Interest, unix::AsyncFd};
 
-use crate::jail::control::{ended, plainly};
+use crate::control::{ended, plainly};
 
 const CONTROL_BYTES: usize = rustix::cmsg_space!(ScmRights(16));
 

@@ -6,21 +6,19 @@ use std::{
     sync::Arc,
 };
 
+use anvil_policy::{Isolation, Layout};
 use tokio::{net::TcpListener, process::Child};
 use tokio_util::task::TaskTracker;
 
 use super::{Channel, Process, confinement, helpers, keeper, landlock, launcher, reap_strays};
-use crate::{
-    jail::{Capacity, Disk, Ground, Jail, JailUser, Program, Step, StepError, View, Yard, helper},
-    policy::{Layout, Rung},
-};
+use crate::{Capacity, Disk, Ground, Jail, JailUser, Program, Step, StepError, View, Yard, helper};
 
 /// What all of a template's jails have in common.
 pub struct Site {
-    pub rung: Rung,
+    pub isolation: Isolation,
     pub user: JailUser,
     pub view: View,
-    /// Set on the rungs that have no namespaces.
+    /// Set on the levels that have no namespaces.
     pub yard: Option<Arc<Yard>>,
 }
 
@@ -53,16 +51,17 @@ impl TemplateProcess {
 
     /// Builds a jail that this template's workers can step into. `cleanup` tracks the reaping of its keeper.
     pub async fn build_jail(&self, capacity: Capacity, cleanup: &TaskTracker) -> Result<(Jail, Entrance), StepError> {
-        let Site { rung, user, view, yard } = &self.site;
+        let Site { isolation, user, view, yard } = &self.site;
         let (jail, descriptors) = match yard {
             None => self.start_keeper(capacity, cleanup).await?,
             Some(yard) => {
                 let jail = yard.build_jail(view.writable_subdirectory.as_deref(), capacity)?;
-                let ruleset = rung.has_landlock().then(|| landlock::ruleset(view, &jail.layout, *rung)).transpose()?;
+                let ruleset =
+                    isolation.has_landlock().then(|| landlock::ruleset(view, &jail.layout, *isolation)).transpose()?;
                 (jail, Vec::from_iter(ruleset.map(|ruleset| (keeper::RULESET.to_owned(), ruleset))))
             }
         };
-        Ok((jail, Entrance { rung: *rung, user: *user, descriptors }))
+        Ok((jail, Entrance { isolation: *isolation, user: *user, descriptors }))
     }
 
     async fn start_keeper(
@@ -71,10 +70,10 @@ impl TemplateProcess {
         cleanup: &TaskTracker,
     ) -> Result<(Jail, Vec<(String, OwnedFd)>), StepError> {
         const STEP: &str = "start the keeper";
-        let Site { rung, user, ref view, .. } = self.site;
+        let Site { isolation, user, ref view, .. } = self.site;
         let (channel, theirs) = Channel::pair().step(STEP)?;
         let mut first_stage = helper::command(helpers::KEEPER, theirs).spawn().step(STEP)?;
-        let plan = keeper::Plan { rung, user, view: view.clone(), capacity };
+        let plan = keeper::Plan { isolation, user, view: view.clone(), capacity };
         let introduction = async {
             channel.send(&plan, &self.namespaces.iter().map(OwnedFd::as_fd).collect::<Vec<_>>()).await.step(STEP)?;
             let ((), mut pidfd) = helpers::answer(&channel, STEP).await?;
@@ -98,7 +97,7 @@ impl TemplateProcess {
             user,
             disk: Disk::own(work.try_clone().step(STEP)?).into(),
             work,
-            layout: Layout::usual(rung),
+            layout: Layout::usual(isolation),
             has_own_user_namespace: names.iter().any(|name| name == "user"),
             ground: Ground::Namespaces(Keeper { channel, capacity }),
         };
@@ -132,9 +131,9 @@ impl Keeper {
     }
 }
 
-/// What a worker needs to step into a jail: its namespaces and its Landlock ruleset, as far as the rung has them.
+/// What a worker needs to step into a jail: its namespaces and its Landlock ruleset, as far as the isolation has them.
 pub struct Entrance {
-    rung: Rung,
+    isolation: Isolation,
     user: JailUser,
     descriptors: Vec<(String, OwnedFd)>,
 }
@@ -147,7 +146,7 @@ impl Entrance {
     pub fn confirm_locked_in(self, worker: &Process) -> Result<(), StepError> {
         confinement::check(
             worker.pid,
-            self.rung,
+            self.isolation,
             self.user,
             self.descriptors().filter(|(name, _)| *name != keeper::RULESET),
         )

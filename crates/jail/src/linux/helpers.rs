@@ -15,7 +15,7 @@ use nix::sys::{
 };
 
 use super::{Channel, channel, keeper, launcher, seccomp, sys};
-use crate::jail::{JailUser, Program, Step, StepError, helper::command};
+use crate::{JailUser, Program, Step, StepError, helper::command};
 
 pub const KEEPER: &str = "anvil-keeper";
 pub const LAUNCHER: &str = "anvil-launcher";

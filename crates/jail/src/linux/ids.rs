@@ -8,7 +8,7 @@ use nix::{
     unistd::{self, Gid, Uid},
 };
 
-use crate::jail::{JailUser, Step, StepError};
+use crate::{JailUser, Step, StepError};
 
 /// The weaker first. Docker leaves root only the second.
 const PASSES: [Capability; 2] = [Capability::CAP_DAC_READ_SEARCH, Capability::CAP_DAC_OVERRIDE];

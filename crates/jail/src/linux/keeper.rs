@@ -5,6 +5,7 @@ use std::{
     os::fd::{AsFd, BorrowedFd, OwnedFd},
 };
 
+use anvil_policy::{Isolation, Layout};
 use nix::{
     sched::{CloneFlags, setns, unshare},
     sys::{prctl, statvfs::statvfs},
@@ -18,10 +19,7 @@ use super::{
     mounts::{self, Proc},
     sys,
 };
-use crate::{
-    jail::{Capacity, JailUser, Step, StepError, View},
-    policy::{Layout, Rung},
-};
+use crate::{Capacity, JailUser, Step, StepError, View};
 
 /// By their names in /proc, which the worker knows them by too.
 const NAMESPACES: [&str; 6] = ["pid", "user", "mnt", "net", "ipc", "uts"];
@@ -29,7 +27,7 @@ pub const RULESET: &str = "ruleset";
 
 #[derive(Deserialize, Serialize)]
 pub struct Plan {
-    pub rung: Rung,
+    pub isolation: Isolation,
     pub user: JailUser,
     pub view: View,
     pub capacity: Capacity,
@@ -79,9 +77,9 @@ fn keep(daemon: BorrowedFd, plan: &Plan, has_own_user_namespace: bool) -> Result
     let mut names: Vec<_> = NAMESPACES.into_iter().filter(|name| has_own_user_namespace || *name != "user").collect();
     let mut descriptors = names.iter().map(open).collect::<Result<Vec<_>, _>>().step("open the namespaces")?;
     let work = mounts::enter(&plan.view, Proc::Own)?;
-    if plan.rung.has_landlock() {
+    if plan.isolation.has_landlock() {
         names.push(RULESET);
-        descriptors.push(landlock::ruleset(&plan.view, &Layout::usual(plan.rung), plan.rung)?);
+        descriptors.push(landlock::ruleset(&plan.view, &Layout::usual(plan.isolation), plan.isolation)?);
     }
     descriptors.push(work);
     let empty = statvfs("/tmp").step("measure the jail's disk")?;

@@ -2,26 +2,24 @@
 
 use std::os::fd::OwnedFd;
 
+use anvil_policy::{DEVICES, Isolation, Layout, PROXY};
 use landlock::{
     ABI, Access, AccessFs, AccessNet, CompatLevel, Compatible, NetPort, Ruleset, RulesetAttr, RulesetCreated,
     RulesetCreatedAttr, RulesetError, Scope, path_beneath_rules,
 };
 
 use super::mounts::NAME_SERVICES;
-use crate::{
-    jail::{Step, StepError, View},
-    policy::{DEVICES, Layout, PROXY, Rung},
-};
+use crate::{Step, StepError, View};
 
 const NEWEST: ABI = ABI::V6;
 
-pub fn ruleset(view: &View, layout: &Layout, rung: Rung) -> Result<OwnedFd, StepError> {
+pub fn ruleset(view: &View, layout: &Layout, isolation: Isolation) -> Result<OwnedFd, StepError> {
     const STEP: &str = "build the Landlock ruleset";
-    let ruleset: Option<OwnedFd> = build(view, layout, rung).step(STEP)?.into();
+    let ruleset: Option<OwnedFd> = build(view, layout, isolation).step(STEP)?.into();
     ruleset.ok_or("this kernel has no Landlock").step(STEP)
 }
 
-fn build(view: &View, layout: &Layout, rung: Rung) -> Result<RulesetCreated, RulesetError> {
+fn build(view: &View, layout: &Layout, isolation: Isolation) -> Result<RulesetCreated, RulesetError> {
     let read = AccessFs::ReadFile | AccessFs::ReadDir;
     let never = AccessFs::Execute | AccessFs::MakeChar | AccessFs::MakeBlock | AccessFs::IoctlDev;
     let write = AccessFs::from_all(NEWEST) & !never;
@@ -39,7 +37,7 @@ fn build(view: &View, layout: &Layout, rung: Rung) -> Result<RulesetCreated, Rul
         .add_rules(path_beneath_rules([&layout.work], read))?
         .add_rules(path_beneath_rules(DEVICES, write))?
         .add_rules(path_beneath_rules(layout.writable(view.writable_subdirectory.as_deref()), write))?;
-    if !rung.has_namespaces() {
+    if !isolation.has_namespaces() {
         return Ok(ruleset);
     }
     // These are the jail's own. Nothing listens on the port unless the run is granted the network.

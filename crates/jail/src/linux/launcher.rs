@@ -23,7 +23,7 @@ use super::{
     channel, ids,
     mounts::{self, Proc},
 };
-use crate::jail::{JailUser, Program, Step, StepError, View};
+use crate::{JailUser, Program, Step, StepError, View};
 
 #[derive(Deserialize, Serialize)]
 pub struct Plan {

@@ -5,12 +5,10 @@ use std::{
     os::fd::{AsRawFd, OwnedFd},
 };
 
+use anvil_policy::PROXY;
 use nix::errno::Errno;
 
-use crate::{
-    jail::{Step, StepError},
-    policy::PROXY,
-};
+use crate::{Step, StepError};
 
 /// Called by the keeper, inside the jail's network namespace.
 pub fn listen() -> Result<OwnedFd, StepError> {

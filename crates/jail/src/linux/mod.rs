@@ -20,6 +20,8 @@ mod sys;
 
 use std::{fs::File, io, os::unix::net::UnixListener};
 
+use anvil_policy::Isolation;
+
 pub use attempt::{Address, Attempt, FileUse, Window};
 pub use broker::Alteration;
 pub use cgroup::{Cgroup, Cgroups};
@@ -34,9 +36,7 @@ pub use process::{Process, is_running, is_stopped, lock_holder, reap_strays};
 pub use seccomp::{OWN_PID, compile_filters};
 pub use sys::{close_stray_descriptors, peer_groups, signal_thread};
 
-use crate::policy::Rung;
-
-pub const LADDER: &[Rung] = &[Rung::Full, Rung::Namespaces, Rung::Landlock];
+pub const ISOLATION_LEVELS: &[Isolation] = &[Isolation::Full, Isolation::Namespaces, Isolation::Landlock];
 pub(super) const MAX_DESCRIPTORS: Option<u64> = None;
 
 /// A file in memory, with no name.

@@ -10,6 +10,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use anvil_policy::{DEVICE_LINKS, DEVICES, TEMPORARY_DIRECTORIES, WORK_DIR};
 use libc::{MOUNT_ATTR_NODEV, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY};
 use nix::{
     mount::{MntFlags, MsFlags, mount, umount2},
@@ -21,10 +22,7 @@ use rustix::{
 };
 
 use super::sys;
-use crate::{
-    jail::{Step, StepError, View},
-    policy::{DEVICE_LINKS, DEVICES, TEMPORARY_DIRECTORIES, WORK_DIR},
-};
+use crate::{Step, StepError, View};
 
 /// Tells libc that a jail has no list of users or hosts, so that any attempt to open one is the script's own.
 pub const NAME_SERVICES: (&str, &str) = ("/etc/nsswitch.conf", "passwd: none\ngroup: none\nshadow: none\nhosts: dns\n");

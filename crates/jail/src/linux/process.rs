@@ -16,8 +16,7 @@ use nix::{time::ClockId, unistd::Pid};
 use rustix::process::{Signal, WaitId, WaitIdOptions, pidfd_send_signal, waitid};
 use tokio::io::{Interest, unix::AsyncFd};
 
-use crate::jail::Exit;
-use crate::jail::Sample;
+use crate::{Exit, Sample};
 
 /// Room for the fields up to the threads', after a thousand groups.
 const STATUS_BYTES: usize = 16 * 1024;

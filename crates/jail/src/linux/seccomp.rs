@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, error::Error, slice};
 
+use anvil_policy::Isolation;
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
     sock_filter,
@@ -9,12 +10,9 @@ use seccompiler::{
 use serde::Deserialize;
 use syscalls::Sysno;
 
-use crate::{
-    jail::{Step, StepError},
-    policy::Rung,
-};
+use crate::{Step, StepError};
 
-const TABLE: &str = include_str!("../../../profiles/syscalls.toml");
+const TABLE: &str = include_str!("../../profiles/syscalls.toml");
 /// Stands in the table for the worker's pid, which the worker puts in its place.
 pub const OWN_PID: u32 = 0x7a11_ce55;
 const RETURN: u16 = (libc::BPF_RET | libc::BPF_K) as u16;
@@ -61,9 +59,9 @@ struct Condition {
 }
 
 /// A worker's two filters as the kernel takes them: the one with the listener, and the one that ends its handover.
-pub fn compile_filters(rung: Rung) -> Result<[Vec<u8>; 2], StepError> {
+pub fn compile_filters(isolation: Isolation) -> Result<[Vec<u8>; 2], StepError> {
     let mut table = table()?;
-    table.rule.retain(|rule| !(rule.without_namespaces && rung.has_namespaces()));
+    table.rule.retain(|rule| !(rule.without_namespaces && isolation.has_namespaces()));
     let main = compile(table.handover.iter().chain(&table.rule).map(|rule| (rule, rule.action)), UNMATCHED)?;
     let seal = compile(table.handover.iter().map(|rule| (rule, Action::Refuse)), SeccompAction::Allow)?;
     let encode =

@@ -7,7 +7,7 @@ use nix::{
     unistd::{Gid, Uid, setgid, setuid},
 };
 
-use crate::jail::JailUser;
+use crate::JailUser;
 
 /// KAUTH_UID_NONE and KAUTH_GID_NONE, which give a thread the process's ids again.
 const NO_ID: u32 = u32::MAX - 100;

@@ -12,17 +12,18 @@ use std::{
     process::{ExitCode, Output, Stdio},
 };
 
+use anvil_policy::Isolation;
 use nix::sys::{
     resource::{Resource, setrlimit},
     socket::{getsockopt, sockopt::LocalPeerCred},
 };
+
+use crate::{JailUser, Program, Step, StepError};
+
 pub use process::{Process, is_running};
 pub use sys::{close_stray_descriptors, total_memory_bytes};
 
-use super::{JailUser, Program, Step, StepError};
-use crate::policy::Rung;
-
-pub const LADDER: &[Rung] = &[Rung::Seatbelt];
+pub const ISOLATION_LEVELS: &[Isolation] = &[Isolation::Seatbelt];
 /// OPEN_MAX, above which the soft limit is refused.
 pub(super) const MAX_DESCRIPTORS: Option<u64> = Some(10_240);
 

@@ -11,7 +11,7 @@ use nix::{
     unistd::Pid,
 };
 
-use crate::jail::Sample;
+use crate::Sample;
 
 /// More than a jail may have open.
 const MAX_LISTED_DESCRIPTORS: usize = 4096;

@@ -6,7 +6,7 @@ use super::{
     sequence::{Keyed, Matching, Pair, equal_pairs, gaps, in_order, unique_pairs},
     sketch::{Sketch, candidates},
 };
-use crate::diff::book::{Row, Sheet};
+use crate::book::{Row, Sheet};
 
 const LEAST_LIKENESS: f64 = 0.3;
 /// Columns of the same few values differ only in their order, which runs of this many show.
@@ -92,7 +92,7 @@ fn contents(sheet: &Sheet, columns: &[u32], header: Option<Row>) -> BTreeMap<u32
         } else {
             content.run = (content.run << (u64::BITS / RUN_CELLS)).wrapping_add(likeness);
             content.values.add(likeness);
-            content.runs.add(crate::diff::hash::hash(content.run));
+            content.runs.add(crate::hash::hash(content.run));
         }
     }
     contents

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 
 use super::sequence::{Keyed, Pair, join};
-use crate::diff::{
+use crate::{
     book::{Cell, Row, Sheet},
     hash::hash,
 };

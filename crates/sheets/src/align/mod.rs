@@ -10,11 +10,12 @@ mod sketch;
 
 pub use axis::Axis;
 use axis::{Blanks, Extent};
+
+use crate::book::Sheet;
+
 pub use rows::Sort;
 pub use sheets::pair_sheets;
 pub use sketch::Sketch;
-
-use super::book::Sheet;
 
 pub struct Alignment<'a> {
     pub old: &'a Sheet,

@@ -7,7 +7,7 @@ use super::{
     likeness::{Judge, Side},
     sequence::{Keyed, Matching, Pair, best_path, equal_pairs, gaps, in_order, subsequence, unique_pairs},
 };
-use crate::diff::{book::Sheet, hash::hash, value::Value};
+use crate::{book::Sheet, hash::hash, value::Value};
 
 /// A gap of more rows than this is first split at runs of rows that occur only once.
 const LONG_GAP: usize = 64;

@@ -6,7 +6,7 @@ use super::{
     sequence::{Matching, Pair, equal_pairs},
     sketch::{Sketch, candidates},
 };
-use crate::diff::{book::Sheet, hash::hash};
+use crate::{book::Sheet, hash::hash};
 
 const LEAST_LIKENESS: f64 = 0.25;
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::sequence::Pair;
-use crate::diff::{book::Sheet, hash::hash};
+use crate::{book::Sheet, hash::hash};
 
 const SIZE: usize = 128;
 /// A member of more sets than this does not help to find a partner.

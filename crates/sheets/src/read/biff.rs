@@ -3,7 +3,7 @@
 use std::io::{Cursor, Read};
 
 use super::Problem;
-use crate::diff::parts::{Part, Parts};
+use crate::parts::{Part, Parts};
 
 const OBJECT: u16 = 0x005D;
 const MERGED_CELLS: u16 = 0x00E5;

@@ -1,18 +1,17 @@
 //! Reads CSV and TSV, numbering rows as a spreadsheet program does.
 
+use anvil_protocol::Dialect;
+
 use super::{
     Format, Problem,
     text::{Storage, Text, change},
 };
 use crate::{
-    diff::{
-        address::Address,
-        book::{Book, Cell, Sheet, Usage},
-        number::Number,
-        parts::Parts,
-        value::Kind,
-    },
-    policy::Dialect,
+    address::Address,
+    book::{Book, Cell, Sheet, Usage},
+    number::Number,
+    parts::Parts,
+    value::Kind,
 };
 
 /// The sniffer also offers spaces and slashes, which would split a single column of names or dates.

@@ -5,7 +5,7 @@ use std::{borrow::Cow, collections::BTreeMap, io::Cursor};
 use calamine::{Data, DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Xls, XlsError, Xlsb, Xlsx, XlsxError};
 
 use super::{Format, Problem, check_sheet_count, package::Package, survey::Survey};
-use crate::diff::{
+use crate::{
     address::Address,
     book::{Book, Cell, Sheet, Usage},
     parts::Parts,

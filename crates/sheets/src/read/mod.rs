@@ -11,16 +11,18 @@ mod xml;
 
 use std::fmt::Display;
 
-pub use delimited::{Notation, agree_on_decimals};
-pub use text::{Storage, Text};
+use anvil_policy::Megabytes;
+use anvil_protocol::Dialect;
 
-use super::{
+use crate::{
     MAX_FILE_BYTES,
     book::{Book, MAX_CELLS, MAX_COLUMNS, MAX_SHEETS, MAX_TEXT_BYTES},
     names::{Family, extension, family},
     show::Grouped,
 };
-use crate::policy::{Dialect, Megabytes};
+
+pub use delimited::{Notation, agree_on_decimals};
+pub use text::{Storage, Text};
 
 const ZIP: &[u8] = b"PK\x03\x04";
 const COMPOUND_FILE: &[u8] = b"\xd0\xcf\x11\xe0";

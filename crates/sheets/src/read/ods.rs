@@ -8,7 +8,7 @@ use super::{
     package::Package,
     xml::{Element, Node},
 };
-use crate::diff::{
+use crate::{
     address::Address,
     book::{Book, Cell, MAX_CELLS, Sheet, Usage},
     parts::{Part, Parts},

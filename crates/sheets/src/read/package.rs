@@ -6,6 +6,7 @@ use std::{
     path::Path,
 };
 
+use anvil_policy::{MB, resolve_lexically};
 use sha2::{Digest, Sha256};
 use zip::ZipArchive;
 
@@ -13,7 +14,6 @@ use super::{
     Problem,
     xml::{self, Node},
 };
-use crate::policy::{MB, resolve_lexically};
 
 pub const MAX_UNPACKED_BYTES: u64 = 2048 * MB;
 

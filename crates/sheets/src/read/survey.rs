@@ -7,7 +7,7 @@ use super::{
     package::{Package, Relationship},
     xml::{Element, Node},
 };
-use crate::diff::parts::{Content, Part, Parts};
+use crate::parts::{Content, Part, Parts};
 
 #[derive(Default)]
 pub struct Survey {

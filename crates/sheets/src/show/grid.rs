@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use anvil_protocol::{Cell, Diff, DiffWarning, SheetDiff};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -10,12 +11,9 @@ use super::{
     words::{Grouped, cell_excerpt, counted, excerpt, visible},
 };
 use crate::{
-    diff::{
-        Preview,
-        address::{column_of, letters},
-        preview::SheetPreview,
-    },
-    policy::{Cell, Diff, DiffWarning, SheetDiff},
+    Preview,
+    address::{column_of, letters},
+    preview::SheetPreview,
 };
 
 const CHARACTERS: usize = 80;

@@ -1,10 +1,11 @@
 //! Diffs as one page that loads nothing and runs nothing.
 
+use anvil_protocol::{Cell, Diff, SheetDiff};
+
 use super::{
     Tone, outline,
     words::{Grouped, cell_excerpt, counted, visible},
 };
-use crate::policy::{Cell, Diff, SheetDiff};
 
 const STYLE: &str = include_str!("page.css");
 /// A longer list starts folded.

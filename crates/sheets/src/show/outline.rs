@@ -1,7 +1,8 @@
 //! The sentences that the terminal and the page share.
 
+use anvil_protocol::{CellChange, ColumnChange, Diff, DiffFile, EditGroup, RowChange, SheetDiff};
+
 use super::words::{Grouped, cell_excerpt, counted, excerpt, quoted, visible};
-use crate::policy::{CellChange, ColumnChange, Diff, DiffFile, EditGroup, RowChange, SheetDiff};
 
 /// How much is kept before the first difference of two long texts.
 const LEAD_CHARACTERS: usize = 15;

@@ -1,10 +1,11 @@
 //! A diff as lines for a terminal, or for a model.
 
+use anvil_protocol::{Cell, Diff, SheetDiff};
+
 use super::{
     outline,
     words::{Grouped, cell_excerpt, excerpt},
 };
-use crate::policy::{Cell, Diff, SheetDiff};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tone {

@@ -5,7 +5,7 @@ use std::{
     fmt::{self, Write},
 };
 
-use crate::policy::Cell;
+use anvil_protocol::Cell;
 
 /// How many characters of a text go into a sentence.
 const QUOTED_CHARACTERS: usize = 60;

@@ -1,1 +1,1 @@
-../../../../../src/runtime/guest/tables.py
+../../../../../crates/guest/python/_anvil/tables.py

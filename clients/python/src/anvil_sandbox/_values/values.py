@@ -1,1 +1,1 @@
-../../../../../src/runtime/guest/values.py
+../../../../../crates/guest/python/_anvil/values.py

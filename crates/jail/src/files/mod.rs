@@ -1,0 +1,3 @@
+//! A jail's files, as the daemon handles them.
+
+pub mod beneath;
