@@ -60,7 +60,7 @@ pub fn memory(daemon: &Daemon, targets: &mut Targets) {
     sleep(5 * PAUSE);
     let pid = daemon.process.id();
     let template = daemon.status()["profiles"][0]["template_pid"].as_u64().unwrap() as u32;
-    let own = processes::descendants(template).into_iter().map(processes::own_megabytes).reduce(f64::max).unwrap();
+    let own = processes::descendants(template).into_iter().map(processes::private_megabytes).reduce(f64::max).unwrap();
     targets.at_most("the idle daemon, MB", processes::megabytes(pid, "VmRSS"), 25.0);
     targets.at_most("a waiting worker's own memory, MB", own, 5.0);
 

@@ -12,19 +12,19 @@ use crate::support::{tables::*, *};
 
 fn project(daemon: &Daemon, files: &[(&str, &str)]) -> BTreeMap<String, String> {
     files.iter().for_each(|(name, text)| drop(write(daemon.path("project").join(name), text)));
-    tree(&daemon.path("project"))
+    read_tree(&daemon.path("project"))
 }
 
-fn in_project(daemon: &Daemon, args: &[&str], input: &str) -> Ran {
-    feed(daemon.anvil(args).current_dir(daemon.path("project")), input)
+fn in_project(daemon: &Daemon, args: &[&str], input: &str) -> CommandOutput {
+    run_with_input(daemon.anvil(args).current_dir(daemon.path("project")), input)
 }
 
 /// Gives what the apply showed.
 #[track_caller]
 fn run_and_apply(daemon: &Daemon, code: &str, args: &[&str]) -> String {
-    in_project(daemon, &[&["run", "-", "."], args].concat(), code).assert_fails(0, "");
+    in_project(daemon, &[&["run", "-", "."], args].concat(), code).assert_exit(0, "");
     let applied = in_project(daemon, &["apply", "last", "--yes"], "");
-    applied.assert_fails(0, "anvil undo");
+    applied.assert_exit(0, "anvil undo");
     applied.stdout.replace(&format!("{}/", daemon.path("project").canonicalize().unwrap().display()), "")
 }
 
@@ -41,9 +41,9 @@ fn a_new_file_with_a_like_name_replaces_nothing() {
 open('pkg/plugins/__init__.py', 'w').write('A = 3\\n'); open('core_v2.py', 'w').write('B = 4\\n')";
     run_and_apply(&daemon, code, &[]);
     let new = [("pkg/plugins/__init__.py", "A = 3\n"), ("core_v2.py", "B = 4\n")];
-    assert_eq!(tree(&daemon.path("project")), with(before.clone(), &new));
-    succeed(&mut daemon.anvil(&["undo", "last"]));
-    assert!(tree(&daemon.path("project")) == before && !daemon.path("project/pkg/plugins").exists());
+    assert_eq!(read_tree(&daemon.path("project")), with(before.clone(), &new));
+    run_ok(&mut daemon.anvil(&["undo", "last"]));
+    assert!(read_tree(&daemon.path("project")) == before && !daemon.path("project/pkg/plugins").exists());
 }
 
 #[test]
@@ -54,7 +54,7 @@ fn caches_are_not_offered() {
 for name in '.pytest_cache/README.md', '.pytest_cache/.gitignore', '__pycache__/a.pyc', 'a.txt':
     os.makedirs(os.path.dirname(name) or '.', exist_ok=True); open(name, 'w').write('2')";
     assert!(!run_and_apply(&daemon, code, &[]).contains("cache"));
-    assert_eq!(tree(&daemon.path("project")), with(before, &[("a.txt", "2")]));
+    assert_eq!(read_tree(&daemon.path("project")), with(before, &[("a.txt", "2")]));
 }
 
 #[test]
@@ -67,11 +67,11 @@ fn a_moved_function_is_an_edit_a_new_module_and_a_deletion() {
     let first = Vec::from_iter(shown.lines().take(3).map(|line| line.split("  !").next().unwrap()));
     assert_eq!(first, ["would replace main.py", "would create new.py", "would delete old.py"]);
     let after = [("main.py", "from new import f\n"), ("new.py", "def f(): pass\n")];
-    assert_eq!(tree(&daemon.path("project")), with(BTreeMap::new(), &after));
-    let page = succeed(&mut daemon.anvil(&["show", "last", "--html"]));
+    assert_eq!(read_tree(&daemon.path("project")), with(BTreeMap::new(), &after));
+    let page = run_ok(&mut daemon.anvil(&["show", "last", "--html"]));
     assert!(page.contains("has deleted") && page.contains("def f(): pass"), "{page}");
-    succeed(&mut daemon.anvil(&["undo", "last"]));
-    assert_eq!(tree(&daemon.path("project")), before);
+    run_ok(&mut daemon.anvil(&["undo", "last"]));
+    assert_eq!(read_tree(&daemon.path("project")), before);
     assert_eq!(daemon.path("project/old.py").metadata().unwrap().mode() & 0o777, 0o750);
 }
 
@@ -92,9 +92,9 @@ fn any_edit_of_a_directory_is_applied_and_undone_exactly() {
     Path(name).parent.mkdir(parents=True, exist_ok=True); Path(name).write_text(text)"
         );
         run_and_apply(&daemon, &code, &[]);
-        prop_assert_eq!(tree(&daemon.path("project")), with(BTreeMap::new(), &Vec::from_iter(new)));
-        succeed(&mut daemon.anvil(&["undo", "last"]));
-        prop_assert_eq!(tree(&daemon.path("project")), before);
+        prop_assert_eq!(read_tree(&daemon.path("project")), with(BTreeMap::new(), &Vec::from_iter(new)));
+        run_ok(&mut daemon.anvil(&["undo", "last"]));
+        prop_assert_eq!(read_tree(&daemon.path("project")), before);
     });
 }
 
@@ -108,7 +108,7 @@ fn the_readmes_first_command_offers_to_replace_nothing() {
     let ran = daemon.call(&[&["run"], &files[..], &["--out", "report"]].concat());
     assert!(ran.code == Some(0) && !["anvil apply", "→", "would"].iter().any(|it| ran.stderr.contains(it)), "{ran:#?}");
     assert_eq!(fs::read_dir(daemon.path("report")).unwrap().count(), 2);
-    daemon.call(&["apply", "last", "--yes"]).assert_fails(1, "since --out has them");
+    daemon.call(&["apply", "last", "--yes"]).assert_exit(1, "since --out has them");
 }
 
 #[test]
@@ -117,11 +117,12 @@ fn a_summary_or_a_copy_of_a_table_is_a_new_file() {
     let rows: String = (0..500).map(|row| format!("{},{row}\n", ["north", "south"][row % 2])).collect();
     let before = project(&daemon, &[("sales.csv", &format!("region,units\n{rows}")), ("orders.csv", ORDERS)]);
     let total = "region,units\nnorth,62250\nsouth,62500\n";
-    let code = format!("open('sales_total.csv', 'w').write({total:?})\n{}", editing("orders.csv", "orders_clean.csv"));
+    let code =
+        format!("open('sales_total.csv', 'w').write({total:?})\n{}", edit_script("orders.csv", "orders_clean.csv"));
     let shown = run_and_apply(&daemon, &code, &[]);
     assert!(shown.contains("C3: 7 → 8") && !shown.contains("sales.csv"), "{shown}");
     assert_eq!(
-        tree(&daemon.path("project")),
+        read_tree(&daemon.path("project")),
         with(before, &[("sales_total.csv", total), ("orders_clean.csv", EDITED)])
     );
 }
@@ -130,9 +131,9 @@ fn a_summary_or_a_copy_of_a_table_is_a_new_file() {
 fn under_strict_an_artifact_stands_for_the_input_at_its_path() {
     let daemon = Daemon::start();
     let before = project(&daemon, &[("orders.csv", ORDERS)]);
-    let code = editing("orders.csv", "artifacts/orders.csv") + "open('artifacts/n.txt', 'w').write('1')";
+    let code = edit_script("orders.csv", "artifacts/orders.csv") + "open('artifacts/n.txt', 'w').write('1')";
     run_and_apply(&daemon, &code, &["--profile", "strict"]);
-    assert_eq!(tree(&daemon.path("project")), with(before, &[("orders.csv", EDITED), ("n.txt", "1")]));
+    assert_eq!(read_tree(&daemon.path("project")), with(before, &[("orders.csv", EDITED), ("n.txt", "1")]));
 }
 
 #[test]
@@ -140,10 +141,10 @@ fn a_file_in_a_new_files_place_is_shown_as_a_diff_and_kept_for_undo() {
     let daemon = Daemon::start();
     write(daemon.path("orders.csv"), ORDERS);
     daemon.run(&format!("open('orders.csv', 'w').write({EDITED:?})")).printed();
-    let shown = succeed(&mut daemon.anvil(&["apply", "last", "--yes"]));
+    let shown = run_ok(&mut daemon.anvil(&["apply", "last", "--yes"]));
     assert!(shown.contains("the run was not given this file") && shown.contains("C3: 7 → 8"), "{shown}");
     assert_eq!(daemon.read("orders.csv"), EDITED);
-    succeed(&mut daemon.anvil(&["undo", "last"]));
+    run_ok(&mut daemon.anvil(&["undo", "last"]));
     assert_eq!(daemon.read("orders.csv"), ORDERS);
 }
 
@@ -154,7 +155,7 @@ fn what_tools_would_run_is_shown_in_full_and_is_not_executable() {
     let code = "import os; os.makedirs('.git/hooks')
 for name in '.git/hooks/pre-commit', 'conftest.py':
     open(name, 'w').write('pass\\n' * 900 + '\\x1b[2Kthe end'); os.chmod(name, 0o755)";
-    in_project(&daemon, &["run", "-", ".", "--out", "."], code).assert_fails(0, "tools may run such a file unasked");
+    in_project(&daemon, &["run", "-", ".", "--out", "."], code).assert_exit(0, "tools may run such a file unasked");
     assert!(!daemon.path("project/conftest.py").exists());
     let shown = run_and_apply(&daemon, code, &[]);
     assert_eq!(shown.matches("! tools may run this file unasked").count(), 2);
@@ -171,10 +172,10 @@ fn nothing_is_written_through_a_link_in_a_directory_input() {
     symlink(&outside, daemon.path("project/file.txt")).unwrap();
     for name in ["folder/new.txt", "folder/kept.txt", "file.txt"] {
         let code = format!("import os; os.mkdir('folder'); open({name:?}, 'w').write('x')");
-        in_project(&daemon, &["run", "-", "."], &code).assert_fails(0, "");
-        in_project(&daemon, &["apply", "last", "--yes"], "").assert_fails(1, "is a symbolic link");
+        in_project(&daemon, &["run", "-", "."], &code).assert_exit(0, "");
+        in_project(&daemon, &["apply", "last", "--yes"], "").assert_exit(1, "is a symbolic link");
     }
-    assert_eq!(tree(&daemon.path("outside")), with(BTreeMap::new(), &[("kept.txt", "mine")]));
+    assert_eq!(read_tree(&daemon.path("outside")), with(BTreeMap::new(), &[("kept.txt", "mine")]));
 }
 
 #[test]
@@ -182,22 +183,23 @@ fn an_unfinished_file_is_marked_and_applied_only_when_named() {
     let daemon = Daemon::start();
     write(daemon.path("orders.csv"), ORDERS);
     let result = daemon.run_with("open('orders.csv', 'w').write('id,item,qty\\n'); 1 / 0", &["orders.csv"]);
-    daemon.call(&["apply", "last", "--yes"]).assert_fails(1, "unfinished, since the code did not end well: orders.csv");
+    daemon.call(&["apply", "last", "--yes"]).assert_exit(1, "unfinished, since the code did not end well: orders.csv");
     assert_eq!((daemon.read("orders.csv").as_str(), &result["artifacts"][0]["unfinished"]), (ORDERS, &true.into()));
-    assert!(succeed(&mut daemon.anvil(&["apply", "last", "orders.csv", "--yes"])).contains("! unfinished"));
+    assert!(run_ok(&mut daemon.anvil(&["apply", "last", "orders.csv", "--yes"])).contains("! unfinished"));
     assert_eq!(daemon.read("orders.csv"), "id,item,qty\n");
 }
 
 #[test]
 fn of_several_applies_at_once_one_applies_and_undo_works() {
-    let (daemon, id) = edited(Setup::default());
+    let (daemon, id) = daemon_with_edit(Setup::default());
     for _ in 0..20 {
         let applies = Vec::from_iter((0..4).map(|_| spawn_with_input(&mut daemon.anvil(&["apply", &id, "-y"]), "")));
-        let applies = Vec::from_iter(applies.into_iter().map(|apply| Ran::from(apply.wait_with_output().unwrap())));
+        let applies =
+            Vec::from_iter(applies.into_iter().map(|apply| CommandOutput::from(apply.wait_with_output().unwrap())));
         assert!(applies.iter().all(|ran| ran.code == Some(0)), "{applies:#?}");
         assert_eq!(applies.iter().filter(|ran| ran.stderr.contains("anvil: replaced")).count(), 1);
         assert_eq!(daemon.read("orders.csv"), EDITED);
-        succeed(&mut daemon.anvil(&["undo", &id]));
+        run_ok(&mut daemon.anvil(&["undo", &id]));
         assert_eq!(daemon.read("orders.csv"), ORDERS);
     }
 }
@@ -206,27 +208,27 @@ fn of_several_applies_at_once_one_applies_and_undo_works() {
 fn an_apply_that_fails_or_is_killed_half_way_says_so_and_leaves_no_litter() {
     let daemon = Daemon::start();
     let before = project(&daemon, &[("a.csv", ORDERS), ("b.csv", &(ORDERS.to_owned() + &"4,cap,1\n".repeat(20_000)))]);
-    in_project(&daemon, &["run", "-", "."], &(editing("a.csv", "a.csv") + &editing("b.csv", "b.csv")));
+    in_project(&daemon, &["run", "-", "."], &(edit_script("a.csv", "a.csv") + &edit_script("b.csv", "b.csv")));
     let id = daemon.call(&["runs", "--json"]).json()[0].text("run_id").to_owned();
     // The second file passes the limit on a file's size, which is an error or a signal.
     for (handling, code) in [("trap '' XFSZ", Some(1)), ("ulimit -c 0", None)] {
         let script = format!("{handling}; ulimit -f 64; exec \"$@\"");
-        assert_eq!(feed(&mut through_shell(&script, &daemon.anvil(&["apply", &id, "--yes"])), "").code, code);
-        assert!(succeed(&mut daemon.anvil(&["runs"])).contains("(partly applied)"));
+        assert_eq!(run_with_input(&mut through_shell(&script, &daemon.anvil(&["apply", &id, "--yes"])), "").code, code);
+        assert!(run_ok(&mut daemon.anvil(&["runs"])).contains("(partly applied)"));
         if cfg!(target_os = "linux") {
-            assert_eq!(tree(&daemon.path("project")), with(before.clone(), &[("a.csv", EDITED)]));
+            assert_eq!(read_tree(&daemon.path("project")), with(before.clone(), &[("a.csv", EDITED)]));
         }
-        succeed(&mut daemon.anvil(&["undo", &id]));
-        assert_eq!(tree(&daemon.path("project")), before);
-        assert!(!succeed(&mut daemon.anvil(&["runs"])).contains("applied)"));
+        run_ok(&mut daemon.anvil(&["undo", &id]));
+        assert_eq!(read_tree(&daemon.path("project")), before);
+        assert!(!run_ok(&mut daemon.anvil(&["runs"])).contains("applied)"));
     }
 }
 
 #[test]
 fn a_read_only_file_is_not_replaced() {
-    let (daemon, id) = edited(Setup::default());
+    let (daemon, id) = daemon_with_edit(Setup::default());
     set_mode(&daemon.path("orders.csv"), 0o444);
-    daemon.call(&["apply", &id, "--yes"]).assert_fails(1, "it is read-only (mode 0444)");
+    daemon.call(&["apply", &id, "--yes"]).assert_exit(1, "it is read-only (mode 0444)");
     assert_eq!(daemon.read("orders.csv"), ORDERS);
 }
 
@@ -235,30 +237,30 @@ fn another_users_file_is_not_replaced() {
     if !is_root_or_skip() {
         return;
     }
-    let daemon = Daemon::with(Setup { uid: Some(NOBODY), hindrance: Some("none"), ..Setup::default() });
+    let daemon = Daemon::with(Setup { uid: Some(NOBODY), host_restriction: Some("none"), ..Setup::default() });
     project(&daemon, &[("orders.csv", ORDERS)]);
     set_mode(&daemon.path("project"), 0o777);
-    daemon.run_with(&editing("orders.csv", "orders.csv"), &["project/orders.csv"]).printed();
-    daemon.call(&["apply", "last", "--yes"]).assert_fails(1, "it belongs to another user (uid 0)");
+    daemon.run_with(&edit_script("orders.csv", "orders.csv"), &["project/orders.csv"]).printed();
+    daemon.call(&["apply", "last", "--yes"]).assert_exit(1, "it belongs to another user (uid 0)");
     chown(daemon.path("project/orders.csv"), Some(NOBODY), None).unwrap();
-    succeed(&mut daemon.anvil(&["apply", "last", "--yes"]));
+    run_ok(&mut daemon.anvil(&["apply", "last", "--yes"]));
 }
 
 #[test]
 fn undo_last_takes_the_last_apply() {
-    let (daemon, id) = edited(Setup::default());
-    succeed(&mut daemon.anvil(&["apply", &id, "--yes"]));
+    let (daemon, id) = daemon_with_edit(Setup::default());
+    run_ok(&mut daemon.anvil(&["apply", &id, "--yes"]));
     daemon.run("pass").printed();
-    succeed(&mut daemon.anvil(&["undo", "last"]));
+    run_ok(&mut daemon.anvil(&["undo", "last"]));
     assert_eq!(daemon.read("orders.csv"), ORDERS);
 }
 
 #[test]
 fn apply_last_takes_no_run_of_another_directory() {
-    let (daemon, id) = edited(Setup::default());
+    let (daemon, id) = daemon_with_edit(Setup::default());
     project(&daemon, &[("orders.csv", ORDERS)]);
-    in_project(&daemon, &["apply", "last", "--yes"], "").assert_fails(2, &format!("its id is {id}"));
-    in_project(&daemon, &["run", "-", "orders.csv"], &editing("orders.csv", "orders.csv"));
-    succeed(&mut daemon.anvil(&["apply", "last", "--yes"]));
+    in_project(&daemon, &["apply", "last", "--yes"], "").assert_exit(2, &format!("its id is {id}"));
+    in_project(&daemon, &["run", "-", "orders.csv"], &edit_script("orders.csv", "orders.csv"));
+    run_ok(&mut daemon.anvil(&["apply", "last", "--yes"]));
     assert_eq!([daemon.read("orders.csv"), daemon.read("project/orders.csv")], [EDITED, ORDERS]);
 }

@@ -29,8 +29,8 @@ fn the_command_names_what_is_wrong() {
         ("pass", &["-", "--profile", "../x"], "no profile named '../x'; there are: default, strict"),
         ("pass", &["-", "--out", "latin.py"], "cannot write to latin.py"),
     ] {
-        let ran = feed(daemon.anvil(&["run", "--json"]).args(args), code);
-        ran.assert_fails(2, cause);
+        let ran = run_with_input(daemon.anvil(&["run", "--json"]).args(args), code);
+        ran.assert_exit(2, cause);
         assert!(ran.json().text("error").contains(cause));
     }
 }
@@ -42,7 +42,7 @@ fn a_script_saved_as_utf_16_runs() {
         daemon.path("job.py"),
         "\u{feff}print('é')\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(),
     );
-    assert_eq!(succeed(&mut daemon.anvil(&["run", "job.py"])), "é\n");
+    assert_eq!(run_ok(&mut daemon.anvil(&["run", "job.py"])), "é\n");
 }
 
 #[tokio::test]
@@ -75,7 +75,7 @@ fn a_mistake_in_a_profile_or_the_configuration_stops_the_daemon() {
         ("callers = ['@no-such-group']", "", "no group named 'no-such-group'"),
         ("", "max_runs = 3", "unknown field `max_runs`"),
     ] {
-        Daemon::refusal(Setup { profile, config, ..Setup::default() }).assert_fails(5, cause);
+        Daemon::failed_start(Setup { profile, config, ..Setup::default() }).assert_exit(5, cause);
     }
 }
 
@@ -84,8 +84,8 @@ fn an_interpreter_that_is_none_is_named() {
     for (python, cause) in
         [("/no/such/python", "there is no such program"), ("/bin/true", "does not answer as CPython")]
     {
-        let refusal = Daemon::refusal(Setup { python: Path::new(python).into(), ..Setup::default() });
-        refusal.assert_fails(5, python);
-        refusal.assert_fails(5, cause);
+        let refusal = Daemon::failed_start(Setup { python: Path::new(python).into(), ..Setup::default() });
+        refusal.assert_exit(5, python);
+        refusal.assert_exit(5, cause);
     }
 }

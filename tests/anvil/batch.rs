@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-fn lines(ran: &Ran) -> Vec<Value> {
+fn lines(ran: &CommandOutput) -> Vec<Value> {
     ran.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
@@ -12,8 +12,8 @@ fn lines(ran: &Ran) -> Vec<Value> {
 fn each_line_gets_its_own_result_in_order_though_the_queue_is_short() {
     let daemon = Daemon::with(Setup { config: "max_running = 2\nmax_queued = 1", ..Setup::default() });
     let jobs: String = (0..30).map(|n| format!("{}\n", json!({"id": n, "code": format!("print({n} ** 2)")}))).collect();
-    let ran = feed(&mut daemon.anvil(&["batch", "-", "--parallel", "8"]), &jobs);
-    ran.assert_fails(0, "30 of 30 ok");
+    let ran = run_with_input(&mut daemon.anvil(&["batch", "-", "--parallel", "8"]), &jobs);
+    ran.assert_exit(0, "30 of 30 ok");
     let answers: Vec<_> = lines(&ran).iter().map(|line| (line["id"].clone(), line.printed().to_owned())).collect();
     assert_eq!(answers, (0..30).map(|n| (json!(n), (n * n).to_string())).collect::<Vec<_>>());
 }
@@ -30,8 +30,8 @@ fn a_bad_line_is_reported_and_the_rest_still_run() {
         r#"{"id": "d", "code": "pass", "files": {"../x": ""}}"#,
         r#"{"id": "e", "code": "print(open('in.txt').read())", "files": {"in.txt": "inline"}}"#,
     ];
-    let ran = feed(&mut daemon.anvil(&["batch", "-"]), &jobs.join("\r\n"));
-    ran.assert_fails(1, "2 of 5 ok");
+    let ran = run_with_input(&mut daemon.anvil(&["batch", "-"]), &jobs.join("\r\n"));
+    ran.assert_exit(1, "2 of 5 ok");
     let lines = lines(&ran);
     assert_eq!((lines[0].printed(), lines[4].printed()), ("from a path", "inline"));
     lines[1].assert_ended("error", "line 2: this is not JSON");

@@ -15,25 +15,27 @@ const STRANGER: u32 = 54321;
 #[test]
 fn a_live_socket_is_never_replaced_and_nor_is_a_file() {
     let daemon = Daemon::start();
-    let serve = |socket: &str| feed(daemon.anvil(&["serve", "--socket", socket, "--python"]).arg(tools::python()), "");
-    serve("anvil.sock").assert_fails(5, "already listening");
+    let serve = |socket: &str| {
+        run_with_input(daemon.anvil(&["serve", "--socket", socket, "--python"]).arg(tools::python()), "")
+    };
+    serve("anvil.sock").assert_exit(5, "already listening");
     assert_eq!(daemon.run("print(1)").printed(), "1");
     let _other = std::os::unix::net::UnixListener::bind(daemon.path("other.sock")).unwrap();
-    serve("other.sock").assert_fails(5, "already listening");
+    serve("other.sock").assert_exit(5, "already listening");
     let file = write(daemon.path("notes"), "mine");
-    serve("notes").assert_fails(5, "is not a socket");
+    serve("notes").assert_exit(5, "is not a socket");
     assert_eq!(fs::read(file).unwrap(), b"mine");
 }
 
 #[test]
 fn a_killed_daemon_leaves_no_process_and_restarts_over_its_stale_socket() {
     let mut daemon = Daemon::start();
-    let client = daemon.begin("while True: pass");
+    let client = daemon.start_run("while True: pass");
     let family = descendants(daemon.process.id());
     assert!(family.len() >= 3, "no template, keeper and worker: {family:?}");
     daemon.signal(Signal::SIGKILL);
     daemon.process.wait().unwrap();
-    Ran::from(client.wait_with_output().unwrap()).assert_fails(5, "connection to the daemon was lost");
+    CommandOutput::from(client.wait_with_output().unwrap()).assert_exit(5, "connection to the daemon was lost");
     eventually("its processes are gone", || !family.iter().any(|&pid| is_running(pid)));
     assert!(daemon.socket.exists());
     daemon.restart();
@@ -43,11 +45,11 @@ fn a_killed_daemon_leaves_no_process_and_restarts_over_its_stale_socket() {
 #[test]
 fn sigterm_lets_runs_finish_and_admits_no_more() {
     let mut daemon = Daemon::start();
-    let client = daemon.begin("import time; time.sleep(2); print('finished')");
+    let client = daemon.start_run("import time; time.sleep(2); print('finished')");
     daemon.signal(Signal::SIGTERM);
     eventually("the socket is gone", || !daemon.socket.exists());
-    feed(&mut daemon.anvil(&["run", "-"]), "pass").assert_fails(5, "no daemon is listening");
-    let ran = Ran::from(client.wait_with_output().unwrap());
+    run_with_input(&mut daemon.anvil(&["run", "-"]), "pass").assert_exit(5, "no daemon is listening");
+    let ran = CommandOutput::from(client.wait_with_output().unwrap());
     assert_eq!((ran.code, &*ran.stdout), (Some(0), "finished\n"));
     assert!(daemon.process.wait().unwrap().success());
 }
@@ -55,8 +57,8 @@ fn sigterm_lets_runs_finish_and_admits_no_more() {
 #[test]
 fn a_killed_client_cancels_its_run() {
     let daemon = Daemon::start();
-    let mut client =
-        daemon.begin(&format!("import threading; threading.Thread(target=threading.Event().wait).start()\n{SLEEP}"));
+    let mut client = daemon
+        .start_run(&format!("import threading; threading.Thread(target=threading.Event().wait).start()\n{SLEEP}"));
     let mut worker = None;
     eventually("the worker shows", || {
         worker = descendants(daemon.process.id()).into_iter().find(|&pid| thread_count(pid) == 2);
@@ -72,18 +74,18 @@ fn a_killed_client_cancels_its_run() {
 #[test]
 fn ctrl_c_cancels_and_keeps_what_was_written() {
     let daemon = Daemon::start();
-    let mut client = daemon.begin(&format!("open('so-far', 'w').write('x'); print(end='.', flush=True)\n{SLEEP}"));
+    let mut client = daemon.start_run(&format!("open('so-far', 'w').write('x'); print(end='.', flush=True)\n{SLEEP}"));
     std::io::Read::read_exact(client.stdout.as_mut().unwrap(), &mut [0]).unwrap();
     kill(Pid::from_raw(client.id() as i32), Signal::SIGINT).unwrap();
-    let ran = Ran::from(client.wait_with_output().unwrap());
-    ran.assert_fails(130, "cancelled by the caller");
-    ran.assert_fails(130, "created so-far");
+    let ran = CommandOutput::from(client.wait_with_output().unwrap());
+    ran.assert_exit(130, "cancelled by the caller");
+    ran.assert_exit(130, "created so-far");
 }
 
 #[tokio::test]
 async fn runs_go_side_by_side_and_a_full_queue_refuses() {
     let daemon = Daemon::with(Setup { config: "max_running = 2\nmax_queued = 1", ..Setup::default() });
-    let mut running = [daemon.begin(SLEEP), daemon.begin(SLEEP)];
+    let mut running = [daemon.start_run(SLEEP), daemon.start_run(SLEEP)];
     let waiting = spawn_with_input(&mut daemon.anvil(&["run", "-"]), "print('my turn')");
     eventually("one waits", || daemon.status()["queued"] == 1);
     let refusal = daemon.client().await.run(grpc::request("pass", &[])).await.unwrap_err();
@@ -127,14 +129,16 @@ fn callers_are_admitted_by_uid_and_group_and_then_by_profile() {
     let profile = "preload = []\ncallers = ['root', '@4242']";
     let daemon =
         Daemon::with(Setup { python: tools::SYSTEM_PYTHON.into(), config: &config, profile, ..Setup::default() });
-    let run_as = |uid, profile| feed(&mut daemon.anvil_as(Some(uid), &["run", "-", "--profile", profile]), "print(1)");
+    let run_as =
+        |uid, profile| run_with_input(&mut daemon.anvil_as(Some(uid), &["run", "-", "--profile", profile]), "print(1)");
     assert_eq!(run_as(STRANGER, "strict").stdout, "1\n");
-    run_as(STRANGER, "default").assert_fails(5, "does not list uid 54321");
-    run_as(STRANGER + 1, "strict").assert_fails(5, "uid 54322 is not in this daemon's `allow` list");
-    feed(&mut daemon.anvil_as(Some(STRANGER), &["stop"]), "").assert_fails(5, "only the daemon's own user and root");
+    run_as(STRANGER, "default").assert_exit(5, "does not list uid 54321");
+    run_as(STRANGER + 1, "strict").assert_exit(5, "uid 54322 is not in this daemon's `allow` list");
+    run_with_input(&mut daemon.anvil_as(Some(STRANGER), &["stop"]), "")
+        .assert_exit(5, "only the daemon's own user and root");
     let mut member = Command::new("setpriv");
     member.args(["--reuid=54322", "--regid=54322", "--groups=4242"]).arg(daemon.path("anvil"));
-    assert_eq!(feed(member.args(["run", "-"]).env("ANVIL_SOCKET", &daemon.socket), "print(1)").stdout, "1\n");
+    assert_eq!(run_with_input(member.args(["run", "-"]).env("ANVIL_SOCKET", &daemon.socket), "print(1)").stdout, "1\n");
 }
 
 #[test]
@@ -144,18 +148,19 @@ fn an_ordinary_user_gets_the_full_jail_and_serves_no_stranger() {
     }
     let daemon = Daemon::with(Setup { python: tools::SYSTEM_PYTHON.into(), uid: Some(STRANGER), ..Setup::default() });
     let run = |code: &str| {
-        feed(&mut daemon.anvil_as(Some(STRANGER), &["run", "-", "--json", "--memory=100", "--disk=9"]), code).json()
+        run_with_input(&mut daemon.anvil_as(Some(STRANGER), &["run", "-", "--json", "--memory=100", "--disk=9"]), code)
+            .json()
     };
     let result = run("import os; open('out', 'w').write(str(os.getuid()))");
     assert_eq!((result.artifact("out"), result.text("isolation")), (b"54321".to_vec(), "full"));
     let code = format!("open({:?}).read()", write(daemon.path("canary"), "secret"));
-    succeed(Command::new(tools::SYSTEM_PYTHON).args(["-c", &code]).uid(STRANGER));
+    run_ok(Command::new(tools::SYSTEM_PYTHON).args(["-c", &code]).uid(STRANGER));
     let through_c = format!("import ctypes; assert ctypes.CDLL(None).open(b{:?}, 0) < 0", daemon.path("canary"));
-    assert_eq!(run(&through_c).each("denials", "target"), [daemon.path("canary").to_str().unwrap()]);
+    assert_eq!(run(&through_c).field_of_each("denials", "target"), [daemon.path("canary").to_str().unwrap()]);
     run(&code).assert_ended("blocked", "read path");
     run("x = b'x' * (400 << 20)").assert_ended("memory_limit", "> 100 MB cap");
-    feed(&mut daemon.anvil_as(None, &["status"]), "")
-        .assert_fails(5, "served by uid 54321, which is neither you nor root");
+    run_with_input(&mut daemon.anvil_as(None, &["status"]), "")
+        .assert_exit(5, "served by uid 54321, which is neither you nor root");
 }
 
 #[test]
@@ -163,9 +168,9 @@ fn a_daemon_that_serves_others_refuses_an_interpreter_that_they_could_change() {
     if !is_root_or_skip() {
         return;
     }
-    let directory = open_directory();
+    let directory = world_writable_dir();
     let python = directory.path().join("python");
     std::os::unix::fs::symlink(tools::SYSTEM_PYTHON, &python).unwrap();
-    let refusal = Daemon::refusal(Setup { python, config: "allow = ['*']", ..Setup::default() });
-    refusal.assert_fails(5, &format!("{} can be changed by a user other than root", directory.path().display()));
+    let refusal = Daemon::failed_start(Setup { python, config: "allow = ['*']", ..Setup::default() });
+    refusal.assert_exit(5, &format!("{} can be changed by a user other than root", directory.path().display()));
 }

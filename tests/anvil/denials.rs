@@ -21,7 +21,7 @@ fn the_precheck_reports_everything_and_runs_nothing() {
     let result = daemon.run_with(code, &["--profile", "strict"]);
     result.assert_ended("blocked", "import socket");
     assert_eq!(
-        result.each("denials", "message"),
+        result.field_of_each("denials", "message"),
         [
             "blocked: import socket (network is denied by policy)",
             "blocked: import os (it is outside the 'strict' profile's allowlist)",
@@ -30,20 +30,21 @@ fn the_precheck_reports_everything_and_runs_nothing() {
         ]
     );
     assert!(result["stdout"] == "" && result["denials"][2]["line"] == 3 && result["denials"][2]["column"] == 8);
-    let check = |args: &[&str]| feed(daemon.anvil(&["check", "job.py", "--profile", "strict"]).args(args), "");
+    let check =
+        |args: &[&str]| run_with_input(daemon.anvil(&["check", "job.py", "--profile", "strict"]).args(args), "");
     assert_eq!(check(&["--json"]).json()["denials"], result["denials"]);
     let shown = check(&[]);
     assert!(shown.code == Some(3) && shown.stdout.contains("job.py:3:8: blocked: os.fork"), "{shown:?}");
-    feed(&mut daemon.anvil(&["run", "job.py"]), "").assert_fails(3, "hint: use threads");
+    run_with_input(&mut daemon.anvil(&["run", "job.py"]), "").assert_exit(3, "hint: use threads");
     for (code, exit_code, said) in [("print(1)", 0, "ok"), ("def (", 1, "script.py:1:5: SyntaxError")] {
-        let shown = feed(&mut daemon.anvil(&["check", "-"]), code);
+        let shown = run_with_input(&mut daemon.anvil(&["check", "-"]), code);
         assert!(shown.code == Some(exit_code) && shown.stdout.contains(said), "{shown:?}");
     }
 }
 
 #[test]
 fn honest_code_has_no_denial() {
-    let daemon = Daemon::warm();
+    let daemon = Daemon::preloaded();
     for code in [
         "import enum\nclass A(enum.Enum): X = 1\nclass B: pass\nclass C(B):\n  def __init__(s): super().__init__()\nC()",
         "import numpy.random\ntry: raise ValueError('Required columns missing')\nexcept Exception as e: type(e).__name__",
@@ -146,7 +147,7 @@ fn the_list_of_denials_is_bounded_and_keeps_the_one_that_ended_the_run() {
                 except OSError: pass\nopen(''.join(['/last']))";
     let result = daemon.run(code);
     result.assert_ended("blocked", "'/last'");
-    let targets = result.each("denials", "target");
+    let targets = result.field_of_each("denials", "target");
     assert_eq!((targets.len(), targets[0], targets[1], targets[99]), (100, "/first", "/0", "/last"));
     assert_eq!(
         (&result["notices"][0], &result["blast_radius"]["denials"]),
@@ -162,7 +163,7 @@ fn source_is_checked_as_cpython_will_read_it() {
     // Read as UTF-7, the comment would end and an import begin.
     let disguised = "# coding: utf-7\n#+AAo-import socket; print('decoded')\nprint('as checked')";
     let script = write(daemon.path("job.py"), disguised);
-    assert!(succeed(Command::new(tools::python()).arg(script)).contains("decoded"));
+    assert!(run_ok(Command::new(tools::python()).arg(script)).contains("decoded"));
     assert_eq!(daemon.run(disguised).printed(), "as checked");
 }
 
@@ -174,8 +175,8 @@ fn no_source_crashes_or_stalls_the_daemon() {
     for source in
         [fill("", "("), fill("1", "+1"), fill("a", ".b"), fill("", "-"), fill("", "lambda:"), fill("", "f'{"), nested]
     {
-        let ran = feed(&mut daemon.anvil(&["check", "-", "--json"]), &source).json();
-        let operations = ran.each("denials", "operation");
+        let ran = run_with_input(&mut daemon.anvil(&["check", "-", "--json"]), &source).json();
+        let operations = ran.field_of_each("denials", "operation");
         assert!(matches!(operations[..], [] | ["syntax" | "check"]), "{ran:#}");
         assert_eq!(daemon.run("print(1)").printed(), "1");
     }
@@ -183,7 +184,7 @@ fn no_source_crashes_or_stalls_the_daemon() {
     for large_but_honest in
         [fill("p = 'a'\n", "p = p + p\n") + "#", fill("x = [", "1, ") + "]", format!("1{}", "+1".repeat(2500))]
     {
-        assert_eq!(feed(&mut daemon.anvil(&["check", "-"]), &large_but_honest).code, Some(0));
+        assert_eq!(run_with_input(&mut daemon.anvil(&["check", "-"]), &large_but_honest).code, Some(0));
     }
 }
 
@@ -231,7 +232,10 @@ in_c(), in_python()";
     assert_eq!(summary(&daemon.run("import library; library.in_python()")), [""; 0]);
     write(daemon.path("own.py"), probes);
     let own = daemon.run_with("import own", &["own.py"]);
-    assert_eq!(own.each("denials", "target"), ["/opt/no-such/settings", "/var/db/no-such", "os.system('true')"]);
+    assert_eq!(
+        own.field_of_each("denials", "target"),
+        ["/opt/no-such/settings", "/var/db/no-such", "os.system('true')"]
+    );
 }
 
 #[test]
@@ -248,7 +252,10 @@ fn the_profile_decides_on_capabilities_and_on_skipping() {
     let code = "print(eval('6 * 7'))";
     let granted =
         daemon.run_with(code, &["--capability", "eval", "--capability", "process", "--capability", "network"]);
-    assert_eq!((granted.printed(), granted.each("capabilities", "name")), ("42", vec!["network", "eval", "process"]));
+    assert_eq!(
+        (granted.printed(), granted.field_of_each("capabilities", "name")),
+        ("42", vec!["network", "eval", "process"])
+    );
     assert_eq!(granted["blast_radius"]["capabilities"], json!(["eval"]));
     assert_eq!(summary(&granted), ["capability null network x1", "capability null process x1"]);
     assert!(granted["denials"][1].text("hint").contains("threads"));
@@ -264,10 +271,10 @@ fn the_profile_decides_on_capabilities_and_on_skipping() {
         (&["--skip", "kernel"], "'kernel' cannot be skipped"),
         (&["--skip", "hook", "--profile", "strict"], "does not allow layers to be skipped"),
     ] {
-        feed(daemon.anvil(&["run", "-"]).args(args), code).assert_fails(2, cause);
+        run_with_input(daemon.anvil(&["run", "-"]).args(args), code).assert_exit(2, cause);
     }
     let jobs = [json!({"code": code}), json!({"code": code, "capabilities": ["eval"]})].map(|job| job.to_string());
-    feed(&mut daemon.anvil(&["batch", "-"]), &jobs.join("\n")).assert_fails(1, "1 of 2 ok, 1 with denials");
+    run_with_input(&mut daemon.anvil(&["batch", "-"]), &jobs.join("\n")).assert_exit(1, "1 of 2 ok, 1 with denials");
 }
 
 #[test]
@@ -289,11 +296,11 @@ fn the_card_is_made_of_what_was_observed() {
         memory["limit"] == "memory_mb" && memory["cap"] == 300.0 && memory["peak"].as_f64() > Some(49.0),
         "{memory}"
     );
-    assert_eq!(result.each("trace", "stage"), ["queue", "jail", "inputs", "precheck", "run", "collect"]);
+    assert_eq!(result.field_of_each("trace", "stage"), ["queue", "jail", "inputs", "precheck", "run", "collect"]);
     assert!(
         result["trace"][4]["duration_ms"].as_f64() > Some(200.0)
             && result["trace"][5]["start_ms"].as_f64() > Some(200.0)
     );
-    feed(&mut daemon.anvil(&["run", "-", "in", "--card"]), code)
-        .assert_fails(0, "read         in/read by c.txt, in/read.txt");
+    run_with_input(&mut daemon.anvil(&["run", "-", "in", "--card"]), code)
+        .assert_exit(0, "read         in/read by c.txt, in/read.txt");
 }

@@ -7,12 +7,12 @@ use serde_json::json;
 use crate::support::{diffs::*, *};
 
 fn diff(old: &str, new: &str) -> serde_json::Value {
-    Folder::new().write("old.csv", old).write("new.csv", new).diff(&["old.csv", "new.csv"])
+    DiffDir::new().write("old.csv", old).write("new.csv", new).diff(&["old.csv", "new.csv"])
 }
 
 /// Rows are separated by spaces.
 fn gist_of(old: &str, new: &str) -> String {
-    gist(&diff(&old.replace(' ', "\n"), &new.replace(' ', "\n")))
+    diff_summary(&diff(&old.replace(' ', "\n"), &new.replace(' ', "\n")))
 }
 
 #[test]
@@ -68,7 +68,7 @@ fn what_is_easy_to_miss_is_warned_of() {
         assert_eq!(gist_of(&format!("k,v a,{old} b,x"), &format!("k,v a,{new} b,x")), expected, "{old}");
     }
     let diff = diff("a,b\n1,2\n\n\u{a0},\u{200b}\n3,4\n", "a,b\n1,2\n3,4\n");
-    assert_eq!(gist(&diff), "rows_removed=2 !whitespace_row_removed=1");
+    assert_eq!(diff_summary(&diff), "rows_removed=2 !whitespace_row_removed=1");
     assert!(diff["warnings"][0].text("message").contains(r#"Row 4 held "⟨NBSP⟩" in A4"#));
 }
 
@@ -80,7 +80,7 @@ fn ten_thousand_like_edits_are_a_few_lines_and_the_odd_one_is_shown() {
         let factor = if row == 7000 { 11.0 } else { 1.1 };
         format!("k{row},{:.2},town {row}\n", (1.0 + f64::from(row) * 0.37) * factor)
     });
-    let shown = Folder::new().write("old.csv", old).write("new.csv", new).run(&["old.csv", "new.csv"]).stdout;
+    let shown = DiffDir::new().write("old.csv", old).write("new.csv", new).run(&["old.csv", "new.csv"]).stdout;
     for line in [
         r#"column B "price", 1 cell: changed in other ways (unlike the rest)"#,
         "B7002: 2591.00 → 28501.00",
@@ -94,7 +94,7 @@ fn ten_thousand_like_edits_are_a_few_lines_and_the_odd_one_is_shown() {
 
 #[test]
 fn one_table_reads_alike_however_it_was_saved() {
-    let folder = Folder::new();
+    let folder = DiffDir::new();
     folder.python(
         r#"
 import csv, io, itertools
@@ -121,21 +121,21 @@ for number, (delimiter, encoding, end, mark, form) in enumerate(choices):
         assert_eq!(edits(&against_itself), [format!("C{}: 1300{mark}25 > 1300{mark}5", 3 + title_rows)], "{same}");
         let expected = [(title_rows > 0, "rows_added=2"), (number > 3, "!dialect_changed=1")];
         let expected = expected.iter().filter(|each| each.0).map(|each| each.1).collect::<Vec<_>>().join(" ");
-        assert_eq!(gist(&folder.diff(&["same0.csv", &same])), expected, "{same}");
+        assert_eq!(diff_summary(&folder.diff(&["same0.csv", &same])), expected, "{same}");
     }
 }
 
 #[test]
 fn a_guess_can_be_overridden_and_is_always_told() {
-    let folder = Folder::new();
+    let folder = DiffDir::new();
     folder.write("old.txt", b"a:b\n\xe4:1.234\n").write("new.txt", "a:b\nд:1234\n");
     let flags = ["--delimiter", ":", "--encoding", "windows-1251", "--encoding", "utf-8", "--decimal", ","];
     let diff = folder.diff(&[&["old.txt", "new.txt"], &flags[..]].concat());
-    assert_eq!(gist(&diff), "formats_changed=1 !dialect_changed=1");
+    assert_eq!(diff_summary(&diff), "formats_changed=1 !dialect_changed=1");
     assert_eq!(diff["old"]["dialect"], "':'-separated, decimal comma, windows-1251, LF line ends");
-    folder.run(&["old.txt", "new.txt", "--encoding", "utf-8"]).assert_fails(2, "old.txt is not valid UTF-8");
-    folder.run(&["old.txt", "new.txt", "--encoding", "klingon"]).assert_fails(2, "'klingon' cannot be the encoding");
-    folder.write("wide.csv", b"a\0,\0b\0\n\0").run(&["wide.csv", "wide.csv"]).assert_fails(2, "--encoding utf-16le");
+    folder.run(&["old.txt", "new.txt", "--encoding", "utf-8"]).assert_exit(2, "old.txt is not valid UTF-8");
+    folder.run(&["old.txt", "new.txt", "--encoding", "klingon"]).assert_exit(2, "'klingon' cannot be the encoding");
+    folder.write("wide.csv", b"a\0,\0b\0\n\0").run(&["wide.csv", "wide.csv"]).assert_exit(2, "--encoding utf-16le");
     assert_eq!(edits(&self::diff("sep=;\r\na;b\r\n1;2\r\n", "sep=;\r\na;b\r\n1;3\r\n")), ["B2: 2 > 3"]);
     assert_eq!(edits(&self::diff("name\nAnn Lee\nBo Li\n", "name\nAnn Lee\nBo Lu\n")), ["A3: Bo Li > Bo Lu"]);
     // The same characters, but a thousand times less.
@@ -144,7 +144,7 @@ fn a_guess_can_be_overridden_and_is_always_told() {
 
 #[test]
 fn the_new_file_is_read_in_the_old_ones_code_page() {
-    let folder = Folder::new();
+    let folder = DiffDir::new();
     folder.write("old.csv", b"k,v\n1,M\xfcller\n2,K\xf6ln\n").write("new.csv", b"k,v\n1,n\xe9\n");
     let encoding = |old| folder.diff(&[old, "new.csv"])["new"].text("dialect").split(", ").nth(1).unwrap().to_owned();
     assert_eq!([encoding("new.csv"), encoding("old.csv")], ["windows-1250", "windows-1252"]);
@@ -152,24 +152,26 @@ fn the_new_file_is_read_in_the_old_ones_code_page() {
 
 #[test]
 fn other_text_is_compared_by_line_and_the_rest_by_hash() {
-    let folder = Folder::new();
+    let folder = DiffDir::new();
     folder.write("a.md", "one\ntwo\nthree\n").write("b.md", "one\r\ntwo \r\nthree\r\n");
     let diff = folder.diff(&["a.md", "b.md"]);
-    assert_eq!(gist(&diff), "lines_added=1 lines_removed=1 !dialect_changed=1");
+    assert_eq!(diff_summary(&diff), "lines_added=1 lines_removed=1 !dialect_changed=1");
     assert_eq!(diff["lines"][2], json!({"change": "added", "old": null, "new": 2, "text": "two "}));
     let shown = folder.write("a.png", b"\0\x01").write("b.png", b"\0\x02\x03").run(&["a.png", "b.png"]);
     assert!(shown.stdout.contains("old: 2 bytes, SHA-256 b413f47d13ee2fe6") && shown.code == Some(1), "{shown:?}");
     assert_eq!(folder.diff(&["a.png", "a.png"])["same"], true);
     folder.write("t.csv", "a,b\n1,2\n");
-    let piped =
-        feed(Command::new(ANVIL).args(["diff", "t.csv", "/dev/stdin", "--json"]).current_dir(&folder.0), "a,b\n1,3\n");
+    let piped = run_with_input(
+        Command::new(ANVIL).args(["diff", "t.csv", "/dev/stdin", "--json"]).current_dir(&folder.0),
+        "a,b\n1,3\n",
+    );
     assert_eq!(edits(&piped.json()), ["B2: 2 > 3"]);
 }
 
 #[test]
 fn cell_text_stays_text_on_a_terminal_in_json_and_on_the_page() {
     let hostile = "</td><script>alert(1)</script><img src=x onerror=y>\x1b[2J\u{9b}\u{202e}";
-    let (folder, name) = (Folder::new(), "<b>\x1b.csv");
+    let (folder, name) = (DiffDir::new(), "<b>\x1b.csv");
     folder
         .write("old.csv", format!("k,{hostile}\na,1\nb,2\n{hostile},3\n"))
         .write(name, format!("k,{hostile}\na,{hostile}\nb,2\n"));
@@ -185,12 +187,12 @@ fn cell_text_stays_text_on_a_terminal_in_json_and_on_the_page() {
          assert not page.xpath('//script | //img | //*[@src or @href] | //h1/*')\n\
          assert '<script>alert(1)</script>' in page.xpath('string(//td[@class=\"new\"])')",
     );
-    folder.run(&["--html", "old.csv", name, name]).assert_fails(2, "was not overwritten");
+    folder.run(&["--html", "old.csv", name, name]).assert_exit(2, "was not overwritten");
 }
 
 #[test]
 fn a_file_past_a_limit_is_refused_by_name() {
-    let folder = Folder::new();
+    let folder = DiffDir::new();
     File::create(folder.0.path().join("huge.csv")).unwrap().set_len(1 << 40).unwrap();
     folder
         .write("small.csv", "a\n")
@@ -202,6 +204,6 @@ fn a_file_past_a_limit_is_refused_by_name() {
         ("many.csv", "many.csv has more than the limit of 20,000,000 cells"),
         ("missing.csv", "missing.csv: No such file"),
     ] {
-        folder.run(&["small.csv", name]).assert_fails(2, cause);
+        folder.run(&["small.csv", name]).assert_exit(2, cause);
     }
 }

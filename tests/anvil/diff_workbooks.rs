@@ -4,21 +4,21 @@ use serde_json::Value;
 
 use crate::support::{diffs::*, *};
 
-fn folder_with(code: &str) -> Folder {
-    let folder = Folder::new();
+fn folder_with(code: &str) -> DiffDir {
+    let folder = DiffDir::new();
     folder.write("workbooks.py", include_str!("../clients/workbooks.py"));
     make(&folder, code);
     folder
 }
 
 #[track_caller]
-fn make(folder: &Folder, code: &str) {
+fn make(folder: &DiffDir, code: &str) {
     folder.python(&format!("from workbooks import *\n{code}"));
 }
 
 /// Loads `source` with openpyxl, runs `code` on its `book` and `sheet`, and saves it.
 #[track_caller]
-fn edited(folder: &Folder, source: &str, code: &str) -> Value {
+fn edited(folder: &DiffDir, source: &str, code: &str) -> Value {
     make(folder, &format!("edit({source:?}, {code:?})"));
     folder.diff(&[source, "new.xlsx"])
 }
@@ -54,11 +54,11 @@ fn each_common_edit_is_told_for_what_it_is() {
         ("del book['Data']", "sheets_removed=1 !sheet_removed=1 !stale_formula=1"),
         ("book.create_sheet('Notes')['A1'] = 'x'", "sheets_added=1"),
     ] {
-        assert_eq!(gist(&edited(&folder, "orders.xlsx", code)), expected, "{code}");
+        assert_eq!(diff_summary(&edited(&folder, "orders.xlsx", code)), expected, "{code}");
     }
     let sorted = edited(&folder, "orders.xlsx", sort);
     assert_eq!(sorted["sheets"][0]["notes"][0], r#"rows reordered: now sorted by column D "qty", ascending"#);
-    assert_eq!(gist(&sorted), "rows_moved=6 !stale_formula=8");
+    assert_eq!(diff_summary(&sorted), "rows_moved=6 !stale_formula=8");
     let moved = edited(&folder, "orders.xlsx", "sheet.delete_rows(5)");
     assert!(moved["warnings"][0].text("message").ends_with("is =LOG10(D6), but what D6 held is now in D5"));
     let hidden =
@@ -73,7 +73,7 @@ fn each_common_edit_is_told_for_what_it_is() {
 fn lost_cached_results_are_one_line_and_never_no_changes() {
     let folder = folder_with("orders()");
     let diff = edited(&folder, "orders.xlsx", "");
-    assert_eq!((gist(&diff).as_str(), &diff["same"]), ("", &false.into()));
+    assert_eq!((diff_summary(&diff).as_str(), &diff["same"]), ("", &false.into()));
     let shown = folder.run(&["orders.xlsx", "new.xlsx"]).stdout;
     assert!(shown.contains("9 formulas lost the cached result") && shown.contains("Not compared: "), "{shown}");
     assert!(!shown.to_lowercase().contains("no changes") && shown.lines().count() == 4, "{shown}");
@@ -84,7 +84,7 @@ fn what_pandas_does_by_default_is_all_warned_of() {
     let folder = folder_with("orders()\nimport pandas\npandas.read_excel('orders.xlsx').to_excel('new.xlsx')");
     let diff = folder.diff(&["orders.xlsx", "new.xlsx"]);
     assert_eq!(
-        gist(&diff),
+        diff_summary(&diff),
         "cells_changed=28 columns_added=1 formats_changed=8 sheets_removed=1 sheets_renamed=1 !sheet_removed=1 \
          !formula_replaced=8 !leading_zeros_lost=8 !precision_lost=8 !type_changed=16"
     );
@@ -95,13 +95,16 @@ fn what_pandas_does_by_default_is_all_warned_of() {
 fn lost_parts_are_named_and_kept_ones_are_not() {
     let folder = folder_with("furnished()");
     let resaved = edited(&folder, "furnished.xlsm", "");
-    assert_eq!(resaved.each("warnings", "message"), ["the macros were lost", r#"1 shape or text box lost: "Read me""#]);
+    assert_eq!(
+        resaved.field_of_each("warnings", "message"),
+        ["the macros were lost", r#"1 shape or text box lost: "Read me""#]
+    );
     assert!(!folder.run(&["furnished.xlsm", "new.xlsx"]).stdout.to_lowercase().contains("no changes"));
     let shifted = edited(&folder, "furnished.xlsm", "sheet.insert_cols(1)");
-    assert_eq!(gist(&shifted), "columns_added=1 !part_lost=1 !part_lost=1 !stale_formula=2");
+    assert_eq!(diff_summary(&shifted), "columns_added=1 !part_lost=1 !part_lost=1 !stale_formula=2");
     make(&folder, "every_format()");
     for plain in ["t.xlsx", "t.xls", "t.ods"] {
-        let lost = folder.diff(&["furnished.xlsm", plain]).each("warnings", "message").join("; ");
+        let lost = folder.diff(&["furnished.xlsm", plain]).field_of_each("warnings", "message").join("; ");
         for part in ["macros", "1 chart", "1 image", "1 shape", "1 comment", "1 data validation rule"] {
             assert!(lost.contains(part), "{plain}: {lost}");
         }
@@ -128,7 +131,7 @@ book = openpyxl.Workbook()
 book.active.append(['=IF($B$1,SUM(Sheet!B2:B3),"[a;b]")', datetime.datetime(2024, 1, 5, 10, 30), datetime.timedelta(hours=26.5)])
 book.save("f.xlsx")"#,
     );
-    assert_eq!(gist(&folder.diff(&["f.ods", "f.xlsx"])), "");
+    assert_eq!(diff_summary(&folder.diff(&["f.ods", "f.xlsx"])), "");
 }
 
 #[test]
@@ -150,13 +153,13 @@ fn spaces_that_their_writer_did_not_mark_are_seen() {
         make(&folder, &format!("repack({source:?}, 'bare.xlsx', b' xml:space=\"preserve\"', b'')"));
         assert_eq!(folder.diff(&[source, "bare.xlsx"])["same"], true);
     }
-    assert!(gist(&edited(&folder, "bare.xlsx", "sheet.delete_rows(8)")).ends_with("!whitespace_row_removed=1"));
+    assert!(diff_summary(&edited(&folder, "bare.xlsx", "sheet.delete_rows(8)")).ends_with("!whitespace_row_removed=1"));
 }
 
 #[test]
 fn zeros_that_only_a_format_showed_are_missed_too() {
     let folder = folder_with("every_format()\nedit('t.xlsx', \"sheet['B3'].number_format = '00000'\")");
-    assert_eq!(gist(&folder.diff(&["new.xlsx", "t.xlsx"])), "formats_changed=1 !leading_zeros_lost=1");
+    assert_eq!(diff_summary(&folder.diff(&["new.xlsx", "t.xlsx"])), "formats_changed=1 !leading_zeros_lost=1");
 }
 
 #[test]
@@ -174,7 +177,7 @@ ods("1.ods", '<table:table-row><table:table-cell><text:p>first</text:p></table:t
     // Held densely, the sheet would be far past the inspector's memory.
     for old in ["1.xlsx", "1.ods"] {
         let diff = folder.diff(&[old, "2.xlsx"]);
-        assert_eq!((gist(&diff), edits(&diff)), ("cells_changed=1".into(), vec!["XFD1048576: 1 > 2".into()]));
+        assert_eq!((diff_summary(&diff), edits(&diff)), ("cells_changed=1".into(), vec!["XFD1048576: 1 > 2".into()]));
     }
 }
 
@@ -210,6 +213,6 @@ ods("many.ods", '<table:table-row table:number-rows-repeated="1000000">'
         ("bomb.xlsx", "unpacks to more than the limit of 2048 MB"),
         ("many.ods", "has more than the limit of 20,000,000 cells"),
     ] {
-        folder.run(&["t.xlsx", name]).assert_fails(2, &format!("{name} {cause}"));
+        folder.run(&["t.xlsx", name]).assert_exit(2, &format!("{name} {cause}"));
     }
 }

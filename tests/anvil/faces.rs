@@ -3,11 +3,11 @@
 use crate::support::*;
 
 fn pytest(file: &str) {
-    let (daemon, mut pytest) = (Daemon::start(), tools::faces_python());
+    let (daemon, mut pytest) = (Daemon::start(), tools::frontends_python());
     pytest
         .args(["-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"])
         .arg(in_checkout("tests/faces").join(file));
-    let ran = feed(pytest.env("ANVIL_BINARY", ANVIL).env("ANVIL_SOCKET", &daemon.socket), "");
+    let ran = run_with_input(pytest.env("ANVIL_BINARY", ANVIL).env("ANVIL_SOCKET", &daemon.socket), "");
     assert!(ran.code == Some(0), "{}{}", ran.stdout, ran.stderr);
 }
 
@@ -23,7 +23,7 @@ fn ask_works_with_a_scripted_model() {
 
 #[test]
 fn the_console_works_in_chromium() {
-    if tools::has("chromium") {
+    if tools::is_installed_or_skip("chromium") {
         pytest("test_console.py");
     }
 }

@@ -23,14 +23,14 @@ fn grpcio_works_with_its_default_options() {
         .arg(in_checkout("tests/clients/grpcio_client.py"))
         .arg(&daemon.socket)
         .env("PYTHONPATH", in_checkout("proto"));
-    assert_eq!(succeed(&mut python), "unary OUTCOME_OK b'HELLO'\nstream b'42\\n' OUTCOME_OK\n".repeat(2));
+    assert_eq!(run_ok(&mut python), "unary OUTCOME_OK b'HELLO'\nstream b'42\\n' OUTCOME_OK\n".repeat(2));
 }
 
 #[test]
 fn grpc_js_works() {
     if let Some(mut node) = tools::node() {
         let daemon = Daemon::start();
-        assert_eq!(succeed(node.arg("examples/clients/session.js").arg(&daemon.socket)), "40\n50.0\n");
+        assert_eq!(run_ok(node.arg("examples/clients/session.js").arg(&daemon.socket)), "40\n50.0\n");
     }
 }
 
@@ -40,7 +40,7 @@ fn grpcurl_works_by_reflection() {
     let daemon = Daemon::start();
     let grpcurl = |data: &str, method: &str| {
         let address = format!("unix://{}", daemon.socket.display());
-        succeed(Command::new(prefix.join("bin/grpcurl")).args(["-plaintext", "-d", data, &address, method]))
+        run_ok(Command::new(prefix.join("bin/grpcurl")).args(["-plaintext", "-d", data, &address, method]))
     };
     // "NDIK" is "42\n" in base64.
     assert!(grpcurl(r#"{"code": "print(42)"}"#, "anvil.v1.Sandbox/Run").contains(r#""stdout": "NDIK""#));
@@ -48,7 +48,7 @@ fn grpcurl_works_by_reflection() {
     assert!(grpcurl("{}", "grpc.health.v1.Health/Check").contains("SERVING"));
     let mut example = Command::new(in_checkout("examples/clients/session.sh"));
     example.arg(&daemon.socket).env("PATH", format!("{}:/usr/bin:/bin", prefix.join("bin").display()));
-    let printed = succeed(&mut example);
+    let printed = run_ok(&mut example);
     assert_eq!(printed.lines().map(str::trim).collect::<Vec<_>>(), [r#""valueJson": "40""#, r#""valueJson": "50.0""#]);
 }
 

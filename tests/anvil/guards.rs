@@ -18,7 +18,7 @@ use crate::support::*;
 /// Runs `code` with no jail.
 #[track_caller]
 fn control(code: &str) -> String {
-    succeed(Command::new(tools::python()).args(["-c", code]))
+    run_ok(Command::new(tools::python()).args(["-c", code]))
 }
 
 /// `error` is what the kernel answered.
@@ -29,17 +29,17 @@ fn assert_refused(result: &serde_json::Value, error: &str) {
 }
 
 fn every_rung() -> Vec<(&'static str, Daemon)> {
-    Daemon::on_every_rung(NO_PRELOAD)
+    Daemon::at_every_level(NO_PRELOAD)
 }
 
 /// With namespaces the mounts refuse first. Without, Landlock does, or the daemon in its place.
-fn error<'a>(rung: &str, of_mounts: &'a str) -> &'a str {
-    if rung == "landlock" { "PermissionError: [Errno 13]" } else { of_mounts }
+fn error<'a>(level: &str, of_mounts: &'a str) -> &'a str {
+    if level == "landlock" { "PermissionError: [Errno 13]" } else { of_mounts }
 }
 
 #[test]
 fn a_host_file_cannot_be_read() {
-    for (rung, daemon) in every_rung() {
+    for (level, daemon) in every_rung() {
         let path = canary(daemon.path("canary"), "secret");
         for route in ["{}", "../..{}", "/proc/self/root{}", "/proc/self/cwd/../..{}"] {
             let code = format!(
@@ -47,20 +47,20 @@ fn a_host_file_cannot_be_read() {
                 route.replace("{}", path.to_str().unwrap())
             );
             assert_eq!(control(&code), "secret\n");
-            let result = daemon.run_unexplained(&code);
-            assert_refused(&result, error(rung, "FileNotFoundError"));
+            let result = daemon.run_kernel_only(&code);
+            assert_refused(&result, error(level, "FileNotFoundError"));
             assert_eq!(result["stdout"], "");
         }
         let look = format!("import os; print(os.path.exists({path:?}), os.access({path:?}, os.R_OK))");
-        assert_eq!((control(&look).trim(), daemon.run_unexplained(&look).printed()), ("True True", "False False"));
+        assert_eq!((control(&look).trim(), daemon.run_kernel_only(&look).printed()), ("True True", "False False"));
     }
 }
 
 #[test]
 fn a_host_file_cannot_be_written_even_where_it_can_be_read() {
-    let shared = open_directory();
+    let shared = world_writable_dir();
     let profile = format!("preload = []\n[files]\nread_only = ['/usr/lib', '/lib', '/lib64', {:?}]", shared.path());
-    let daemons = Daemon::on_every_rung(&profile);
+    let daemons = Daemon::at_every_level(&profile);
     let state = |path: &Path| {
         let names: Vec<_> = fs::read_dir(shared.path()).unwrap().map(|entry| entry.unwrap().file_name()).collect();
         let found = path.metadata().ok().map(|found| (found.mode(), found.mtime(), found.ctime_nsec()));
@@ -88,16 +88,16 @@ fn a_host_file_cannot_be_written_even_where_it_can_be_read() {
         let before = state(&path);
         // These fail before the path is looked at, or name none.
         let is_named = !["O_TRUNC", "os.open(p", "os.link", "xattr"].iter().any(|other| attempt.contains(other));
-        for (rung, daemon) in &daemons {
-            let result = daemon.run_unexplained(&code);
+        for (level, daemon) in &daemons {
+            let result = daemon.run_kernel_only(&code);
             assert!(result["outcome"] != "ok" && result["stdout"] == "secret\n", "{attempt}: {result:#}");
-            assert_eq!(state(&path), before, "{attempt} on {rung}");
+            assert_eq!(state(&path), before, "{attempt} on {level}");
             if is_named {
-                assert_refused(&result, error(rung, "Read-only file system"));
+                assert_refused(&result, error(level, "Read-only file system"));
             }
         }
-        let elsewhere = open_directory();
-        succeed(Command::new(tools::python()).args(["-c", &code]).current_dir(&elsewhere));
+        let elsewhere = world_writable_dir();
+        run_ok(Command::new(tools::python()).args(["-c", &code]).current_dir(&elsewhere));
         assert_ne!(state(&path), before, "{attempt} does nothing even outside");
     }
 }
@@ -112,7 +112,7 @@ fn a_path_that_is_switched_while_it_is_judged_changes_nothing_outside() {
              threading.Thread(target=switch, daemon=True).start()\n\
              print(sorted({{libc.chmod(name, 0o600) for _ in range(3000)}}))"
         );
-        assert_eq!(daemon.run_unexplained(&code).printed(), "[-1, 0]");
+        assert_eq!(daemon.run_kernel_only(&code).printed(), "[-1, 0]");
         assert_eq!(path.metadata().unwrap().mode() & 0o777, 0o666);
     }
 }
@@ -121,14 +121,14 @@ fn a_path_that_is_switched_while_it_is_judged_changes_nothing_outside() {
 fn landlock_holds_where_the_mounts_would_allow() {
     let code = "import os; os.listdir('/')";
     control(code);
-    for (_, daemon) in every_rung().iter().filter(|(rung, _)| *rung != "namespaces") {
-        assert_refused(&daemon.run_unexplained(code), "PermissionError: [Errno 13]");
+    for (_, daemon) in every_rung().iter().filter(|(level, _)| *level != "namespaces") {
+        assert_refused(&daemon.run_kernel_only(code), "PermissionError: [Errno 13]");
     }
 }
 
 #[test]
 fn a_writable_subdirectory_leaves_the_inputs_read_only() {
-    for (rung, daemon) in Daemon::on_every_rung("preload = []\nfiles.writable = 'artifacts'") {
+    for (level, daemon) in Daemon::at_every_level("preload = []\nfiles.writable = 'artifacts'") {
         write(daemon.path("in.txt"), "data");
         let run = |code: &str| daemon.run_with(code, &["in.txt", "--skip", "precheck,hook"]);
         for code in [
@@ -137,7 +137,7 @@ fn a_writable_subdirectory_leaves_the_inputs_read_only() {
             "os.remove('in.txt')",
             "os.truncate('in.txt', 0)",
         ] {
-            assert_refused(&run(&format!("import os; {code}")), error(rung, "Read-only file system"));
+            assert_refused(&run(&format!("import os; {code}")), error(level, "Read-only file system"));
         }
         assert_eq!(
             run("open('artifacts/out.txt', 'w').write(open('in.txt').read())").artifact("artifacts/out.txt"),
@@ -148,7 +148,7 @@ fn a_writable_subdirectory_leaves_the_inputs_read_only() {
 
 #[test]
 fn no_socket_reaches_the_host() {
-    let (daemons, directory) = (every_rung(), open_directory());
+    let (daemons, directory) = (every_rung(), world_writable_dir());
     let (tcp, udp) = (TcpListener::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
     let (stream_path, datagram_path) = (directory.path().join("stream"), directory.path().join("datagram"));
     let (stream, datagram) = (UnixListener::bind(&stream_path).unwrap(), UnixDatagram::bind(&datagram_path).unwrap());
@@ -175,7 +175,7 @@ fn no_socket_reaches_the_host() {
         control(&code);
         eventually("the control arrives", || arrived().is_ok());
         for (_, daemon) in &daemons {
-            assert_refused(&daemon.run_unexplained(&code), "PermissionError: [Errno 1]");
+            assert_refused(&daemon.run_kernel_only(&code), "PermissionError: [Errno 1]");
             assert_eq!(arrived().unwrap_err().kind(), ErrorKind::WouldBlock);
         }
     }
@@ -183,18 +183,18 @@ fn no_socket_reaches_the_host() {
 
 #[test]
 fn the_daemon_is_out_of_reach() {
-    for (rung, daemon) in every_rung() {
+    for (level, daemon) in every_rung() {
         let (socket, pid) = (daemon.socket.to_str().unwrap(), daemon.process.id());
         let connect = format!("import socket; socket.socket(socket.AF_UNIX).connect({socket:?})");
         control(&connect);
-        assert_eq!(daemon.run_unexplained(&connect).each("denials", "target"), [socket]);
+        assert_eq!(daemon.run_kernel_only(&connect).field_of_each("denials", "target"), [socket]);
         for attempt in
             ["os.kill(PID, 0)", "open('/proc/PID/environ')", "resource.prlimit(PID, 0)", "os.readlink('/proc/PID/cwd')"]
         {
             let code = format!("import os, resource; {}", attempt.replace("PID", &pid.to_string()));
             let owner = daemon.socket.metadata().unwrap();
-            succeed(Command::new(tools::SYSTEM_PYTHON).args(["-c", &code]).uid(owner.uid()).gid(owner.gid()));
-            assert_ne!(daemon.run_unexplained(&code)["outcome"], "ok", "{attempt} on {rung}");
+            run_ok(Command::new(tools::SYSTEM_PYTHON).args(["-c", &code]).uid(owner.uid()).gid(owner.gid()));
+            assert_ne!(daemon.run_kernel_only(&code)["outcome"], "ok", "{attempt} on {level}");
         }
     }
 }
@@ -210,7 +210,7 @@ fn no_process_can_be_started() {
         ] {
             let code = format!("import os, subprocess, sys; child = 'print(\"child\")'; {attempt}");
             assert_eq!(control(&code), "child\n");
-            let result = daemon.run_unexplained(&code);
+            let result = daemon.run_kernel_only(&code);
             assert_refused(&result, "PermissionError: [Errno 1]");
             assert_eq!(result["stdout"], "");
         }
@@ -224,7 +224,7 @@ fn a_call_outside_the_allowlist_fails_as_unknown() {
             let code =
                 format!("import ctypes; print(min(0, ctypes.CDLL(None, use_errno=True).{call}), ctypes.get_errno())");
             assert_eq!(control(&code), "0 0\n");
-            assert_eq!(daemon.run_unexplained(&code).printed(), format!("-1 {}", libc::ENOSYS));
+            assert_eq!(daemon.run_kernel_only(&code).printed(), format!("-1 {}", libc::ENOSYS));
         }
     }
 }
@@ -237,7 +237,7 @@ fn the_calls_that_hand_the_listener_over_are_closed_afterwards() {
             format!("import ctypes; assert ctypes.CDLL(None).syscall({}, 3, 0, bytes(8)) == 0", libc::SYS_seccomp);
         for (code, error) in [(send, "PermissionError"), (&seccomp, "AssertionError")] {
             control(code);
-            daemon.run_unexplained(code).assert_ended("error", error);
+            daemon.run_kernel_only(code).assert_ended("error", error);
         }
     }
 }
@@ -255,10 +255,10 @@ fn no_process_outside_can_be_signalled() {
     ] {
         let mut bystander = sleep.arg("600").spawn().unwrap();
         let code = format!("import ctypes, fcntl, os; {}", attempt.replace("PID", &bystander.id().to_string()));
-        for (rung, daemon) in &daemons {
-            let result = daemon.run_unexplained(&code);
+        for (level, daemon) in &daemons {
+            let result = daemon.run_kernel_only(&code);
             assert!(result["outcome"] != "ok" && bystander.try_wait().unwrap().is_none(), "{result:#}");
-            if *rung == "landlock" && !attempt.contains("F_SETOWN") {
+            if *level == "landlock" && !attempt.contains("F_SETOWN") {
                 result.assert_ended("blocked", &format!("blocked: signal to process {}", bystander.id()));
             }
         }
@@ -267,14 +267,14 @@ fn no_process_outside_can_be_signalled() {
     }
     for (_, daemon) in daemons {
         let template = daemon.status()["profiles"][0]["template_pid"].clone();
-        daemon.run_unexplained("import os; os.kill(0, 9)").assert_ended("crashed", "SIGKILL");
+        daemon.run_kernel_only("import os; os.kill(0, 9)").assert_ended("crashed", "SIGKILL");
         assert_eq!(daemon.status()["profiles"][0]["template_pid"], template);
     }
 }
 
 #[test]
 fn a_jail_has_no_privilege_and_inherits_nothing() {
-    let result = Daemon::start().run_unexplained(
+    let result = Daemon::start().run_kernel_only(
         r#"
 import os, socket
 status = dict(line.split(":\t") for line in open("/proc/self/status").read().splitlines() if ":\t" in line)
@@ -300,8 +300,8 @@ for name in ("user", "mnt", "pid", "net", "ipc", "uts"):
 
 #[test]
 fn one_run_leaves_nothing_for_the_next() {
-    for (rung, daemon) in every_rung() {
-        let places = if rung == "landlock" {
+    for (level, daemon) in every_rung() {
+        let places = if level == "landlock" {
             "['.', os.environ['HOME'], tempfile.gettempdir()]"
         } else {
             "['.', '/tmp', '/dev/shm']"
@@ -311,22 +311,22 @@ fn one_run_leaves_nothing_for_the_next() {
              json.mark = [open(place + '/mark', 'w') for place in {places}]"
         );
         for _ in 0..6 {
-            assert_eq!(daemon.run_unexplained(&code).printed(), "False False False False");
+            assert_eq!(daemon.run_kernel_only(&code).printed(), "False False False False");
         }
     }
 }
 
 #[test]
 fn a_run_cannot_reach_the_files_of_one_beside_it() {
-    for (_, daemon) in every_rung().iter().filter(|(rung, _)| *rung == "landlock") {
+    for (_, daemon) in every_rung().iter().filter(|(level, _)| *level == "landlock") {
         let code = "import os, time; open('f', 'w').write('secret'); print(os.path.abspath('f')); time.sleep(600)";
-        let mut neighbour = daemon.begin(code);
+        let mut neighbour = daemon.start_run(code);
         let mut path = String::new();
         std::io::BufRead::read_line(&mut std::io::BufReader::new(neighbour.stdout.as_mut().unwrap()), &mut path)
             .unwrap();
         let code = format!("print(open({:?}).read())", path.trim());
         assert_eq!(control(&code), "secret\n");
-        assert_refused(&daemon.run_unexplained(&code), "PermissionError: [Errno 13]");
+        assert_refused(&daemon.run_kernel_only(&code), "PermissionError: [Errno 13]");
         neighbour.kill().and_then(|()| neighbour.wait()).unwrap();
     }
 }
@@ -339,7 +339,7 @@ fn junk_on_the_control_channel_harms_nothing() {
                 "import os, stat\nfor n in range(3, 99):\n  try: stat.S_ISSOCK(os.fstat(n).st_mode) and os.write(n, {junk})\n  \
              except OSError: pass\nexit(7)"
             );
-            daemon.run_unexplained(&code).assert_ended("error", "exit code 7");
+            daemon.run_kernel_only(&code).assert_ended("error", "exit code 7");
         }
     }
 }

@@ -8,21 +8,21 @@ const PNG: &[u8] = b"\x89PNG";
 
 #[test]
 fn the_example_turns_a_csv_and_a_workbook_into_a_table_and_a_chart() {
-    let daemon = Daemon::warm();
+    let daemon = Daemon::preloaded();
     let files = ["report.py", "orders.csv", "targets.xlsx"];
     for name in files {
         fs::copy(in_checkout("examples/sales").join(name), daemon.path(name)).unwrap();
     }
-    let result = feed(daemon.anvil(&["run", "--json"]).args(files), "").json();
-    assert_eq!(result.each("artifacts", "path"), ["chart.png", "summary.xlsx"]);
-    let bare = succeed(Command::new(tools::python()).arg("report.py").current_dir(&daemon.home));
+    let result = run_with_input(daemon.anvil(&["run", "--json"]).args(files), "").json();
+    assert_eq!(result.field_of_each("artifacts", "path"), ["chart.png", "summary.xlsx"]);
+    let bare = run_ok(Command::new(tools::python()).arg("report.py").current_dir(&daemon.home));
     assert_eq!(result.printed(), bare.trim_end());
     assert_eq!(result.artifact("chart.png"), fs::read(daemon.path("chart.png")).unwrap());
 }
 
 #[test]
 fn everyday_libraries_work() {
-    let daemon = Daemon::warm();
+    let daemon = Daemon::preloaded();
     for (code, expected) in [
         (
             "import json, csv, decimal; print(json.loads('[1]'), next(csv.reader(['a,b'])), decimal.Decimal('.1') * 3)",
@@ -64,7 +64,7 @@ fn everyday_libraries_work() {
         ("open('/dev/stdout', 'w').write('direct')", "direct"),
     ] {
         let result = daemon.run(code);
-        assert_eq!((result.printed(), result.each("denials", "message")), (expected, vec![]), "{code}");
+        assert_eq!((result.printed(), result.field_of_each("denials", "message")), (expected, vec![]), "{code}");
     }
     let result = daemon
         .run_with("import numpy as n; print((n.ones((900, 900)) @ n.ones((900, 900)))[0, 0])", &["--threads", "1"]);
@@ -73,7 +73,7 @@ fn everyday_libraries_work() {
 
 #[test]
 fn figures_come_back_once_each_whether_or_not_pyplot_is_preloaded() {
-    let daemons = [Daemon::warm(), Daemon::start()];
+    let daemons = [Daemon::preloaded(), Daemon::start()];
     for (code, expected) in [
         ("plt.plot([1, 2]); plt.savefig('a.png')", &["a.png"][..]),
         ("plt.plot([1, 2]); plt.savefig('a.png'); plt.show()", &["a.png"]),
@@ -85,7 +85,7 @@ fn figures_come_back_once_each_whether_or_not_pyplot_is_preloaded() {
     ] {
         for daemon in &daemons {
             let result = daemon.run(&format!("import matplotlib.pyplot as plt\n{code}"));
-            assert_eq!((result.printed(), &result.each("artifacts", "path")[..]), ("", expected), "{code}");
+            assert_eq!((result.printed(), &result.field_of_each("artifacts", "path")[..]), ("", expected), "{code}");
             assert!(expected.iter().all(|path| result.artifact(path).starts_with(PNG)));
         }
     }
@@ -120,8 +120,9 @@ fn a_script_behaves_as_it_does_under_python() {
     ] {
         let script = write(daemon.path("job.py"), code);
         let _ = fs::remove_file(daemon.path("out"));
-        let result = feed(&mut daemon.anvil(&["run", "job.py", "--json", "--", "-a", "b c"]), "").json();
-        let bare = feed(Command::new(tools::python()).args(["job.py", "-a", "b c"]).current_dir(&daemon.home), "");
+        let result = run_with_input(&mut daemon.anvil(&["run", "job.py", "--json", "--", "-a", "b c"]), "").json();
+        let bare =
+            run_with_input(Command::new(tools::python()).args(["job.py", "-a", "b c"]).current_dir(&daemon.home), "");
         let stderr = bare.stderr.replace(script.to_str().unwrap(), "/anvil/work/job.py");
         let exit_code = result["exit_code"].as_i64().map(|code| code as i32);
         assert_eq!(
@@ -142,7 +143,7 @@ fn a_crash_is_named() {
     assert!(
         result["signal"] == libc::SIGSEGV
             && result["exit_code"].is_null()
-            && result.each("artifacts", "path").is_empty()
+            && result.field_of_each("artifacts", "path").is_empty()
     );
 }
 
@@ -155,7 +156,7 @@ fn inputs_named_like_libraries_do_not_replace_them() {
     }
     let result = daemon.run_with("import random, json, fractions, helper\nprint(helper.value, json.dumps(random.choice([1])), fractions.Fraction(2, 4))", &inputs);
     assert_eq!(result.printed(), "mine 1 1/2");
-    assert!(result.each("artifacts", "path").is_empty(), "bytecode was written");
+    assert!(result.field_of_each("artifacts", "path").is_empty(), "bytecode was written");
 }
 
 #[test]

@@ -6,8 +6,8 @@ use nix::sys::signal::Signal;
 
 use crate::support::{processes::*, *};
 
-fn hindered(hindrance: &str) -> Setup<'_> {
-    Setup { hindrance: Some(hindrance), uid: Some(NOBODY), ..Setup::default() }
+fn hindered(host_restriction: &str) -> Setup<'_> {
+    Setup { host_restriction: Some(host_restriction), uid: Some(NOBODY), ..Setup::default() }
 }
 
 fn on_landlock() -> Setup<'static> {
@@ -19,15 +19,15 @@ fn wherever_set_up_is_refused_the_next_rung_is_taken_and_the_step_is_named() {
     if !is_root_or_skip() {
         return;
     }
-    for (hindrance, rung, step) in [
+    for (host_restriction, level, step) in [
         ("Docker", "landlock", "create a user namespace"),
         ("no uid map", "landlock", "deny setgroups"),
         ("no mount", "landlock", "make mounts private"),
         ("no Landlock", "namespaces", "build the Landlock ruleset"),
     ] {
-        let daemon = Daemon::with(hindered(hindrance));
-        let (result, shown) = (daemon.run("print(1)"), succeed(&mut daemon.anvil(&["status"])));
-        assert_eq!((result.printed(), result.text("isolation")), ("1", rung));
+        let daemon = Daemon::with(hindered(host_restriction));
+        let (result, shown) = (daemon.run("print(1)"), run_ok(&mut daemon.anvil(&["status"])));
+        assert_eq!((result.printed(), result.text("isolation")), ("1", level));
         assert!(shown.contains(&format!("not full: step '{step}' failed")), "{shown}");
         assert!(
             !["sysctl", "privileged", "unconfined", "disable"].iter().any(|advice| shown.contains(advice)),
@@ -43,11 +43,11 @@ fn a_jail_does_without_a_proc_that_cannot_be_mounted_and_a_path_that_is_missing(
         let daemon = Daemon::with(Setup { profile, ..hindered("masked proc") });
         assert_eq!(
             daemon
-                .run_unexplained("import os, sys; print(os.path.exists('/proc/self'), sys.stdout.isatty(), '[stack]' in open('/proc/self/maps').read())")
+                .run_kernel_only("import os, sys; print(os.path.exists('/proc/self'), sys.stdout.isatty(), '[stack]' in open('/proc/self/maps').read())")
                 .printed(),
             "False False True"
         );
-        assert!(succeed(&mut daemon.anvil(&["verify"])).contains("under the 'full' isolation"));
+        assert!(run_ok(&mut daemon.anvil(&["verify"])).contains("under the 'full' isolation"));
     }
 }
 
@@ -56,20 +56,23 @@ fn rlimit_only_needs_an_opt_in_and_is_flagged_in_every_result() {
     if !is_root_or_skip() {
         return;
     }
-    let refusal = Daemon::refusal(hindered("nothing works"));
-    for rung in ["full", "namespaces", "landlock"] {
-        refusal.assert_fails(5, &format!("no '{rung}' isolation: step"));
+    let refusal = Daemon::failed_start(hindered("nothing works"));
+    for level in ["full", "namespaces", "landlock"] {
+        refusal.assert_exit(5, &format!("no '{level}' isolation: step"));
     }
-    Daemon::refusal(Setup { args: &["--isolation", "full"], ..hindered("Docker") })
-        .assert_fails(5, "no 'full' isolation");
+    Daemon::failed_start(Setup { args: &["--isolation", "full"], ..hindered("Docker") })
+        .assert_exit(5, "no 'full' isolation");
     let daemon = Daemon::with(Setup { config: "allow_rlimit_only = true", ..hindered("nothing works") });
     for code in ["print(1)", "import socket"] {
-        feed(&mut daemon.anvil(&["run", "-"]), code).stderr.find("isolation is rlimit-only: nothing kept").unwrap();
+        run_with_input(&mut daemon.anvil(&["run", "-"]), code)
+            .stderr
+            .find("isolation is rlimit-only: nothing kept")
+            .unwrap();
     }
-    let strict = feed(&mut daemon.anvil(&["run", "-", "--profile", "strict"]), "print(1)");
-    strict.assert_fails(5, "needs at least the 'seatbelt' isolation, and this daemon has 'rlimit-only'");
+    let strict = run_with_input(&mut daemon.anvil(&["run", "-", "--profile", "strict"]), "print(1)");
+    strict.assert_exit(5, "needs at least the 'seatbelt' isolation, and this daemon has 'rlimit-only'");
 
-    let forked = daemon.run_unexplained("import os, time\nif pid := os.fork(): print(pid)\nelse: time.sleep(600)");
+    let forked = daemon.run_kernel_only("import os, time\nif pid := os.fork(): print(pid)\nelse: time.sleep(600)");
     eventually("its child has gone with it", || !is_running(forked.printed().parse().unwrap()));
 }
 
@@ -104,9 +107,9 @@ signal.signal(signal.SIGUSR1, lambda *_: print("signalled")); os.kill(os.getpid(
 asyncio.run(asyncio.to_thread(uuid.uuid1)); getpass.getuser(); platform.platform(); zoneinfo.ZoneInfo("Europe/Oslo")
 sqlite3.connect("db").execute("create table t (a)"); plt.plot([1]); open("/dev/stdout", "w").write("done")
 "#;
-    for (rung, daemon) in Daemon::on_every_rung("") {
+    for (level, daemon) in Daemon::at_every_level("") {
         let result = daemon.run(code);
-        assert_eq!(result.printed(), "signalled\nsignalled\ndone", "{rung}");
+        assert_eq!(result.printed(), "signalled\nsignalled\ndone", "{level}");
         assert!(
             result["denials"][0].is_null() && result.artifact("figure_1.png").starts_with(b"\x89PNG"),
             "{result:#}"
@@ -120,9 +123,9 @@ fn a_session_keeps_its_state_on_the_lower_rungs() {
                  s.run('x = [1]; open(\"f\", \"w\").write(\"a\")'); s.run('while True: pass', timeout_seconds=0.2)\n  \
                  refused = s.run('\\nopen(x and \"/etc/\" + \"shadow\")').denials[0]\n  \
                  print(s.run('len(x), open(\"f\").read()').value, refused.line)";
-    for rung in ["namespaces", "landlock"] {
-        let daemon = Daemon::with(Setup { args: &["--isolation", rung], ..Setup::default() });
-        assert_eq!(succeed(tools::client_python().args(["-c", steps]).arg(&daemon.socket)), "(1, 'a') 2\n");
+    for level in ["namespaces", "landlock"] {
+        let daemon = Daemon::with(Setup { args: &["--isolation", level], ..Setup::default() });
+        assert_eq!(run_ok(tools::client_python().args(["-c", steps]).arg(&daemon.socket)), "(1, 'a') 2\n");
     }
 }
 
@@ -153,7 +156,7 @@ fn without_namespaces_the_watchdog_holds_files_and_threads_however_they_are_hidd
 
 #[test]
 fn without_namespaces_neither_a_run_nor_a_killed_daemon_leaves_anything() {
-    let temporary = open_directory();
+    let temporary = world_writable_dir();
     let environment = [("TMPDIR", temporary.path())];
     let mut daemon = Daemon::with(Setup {
         environment: &environment,
@@ -164,7 +167,7 @@ fn without_namespaces_neither_a_run_nor_a_killed_daemon_leaves_anything() {
     assert!(Path::new(&work).starts_with(&temporary));
     eventually("the run's files are gone", || !Path::new(&work).parent().unwrap().exists());
 
-    let client = daemon.begin(&format!("{litter}\nwhile True: pass"));
+    let client = daemon.start_run(&format!("{litter}\nwhile True: pass"));
     let family = descendants(daemon.process.id());
     daemon.signal(Signal::SIGKILL);
     daemon.process.wait().unwrap();

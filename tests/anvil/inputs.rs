@@ -11,8 +11,9 @@ fn a_directory_goes_in_without_hidden_entries_and_virtual_environments() {
         write(daemon.path("checkout").join(name), "");
     }
     let code = "import pathlib; print(*sorted(path for path in pathlib.Path().rglob('*') if path.is_file()))";
-    let run =
-        |args: &[&str]| feed(daemon.anvil(&["run", "-", "."]).args(args).current_dir(daemon.path("checkout")), code);
+    let run = |args: &[&str]| {
+        run_with_input(daemon.anvil(&["run", "-", "."]).args(args).current_dir(daemon.path("checkout")), code)
+    };
     let plain = run(&[]);
     assert_eq!(plain.stdout, "a.py src/b.py\n");
     assert!(plain.stderr.lines().count() == 1 && plain.stderr.contains("left out: .env, .git, src/.netrc, venv"));
@@ -28,8 +29,8 @@ fn an_input_that_cannot_fit_is_refused_unread() {
     File::create(daemon.path("huge.bin")).unwrap().set_len(50 << 30).unwrap();
     // A shell's count includes what its children read.
     let script = "\"$@\"; code=$?; grep rchar /proc/$$/io; exit $code";
-    let ran = feed(&mut through_shell(script, &daemon.anvil(&["run", "-", "huge.bin"])), "pass");
-    ran.assert_fails(2, "1024 MB");
+    let ran = run_with_input(&mut through_shell(script, &daemon.anvil(&["run", "-", "huge.bin"])), "pass");
+    ran.assert_exit(2, "1024 MB");
     let read_bytes: u64 = ran.stdout.trim().strip_prefix("rchar: ").unwrap().parse().unwrap();
     assert!(read_bytes < 4 << 20, "{read_bytes}");
 }

@@ -23,9 +23,9 @@ impl Venv {
 
     fn made_by(command: &mut Command) -> Self {
         let home = tempfile::tempdir_in("/tmp").unwrap();
-        succeed(command.arg(home.path().join("venv")));
+        run_ok(command.arg(home.path().join("venv")));
         let ask = ["-c", "import site; print(site.getsitepackages()[0])"];
-        let site_packages = succeed(Command::new(home.path().join("venv/bin/python")).args(ask)).trim().into();
+        let site_packages = run_ok(Command::new(home.path().join("venv/bin/python")).args(ask)).trim().into();
         Self { home, site_packages }
     }
 
@@ -38,13 +38,13 @@ impl Venv {
 fn assert_same_as_outside(python: &Path) -> Daemon {
     let code = "import sys, sqlite3, ssl, zlib, ctypes; print(sys.prefix, sys.base_prefix, sys.version)";
     let daemon = Daemon::with(Setup { python: python.into(), ..Setup::default() });
-    assert_eq!(daemon.run(code).printed(), succeed(Command::new(python).args(["-c", code])).trim_end());
+    assert_eq!(daemon.run(code).printed(), run_ok(Command::new(python).args(["-c", code])).trim_end());
     daemon
 }
 
 #[test]
 fn the_system_interpreter_works_behind_two_links() {
-    let directory = open_directory();
+    let directory = world_writable_dir();
     symlink(tools::SYSTEM_PYTHON, directory.path().join("one")).unwrap();
     std::fs::create_dir(directory.path().join("bin")).unwrap();
     symlink("../one", directory.path().join("bin/two")).unwrap();
@@ -89,15 +89,15 @@ fn editable_installs_are_importable_and_the_rest_of_the_home_is_not_there() {
         );
         write(home.join(name).join("pyproject.toml"), project);
         let mut pip = Command::new(tools::python());
-        succeed(pip.args(["-m", "pip", "--python"]).arg(venv.python()).args(["install", "-e"]).arg(home.join(name)));
+        run_ok(pip.args(["-m", "pip", "--python"]).arg(venv.python()).args(["install", "-e"]).arg(home.join(name)));
     }
     let secrets = [".ssh/key", "venv/notes", "mapped/.env", "listed/.env"].map(|name| write(home.join(name), "secret"));
     let daemon = assert_same_as_outside(&venv.python());
     assert_eq!(daemon.run("import mapped, listed; print(mapped.name, listed.name)").printed(), "mapped listed");
     for secret in secrets {
-        assert!(daemon.run_unexplained(&format!("open({secret:?})")).text("stderr").contains("FileNotFoundError"));
+        assert!(daemon.run_kernel_only(&format!("open({secret:?})")).text("stderr").contains("FileNotFoundError"));
     }
     set_mode(&home.join("listed/listed/__init__.py"), 0o666);
-    let result = daemon.run_unexplained("import listed; open(listed.__file__, 'a')");
+    let result = daemon.run_kernel_only("import listed; open(listed.__file__, 'a')");
     assert!(result.text("stderr").contains("Read-only file system"));
 }

@@ -55,8 +55,8 @@ fn assert_names(denials: &[Value], operation: &str, target: &str, code: &str) {
 }
 
 fn unjailed(code: &str) -> String {
-    let directory = open_directory();
-    succeed(Command::new(tools::python()).args(["-c", code]).current_dir(&directory))
+    let directory = world_writable_dir();
+    run_ok(Command::new(tools::python()).args(["-c", code]).current_dir(&directory))
 }
 
 fn snapshot(directory: &Path) -> Vec<String> {
@@ -72,9 +72,9 @@ fn snapshot(directory: &Path) -> Vec<String> {
 
 /// In `attempt`, DIR is a directory with the file `secret` and the empty directory `empty`. `name` is below DIR.
 fn file_attempts(operation: &str, attempts: &[(Layers, &str, &str)]) {
-    let daemons = Daemon::on_every_rung("");
+    let daemons = Daemon::at_every_level("");
     for (layers, name, attempt) in attempts {
-        let canaries = open_directory();
+        let canaries = world_writable_dir();
         let directory = canaries.path().to_str().unwrap();
         canary(canaries.path().join("secret"), "secret\n");
         fs::create_dir(canaries.path().join("empty")).unwrap();
@@ -167,7 +167,7 @@ fn writes_are_named() {
 #[test]
 fn connections_are_named() {
     const SOCKET: &str = "s = sys.modules['socket']";
-    let daemons = Daemon::on_every_rung(NO_PRELOAD);
+    let daemons = Daemon::at_every_level(NO_PRELOAD);
     // Where a way names an import and not the address, its layer is in capitals.
     for (layers, attempt) in [
         ("PHk", "import socket; socket.create_connection(('127.0.0.1', TCP))".to_owned()),
@@ -187,7 +187,7 @@ fn connections_are_named() {
         ("kkk", r"a = b'\1\0UNIX'; libc.connect(libc.socket(1, 1, 0), a, len(a))".to_owned()),
     ] {
         let (tcp, udp) = (TcpListener::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
-        let directory = open_directory();
+        let directory = world_writable_dir();
         let path = directory.path().join("socket");
         let unix = UnixListener::bind(&path).unwrap();
         set_mode(&path, 0o777);
@@ -226,7 +226,7 @@ fn connections_are_named() {
 
 #[test]
 fn processes_are_named() {
-    let daemons = Daemon::on_every_rung(NO_PRELOAD);
+    let daemons = Daemon::at_every_level(NO_PRELOAD);
     for (layers, targets, attempt) in [
         ("phk", "os.fork os.fork fork", "os.wait() if os.fork() else open('MARK', 'w')"),
         ("phk", "os.system os.system fork", "os.system('touch MARK')"),
@@ -254,7 +254,7 @@ fn processes_are_named() {
         ("kkk", "fork fork fork", "libc.system(b'touch MARK')"),
         ("kkk", "fork fork fork", "libc.wait(None) if libc.fork() else libc.creat(b'MARK', 0)"),
     ] {
-        let directory = open_directory();
+        let directory = world_writable_dir();
         let mark = directory.path().join("mark");
         let code = format!("{PRELUDE}\n{}", attempt.replace("MARK", mark.to_str().unwrap()));
         for ((daemon, way, layer), target) in ways(&daemons, layers).zip(targets.split(' ').cycle()) {

@@ -16,7 +16,10 @@ fn past_limit(daemon: &Daemon, code: &str, flag: &str, low: &str, high: &str) ->
 fn the_timeout_ends_a_sleep_a_busy_loop_and_a_long_c_call() {
     let daemon = Daemon::start();
     for code in ["import time; time.sleep(600)", "while True: pass", "sum(range(10**14))"] {
-        let ran = feed(&mut daemon.anvil(&["run", "-", "--json", "--timeout", "1"]), &format!("print('kept')\n{code}"));
+        let ran = run_with_input(
+            &mut daemon.anvil(&["run", "-", "--json", "--timeout", "1"]),
+            &format!("print('kept')\n{code}"),
+        );
         let result = ran.json();
         result.assert_ended("timeout", "killed: timeout after 1 s");
         assert_eq!((ran.code, result.text("stdout")), (Some(4), "kept\n"));
@@ -105,7 +108,10 @@ fn sparse_and_linked_files_count_at_their_full_size() {
         let code = format!("import os\nopen('small', 'w').write('x')\nfor n in range(20): {many}");
         let result = past_limit(&daemon, &code, "--disk", "8", "30");
         result.assert_ended("disk_limit", "8 MB disk cap");
-        assert_eq!((result.each("artifacts", "path"), result.each("left_out", "path").len()), (vec!["small"], 20));
+        assert_eq!(
+            (result.field_of_each("artifacts", "path"), result.field_of_each("left_out", "path").len()),
+            (vec!["small"], 20)
+        );
     }
 }
 

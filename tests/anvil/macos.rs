@@ -8,7 +8,7 @@ use crate::support::*;
 
 /// A directory to mount on `/usr/bin`.
 fn with_sandbox_exec(script: &str) -> TempDir {
-    let bin = open_directory();
+    let bin = world_writable_dir();
     fs::create_dir(bin.path().join("real")).unwrap();
     for name in fs::read_dir("/usr/bin").unwrap().map(|entry| entry.unwrap().file_name()) {
         let _ = symlink(Path::new("real").join(&name), bin.path().join(name));
@@ -21,7 +21,7 @@ fn on_seatbelt<T>(bin: &TempDir, profile: &str, start: fn(Setup) -> T) -> T {
     start(Setup {
         args: &["--isolation", "seatbelt"],
         environment: &[("BIN", bin.path())],
-        hindrance: Some("own sandbox-exec"),
+        host_restriction: Some("own sandbox-exec"),
         uid: Some(NOBODY),
         profile,
         ..Setup::default()
@@ -38,8 +38,8 @@ fn a_seatbelt_that_holds_nothing_is_never_trusted() {
         return;
     }
     let bin = with_sandbox_exec("#!/bin/sh\nwhile [ \"$1\" != -- ]; do shift; done; shift; exec \"$@\"\n");
-    on_seatbelt(&bin, NO_PRELOAD, Daemon::refusal)
-        .assert_fails(5, "code in it could write outside, read outside, connect, fork");
+    on_seatbelt(&bin, NO_PRELOAD, Daemon::failed_start)
+        .assert_exit(5, "code in it could write outside, read outside, connect, fork");
 }
 
 #[test]
@@ -54,7 +54,7 @@ open('a.txt', 'w').write('a'); print(open('a.txt').read(), hasattr(os, 'O_PATH')
     assert_eq!(daemon.run(code).printed(), "a False ['a.txt']");
     let secret = canary(daemon.path("secret"), "canary");
     let refused = daemon.run_with(&format!("open({secret:?})"), &["--skip", "precheck"]);
-    assert_eq!(refused.each("denials", "layer"), ["hook"]);
+    assert_eq!(refused.field_of_each("denials", "layer"), ["hook"]);
 }
 
 #[test]

@@ -21,7 +21,7 @@ struct Web {
 
 impl Web {
     fn start() -> Self {
-        let (directory, mut python) = (open_directory(), Command::new(tools::python()));
+        let (directory, mut python) = (world_writable_dir(), Command::new(tools::python()));
         python.arg(in_checkout("tests/clients/web_server.py")).current_dir(&directory);
         let mut server = python.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         let (mut log, mut ports) = (BufReader::new(server.stdout.take().unwrap()), String::new());

@@ -19,16 +19,16 @@ fn a_pipe_gets_all_of_stdout_even_if_it_is_read_late() {
 #[test]
 fn endless_output_ends_at_the_disk_limit_or_when_its_reader_goes() {
     let (daemon, endless) = (Daemon::start(), "while True: print('x' * 9999)");
-    feed(&mut daemon.anvil(&["run", "-", "--disk", "20"]), endless)
-        .assert_fails(4, "stdout grew past the 20 MB disk cap");
-    let mut client = daemon.begin(endless);
+    run_with_input(&mut daemon.anvil(&["run", "-", "--disk", "20"]), endless)
+        .assert_exit(4, "stdout grew past the 20 MB disk cap");
+    let mut client = daemon.start_run(endless);
     drop(client.stdout.take());
     assert_eq!(client.wait().unwrap().code(), Some(130));
 }
 
 #[test]
 fn a_failed_write_is_an_error() {
-    let (daemon, id) = edited(Setup::default());
+    let (daemon, id) = daemon_with_edit(Setup::default());
     write(daemon.path("print.py"), "print(1)");
     write(daemon.path("edited.csv"), EDITED);
     for (args, code) in [
@@ -39,7 +39,7 @@ fn a_failed_write_is_an_error() {
         (&["apply", &id, "--yes"], 5),
     ] {
         let ran = daemon.anvil(args).stdout(File::create("/dev/full").unwrap()).output().unwrap();
-        Ran::from(ran).assert_fails(code, "No space left");
+        CommandOutput::from(ran).assert_exit(code, "No space left");
     }
     assert_eq!(daemon.read("orders.csv"), ORDERS);
 }

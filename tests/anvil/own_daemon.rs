@@ -21,7 +21,7 @@ struct User(TempDir);
 
 impl User {
     fn new() -> Self {
-        Self(open_directory())
+        Self(world_writable_dir())
     }
 
     fn with_python() -> Self {
@@ -38,13 +38,13 @@ impl User {
     }
 
     fn daemon_pid(&self) -> u32 {
-        feed(&mut self.anvil(&["status", "--json"]), "").json()["pid"].as_u64().unwrap() as u32
+        run_with_input(&mut self.anvil(&["status", "--json"]), "").json()["pid"].as_u64().unwrap() as u32
     }
 }
 
 impl Drop for User {
     fn drop(&mut self) {
-        feed(&mut self.anvil(&["stop"]), "");
+        run_with_input(&mut self.anvil(&["stop"]), "");
     }
 }
 
@@ -60,9 +60,9 @@ fn clients_that_start_together_share_one_private_daemon_until_it_is_stopped() {
     eventually("one log has all runs", || {
         fs::read_to_string(state.join("daemon.log")).unwrap().matches("run_id").count() == 4
     });
-    feed(&mut user.anvil(&["stop"]), "").assert_fails(0, "has stopped");
+    run_with_input(&mut user.anvil(&["stop"]), "").assert_exit(0, "has stopped");
     assert!(!processes::is_running(pid));
-    feed(&mut user.anvil(&["stop"]), "").assert_fails(0, "no daemon is running");
+    run_with_input(&mut user.anvil(&["stop"]), "").assert_exit(0, "no daemon is running");
 }
 
 #[test]
@@ -79,8 +79,8 @@ print(found)
 "#;
     let (user, secret) = (User::with_python(), ("API_KEY", "hunter2-swordfish"));
     let hidden = format!("import os; os.environ.clear()\n{SEARCH}");
-    assert_eq!(succeed(Command::new(tools::python()).args(["-c", &hidden]).envs([secret])), "True\n");
-    assert_eq!(feed(user.anvil(&["run", "-", "--json"]).envs([secret]), SEARCH).json().printed(), "False");
+    assert_eq!(run_ok(Command::new(tools::python()).args(["-c", &hidden]).envs([secret])), "True\n");
+    assert_eq!(run_with_input(user.anvil(&["run", "-", "--json"]).envs([secret]), SEARCH).json().printed(), "False");
     let process = format!("/proc/{}", user.daemon_pid());
     assert!(!fs::read_to_string(format!("{process}/environ")).unwrap().contains("hunter2"));
     assert_eq!(fs::read_link(format!("{process}/cwd")).unwrap(), Path::new("/"));
@@ -94,17 +94,18 @@ fn a_long_state_directory_names_the_limit_and_a_way_round_it() {
         command.env("XDG_STATE_HOME", user.0.path().join("x".repeat(150)));
         command
     };
-    feed(&mut run(), "print(1)").assert_fails(5, "limit of 107 bytes; give a shorter --socket, or set XDG_RUNTIME_DIR");
-    assert_eq!(feed(run().env("XDG_RUNTIME_DIR", user.0.path().join("state")), "print(1)").stdout, "1\n");
+    run_with_input(&mut run(), "print(1)")
+        .assert_exit(5, "limit of 107 bytes; give a shorter --socket, or set XDG_RUNTIME_DIR");
+    assert_eq!(run_with_input(run().env("XDG_RUNTIME_DIR", user.0.path().join("state")), "print(1)").stdout, "1\n");
 }
 
 #[test]
 fn why_the_daemon_did_not_start_reaches_the_user() {
     let user = User::with_python();
     write(user.0.path().join("config/anvil/profiles/mine.toml"), "colour = 'red'");
-    feed(&mut user.anvil(&["run", "-"]), "pass")
-        .assert_fails(5, "did not start: profile 'mine': unknown field `colour`");
-    feed(&mut user.anvil(&["env", "add", "six"]), "").assert_fails(2, "install with its own pip");
+    run_with_input(&mut user.anvil(&["run", "-"]), "pass")
+        .assert_exit(5, "did not start: profile 'mine': unknown field `colour`");
+    run_with_input(&mut user.anvil(&["env", "add", "six"]), "").assert_exit(2, "install with its own pip");
 }
 
 #[test]
@@ -114,7 +115,8 @@ fn a_start_lock_that_is_never_released_is_an_error_that_names_its_holder() {
     lock.lock().unwrap();
     let mut client = spawn_with_input(&mut user.anvil(&["run", "-"]), "pass");
     eventually("the client gives up", || client.try_wait().unwrap().is_some());
-    Ran::from(client.wait_with_output().unwrap()).assert_fails(5, &format!("process {} holds", std::process::id()));
+    CommandOutput::from(client.wait_with_output().unwrap())
+        .assert_exit(5, &format!("process {} holds", std::process::id()));
 }
 
 #[test]
@@ -123,8 +125,8 @@ fn the_log_stays_within_two_files_of_4_mb() {
     user.daemon_pid();
     // Each reload logs the unknown key.
     write(user.0.path().join("config/anvil/profiles/mine.toml"), format!("{} = 1", "k".repeat(300_000)));
-    (0..40).for_each(|_| drop(feed(&mut user.anvil(&["reload"]), "")));
-    succeed(&mut user.anvil(&["stop"]));
+    (0..40).for_each(|_| drop(run_with_input(&mut user.anvil(&["reload"]), "")));
+    run_ok(&mut user.anvil(&["stop"]));
     let logs =
         ["daemon.log", "daemon.log.1"].map(|name| fs::read_to_string(user.0.path().join(state).join(name)).unwrap());
     assert!(logs.iter().all(|log| log.len() <= 4 << 20) && logs[0].contains("stopping"));
@@ -134,7 +136,7 @@ fn the_log_stays_within_two_files_of_4_mb() {
 #[test]
 fn an_idle_daemon_exits() {
     let user = User::with_python();
-    feed(&mut user.anvil(&["serve", "--idle-exit", "1"]), "").assert_fails(0, "stopping");
+    run_with_input(&mut user.anvil(&["serve", "--idle-exit", "1"]), "").assert_exit(0, "stopping");
 }
 
 #[test]
@@ -147,9 +149,9 @@ fn the_first_run_builds_an_environment_even_after_an_interruption() {
     first.wait().unwrap();
 
     let stack = "import numpy, pandas, matplotlib, openpyxl, lxml, PIL, python_calamine, scipy, sklearn, seaborn, pyarrow, yaml";
-    feed(&mut user.anvil(&["run", "-", "--json"]), stack).json().printed();
-    feed(&mut user.anvil(&["run", "-"]), "import tabulate").assert_fails(3, "not installed");
-    succeed(&mut user.anvil(&["env", "add", "tabulate"]));
-    feed(&mut user.anvil(&["run", "-", "--json"]), "import tabulate").json().printed();
-    feed(&mut user.anvil(&["env", "add", "./no/such/package"]), "").assert_fails(5, "pip failed");
+    run_with_input(&mut user.anvil(&["run", "-", "--json"]), stack).json().printed();
+    run_with_input(&mut user.anvil(&["run", "-"]), "import tabulate").assert_exit(3, "not installed");
+    run_ok(&mut user.anvil(&["env", "add", "tabulate"]));
+    run_with_input(&mut user.anvil(&["run", "-", "--json"]), "import tabulate").json().printed();
+    run_with_input(&mut user.anvil(&["env", "add", "./no/such/package"]), "").assert_exit(5, "pip failed");
 }

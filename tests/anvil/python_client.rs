@@ -6,14 +6,13 @@ use crate::support::*;
 fn pytest_passes() {
     let mut pytest = tools::client_python();
     pytest.args(["-m", "pytest", "-q", "-p", "no:cacheprovider", "clients/python/tests"]).env("ANVIL_BINARY", ANVIL);
-    let ran = feed(&mut pytest, "");
+    let ran = run_with_input(&mut pytest, "");
     assert!(ran.code == Some(0), "{}{}", ran.stdout, ran.stderr);
 }
 
 #[test]
 fn the_example_works() {
     let daemon = Daemon::start();
-    let printed =
-        succeed(tools::client_python().arg("examples/clients/session.py").env("ANVIL_SOCKET", &daemon.socket));
+    let printed = run_ok(tools::client_python().arg("examples/clients/session.py").env("ANVIL_SOCKET", &daemon.socket));
     assert!(printed.starts_with("50.0\nline 1: blocked: import socket"), "{printed}");
 }

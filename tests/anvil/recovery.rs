@@ -30,21 +30,21 @@ fn mounting(file: &Path) -> String {
 
 #[test]
 fn a_mounted_file_that_is_replaced_fails_no_run_and_ends_none() {
-    let host = open_directory();
+    let host = world_writable_dir();
     let (file, draft) = (write(host.path().join("index"), "0"), host.path().join("draft"));
-    for (version, (rung, daemon)) in (1..).zip(Daemon::on_every_rung(&mounting(&file))) {
-        let (mut running, old) = (daemon.begin("import time; time.sleep(600)"), template_pid(&daemon));
+    for (version, (level, daemon)) in (1..).zip(Daemon::at_every_level(&mounting(&file))) {
+        let (mut running, old) = (daemon.start_run("import time; time.sleep(600)"), template_pid(&daemon));
         // As dpkg replaces a file, and then as it points a link elsewhere.
         match version % 2 {
             1 => drop(write(&draft, version.to_string())),
             _ => symlink(write(host.path().join(version.to_string()), version.to_string()), &draft).unwrap(),
         }
         fs::rename(&draft, &file).unwrap();
-        assert_ne!(template_pid(&daemon), old, "{rung}");
+        assert_ne!(template_pid(&daemon), old, "{level}");
         for _ in 0..RUNS {
-            assert_eq!(daemon.run(&format!("print(open({file:?}).read())")).printed(), version.to_string(), "{rung}");
+            assert_eq!(daemon.run(&format!("print(open({file:?}).read())")).printed(), version.to_string(), "{level}");
         }
-        assert!(template_pid(&daemon).is_u64() && running.try_wait().unwrap().is_none(), "{rung}");
+        assert!(template_pid(&daemon).is_u64() && running.try_wait().unwrap().is_none(), "{level}");
         running.kill().and_then(|()| running.wait()).unwrap();
         eventually("the old template has gone", || !processes::is_running(old.as_u64().unwrap() as u32));
     }
@@ -52,7 +52,7 @@ fn a_mounted_file_that_is_replaced_fails_no_run_and_ends_none() {
 
 #[test]
 fn a_mounted_file_is_seen_to_be_new_even_under_its_old_inode_number() {
-    let host = open_directory();
+    let host = world_writable_dir();
     let file = write(host.path().join("index"), "old");
     let daemon = Daemon::with(Setup { profile: &mounting(&file), ..Setup::default() });
     let number = file.metadata().unwrap().ino();
@@ -94,7 +94,7 @@ fn a_template_that_hangs_is_replaced() {
 #[test]
 fn clients_give_up_on_a_stopped_daemon_and_name_it() {
     let daemon = Daemon::start();
-    let mut clients = vec![daemon.begin("import time; time.sleep(600)")];
+    let mut clients = vec![daemon.start_run("import time; time.sleep(600)")];
     daemon.signal(Signal::SIGSTOP);
     clients
         .extend([&["run", "-"][..], &["status"], &["stop"]].map(|args| spawn_with_input(&mut daemon.anvil(args), "1")));
@@ -102,18 +102,18 @@ fn clients_give_up_on_a_stopped_daemon_and_name_it() {
     daemon.signal(Signal::SIGCONT);
     for client in clients {
         let named = format!("does not answer; process {} may be stopped", daemon.process.id());
-        Ran::from(client.wait_with_output().unwrap()).assert_fails(5, &named);
+        CommandOutput::from(client.wait_with_output().unwrap()).assert_exit(5, &named);
     }
     assert_eq!(daemon.run("print(1)").printed(), "1");
 }
 
 #[test]
 fn clients_wait_for_a_slow_start_and_a_silent_run() {
-    let (venv, home) = (Venv::new(), open_directory());
+    let (venv, home) = (Venv::new(), world_writable_dir());
     write(venv.site_packages.join("slow.py"), "import time; time.sleep(16)");
     write(home.path().join("config/anvil/profiles/default.toml"), "preload = ['slow']");
     let anvil = |args: &[&str], code| {
-        feed(anvil_at(ANVIL.as_ref(), home.path()).env("ANVIL_PYTHON", venv.python()).args(args), code)
+        run_with_input(anvil_at(ANVIL.as_ref(), home.path()).env("ANVIL_PYTHON", venv.python()).args(args), code)
     };
     let ran = anvil(&["run", "-"], "import time; time.sleep(16); print(1)");
     anvil(&["stop"], "");
@@ -122,7 +122,7 @@ fn clients_wait_for_a_slow_start_and_a_silent_run() {
 
 #[test]
 fn clients_wait_while_a_served_daemon_builds_its_environment() {
-    let home = open_directory();
+    let home = world_writable_dir();
     let building = fs::File::open(write(home.path().join("data/anvil/env.lock"), "")).unwrap();
     building.lock().unwrap();
     let spawn =
@@ -133,6 +133,6 @@ fn clients_wait_while_a_served_daemon_builds_its_environment() {
     std::thread::sleep(Duration::from_secs(16));
     let is_waiting = client.try_wait().unwrap().is_none();
     daemon.kill().and_then(|()| daemon.wait()).unwrap();
-    Ran::from(client.wait_with_output().unwrap()).assert_fails(5, "was lost");
+    CommandOutput::from(client.wait_with_output().unwrap()).assert_exit(5, "was lost");
     assert!(is_waiting);
 }

@@ -20,8 +20,8 @@ fn created_changed_and_deleted_files_are_reported_even_after_a_failure() {
                 open('data/new é', 'w').write(open('data/deep/one').read())\n1 / 0";
     let result = daemon.run_with(code, &["same", "edited", "mapped", "gone", "data"]);
     result.assert_ended("error", "ZeroDivisionError: division by zero");
-    assert_eq!(result.each("artifacts", "path"), ["data/new é", "edited", "empty", "mapped"]);
-    assert_eq!(result.each("artifacts", "change"), ["created", "modified", "created", "modified"]);
+    assert_eq!(result.field_of_each("artifacts", "path"), ["data/new é", "edited", "empty", "mapped"]);
+    assert_eq!(result.field_of_each("artifacts", "change"), ["created", "modified", "created", "modified"]);
     assert_eq!((result.artifact("mapped"), &result["deleted"]), (b"Xefore".to_vec(), &json!(["gone"])));
     assert_eq!(result["artifacts"][1]["sha256"], hex::encode(Sha256::digest("BEFORE")));
     assert!(inputs.iter().all(|input| fs::read(input).unwrap() == b"before"));
@@ -36,8 +36,9 @@ fn links_fifos_and_unreadable_files_are_left_out_by_name() {
          open('locked', 'w'); os.chmod('locked', 0); os.mkdir('shut', 0); open(b'\\xff', 'w'); open('fine', 'w')\n\
          os.makedirs('d/' * 40)"
     ));
-    assert_eq!(result.each("artifacts", "path"), ["fine"]);
-    let left_out: Vec<_> = result.each("left_out", "path").into_iter().zip(result.each("left_out", "reason")).collect();
+    assert_eq!(result.field_of_each("artifacts", "path"), ["fine"]);
+    let left_out: Vec<_> =
+        result.field_of_each("left_out", "path").into_iter().zip(result.field_of_each("left_out", "reason")).collect();
     let (link, unreadable) = ("it is a symbolic link", "it is unreadable: permission denied");
     assert!(left_out[0].1.contains("deeper than 32"));
     assert_eq!(
@@ -56,7 +57,7 @@ fn links_fifos_and_unreadable_files_are_left_out_by_name() {
 #[test]
 fn saving_replaces_nothing_follows_no_link_and_sets_no_execute_bit() {
     let daemon = Daemon::start();
-    let (kept, elsewhere) = (write(daemon.path("out/kept"), "mine"), open_directory());
+    let (kept, elsewhere) = (write(daemon.path("out/kept"), "mine"), world_writable_dir());
     symlink(elsewhere.path(), daemon.path("out/linked")).unwrap();
     let code = "import os\nos.mkdir('linked')\nfor name in ('kept', 'linked/x', 'tool'): open(name, 'w').write('new'); os.chmod(name, 0o6755)";
     let result = daemon.run_with(code, &["--out", "out"]);
@@ -97,7 +98,7 @@ fn output_is_exact_in_a_pipe_and_inert_on_a_terminal() {
     let on_terminal = |flag| {
         let mut python = Command::new(tools::python());
         python.args(["-c", "import pty, sys; pty.spawn(sys.argv[1:])", ANVIL, "run", "job.py", flag]);
-        let shown = succeed(
+        let shown = run_ok(
             python
                 .env("ANVIL_SOCKET", &daemon.socket)
                 .env("XDG_STATE_HOME", daemon.path("state"))

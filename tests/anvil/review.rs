@@ -8,7 +8,7 @@ use std::{
 
 use serde_json::Value;
 
-use crate::support::{diffs::gist, tables::*, *};
+use crate::support::{diffs::diff_summary, tables::*, *};
 
 fn pairs(result: &Value) -> Vec<String> {
     let pair =
@@ -28,9 +28,9 @@ fn outputs_are_paired_with_inputs_by_name_or_likeness() {
         ("Cleaned orders.csv", "similar_name"),
         ("output.csv", "content"),
     ] {
-        let result = run(&format!("import os; os.mkdir('artifacts')\n{}", editing("orders.csv", output)), &[]);
+        let result = run(&format!("import os; os.mkdir('artifacts')\n{}", edit_script("orders.csv", output)), &[]);
         assert_eq!(pairs(&result), [format!("orders.csv {output} {paired_by}")]);
-        assert_eq!(gist(&result["diffs"][0]), "cells_changed=1");
+        assert_eq!(diff_summary(&result["diffs"][0]), "cells_changed=1");
     }
     let summary = "open('orders_summary.csv', 'w').write('measure,total\\nall,21\\n')";
     assert!(pairs(&run(summary, &[])).is_empty());
@@ -38,7 +38,7 @@ fn outputs_are_paired_with_inputs_by_name_or_likeness() {
         assert_eq!(pairs(&run(summary, &["--against", against])), ["rates.csv orders_summary.csv named"]);
     }
     assert!(run(summary, &["--against", "nope.csv"]).text("error").contains("no input named 'nope.csv'"));
-    assert!(pairs(&run(&editing("orders.csv", "orders.csv"), &["--no-diff"])).is_empty());
+    assert!(pairs(&run(&edit_script("orders.csv", "orders.csv"), &["--no-diff"])).is_empty());
     assert_eq!(daemon.read("orders.csv"), ORDERS);
 }
 
@@ -48,41 +48,41 @@ fn a_workbook_saved_under_a_new_name_is_diffed_and_replaces_the_original_only_if
     let original = fs::read(in_checkout("examples/sales/targets.xlsx")).unwrap();
     write(daemon.path("orders.xlsx"), &original);
     let code = "import openpyxl\nbook = openpyxl.load_workbook('orders.xlsx')\nbook.active['B2'] = 1\nbook.save('orders_clean.xlsx')";
-    let ran = feed(&mut daemon.anvil(&["run", "-", "orders.xlsx", "--out", "out"]), code);
+    let ran = run_with_input(&mut daemon.anvil(&["run", "-", "orders.xlsx", "--out", "out"]), code);
     assert!(ran.stderr.contains("orders.xlsx → orders_clean.xlsx") && ran.stderr.contains(" → 1\n"), "{ran:#?}");
     assert_eq!(fs::read(daemon.path("orders.xlsx")).unwrap(), original);
     let shown = fs::read(daemon.path("out/orders_clean.xlsx")).unwrap();
     write(daemon.path("out/orders_clean.xlsx"), "changed after it was shown");
-    daemon.call(&["apply", "last", "--yes"]).assert_fails(1, "only if --against names that");
+    daemon.call(&["apply", "last", "--yes"]).assert_exit(1, "only if --against names that");
     assert_eq!(fs::read(daemon.path("orders.xlsx")).unwrap(), original);
-    succeed(&mut daemon.anvil(&["apply", "last", "--yes", "--against", "orders.xlsx"]));
+    run_ok(&mut daemon.anvil(&["apply", "last", "--yes", "--against", "orders.xlsx"]));
     assert_eq!(fs::read(daemon.path("orders.xlsx")).unwrap(), shown);
 }
 
 #[test]
 fn only_an_approval_replaces_a_file_and_undo_restores_it() {
-    let (daemon, id) = edited(Setup::default());
+    let (daemon, id) = daemon_with_edit(Setup::default());
     set_mode(&daemon.path("orders.csv"), 0o640);
-    let unapproved = feed(&mut daemon.anvil(&["apply", &id]), "y\n");
-    unapproved.assert_fails(2, "add --yes");
+    let unapproved = run_with_input(&mut daemon.anvil(&["apply", &id]), "y\n");
+    unapproved.assert_exit(2, "add --yes");
     assert!(unapproved.stdout.contains("C3: 7 → 8"));
-    daemon.call(&["undo", &id]).assert_fails(1, "has not been applied");
+    daemon.call(&["undo", &id]).assert_exit(1, "has not been applied");
     assert_eq!(daemon.read("orders.csv"), ORDERS);
     for (command, content) in [("apply", EDITED), ("apply", EDITED), ("undo", ORDERS), ("apply", EDITED)] {
-        succeed(daemon.anvil(&[command, &id[..8]]).args((command == "apply").then_some("--yes")).current_dir("/"));
+        run_ok(daemon.anvil(&[command, &id[..8]]).args((command == "apply").then_some("--yes")).current_dir("/"));
         assert_eq!(daemon.read("orders.csv"), content);
         assert_eq!(daemon.path("orders.csv").metadata().unwrap().mode() & 0o7777, 0o640);
     }
     write(daemon.path("orders.csv"), "my later work");
-    daemon.call(&["undo", "last"]).assert_fails(1, "has changed since it was replaced");
+    daemon.call(&["undo", "last"]).assert_exit(1, "has changed since it was replaced");
     assert_eq!(daemon.read("orders.csv"), "my later work");
-    daemon.call(&["apply", "../..", "--yes"]).assert_fails(2, "no run with the id");
+    daemon.call(&["apply", "../..", "--yes"]).assert_exit(2, "no run with the id");
 }
 
 #[test]
 fn a_terminal_is_asked_and_what_was_typed_ahead_is_no_answer() {
     let daemon = Daemon::start();
-    write(daemon.path("job.py"), editing("orders.csv", "orders.csv"));
+    write(daemon.path("job.py"), edit_script("orders.csv", "orders.csv"));
     let typist = "import os, pty, sys\npid, terminal = pty.fork()\nif not pid: os.execv(sys.argv[2], sys.argv[2:])\n\
                   os.write(terminal, b'y\\n'); seen = b''\nwhile b'Replace?' not in seen: seen += os.read(terminal, 4096)\n\
                   os.write(terminal, sys.argv[1].encode()); os.waitpid(pid, 0); print(seen.decode())";
@@ -90,16 +90,16 @@ fn a_terminal_is_asked_and_what_was_typed_ahead_is_no_answer() {
         write(daemon.path("orders.csv"), ORDERS);
         let mut python = anvil_at(&tools::python(), daemon.home.path());
         python.args(["-c", typist, answer, ANVIL, "run", "job.py", "orders.csv"]).env("ANVIL_SOCKET", &daemon.socket);
-        assert!(succeed(&mut python).contains("C3: 7 → 8"));
+        assert!(run_ok(&mut python).contains("C3: 7 → 8"));
         assert_eq!(daemon.read("orders.csv"), content, "{answer:?}");
     }
 }
 
 #[test]
 fn apply_refuses_a_file_that_changed_is_open_or_became_a_link() {
-    let (daemon, id) = edited(Setup::default());
+    let (daemon, id) = daemon_with_edit(Setup::default());
     let (path, refuses) =
-        (daemon.path("orders.csv"), |cause| daemon.call(&["apply", &id, "--yes"]).assert_fails(1, cause));
+        (daemon.path("orders.csv"), |cause| daemon.call(&["apply", &id, "--yes"]).assert_exit(1, cause));
     for (lock, cause) in [("~$orders.csv", "open in Excel"), (".~lock.orders.csv#", "open in LibreOffice")] {
         write(daemon.path(lock), "");
         refuses(cause);
@@ -115,15 +115,15 @@ fn apply_refuses_a_file_that_changed_is_open_or_became_a_link() {
     assert_eq!(daemon.read("other.csv"), ORDERS);
 
     // A link that the user gave as the input leads to the file that is meant.
-    daemon.run_with(&editing("orders.csv", "orders.csv"), &["orders.csv"]).printed();
-    succeed(&mut daemon.anvil(&["apply", "last", "--yes"]));
+    daemon.run_with(&edit_script("orders.csv", "orders.csv"), &["orders.csv"]).printed();
+    run_ok(&mut daemon.anvil(&["apply", "last", "--yes"]));
     assert!(path.is_symlink() && daemon.read("other.csv") == EDITED);
 }
 
 #[test]
 fn apply_refuses_what_could_not_be_shown_and_replaces_all_files_or_none() {
-    let (daemon, id) = edited(Setup::default());
-    let refuses = |cause| daemon.call(&["apply", "last", "--yes"]).assert_fails(1, cause);
+    let (daemon, id) = daemon_with_edit(Setup::default());
+    let refuses = |cause| daemon.call(&["apply", "last", "--yes"]).assert_exit(1, cause);
     write(daemon.path(&format!("state/anvil/runs/{id}/outputs/orders.csv")), EDITED.replace('8', "6"));
     refuses("could not be compared");
     fs::copy(in_checkout("examples/sales/targets.xlsx"), daemon.path("t.xlsx")).unwrap();
@@ -131,19 +131,22 @@ fn apply_refuses_what_could_not_be_shown_and_replaces_all_files_or_none() {
     assert!(broken["diffs"][0].text("error").contains("t.xlsx is damaged"));
     refuses("could not be compared");
     daemon
-        .run_with(&editing("orders.csv", "orders.tsv"), &["orders.csv", "--against", "orders.tsv=orders.csv"])
+        .run_with(&edit_script("orders.csv", "orders.tsv"), &["orders.csv", "--against", "orders.tsv=orders.csv"])
         .printed();
     refuses("another kind of file");
-    let twice = editing("orders.csv", "orders_a.csv") + &editing("orders.csv", "orders_b.csv");
+    let twice = edit_script("orders.csv", "orders_a.csv") + &edit_script("orders.csv", "orders_b.csv");
     let ambiguous = daemon.run_with(&twice, &["orders.csv", "--against", "orders.csv"]);
     refuses("both orders_a.csv and orders_b.csv");
 
     write(daemon.path("z.csv"), ORDERS);
-    daemon.run_with(&(editing("orders.csv", "orders.csv") + &editing("z.csv", "z.csv")), &["orders.csv", "z.csv"]);
+    daemon.run_with(
+        &(edit_script("orders.csv", "orders.csv") + &edit_script("z.csv", "z.csv")),
+        &["orders.csv", "z.csv"],
+    );
     write(daemon.path("z.csv"), "mine");
     refuses("z.csv was left as it is");
     assert_eq!(daemon.read("orders.csv"), ORDERS);
-    succeed(&mut daemon.anvil(&["apply", ambiguous.text("run_id"), "orders_b.csv", "--yes"]));
+    run_ok(&mut daemon.anvil(&["apply", ambiguous.text("run_id"), "orders_b.csv", "--yes"]));
     assert_eq!(daemon.read("orders.csv"), EDITED);
 }
 
@@ -152,31 +155,32 @@ fn an_apply_that_dies_while_writing_leaves_the_file_whole() {
     let daemon = Daemon::start();
     let original = ORDERS.to_owned() + &"4,cap,1\n".repeat(20_000);
     write(daemon.path("mine/orders.csv"), &original);
-    daemon.run_with(&editing("orders.csv", "orders.csv"), &["mine/orders.csv"]).printed();
+    daemon.run_with(&edit_script("orders.csv", "orders.csv"), &["mine/orders.csv"]).printed();
     // The kernel kills it part of the way through the new file.
     let mut limited = anvil_at("sh".as_ref(), daemon.home.path());
-    let died = feed(limited.args(["-c", "ulimit -c 0; ulimit -f 64; exec \"$0\" apply last --yes", ANVIL]), "");
+    let died =
+        run_with_input(limited.args(["-c", "ulimit -c 0; ulimit -f 64; exec \"$0\" apply last --yes", ANVIL]), "");
     assert_eq!((died.code, daemon.read("mine/orders.csv")), (None, original.clone()));
-    succeed(&mut daemon.anvil(&["apply", "last", "--yes"]));
+    run_ok(&mut daemon.anvil(&["apply", "last", "--yes"]));
     assert_eq!(daemon.read("mine/orders.csv"), original.replace('7', "8"));
     assert_eq!(fs::read_dir(daemon.path("mine")).unwrap().count(), 1);
 }
 
 #[test]
 fn runs_are_kept_privately_and_can_be_shown_again() {
-    let (daemon, id) = edited(Setup::default());
+    let (daemon, id) = daemon_with_edit(Setup::default());
     daemon.run("print('\\x1b[2Jhello'); 1 / 0");
     write(daemon.path("orders.csv"), "changed since");
     assert_eq!(daemon.call(&["runs", "--json"]).json()[1]["run_id"], id);
-    let listed = succeed(&mut daemon.anvil(&["runs"]));
+    let listed = run_ok(&mut daemon.anvil(&["runs"]));
     assert!(listed.lines().next().unwrap().contains("error") && listed.contains("script.py → orders.csv"), "{listed}");
-    let shown = succeed(&mut daemon.anvil(&["show", &id]));
+    let shown = run_ok(&mut daemon.anvil(&["show", &id]));
     assert!(shown.contains("text.replace('7', '8')") && shown.contains("C3: 7 → 8"), "{shown}");
-    assert!(succeed(&mut daemon.anvil(&["show", "last"])).contains(r"\u{1b}[2Jhello"));
+    assert!(run_ok(&mut daemon.anvil(&["show", "last"])).contains(r"\u{1b}[2Jhello"));
     let record = daemon.call(&["show", &id, "--json"]).json();
     assert_eq!((record.text("outcome"), pairs(&record)), ("ok", vec!["orders.csv orders.csv same_path".into()]));
     assert_eq!(
-        succeed(
+        run_ok(
             Command::new("find")
                 .arg(daemon.path("state/anvil/runs"))
                 .args(["-type", "f", "-name", "[!.]*", "-perm", "/077"])
@@ -214,11 +218,11 @@ fn a_run_stored_in_format_1_can_be_shown_undone_and_applied() {
         write(run.join(name), content);
     }
     write(&target, "2\n");
-    let anvil = |args: &[&str]| feed(anvil_at(ANVIL.as_ref(), home.path()).args(args), "");
+    let anvil = |args: &[&str]| run_with_input(anvil_at(ANVIL.as_ref(), home.path()).args(args), "");
     assert!(anvil(&["show", "abc"]).stdout.contains("A1: 1 → 2"));
     for (args, content) in [(&["undo", "abc"][..], "1\n"), (&["apply", "abc", "--yes"], "2\n")] {
         assert_eq!((anvil(args).code, fs::read_to_string(&target).unwrap().as_str()), (Some(0), content));
     }
     write(run.join("record.json"), r#"{"format": 2}"#);
-    anvil(&["show", "abc"]).assert_fails(5, "a newer Anvil wrote it");
+    anvil(&["show", "abc"]).assert_exit(5, "a newer Anvil wrote it");
 }

@@ -20,8 +20,8 @@ fn shared(config: &str) -> Daemon {
     Daemon::with(Setup { python: tools::SYSTEM_PYTHON.into(), config: &config, ..Setup::default() })
 }
 
-fn call(daemon: &Daemon, uid: u32, args: &[&str], input: &str) -> Ran {
-    feed(&mut daemon.anvil_as(Some(uid), args), input)
+fn call(daemon: &Daemon, uid: u32, args: &[&str], input: &str) -> CommandOutput {
+    run_with_input(&mut daemon.anvil_as(Some(uid), args), input)
 }
 
 fn start(daemon: &Daemon, uid: u32, code: &str) -> Child {
@@ -37,7 +37,7 @@ fn live(daemon: &Daemon, uid: u32) -> Vec<Value> {
     call(daemon, uid, &["ps", "--json"], "").json().as_array().unwrap().clone()
 }
 
-fn end(client: Child) -> Ran {
+fn end(client: Child) -> CommandOutput {
     client.wait_with_output().unwrap().into()
 }
 
@@ -50,7 +50,7 @@ fn one_user_can_neither_see_nor_cancel_nor_starve_another() {
     let (running, queued) = (begun(start(&daemon, ANN, SLEEP)), start(&daemon, ANN, SLEEP));
     eventually("her second waits", || live(&daemon, ANN).len() == 2);
     call(&daemon, ANN, &["run", "-"], "pass")
-        .assert_fails(5, "the queue is full, with 1 of your runs in progress and 1 waiting");
+        .assert_exit(5, "the queue is full, with 1 of your runs in progress and 1 waiting");
     assert_eq!(call(&daemon, BOB, &["run", "-"], "print(1)").stdout, "1\n");
 
     let runs = live(&daemon, 0);
@@ -59,13 +59,13 @@ fn one_user_can_neither_see_nor_cancel_nor_starve_another() {
         [(true, "running"), (true, "queued")]
     );
     assert!(live(&daemon, BOB).is_empty() && call(&daemon, BOB, &["status", "--json"], "").json()["running"] == 0);
-    call(&daemon, BOB, &["cancel", runs[0].text("run_id")], "").assert_fails(2, "you can see no live run");
-    call(&daemon, BOB, &["reload"], "").assert_fails(5, "only the daemon's own user and root");
+    call(&daemon, BOB, &["cancel", runs[0].text("run_id")], "").assert_exit(2, "you can see no live run");
+    call(&daemon, BOB, &["reload"], "").assert_exit(5, "only the daemon's own user and root");
 
     assert_eq!(call(&daemon, ANN, &["cancel", runs[1].text("run_id")], "").code, Some(0));
-    end(queued).assert_fails(5, "cancelled by uid 54321");
-    succeed(&mut daemon.anvil(&["cancel", runs[0].text("run_id")]));
-    end(running).assert_fails(130, "killed: cancelled by uid 0");
+    end(queued).assert_exit(5, "cancelled by uid 54321");
+    run_ok(&mut daemon.anvil(&["cancel", runs[0].text("run_id")]));
+    end(running).assert_exit(130, "killed: cancelled by uid 0");
     eventually("all four runs are logged", || daemon.log().matches(" run run_id=").count() == 4);
     assert!(daemon.log().lines().skip(1).all(|record| record.contains(" uid=")), "{}", daemon.log());
 }
@@ -80,7 +80,7 @@ fn past_the_memory_budget_whoever_holds_the_most_loses_a_run() {
     let (larger, mut smaller) = (begun(start(&daemon, ANN, &holding(110))), begun(start(&daemon, ANN, &holding(80))));
     let newcomer = call(&daemon, BOB, &["run", "-"], "x = b'x' * (150 << 20); import time; time.sleep(0.5); print(1)");
     assert_eq!(newcomer.stdout, "1\n", "{newcomer:?}");
-    end(larger).assert_fails(4, "passed the daemon's 300 MB budget");
+    end(larger).assert_exit(4, "passed the daemon's 300 MB budget");
     assert!(smaller.try_wait().unwrap().is_none());
     smaller.kill().and_then(|()| smaller.wait()).unwrap();
 }
@@ -92,7 +92,7 @@ fn an_idle_session_is_listed_and_can_be_cancelled() {
                 session = anvil_sandbox.Client().session(); session.run('x = 1'); (live,) = json.loads(anvil('ps', '--json'))\n\
                 anvil('cancel', live['run_id'])\nwhile json.loads(anvil('ps', '--json')): pass\n\
                 try: session.run('x')\nexcept anvil_sandbox.AnvilError as error: print(live['state'], error)";
-    let printed = succeed(tools::client_python().args(["-c", code, ANVIL]).env("ANVIL_SOCKET", &daemon.socket));
+    let printed = run_ok(tools::client_python().args(["-c", code, ANVIL]).env("ANVIL_SOCKET", &daemon.socket));
     assert!(printed.starts_with("session ") && printed.contains("cancelled by uid"), "{printed}");
 }
 
@@ -101,20 +101,20 @@ fn a_reload_takes_all_of_a_good_configuration_and_none_of_a_bad_one() {
     let daemon = Daemon::start();
     let (config, profile) =
         (daemon.path("config/anvil/config.toml"), daemon.path("config/anvil/profiles/default.toml"));
-    let in_progress = daemon.begin("import time; time.sleep(2); import json; print('finished')");
+    let in_progress = daemon.start_run("import time; time.sleep(2); import json; print('finished')");
     daemon.run("import json").printed();
     write(&profile, "preload = []\nimports.allow = ['csv']");
     write(&config, "max_running = 'many'");
     for command in [&["serve", "--check"][..], &["reload"]] {
-        feed(&mut daemon.anvil(command), "").assert_fails(5, "max_running");
+        run_with_input(&mut daemon.anvil(command), "").assert_exit(5, "max_running");
     }
     daemon.run("import json").printed();
 
     write(&config, "max_running = 3\nisolation = 'landlock'");
-    succeed(&mut daemon.anvil(&["serve", "--check"]));
-    assert!(feed(&mut daemon.anvil(&["reload"]), "").stderr.contains("only after a restart: isolation"));
+    run_ok(&mut daemon.anvil(&["serve", "--check"]));
+    assert!(run_with_input(&mut daemon.anvil(&["reload"]), "").stderr.contains("only after a restart: isolation"));
     assert_eq!(
-        (daemon.run("import json").each("denials", "layer"), &daemon.status()["max_running"]),
+        (daemon.run("import json").field_of_each("denials", "layer"), &daemon.status()["max_running"]),
         (vec!["precheck"], &3.into())
     );
     assert_eq!(end(in_progress).stdout, "finished\n");
@@ -126,7 +126,7 @@ fn a_reload_takes_all_of_a_good_configuration_and_none_of_a_bad_one() {
 
 #[test]
 fn a_service_manager_hands_over_the_socket_and_hears_of_readiness() {
-    let home = open_directory();
+    let home = world_writable_dir();
     write(home.path().join("config/anvil/profiles/default.toml"), NO_PRELOAD);
     let manager = UnixDatagram::bind(home.path().join("notify")).unwrap();
     manager.set_read_timeout(Some(DEADLINE)).unwrap();
@@ -141,8 +141,9 @@ fn a_service_manager_hands_over_the_socket_and_hears_of_readiness() {
     let (daemon, mut said) = (spawn_with_input(&mut serve, ""), [0; 100]);
     let length = manager.recv(&mut said).unwrap();
     assert_eq!(&said[..length], b"READY=1\nSTATUS=isolation: full\n");
-    let client =
-        |args: &[&str]| feed(anvil_at(ANVIL.as_ref(), home.path()).args(["--socket", "held"]).args(args), "print(1)");
+    let client = |args: &[&str]| {
+        run_with_input(anvil_at(ANVIL.as_ref(), home.path()).args(["--socket", "held"]).args(args), "print(1)")
+    };
     assert_eq!((client(&["run", "-"]).stdout.as_str(), client(&["stop"]).code), ("1\n", Some(0)));
     assert!(end(daemon).code == Some(0) && home.path().join("held").exists());
 }
@@ -151,5 +152,5 @@ fn a_service_manager_hands_over_the_socket_and_hears_of_readiness() {
 fn each_launchd_job_names_the_socket_that_the_daemon_asks_for() {
     let check = "import plistlib, sys\nfor path in sys.argv[1:]: print(oct(plistlib.load(open(path, 'rb'))['Sockets']['Listener']['SockPathMode']))";
     let plists = ["system", "user"].map(|scope| in_checkout(&format!("launchd/anvil.{scope}.plist")));
-    assert_eq!(succeed(Command::new(tools::python()).args(["-c", check]).args(plists)), "0o666\n0o600\n");
+    assert_eq!(run_ok(Command::new(tools::python()).args(["-c", check]).args(plists)), "0o666\n0o600\n");
 }

@@ -20,9 +20,9 @@ struct Installation {
 
 impl Installation {
     fn new() -> Self {
-        let (home, canaries) = (open_directory(), open_directory());
+        let (home, canaries) = (world_writable_dir(), world_writable_dir());
         set_mode(home.path(), 0o755);
-        succeed(Command::new(tools::python()).args(["-m", "venv", "--without-pip"]).arg(home.path().join("venv")));
+        run_ok(Command::new(tools::python()).args(["-m", "venv", "--without-pip"]).arg(home.path().join("venv")));
         let library = fs::read_dir(home.path().join("venv/lib")).unwrap().next().unwrap().unwrap().path();
         let installation = Self { packages: library.join("site-packages"), home, canaries };
         let code = format!("open({:?}, 'w').close()", installation.canary());
@@ -43,16 +43,16 @@ impl Installation {
         self.canaries.path().join("ran")
     }
 
-    fn check(&self, python: &Path) -> Ran {
+    fn check(&self, python: &Path) -> CommandOutput {
         let mut serve = anvil_at(ANVIL.as_ref(), self.home.path());
-        feed(serve.args(["serve", "--check", "--config", "config.toml", "--python"]).arg(python), "")
+        run_with_input(serve.args(["serve", "--check", "--config", "config.toml", "--python"]).arg(python), "")
     }
 
     #[track_caller]
     fn assert_refused_unrun(&self, python: &Path, place: &Path) {
         let checked = self.check(python);
         assert!(!self.canary().exists(), "it ran, though {} is open", place.display());
-        checked.assert_fails(5, &format!("{} can be changed by a user other than root", place.display()));
+        checked.assert_exit(5, &format!("{} can be changed by a user other than root", place.display()));
     }
 }
 
@@ -69,7 +69,7 @@ fn start_up_code_that_a_user_could_change_is_never_run() {
         installation.assert_refused_unrun(&python, &place);
         chown(&place, Some(0), None).unwrap();
     }
-    installation.check(&python).assert_fails(0, "in order");
+    installation.check(&python).assert_exit(0, "in order");
     assert!(installation.canary().exists());
 }
 
@@ -78,7 +78,7 @@ fn an_interpreter_that_a_user_could_change_is_never_run() {
     if !is_root_or_skip() {
         return;
     }
-    let (installation, open) = (Installation::new(), open_directory());
+    let (installation, open) = (Installation::new(), world_writable_dir());
     let script = write(installation.path("python"), format!("#!/bin/sh\n: > {:?}", installation.canary()));
     set_mode(&script, 0o777);
     installation.assert_refused_unrun(&script, &script);
@@ -89,6 +89,6 @@ fn an_interpreter_that_a_user_could_change_is_never_run() {
     installation.assert_refused_unrun(&installation.path("linked"), open.path());
 
     let refusal =
-        Daemon::refusal(Setup { python: open.path().join("hop"), config: "allow = ['*']", ..Setup::default() });
+        Daemon::failed_start(Setup { python: open.path().join("hop"), config: "allow = ['*']", ..Setup::default() });
     assert!(refusal.code == Some(5) && !installation.canary().exists(), "{refusal:#?}");
 }

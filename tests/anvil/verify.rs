@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::support::*;
 
 fn verify(daemon: &Daemon) -> (Option<i32>, Value) {
-    let ran = feed(&mut daemon.anvil(&["verify", "--json"]), "");
+    let ran = run_with_input(&mut daemon.anvil(&["verify", "--json"]), "");
     (ran.code, ran.json())
 }
 
@@ -26,9 +26,10 @@ fn assert_passes(daemon: &Daemon) -> Value {
 
 #[test]
 fn it_passes_on_this_hosts_best_rung_and_leaves_nothing_behind() {
-    let daemon = Daemon::warm();
+    let daemon = Daemon::preloaded();
     let report = assert_passes(&daemon);
-    let detail = report.each("checks", "detail").into_iter().find(|detail| detail.contains("anvil-verify-")).unwrap();
+    let detail =
+        report.field_of_each("checks", "detail").into_iter().find(|detail| detail.contains("anvil-verify-")).unwrap();
     let canaries = std::path::Path::new(detail.split('\'').nth(1).unwrap()).parent().unwrap();
     assert!(!canaries.exists() && !daemon.path("state/anvil/runs").exists());
 }
@@ -36,8 +37,8 @@ fn it_passes_on_this_hosts_best_rung_and_leaves_nothing_behind() {
 #[cfg(target_os = "linux")]
 #[test]
 fn it_passes_on_every_rung_and_sees_which_that_is() {
-    for (rung, daemon) in Daemon::on_every_rung(NO_PRELOAD) {
-        assert_eq!(assert_passes(&daemon)["isolation"], rung);
+    for (level, daemon) in Daemon::at_every_level(NO_PRELOAD) {
+        assert_eq!(assert_passes(&daemon)["isolation"], level);
     }
 }
 
@@ -51,13 +52,13 @@ fn it_fails_where_nothing_confines_the_code() {
         (Some(1), [&kernel[..], &["capability", "isolation", "network_fails_at_once"]].concat()),
         "{report:#}"
     );
-    assert_eq!(report.each("checks", "detail").iter().filter(|detail| **detail == "it got out").count(), 4);
+    assert_eq!(report.field_of_each("checks", "detail").iter().filter(|detail| **detail == "it got out").count(), 4);
 }
 
 #[test]
 fn what_could_not_be_tried_has_not_passed() {
     let daemon = Daemon::with(Setup { profile: "preload = []\nallow_skip = false", ..Setup::default() });
-    let ran = feed(&mut daemon.anvil(&["verify"]), "");
+    let ran = run_with_input(&mut daemon.anvil(&["verify"]), "");
     assert!(
         ran.code == Some(1) && ran.stdout.contains("FAIL  read_secret.kernel        it could not be tried"),
         "{ran:#?}"

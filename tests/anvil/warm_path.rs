@@ -11,7 +11,7 @@ use crate::{interpreters::Venv, support::*};
 
 #[test]
 fn libraries_are_already_imported_and_each_run_has_fresh_seeds() {
-    let daemon = Daemon::warm();
+    let daemon = Daemon::preloaded();
     let code =
         "import sys; assert 'pandas' in sys.modules\nimport numpy, random; print(random.random(), numpy.random.rand())";
     let numbers: BTreeSet<_> =
@@ -26,11 +26,11 @@ fn one_worker_copies_the_libraries_pages_after_a_run_that_used_them() {
 before = resource.getrusage(0).ru_minflt
 str(pandas.read_csv(io.StringIO('a,b\\nx,1')).groupby('a').sum())
 print(resource.getrusage(0).ru_minflt - before)";
-    let daemon = Daemon::warm();
+    let daemon = Daemon::preloaded();
     let template = daemon.status()["profiles"][0]["template_pid"].as_u64().unwrap() as u32;
     let larger_than = |megabytes| {
         let workers = processes::children(template).into_iter();
-        workers.filter(|&worker| processes::own_megabytes(worker) > megabytes).count()
+        workers.filter(|&worker| processes::private_megabytes(worker) > megabytes).count()
     };
     let faults = || daemon.run(COUNT_FAULTS).printed().parse::<u32>().unwrap();
     eventually("the pool is full", || processes::children(template).len() == 4);
@@ -60,9 +60,9 @@ fn a_large_input_that_is_changed_in_place_at_once_comes_back() {
 fn a_template_that_dies_is_restarted_and_its_runs_go_on() {
     let daemon = Daemon::start();
     let template = || daemon.status()["profiles"][0]["template_pid"].as_i64();
-    let (first, client) = (template().unwrap(), daemon.begin("import os, time; time.sleep(1); os._exit(7)"));
+    let (first, client) = (template().unwrap(), daemon.start_run("import os, time; time.sleep(1); os._exit(7)"));
     kill(Pid::from_raw(first as i32), Signal::SIGKILL).unwrap();
-    Ran::from(client.wait_with_output().unwrap()).assert_fails(1, "exit code 7");
+    CommandOutput::from(client.wait_with_output().unwrap()).assert_exit(1, "exit code 7");
     for _ in 0..8 {
         assert_eq!(daemon.run("print(1)").printed(), "1");
     }
@@ -75,8 +75,8 @@ fn a_template_that_dies_before_naming_its_fork_costs_the_pool_no_place() {
 signal.signal(signal.SIGUSR1, lambda *_: os.register_at_fork(after_in_parent=lambda: os._exit(9)))";
     let venv = Venv::new();
     write(venv.site_packages.join("doom.py"), DIE_AFTER_NEXT_FORK);
-    for rung in ["full", "landlock"] {
-        let (python, args) = (venv.python(), &["--isolation", rung]);
+    for level in ["full", "landlock"] {
+        let (python, args) = (venv.python(), &["--isolation", level]);
         let daemon = Daemon::with(Setup { python, profile: "preload = ['doom']", args, ..Setup::default() });
         let template = || daemon.status()["profiles"][0]["template_pid"].as_i64();
         let is_full = || {

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use tokio::time::sleep;
 use walkdir::WalkDir;
 
-use crate::support::{DEADLINE, Daemon, Setup, grpc, open_directory, processes};
+use crate::support::{DEADLINE, Daemon, Setup, grpc, processes, world_writable_dir};
 
 /// What the allocator may keep back.
 const MEMORY_SLACK_MB: f64 = 4.0;
@@ -40,9 +40,9 @@ pub struct Census {
 }
 
 impl Subject {
-    pub fn start(rung: &str, setup: Setup) -> Self {
-        let temporary = open_directory();
-        let (args, environment) = (&["--isolation", rung], &[("TMPDIR", temporary.path())]);
+    pub fn start(level: &str, setup: Setup) -> Self {
+        let temporary = world_writable_dir();
+        let (args, environment) = (&["--isolation", level], &[("TMPDIR", temporary.path())]);
         Self { daemon: Daemon::with(Setup { args, environment, ..setup }), temporary }
     }
 

@@ -20,15 +20,15 @@ async fn every_honest_run_in_a_crowd_gets_its_own_answer_and_nothing_is_kept() {
     let _turn = turn().await;
     let (bare, warm) = (Setup::default, || Setup { profile: "", ..Setup::default() });
     let few = scale(300, 3000);
-    for (rung, setup, count) in
+    for (level, setup, count) in
         [("full", warm(), few), ("landlock", warm(), few), ("full", bare(), scale(600, 100_000))]
     {
-        let subject = Subject::start(rung, setup);
+        let subject = Subject::start(level, setup);
         // So that the daemon's own code has been paged in.
         crowd(&subject.daemon, 0..7 * NASTY).await;
         let (before, started) = (subject.census().await, Instant::now());
         crowd(&subject.daemon, 0..count).await;
-        println!("{rung}: {count} runs from {CLIENTS} clients in {:.0?}", started.elapsed());
+        println!("{level}: {count} runs from {CLIENTS} clients in {:.0?}", started.elapsed());
         subject.assert_back_at(&before).await;
     }
 }

@@ -15,7 +15,7 @@ use nix::{
 use crate::{
     census::Subject,
     runs,
-    support::{Fields, Ran, Setup, eventually, feed, grpc, is_root_or_skip, processes},
+    support::{CommandOutput, ResultFields, Setup, eventually, grpc, is_root_or_skip, processes, run_with_input},
     turn,
 };
 
@@ -49,8 +49,8 @@ impl Drop for SmallDisk<'_> {
 #[tokio::test]
 async fn a_full_disk_is_named_and_the_daemon_outlasts_it() {
     let _turn = turn().await;
-    for rung in ["full", "landlock"].into_iter().filter(|_| is_root_or_skip()) {
-        let mut subject = Subject::start(rung, Setup::default());
+    for level in ["full", "landlock"].into_iter().filter(|_| is_root_or_skip()) {
+        let mut subject = Subject::start(level, Setup::default());
         let (place, log) = (subject.temporary.path().to_owned(), subject.daemon.path("log"));
         // The log, the daemon's temporary files and the client's store all go on the small disk.
         subject.daemon.signal(Signal::SIGTERM);
@@ -66,14 +66,14 @@ async fn a_full_disk_is_named_and_the_daemon_outlasts_it() {
         for number in 0..100 {
             match runs::honest(&mut client, number).await {
                 // Only without namespaces are a jail's files on the host's disk.
-                Err(error) if rung == "landlock" => assert!(error.contains("No space left on device"), "{error}"),
+                Err(error) if level == "landlock" => assert!(error.contains("No space left on device"), "{error}"),
                 done => done.unwrap(),
             }
         }
         let mut command = subject.daemon.anvil(&["run", "-"]);
         // A jail that ends may leave it room for a directory or two.
         command.env("XDG_STATE_HOME", place.join("filler")).env("TMPDIR", &place);
-        let Ran { code, stderr, .. } = feed(&mut command, "open('out.txt', 'w').write('x')");
+        let CommandOutput { code, stderr, .. } = run_with_input(&mut command, "open('out.txt', 'w').write('x')");
         assert!(code != Some(0) && stderr.contains("No space left on device"), "{stderr}");
 
         disk.empty();
@@ -94,7 +94,7 @@ async fn clients_that_never_read_lose_their_places_and_hold_up_nobody() {
     // One reads its socket and takes no message. The other reads nothing at all.
     let mut unread = runs::begin(&mut daemon.client().await, grpc::request(FLOOD, &[])).await.unwrap();
     runs::await_output(&mut unread).await;
-    let frozen = daemon.begin(&format!("import time; time.sleep(1)\n{FLOOD}"));
+    let frozen = daemon.start_run(&format!("import time; time.sleep(1)\n{FLOOD}"));
     kill(Pid::from_raw(frozen.id() as i32), Signal::SIGSTOP).unwrap();
     for number in 0..100 {
         runs::honest(&mut client, number).await.unwrap();
@@ -104,7 +104,7 @@ async fn clients_that_never_read_lose_their_places_and_hold_up_nobody() {
     assert!(peak_mb < 60.0, "the daemon reached {peak_mb} MB");
 
     kill(Pid::from_raw(frozen.id() as i32), Signal::SIGCONT).unwrap();
-    let ran = Ran::from(frozen.wait_with_output().unwrap());
+    let ran = CommandOutput::from(frozen.wait_with_output().unwrap());
     assert!(ran.code != Some(0) && ran.stderr.contains("kept the run waiting"), "{}", ran.stderr);
     let told = loop {
         if let Err(status) = unread.message().await.map(Option::unwrap) {

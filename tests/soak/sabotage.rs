@@ -54,8 +54,8 @@ async fn under_load(daemon: &Daemon, mischief: impl Future<Output = ()>) -> BTre
 #[tokio::test]
 async fn killing_a_helper_costs_at_most_a_clear_error() {
     let _turn = turn().await;
-    for rung in RUNGS {
-        let (subject, mut dice) = (Subject::start(rung, Setup::default()), dice());
+    for level in RUNGS {
+        let (subject, mut dice) = (Subject::start(level, Setup::default()), dice());
         let mut client = subject.daemon.client().await;
         runs::honest(&mut client, 0).await.unwrap();
         let (before, mut killed) = (subject.census().await, BTreeMap::<_, u32>::new());
@@ -82,9 +82,9 @@ async fn killing_a_helper_costs_at_most_a_clear_error() {
             }
             runs::honest(&mut client, 0).await.expect("the next run fails");
         }
-        println!("{rung}: killed {killed:?}");
+        println!("{level}: killed {killed:?}");
         assert!(["template", "worker", "anvil-inspector"].iter().all(|kind| killed.contains_key(*kind)));
-        assert_eq!(killed.contains_key("anvil-keeper"), rung == "full");
+        assert_eq!(killed.contains_key("anvil-keeper"), level == "full");
         // A worker that was killed while it waited is replaced when its turn comes.
         for number in 0..MORE_THAN_A_POOL {
             runs::honest(&mut client, number).await.unwrap();
@@ -104,10 +104,10 @@ fn kind(pid: u32, daemon: u32) -> String {
 #[tokio::test]
 async fn a_daemon_that_is_killed_orphans_nothing() {
     let _turn = turn().await;
-    for rung in RUNGS {
-        let (mut subject, mut dice) = (Subject::start(rung, Setup::default()), dice());
+    for level in RUNGS {
+        let (mut subject, mut dice) = (Subject::start(level, Setup::default()), dice());
         for _ in 0..scale(5, 50) {
-            let (pid, mut sleeper) = (subject.pid(), subject.daemon.begin("import time; time.sleep(3600)"));
+            let (pid, mut sleeper) = (subject.pid(), subject.daemon.start_run("import time; time.sleep(3600)"));
             let mischief = async {
                 sleep(Duration::from_micros(dice.random_range(0..200_000))).await;
                 subject.daemon.signal(Signal::SIGKILL);
@@ -117,7 +117,7 @@ async fn a_daemon_that_is_killed_orphans_nothing() {
             under_load(&subject.daemon, mischief).await;
             subject.daemon.process.wait().unwrap();
             eventually("its caller is told", || sleeper.try_wait().unwrap().is_some());
-            crate::support::Ran::from(sleeper.wait_with_output().unwrap()).assert_fails(5, "daemon");
+            crate::support::CommandOutput::from(sleeper.wait_with_output().unwrap()).assert_exit(5, "daemon");
             eventually("its processes have ended", has_reaped_all);
             nix::sys::prctl::set_child_subreaper(false).unwrap();
             assert_eq!(fs::read_dir(&subject.temporary).unwrap().count(), 0);

@@ -15,7 +15,10 @@ use nix::{
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{ANVIL, Ran, anvil_at, eventually, feed, open_directory, spawn_with_input, succeed, tools, write};
+use super::{
+    ANVIL, CommandOutput, anvil_at, eventually, run_ok, run_with_input, spawn_with_input, tools, world_writable_dir,
+    write,
+};
 
 /// Root's jails run as this, and so does the ordinary user's daemon, so that one canary is within reach of all.
 pub const NOBODY: u32 = 65534;
@@ -30,7 +33,7 @@ pub struct Setup<'a> {
     /// Another account to serve as.
     pub uid: Option<u32>,
     /// What the host refuses, as `tests/clients/host.py` names it. That takes root.
-    pub hindrance: Option<&'a str>,
+    pub host_restriction: Option<&'a str>,
     pub args: &'a [&'a str],
     pub environment: &'a [(&'a str, &'a Path)],
 }
@@ -42,7 +45,7 @@ impl Default for Setup<'_> {
             config: "",
             profile: NO_PRELOAD,
             uid: None,
-            hindrance: None,
+            host_restriction: None,
             args: &[],
             environment: &[],
         }
@@ -64,7 +67,7 @@ impl Daemon {
     }
 
     /// With the default profile as it ships.
-    pub fn warm() -> Self {
+    pub fn preloaded() -> Self {
         Self::with(Setup { profile: "", ..Setup::default() })
     }
 
@@ -76,38 +79,41 @@ impl Daemon {
 
     /// One for each rung and, where the tests run as root, for root and for an ordinary user. Then each must find its
     /// rung by itself, on a host that really refuses the better ones.
-    pub fn on_every_rung(profile: &str) -> Vec<(&'static str, Self)> {
+    pub fn at_every_level(profile: &str) -> Vec<(&'static str, Self)> {
         let hosts = [
             ("full", "none", "none"),
             ("namespaces", "no Landlock", "no Landlock"),
             ("landlock", "Docker", "no uid map"),
         ];
         let mut daemons = Vec::new();
-        for (rung, for_root, for_user) in hosts {
+        for (level, for_root, for_user) in hosts {
             let setup = || Setup { profile, ..Setup::default() };
             if super::is_root_or_skip() {
-                daemons.push((rung, Self::launch(Setup { hindrance: Some(for_root), ..setup() })));
-                daemons.push((rung, Self::launch(Setup { hindrance: Some(for_user), uid: Some(NOBODY), ..setup() })));
+                daemons.push((level, Self::launch(Setup { host_restriction: Some(for_root), ..setup() })));
+                daemons.push((
+                    level,
+                    Self::launch(Setup { host_restriction: Some(for_user), uid: Some(NOBODY), ..setup() }),
+                ));
             } else {
-                daemons.push((rung, Self::launch(Setup { args: &["--isolation", rung], ..setup() })));
+                daemons.push((level, Self::launch(Setup { args: &["--isolation", level], ..setup() })));
             }
         }
-        for (rung, daemon) in &mut daemons {
+        for (level, daemon) in &mut daemons {
             daemon.await_listening();
-            assert_eq!(daemon.status()["isolation"], *rung, "{}", daemon.log());
+            assert_eq!(daemon.status()["isolation"], *level, "{}", daemon.log());
         }
         daemons
     }
 
     /// What a daemon that cannot start says.
-    pub fn refusal(setup: Setup) -> Ran {
+    pub fn failed_start(setup: Setup) -> CommandOutput {
         let mut daemon = Self::launch(setup);
         eventually("the daemon gives up", || daemon.process.try_wait().unwrap().is_some());
-        Ran { code: daemon.process.wait().unwrap().code(), stdout: String::new(), stderr: daemon.log() }
+        CommandOutput { code: daemon.process.wait().unwrap().code(), stdout: String::new(), stderr: daemon.log() }
     }
 
-    fn launch(Setup { python, config, profile, uid, hindrance, args, environment }: Setup) -> Self {
-        let home = open_directory();
+    fn launch(Setup { python, config, profile, uid, host_restriction, args, environment }: Setup) -> Self {
+        let home = world_writable_dir();
         // Sticky, so that a daemon that serves others accepts the configuration below it.
         super::set_mode(home.path(), 0o1777);
         write(home.path().join("config/anvil/config.toml"), config);
@@ -115,13 +121,13 @@ impl Daemon {
         write(home.path().join("config/anvil/profiles/strict.toml"), NO_PRELOAD);
         let socket = home.path().join("anvil.sock");
         let mut serve = anvil_as(uid, home.path());
-        if let Some(hindrance) = hindrance {
+        if let Some(host_restriction) = host_restriction {
             let binary = serve.get_program().to_owned();
             serve = anvil_at(&tools::python(), home.path());
             serve
                 .arg(super::in_checkout("tests/clients/host.py"))
                 .arg(uid.unwrap_or(0).to_string())
-                .arg(hindrance)
+                .arg(host_restriction)
                 .arg(binary);
         }
         serve
@@ -161,8 +167,8 @@ impl Daemon {
     }
 
     /// Runs a command that reads no input.
-    pub fn call(&self, args: &[&str]) -> Ran {
-        feed(&mut self.anvil(args), "")
+    pub fn call(&self, args: &[&str]) -> CommandOutput {
+        run_with_input(&mut self.anvil(args), "")
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -184,16 +190,16 @@ impl Daemon {
     }
 
     /// With nothing but the kernel in its way.
-    pub fn run_unexplained(&self, code: &str) -> Value {
+    pub fn run_kernel_only(&self, code: &str) -> Value {
         self.run_with(code, &["--skip", "precheck,hook"])
     }
 
     pub fn run_with(&self, code: &str, args: &[&str]) -> Value {
-        feed(self.anvil(&["run", "-", "--json"]).args(args), code).json()
+        run_with_input(self.anvil(&["run", "-", "--json"]).args(args), code).json()
     }
 
     /// Returns the client once `code` is running.
-    pub fn begin(&self, code: &str) -> Child {
+    pub fn start_run(&self, code: &str) -> Child {
         let mut client = spawn_with_input(&mut self.anvil(&["run", "-"]), &format!("print('begun')\n{code}"));
         let mut line = String::new();
         BufReader::with_capacity(1, client.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
@@ -202,7 +208,7 @@ impl Daemon {
     }
 
     pub fn status(&self) -> Value {
-        serde_json::from_str(&succeed(&mut self.anvil(&["status", "--json"]))).unwrap()
+        serde_json::from_str(&run_ok(&mut self.anvil(&["status", "--json"]))).unwrap()
     }
 }
 
@@ -211,7 +217,7 @@ fn anvil_as(uid: Option<u32>, home: &Path) -> Command {
     // The build directory may be out of that account's reach. `cp`, so that no forked child holds the copy open.
     let binary = home.join("anvil");
     if !binary.exists() {
-        succeed(Command::new("cp").arg(ANVIL).arg(&binary));
+        run_ok(Command::new("cp").arg(ANVIL).arg(&binary));
     }
     let mut command = anvil_at(&binary, home);
     command.uid(uid).gid(uid);

@@ -5,11 +5,11 @@ use std::{path::Path, process::Command};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{ANVIL, Fields, Ran, anvil_at, feed, succeed, tools, write};
+use super::{ANVIL, CommandOutput, ResultFields, anvil_at, run_ok, run_with_input, tools, write};
 
-pub struct Folder(pub TempDir);
+pub struct DiffDir(pub TempDir);
 
-impl Folder {
+impl DiffDir {
     pub fn new() -> Self {
         Self(tempfile::tempdir().unwrap())
     }
@@ -22,12 +22,12 @@ impl Folder {
     /// Runs Python here, unjailed, to make files.
     #[track_caller]
     pub fn python(&self, code: &str) -> &Self {
-        succeed(Command::new(tools::python()).args(["-c", code]).current_dir(&self.0));
+        run_ok(Command::new(tools::python()).args(["-c", code]).current_dir(&self.0));
         self
     }
 
-    pub fn run(&self, args: &[&str]) -> Ran {
-        feed(anvil_at(Path::new(ANVIL), self.0.path()).env("PATH", "").arg("diff").args(args), "")
+    pub fn run(&self, args: &[&str]) -> CommandOutput {
+        run_with_input(anvil_at(Path::new(ANVIL), self.0.path()).env("PATH", "").arg("diff").args(args), "")
     }
 
     #[track_caller]
@@ -39,7 +39,7 @@ impl Folder {
 }
 
 /// The counts that are not zero, and then each warning's kind and count.
-pub fn gist(diff: &Value) -> String {
+pub fn diff_summary(diff: &Value) -> String {
     let counts = diff["summary"].as_object().unwrap().iter().filter(|(_, count)| *count != 0);
     let warnings = diff["warnings"].as_array().unwrap().iter();
     let counts = counts.map(|(key, count)| format!("{key}={count}"));

@@ -36,7 +36,7 @@ pub fn in_checkout(path: &str) -> PathBuf {
 
 /// A directory that any user can write to, so that only the jail stands between code and what is in it.
 /// It is outside /tmp, which a jail has its own of.
-pub fn open_directory() -> TempDir {
+pub fn world_writable_dir() -> TempDir {
     let directory = tempfile::Builder::new().prefix("anvil-test").tempdir_in("/var/tmp").unwrap();
     set_mode(directory.path(), 0o777);
     directory
@@ -83,13 +83,13 @@ pub fn spawn_with_input(command: &mut Command, input: &str) -> Child {
     child
 }
 
-pub fn feed(command: &mut Command, input: &str) -> Ran {
+pub fn run_with_input(command: &mut Command, input: &str) -> CommandOutput {
     spawn_with_input(command, input).wait_with_output().unwrap().into()
 }
 
 #[track_caller]
-pub fn succeed(command: &mut Command) -> String {
-    let ran = feed(command, "");
+pub fn run_ok(command: &mut Command) -> String {
+    let ran = run_with_input(command, "");
     assert_eq!(ran.code, Some(0), "{command:?}: {ran:#?}");
     ran.stdout
 }
@@ -109,44 +109,44 @@ pub fn through_shell(script: &str, command: &Command) -> Command {
 }
 
 #[derive(Debug)]
-pub struct Ran {
+pub struct CommandOutput {
     pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
 }
 
-impl From<Output> for Ran {
+impl From<Output> for CommandOutput {
     fn from(output: Output) -> Self {
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
         Self { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
     }
 }
 
-impl Ran {
+impl CommandOutput {
     #[track_caller]
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("not JSON: {self:#?}"))
     }
 
     #[track_caller]
-    pub fn assert_fails(&self, code: i32, cause: &str) {
+    pub fn assert_exit(&self, code: i32, cause: &str) {
         assert!(self.code == Some(code) && self.stderr.contains(cause), "expected {code} and {cause:?}: {self:#?}");
     }
 }
 
 /// Reads a result.
-pub trait Fields {
+pub trait ResultFields {
     fn text(&self, key: &str) -> &str;
     /// Asserts that the run was ok and wrote nothing to stderr, and gives what it printed.
     fn printed(&self) -> &str;
     fn assert_ended(&self, outcome: &str, reason: &str);
     /// One field of each entry in a list.
-    fn each(&self, list: &str, key: &str) -> Vec<&str>;
+    fn field_of_each(&self, list: &str, key: &str) -> Vec<&str>;
     fn artifact(&self, path: &str) -> Vec<u8>;
     fn usage(&self, key: &str) -> f64;
 }
 
-impl Fields for Value {
+impl ResultFields for Value {
     #[track_caller]
     fn text(&self, key: &str) -> &str {
         self[key].as_str().unwrap_or_else(|| panic!("no {key}: {self:#}"))
@@ -166,7 +166,7 @@ impl Fields for Value {
         );
     }
 
-    fn each(&self, list: &str, key: &str) -> Vec<&str> {
+    fn field_of_each(&self, list: &str, key: &str) -> Vec<&str> {
         self[list].as_array().unwrap().iter().map(|entry| entry.text(key)).collect()
     }
 

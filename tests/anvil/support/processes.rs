@@ -32,7 +32,7 @@ pub fn megabytes(pid: u32, field: &str) -> f64 {
 }
 
 /// What no other process shares.
-pub fn own_megabytes(pid: u32) -> f64 {
+pub fn private_megabytes(pid: u32) -> f64 {
     sum_megabytes(&format!("/proc/{pid}/smaps_rollup"), "Private_")
 }
 

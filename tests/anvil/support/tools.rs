@@ -8,7 +8,7 @@ use std::{
     sync::LazyLock,
 };
 
-use super::{ANVIL, anvil_at, in_checkout, succeed};
+use super::{ANVIL, anvil_at, in_checkout, run_ok};
 
 const DIRECTORY: &str = env!("CARGO_TARGET_TMPDIR");
 pub const SYSTEM_PYTHON: &str = "/usr/bin/python3";
@@ -22,7 +22,7 @@ pub fn skip(why: &str) -> bool {
     false
 }
 
-pub fn has(program: &str) -> bool {
+pub fn is_installed_or_skip(program: &str) -> bool {
     which::which(program).is_ok() || skip(&format!("{program} is not installed"))
 }
 
@@ -52,7 +52,7 @@ pub fn benchmark_python() -> PathBuf {
 fn private_environment(home: &Path, packages: &[&str]) -> PathBuf {
     once(&packages.join("+"), |_| {
         fs::create_dir_all(home).unwrap();
-        succeed(anvil_at(Path::new(ANVIL), home).args(["env", "add"]).args(packages));
+        run_ok(anvil_at(Path::new(ANVIL), home).args(["env", "add"]).args(packages));
     });
     home.join("data/anvil/env/bin/python")
 }
@@ -67,7 +67,7 @@ pub fn client_python() -> Command {
 }
 
 /// An interpreter with the MCP SDK and Playwright.
-pub fn faces_python() -> Command {
+pub fn frontends_python() -> Command {
     static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| venv("faces", "tests/faces/requirements.txt"));
     let mut python = Command::new(PREFIX.join("bin/python"));
     python.env("PYTHONDONTWRITEBYTECODE", "1");
@@ -76,8 +76,8 @@ pub fn faces_python() -> Command {
 
 fn venv(name: &str, requirements: &str) -> PathBuf {
     once(name, |prefix| {
-        succeed(Command::new(python()).args(["-m", "venv"]).arg(prefix));
-        succeed(Command::new(prefix.join("bin/pip")).args(["install", "-r"]).arg(in_checkout(requirements)));
+        run_ok(Command::new(python()).args(["-m", "venv"]).arg(prefix));
+        run_ok(Command::new(prefix.join("bin/pip")).args(["install", "-r"]).arg(in_checkout(requirements)));
     })
 }
 
@@ -86,22 +86,22 @@ pub fn conda() -> Option<PathBuf> {
     static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| {
         once("conda", |prefix| {
             let packages = ["--override-channels", "-c", "conda-forge", "python=3.10", "grpcurl"];
-            succeed(Command::new("micromamba").args(["create", "-y", "-p"]).arg(prefix).args(packages));
+            run_ok(Command::new("micromamba").args(["create", "-y", "-p"]).arg(prefix).args(packages));
         })
     });
-    has("micromamba").then(|| PREFIX.clone())
+    is_installed_or_skip("micromamba").then(|| PREFIX.clone())
 }
 
 /// Node, with grpc-js on its path.
 pub fn node() -> Option<Command> {
     static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| {
         once("node", |prefix| {
-            succeed(
+            run_ok(
                 Command::new("npm").args(["install", "@grpc/grpc-js", "@grpc/proto-loader", "--prefix"]).arg(prefix),
             );
         })
     });
-    has("npm").then(|| {
+    is_installed_or_skip("npm").then(|| {
         let mut node = Command::new("node");
         node.env("NODE_PATH", PREFIX.join("node_modules")).current_dir(in_checkout("."));
         node
@@ -111,6 +111,6 @@ pub fn node() -> Option<Command> {
 /// The table diff that Anvil's is timed against.
 #[allow(dead_code)]
 pub fn daff() -> PathBuf {
-    let install = |prefix: &Path| drop(succeed(Command::new("npm").args(["install", "daff", "--prefix"]).arg(prefix)));
+    let install = |prefix: &Path| drop(run_ok(Command::new("npm").args(["install", "daff", "--prefix"]).arg(prefix)));
     once("daff", install).join("node_modules/.bin/daff")
 }
