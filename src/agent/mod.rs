@@ -11,7 +11,7 @@ use anvil_protocol::{
     Outcome,
     mirrors::{RunResult, RunSpec},
 };
-use anvil_sheets::show::counted;
+use anvil_sheets::render::counted;
 
 use self::chat::{Chat, Message, Reply};
 

@@ -3,14 +3,14 @@
 use anvil_client::Inputs;
 use anvil_policy::RelativePath;
 use anvil_sheets::{
-    Extent, Preview,
-    show::{counted, quoted},
+    Preview, PreviewLimits,
+    render::{counted, quoted},
 };
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag, TagEnd};
 use serde_json::{Value, json};
 
 pub const PREVIEWED_FILES: usize = 10;
-pub const EXTENT: Extent = Extent { sheets: 5, rows: 10, columns: 30, cells: 900, characters: 100 };
+pub const EXTENT: PreviewLimits = PreviewLimits { sheets: 5, rows: 10, columns: 30, cells: 900, characters: 100 };
 const NAMED_FILES: usize = 200;
 const LIBRARIES: &[&str] = &["pandas", "numpy", "openpyxl", "matplotlib", "scipy", "sklearn", "pyarrow", "PIL", "csv"];
 

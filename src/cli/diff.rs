@@ -13,7 +13,7 @@ use anvil_policy::{inert, inert_keeping_tabs};
 use anvil_protocol::{Dialect, mirrors::DiffOptions};
 use anvil_sheets::{
     extension,
-    show::{self, Detail, Tone},
+    render::{self, Detail, Tone},
 };
 
 use super::{Failure, terminal};
@@ -112,7 +112,7 @@ pub async fn diff(args: Args) -> Result<ExitCode, Failure> {
 impl View {
     /// True if the page took stdout.
     pub fn write_page(&self, proposal: &Proposal) -> Result<bool, Failure> {
-        let page = || show::page(&proposal.headlines(), &proposal.diffs, &proposal.new_files(Detail::ALL));
+        let page = || render::page(&proposal.headlines(), &proposal.diffs, &proposal.new_files(Detail::ALL));
         match self.html.as_deref() {
             None => Ok(false),
             Some(path) if path == "-" => terminal::print(&inert(&page())).map(|()| true),

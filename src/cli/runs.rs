@@ -4,7 +4,7 @@ use std::{io, process::ExitCode};
 
 use anvil_client::{Store, StoredRun};
 use anvil_policy::inert_line;
-use anvil_sheets::show::counted;
+use anvil_sheets::render::counted;
 use indicatif::HumanBytes;
 use serde_json::{Value, json};
 

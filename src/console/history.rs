@@ -2,8 +2,8 @@
 
 use anvil_client::{Store, StoredRun, on_own_thread};
 use anvil_sheets::{
-    Extent,
-    show::grid::{self, Review},
+    PreviewLimits,
+    render::grid::{self, DiffGrids},
 };
 use axum::{
     body::Body,
@@ -18,15 +18,16 @@ use tokio_util::io::ReaderStream;
 use super::{Problem, answer};
 
 const LISTED_RUNS: usize = 30;
-const ARTIFACT: Extent = Extent { sheets: 10, rows: 200, columns: 50, cells: 50_000, characters: 500 };
+const ARTIFACT: PreviewLimits = PreviewLimits { sheets: 10, rows: 200, columns: 50, cells: 50_000, characters: 500 };
 /// The unchanged cells that a diff's grid shows.
-const CONTEXT: Extent = Extent { sheets: 100, rows: usize::MAX, columns: 50, cells: 2_000_000, characters: 40 };
+const CONTEXT: PreviewLimits =
+    PreviewLimits { sheets: 100, rows: usize::MAX, columns: 50, cells: 2_000_000, characters: 40 };
 
 #[derive(Serialize)]
 struct Shown {
     code: String,
     result: Value,
-    reviews: Vec<Review>,
+    reviews: Vec<DiffGrids>,
 }
 
 pub async fn list() -> Response {

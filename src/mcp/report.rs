@@ -5,7 +5,7 @@ use std::io::Read;
 use anvil_client::{Inputs, Proposal, Reader, StoredRun, digest, shortened};
 use anvil_policy::{MB, RelativePath, inert_keeping_tabs, inert_line};
 use anvil_protocol::{Outcome, mirrors::RunResult};
-use anvil_sheets::show::Detail;
+use anvil_sheets::render::Detail;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use rmcp::model::{CallToolResult, ContentBlock};
 

@@ -10,7 +10,7 @@ use std::{
 use anvil_policy::{BadInput, MB, RelativePath};
 use anvil_protocol as v1;
 use anvil_protocol::PIECE_BYTES;
-use anvil_sheets::show::some_of;
+use anvil_sheets::render::abbreviated_list;
 use bytes::Bytes;
 use walkdir::{DirEntry, WalkDir};
 
@@ -151,7 +151,7 @@ impl Inputs {
     pub fn notices(&self) -> impl Iterator<Item = String> {
         let names = Vec::from_iter(self.left_out.values().map(|name| name.to_string_lossy()));
         let left_out = (!names.is_empty()).then(|| {
-            let names = some_of(&names);
+            let names = abbreviated_list(&names);
             format!("hidden entries and virtual environments were left out: {names}; name one, or add --hidden")
         });
         let skipped =

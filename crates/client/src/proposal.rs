@@ -8,7 +8,7 @@ use std::{
 
 use anvil_policy::{BadInput, MB};
 use anvil_protocol::Diff;
-use anvil_sheets::{Kinship, extension, show::some_of};
+use anvil_sheets::{PairedBy, extension, render::abbreviated_list};
 
 use crate::{
     ClientError,
@@ -122,7 +122,7 @@ impl<'a> Planner<'a> {
             return;
         }
         let (path, diff) = (record.diff_options.stands_for(name), self.diffs.get(name).copied());
-        let against = diff.filter(|diff| diff.paired_by == Kinship::Named.name());
+        let against = diff.filter(|diff| diff.paired_by == PairedBy::Named.name());
         if let Some(input) = against.and_then(|diff| self.inputs.get(diff.old.name.as_str())) {
             return self.add_replacement(Claim::Named, input, output);
         }
@@ -257,13 +257,13 @@ impl<'a> Planner<'a> {
     }
 
     fn note_on_delivered(&self) -> Option<String> {
-        let names = (!self.delivered.is_empty()).then(|| some_of(&self.delivered))?;
+        let names = (!self.delivered.is_empty()).then(|| abbreviated_list(&self.delivered))?;
         Some(format!("not created again, since --out has them: {names}; to create one, {NAME_IT}"))
     }
 
     fn notes(mut self) -> Vec<String> {
         if !self.unfinished.is_empty() {
-            let names = some_of(&self.unfinished);
+            let names = abbreviated_list(&self.unfinished);
             self.notes.push(format!("unfinished, since the code did not end well: {names}; to apply one, {NAME_IT}"));
         }
         self.notes

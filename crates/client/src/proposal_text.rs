@@ -1,7 +1,7 @@
 //! A proposal as lines: what would be replaced, created and deleted, and then what each change holds.
 
 use anvil_policy::{inert_keeping_tabs, inert_line};
-use anvil_sheets::show::{self, Detail, Tone};
+use anvil_sheets::render::{self, Detail, Tone};
 
 use crate::proposal::{Offer, Proposal};
 
@@ -25,7 +25,7 @@ impl Proposal {
         let parts = kinds.into_iter().filter_map(|(verb, sides)| {
             let is_of_kind = |offer: &&Offer| (offer.change.input.is_some(), offer.change.output.is_some()) == sides;
             let count = self.offers.iter().filter(is_of_kind).count();
-            (count > 0).then(|| format!("{verb} {}", show::counted(count as u64, "file")))
+            (count > 0).then(|| format!("{verb} {}", render::counted(count as u64, "file")))
         });
         Vec::from_iter(parts).join(", ")
     }
@@ -37,13 +37,14 @@ impl Proposal {
 
     /// What is shown of new files: how each differs from one in its place, and all of one that tools would run.
     pub fn new_files(&self, detail: Detail) -> Vec<(Tone, String)> {
-        let diffs = self.offers.iter().flat_map(|offer| &offer.against_existing).map(|diff| show::lines(diff, detail));
+        let diffs =
+            self.offers.iter().flat_map(|offer| &offer.against_existing).map(|diff| render::lines(diff, detail));
         let texts = self.offers.iter().filter_map(|offer| Some(in_full(offer.change.name(), offer.text.as_ref()?)));
         joined(diffs.chain(texts))
     }
 
     pub fn lines(&self, detail: Detail, reader: Reader) -> Vec<(Tone, String)> {
-        let diffs = self.diffs.iter().map(|diff| show::lines(diff, detail));
+        let diffs = self.diffs.iter().map(|diff| render::lines(diff, detail));
         let new_files = (reader == Reader::Person).then(|| self.new_files(detail));
         joined([self.headlines()].into_iter().chain(diffs).chain(new_files))
     }

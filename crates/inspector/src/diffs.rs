@@ -8,7 +8,7 @@ use std::{
 use anvil_jail::{Control, JailUser, Step, StepError};
 use anvil_policy::MB;
 use anvil_protocol::{Diff, DiffFile, PIECE_BYTES, mirrors::DiffOptions};
-use anvil_sheets::{Answer, Candidates, Extent, Kinship, MAX_FILE_BYTES, Preview, Request};
+use anvil_sheets::{BestMatch, Candidates, CompareRequest, MAX_FILE_BYTES, PairedBy, Preview, PreviewLimits};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::{
     process::Child,
@@ -60,24 +60,29 @@ impl<'a> Differ<'a> {
     }
 
     pub async fn diff<'s>(&self, old: &Subject<'s>, new: &Subject<'s>) -> Diff {
-        let answer = self.ask(&[old], new, Kinship::Named, self.room_bytes).await;
+        let answer = self.ask(&[old], new, PairedBy::Named, self.room_bytes).await;
         answer
             .and_then(|answer| answer.ok_or("it gave no answer").step("ask the inspector"))
-            .map_or_else(|error| failed(old, new, &error), |(_, diff)| diff)
+            .map_or_else(|error| failed(old, new, &error), |best| best.diff)
     }
 
     /// A diff for each output that is a new version of an input.
     pub async fn review<'s>(&self, inputs: &[Subject<'s>], outputs: &[Subject<'s>]) -> Vec<Diff> {
         let [input_names, output_names] = [names(inputs), names(outputs)];
-        let all = anvil_sheets::candidates(&input_names, &output_names, self.options);
+        let all = anvil_sheets::candidates(
+            &input_names,
+            &output_names,
+            &self.options.against,
+            &self.options.output_directory,
+        );
         let (mut diffs, room_bytes) = (Vec::new(), (self.room_bytes / all.len().max(1)).max(LEAST_ROOM_BYTES));
-        for Candidates { output, inputs: indexes, kinship } in all {
+        for Candidates { output, inputs: indexes, paired_by } in all {
             let (old, new): (Vec<_>, _) = (indexes.iter().map(|&index| &inputs[index]).collect(), &outputs[output]);
-            let diff = match self.ask(&old, new, kinship, room_bytes).await {
-                Ok(answer) => answer.map(|(_, diff)| diff),
-                Err(error) => (kinship < Kinship::Content).then(|| failed(old[0], new, &error)),
+            let diff = match self.ask(&old, new, paired_by, room_bytes).await {
+                Ok(answer) => answer.map(|best| best.diff),
+                Err(error) => (paired_by < PairedBy::Content).then(|| failed(old[0], new, &error)),
             };
-            diffs.extend(diff.map(|diff| Diff { paired_by: kinship.name().to_owned(), ..diff }));
+            diffs.extend(diff.map(|diff| Diff { paired_by: paired_by.name().to_owned(), ..diff }));
         }
         diffs
     }
@@ -86,16 +91,16 @@ impl<'a> Differ<'a> {
         &self,
         old: &[&Subject<'s>],
         new: &Subject<'s>,
-        kinship: Kinship,
+        paired_by: PairedBy,
         room_bytes: usize,
-    ) -> Result<Answer, StepError> {
+    ) -> Result<Option<BestMatch>, StepError> {
         const STEP: &str = "compare the files";
-        let request = Request {
+        let request = CompareRequest {
             old: old.iter().map(|old| old.facts.clone()).collect(),
             new: new.facts.clone(),
-            kinship,
+            paired_by,
             dialects: [self.options.old.clone(), self.options.new.clone()],
-            room_bytes,
+            max_listed_bytes: room_bytes,
         };
         // JSON takes up to six bytes for one.
         let (subjects, most_bytes) = ([&[new], old].concat(), 6 * room_bytes + UNLISTED_BYTES);
@@ -107,9 +112,9 @@ impl<'a> Differ<'a> {
         };
         let answer = consult(started, STEP, &request, &subjects, most_bytes, self.deadline).await;
         self.spare.inspect(|spare| spare.replace(self.user));
-        let mut answer: Answer = answer?;
+        let mut answer: Option<BestMatch> = answer?;
         // The inspector has read hostile bytes, and has no say in which files these are.
-        if let Some((index, diff)) = &mut answer {
+        if let Some(BestMatch { old_index: index, diff }) = &mut answer {
             let old = old.get(*index).ok_or("it chose a file that it was not given").step(STEP)?;
             for (told, known) in [(&mut diff.old, &old.facts), (&mut diff.new, &new.facts)] {
                 (told.name, told.size, told.sha256) = (known.name.clone(), known.size, known.sha256.clone());
@@ -119,7 +124,7 @@ impl<'a> Differ<'a> {
     }
 }
 
-pub async fn preview(user: JailUser, subject: &Subject<'_>, extent: Extent) -> Preview {
+pub async fn preview(user: JailUser, subject: &Subject<'_>, extent: PreviewLimits) -> Preview {
     let (started, deadline) = (super::start(helper::PREVIEWER, user), Instant::now() + DEADLINE);
     let request = (&subject.facts, extent);
     let answer = consult(started, "read the file", &request, &[subject], MAX_PREVIEW_BYTES, deadline).await;

@@ -51,7 +51,7 @@ fn compare() -> io::Result<()> {
     let request = loop {
         match receive()? {
             Some(request) => break request,
-            None => anvil_sheets::rehearse(),
+            None => anvil_sheets::warm_up(),
         }
     };
     send(&anvil_sheets::compare(&request, |file| read(file.size as usize))?)

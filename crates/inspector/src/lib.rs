@@ -13,7 +13,7 @@ use std::{
 
 use anvil_jail::{Control, JailUser, Step, StepError, computation};
 use anvil_policy::{Capability, MB, Refusal, Roots, Rule, Rules};
-use anvil_precheck::{Policy, Report, Request};
+use anvil_precheck::{PrecheckPolicy, PrecheckReport, PrecheckRequest};
 use anvil_protocol::mirrors::DiffOptions;
 use tokio::{process::Child, time::timeout};
 
@@ -52,10 +52,10 @@ impl Inspectors {
     pub async fn precheck(
         &self,
         uid: u32,
-        request: &Request,
+        request: &PrecheckRequest,
         rules: &Rules,
         roots: &Arc<Roots>,
-    ) -> Result<Report, StepError> {
+    ) -> Result<PrecheckReport, StepError> {
         let may_eval = rules.grants(Capability::Eval);
         let grants = [may_eval, rules.grants(Capability::Network)];
         let (inspector, report) = loop {
@@ -71,7 +71,7 @@ impl Inspectors {
             let held = inspector.policy.replace((roots.clone(), grants));
             let is_new = !held.is_some_and(|held| Arc::ptr_eq(&held.0, roots) && held.1 == grants);
             let policy =
-                is_new.then(|| Policy { roots: Roots::clone(roots), imports: rules.imports.clone(), may_eval });
+                is_new.then(|| PrecheckPolicy { roots: Roots::clone(roots), imports: rules.imports.clone(), may_eval });
             inspector.control.queue(&(request, policy));
             match timeout(DEADLINE, inspector.control.receive()).await {
                 Ok(Ok(report)) => break (inspector, report),
@@ -82,7 +82,7 @@ impl Inspectors {
                 }
                 _ => {
                     let findings = vec![Refusal::new(Rule::Uncheckable, "the code")];
-                    return Ok(Report { findings, ..Report::default() });
+                    return Ok(PrecheckReport { findings, ..PrecheckReport::default() });
                 }
             }
         };

@@ -30,14 +30,14 @@ pub use self::history::History;
 
 /// What the precheck needs of a request's rules.
 #[derive(Deserialize, Serialize)]
-pub struct Policy {
+pub struct PrecheckPolicy {
     pub roots: Roots,
     pub imports: ImportTable,
     pub may_eval: bool,
 }
 
 #[derive(Deserialize, Serialize)]
-pub struct Request {
+pub struct PrecheckRequest {
     pub source: String,
     /// Modules among the inputs.
     pub local_modules: BTreeSet<String>,
@@ -45,19 +45,19 @@ pub struct Request {
 }
 
 #[derive(Debug, Default, Deserialize, Serialize)]
-pub struct Report {
+pub struct PrecheckReport {
     /// In the order of the source.
     pub findings: Vec<Refusal>,
     pub left_out: u64,
     /// Modules that the script cannot do without, each as the finding that it is if it is not installed.
-    pub needs: Vec<Refusal>,
+    pub required_modules: Vec<Refusal>,
     /// As it will be if this code runs to its end.
     pub history: History,
-    pub took: Duration,
+    pub duration: Duration,
 }
 
 /// `deliver` gets the report before the syntax tree is taken apart, which takes a while.
-pub fn check<T>(request: &Request, policy: &Policy, deliver: impl FnOnce(Report) -> T) -> T {
+pub fn check<T>(request: &PrecheckRequest, policy: &PrecheckPolicy, deliver: impl FnOnce(PrecheckReport) -> T) -> T {
     let started = Instant::now();
     let parsed = ruff_python_parser::parse_unchecked_source(&request.source, PySourceType::Python);
     let (mut findings, needs, history) = Walk::through(parsed.suite(), request, policy);
@@ -71,11 +71,11 @@ pub fn check<T>(request: &Request, policy: &Policy, deliver: impl FnOnce(Report)
         let place = lines.line_column(offset, &request.source);
         Refusal { line: Some(place.line.get() as u32), column: Some(place.column.get() as u32), ..refusal }
     };
-    deliver(Report {
+    deliver(PrecheckReport {
         history,
         left_out: findings.len().saturating_sub(MAX_DENIALS) as u64,
         findings: findings.into_iter().take(MAX_DENIALS).map(place).collect(),
-        needs: needs.into_iter().map(place).collect(),
-        took: started.elapsed(),
+        required_modules: needs.into_iter().map(place).collect(),
+        duration: started.elapsed(),
     })
 }

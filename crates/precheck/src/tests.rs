@@ -3,7 +3,7 @@ use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed
 
 use crate::*;
 
-fn report(profile: &str, source: &str) -> Report {
+fn report(profile: &str, source: &str) -> PrecheckReport {
     static PROFILES: std::sync::LazyLock<Vec<std::sync::Arc<anvil_policy::Profile>>> =
         std::sync::LazyLock::new(|| load_profiles(None).unwrap());
     let profile = PROFILES.iter().find(|found| found.name == profile).unwrap();
@@ -11,8 +11,9 @@ fn report(profile: &str, source: &str) -> Report {
         Roots::new(&[], &profile.files, anvil_policy::Layout::usual(anvil_policy::Isolation::Full)),
         profile.imports.table(false),
     );
-    let request = Request { source: source.into(), local_modules: ["mine".into()].into(), history: History::default() };
-    check(&request, &Policy { roots, imports, may_eval: false }, |report| report)
+    let request =
+        PrecheckRequest { source: source.into(), local_modules: ["mine".into()].into(), history: History::default() };
+    check(&request, &PrecheckPolicy { roots, imports, may_eval: false }, |report| report)
 }
 
 fn found(profile: &str, source: &str) -> String {
@@ -110,7 +111,8 @@ fn the_strict_profile_has_a_short_list_and_one_writable_directory() {
 
 #[test]
 fn a_module_is_needed_only_if_nothing_else_could_provide_it_or_cope_without_it() {
-    let needs = |source| report("default", source).needs.into_iter().map(|need| need.target).collect::<Vec<_>>();
+    let needs =
+        |source| report("default", source).required_modules.into_iter().map(|need| need.target).collect::<Vec<_>>();
     let source = "import a.b, mine\nfrom c import d, e\ntry: import f\nexcept: pass\ndef g():\n import h";
     assert_eq!(needs(source), ["a", "c"]);
     assert!(needs("open('a.py', 'w'); import a").is_empty() && needs("sys.path.append('x'); import a").is_empty());

@@ -12,7 +12,7 @@ use ruff_text_size::{Ranged, TextSize};
 use rustc_hash::FxHashSet;
 
 use crate::{
-    History, Policy, Request,
+    History, PrecheckPolicy, PrecheckRequest,
     scope::{self, Kind, Scope},
     survey::Survey,
     symbols,
@@ -25,8 +25,8 @@ const MAX_STARRED: usize = 32;
 pub type Findings = Vec<(TextSize, Refusal)>;
 
 pub struct Walk<'a> {
-    request: &'a Request,
-    pub policy: &'a Policy,
+    request: &'a PrecheckRequest,
+    pub policy: &'a PrecheckPolicy,
     pub survey: Survey<'a>,
     pub findings: Findings,
     pub tested_paths: FxHashSet<PathBuf>,
@@ -42,7 +42,11 @@ pub struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     /// The findings, the modules that the script needs, and what it leaves for a next step.
-    pub fn through(module: &'a [Stmt], request: &'a Request, policy: &'a Policy) -> (Findings, Findings, History) {
+    pub fn through(
+        module: &'a [Stmt],
+        request: &'a PrecheckRequest,
+        policy: &'a PrecheckPolicy,
+    ) -> (Findings, Findings, History) {
         let mut walk = Self {
             request,
             policy,

@@ -7,7 +7,7 @@ use crate::{
     align::Alignment,
     book::{Book, Cell},
     edit::{self, Edit},
-    show::cell_text,
+    render::cell_text,
     style::Style,
     targets::Targets,
     warnings::{Tally, Warning},

@@ -3,7 +3,7 @@
 use crate::{
     book::Cell,
     number::Number,
-    show::is_invisible,
+    render::is_invisible,
     value::{Kind, Value},
 };
 

@@ -15,9 +15,9 @@ mod parts;
 mod patterns;
 mod preview;
 mod read;
+pub mod render;
 mod resemblance;
 mod sheet;
-pub mod show;
 mod style;
 mod tables;
 mod targets;
@@ -28,8 +28,8 @@ mod warnings;
 
 use anvil_policy::MB;
 use anvil_protocol::{Dialect, Diff, DiffFile, DiffSummary};
-pub use names::{Candidates, Kinship, candidates, extension, is_table};
-pub use preview::{Extent, Preview, preview};
+pub use names::{Candidates, PairedBy, candidates, extension, is_table, stands_for};
+pub use preview::{Preview, PreviewLimits, preview};
 use serde::{Deserialize, Serialize};
 
 use self::{
@@ -41,18 +41,22 @@ use self::{
 pub const MAX_FILE_BYTES: u64 = 256 * MB;
 
 #[derive(Deserialize, Serialize)]
-pub struct Request {
+pub struct CompareRequest {
     /// The one that is likest to the new file is compared with it.
     pub old: Vec<DiffFile>,
     pub new: DiffFile,
-    pub kinship: Kinship,
+    pub paired_by: PairedBy,
     pub dialects: [Dialect; 2],
     /// How much may be listed.
-    pub room_bytes: usize,
+    pub max_listed_bytes: usize,
 }
 
 /// Which of the old files was chosen, and how the new one differs from it.
-pub type Answer = Option<(usize, Diff)>;
+#[derive(Deserialize, Serialize)]
+pub struct BestMatch {
+    pub old_index: usize,
+    pub diff: Diff,
+}
 
 struct Opened {
     facts: DiffFile,
@@ -60,7 +64,10 @@ struct Opened {
 }
 
 /// `content` gives the new file's bytes and then each old file's, but for those past `MAX_FILE_BYTES`.
-pub fn compare<E>(request: &Request, mut content: impl FnMut(&DiffFile) -> Result<Vec<u8>, E>) -> Result<Answer, E> {
+pub fn compare<E>(
+    request: &CompareRequest,
+    mut content: impl FnMut(&DiffFile) -> Result<Vec<u8>, E>,
+) -> Result<Option<BestMatch>, E> {
     let mut bytes_of = |file: &DiffFile| (file.size <= MAX_FILE_BYTES).then(|| content(file)).transpose();
     let partner = request.old.first().unwrap_or(&request.new);
     let new_bytes = bytes_of(&request.new)?;
@@ -79,15 +86,15 @@ pub fn compare<E>(request: &Request, mut content: impl FnMut(&DiffFile) -> Resul
     if new.storage().zip(old.storage()).is_some_and(|(new, old)| new.yields_to(old)) {
         new = Opened::new(&request.new, &old.facts, new_bytes.as_deref(), &request.dialects[1], old.storage());
     }
-    Ok(Some((index, differences(old, new, &mut Listing::new(request.room_bytes)))))
+    Ok(Some(BestMatch { old_index: index, diff: differences(old, new, &mut Listing::new(request.max_listed_bytes)) }))
 }
 
 /// Compares two small tables, so that the next comparison finds the sniffer's patterns compiled.
-pub fn rehearse() {
+pub fn warm_up() {
     let mut tables = ["name,count\n\"a\",1\nb,2.5\n", "name,count\na,2\nc,2020-01-01\n"].into_iter();
     let file = DiffFile { name: "table.csv".into(), ..DiffFile::default() };
     let (old, dialects) = (vec![file.clone()], Default::default());
-    let request = Request { old, new: file, kinship: Kinship::Content, dialects, room_bytes: 0 };
+    let request = CompareRequest { old, new: file, paired_by: PairedBy::Content, dialects, max_listed_bytes: 0 };
     let _ = compare(&request, |_| tables.next().map(Vec::from).ok_or(()));
 }
 
@@ -129,15 +136,15 @@ impl Opened {
         }
     }
 
-    fn resemblance(&self, new: &Self, request: &Request) -> Option<f64> {
+    fn resemblance(&self, new: &Self, request: &CompareRequest) -> Option<f64> {
         match (&self.document, &new.document) {
-            _ if !request.kinship.is_guess() => Some(1.0),
+            _ if !request.paired_by.is_guess() => Some(1.0),
             _ if names::names_a_summary_of(&new.facts.name, &self.facts.name) => None,
             (Ok(Document::Table(old, _)), Ok(Document::Table(new, _))) => {
-                resemblance::resemblance(old, new, request.kinship)
+                resemblance::resemblance(old, new, request.paired_by)
             }
             // The diff then says which of the two is damaged.
-            _ => (request.kinship < Kinship::Content && request.old.len() == 1).then_some(0.0),
+            _ => (request.paired_by < PairedBy::Content && request.old.len() == 1).then_some(0.0),
         }
     }
 }

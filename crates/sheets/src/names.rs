@@ -1,8 +1,10 @@
 //! What files' names say: what kind each is, and which input an output may be a new version of.
 
-use std::{collections::HashMap, path::Path};
+use std::{
+    collections::{BTreeMap, HashMap},
+    path::Path,
+};
 
-use anvil_protocol::mirrors::DiffOptions;
 use serde::{Deserialize, Serialize};
 
 /// An input that more outputs than this would take after was split or summarised, and none of them is its new version.
@@ -41,7 +43,7 @@ fn kind(name: &str) -> Option<String> {
 
 /// Why an output is taken for a new version of an input. The best reason first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
-pub enum Kinship {
+pub enum PairedBy {
     Named,
     SamePath,
     /// It is in the output directory, and stands for the input.
@@ -54,7 +56,7 @@ pub enum Kinship {
     Content,
 }
 
-impl Kinship {
+impl PairedBy {
     /// As `paired_by` gives it.
     pub fn name(self) -> &'static str {
         match self {
@@ -75,7 +77,7 @@ impl Kinship {
 pub struct Candidates {
     pub output: usize,
     pub inputs: Vec<usize>,
-    pub kinship: Kinship,
+    pub paired_by: PairedBy,
 }
 
 fn file_name(path: &str) -> String {
@@ -111,39 +113,62 @@ impl<'a> Index<'a> {
         Self { by_path: inputs.iter().copied().zip(0..).collect(), tables, tables_by_name, tables_by_stem }
     }
 
-    fn find(&self, output: &str, options: &DiffOptions) -> Option<(Kinship, &[usize])> {
-        let at = |kinship, path: &str| Some((kinship, std::slice::from_ref(self.by_path.get(path)?)));
-        let for_all = options.against.get("").filter(|input| kind(input) == kind(output));
-        if let Some(input) = options.against.get(output).or(for_all) {
-            return at(Kinship::Named, input);
+    fn find(
+        &self,
+        output: &str,
+        against: &BTreeMap<String, String>,
+        output_directory: &str,
+    ) -> Option<(PairedBy, &[usize])> {
+        let at = |paired_by, path: &str| Some((paired_by, std::slice::from_ref(self.by_path.get(path)?)));
+        let for_all = against.get("").filter(|input| kind(input) == kind(output));
+        if let Some(input) = against.get(output).or(for_all) {
+            return at(PairedBy::Named, input);
         }
-        at(Kinship::SamePath, output)
-            .or_else(|| at(Kinship::StandsFor, options.stands_for(output)))
+        at(PairedBy::SamePath, output)
+            .or_else(|| at(PairedBy::StandsFor, stands_for(output, output_directory)))
             .or_else(|| (is_table(output) && !self.tables.is_empty()).then(|| self.guess(output)))
     }
 
-    fn guess(&self, table: &str) -> (Kinship, &[usize]) {
+    fn guess(&self, table: &str) -> (PairedBy, &[usize]) {
         if let Some(input @ [_]) = self.tables_by_name.get(&file_name(table)).map(Vec::as_slice) {
-            return (Kinship::SameName, input);
+            return (PairedBy::SameName, input);
         }
         let words = words(table);
         let stems = (1..=words.len().min(MAX_STEM_WORDS)).rev().flat_map(|length| words.windows(length));
         match [words.as_slice()].into_iter().chain(stems).find_map(|stem| self.tables_by_stem.get(stem)) {
-            Some(inputs) => (Kinship::SimilarName, inputs),
-            None => (Kinship::Content, &self.tables),
+            Some(inputs) => (PairedBy::SimilarName, inputs),
+            None => (PairedBy::Content, &self.tables),
         }
     }
 }
 
-pub fn candidates(inputs: &[&str], outputs: &[&str], options: &DiffOptions) -> Vec<Candidates> {
+/// The input path that an output stands for. If the output directory is `artifacts`, then `artifacts/b.csv` stands for
+/// `b.csv`. Any other output stands for its own path.
+pub fn stands_for<'a>(output: &'a str, output_directory: &str) -> &'a str {
+    output.strip_prefix(output_directory).and_then(|rest| rest.strip_prefix('/')).unwrap_or(output)
+}
+
+/// Decides, by name alone, which inputs each output should be compared with.
+///
+/// `against` holds the pairs that the user named, from output to input. Its key "" applies to every output of the same
+/// kind as the input. For `output_directory`, see [`stands_for`].
+pub fn candidates(
+    inputs: &[&str],
+    outputs: &[&str],
+    against: &BTreeMap<String, String>,
+    output_directory: &str,
+) -> Vec<Candidates> {
     let index = Index::new(inputs);
-    let found = outputs.iter().enumerate().filter_map(|(output, name)| Some((output, index.find(name, options)?)));
+    let found = outputs
+        .iter()
+        .enumerate()
+        .filter_map(|(output, name)| Some((output, index.find(name, against, output_directory)?)));
     let found: Vec<_> = found.collect();
     let mut claims = HashMap::<_, usize>::new();
-    found.iter().for_each(|(_, (kinship, inputs))| *claims.entry((*kinship as u8, inputs[0])).or_default() += 1);
-    let is_plausible = |kinship: Kinship, inputs: &[usize]| {
-        !kinship.is_guess() || claims[&(kinship as u8, inputs[0])] <= MAX_GUESSES_PER_INPUT
+    found.iter().for_each(|(_, (paired_by, inputs))| *claims.entry((*paired_by as u8, inputs[0])).or_default() += 1);
+    let is_plausible = |paired_by: PairedBy, inputs: &[usize]| {
+        !paired_by.is_guess() || claims[&(paired_by as u8, inputs[0])] <= MAX_GUESSES_PER_INPUT
     };
-    let plausible = found.into_iter().filter(|(_, (kinship, inputs))| is_plausible(*kinship, inputs));
-    plausible.map(|(output, (kinship, inputs))| Candidates { output, inputs: inputs.to_vec(), kinship }).collect()
+    let plausible = found.into_iter().filter(|(_, (paired_by, inputs))| is_plausible(*paired_by, inputs));
+    plausible.map(|(output, (paired_by, inputs))| Candidates { output, inputs: inputs.to_vec(), paired_by }).collect()
 }

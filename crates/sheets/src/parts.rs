@@ -7,7 +7,7 @@ use anvil_protocol::Diff;
 use crate::{
     book::Book,
     read::Format,
-    show::{counted, quoted},
+    render::{counted, quoted},
     warnings::Warning,
 };
 

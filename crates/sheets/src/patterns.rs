@@ -1,6 +1,6 @@
 //! Finds the rules that explain many edits of a column, so that those which follow none stand out.
 
-use crate::{number::Number, show::quoted, value::Value};
+use crate::{number::Number, render::quoted, value::Value};
 
 const LEAST_EDITS: usize = 3;
 const MAX_PATTERNS: usize = 6;

@@ -14,7 +14,7 @@ use crate::{
 
 /// The most that a preview holds.
 #[derive(Clone, Copy, Deserialize, Serialize)]
-pub struct Extent {
+pub struct PreviewLimits {
     pub sheets: usize,
     /// Of each sheet, or lines of a text.
     pub rows: usize,
@@ -47,7 +47,7 @@ pub struct SheetPreview {
     pub rows: Vec<(u32, Vec<Value>)>,
 }
 
-pub fn preview(file: &DiffFile, bytes: Option<&[u8]>, mut extent: Extent) -> Preview {
+pub fn preview(file: &DiffFile, bytes: Option<&[u8]>, mut extent: PreviewLimits) -> Preview {
     let Opened { facts, document } = Opened::new(file, file, bytes, &Dialect::default(), None);
     let mut preview = Preview { file: facts, ..Preview::default() };
     match document {
@@ -64,7 +64,7 @@ pub fn preview(file: &DiffFile, bytes: Option<&[u8]>, mut extent: Extent) -> Pre
     preview
 }
 
-fn sheet(sheet: &Sheet, extent: &mut Extent) -> SheetPreview {
+fn sheet(sheet: &Sheet, extent: &mut PreviewLimits) -> SheetPreview {
     let columns = sheet.width.min(extent.columns).max(1);
     let values = |row: Row| (0..columns).map(|column| value(row.cell(column), extent.characters)).collect();
     let rows = sheet.rows().take(extent.rows.min(extent.cells / columns as usize));

@@ -12,7 +12,7 @@ use crate::{
     edit::Edit,
     listing::Listing,
     patterns,
-    show::{cell_text, column_name, counted, is_invisible, quoted},
+    render::{cell_text, column_name, counted, is_invisible, quoted},
     warnings::{Tally, Warning},
 };
 

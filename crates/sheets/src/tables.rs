@@ -7,8 +7,9 @@ use crate::{
     book::Book,
     cells::Comparison,
     listing::Listing,
-    parts, sheet,
-    show::{counted, quoted},
+    parts,
+    render::{counted, quoted},
+    sheet,
     targets::Targets,
     warnings::Warning,
 };

@@ -8,7 +8,7 @@ use crate::{
     book::Book,
     formula::{self, Reference, Span},
     hash::hash,
-    show::quoted,
+    render::quoted,
 };
 
 pub struct Targets<'a> {

@@ -19,15 +19,15 @@ fn diff(old: &Grid, new: &Grid) -> Diff {
         DiffFile { name: name.into(), size, sha256, ..DiffFile::default() }
     };
     let dialect = Dialect { delimiter: ",".into(), ..Dialect::default() };
-    let request = Request {
+    let request = CompareRequest {
         old: vec![file("old.csv", old)],
         new: file("new.csv", new),
-        kinship: Kinship::Named,
+        paired_by: PairedBy::Named,
         dialects: [dialect.clone(), dialect],
-        room_bytes: usize::MAX,
+        max_listed_bytes: usize::MAX,
     };
     let content = |file: &DiffFile| Ok::<_, Infallible>(csv(if file.name == "old.csv" { old } else { new }));
-    compare(&request, content).unwrap().unwrap().1
+    compare(&request, content).unwrap().unwrap().diff
 }
 
 fn cells(grid: &Grid) -> Cells {

@@ -6,7 +6,7 @@ use anvil_protocol::DiffWarning;
 
 use crate::{
     address::{Address, ranges},
-    show::{counted, visible},
+    render::{counted, visible},
 };
 
 const RANGES_IN_MESSAGE: usize = 4;

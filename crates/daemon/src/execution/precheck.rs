@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use anvil_jail::{Step, StepError};
 use anvil_policy::{Layer, Refusal, RelativePath, Rule, Rules, top_level};
-use anvil_precheck::{History, Request};
+use anvil_precheck::{History, PrecheckRequest};
 use anvil_protocol::{
     Outcome,
     mirrors::{CheckResult, RunSpec},
@@ -59,11 +59,11 @@ impl Checker {
         if !rules.applies(Layer::Precheck) {
             return Ok(Checked::default());
         }
-        let request = Request { source: source.to_owned(), local_modules, history: history.clone() };
+        let request = PrecheckRequest { source: source.to_owned(), local_modules, history: history.clone() };
         let report =
             self.pool.factory.host.inspectors.precheck(self.uid, &request, rules, &self.pool.factory.roots).await?;
         let mut findings = report.findings;
-        findings.extend(self.missing(report.needs).await?);
+        findings.extend(self.missing(report.required_modules).await?);
         findings.sort_by_key(|finding| (finding.line, finding.column));
         let finding = match findings.as_slice() {
             [] => Finding::Nothing,
@@ -75,7 +75,7 @@ impl Checker {
                 Finding::Blocked { reason }
             }
         };
-        Ok(Checked { finding, history: report.history, took: report.took })
+        Ok(Checked { finding, history: report.history, took: report.duration })
     }
 
     /// The answer to the `Check` call.

@@ -18,7 +18,7 @@ use crate::{
     MAX_FILE_BYTES,
     book::{Book, MAX_CELLS, MAX_COLUMNS, MAX_SHEETS, MAX_TEXT_BYTES},
     names::{Family, extension, family},
-    show::Grouped,
+    render::Thousands,
 };
 
 pub use delimited::{Notation, agree_on_decimals};
@@ -55,13 +55,13 @@ pub enum Problem {
     TooLarge,
     #[error("unpacks to more than the limit of {}", Megabytes(package::MAX_UNPACKED_BYTES))]
     TooLargeUnpacked,
-    #[error("has more than the limit of {} cells", Grouped(MAX_CELLS as u64))]
+    #[error("has more than the limit of {} cells", Thousands(MAX_CELLS as u64))]
     TooManyCells,
     #[error("has more than the limit of {} of text in its cells", Megabytes(MAX_TEXT_BYTES as u64))]
     TooMuchText,
-    #[error("has more than the limit of {} columns", Grouped(MAX_COLUMNS.into()))]
+    #[error("has more than the limit of {} columns", Thousands(MAX_COLUMNS.into()))]
     TooManyColumns,
-    #[error("has more than the limit of {} sheets", Grouped(MAX_SHEETS as u64))]
+    #[error("has more than the limit of {} sheets", Thousands(MAX_SHEETS as u64))]
     TooManySheets,
 }
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{
     outline,
-    words::{Grouped, cell_excerpt, counted, excerpt, visible},
+    words::{Thousands, cell_excerpt, counted, excerpt, visible},
 };
 use crate::{
     Preview,
@@ -22,7 +22,7 @@ const MAX_ROWS: usize = 500_000;
 const MAX_COLUMNS: usize = 200;
 
 #[derive(Serialize)]
-pub struct Review {
+pub struct DiffGrids {
     output: String,
     title: String,
     verdict: String,
@@ -126,7 +126,7 @@ fn plain(value: &Value) -> String {
 }
 
 /// `old` and `new` are as much of the two files as is at hand.
-pub fn review(diff: &Diff, old: &Preview, new: &Preview) -> Review {
+pub fn review(diff: &Diff, old: &Preview, new: &Preview) -> DiffGrids {
     let changed = diff.sheets.iter().filter(|sheet| sheet.change != "same");
     let mut grids: Vec<_> = changed.flat_map(|sheet| sheet_grids(sheet, old, new)).collect();
     if !diff.lines.is_empty() {
@@ -138,7 +138,7 @@ pub fn review(diff: &Diff, old: &Preview, new: &Preview) -> Review {
         grids.push(Grid { title: "Lines".to_owned(), notes: Vec::new(), columns, rows: rows.collect() });
     }
     let is_truncated = diff.truncated || diff.lines.len() > MAX_ROWS;
-    Review {
+    DiffGrids {
         output: diff.new.name.clone(),
         title: outline::title(diff),
         verdict: outline::verdict(diff),
@@ -192,7 +192,7 @@ pub fn contents(preview: &Preview) -> Vec<Grid> {
     let sheets = preview.sheets.iter().map(|sheet| {
         let mut rows = Rows::default();
         sheet.rows.iter().filter(|row| Some(row.0) != sheet.header_row).for_each(|row| _ = rows.at(row.0));
-        let size = format!("{} × {}", Grouped(sheet.height.into()), Grouped(sheet.width.into()));
+        let size = format!("{} × {}", Thousands(sheet.height.into()), Thousands(sheet.width.into()));
         let is_whole = sheet.rows.last().is_none_or(|row| row.0 >= sheet.height && row.1.len() >= sheet.width as usize);
         let note = if is_whole { size } else { format!("{} of {size}", sheet.range) };
         rows.into_grid(excerpt(&sheet.name, 0, CHARACTERS), vec![note], Some(sheet))

@@ -4,7 +4,7 @@ use anvil_protocol::{Cell, Diff, SheetDiff};
 
 use super::{
     Tone, outline,
-    words::{Grouped, cell_excerpt, counted, visible},
+    words::{Thousands, cell_excerpt, counted, visible},
 };
 
 const STYLE: &str = include_str!("page.css");
@@ -78,7 +78,7 @@ fn cell_tag(change: &str) -> &'static str {
 
 fn list(tag: &'static str, title: String, rows: Vec<Html>, unlisted: u64) -> Html {
     let folding = if rows.len() <= OPEN_ROWS { "details open" } else { "details" };
-    let rest = (unlisted > 0).then(|| leaf("p class=faint", format!("… and {} more", Grouped(unlisted))));
+    let rest = (unlisted > 0).then(|| leaf("p class=faint", format!("… and {} more", Thousands(unlisted))));
     element(folding, [leaf(tag, title), element("div", [element("table", rows)])].into_iter().chain(rest))
 }
 

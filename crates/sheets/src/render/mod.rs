@@ -9,4 +9,4 @@ mod words;
 pub use html::page;
 pub use outline::column_name;
 pub use text::{Detail, Tone, lines};
-pub use words::{Grouped, cell_text, counted, is_invisible, quoted, some_of, visible};
+pub use words::{Thousands, abbreviated_list, cell_text, counted, is_invisible, quoted, visible};

@@ -2,7 +2,7 @@
 
 use anvil_protocol::{CellChange, ColumnChange, Diff, DiffFile, EditGroup, RowChange, SheetDiff};
 
-use super::words::{Grouped, cell_excerpt, counted, excerpt, quoted, visible};
+use super::words::{Thousands, cell_excerpt, counted, excerpt, quoted, visible};
 
 /// How much is kept before the first difference of two long texts.
 const LEAD_CHARACTERS: usize = 15;
@@ -61,7 +61,7 @@ pub fn facts(diff: &Diff) -> Vec<String> {
     let files = [("old", &diff.old), ("new", &diff.new)];
     let describe = |(age, file): (&str, &DiffFile)| match file.format.as_str() {
         _ if diff.old.format == "bytes" || diff.new.format == "bytes" => {
-            Some(format!("{age}: {} bytes, SHA-256 {}", Grouped(file.size), file.sha256))
+            Some(format!("{age}: {} bytes, SHA-256 {}", Thousands(file.size), file.sha256))
         }
         "csv" if diff.old.dialect == diff.new.dialect => (age == "old").then(|| format!("read as {}", file.dialect)),
         "csv" => Some(format!("{age}: read as {}", file.dialect)),

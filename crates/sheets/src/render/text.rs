@@ -4,7 +4,7 @@ use anvil_protocol::{Cell, Diff, SheetDiff};
 
 use super::{
     outline,
-    words::{Grouped, cell_excerpt, excerpt},
+    words::{Thousands, cell_excerpt, excerpt},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -74,7 +74,7 @@ impl Writer {
 
     fn more(&mut self, depth: usize, count: u64, what: &str) {
         if count > 0 {
-            self.add(Tone::Faint, depth, format!("… and {} more{what}{}", Grouped(count), self.detail.hint));
+            self.add(Tone::Faint, depth, format!("… and {} more{what}{}", Thousands(count), self.detail.hint));
         }
     }
 

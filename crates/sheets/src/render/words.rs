@@ -74,13 +74,13 @@ pub fn cell_excerpt(cell: &Cell, start: usize, length: usize) -> String {
 pub fn counted(count: u64, noun: &str) -> String {
     match (count, noun.split_once('|')) {
         (1, forms) => format!("1 {}", forms.map_or(noun, |(singular, _)| singular)),
-        (_, Some((_, plural))) => format!("{} {plural}", Grouped(count)),
-        (_, None) => format!("{} {noun}s", Grouped(count)),
+        (_, Some((_, plural))) => format!("{} {plural}", Thousands(count)),
+        (_, None) => format!("{} {noun}s", Thousands(count)),
     }
 }
 
 /// The first few, and how many more there are.
-pub fn some_of(names: &[impl Borrow<str>]) -> String {
+pub fn abbreviated_list(names: &[impl Borrow<str>]) -> String {
     let listed = names[..names.len().min(LISTED_NAMES)].join(", ");
     match names.len().saturating_sub(LISTED_NAMES) {
         0 => listed,
@@ -89,9 +89,9 @@ pub fn some_of(names: &[impl Borrow<str>]) -> String {
 }
 
 /// With commas between the thousands.
-pub struct Grouped(pub u64);
+pub struct Thousands(pub u64);
 
-impl fmt::Display for Grouped {
+impl fmt::Display for Thousands {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0 {
             ..1000 => write!(formatter, "{}", self.0),
