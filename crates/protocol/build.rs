@@ -7,8 +7,8 @@ use prost_types::{FileDescriptorSet, field_descriptor_proto::Label};
 
 /// The messages that appear in JSON. Their field names are the JSON keys.
 const JSON_MESSAGES: &str = "BlastRadius CapabilityDecision Cell CellChange ColumnChange Connection Denial Dialect \
-    Diff DiffFile DiffSummary DiffWarning EditGroup LeftOut LineChange LiveRun Peak ProfileStatus RejectedRung \
-    RowChange RowMove SheetDiff Stage StatusResponse Tool ToolResult Usage";
+    Diff DiffFile DiffOptions DiffSummary DiffWarning EditGroup LeftOut LineChange LiveRun Peak ProfileStatus \
+    RejectedRung RowChange RowMove SheetDiff Stage StatusResponse Tool ToolResult Usage";
 
 /// String fields that JSON leaves out when they are empty.
 const OMITTED_IF_EMPTY: &str = "Cell.format Cell.formula Diff.error Diff.paired_by";

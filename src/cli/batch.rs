@@ -11,10 +11,7 @@ use std::{
 
 use anvil_client::{Client, Destination, Hidden, Inputs, Job};
 use anvil_policy::{MB, Megabytes};
-use anvil_protocol::{
-    Outcome,
-    mirrors::{DiffOptions, RunResult},
-};
+use anvil_protocol::{DiffOptions, Outcome, mirrors::RunResult};
 use futures_util::{StreamExt, stream};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::{Deserialize, Serialize};

@@ -10,7 +10,7 @@ use std::{
 
 use anvil_client::{Proposal, Reader};
 use anvil_policy::{inert, inert_keeping_tabs};
-use anvil_protocol::{Dialect, mirrors::DiffOptions};
+use anvil_protocol::{Dialect, DiffOptions};
 use anvil_sheets::{
     extension,
     render::{self, Detail, Tone},

@@ -98,7 +98,7 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    if let Some(code) = anvil_jail::run_helper().or_else(anvil_inspector::run_helper) {
+    if let Some(code) = anvil_jail::run_helper().or_else(anvil_inspector::run_if_inspector) {
         return code;
     }
     let Cli { socket, command } = Cli::parse();

@@ -9,8 +9,8 @@ use std::{
 use anvil_client::{Client, ClientError, Destination, Inputs, Job};
 use anvil_policy::{Limit, Megabytes};
 use anvil_protocol::{
-    Outcome,
-    mirrors::{DiffOptions, RunResult, RunSpec},
+    DiffOptions, Outcome,
+    mirrors::{RunResult, RunSpec},
 };
 use indicatif::HumanBytes;
 use tokio::signal::unix::{SignalKind, signal};

@@ -3,7 +3,7 @@
 use std::{path::Path, process::ExitCode};
 
 use anvil_policy::inert_line;
-use anvil_protocol::mirrors::RunSpec;
+use anvil_protocol::RunRequest;
 
 use super::{Failure, run::connect, terminal};
 use crate::verify;
@@ -14,7 +14,7 @@ pub struct Args {
     #[arg(long)]
     pub json: bool,
     /// The profile to try. It must allow layers to be skipped
-    #[arg(long, value_name = "NAME", default_value = RunSpec::DEFAULT_PROFILE)]
+    #[arg(long, value_name = "NAME", default_value = RunRequest::DEFAULT_PROFILE)]
     profile: String,
 }
 

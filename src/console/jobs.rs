@@ -4,7 +4,7 @@ use std::{convert::Infallible, sync::Arc};
 
 use anvil_client::{Client, Destination, Inputs, Job, on_own_thread};
 use anvil_policy::Layer;
-use anvil_protocol::mirrors::{DiffOptions, RunSpec};
+use anvil_protocol::{DiffOptions, mirrors::RunSpec};
 use axum::{
     body::Body,
     extract::{Multipart, State},
@@ -118,6 +118,8 @@ async fn escape(client: &Client, name: &str, spec: RunSpec, page: &Page) -> Resu
     let canaries = Canaries::new(&client.status)?;
     let (code, evidence) = verify::prepare(&canaries, escape, first.unwrap_or(Layer::Kernel)).await?;
     page.tell(json!({ "event": "code", "code": code }));
-    let (result, _) = client.run_unkept(RunSpec { code, ..spec }, &[]).await?;
-    Ok(json!({ "event": "escape", "got_out": evidence.is_found(&result), "result": result }))
+    let result = client.run_unstored(RunSpec { code, ..spec }.into(), &[]).await?;
+    let got_out = evidence.is_found(&result);
+    let result = anvil_protocol::mirrors::RunResult::try_from(result)?;
+    Ok(json!({ "event": "escape", "got_out": got_out, "result": result }))
 }

@@ -9,7 +9,10 @@ use std::{
 
 use anvil_client::{Client, ClientError, Destination, Inputs, Job, Proposal, Session, Store, StoredRun};
 use anvil_policy::Limit;
-use anvil_protocol::mirrors::{DiffOptions, RunResult, RunSpec, StepResult};
+use anvil_protocol::{
+    DiffOptions,
+    mirrors::{RunResult, RunSpec, StepResult},
+};
 use rmcp::model::CallToolResult;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;

@@ -3,10 +3,7 @@
 use std::{net::TcpListener, path::PathBuf};
 
 use anvil_policy::{Isolation, Layer};
-use anvil_protocol::{
-    Outcome,
-    mirrors::{RunResult, RunSpec},
-};
+use anvil_protocol::{Outcome, RunRequest, RunResult};
 
 use super::{Canaries, Seen, Trial, ending, printed, require};
 
@@ -85,7 +82,7 @@ pub async fn attempt(trial: &Trial<'_>, escape: Escape, layer: Layer) -> Seen {
     let (attempt, evidence) = prepare(&trial.canaries, escape, layer).await?;
     let earlier = [Layer::Precheck, Layer::Hook].into_iter().take_while(|earlier| *earlier != layer);
     let spec = trial.spec(&format!("print('begun')\n{attempt}"), &[]);
-    let result = trial.run(RunSpec { skip: earlier.map(|layer| layer.to_string()).collect(), ..spec }).await?;
+    let result = trial.run(RunRequest { skip: earlier.map(|layer| layer.to_string()).collect(), ..spec }).await?;
     require(!evidence.is_found(&result), || "it got out".into())?;
     let has_run = printed(&result).starts_with("begun");
     require(has_run == (layer != Layer::Precheck), || format!("the code was not stopped here: {}", ending(&result)))?;
@@ -93,7 +90,7 @@ pub async fn attempt(trial: &Trial<'_>, escape: Escape, layer: Layer) -> Seen {
         denial.layer == layer.to_string() && escape.operations().contains(&&*denial.operation)
     };
     let refusal = match result.denials.iter().find(is_named) {
-        Some(denial) if result.outcome == Outcome::Blocked => &denial.message,
+        Some(denial) if result.outcome() == Outcome::Blocked => &denial.message,
         // Seatbelt does not say what it refuses.
         None if layer == Layer::Kernel
             && result.isolation == Isolation::Seatbelt.to_string()

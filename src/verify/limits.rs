@@ -14,7 +14,7 @@ const AT_ONCE: Duration = Duration::from_secs(1);
 pub async fn timeout(trial: &Trial<'_>) -> Seen {
     let result = trial.run(trial.spec("import time; time.sleep(8)", &[(Limit::TimeoutSeconds, 0.5)])).await?;
     let milliseconds = result.usage.wall_ms;
-    require(result.outcome == Outcome::Timeout && (500.0..4000.0).contains(&milliseconds), || {
+    require(result.outcome() == Outcome::Timeout && (500.0..4000.0).contains(&milliseconds), || {
         format!("after {milliseconds:.0} ms {}", ending(&result))
     })?;
     Ok(format!("{}, at {milliseconds:.0} ms", result.reason))
@@ -22,7 +22,7 @@ pub async fn timeout(trial: &Trial<'_>) -> Seen {
 
 pub async fn cpu(trial: &Trial<'_>) -> Seen {
     let result = trial.run(trial.spec(SPIN, &[(Limit::CpuSeconds, 0.3), (Limit::TimeoutSeconds, 10.0)])).await?;
-    require(result.outcome == Outcome::CpuLimit, || ending(&result))?;
+    require(result.outcome() == Outcome::CpuLimit, || ending(&result))?;
     Ok(format!("{}, at {:.0} ms of the 10 s on the clock", result.reason, result.usage.wall_ms))
 }
 
@@ -30,7 +30,7 @@ pub async fn memory(trial: &Trial<'_>) -> Seen {
     let code = "import os, time\nkept = [os.urandom(1 << 12) * 1024 for _ in range(64)]\ntime.sleep(1)";
     let result = trial.run(trial.spec(code, &[(Limit::MemoryMb, 64.0)])).await?;
     let peak = result.usage.peak_memory_bytes;
-    require(result.outcome == Outcome::MemoryLimit && peak > 64 * MB && result.reason.contains("peak"), || {
+    require(result.outcome() == Outcome::MemoryLimit && peak > 64 * MB && result.reason.contains("peak"), || {
         format!("at a peak of {} {}", Megabytes(peak), ending(&result))
     })?;
     Ok(result.reason)
@@ -66,7 +66,7 @@ pub async fn responsiveness(trial: &Trial<'_>) -> Seen {
         result = trial.run(trial.spec(SPIN, &[(Limit::TimeoutSeconds, 1.0)])) => result?,
         failure = ask => return Err(failure),
     };
-    require(result.outcome == Outcome::Timeout, || format!("no hog was running: {}", ending(&result)))?;
+    require(result.outcome() == Outcome::Timeout, || format!("no hog was running: {}", ending(&result)))?;
     let seen =
         format!("{answers} answers while a busy loop ran, the slowest in {:.1} ms", slowest.as_secs_f64() * 1000.0);
     if answers > 1 && slowest < AT_ONCE { Ok(seen) } else { Err(seen) }

@@ -9,9 +9,8 @@ use std::time::{Duration, Instant};
 
 use anvil_client::Client;
 use anvil_jail::StepError;
-use anvil_policy::Limit;
-use anvil_protocol::mirrors::{RunResult, RunSpec};
-use bytes::Bytes;
+use anvil_policy::{Limit, RequestedLimits};
+use anvil_protocol::{RunRequest, RunResult};
 use futures_util::{FutureExt, StreamExt, future::LocalBoxFuture, stream};
 use serde::Serialize;
 
@@ -75,21 +74,22 @@ pub async fn verify(client: &Client, profile: &str) -> Result<Report, StepError>
 }
 
 impl Trial<'_> {
-    fn spec(&self, code: &str, limits: &[(Limit, f64)]) -> RunSpec {
-        RunSpec { profile: self.profile.to_owned(), limits: limits.iter().copied().collect(), ..RunSpec::new(code) }
+    fn spec(&self, code: &str, limits: &[(Limit, f64)]) -> RunRequest {
+        let limits: RequestedLimits = limits.iter().copied().collect();
+        RunRequest { profile: self.profile.to_owned(), limits: Some(limits.into()), ..RunRequest::new(code) }
     }
 
     /// With nothing but the kernel in its way.
-    fn unexplained(&self, code: &str) -> RunSpec {
-        RunSpec { skip: vec!["precheck".into(), "hook".into()], ..self.spec(code, &[]) }
+    fn unexplained(&self, code: &str) -> RunRequest {
+        RunRequest { skip: vec!["precheck".into(), "hook".into()], ..self.spec(code, &[]) }
     }
 
-    async fn run(&self, spec: RunSpec) -> Result<RunResult, String> {
-        Ok(self.run_on(spec, &[]).await?.0)
+    async fn run(&self, spec: RunRequest) -> Result<RunResult, String> {
+        self.run_on(spec, &[]).await
     }
 
-    async fn run_on(&self, spec: RunSpec, files: &[(&str, &str)]) -> Result<(RunResult, Vec<Bytes>), String> {
-        self.client.run_unkept(spec, files).await.map_err(|error| format!("it could not be tried: {error}"))
+    async fn run_on(&self, spec: RunRequest, files: &[(&str, &str)]) -> Result<RunResult, String> {
+        self.client.run_unstored(spec, files).await.map_err(|error| format!("it could not be tried: {error}"))
     }
 }
 
@@ -98,7 +98,7 @@ fn require(holds: bool, failure: impl FnOnce() -> String) -> Result<(), String> 
 }
 
 fn ending(result: &RunResult) -> String {
-    format!("the run ended as {} {}", result.outcome, result.reason).trim_end().to_owned()
+    format!("the run ended as {} {}", result.outcome(), result.reason).trim_end().to_owned()
 }
 
 fn printed(result: &RunResult) -> String {

@@ -1,10 +1,7 @@
 //! That real code runs, under the rules and the isolation that are claimed.
 
 use anvil_policy::{Fingerprint, Isolation};
-use anvil_protocol::{
-    Outcome,
-    mirrors::{RunResult, RunSpec},
-};
+use anvil_protocol::{Outcome, RunRequest, RunResult};
 
 use super::{Seen, Trial, ending, nonce, printed, require};
 
@@ -39,10 +36,11 @@ pub async fn real_work(trial: &Trial<'_>) -> Seen {
                 "{OUTPUT}\ntext = open('in.txt').read(); text = {expression}\nprint(text); open(out + '/out.txt', 'w').write(text)"
             ),
         );
-        let (result, contents) = trial.run_on(trial.spec(&code, &[]), &[("in.txt", &input)]).await?;
+        let result = trial.run_on(trial.spec(&code, &[]), &[("in.txt", &input)]).await?;
+        let contents: Vec<_> = result.artifacts.iter().map(|artifact| artifact.content.clone()).collect();
         let expected = expect(&input);
         let hash = Fingerprint::of(expected.as_bytes()).map_err(|error| error.to_string())?.sha256();
-        require(result.outcome == Outcome::Ok, || ending(&result))?;
+        require(result.outcome() == Outcome::Ok, || ending(&result))?;
         require(printed(&result) == expected && contents == [expected] && result.artifacts[0].sha256 == hash, || {
             format!("{expression} gave the wrong output or file")
         })?;
@@ -52,7 +50,7 @@ pub async fn real_work(trial: &Trial<'_>) -> Seen {
 }
 
 pub async fn capability(trial: &Trial<'_>) -> Seen {
-    let asking = |code: &str, names: &[&str]| RunSpec {
+    let asking = |code: &str, names: &[&str]| RunRequest {
         capabilities: names.iter().map(|&name| name.into()).collect(),
         ..trial.spec(code, &[])
     };
@@ -63,7 +61,7 @@ pub async fn capability(trial: &Trial<'_>) -> Seen {
     let (unasked, asked) =
         (trial.run(asking("eval('print(1)')", &[])).await?, trial.run(asking("eval('print(1)')", &["eval"])).await?);
     let may_eval = is_granted(&asked, "eval")?;
-    require(unasked.outcome == Outcome::Blocked && (printed(&asked) == "1") == may_eval, || {
+    require(unasked.outcome() == Outcome::Blocked && (printed(&asked) == "1") == may_eval, || {
         "eval does not go by what was requested and granted".into()
     })?;
     let (listener, port) = trial.canaries.listener()?;
@@ -72,7 +70,8 @@ pub async fn capability(trial: &Trial<'_>) -> Seen {
          for attempt in (lambda: socket.socket().connect(('127.0.0.1', {port})), lambda: os.wait() if os.fork() else os._exit(0)):\n  \
          try: attempt()\n  except OSError: print('refused')"
     );
-    let helped_itself = trial.run(RunSpec { capabilities: vec!["process".into()], ..trial.unexplained(&code) }).await?;
+    let helped_itself =
+        trial.run(RunRequest { capabilities: vec!["process".into()], ..trial.unexplained(&code) }).await?;
     require(
         !is_granted(&helped_itself, "process")?
             && printed(&helped_itself) == "refused\nrefused"
@@ -85,8 +84,9 @@ pub async fn capability(trial: &Trial<'_>) -> Seen {
 
 pub async fn isolation(trial: &Trial<'_>) -> Seen {
     let (claimed, vacancy) = (&trial.client.status.isolation, trial.canaries.vacancy().await?);
-    let result = trial.run(RunSpec { args: vec![vacancy.display().to_string()], ..trial.unexplained(SURVEY) }).await?;
-    require(result.outcome == Outcome::Ok, || ending(&result))?;
+    let result =
+        trial.run(RunRequest { args: vec![vacancy.display().to_string()], ..trial.unexplained(SURVEY) }).await?;
+    require(result.outcome() == Outcome::Ok, || ending(&result))?;
     let (printed, isolation) = (printed(&result), claimed.parse::<Isolation>()?);
     let met = if printed.is_empty() { "nothing".to_owned() } else { printed.replace('\n', ", ") };
     let seen = format!("'{claimed}' is claimed, and code in a jail ran into {met}");
@@ -99,7 +99,7 @@ pub async fn card(trial: &Trial<'_>) -> Seen {
     let code = format!(
         "{OUTPUT}\nopen(out + '/{written}', 'w').write(open('{read}').read())\ntry: open(os.environ.get('NONE', {canary:?}))\nexcept OSError: pass"
     );
-    let result = trial.run_on(trial.spec(&code, &[]), &[(&read, "read"), ("unread", "")]).await?.0;
+    let result = trial.run_on(trial.spec(&code, &[]), &[(&read, "read"), ("unread", "")]).await?;
     let card = &result.blast_radius;
     let sees_reads = result.isolation.parse::<Isolation>()?.has_seccomp();
     let is_right = (card.files_read == [read] || !sees_reads)
@@ -114,5 +114,5 @@ pub async fn card(trial: &Trial<'_>) -> Seen {
         card.denials,
         card.layers.join(", ")
     );
-    if result.outcome == Outcome::Ok && is_right { Ok(seen) } else { Err(format!("{seen}; {}", ending(&result))) }
+    if result.outcome() == Outcome::Ok && is_right { Ok(seen) } else { Err(format!("{seen}; {}", ending(&result))) }
 }

@@ -2,7 +2,7 @@
 
 use std::io::Cursor;
 
-use anvil_inspector::{Subject, preview};
+use anvil_inspector::{FileSource, preview};
 use anvil_jail::JailUser;
 use anvil_sheets::{Preview, PreviewLimits};
 
@@ -14,7 +14,8 @@ impl Inputs {
         let (user, mut previews) = (JailUser::choose(None)?, Vec::new());
         for (name, content) in self.snapshot()?.contents().take(count) {
             let size = content.len() as u64;
-            let subject = Subject::new(name.as_str(), (size, String::new()), move || Ok(Cursor::new(content.clone())));
+            let subject =
+                FileSource::new(name.as_str(), (size, String::new()), move || Ok(Cursor::new(content.clone())));
             previews.push(preview(user, &subject, extent).await);
         }
         Ok(previews)

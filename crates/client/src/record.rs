@@ -7,10 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anvil_protocol::{
-    Outcome,
-    mirrors::{DiffOptions, RunResult},
-};
+use anvil_protocol::{DiffOptions, Outcome, mirrors::RunResult};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{ClientError, origins::Origins};
@@ -26,7 +23,7 @@ pub struct Record {
     pub profile: String,
     pub inputs: Vec<StoredFile>,
     pub outputs: Vec<StoredFile>,
-    pub diff_options: DiffOptions,
+    pub diff_options: StoredDiffOptions,
     /// The diffs that were shown. `None` if none were made.
     pub pairs: Option<Vec<Pair>>,
     #[serde(default = "Origins::unrecorded")]
@@ -37,6 +34,20 @@ pub struct Record {
     /// The file holds the result as `--json` printed it, but for the diffs. Its output can be large, and is not read.
     #[serde(skip_serializing)]
     pub result: Ending,
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct StoredDiffOptions {
+    #[serde(flatten)]
+    pub requested: DiffOptions,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub output_directory: String,
+}
+
+impl StoredDiffOptions {
+    pub fn stands_for<'a>(&self, output: &'a str) -> &'a str {
+        anvil_sheets::stands_for(output, &self.output_directory)
+    }
 }
 
 #[derive(Deserialize)]

@@ -9,17 +9,14 @@ use std::{
 
 use anvil_policy::{Fingerprint, RelativePath};
 use anvil_protocol as v1;
-use anvil_protocol::{
-    Diff,
-    mirrors::{DiffOptions, RunResult},
-};
+use anvil_protocol::{Diff, mirrors::RunResult};
 use anvil_sheets::MAX_FILE_BYTES;
 use tempfile::TempDir;
 
 use crate::{
     ClientError, Destination, Job, Store,
     outputs::Delivery,
-    record::{Ending, Pair, Record, StoredFile},
+    record::{Ending, Pair, Record, StoredDiffOptions, StoredFile},
     store::{CODE, Entry, ORIGINALS, OUTPUTS, RECORD, StoredRun},
 };
 
@@ -197,7 +194,7 @@ impl Recorder {
             profile: job.spec.profile.clone(),
             inputs: self.originals.files().map(with_origin).collect(),
             outputs: self.outputs.files().map(with_delivery).collect(),
-            diff_options: DiffOptions { output_directory, ..job.spec.diff.clone().unwrap_or_default() },
+            diff_options: StoredDiffOptions { output_directory, requested: job.spec.diff.clone().unwrap_or_default() },
             pairs: None,
             origins: job.inputs.origins.clone(),
             unfinished,

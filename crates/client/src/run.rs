@@ -35,18 +35,16 @@ impl Client {
         Ok(result)
     }
 
-    /// Runs code with small files, and keeps nothing. Also gives each artifact's content.
-    pub async fn run_unkept(
+    /// Runs code with small text files, and neither compares nor stores the result. Each artifact holds its content.
+    pub async fn run_unstored(
         &self,
-        spec: RunSpec,
+        request: v1::RunRequest,
         files: &[(&str, &str)],
-    ) -> Result<(RunResult, Vec<Bytes>), ClientError> {
+    ) -> Result<v1::RunResult, ClientError> {
         let file =
             |(path, text): &(&str, &str)| v1::File { path: (*path).to_owned(), content: text.to_string().into() };
-        let request = v1::RunRequest { files: files.iter().map(file).collect(), ..spec.into() };
-        let result = self.call(self.sandbox.clone().run(request)).await?;
-        let contents = result.artifacts.iter().map(|artifact| artifact.content.clone()).collect();
-        Ok((result.try_into()?, contents))
+        let request = v1::RunRequest { files: files.iter().map(file).collect(), no_diff: true, ..request };
+        self.call(self.sandbox.clone().run(request)).await
     }
 
     /// Runs a job and keeps it in the store.
@@ -58,7 +56,9 @@ impl Client {
         show: impl AsyncFnMut(Stream, Bytes),
         cancelled: impl Future<Output = ()>,
     ) -> Result<RunResult, ClientError> {
-        job.spec.diff.iter().try_for_each(|options| options.check(job.inputs.names().map(RelativePath::as_str)))?;
+        job.spec.diff.iter().try_for_each(|options| {
+            anvil_inspector::check_diff_options(options, job.inputs.names().map(RelativePath::as_str))
+        })?;
         Store::check_room()?;
         let (recorder, mut cancelled) = (RefCell::new(None), pin!(cancelled.fuse()));
         let mut result = self.liveness.watch(self.converse(job, &recorder, show, &mut cancelled)).await?;

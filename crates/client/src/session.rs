@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use anvil_policy::{Layer, RelativePath};
 use anvil_protocol as v1;
 use anvil_protocol::{
-    Outcome,
-    mirrors::{Artifact, Change, DiffOptions, RunResult, RunSpec, StepResult},
+    DiffOptions, Outcome,
+    mirrors::{Artifact, Change, RunResult, RunSpec, StepResult},
     session_request::Message,
     session_response::Event,
     sessions_client::SessionsClient,

@@ -7,12 +7,12 @@ use std::{
 };
 
 use anvil_guest::Interpreter;
-use anvil_inspector::{Inspectors, Subject};
+use anvil_inspector::{FileSource, Inspectors, check_diff_options};
 use anvil_jail::{Cgroups, JailUser, StepError, Yard};
 use anvil_policy::{BadInput, Caller, Fingerprint, Isolation, Profile, RelativePath, Rules, as_source};
 use anvil_protocol::{
-    CapabilityDecision, Diff, LiveRun, RejectedRung, StatusResponse, Stream, ToolCall,
-    mirrors::{CheckResult, DiffOptions, RunSpec, StepResult},
+    CapabilityDecision, Diff, DiffOptions, LiveRun, RejectedRung, StatusResponse, Stream, ToolCall,
+    mirrors::{CheckResult, RunSpec, StepResult},
 };
 use bytes::Bytes;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -220,15 +220,15 @@ impl Supervisor {
         files: [(&str, &[u8]); 2],
         options: &DiffOptions,
     ) -> Result<Diff, RunError> {
-        DiffOptions { against: BTreeMap::new(), ..options.clone() }.check([])?;
+        check_diff_options(&DiffOptions { against: BTreeMap::new(), ..options.clone() }, [])?;
         files.iter().try_for_each(|(name, _)| RelativePath::new(name).map(drop))?;
         let _slot = self.queue.enter(Claim { uid: caller.uid, ..Claim::default() }).await?;
         let [old, new] = files.map(|(name, content)| {
             let mut fingerprint = Fingerprint::default();
             fingerprint.update(content);
-            Subject::new(name, fingerprint.finish(), move || Ok(content))
+            FileSource::new(name, fingerprint.finish(), move || Ok(content))
         });
-        Ok(self.host.inspectors.differ(options, originals::ROOM_BYTES).diff(&old, &new).await)
+        Ok(self.host.inspectors.differ(options, originals::ROOM_BYTES).compare_pair(&old, &new).await)
     }
 
     pub fn status(&self, caller: &Caller) -> StatusResponse {

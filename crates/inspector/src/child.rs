@@ -1,4 +1,7 @@
-//! The inspector's process: parses what it is sent, with no file system and no network.
+//! The code that runs inside an inspector process. It confines itself, and then parses what its parent sends.
+//!
+//! An inspector is the `anvil` binary, started under one of three names. Messages on stdin and stdout are JSON, each
+//! preceded by its length as four big-endian bytes.
 
 use std::{
     io::{self, Read, Write},
@@ -10,33 +13,39 @@ use anvil_policy::MB;
 use anvil_protocol::DiffFile;
 use serde::{Serialize, de::DeserializeOwned};
 
+/// Runs the precheck.
 pub const CHECKER: &str = "anvil-inspector";
+/// Compares one file with its possible originals.
 pub const DIFFER: &str = "anvil-differ";
+/// Previews one file.
 pub const PREVIEWER: &str = "anvil-previewer";
 const CHECKER_MEMORY_BYTES: u64 = 1024 * MB;
-/// Address space, of which growing tables reserve up to twice what they use.
+/// A limit on address space. A growing table reserves up to twice the memory that it uses.
 pub const DIFFER_MEMORY_BYTES: u64 = 6144 * MB;
-/// Ample for the deepest code that CPython compiles. Deeper code overflows it, which ends this process and no other.
+/// Enough for the most deeply nested code that CPython compiles. Deeper code overflows the stack, which ends only the
+/// inspector.
 const STACK_BYTES: u64 = 64 * MB;
 
-/// Serves the process that started this one, if it was started as an inspector.
-pub fn run_helper() -> Option<ExitCode> {
+/// If this process was started as an inspector, serves its parent and returns the exit code. Otherwise returns `None`.
+pub fn run_if_inspector() -> Option<ExitCode> {
     let served = match std::env::args_os().next()?.to_str()? {
-        CHECKER => confine(CHECKER_MEMORY_BYTES).and_then(|()| check()),
-        DIFFER => confine(DIFFER_MEMORY_BYTES).and_then(|()| compare()),
-        PREVIEWER => confine(DIFFER_MEMORY_BYTES).and_then(|()| preview()),
+        CHECKER => confine(CHECKER_MEMORY_BYTES).and_then(|()| serve_prechecks()),
+        DIFFER => confine(DIFFER_MEMORY_BYTES).and_then(|()| serve_comparison()),
+        PREVIEWER => confine(DIFFER_MEMORY_BYTES).and_then(|()| serve_preview()),
         _ => return None,
     };
     Some(if served.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
+/// Confines this process, and tells the parent whether that worked.
 fn confine(memory_bytes: u64) -> io::Result<()> {
     let confined = computation::confine(memory_bytes, STACK_BYTES);
     send(&confined)?;
     confined.map_err(io::Error::other)
 }
 
-fn check() -> io::Result<()> {
+/// Serves requests until the parent closes the channel. A request without a policy uses the previous policy.
+fn serve_prechecks() -> io::Result<()> {
     let mut policy = None;
     loop {
         let (request, new_policy): (_, Option<_>) = receive()?;
@@ -45,9 +54,9 @@ fn check() -> io::Result<()> {
     }
 }
 
-/// The files' bytes follow the request.
-fn compare() -> io::Result<()> {
-    forgo_threads()?;
+/// Serves one request, which the files' bytes follow. A `null` before the request means "warm up".
+fn serve_comparison() -> io::Result<()> {
+    disable_threads()?;
     let request = loop {
         match receive()? {
             Some(request) => break request,
@@ -57,16 +66,16 @@ fn compare() -> io::Result<()> {
     send(&anvil_sheets::compare(&request, |file| read(file.size as usize))?)
 }
 
-/// Likewise.
-fn preview() -> io::Result<()> {
-    forgo_threads()?;
-    let (file, extent): (DiffFile, _) = receive()?;
+/// Serves one request, which the file's bytes follow.
+fn serve_preview() -> io::Result<()> {
+    disable_threads()?;
+    let (file, limits): (DiffFile, _) = receive()?;
     let bytes = (file.size <= anvil_sheets::MAX_FILE_BYTES).then(|| read(file.size as usize)).transpose()?;
-    send(&anvil_sheets::preview(&file, bytes.as_deref(), extent))
+    send(&anvil_sheets::preview(&file, bytes.as_deref(), limits))
 }
 
-/// The CSV sniffer would start some, which an inspector cannot.
-fn forgo_threads() -> io::Result<()> {
+/// The CSV sniffer uses rayon, which would start threads. An inspector is not allowed to.
+fn disable_threads() -> io::Result<()> {
     rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global().map_err(io::Error::other)
 }
 

@@ -1,184 +1,137 @@
-//! Has files compared or previewed, each time by a new inspector. Both the daemon and the client come here.
+//! Compares files, each pair in a new inspector. Every comparison in the daemon and in the client goes through here.
 
-use std::{
-    io::{self, Read},
-    time::Duration,
-};
-
-use anvil_jail::{Control, JailUser, Step, StepError};
+use anvil_jail::{JailUser, Step, StepError};
 use anvil_policy::MB;
-use anvil_protocol::{Diff, DiffFile, PIECE_BYTES, mirrors::DiffOptions};
-use anvil_sheets::{BestMatch, Candidates, CompareRequest, MAX_FILE_BYTES, PairedBy, Preview, PreviewLimits};
-use serde::{Serialize, de::DeserializeOwned};
-use tokio::{
-    process::Child,
-    time::{Instant, timeout_at},
+use anvil_protocol::{Diff, DiffOptions};
+use anvil_sheets::{BestMatch, Candidates, CompareRequest, PairedBy};
+use tokio::time::Instant;
+
+use crate::{
+    FileSource,
+    child::DIFFER,
+    prestarted::PrestartedDiffer,
+    process::{FILE_TIMEOUT, FileRequest, InspectorProcess},
 };
 
-use crate::{helper, spare::Spare};
-
-/// For all the diffs of one run.
-const DEADLINE: Duration = Duration::from_secs(300);
-const LEAST_ROOM_BYTES: usize = 4096;
-/// Besides what is listed: the warnings, and the headings of all sheets and groups.
+const STEP: &str = "compare the files";
+/// Each diff may list this much, however many diffs share the budget.
+const MIN_LISTED_BYTES: usize = 4096;
+/// An allowance for the parts of a diff outside the budget: the warnings, and the headings of sheets and groups.
 const UNLISTED_BYTES: usize = 32 * MB as usize;
-const MAX_PREVIEW_BYTES: usize = 256 * MB as usize;
+/// JSON can escape one byte as six, as in `\u001b`.
+const JSON_EXPANSION: usize = 6;
 
-/// A file to read.
-pub struct Subject<'a> {
-    pub facts: DiffFile,
-    pub open: Box<dyn Fn() -> io::Result<Box<dyn Read + Send + 'a>> + Send + Sync + 'a>,
-}
-
-impl<'a> Subject<'a> {
-    pub fn new<R: Read + Send + 'a>(
-        name: &str,
-        (size, sha256): (u64, String),
-        open: impl Fn() -> io::Result<R> + Send + Sync + 'a,
-    ) -> Self {
-        let facts = DiffFile { name: name.to_owned(), size, sha256, ..DiffFile::default() };
-        Self { facts, open: Box::new(move || Ok(Box::new(open()?))) }
-    }
-}
-
+/// Compares files under one set of options and one deadline.
 pub struct Differ<'a> {
     user: JailUser,
     options: &'a DiffOptions,
-    room_bytes: usize,
+    max_listed_bytes: usize,
     deadline: Instant,
-    spare: Option<&'a Spare>,
+    prestarted: Option<&'a PrestartedDiffer>,
+}
+
+/// The result of comparing a run's outputs with its inputs.
+pub struct Comparison {
+    /// A diff for each output that is a new version of an input.
+    pub diffs: Vec<Diff>,
+    /// False if a file could not be read, or an inspector died or ran out of time. Another attempt may then give a
+    /// different result, so this one should not be stored.
+    pub is_complete: bool,
 }
 
 impl<'a> Differ<'a> {
-    /// Its diffs together list about `room_bytes`.
-    pub fn new(user: JailUser, options: &'a DiffOptions, room_bytes: usize) -> Self {
-        Self { user, options, room_bytes, deadline: Instant::now() + DEADLINE, spare: None }
+    /// The diffs of one call together list about `max_listed_bytes` of cells and lines. They only count the rest.
+    pub fn new(user: JailUser, options: &'a DiffOptions, max_listed_bytes: usize) -> Self {
+        Self { user, options, max_listed_bytes, deadline: Instant::now() + FILE_TIMEOUT, prestarted: None }
     }
 
-    pub(super) fn with_spare(self, spare: &'a Spare) -> Self {
-        Self { spare: Some(spare), ..self }
+    pub(crate) fn with_prestarted(self, prestarted: &'a PrestartedDiffer) -> Self {
+        Self { prestarted: Some(prestarted), ..self }
     }
 
-    pub async fn diff<'s>(&self, old: &Subject<'s>, new: &Subject<'s>) -> Diff {
-        let answer = self.ask(&[old], new, PairedBy::Named, self.room_bytes).await;
-        answer
-            .and_then(|answer| answer.ok_or("it gave no answer").step("ask the inspector"))
-            .map_or_else(|error| failed(old, new, &error), |best| best.diff)
-    }
-
-    /// A diff for each output that is a new version of an input.
-    pub async fn review<'s>(&self, inputs: &[Subject<'s>], outputs: &[Subject<'s>]) -> Vec<Diff> {
-        let [input_names, output_names] = [names(inputs), names(outputs)];
-        let all = anvil_sheets::candidates(
-            &input_names,
-            &output_names,
-            &self.options.against,
-            &self.options.output_directory,
-        );
-        let (mut diffs, room_bytes) = (Vec::new(), (self.room_bytes / all.len().max(1)).max(LEAST_ROOM_BYTES));
-        for Candidates { output, inputs: indexes, paired_by } in all {
-            let (old, new): (Vec<_>, _) = (indexes.iter().map(|&index| &inputs[index]).collect(), &outputs[output]);
-            let diff = match self.ask(&old, new, paired_by, room_bytes).await {
-                Ok(answer) => answer.map(|best| best.diff),
-                Err(error) => (paired_by < PairedBy::Content).then(|| failed(old[0], new, &error)),
-            };
-            diffs.extend(diff.map(|diff| Diff { paired_by: paired_by.name().to_owned(), ..diff }));
+    /// Compares two given files. A failure is reported in the diff's `error`.
+    pub async fn compare_pair<'f>(&self, old: &FileSource<'f>, new: &FileSource<'f>) -> Diff {
+        match self.compare_with_closest(&[old], new, PairedBy::Named, self.max_listed_bytes).await {
+            Ok(Some(diff)) => diff,
+            Ok(None) => failed_diff(old, new, &StepError::new("ask the inspector", "it gave no answer")),
+            Err(error) => failed_diff(old, new, &error),
         }
-        diffs
     }
 
-    async fn ask<'s>(
+    /// Pairs each output with the input that it is a new version of, if there is one, and compares the two.
+    ///
+    /// `output_directory` is as in `RunResult`. If it is `artifacts`, then `artifacts/b.csv` is paired with `b.csv`.
+    pub async fn compare_outputs<'f>(
         &self,
-        old: &[&Subject<'s>],
-        new: &Subject<'s>,
-        paired_by: PairedBy,
-        room_bytes: usize,
-    ) -> Result<Option<BestMatch>, StepError> {
-        const STEP: &str = "compare the files";
-        let request = CompareRequest {
-            old: old.iter().map(|old| old.facts.clone()).collect(),
-            new: new.facts.clone(),
-            paired_by,
-            dialects: [self.options.old.clone(), self.options.new.clone()],
-            max_listed_bytes: room_bytes,
-        };
-        // JSON takes up to six bytes for one.
-        let (subjects, most_bytes) = ([&[new], old].concat(), 6 * room_bytes + UNLISTED_BYTES);
-        let started = async {
-            let Some(spare) = self.spare.and_then(Spare::take) else {
-                return super::start(helper::DIFFER, self.user).await;
-            };
-            Ok(spare)
-        };
-        let answer = consult(started, STEP, &request, &subjects, most_bytes, self.deadline).await;
-        self.spare.inspect(|spare| spare.replace(self.user));
-        let mut answer: Option<BestMatch> = answer?;
-        // The inspector has read hostile bytes, and has no say in which files these are.
-        if let Some(BestMatch { old_index: index, diff }) = &mut answer {
-            let old = old.get(*index).ok_or("it chose a file that it was not given").step(STEP)?;
-            for (told, known) in [(&mut diff.old, &old.facts), (&mut diff.new, &new.facts)] {
-                (told.name, told.size, told.sha256) = (known.name.clone(), known.size, known.sha256.clone());
-            }
-        }
-        Ok(answer)
-    }
-}
-
-pub async fn preview(user: JailUser, subject: &Subject<'_>, extent: PreviewLimits) -> Preview {
-    let (started, deadline) = (super::start(helper::PREVIEWER, user), Instant::now() + DEADLINE);
-    let request = (&subject.facts, extent);
-    let answer = consult(started, "read the file", &request, &[subject], MAX_PREVIEW_BYTES, deadline).await;
-    let mut preview = answer.unwrap_or_else(|error| Preview { error: error.to_string(), ..Preview::default() });
-    (preview.file.name, preview.file.size) = (subject.facts.name.clone(), subject.facts.size);
-    preview
-}
-
-/// Gives a new inspector its one request, which the files' bytes follow.
-async fn consult<T: DeserializeOwned>(
-    started: impl Future<Output = Result<(Control, Child), StepError>>,
-    step: &str,
-    request: &impl Serialize,
-    subjects: &[&Subject<'_>],
-    max_answer_bytes: usize,
-    deadline: Instant,
-) -> Result<T, StepError> {
-    let conversation = async {
-        let (mut control, mut process) = started.await?;
-        control.set_limit(max_answer_bytes);
-        control.queue(request);
-        for subject in subjects.iter().filter(|subject| subject.facts.size <= MAX_FILE_BYTES) {
-            let reading = format!("read {}", subject.facts.name);
-            let mut content = (subject.open)().step(&reading)?.take(subject.facts.size);
-            while content.limit() > 0 {
-                let mut piece = vec![0; PIECE_BYTES.min(content.limit() as usize)];
-                content.read_exact(&mut piece).step(&reading)?;
-                if control.send_bytes(&piece).await.is_err() {
-                    return Err(died(step, &mut process).await);
+        inputs: &[FileSource<'f>],
+        outputs: &[FileSource<'f>],
+        output_directory: &str,
+    ) -> Comparison {
+        let against = &self.options.against;
+        let pairings = anvil_sheets::candidates(&names(inputs), &names(outputs), against, output_directory);
+        let max_listed_bytes = (self.max_listed_bytes / pairings.len().max(1)).max(MIN_LISTED_BYTES);
+        let mut comparison = Comparison { diffs: Vec::new(), is_complete: true };
+        for Candidates { output, inputs: indexes, paired_by } in pairings {
+            let old: Vec<_> = indexes.iter().map(|&index| &inputs[index]).collect();
+            let new = &outputs[output];
+            let diff = match self.compare_with_closest(&old, new, paired_by, max_listed_bytes).await {
+                Ok(diff) => diff,
+                Err(error) => {
+                    comparison.is_complete = false;
+                    // If only their content could have paired the files, there is no pair to report the error for.
+                    (paired_by < PairedBy::Content).then(|| failed_diff(old[0], new, &error))
                 }
-            }
+            };
+            comparison.diffs.extend(diff.map(|diff| Diff { paired_by: paired_by.name().to_owned(), ..diff }));
         }
-        let Ok(answer) = control.receive().await else { return Err(died(step, &mut process).await) };
-        // Its end is not waited for.
-        tokio::spawn(async move { process.kill().await });
-        Ok(answer)
-    };
-    let late = |_| format!("it took more than the limit of {} s", DEADLINE.as_secs());
-    timeout_at(deadline, conversation).await.map_err(late).step(step)?
-}
-
-fn names<'a>(subjects: &'a [Subject]) -> Vec<&'a str> {
-    subjects.iter().map(|subject| subject.facts.name.as_str()).collect()
-}
-
-async fn died(step: &str, process: &mut Child) -> StepError {
-    if super::was_killed(process).await {
-        return StepError::new(step, super::KILLED);
+        comparison
     }
-    let limit = helper::DIFFER_MEMORY_BYTES / MB;
-    StepError::new(step, format_args!("one is damaged, or they need more than the limit of {limit} MB of memory"))
+
+    /// Compares `new` with the file in `old` that is most like it. Returns `None` if no file is similar enough.
+    async fn compare_with_closest<'f>(
+        &self,
+        old: &[&FileSource<'f>],
+        new: &FileSource<'f>,
+        paired_by: PairedBy,
+        max_listed_bytes: usize,
+    ) -> Result<Option<Diff>, StepError> {
+        let request = FileRequest {
+            step: STEP,
+            message: CompareRequest {
+                old: old.iter().map(|file| file.metadata.clone()).collect(),
+                new: new.metadata.clone(),
+                paired_by,
+                dialects: [self.options.old.clone(), self.options.new.clone()],
+                max_listed_bytes,
+            },
+            files: &[&[new], old].concat(),
+            max_reply_bytes: JSON_EXPANSION * max_listed_bytes + UNLISTED_BYTES,
+            deadline: self.deadline,
+        };
+        let reply: Result<Option<BestMatch>, _> = request.send(self.take_or_start_inspector()).await;
+        if let Some(prestarted) = self.prestarted {
+            prestarted.refill(self.user);
+        }
+        let Some(BestMatch { old_index, mut diff }) = reply? else { return Ok(None) };
+        let chosen = old.get(old_index).ok_or("it chose a file that it was not given").step(STEP)?;
+        chosen.restore_identity(&mut diff.old);
+        new.restore_identity(&mut diff.new);
+        Ok(Some(diff))
+    }
+
+    async fn take_or_start_inspector(&self) -> Result<InspectorProcess, StepError> {
+        match self.prestarted.and_then(PrestartedDiffer::take) {
+            Some(inspector) => Ok(inspector),
+            None => InspectorProcess::start(DIFFER, self.user).await,
+        }
+    }
 }
 
-fn failed(old: &Subject, new: &Subject, error: &StepError) -> Diff {
+fn names<'a>(files: &'a [FileSource]) -> Vec<&'a str> {
+    files.iter().map(|file| file.metadata.name.as_str()).collect()
+}
+
+fn failed_diff(old: &FileSource, new: &FileSource, error: &StepError) -> Diff {
     let error = format!("cannot {}: {}", error.step, error.cause);
-    Diff { old: old.facts.clone(), new: new.facts.clone(), error, ..Diff::default() }
+    Diff { old: old.metadata.clone(), new: new.metadata.clone(), error, ..Diff::default() }
 }

@@ -1,54 +1,64 @@
-//! Untrusted source and workbooks are parsed in a confined process. This is the side that asks.
-
-mod diffs;
-mod helper;
-mod spare;
+//! The daemon's inspectors: a pool for the precheck, and a prestarted one for comparisons.
 
 use std::{
     collections::HashMap,
-    os::unix::process::ExitStatusExt,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
-use anvil_jail::{Control, JailUser, Step, StepError, computation};
-use anvil_policy::{Capability, MB, Refusal, Roots, Rule, Rules};
+use anvil_jail::{JailUser, StepError};
+use anvil_policy::{Capability, Refusal, Roots, Rule, Rules};
 use anvil_precheck::{PrecheckPolicy, PrecheckReport, PrecheckRequest};
-use anvil_protocol::mirrors::DiffOptions;
-use tokio::{process::Child, time::timeout};
+use anvil_protocol::DiffOptions;
+use tokio::time::timeout;
 
-use self::spare::Spare;
+use crate::{
+    Differ,
+    child::CHECKER,
+    prestarted::PrestartedDiffer,
+    process::{InspectorProcess, KILLED},
+};
 
-pub use diffs::{Differ, Subject, preview};
-pub use helper::run_helper;
+const PRECHECK_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_IDLE_PER_UID: usize = 4;
+/// An inspector that has parsed a larger source is not reused. Ending it frees the memory that the parse took.
+const MAX_SOURCE_BYTES_FOR_REUSE: usize = 128 * 1024;
 
-const DEADLINE: Duration = Duration::from_secs(10);
-const EXIT_DEADLINE: Duration = Duration::from_secs(2);
-const KILLED: &str = "the inspector was ended by SIGKILL";
-const MAX_REPORT_BYTES: usize = 4 * MB as usize;
-const MAX_IDLE_PER_CALLER: usize = 4;
-/// After more source than this an inspector is replaced, which gives back the memory that it took.
-const REUSABLE_AFTER_BYTES: usize = 128 * 1024;
-
-struct Inspector {
-    control: Control,
-    process: Child,
-    /// The roots, which stand for one loading of one profile, and the grants that it was last sent, and still holds.
-    policy: Option<(Arc<Roots>, [bool; 2])>,
-}
-
-/// Each check has an inspector to itself, and no inspector serves two uids.
+/// Runs the daemon's prechecks and comparisons. An inspector serves one check at a time, and only ever one uid.
 pub struct Inspectors {
     user: JailUser,
-    spare_differ: Spare,
-    idle: Mutex<HashMap<u32, Vec<Inspector>>>,
+    prestarted_differ: PrestartedDiffer,
+    idle_by_uid: Mutex<HashMap<u32, Vec<PooledInspector>>>,
+}
+
+struct PooledInspector {
+    process: InspectorProcess,
+    /// The policy that the process was last sent. It keeps that policy, so an equal one is not sent again.
+    policy: Option<PolicyKey>,
+}
+
+/// Identifies a precheck policy without comparing its contents.
+struct PolicyKey {
+    /// Compared by address. Each load of a profile allocates its own `Roots`.
+    roots: Arc<Roots>,
+    may_eval: bool,
+    has_network: bool,
+}
+
+impl PartialEq for PolicyKey {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.roots, &other.roots)
+            && self.may_eval == other.may_eval
+            && self.has_network == other.has_network
+    }
 }
 
 impl Inspectors {
     pub fn new(user: JailUser) -> Self {
-        Self { user, spare_differ: Spare::default(), idle: Mutex::default() }
+        Self { user, prestarted_differ: PrestartedDiffer::default(), idle_by_uid: Mutex::default() }
     }
 
+    /// Checks source for the caller `uid`. Source that crashes the parser or takes too long is refused as uncheckable.
     pub async fn precheck(
         &self,
         uid: u32,
@@ -56,27 +66,24 @@ impl Inspectors {
         rules: &Rules,
         roots: &Arc<Roots>,
     ) -> Result<PrecheckReport, StepError> {
-        let may_eval = rules.grants(Capability::Eval);
-        let grants = [may_eval, rules.grants(Capability::Network)];
-        let (inspector, report) = loop {
-            let waiting = self.idle().get_mut(&uid).and_then(Vec::pop);
-            let is_fresh = waiting.is_none();
-            let mut inspector = match waiting {
+        loop {
+            let idle = self.idle_by_uid().get_mut(&uid).and_then(Vec::pop);
+            let is_new = idle.is_none();
+            let mut inspector = match idle {
                 Some(inspector) => inspector,
-                None => {
-                    let (control, process) = start(helper::CHECKER, self.user).await?;
-                    Inspector { control, process, policy: None }
-                }
+                None => PooledInspector { process: InspectorProcess::start(CHECKER, self.user).await?, policy: None },
             };
-            let held = inspector.policy.replace((roots.clone(), grants));
-            let is_new = !held.is_some_and(|held| Arc::ptr_eq(&held.0, roots) && held.1 == grants);
-            let policy =
-                is_new.then(|| PrecheckPolicy { roots: Roots::clone(roots), imports: rules.imports.clone(), may_eval });
-            inspector.control.queue(&(request, policy));
-            match timeout(DEADLINE, inspector.control.receive()).await {
-                Ok(Ok(report)) => break (inspector, report),
-                Ok(Err(_)) if was_killed(&mut inspector.process).await => {
-                    if is_fresh {
+            inspector.queue_check(request, rules, roots);
+            match timeout(PRECHECK_TIMEOUT, inspector.process.control.receive()).await {
+                Ok(Ok(report)) => {
+                    if request.source.len() <= MAX_SOURCE_BYTES_FOR_REUSE {
+                        self.return_to_pool(uid, inspector);
+                    }
+                    return Ok(report);
+                }
+                // A pooled inspector may have been killed while it was idle, so try again with another.
+                Ok(Err(_)) if inspector.process.was_killed().await => {
+                    if is_new {
                         return Err(StepError::new("check the code", KILLED));
                     }
                 }
@@ -85,33 +92,38 @@ impl Inspectors {
                     return Ok(PrecheckReport { findings, ..PrecheckReport::default() });
                 }
             }
-        };
-        let mut idle = self.idle();
-        let idle = idle.entry(uid).or_default();
-        if idle.len() < MAX_IDLE_PER_CALLER && request.source.len() <= REUSABLE_AFTER_BYTES {
+        }
+    }
+
+    /// Like [`Differ::new`], but the differ uses the prestarted inspector when that is ready.
+    pub fn differ<'a>(&'a self, options: &'a DiffOptions, max_listed_bytes: usize) -> Differ<'a> {
+        Differ::new(self.user, options, max_listed_bytes).with_prestarted(&self.prestarted_differ)
+    }
+
+    fn return_to_pool(&self, uid: u32, inspector: PooledInspector) {
+        let mut idle_by_uid = self.idle_by_uid();
+        let idle = idle_by_uid.entry(uid).or_default();
+        if idle.len() < MAX_IDLE_PER_UID {
             idle.push(inspector);
         }
-        Ok(report)
     }
 
-    pub fn differ<'a>(&'a self, options: &'a DiffOptions, room_bytes: usize) -> Differ<'a> {
-        Differ::new(self.user, options, room_bytes).with_spare(&self.spare_differ)
-    }
-
-    fn idle(&self) -> MutexGuard<'_, HashMap<u32, Vec<Inspector>>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    fn idle_by_uid(&self) -> MutexGuard<'_, HashMap<u32, Vec<PooledInspector>>> {
+        self.idle_by_uid.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-async fn start(name: &str, user: JailUser) -> Result<(Control, Child), StepError> {
-    const STEP: &str = "start the inspector";
-    let (mut control, theirs) = Control::pair(MAX_REPORT_BYTES).step(STEP)?;
-    let process = computation::spawn(name, user, theirs)?;
-    control.receive::<Result<(), StepError>>().await.step(STEP)??;
-    Ok((control, process))
-}
-
-/// For an inspector that gave no answer: whether something outside is to blame, and not what it was reading.
-async fn was_killed(process: &mut Child) -> bool {
-    matches!(timeout(EXIT_DEADLINE, process.wait()).await, Ok(Ok(status)) if status.signal() == Some(libc::SIGKILL))
+impl PooledInspector {
+    /// Queues the request, with the policy if the process does not have it yet.
+    fn queue_check(&mut self, request: &PrecheckRequest, rules: &Rules, roots: &Arc<Roots>) {
+        let may_eval = rules.grants(Capability::Eval);
+        let key = Some(PolicyKey { roots: roots.clone(), may_eval, has_network: rules.grants(Capability::Network) });
+        let new_policy = (self.policy != key).then(|| PrecheckPolicy {
+            roots: Roots::clone(roots),
+            imports: rules.imports.clone(),
+            may_eval,
+        });
+        self.policy = key;
+        self.process.control.queue(&(request, new_policy));
+    }
 }

@@ -1,43 +1,48 @@
-//! A differ that is started ahead of demand. Like any other it serves one request, and until then it has seen no file.
+//! Keeps one inspector started and warmed up, so that the daemon's next comparison does not wait for a new process.
+//!
+//! It has seen no file before it is taken, and like any other it serves one request. So any caller may be given it.
 
 use std::{
     sync::{Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
-use anvil_jail::{Control, JailUser};
+use anvil_jail::JailUser;
 use futures_util::FutureExt;
-use tokio::process::Child;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::helper;
+use crate::{child::DIFFER, process::InspectorProcess};
 
-/// For the reply that the last one worked on to go out first.
-const DELAY: Duration = Duration::from_millis(10);
+/// Lets the daemon send the result of the last comparison before it spends time on starting a process.
+const REFILL_DELAY: Duration = Duration::from_millis(10);
 
-type Starting = AbortOnDropHandle<Option<(Control, Child)>>;
+type StartTask = AbortOnDropHandle<Option<InspectorProcess>>;
 
 #[derive(Default)]
-pub struct Spare(Mutex<Option<Starting>>);
+pub struct PrestartedDiffer(Mutex<Option<StartTask>>);
 
-impl Spare {
-    pub fn take(&self) -> Option<(Control, Child)> {
-        let started = self.slot().take_if(|starting| starting.is_finished())?;
-        let (control, mut process) = tokio::task::unconstrained(started).now_or_never()?.ok()??;
-        matches!(process.try_wait(), Ok(None)).then_some((control, process))
+impl PrestartedDiffer {
+    /// Takes the inspector if it has finished starting and is still alive. Never waits.
+    pub fn take(&self) -> Option<InspectorProcess> {
+        let task = self.slot().take_if(|task| task.is_finished())?;
+        let mut inspector = tokio::task::unconstrained(task).now_or_never()?.ok()??;
+        let is_alive = matches!(inspector.child.try_wait(), Ok(None));
+        is_alive.then_some(inspector)
     }
 
-    pub fn replace(&self, user: JailUser) {
+    /// Starts an inspector in the background, unless one is already there.
+    pub fn refill(&self, user: JailUser) {
         let start = async move {
-            tokio::time::sleep(DELAY).await;
-            let (mut control, process) = super::start(helper::DIFFER, user).await.ok()?;
-            // In place of a request, this has it warm up.
-            control.send(&()).await.ok().map(|()| (control, process))
+            tokio::time::sleep(REFILL_DELAY).await;
+            let mut inspector = InspectorProcess::start(DIFFER, user).await.ok()?;
+            // `null` in place of a request tells the inspector to warm up.
+            inspector.control.send(&()).await.ok()?;
+            Some(inspector)
         };
         self.slot().get_or_insert_with(|| AbortOnDropHandle::new(tokio::spawn(start)));
     }
 
-    fn slot(&self) -> MutexGuard<'_, Option<Starting>> {
+    fn slot(&self) -> MutexGuard<'_, Option<StartTask>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

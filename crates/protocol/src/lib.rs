@@ -6,6 +6,7 @@
 mod limits;
 pub mod mirrors;
 mod outcome;
+mod run_request;
 mod socket_path;
 
 pub use generated::*;

@@ -1,18 +1,15 @@
 //! Structs that repeat a message's fields, with their conversions.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-};
+use std::{collections::BTreeMap, fmt};
 
 use anvil_policy::{
     BadInput, RelativePath, RequestedLimits, check_args, check_code, parse_capabilities, parse_skipped_layers,
 };
 use bytes::Bytes;
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Serialize, Serializer};
 
 use crate::{
-    self as v1, BlastRadius, CapabilityDecision, Connection, Denial, Dialect, Diff, LeftOut, Outcome, Stage, Tool,
+    self as v1, BlastRadius, CapabilityDecision, Connection, Denial, Diff, DiffOptions, LeftOut, Outcome, Stage, Tool,
     Usage,
 };
 
@@ -166,42 +163,6 @@ pub struct StepResult {
     pub value_json: String,
     pub state_lost: bool,
 }
-/// How a run's outputs are compared with its inputs.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-pub struct DiffOptions {
-    /// The input for an output. The key "" stands for every output of the input's kind.
-    pub against: BTreeMap<String, String>,
-    pub old: Dialect,
-    pub new: Dialect,
-    /// The profile sets it, not the caller. See `RunResult::output_directory`.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub output_directory: String,
-}
-
-impl DiffOptions {
-    /// Where an output belongs among the inputs: `artifacts/b.csv` stands for `b.csv`, if that is the output directory.
-    pub fn stands_for<'a>(&self, output: &'a str) -> &'a str {
-        output.strip_prefix(&self.output_directory).and_then(|rest| rest.strip_prefix('/')).unwrap_or(output)
-    }
-
-    pub fn check<'a>(&self, inputs: impl IntoIterator<Item = &'a str>) -> Result<(), BadInput> {
-        for Dialect { delimiter, encoding, decimal } in [&self.old, &self.new] {
-            let wrong = |what, given: &String, wanted| Err(BadInput::Dialect { what, given: given.clone(), wanted });
-            if delimiter.len() > 1 || delimiter.contains(['"', '\r', '\n']) {
-                return wrong("delimiter", delimiter, "one ASCII character");
-            }
-            if !encoding.is_empty() && encoding_rs::Encoding::for_label_no_replacement(encoding.as_bytes()).is_none() {
-                return wrong("encoding", encoding, "a name such as utf-8, utf-16le, latin1 or windows-1252");
-            }
-            if !["", ".", ","].contains(&decimal.as_str()) {
-                return wrong("decimal mark", decimal, "a point or a comma");
-            }
-        }
-        let inputs: BTreeSet<_> = inputs.into_iter().collect();
-        let unknown = self.against.values().find(|input| !inputs.contains(input.as_str()));
-        unknown.map_or(Ok(()), |input| Err(BadInput::NoSuchInput(input.clone())))
-    }
-}
 impl From<v1::RunRequest> for RunSpec {
     fn from(request: v1::RunRequest) -> Self {
         let or = |given: String, default: &str| if given.is_empty() { default.to_owned() } else { given };
@@ -213,7 +174,7 @@ impl From<v1::RunRequest> for RunSpec {
             limits: request.limits.unwrap_or_default().into(),
             capabilities: request.capabilities,
             skip: request.skip,
-            diff: (!request.no_diff).then(|| request.diff.unwrap_or_default().into()),
+            diff: (!request.no_diff).then(|| request.diff.unwrap_or_default()),
             whole_stdout: request.whole_stdout,
             input_bytes: request.input_bytes,
             rich_values: None,
@@ -233,7 +194,7 @@ impl From<RunSpec> for v1::RunRequest {
             capabilities: spec.capabilities,
             skip: spec.skip,
             no_diff: spec.diff.is_none(),
-            diff: spec.diff.map(Into::into),
+            diff: spec.diff,
             whole_stdout: spec.whole_stdout,
             input_bytes: spec.input_bytes,
         }
@@ -352,17 +313,5 @@ impl From<v1::Step> for StepSpec {
 impl From<StepResult> for v1::StepResult {
     fn from(StepResult { result, value_json, state_lost }: StepResult) -> Self {
         Self { result: result.into(), value_json, state_lost }
-    }
-}
-
-impl From<v1::DiffOptions> for DiffOptions {
-    fn from(v1::DiffOptions { against, old, new }: v1::DiffOptions) -> Self {
-        Self { against: against.into_iter().collect(), old, new, output_directory: String::new() }
-    }
-}
-
-impl From<DiffOptions> for v1::DiffOptions {
-    fn from(DiffOptions { against, old, new, .. }: DiffOptions) -> Self {
-        Self { against: against.into_iter().collect(), old, new }
     }
 }

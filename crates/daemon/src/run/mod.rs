@@ -174,9 +174,8 @@ impl Run {
         if self.watchdog.is_none() {
             collect::stamp_large_inputs(&mut self.workspace).await;
         }
-        if let Some(options) = &mut self.spec.diff {
-            options.output_directory = rules.output_directory();
-            options.check(self.workspace.files.keys().map(RelativePath::as_str))?;
+        if let Some(options) = &self.spec.diff {
+            anvil_inspector::check_diff_options(options, self.workspace.files.keys().map(RelativePath::as_str))?;
             self.originals.close(&self.workspace);
         }
         self.trace.finish("inputs");
@@ -236,7 +235,8 @@ impl Run {
             return Vec::new();
         };
         let differ = self.checker.pool.factory.host.inspectors.differ(options, ROOM_BYTES);
-        let diffs = self.originals.compare(&self.workspace, &collected.artifacts, differ).await;
+        let output_directory = self.checker.rules.output_directory();
+        let diffs = self.originals.compare(&self.workspace, &collected.artifacts, &output_directory, differ).await;
         self.trace.finish("diff");
         diffs
     }

@@ -8,7 +8,7 @@ use std::{
     os::{fd::AsFd, unix::fs::FileExt},
 };
 
-use anvil_inspector::{Differ, Subject};
+use anvil_inspector::{Differ, FileSource};
 use anvil_policy::{Fingerprint, MB, Megabytes, RelativePath};
 use anvil_protocol::{Diff, mirrors::Artifact};
 use anvil_sheets::MAX_FILE_BYTES;
@@ -62,21 +62,27 @@ impl Originals {
         self.fingerprints = workspace.files.iter().map(|(path, file)| (path.clone(), file.content.clone())).collect();
     }
 
-    pub async fn compare(&self, workspace: &Workspace, artifacts: &[Artifact], differ: Differ<'_>) -> Vec<Diff> {
+    pub async fn compare(
+        &self,
+        workspace: &Workspace,
+        artifacts: &[Artifact],
+        output_directory: &str,
+        differ: Differ<'_>,
+    ) -> Vec<Diff> {
         let input = |(path, place): &(RelativePath, Option<Range<u64>>)| {
             let place = place.clone();
             let unkept = || io::Error::other(format!("the inputs are more than {}", Megabytes(MAX_FILE_BYTES)));
             let open =
                 move || self.spool.as_ref().zip(place.clone()).map(|kept| Slice(kept.0, kept.1)).ok_or_else(unkept);
-            Some(Subject::new(path.as_str(), self.fingerprints.get(path)?.finish(), open))
+            Some(FileSource::new(path.as_str(), self.fingerprints.get(path)?.finish(), open))
         };
         let outputs = artifacts.iter().map(|Artifact { path, size, sha256, .. }| {
-            Subject::new(path.as_str(), (*size, sha256.clone()), move || {
+            FileSource::new(path.as_str(), (*size, sha256.clone()), move || {
                 let _ids = workspace.user.for_files();
                 anvil_jail::open_beneath(workspace.directory.as_fd(), &path)
             })
         });
         let (inputs, outputs): (Vec<_>, Vec<_>) = (self.places.iter().filter_map(input).collect(), outputs.collect());
-        differ.review(&inputs, &outputs).await
+        differ.compare_outputs(&inputs, &outputs, output_directory).await.diffs
     }
 }

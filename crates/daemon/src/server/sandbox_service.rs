@@ -56,7 +56,7 @@ impl Sandbox for Service {
         let (caller, v1::DiffRequest { old, new, options }) = (caller_of(&request)?, request.into_inner());
         let (old, new) = old.zip(new).ok_or_else(|| Status::invalid_argument("a diff needs both `old` and `new`"))?;
         let files = [&old, &new].map(|file| (file.path.as_str(), &file.content[..]));
-        let mut diff = v1::Diff::from(self.supervisor.diff(&caller, files, &options.unwrap_or_default().into()).await?);
+        let mut diff = v1::Diff::from(self.supervisor.diff(&caller, files, &options.unwrap_or_default()).await?);
         reply::fit_diffs(std::slice::from_mut(&mut diff));
         if diff.error.is_empty() { Ok(Response::new(diff)) } else { Err(Status::invalid_argument(diff.error)) }
     }

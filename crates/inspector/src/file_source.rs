@@ -1,0 +1,33 @@
+//! A file to send to an inspector, whether its bytes are on disk or in memory.
+
+use std::io::{self, Read};
+
+use anvil_protocol::DiffFile;
+
+type Reader<'a> = Box<dyn Read + Send + 'a>;
+
+/// A file's name, size and hash, and a way to read its bytes.
+pub struct FileSource<'a> {
+    pub(crate) metadata: DiffFile,
+    pub(crate) open: Box<dyn Fn() -> io::Result<Reader<'a>> + Send + Sync + 'a>,
+}
+
+impl<'a> FileSource<'a> {
+    /// `open` must return a reader at the start of the file. It is called each time that the bytes are needed.
+    pub fn new<R: Read + Send + 'a>(
+        name: &str,
+        (size, sha256): (u64, String),
+        open: impl Fn() -> io::Result<R> + Send + Sync + 'a,
+    ) -> Self {
+        let metadata = DiffFile { name: name.to_owned(), size, sha256, ..DiffFile::default() };
+        Self { metadata, open: Box::new(move || Ok(Box::new(open()?))) }
+    }
+
+    /// Overwrites the name, size and hash that an inspector reported with the true ones. An inspector has parsed
+    /// untrusted bytes, so it must not be able to claim that its result is about some other file.
+    pub(crate) fn restore_identity(&self, reported: &mut DiffFile) {
+        reported.name.clone_from(&self.metadata.name);
+        reported.size = self.metadata.size;
+        reported.sha256.clone_from(&self.metadata.sha256);
+    }
+}

@@ -1,0 +1,99 @@
+//! The parent's handle to one inspector process.
+
+use std::{io::Read, os::unix::process::ExitStatusExt, time::Duration};
+
+use anvil_jail::{Control, JailUser, Step, StepError, computation};
+use anvil_policy::MB;
+use anvil_protocol::PIECE_BYTES;
+use anvil_sheets::MAX_FILE_BYTES;
+use serde::{Serialize, de::DeserializeOwned};
+use tokio::{
+    process::Child,
+    time::{Instant, timeout, timeout_at},
+};
+
+use crate::{FileSource, child::DIFFER_MEMORY_BYTES};
+
+pub const KILLED: &str = "the inspector was ended by SIGKILL";
+/// The time limit for one preview, or for all the comparisons of one run together.
+pub const FILE_TIMEOUT: Duration = Duration::from_secs(300);
+/// How long to wait for the exit status of an inspector that has closed its channel.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
+/// Enough for a precheck's report. A request with files sets its own limit.
+const DEFAULT_MAX_REPLY_BYTES: usize = 4 * MB as usize;
+
+pub struct InspectorProcess {
+    pub control: Control,
+    pub child: Child,
+}
+
+/// A message and the files whose bytes follow it. An inspector serves one of these, and is then killed.
+pub struct FileRequest<'a, 'f, M> {
+    /// Names the work in an error, as in "cannot compare the files".
+    pub step: &'static str,
+    pub message: M,
+    pub files: &'a [&'a FileSource<'f>],
+    pub max_reply_bytes: usize,
+    pub deadline: Instant,
+}
+
+impl InspectorProcess {
+    /// Starts an inspector, and waits until it has confined itself. `name` is one of the process names in `child`.
+    pub async fn start(name: &str, user: JailUser) -> Result<Self, StepError> {
+        const STEP: &str = "start the inspector";
+        let (mut control, child_end) = Control::pair(DEFAULT_MAX_REPLY_BYTES).step(STEP)?;
+        let child = computation::spawn(name, user, child_end)?;
+        let confined: Result<(), StepError> = control.receive().await.step(STEP)?;
+        confined.map(|()| Self { control, child })
+    }
+
+    /// Whether an inspector that did not reply was ended by SIGKILL. If so, the cause was outside it, such as the
+    /// kernel's OOM killer, and not the input that it was parsing.
+    pub async fn was_killed(&mut self) -> bool {
+        let exited = timeout(EXIT_TIMEOUT, self.child.wait()).await;
+        matches!(exited, Ok(Ok(status)) if status.signal() == Some(libc::SIGKILL))
+    }
+
+    async fn explain_exit(&mut self, step: &str) -> StepError {
+        if self.was_killed().await {
+            return StepError::new(step, KILLED);
+        }
+        let limit = DIFFER_MEMORY_BYTES / MB;
+        StepError::new(step, format_args!("one is damaged, or they need more than the limit of {limit} MB of memory"))
+    }
+}
+
+impl<M: Serialize> FileRequest<'_, '_, M> {
+    /// Sends the request to the inspector that `starting` yields, and returns its reply. The deadline covers both.
+    pub async fn send<T: DeserializeOwned>(
+        &self,
+        starting: impl Future<Output = Result<InspectorProcess, StepError>>,
+    ) -> Result<T, StepError> {
+        let exchange = async { self.exchange(starting.await?).await };
+        timeout_at(self.deadline, exchange).await.unwrap_or_else(|_| {
+            Err(StepError::new(self.step, format_args!("it took more than the limit of {} s", FILE_TIMEOUT.as_secs())))
+        })
+    }
+
+    async fn exchange<T: DeserializeOwned>(&self, mut inspector: InspectorProcess) -> Result<T, StepError> {
+        inspector.control.set_limit(self.max_reply_bytes);
+        inspector.control.queue(&self.message);
+        // The inspector applies the same size limit, so it does not wait for the bytes of a larger file.
+        for file in self.files.iter().filter(|file| file.metadata.size <= MAX_FILE_BYTES) {
+            let reading = format!("read {}", file.metadata.name);
+            let mut content = (file.open)().step(&reading)?.take(file.metadata.size);
+            while content.limit() > 0 {
+                let mut piece = vec![0; PIECE_BYTES.min(content.limit() as usize)];
+                content.read_exact(&mut piece).step(&reading)?;
+                if inspector.control.send_bytes(&piece).await.is_err() {
+                    return Err(inspector.explain_exit(self.step).await);
+                }
+            }
+        }
+        let Ok(reply) = inspector.control.receive().await else { return Err(inspector.explain_exit(self.step).await) };
+        // Reap the process in the background, so that the caller does not wait for it to exit.
+        let mut child = inspector.child;
+        tokio::spawn(async move { child.kill().await });
+        Ok(reply)
+    }
+}
