@@ -4,7 +4,6 @@ import contextlib
 import importlib.metadata
 import json
 import os
-import re
 import shutil
 import socket
 import struct
@@ -16,12 +15,8 @@ from typing import Any, TypeVar
 
 from google.protobuf.message import Message
 
-from . import _sandbox_pb2 as pb
 from ._errors import AnvilError, UnavailableError, unresponsive
 from ._stream import PING_SECONDS, Stream
-
-# The first daemon that has all that this client asks for.
-_OLDEST_DAEMON = (0, 1, 0)
 
 _Response = TypeVar("_Response", bound=Message)
 
@@ -32,7 +27,6 @@ class Daemon:
         self._path = self._named and os.path.abspath(self._named)
         self._lock = threading.Lock()
         self._streams: weakref.WeakSet[Stream[Any]] = weakref.WeakSet()
-        self._checked_pid: int | None = None
 
     def open(self, method: str, response: type[_Response]) -> Stream[_Response]:
         with self._lock:
@@ -44,11 +38,8 @@ class Daemon:
             if not found:
                 raise UnavailableError(f"no daemon is listening on {self._path}; start one with `anvil serve`")
             connection, pid = found
-            is_new, self._checked_pid = pid != self._checked_pid, pid
             stream = Stream(connection, method, response, unresponsive(self._path, pid))
             self._streams.add(stream)
-        if is_new:
-            self._check_version()
         return stream
 
     def call(self, method: str, request: Message, response: type[_Response]) -> _Response:
@@ -60,12 +51,6 @@ class Daemon:
         with self._lock:
             for stream in list(self._streams):
                 stream.close()
-
-    def _check_version(self) -> None:
-        version = self.call("Sandbox/Status", pb.StatusRequest(), pb.StatusResponse).version
-        if tuple(map(int, re.findall(r"\d+", version)[:3])) < _OLDEST_DAEMON:
-            self._checked_pid = None
-            raise AnvilError(f"the daemon is version {version}, older than this client; stop it with `anvil stop`")
 
 
 def _connect(path: str) -> tuple[socket.socket, int] | None:
