@@ -5,8 +5,9 @@ grpcio would pass each message through two more threads, which takes longer than
 
 import contextlib
 import socket
+import struct
 import threading
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 from urllib.parse import unquote
 
 import h2.config
@@ -27,14 +28,40 @@ _WINDOW_BYTES = 16 << 20
 _READ_BYTES = 1 << 16
 # A flag for compression, and the length.
 _PREFIX_BYTES = 5
+# An HTTP/2 frame starts with its payload's length (3 bytes), its type (1), flags (1) and a stream id (4).
+_FRAME_HEADER = struct.Struct(">I5x")
+_GOAWAY_TYPE = 7
 
 _Response = TypeVar("_Response", bound=Message)
 
 
-class _Connection(h2.connection.H2Connection):
-    def _receive_goaway_frame(self, frame: object) -> tuple[list[Any], list[Any]]:
-        """A daemon that is stopping says so and then finishes the call, of which h2 would take no more."""
-        return [], []
+class _GoawayFilter:
+    """Removes GOAWAY frames from the daemon's bytes before h2 parses them.
+
+    A daemon that is stopping sends GOAWAY and then finishes the calls in progress, as HTTP/2 allows. But h2 treats any
+    GOAWAY as the end of the connection, and would reject the rest of the response. Nothing is lost by ignoring the
+    frame: a connection carries only one call, and the daemon closes the socket when it is done.
+    """
+
+    def __init__(self) -> None:
+        self._incomplete_frame = b""
+
+    def feed(self, data: bytes) -> bytes:
+        """Returns the frames that `data` completes, except GOAWAY. An incomplete frame is kept for the next call."""
+        data = self._incomplete_frame + data
+        frames = []
+        start = 0
+        while start + _FRAME_HEADER.size <= len(data):
+            length_and_type = _FRAME_HEADER.unpack_from(data, start)[0]
+            payload_bytes, frame_type = divmod(length_and_type, 256)
+            end = start + _FRAME_HEADER.size + payload_bytes
+            if end > len(data):
+                break
+            if frame_type != _GOAWAY_TYPE:
+                frames.append(data[start:end])
+            start = end
+        self._incomplete_frame = data[start:]
+        return b"".join(frames)
 
 
 class Stream(Generic[_Response]):
@@ -45,7 +72,8 @@ class Stream(Generic[_Response]):
     ) -> None:
         self._socket, self._response, self._if_silent = connection, response, if_silent
         self._silences = 0
-        self._h2 = _Connection(h2.config.H2Configuration(header_encoding="utf-8"))
+        self._h2 = h2.connection.H2Connection(h2.config.H2Configuration(header_encoding="utf-8"))
+        self._goaway_filter = _GoawayFilter()
         self._h2_lock, self._sending, self._reading = (threading.Lock(), threading.Lock(), threading.Lock())
         self._received = bytearray()
         self._unacknowledged_bytes = 0
@@ -99,7 +127,7 @@ class Stream(Generic[_Response]):
             data = self._socket.recv(_READ_BYTES)
             self._silences = 0
             with self._h2_lock:
-                for event in self._h2.receive_data(data):
+                for event in self._h2.receive_data(self._goaway_filter.feed(data)):
                     self._handle(event)
                 self._flush()
         except TimeoutError:
