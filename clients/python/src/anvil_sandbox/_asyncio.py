@@ -1,4 +1,4 @@
-"""The same client for asyncio. Each call waits on a thread of its own, so no pool can run out under nested sessions."""
+"""The asyncio client, which wraps the synchronous one."""
 
 import asyncio
 import contextlib
@@ -8,12 +8,12 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ._client import Client, finish
+from ._client import Client, receive_result
 from ._errors import AnvilError
-from ._files import Compared, Files
-from ._options import Against, Options
+from ._files import DiffInput, Files
+from ._options import DiffTarget, Options
 from ._results import CheckResult, Diff, Result, StepResult
-from ._session import Session, Tools, by_name
+from ._session import Session, Tools, tools_by_name
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -22,6 +22,10 @@ _Value = TypeVar("_Value")
 
 
 def _in_thread(work: Callable[[], _Value]) -> "asyncio.Future[_Value]":
+    """Runs `work` on a new thread.
+
+    A shared pool could deadlock: a step holds its thread while a tool runs, and the tool may start steps of its own.
+    """
     thread = ThreadPoolExecutor(1, "anvil")
     try:
         return asyncio.wrap_future(thread.submit(work))
@@ -30,7 +34,7 @@ def _in_thread(work: Callable[[], _Value]) -> "asyncio.Future[_Value]":
 
 
 class AsyncClient:
-    """Like `Client`. Cancelling a task ends its run, or interrupts its step."""
+    """The asyncio version of `Client`. Cancelling a task ends its run, or interrupts its step."""
 
     def __init__(self, socket: str | os.PathLike[str] | None = None) -> None:
         self._client = Client(socket)
@@ -41,16 +45,19 @@ class AsyncClient:
         files: Files | None = None,
         *,
         args: Sequence[str] = (),
-        diff: Against = True,
+        diff: DiffTarget = True,
         **options: "Unpack[Options]",
     ) -> Result:
-        with await _in_thread(lambda: self._client._start(code, files, args, diff, options)) as stream:
-            return await _in_thread(lambda: finish(stream))
+        """Runs `code` in a fresh jail. See `Client.run`."""
+        with await _in_thread(lambda: self._client._start_run(code, files, args, diff, options)) as stream:
+            return await _in_thread(lambda: receive_result(stream))
 
     async def check(self, code: str, files: Files | None = None, **options: "Unpack[Options]") -> CheckResult:
+        """Reports what the precheck would refuse. See `Client.check`."""
         return await _in_thread(lambda: self._client.check(code, files, **options))
 
-    async def diff(self, old: Compared, new: Compared, **dialect: str) -> Diff:
+    async def diff(self, old: DiffInput, new: DiffInput, **dialect: str) -> Diff:
+        """Compares two files. See `Client.diff`."""
         return await _in_thread(lambda: self._client.diff(old, new, **dialect))
 
     def session(
@@ -61,10 +68,11 @@ class AsyncClient:
         variables: Mapping[str, object] | None = None,
         **options: "Unpack[Options]",
     ) -> "AsyncSession":
-        """A tool may be a coroutine function, which is awaited in the step's own event loop."""
+        """Like `Client.session`. A tool may be a coroutine function; it runs in the loop that awaits the step."""
         return AsyncSession(self._client.session(files, variables=variables, **options), tools)
 
     async def close(self) -> None:
+        """Ends this client's runs and sessions."""
         await _in_thread(self._client.close)
 
     async def __aenter__(self) -> "Self":
@@ -75,7 +83,10 @@ class AsyncClient:
 
 
 class AsyncSession:
-    """Made by `AsyncClient.session`."""
+    """The asyncio version of `Session`. Create one with `AsyncClient.session`.
+
+    `files` is a copy of the working directory as of the last step.
+    """
 
     def __init__(self, session: Session, tools: Tools) -> None:
         self._session = session
@@ -83,7 +94,7 @@ class AsyncSession:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._tool_task: asyncio.Task[Any] | None = None
         self.files: dict[str, bytes] = {}
-        session.add_tools({name: self._bridge(tool) for name, tool in by_name(tools).items()})
+        session.add_tools({name: self._make_blocking(tool) for name, tool in tools_by_name(tools).items()})
 
     async def run(
         self,
@@ -93,6 +104,8 @@ class AsyncSession:
         variables: Mapping[str, object] | None = None,
         timeout_seconds: float | None = None,
     ) -> StepResult:
+        """Sets `variables` and runs one step. Cancelling the task interrupts the step."""
+
         def step() -> StepResult:
             self._session.set_variables(variables or {})
             result = self._session.run(code, files, timeout_seconds=timeout_seconds)
@@ -102,21 +115,23 @@ class AsyncSession:
         if asyncio.current_task() is self._tool_task:
             raise AnvilError("a tool cannot run code in the session that called it; open another session")
         async with self._lock:
-            self._loop, running = asyncio.get_running_loop(), _in_thread(step)
+            self._loop = asyncio.get_running_loop()
+            step_future = _in_thread(step)
             try:
-                return await asyncio.shield(running)
+                return await asyncio.shield(step_future)
             except asyncio.CancelledError:
-                # Again and again, since the step may not have been sent yet.
-                while not running.done():
+                # An interrupt has no effect if the thread has not sent the step yet, so repeat it until the step ends.
+                while not step_future.done():
                     self._session.interrupt()
                     if self._tool_task:
                         self._tool_task.cancel()
-                    await asyncio.wait([running], timeout=0.1)
+                    await asyncio.wait([step_future], timeout=0.1)
                 with contextlib.suppress(Exception):
-                    running.result()
+                    step_future.result()
                 raise
 
     async def close(self) -> None:
+        """Ends the session and its jail."""
         self._session.close()
 
     async def __aenter__(self) -> "Self":
@@ -126,15 +141,17 @@ class AsyncSession:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    def _bridge(self, tool: Callable[..., Any]) -> Callable[..., Any]:
-        async def attend(awaitable: Awaitable[Any]) -> Any:
+    def _make_blocking(self, tool: Callable[..., Any]) -> Callable[..., Any]:
+        """Wraps `tool` for the step's thread. If it returns an awaitable, the thread waits while the loop runs that."""
+
+        async def await_as_tool_task(awaitable: Awaitable[Any]) -> Any:
             self._tool_task = asyncio.current_task()
             return await awaitable
 
         def call(*args: Any, **kwargs: Any) -> Any:
             result = tool(*args, **kwargs)
             if self._loop and inspect.isawaitable(result):
-                return asyncio.run_coroutine_threadsafe(attend(result), self._loop).result()
+                return asyncio.run_coroutine_threadsafe(await_as_tool_task(result), self._loop).result()
             return result
 
         return call

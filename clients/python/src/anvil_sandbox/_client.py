@@ -1,4 +1,4 @@
-"""The client: single runs, checks and sessions."""
+"""The synchronous client: single runs, checks, diffs and sessions."""
 
 import contextlib
 import os
@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from . import _sandbox_pb2 as pb
 from ._daemon import Daemon
-from ._files import Compared, Files, compared, pieces, read_files
-from ._options import Against, Options, diff_fields, request_fields
-from ._results import CheckResult, Diff, Downloads, Result
+from ._files import DiffInput, Files, read_diff_input, read_files, split_into_chunks
+from ._options import DiffTarget, Options, diff_fields, request_fields
+from ._results import CheckResult, ChunkAssembler, Diff, Result
 from ._session import Session, Tools
 from ._stream import Stream
 
@@ -18,9 +18,10 @@ if TYPE_CHECKING:
 
 
 class Client:
-    """Reaches the daemon at `socket` or `ANVIL_SOCKET`, or else the system's or your own, which it starts if need be.
+    """Runs code through the Anvil daemon. Any number of threads may share a client.
 
-    Any number of threads may share one.
+    It connects to `socket`, or else to `ANVIL_SOCKET`. With neither, it uses the system's daemon if there is one, and
+    otherwise your own, which it starts when needed.
     """
 
     def __init__(self, socket: str | os.PathLike[str] | None = None) -> None:
@@ -32,24 +33,32 @@ class Client:
         files: Files | None = None,
         *,
         args: Sequence[str] = (),
-        diff: Against = True,
+        diff: DiffTarget = True,
         **options: "Unpack[Options]",
     ) -> Result:
-        """Runs `code` in a fresh jail, with `files` in its working directory."""
-        with self._start(code, files, args, diff, options) as stream:
-            return finish(stream)
+        """Runs `code` in a fresh jail, with `files` in its working directory and `args` in `sys.argv[1:]`.
+
+        Code that fails or is blocked raises nothing: see `Result.outcome`. By default, outputs that are new versions of
+        inputs are compared with them. `diff` can name the input, map outputs to inputs, or be False to compare nothing.
+        """
+        with self._start_run(code, files, args, diff, options) as stream:
+            return receive_result(stream)
 
     def check(self, code: str, files: Files | None = None, **options: "Unpack[Options]") -> CheckResult:
-        """Says what the precheck would refuse, and runs nothing."""
+        """Reports what the precheck would refuse, without running `code`. Only the names of `files` are used."""
         request = pb.RunRequest(
             code=code, files=[pb.File(path=name) for name in files or ()], **request_fields(options)
         )
         return CheckResult(self._daemon.call("Sandbox/Check", request, pb.CheckResult))
 
-    def diff(self, old: Compared, new: Compared, *, delimiter: str = "", encoding: str = "", decimal: str = "") -> Diff:
+    def diff(
+        self, old: DiffInput, new: DiffInput, *, delimiter: str = "", encoding: str = "", decimal: str = ""
+    ) -> Diff:
         """Compares two files, cell by cell if they are tables. The keywords override what is guessed about CSV."""
         dialect = pb.Dialect(delimiter=delimiter, encoding=encoding, decimal=decimal)
-        request = pb.DiffRequest(old=compared(old), new=compared(new), options=pb.DiffOptions(old=dialect, new=dialect))
+        request = pb.DiffRequest(
+            old=read_diff_input(old), new=read_diff_input(new), options=pb.DiffOptions(old=dialect, new=dialect)
+        )
         return self._daemon.call("Sandbox/Diff", request, pb.Diff)
 
     def session(
@@ -60,7 +69,10 @@ class Client:
         variables: Mapping[str, object] | None = None,
         **options: "Unpack[Options]",
     ) -> Session:
-        """A jail that keeps its state between steps, and whose code can call `tools`."""
+        """Creates a session: a jail that keeps its state between steps, and whose code can call `tools`.
+
+        The jail starts when the session is first used or entered with `with`.
+        """
         session = Session(self._daemon, options)
         session.add_files(files or {})
         session.add_tools(tools)
@@ -68,7 +80,7 @@ class Client:
         return session
 
     def close(self) -> None:
-        """Ends its runs and sessions."""
+        """Ends this client's runs and sessions."""
         self._daemon.close()
 
     def __enter__(self) -> "Self":
@@ -77,24 +89,28 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _start(
-        self, code: str, files: Files | None, args: Sequence[str], diff: Against, options: Options
+    def _start_run(
+        self, code: str, files: Files | None, args: Sequence[str], diff: DiffTarget, options: Options
     ) -> contextlib.closing[Stream[pb.RunStreamResponse]]:
+        """Sends the request and its files. Leaving the returned context ends the run."""
         request = pb.RunStreamRequest(
             run=pb.RunRequest(code=code, args=args, **diff_fields(diff), **request_fields(options))
         )
         contents = read_files(files, self._daemon, options)
         stream = self._daemon.open("Sandbox/RunStream", pb.RunStreamResponse)
         stream.send(request)
-        for piece in pieces(contents):
-            stream.send(pb.RunStreamRequest(file=piece))
+        for chunk in split_into_chunks(contents):
+            stream.send(pb.RunStreamRequest(file=chunk))
         stream.send(pb.RunStreamRequest(start=pb.Start()))
         return contextlib.closing(stream)
 
 
-def finish(stream: Stream[pb.RunStreamResponse]) -> Result:
-    downloads = Downloads()
-    while not (response := stream.receive()).HasField("result"):
+def receive_result(stream: Stream[pb.RunStreamResponse]) -> Result:
+    """Waits for a run to end, collecting its output files on the way."""
+    output_files = ChunkAssembler()
+    while True:
+        response = stream.receive()
+        if response.HasField("result"):
+            return Result(response.result, output_files.contents())
         if response.HasField("file"):
-            downloads.add(response.file)
-    return Result(response.result, downloads.contents())
+            output_files.add(response.file)

@@ -1,4 +1,4 @@
-"""Finds or starts the daemon, and checks who it is."""
+"""Connects to the daemon, starting it if needed, and checks that it runs as this user or as root."""
 
 import contextlib
 import importlib.metadata
@@ -18,45 +18,60 @@ from google.protobuf.message import Message
 from ._errors import AnvilError, UnavailableError, unresponsive
 from ._stream import PING_SECONDS, Stream
 
+# Linux's `struct ucred`: pid, uid and gid.
+_UCRED = struct.Struct("iII")
+# From macOS's <sys/un.h> and <sys/ucred.h>.
+_SOL_LOCAL = 0
+_LOCAL_PEERCRED = 1
+_LOCAL_PEERPID = 2
+_XUCRED_BYTES = 76
+
 _Response = TypeVar("_Response", bound=Message)
 
 
 class Daemon:
+    """Opens gRPC calls to one daemon, and tracks them so that `close` can end them all."""
+
     def __init__(self, path: str | os.PathLike[str] | None) -> None:
-        self._named = os.fspath(path or os.environ.get("ANVIL_SOCKET", ""))
-        self._path = self._named and os.path.abspath(self._named)
+        given_path = os.fspath(path or os.environ.get("ANVIL_SOCKET", ""))
+        # If the user chose a socket, we never fall back to another daemon.
+        self._may_autostart = not given_path
+        self._path = os.path.abspath(given_path) if given_path else ""
         self._lock = threading.Lock()
         self._streams: weakref.WeakSet[Stream[Any]] = weakref.WeakSet()
 
-    def open(self, method: str, response: type[_Response]) -> Stream[_Response]:
+    def open(self, method: str, response_type: type[_Response]) -> Stream[_Response]:
+        """Starts a streaming call on a new connection."""
         with self._lock:
-            # The user's own daemon exits when it is idle, and so may have to be started again.
-            found = _connect(self._path) if self._path else None
-            if not found and not self._named:
+            connected = _connect(self._path) if self._path else None
+            # A per-user daemon exits when it is idle, so any call may have to start it again.
+            if not connected and self._may_autostart:
                 self._path = _find_or_start()
-                found = _connect(self._path)
-            if not found:
+                connected = _connect(self._path)
+            if not connected:
                 raise UnavailableError(f"no daemon is listening on {self._path}; start one with `anvil serve`")
-            connection, pid = found
-            stream = Stream(connection, method, response, unresponsive(self._path, pid))
+            connection, pid = connected
+            stream = Stream(connection, method, response_type, unresponsive(self._path, pid))
             self._streams.add(stream)
         return stream
 
-    def call(self, method: str, request: Message, response: type[_Response]) -> _Response:
-        with contextlib.closing(self.open(method, response)) as stream:
+    def call(self, method: str, request: Message, response_type: type[_Response]) -> _Response:
+        """Makes a unary call and returns its response."""
+        with contextlib.closing(self.open(method, response_type)) as stream:
             stream.send(request, is_last=True)
             return stream.receive()
 
     def close(self) -> None:
+        """Ends every call in progress."""
         with self._lock:
             for stream in list(self._streams):
                 stream.close()
 
 
 def _connect(path: str) -> tuple[socket.socket, int] | None:
-    """A connection and the daemon's pid, if one is listening."""
-    with contextlib.ExitStack() as unless_kept:
-        connection = unless_kept.enter_context(socket.socket(socket.AF_UNIX))
+    """Returns a connection and the daemon's pid, or None if no daemon is listening."""
+    with contextlib.ExitStack() as close_on_failure:
+        connection = close_on_failure.enter_context(socket.socket(socket.AF_UNIX))
         connection.settimeout(PING_SECONDS)
         try:
             connection.connect(path)
@@ -64,37 +79,47 @@ def _connect(path: str) -> tuple[socket.socket, int] | None:
             return None
         except OSError as error:
             raise UnavailableError(f"cannot reach the daemon on {path}: {error}") from None
-        pid, uid = _peer(connection)
+        pid, uid = _peer_credentials(connection)
         if uid not in (0, os.geteuid()):
             raise AnvilError(f"{path} is served by uid {uid}, which is neither you nor root; name another socket")
-        unless_kept.pop_all()
+        close_on_failure.pop_all()
         return connection, pid
 
 
-def _peer(connection: socket.socket) -> tuple[int, int]:
-    """The pid and uid of whoever listens."""
+def _peer_credentials(connection: socket.socket) -> tuple[int, int]:
+    """Returns the pid and uid of the process at the other end."""
     if sys.platform == "darwin":
-        # At the level SOL_LOCAL: LOCAL_PEERPID, and LOCAL_PEERCRED, whose second field is the uid.
-        return connection.getsockopt(0, 2), struct.unpack_from("II", connection.getsockopt(0, 1, 76))[1]
-    pid, uid, _ = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+        pid = connection.getsockopt(_SOL_LOCAL, _LOCAL_PEERPID)
+        xucred = connection.getsockopt(_SOL_LOCAL, _LOCAL_PEERCRED, _XUCRED_BYTES)
+        _version, uid = struct.unpack_from("II", xucred)
+        return pid, uid
+    pid, uid, _gid = _UCRED.unpack(connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _UCRED.size))
     return pid, uid
 
 
 def _find_or_start() -> str:
-    """Leaves it to the command, whose progress shows on stderr if it has to build the environment first."""
-    command = [_binary(), "status", "--json"]
+    """Returns the daemon's socket path, from `anvil status`, which starts a daemon if none is running.
+
+    The command inherits stderr, so the user sees its progress if it must first build the Python environment.
+    """
+    command = [_find_binary(), "status", "--json"]
     environment = {name: value for name, value in os.environ.items() if name != "ANVIL_SOCKET"}
     status = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, env=environment, check=False)
-    answer = json.loads(status.stdout or "{}")
-    if "socket" not in answer:
-        raise UnavailableError(answer.get("error", f"`anvil status` failed with exit code {status.returncode}"))
-    return str(answer["socket"])
+    reply = json.loads(status.stdout or "{}")
+    if "socket" not in reply:
+        raise UnavailableError(reply.get("error", f"`anvil status` failed with exit code {status.returncode}"))
+    return str(reply["socket"])
 
 
-def _binary() -> str:
-    """The one that came with this package, which is not on PATH unless its environment is active."""
-    packaged = (file for found in importlib.metadata.distributions(name="anvil-sandbox") for file in found.files or ())
-    binary = next((str(file.locate()) for file in packaged if file.name == "anvil"), None) or shutil.which("anvil")
-    if not binary:
-        raise UnavailableError("the `anvil` command is missing; reinstall anvil-sandbox, or put the command on PATH")
-    return binary
+def _find_binary() -> str:
+    """Returns the `anvil` command that was installed with this package, or else the one on PATH.
+
+    The package's files come first because its virtual environment may not be active, and so not on PATH.
+    """
+    for distribution in importlib.metadata.distributions(name="anvil-sandbox"):
+        for file in distribution.files or ():
+            if file.name == "anvil":
+                return str(file.locate())
+    if binary := shutil.which("anvil"):
+        return binary
+    raise UnavailableError("the `anvil` command is missing; reinstall anvil-sandbox, or put the command on PATH")

@@ -1,7 +1,11 @@
-"""What the client raises. Code that fails or is refused raises nothing: see `Result.outcome`."""
+"""The client's exceptions. Code that fails or is blocked raises none of them: see `Result.outcome`."""
 
-# Of gRPC's status codes.
-(_INVALID_ARGUMENT, _PERMISSION_DENIED, _RESOURCE_EXHAUSTED, _OUT_OF_RANGE, _UNAVAILABLE) = 3, 7, 8, 11, 14
+# gRPC status codes.
+_INVALID_ARGUMENT = 3
+_PERMISSION_DENIED = 7
+_RESOURCE_EXHAUSTED = 8
+_OUT_OF_RANGE = 11
+_UNAVAILABLE = 14
 
 
 class AnvilError(Exception):
@@ -9,7 +13,7 @@ class AnvilError(Exception):
 
 
 class BadInputError(AnvilError, ValueError):
-    """The request was at fault, and nothing ran."""
+    """The request was invalid, and nothing ran."""
 
 
 class BusyError(AnvilError):
@@ -21,7 +25,7 @@ class UnavailableError(AnvilError):
 
 
 class SessionLostError(AnvilError):
-    """The session's jail has gone, and its variables with it. The next step gets a fresh one."""
+    """The session's jail has ended, and its variables are lost. The next step gets a fresh jail."""
 
 
 def connection_lost() -> AnvilError:
@@ -33,6 +37,7 @@ def unresponsive(socket: str, pid: int) -> AnvilError:
 
 
 def from_status(code: int, message: str) -> AnvilError:
+    """Returns the exception for a call that ended with the gRPC status `code`."""
     if code in (_INVALID_ARGUMENT, _OUT_OF_RANGE):
         return BadInputError(message)
     if code == _RESOURCE_EXHAUSTED:

@@ -1,4 +1,4 @@
-"""The files that go with a request."""
+"""Reads input files and turns them into request messages."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -9,37 +9,43 @@ from ._daemon import Daemon
 from ._errors import BadInputError
 from ._options import Options, request_fields
 
-_PIECE_BYTES = 1 << 18
-_MAX_COMPARED_BYTES = 16 << 20
-# Past this, the daemon is asked whether the files could fit before they are read.
-_LARGE_BYTES = 64 << 20
+_CHUNK_BYTES = 1 << 18
+_MAX_DIFF_BYTES = 16 << 20
+# If the files on disk total more than this, we ask the daemon whether they fit the jail before reading them.
+_SIZE_CHECK_BYTES = 64 << 20
 
 Source = bytes | str | os.PathLike[str]
+"""A file's content as bytes or text, or a `Path` to read it from. A `str` is never taken as a path."""
 
 Files = Mapping[str, Source]
-"""By its name in the jail: a file's content, its text, or a `Path` to read it from."""
+"""Input files, by their names in the jail."""
 
-Compared = os.PathLike[str] | tuple[str, bytes | str]
-"""A `Path`, or a name and the content."""
+DiffInput = os.PathLike[str] | tuple[str, bytes | str]
+"""One side of a diff: a `Path`, or a pair of a file name and its content."""
 
 
 def read_files(files: Files | None, daemon: Daemon, options: Options) -> dict[str, bytes]:
+    """Returns each file's content by name. Large files that exceed the disk limit raise `BadInputError` unread."""
     files = files or {}
-    if (size := sum(map(_size_on_disk, files.values()))) > _LARGE_BYTES:
+    size = sum(_size_on_disk(source) for source in files.values())
+    if size > _SIZE_CHECK_BYTES:
         request = pb.RunRequest(code="pass", input_bytes=size, **request_fields(options))
         daemon.call("Sandbox/Check", request, pb.CheckResult)
     return {name: _read(name, source) for name, source in files.items()}
 
 
-def pieces(files: Mapping[str, bytes]) -> Iterator[pb.File]:
+def split_into_chunks(files: Mapping[str, bytes]) -> Iterator[pb.File]:
+    """Yields the messages that upload `files`. Only a file's first chunk has its path. An empty file has one chunk."""
     for name, content in files.items():
-        for start in range(0, len(content) or 1, _PIECE_BYTES):
-            yield pb.File(path="" if start else name, content=content[start : start + _PIECE_BYTES])
+        yield pb.File(path=name, content=content[:_CHUNK_BYTES])
+        for start in range(_CHUNK_BYTES, len(content), _CHUNK_BYTES):
+            yield pb.File(content=content[start : start + _CHUNK_BYTES])
 
 
-def compared(file: Compared) -> pb.File:
+def read_diff_input(file: DiffInput) -> pb.File:
+    """Returns the message for one side of a diff."""
     name, source = file if isinstance(file, tuple) else (Path(file).name, Path(file))
-    if _size_on_disk(source) > _MAX_COMPARED_BYTES:
+    if _size_on_disk(source) > _MAX_DIFF_BYTES:
         raise BadInputError(f"{name!r} is past the limit of 16 MB for both files; `anvil diff` takes larger ones")
     return pb.File(path=name, content=_read(name, source))
 

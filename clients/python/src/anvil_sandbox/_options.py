@@ -1,12 +1,16 @@
-"""What a run or a session asks of its profile."""
+"""The keyword options of runs and sessions, and their conversion to request fields."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
 from . import _sandbox_pb2 as pb
 
-Against = bool | str | Mapping[str, str]
-"""Whether outputs are compared with inputs; or with which input, for all of them or by the output's name."""
+DiffTarget = bool | str | Mapping[str, str]
+"""What outputs are compared with.
+
+True lets the daemon pair outputs with inputs, and False compares nothing. A string names the input to compare with.
+A mapping gives an input's name for each output's name.
+"""
 
 
 class Options(TypedDict, total=False):
@@ -28,15 +32,23 @@ class Options(TypedDict, total=False):
 
 
 def request_fields(options: Options) -> dict[str, Any]:
+    """Converts `options` to the fields that `RunRequest` and `OpenSession` share."""
     if unknown := options.keys() - Options.__optional_keys__:
         raise TypeError(f"there is no option {min(unknown)!r}; there are: {', '.join(Options.__annotations__)}")
-    limits: dict[str, Any] = dict(options)
-    lists = {name: limits.pop(name, ()) for name in ("capabilities", "skip")}
-    lists = {name: [given] if isinstance(given, str) else given for name, given in lists.items()}
-    return {"profile": limits.pop("profile", ""), **lists, "limits": pb.Limits(**limits)}
+    remaining: dict[str, Any] = dict(options)
+    fields = {"profile": remaining.pop("profile", "")}
+    for name in ("capabilities", "skip"):
+        value = remaining.pop(name, ())
+        # Protobuf would split a single string into its characters.
+        fields[name] = [value] if isinstance(value, str) else value
+    fields["limits"] = pb.Limits(**remaining)
+    return fields
 
 
-def diff_fields(diff: Against) -> dict[str, Any]:
+def diff_fields(diff: DiffTarget) -> dict[str, Any]:
+    """Converts the `diff` argument to fields of `RunRequest`."""
     if isinstance(diff, bool):
         return {"no_diff": not diff}
-    return {"diff": pb.DiffOptions(against={"": diff} if isinstance(diff, str) else diff)}
+    # The key "" stands for every output of the same kind as the input.
+    against = {"": diff} if isinstance(diff, str) else diff
+    return {"diff": pb.DiffOptions(against=against)}

@@ -1,4 +1,7 @@
-"""Results, with the names of the proto. Their text comes from the jail: escape it wherever it is shown."""
+"""The results of runs, checks and steps. Attributes have the names of the fields in sandbox.proto.
+
+Text in a result comes from untrusted code, so escape it wherever it is shown.
+"""
 
 import dataclasses
 from dataclasses import dataclass
@@ -9,13 +12,23 @@ from . import _sandbox_pb2 as pb
 from ._errors import AnvilError
 from ._values import values
 
-_Record = TypeVar("_Record")
+_Dataclass = TypeVar("_Dataclass")
+
+# For example, OUTCOME_CPU_LIMIT becomes "cpu_limit".
+_OUTCOME_NAMES = {
+    number: name.removeprefix("OUTCOME_").lower()
+    for name, number in pb.Outcome.items()
+    if number != pb.OUTCOME_UNSPECIFIED
+}
 
 Diff = pb.Diff
+"""How two files differ. This is the proto message itself."""
 
 
 @dataclass(frozen=True)
 class Denial:
+    """One operation that the policy refused, with the layer that refused it and a hint on what to do instead."""
+
     layer: str
     operation: str
     target: str
@@ -26,11 +39,14 @@ class Denial:
     count: int
 
     def __str__(self) -> str:
-        return f"{f'line {self.line}: ' if self.line else ''}{self.message}. Hint: {self.hint}"
+        location = f"line {self.line}: " if self.line else ""
+        return f"{location}{self.message}. Hint: {self.hint}"
 
 
 @dataclass(frozen=True)
 class Artifact:
+    """A file that the code created or modified in its working directory."""
+
     path: str
     change: str
     size: int
@@ -40,12 +56,16 @@ class Artifact:
 
 @dataclass(frozen=True)
 class LeftOut:
+    """An entry of the working directory that was not returned, such as a symlink, and the reason."""
+
     path: str
     reason: str
 
 
 @dataclass(frozen=True)
 class Usage:
+    """The time and memory that the code used, measured from outside the jail."""
+
     wall_ms: float
     cpu_ms: float
     peak_memory_bytes: int
@@ -53,6 +73,8 @@ class Usage:
 
 @dataclass(frozen=True)
 class CapabilityDecision:
+    """Whether the profile granted a requested capability, and why."""
+
     name: str
     granted: bool
     reason: str
@@ -60,6 +82,8 @@ class CapabilityDecision:
 
 @dataclass(frozen=True)
 class Connection:
+    """The code's attempts to connect to one target, and whether the policy allowed them."""
+
     target: str
     allowed: bool
     address: str | None
@@ -68,6 +92,8 @@ class Connection:
 
 @dataclass(frozen=True)
 class Stage:
+    """The timing of one stage of a run. `start_ms` counts from the arrival of the request."""
+
     stage: str
     start_ms: float
     duration_ms: float
@@ -75,6 +101,8 @@ class Stage:
 
 @dataclass(frozen=True)
 class Peak:
+    """The most that the code used of one limit, beside that limit's cap."""
+
     limit: str
     peak: float
     cap: float
@@ -82,6 +110,8 @@ class Peak:
 
 @dataclass(frozen=True)
 class BlastRadius:
+    """What the code touched, as seen from outside the jail."""
+
     files_read: list[str]
     files_written: list[str]
     hosts_reached: list[str]
@@ -91,12 +121,14 @@ class BlastRadius:
     layers: list[str]
 
 
-def record(kind: type[_Record], message: Any, **given: object) -> _Record:
-    """The dataclass `kind`, from the message's fields of the same names."""
-    return kind(**{name: _field(message, name) for name in kind.__annotations__.keys() - given}, **given)
+def from_message(cls: type[_Dataclass], message: Any, **overrides: object) -> _Dataclass:
+    """Builds the dataclass `cls` from the proto fields of the same names, except for those in `overrides`."""
+    fields = {name: _field_value(message, name) for name in cls.__annotations__ if name not in overrides}
+    return cls(**fields, **overrides)
 
 
-def _field(message: Any, name: str) -> Any:
+def _field_value(message: Any, name: str) -> Any:
+    """Returns a proto field as a plain value: None if it is optional and unset, and a list if it is repeated."""
     if message.DESCRIPTOR.fields_by_name[name].has_presence and not message.HasField(name):
         return None
     value = getattr(message, name)
@@ -104,24 +136,26 @@ def _field(message: Any, name: str) -> Any:
 
 
 class CheckResult:
-    """What the precheck makes of code."""
+    """What the precheck found in the code, without running it."""
 
     def __init__(self, message: pb.CheckResult | pb.RunResult) -> None:
-        self.outcome: str = _OUTCOMES.get(message.outcome, "error")
-        self.denials = [record(Denial, denial) for denial in message.denials]
-        self.capabilities = [record(CapabilityDecision, decision) for decision in message.capabilities]
+        self.outcome: str = _OUTCOME_NAMES.get(message.outcome, "error")
+        self.denials = [from_message(Denial, denial) for denial in message.denials]
+        self.capabilities = [from_message(CapabilityDecision, decision) for decision in message.capabilities]
         self.notices = list(message.notices)
 
     @property
     def ok(self) -> bool:
+        """Whether the outcome is `ok`."""
         return self.outcome == "ok"
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in vars(self).items() if v and k[0] != '_')})"
+        shown = [f"{name}={value!r}" for name, value in vars(self).items() if value and not name.startswith("_")]
+        return f"{type(self).__name__}({', '.join(shown)})"
 
 
 class Result(CheckResult):
-    """Everything about a finished run."""
+    """The outcome, output, files and measurements of a finished run."""
 
     def __init__(self, message: pb.RunResult, contents: dict[str, bytes]) -> None:
         super().__init__(message)
@@ -134,7 +168,9 @@ class Result(CheckResult):
         self.stderr: str = message.stderr.decode(errors="replace")
         self.stdout_dropped_bytes: int = message.stdout_dropped_bytes
         self.stderr_dropped_bytes: int = message.stderr_dropped_bytes
-        self.artifacts = [record(Artifact, artifact, content=contents[artifact.path]) for artifact in message.artifacts]
+        self.artifacts = [
+            from_message(Artifact, artifact, content=contents[artifact.path]) for artifact in message.artifacts
+        ]
         self.deleted = list(message.deleted)
         self.isolation: str = message.isolation
 
@@ -145,38 +181,43 @@ class Result(CheckResult):
 
     @property
     def figures(self) -> list[Artifact]:
-        """The artifacts that are PNG images, which include the figures that were shown or left open."""
+        """The artifacts that are PNG images. These include matplotlib figures that the code showed or left open."""
         return [artifact for artifact in self.artifacts if artifact.content.startswith(b"\x89PNG")]
 
     @property
     def diffs(self) -> list[Diff]:
-        """One for each artifact that is a new version of an input."""
+        """A diff for each artifact that is a new version of an input."""
         return list(self._message.diffs)
 
     @property
     def left_out(self) -> list[LeftOut]:
-        return [record(LeftOut, entry) for entry in self._message.left_out]
+        """The entries of the working directory that were not returned."""
+        return [from_message(LeftOut, entry) for entry in self._message.left_out]
 
     @property
     def usage(self) -> Usage:
-        return record(Usage, self._message.usage)
+        """The time and memory that the code used."""
+        return from_message(Usage, self._message.usage)
 
     @property
     def connections(self) -> list[Connection]:
-        return [record(Connection, connection) for connection in self._message.connections]
+        """The connections that the code attempted, allowed or not."""
+        return [from_message(Connection, connection) for connection in self._message.connections]
 
     @property
     def trace(self) -> list[Stage]:
-        return [record(Stage, stage) for stage in self._message.trace]
+        """The run's stages in order, with their timings."""
+        return [from_message(Stage, stage) for stage in self._message.trace]
 
     @property
     def blast_radius(self) -> BlastRadius:
-        card = self._message.blast_radius
-        return record(BlastRadius, card, peaks=[record(Peak, peak) for peak in card.peaks])
+        """The files, hosts and capabilities that the code used, and how near it came to its limits."""
+        message = self._message.blast_radius
+        return from_message(BlastRadius, message, peaks=[from_message(Peak, peak) for peak in message.peaks])
 
 
 class StepResult(Result):
-    """How one step of a session ended."""
+    """The result of one step of a session. `state_lost` is true if the jail ended, and its variables with it."""
 
     def __init__(self, message: pb.StepResult, contents: dict[str, bytes]) -> None:
         super().__init__(message.result, contents)
@@ -192,20 +233,20 @@ class StepResult(Result):
             raise AnvilError(f"the jail sent a bad value: {error}") from None
 
 
-class Downloads:
-    """Puts the pieces of a stream's files together."""
+class ChunkAssembler:
+    """Joins the file chunks of a response stream into whole files."""
 
     def __init__(self) -> None:
-        self._pieces: dict[str, list[bytes]] = {}
-        self._current: list[bytes] = []
+        self._chunks_by_path: dict[str, list[bytes]] = {}
+        self._current_file: list[bytes] = []
 
-    def add(self, piece: pb.File) -> None:
-        if piece.path:
-            self._current = self._pieces[piece.path] = []
-        self._current.append(piece.content)
+    def add(self, chunk: pb.File) -> None:
+        """Adds a chunk. One with a path starts a new file, and one without continues the previous file."""
+        if chunk.path:
+            self._current_file = []
+            self._chunks_by_path[chunk.path] = self._current_file
+        self._current_file.append(chunk.content)
 
     def contents(self) -> dict[str, bytes]:
-        return {path: b"".join(pieces) for path, pieces in self._pieces.items()}
-
-
-_OUTCOMES = {number: name.removeprefix("OUTCOME_").lower() for name, number in pb.Outcome.items() if number}
+        """Returns each file's content by path."""
+        return {path: b"".join(chunks) for path, chunks in self._chunks_by_path.items()}

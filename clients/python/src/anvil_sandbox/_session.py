@@ -1,17 +1,16 @@
-"""A jail that keeps its state, and the host's side of its tool calls."""
+"""Sessions: jails that keep their state between steps, and whose code can call functions in this process."""
 
 import importlib.util
-import itertools
 import threading
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _sandbox_pb2 as pb
 from ._daemon import Daemon
 from ._errors import AnvilError, BadInputError, SessionLostError
-from ._files import Files, pieces, read_files
+from ._files import Files, read_files, split_into_chunks
 from ._options import Options, request_fields
-from ._results import CapabilityDecision, Downloads, StepResult, record
+from ._results import CapabilityDecision, ChunkAssembler, StepResult, from_message
 from ._stream import Stream
 from ._values import values
 
@@ -19,13 +18,24 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 Tools = Mapping[str, Callable[..., Any]] | Iterable[Callable[..., Any]]
-"""Functions under names of your choice, or under their own."""
+"""Functions that the code may call: a mapping from name to function, or functions known by their `__name__`."""
 
-_LIBRARIES = {"array": ["numpy"], "table": ["pandas", "pyarrow"], "image": ["PIL"]}
+# What this process needs to decode each kind of value. If a library is missing, the jail sends the `repr` instead.
+_LIBRARIES_BY_VALUE_KIND = {"array": ["numpy"], "table": ["pandas", "pyarrow"], "image": ["PIL"]}
 _MAX_ERROR_CHARACTERS = 100_000
 
 
-def by_name(tools: Tools) -> dict[str, Callable[..., Any]]:
+class _Tool(NamedTuple):
+    function: Callable[..., Any]
+    ends_step: bool
+
+
+def _decodable_value_kinds() -> list[str]:
+    return [kind for kind, modules in _LIBRARIES_BY_VALUE_KIND.items() if all(map(importlib.util.find_spec, modules))]
+
+
+def tools_by_name(tools: Tools) -> dict[str, Callable[..., Any]]:
+    """Converts either form of `Tools` to a dict, and checks that each name is a Python identifier."""
     named = dict(tools) if isinstance(tools, Mapping) else {tool.__name__: tool for tool in tools}
     for name in named:
         if not name.isidentifier():
@@ -34,64 +44,72 @@ def by_name(tools: Tools) -> dict[str, Callable[..., Any]]:
 
 
 class Session:
-    """Made by `Client.session`. Its steps run one at a time, from any thread.
+    """A jail that keeps its variables and files between steps. Create one with `Client.session`.
 
-    If the state is lost, the next step gets a fresh jail with the session's files, tools and given variables.
+    Any thread may run a step, and steps run one at a time. If the jail ends, the next step gets a fresh one with the
+    session's files and tools, and the variables that the caller set.
     """
 
     def __init__(self, daemon: Daemon, options: Options) -> None:
-        self._daemon, self._options = daemon, options
-        rich_values = [kind for kind, names in _LIBRARIES.items() if all(map(importlib.util.find_spec, names))]
-        self._open_request = pb.OpenSession(rich_values=rich_values, **request_fields(options))
+        self._daemon = daemon
+        self._options = options
+        self._open_request = pb.OpenSession(rich_values=_decodable_value_kinds(), **request_fields(options))
+        # Reentrant, because a tool runs while `run` holds the lock, and may call methods such as `add_files`.
         self._lock = threading.RLock()
-        self._is_running = self._is_closed = False
+        self._is_running = False
+        self._is_closed = False
         self._stream: Stream[pb.SessionResponse] | None = None
         self._opened = pb.SessionOpened()
+        # Our copy of the jail's state, from which a fresh jail is set up.
         self._files: dict[str, bytes] = {}
-        self._tools: dict[str, tuple[Callable[..., Any], bool]] = {}
-        self._variables: dict[str, str] = {}
-        # Of those, what the jail does not have yet.
+        self._tools: dict[str, _Tool] = {}
+        self._encoded_variables: dict[str, str] = {}
+        # The files, and the names of the tools and variables, to send with the next step.
         self._unsent_files: dict[str, bytes] = {}
         self._unsent_names: set[str] = set()
 
     @property
     def files(self) -> dict[str, bytes]:
-        """The working directory, as the next step will find it."""
+        """The content of each file in the working directory, as the next step will find it."""
         with self._lock:
             return self._files | self._unsent_files
 
     @property
     def imports(self) -> list[str]:
         """The modules that are both allowed and installed."""
-        self._open()
+        self._ensure_open()
         return list(self._opened.imports)
 
     @property
     def capabilities(self) -> list[CapabilityDecision]:
-        self._open()
-        return [record(CapabilityDecision, decision) for decision in self._opened.capabilities]
+        """The profile's decision on each requested capability."""
+        self._ensure_open()
+        return [from_message(CapabilityDecision, decision) for decision in self._opened.capabilities]
 
     def add_files(self, files: Files) -> None:
-        """They are in the working directory from the next step on, in place of any of the same names."""
+        """Puts `files` in the working directory before the next step, replacing files of the same names."""
         with self._lock:
             self._unsent_files |= read_files(files, self._daemon, self._options)
 
     def add_tools(self, tools: Tools, *, ends_step: bool = False) -> None:
-        """Each runs in this process when the code calls it. With `ends_step`, its return ends the step."""
+        """Lets the code call `tools` from the next step on. They run in this process, in the thread that called `run`.
+
+        With `ends_step`, the step ends as soon as one of these tools returns.
+        """
         with self._lock:
-            for name, tool in by_name(tools).items():
-                self._tools[name] = (tool, ends_step)
-                self._variables.pop(name, None)
+            for name, tool in tools_by_name(tools).items():
+                self._tools[name] = _Tool(tool, ends_step)
+                self._encoded_variables.pop(name, None)
                 self._unsent_names.add(name)
 
     def remove_tools(self, names: Iterable[str]) -> None:
-        """The code gets an error if it still calls them."""
+        """Removes the tools with these names. Code that still calls one gets a `NameError`."""
         with self._lock:
             for name in names:
                 self._tools.pop(name, None)
 
     def set_variables(self, variables: Mapping[str, object]) -> None:
-        """They are set, as copies, before the next step."""
+        """Copies `variables` into the jail before the next step. A value that is not data raises `BadInputError`."""
         encoded = {}
         for name, value in variables.items():
             try:
@@ -99,45 +117,51 @@ class Session:
             except (values.TooLargeError, values.NotDataError) as error:
                 raise BadInputError(f"cannot set the variable {name!r}: {error}") from None
         with self._lock:
-            self._variables |= encoded
+            self._encoded_variables |= encoded
             self._unsent_names |= encoded.keys()
 
     def run(self, code: str, files: Files | None = None, *, timeout_seconds: float | None = None) -> StepResult:
-        """Runs one step. Ctrl-C interrupts it, and keeps the state if the code will stop."""
+        """Adds `files` and runs `code` as one step. `timeout_seconds` overrides the session's limit for this step.
+
+        Ctrl-C interrupts the step. The session keeps its state unless the code ignores the interrupt.
+        """
         with self._lock:
             if self._is_running:
                 raise AnvilError("a tool cannot run code in the session that called it; open another session")
             if files:
                 self.add_files(files)
-            stream, step = self._open(), pb.Step(code=code, timeout_seconds=timeout_seconds)
+            stream = self._ensure_open()
+            step = pb.Step(code=code, timeout_seconds=timeout_seconds)
             for name in self._unsent_names:
-                if name in self._variables:
-                    step.variables[name] = self._variables[name]
+                if name in self._encoded_variables:
+                    step.variables[name] = self._encoded_variables[name]
                 elif name in self._tools:
-                    step.tools.add(name=name, ends_step=self._tools[name][1])
+                    step.tools.add(name=name, ends_step=self._tools[name].ends_step)
             self._is_running = True
             try:
-                return self._converse(stream, step)
+                return self._run_step(stream, step)
             finally:
                 self._is_running = False
 
     def interrupt(self) -> None:
-        """Ends the step in progress, from another thread or from a tool. Its outcome is `cancelled`."""
+        """Ends the step in progress with the outcome `cancelled`. Call it from another thread or from a tool."""
         if stream := self._stream:
             stream.send(pb.SessionRequest(cancel=pb.Cancel()))
 
     def close(self) -> None:
+        """Ends the session and its jail."""
         self._is_closed = True
-        self._drop()
+        self._close_stream()
 
     def __enter__(self) -> "Self":
-        self._open()
+        self._ensure_open()
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _open(self) -> Stream[pb.SessionResponse]:
+    def _ensure_open(self) -> Stream[pb.SessionResponse]:
+        """Returns the session's stream, first starting a jail if there is none."""
         with self._lock:
             if self._is_closed:
                 raise AnvilError("the session is closed; open another with Client.session()")
@@ -145,82 +169,105 @@ class Session:
                 stream = self._daemon.open("Sessions/Session", pb.SessionResponse)
                 stream.send(pb.SessionRequest(open=self._open_request))
                 self._opened = stream.receive().opened
-                self._stream, self._unsent_names = stream, {*self._tools, *self._variables}
+                self._stream = stream
+                # The new jail is empty, so the next step must send everything.
+                self._unsent_names = {*self._tools, *self._encoded_variables}
                 self._unsent_files = self._files | self._unsent_files
             return self._stream
 
-    def _drop(self) -> None:
-        stream, self._stream = self._stream, None
+    def _close_stream(self) -> None:
+        stream = self._stream
+        self._stream = None
         if stream:
             stream.close()
 
-    def _converse(self, stream: Stream[pb.SessionResponse], step: pb.Step) -> StepResult:
-        sent_files, sent_names = self._unsent_files, self._unsent_names
-        self._unsent_files, self._unsent_names = {}, set()
-        downloads, interruption = Downloads(), None
+    def _run_step(self, stream: Stream[pb.SessionResponse], step: pb.Step) -> StepResult:
+        """Sends the pending files and `step`, waits for the result, and updates our copy of the jail's state."""
+        sent_files = self._unsent_files
+        sent_names = self._unsent_names
+        self._unsent_files = {}
+        self._unsent_names = set()
+        output_files = ChunkAssembler()
+        interruption = None
         try:
-            for piece in pieces(sent_files):
-                stream.send(pb.SessionRequest(file=piece))
+            for chunk in split_into_chunks(sent_files):
+                stream.send(pb.SessionRequest(file=chunk))
             stream.send(pb.SessionRequest(step=step))
             try:
-                last = self._await_end(stream, downloads)
+                response = self._receive_until_step_ends(stream, output_files)
             except AnvilError:
                 raise
             except BaseException as error:
+                # Usually KeyboardInterrupt. Stop the step and read its result first, so the session stays usable.
                 interruption = error
                 self.interrupt()
-                last = self._await_end(stream, downloads)
+                response = self._receive_until_step_ends(stream, output_files)
         except BaseException as error:
-            self._drop()
+            self._close_stream()
             self._files |= sent_files
             if isinstance(error, AnvilError):
                 raise SessionLostError(f"{error}. Its variables are gone; the next step gets a fresh jail") from None
             raise
-        if last.HasField("refused"):
-            self._unsent_names |= sent_names
-            self._files |= dict(itertools.islice(sent_files.items(), last.refused.files_taken))
-            # Those after a bad file are sent again.
-            self._unsent_files |= dict(itertools.islice(sent_files.items(), last.refused.files_taken + 1, None))
-            raise BadInputError(last.refused.reason)
-        result = StepResult(last.result, downloads.contents())
-        self._files |= sent_files
-        self._absorb(result, sent_names)
+        if response.HasField("refused"):
+            self._record_refusal(response.refused, sent_files, sent_names)
+            raise BadInputError(response.refused.reason)
+        result = StepResult(response.result, output_files.contents())
+        self._record_result(result, sent_files, sent_names)
         if interruption:
             raise interruption
         return result
 
-    def _await_end(self, stream: Stream[pb.SessionResponse], downloads: Downloads) -> pb.SessionResponse:
-        while (kind := (response := stream.receive()).WhichOneof("event")) not in ("result", "refused"):
-            if kind == "file":
-                downloads.add(response.file)
-            elif kind == "tool_call":
-                stream.send(pb.SessionRequest(tool_result=self._answer(response.tool_call)))
-        return response
+    def _receive_until_step_ends(
+        self, stream: Stream[pb.SessionResponse], output_files: ChunkAssembler
+    ) -> pb.SessionResponse:
+        """Collects files and answers tool calls, and returns the response that ends the step."""
+        while True:
+            response = stream.receive()
+            event = response.WhichOneof("event")
+            if event in ("result", "refused"):
+                return response
+            if event == "file":
+                output_files.add(response.file)
+            elif event == "tool_call":
+                stream.send(pb.SessionRequest(tool_result=self._call_tool(response.tool_call)))
 
-    def _absorb(self, result: StepResult, sent_names: set[str]) -> None:
+    def _record_refusal(self, refusal: pb.StepRefused, sent_files: dict[str, bytes], sent_names: set[str]) -> None:
+        """Queues again what the daemon did not accept from a step that it refused."""
+        self._unsent_names |= sent_names
+        # The daemon accepts files in order until one is invalid. We drop that one, and send those after it again.
+        files = list(sent_files.items())
+        self._files.update(files[: refusal.files_taken])
+        self._unsent_files.update(files[refusal.files_taken + 1 :])
+
+    def _record_result(self, result: StepResult, sent_files: dict[str, bytes], sent_names: set[str]) -> None:
+        """Applies a finished step's changes to our copy of the jail's state."""
+        self._files |= sent_files
+        # A step that the precheck blocks never starts, so the jail has not defined its tools and variables.
         if result.outcome == "blocked" and result.exit_code is None:
             self._unsent_names |= sent_names
-        # Files that overran the disk would not fit the next jail either.
+        # Files that exceeded the disk limit are not kept, because they would not fit the next jail either.
         if result.outcome != "disk_limit":
             self._files |= result.files
             for path in result.deleted:
                 self._files.pop(path, None)
         if result.state_lost:
-            self._drop()
+            self._close_stream()
 
-    def _answer(self, call: pb.ToolCall) -> pb.ToolResult:
+    def _call_tool(self, call: pb.ToolCall) -> pb.ToolResult:
+        """Runs a tool for the jail. An exception becomes part of the result, and the jail raises it in the code."""
         try:
             if call.name not in self._tools:
                 raise NameError(f"there is no tool named {call.name[:100]!r}")
             args, kwargs = values.decode(call.arguments_json)
             if not (isinstance(args, list) and isinstance(kwargs, dict)):
                 raise TypeError("the arguments are not a list and an object")
-            result = self._tools[call.name][0](*args, **kwargs)
+            result = self._tools[call.name].function(*args, **kwargs)
             try:
                 return pb.ToolResult(id=call.id, value_json=values.encode_exactly(result))
             except values.NotDataError as error:
                 raise TypeError(f"the tool {call.name!r} ran, but its result cannot be used: {error}") from None
         except Exception as error:
+            # Protobuf strings must be valid UTF-8, so lone surrogates are escaped.
             message = str(error)[:_MAX_ERROR_CHARACTERS].encode(errors="backslashreplace").decode()
             return pb.ToolResult(
                 id=call.id, error_types=[kind.__name__ for kind in type(error).__mro__], error_message=message

@@ -1,6 +1,7 @@
-"""One gRPC call on a socket of its own, driven by the calling thread.
+"""A minimal gRPC transport: each call has its own socket, and the calling thread does the reading and writing.
 
-grpcio would pass each message through two more threads, which takes longer than the daemon does over a step.
+We use h2 rather than grpcio for speed. grpcio passes each message through two more threads, and that takes longer than
+the daemon needs to run an empty step.
 """
 
 import contextlib
@@ -19,14 +20,18 @@ from h2.settings import SettingCodes
 
 from . import _errors
 
-# The socket's timeout. After this long a silence the daemon is pinged, and after this many it is given up on.
+# The socket's timeout. Each time a read times out, the client pings the daemon.
 PING_SECONDS = 2
-_MAX_SILENCES = 6
+# After this many timeouts in a row, the daemon counts as unresponsive.
+_MAX_TIMEOUTS = 6
 
+# A connection carries one call, and a client's first HTTP/2 stream has the id 1.
 _STREAM_ID = 1
 _WINDOW_BYTES = 16 << 20
 _READ_BYTES = 1 << 16
-# A flag for compression, and the length.
+# Where the platform has this flag, writing to a closed socket raises an error instead of SIGPIPE.
+_SEND_FLAGS = getattr(socket, "MSG_NOSIGNAL", 0)
+# A gRPC message starts with a compression flag (1 byte, always 0 here) and its length (4).
 _PREFIX_BYTES = 5
 # An HTTP/2 frame starts with its payload's length (3 bytes), its type (1), flags (1) and a stream id (4).
 _FRAME_HEADER = struct.Struct(">I5x")
@@ -65,53 +70,79 @@ class _GoawayFilter:
 
 
 class Stream(Generic[_Response]):
-    """One thread receives. Any may send or close."""
+    """One gRPC call. Only one thread may receive, but any thread may send or close."""
 
     def __init__(
-        self, connection: socket.socket, method: str, response: type[_Response], if_silent: _errors.AnvilError
+        self,
+        connection: socket.socket,
+        method: str,
+        response_type: type[_Response],
+        unresponsive_error: _errors.AnvilError,
     ) -> None:
-        self._socket, self._response, self._if_silent = connection, response, if_silent
-        self._silences = 0
+        """Starts the call `method`. It fails with `unresponsive_error` if the daemon stops answering pings."""
+        self._socket = connection
+        self._response_type = response_type
+        self._unresponsive_error = unresponsive_error
         self._h2 = h2.connection.H2Connection(h2.config.H2Configuration(header_encoding="utf-8"))
         self._goaway_filter = _GoawayFilter()
-        self._h2_lock, self._sending, self._reading = (threading.Lock(), threading.Lock(), threading.Lock())
+        # h2 is not thread-safe.
+        self._h2_lock = threading.Lock()
+        # Held for a whole message, so that the frames of two messages do not interleave.
+        self._send_lock = threading.Lock()
+        self._read_lock = threading.Lock()
         self._received = bytearray()
         self._unacknowledged_bytes = 0
-        self._end: _errors.AnvilError | None = None
+        self._consecutive_timeouts = 0
+        # Set once the call has ended. `receive` raises it when no buffered message is left.
+        self._end_error: _errors.AnvilError | None = None
+
         self._h2.initiate_connection()
         self._h2.update_settings({SettingCodes.INITIAL_WINDOW_SIZE: _WINDOW_BYTES})
         self._h2.increment_flow_control_window(_WINDOW_BYTES)
-        target = {":method": "POST", ":scheme": "http", ":authority": "localhost", ":path": f"/anvil.v1.{method}"}
-        self._h2.send_headers(_STREAM_ID, [*target.items(), ("content-type", "application/grpc"), ("te", "trailers")])
+        headers = [
+            (":method", "POST"),
+            (":scheme", "http"),
+            (":authority", "localhost"),
+            (":path", f"/anvil.v1.{method}"),
+            ("content-type", "application/grpc"),
+            ("te", "trailers"),
+        ]
+        self._h2.send_headers(_STREAM_ID, headers)
 
     def send(self, message: Message, *, is_last: bool = False) -> None:
-        """If the daemon has ended the call, `receive` says why."""
+        """Sends one message. If the call has ended, the message is dropped, and `receive` raises the reason."""
         body = message.SerializeToString()
-        rest = memoryview(len(body).to_bytes(_PREFIX_BYTES, "big") + body)
-        with self._sending, contextlib.suppress(h2.exceptions.ProtocolError):
-            while rest and not self._end:
+        unsent = memoryview(len(body).to_bytes(_PREFIX_BYTES, "big") + body)
+        with self._send_lock, contextlib.suppress(h2.exceptions.ProtocolError):
+            while unsent and not self._end_error:
                 with self._h2_lock:
                     size = min(self._h2.local_flow_control_window(_STREAM_ID), self._h2.max_outbound_frame_size)
                     if size > 0:
-                        self._h2.send_data(_STREAM_ID, bytes(rest[:size]), end_stream=is_last and len(rest) <= size)
-                        rest = rest[size:]
+                        ends_stream = is_last and len(unsent) <= size
+                        self._h2.send_data(_STREAM_ID, bytes(unsent[:size]), end_stream=ends_stream)
+                        unsent = unsent[size:]
                         self._flush()
                 if size <= 0:
+                    # The flow-control window is used up. Wait for the daemon's WINDOW_UPDATE.
                     self._read()
 
     def receive(self) -> _Response:
-        received = self._received
-        while len(received) < (end := _PREFIX_BYTES + int.from_bytes(received[1:_PREFIX_BYTES], "big")):
-            if self._end:
-                raise self._end
+        """Waits for the next message. Raises `AnvilError` if the call ends first."""
+        while True:
+            end = _PREFIX_BYTES + int.from_bytes(self._received[1:_PREFIX_BYTES], "big")
+            if len(self._received) >= end:
+                break
+            if self._end_error:
+                raise self._end_error
             self._read()
-        response = self._response.FromString(bytes(received[_PREFIX_BYTES:end]))
-        del received[:end]
+        response = self._response_type.FromString(bytes(self._received[_PREFIX_BYTES:end]))
+        del self._received[:end]
         return response
 
     def close(self) -> None:
-        self._end = self._end or _errors.AnvilError("the client was closed")
-        # Closing alone would not wake a thread that is reading.
+        """Closes the connection, which makes the daemon end the run or session."""
+        self._end_with(_errors.AnvilError("the client was closed"))
+        # `shutdown` wakes a thread that is blocked in `recv`; `close` alone does not.
         with contextlib.suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
         self._socket.close()
@@ -120,18 +151,20 @@ class Stream(Generic[_Response]):
         self._socket.close()
 
     def _read(self) -> None:
-        # A sender that needs room finds the receiver reading already, and looks again shortly.
-        if not self._reading.acquire(timeout=0.01):
+        """Reads from the socket once and handles the frames. May return without progress, so callers loop."""
+        # A sender that waits for a WINDOW_UPDATE may find the receiving thread reading already. That thread will
+        # handle the update, so the sender returns after a moment and checks its window again.
+        if not self._read_lock.acquire(timeout=0.01):
             return
         try:
             data = self._socket.recv(_READ_BYTES)
-            self._silences = 0
+            self._consecutive_timeouts = 0
             with self._h2_lock:
                 for event in self._h2.receive_data(self._goaway_filter.feed(data)):
                     self._handle(event)
                 self._flush()
         except TimeoutError:
-            self._note_silence()
+            self._count_timeout()
             with self._h2_lock, contextlib.suppress(h2.exceptions.ProtocolError):
                 self._h2.ping(bytes(8))
                 self._flush()
@@ -139,9 +172,9 @@ class Stream(Generic[_Response]):
         except (OSError, h2.exceptions.ProtocolError):
             data = b""
         finally:
-            self._reading.release()
+            self._read_lock.release()
         if not data:
-            self._end = self._end or _errors.connection_lost()
+            self._end_with(_errors.connection_lost())
 
     def _handle(self, event: h2.events.Event) -> None:
         if isinstance(event, h2.events.DataReceived):
@@ -153,22 +186,29 @@ class Stream(Generic[_Response]):
         elif isinstance(event, h2.events.ResponseReceived | h2.events.TrailersReceived):
             headers = {str(name): str(value) for name, value in event.headers}
             if "grpc-status" in headers:
-                self._end = _errors.from_status(int(headers["grpc-status"]), unquote(headers.get("grpc-message", "")))
+                message = unquote(headers.get("grpc-message", ""))
+                self._end_error = _errors.from_status(int(headers["grpc-status"]), message)
         elif isinstance(event, h2.events.StreamReset):
-            self._end = self._end or _errors.connection_lost()
+            self._end_with(_errors.connection_lost())
 
-    def _note_silence(self) -> None:
-        self._silences += 1
-        if self._silences >= _MAX_SILENCES:
-            self._end = self._end or self._if_silent
+    def _end_with(self, error: _errors.AnvilError) -> None:
+        """Marks the call as ended. If it has ended already, the first reason is kept."""
+        self._end_error = self._end_error or error
+
+    def _count_timeout(self) -> None:
+        self._consecutive_timeouts += 1
+        if self._consecutive_timeouts >= _MAX_TIMEOUTS:
+            self._end_with(self._unresponsive_error)
 
     def _flush(self) -> None:
-        rest = memoryview(self._h2.data_to_send())
-        while rest and self._silences < _MAX_SILENCES:
+        """Writes what h2 has queued to the socket. The caller holds `_h2_lock`."""
+        unsent = memoryview(self._h2.data_to_send())
+        while unsent and self._consecutive_timeouts < _MAX_TIMEOUTS:
             try:
-                rest = rest[self._socket.send(rest, getattr(socket, "MSG_NOSIGNAL", 0)) :]
+                sent_bytes = self._socket.send(unsent, _SEND_FLAGS)
+                unsent = unsent[sent_bytes:]
             except TimeoutError:
-                self._note_silence()
+                self._count_timeout()
             except OSError:
-                # The next read finds out.
+                # The connection is broken. The next read reports that, after any status that the daemon sent first.
                 return

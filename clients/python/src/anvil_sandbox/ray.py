@@ -38,10 +38,12 @@ def run_programs(
     batch_size: int = 64,
     **options: "Unpack[Options]",
 ) -> Dataset:
-    """Runs each row's `column` in a fresh jail, and adds the result's columns. `denials` is JSON.
+    """Runs the code in each row's `column` in a fresh jail, and returns the dataset with the results added.
 
-    Each task reaches its node's daemon as `Client(socket)` does, so the first one there starts it.
+    The new columns are `outcome`, `reason`, `exit_code`, `stdout`, `stderr`, `denials` (as JSON) and `wall_ms`.
+    Each task connects to its node's daemon as `Client(socket)` does, so the first task on a node starts the daemon.
     """
+    # Raises for an unknown option now, rather than later inside a task.
     request_fields(options)
 
     def run_batch(batch: pyarrow.Table) -> pyarrow.Table:
@@ -49,9 +51,9 @@ def run_programs(
             raise BadInputError(f"the dataset has no column {column!r}; name the one that holds the code with column=")
         if taken := set(batch.column_names) & set(_COLUMNS.names):
             raise BadInputError(f"the result would replace the dataset's column {min(taken)!r}; rename that first")
-        # Two at a time, so that one jail is built while another runs.
+        # Two threads, so that one jail is built while another runs.
         with Client(socket) as client, ThreadPoolExecutor(2) as threads:
-            # Wrong options fail the job, where wrong code fails only its row.
+            # Invalid options should fail the whole job. Check them here, as `_run` would turn the error into a row.
             with contextlib.suppress(BusyError):
                 client.check("pass", **options)
             rows = list(threads.map(lambda code: _run(client, code, options), batch[column].to_pylist()))
@@ -62,6 +64,7 @@ def run_programs(
 
 
 def _run(client: Client, code: str | None, options: Options) -> dict[str, Any]:
+    """Runs one program and returns its result columns. Retries while the daemon's queue is full."""
     while True:
         try:
             result = client.run(code or "", **options)

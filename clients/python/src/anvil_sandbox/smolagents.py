@@ -18,7 +18,8 @@ from ._files import Files, read_files
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-# The names that smolagents' own interpreter predefines. They hide no variable or tool.
+# smolagents' own interpreter predefines these names, so models expect them. The prelude defines them in the jail,
+# except where a variable or tool already has the name.
 _MATH_NAMES = "acos asin atan atan2 ceil cos degrees exp floor log radians sin sqrt tan"
 _PRELUDE = f"""import math
 globals().update({{name: getattr(math, name) for name in {_MATH_NAMES.split()} if name not in globals()}})"""
@@ -26,9 +27,10 @@ _STATE_LOST = "The interpreter was restarted: your variables and imports are gon
 
 
 class AnvilSandboxExecutor(PythonExecutor):  # type: ignore[misc]
-    """Pass it as `CodeAgent(executor=...)`. Tools run in this process, and the code in the jail.
+    """A smolagents executor that runs the agent's code in a jail. Pass it as `CodeAgent(executor=...)`.
 
-    A managed `CodeAgent` that would run its code in this process gets a jail of its own, with the same options.
+    Tools still run in this process. A managed `CodeAgent` that uses smolagents' local executor is given a jail of its
+    own, with the same options.
     """
 
     def __init__(
@@ -41,155 +43,193 @@ class AnvilSandboxExecutor(PythonExecutor):  # type: ignore[misc]
     ) -> None:
         self.state: dict[str, Any] = {"_print_outputs": ""}
         self.last_result: StepResult | None = None
-        self._socket, self._client, self._options = socket, Client(socket), options
+        self._socket = socket
+        self._client = Client(socket)
+        self._options = options
         self._max_log_characters = max_print_outputs_length
         self._files = read_files(files, self._client._daemon, options)
-        self._current: Session | None = None
+        self._open_session: Session | None = None
         self._has_prelude = False
-        self._untold: list[Denial] = []
+        self._unreported_denials: list[Denial] = []
         self._tool_names: set[str] = set()
         self._final_answers: list[object] = []
         # The executors that this one has given to managed agents.
-        self._managed: list[AnvilSandboxExecutor] = []
+        self._managed_executors: list[AnvilSandboxExecutor] = []
 
     @property
     def files(self) -> dict[str, bytes]:
-        """The working directory: the inputs, with all that the agent has changed. It outlasts `cleanup`."""
-        return self._current.files if self._current else dict(self._files)
+        """The files in the working directory, including the agent's changes. Still available after `cleanup`."""
+        return self._open_session.files if self._open_session else dict(self._files)
 
     @property
     def authorized_imports(self) -> list[str]:
+        """The modules that the code may import: those that are both allowed and installed."""
         return self._session.imports
 
     def send_variables(self, variables: dict[str, Any]) -> None:
-        self._session.set_variables({name: _plain(value) for name, value in variables.items()})
+        """Copies `variables` into the jail before the next step."""
+        self._session.set_variables({name: _unwrap_agent_type(value) for name, value in variables.items()})
 
     def send_tools(self, tools: dict[str, Any]) -> None:
+        """Replaces the tools that the code can call. smolagents passes managed agents as tools too."""
         self._session.remove_tools(self._tool_names - tools.keys())
         self._tool_names = set(tools)
         for name, tool in tools.items():
-            self._session.add_tools({name: self._wrap(name, tool)}, ends_step=name == "final_answer")
-        # smolagents gives an executor no other way to the agent whose prompt lists the imports.
+            self._session.add_tools({name: self._wrap_tool(name, tool)}, ends_step=name == "final_answer")
+        # The agent's system prompt must list the jail's imports, but smolagents does not pass the agent to its
+        # executor. The agent is our caller, so we take it from the caller's stack frame.
         agent = sys._getframe(1).f_locals.get("self")
         if isinstance(agent, CodeAgent):
-            self._brief(agent)
+            self._update_system_prompt(agent)
 
     def __call__(self, code_action: str) -> CodeOutput:
+        """Runs one step of the agent. A failure raises `InterpreterError`, whose text the model reads."""
         self.state["_print_outputs"] = ""
         self._final_answers.clear()
         try:
-            result = self.last_result = self._run(code_action)
+            result = self._run(code_action)
         except SessionLostError as error:
             self._has_prelude = False
             raise InterpreterError(f"{error}. {_STATE_LOST}") from None
         except AnvilError as error:
             raise InterpreterError(str(error)) from None
+        self.last_result = result
         self._has_prelude = not result.state_lost
-        logs = self.state["_print_outputs"] = self._logs(result)
+        logs = self._format_logs(result)
+        self.state["_print_outputs"] = logs
         if self._final_answers:
             return CodeOutput(output=self._final_answers[0], logs=logs, is_final_answer=True)
         if not result.ok or result.state_lost:
-            raise InterpreterError(self._explain(result))
+            raise InterpreterError(self._format_error(result))
         return CodeOutput(output=result.value, logs=logs, is_final_answer=False)
 
     def cleanup(self) -> None:
         """Ends the jail. A later run of the agent gets a fresh one, with the same files."""
-        if self._current:
+        if self._open_session:
             self._files = self.files
-            self._current.close()
-        self._current, self._has_prelude = None, False
+            self._open_session.close()
+        self._open_session = None
+        self._has_prelude = False
         self._client.close()
-        for executor in self._managed:
+        for executor in self._managed_executors:
             executor.cleanup()
 
     @property
     def _session(self) -> Session:
-        self._current = self._current or self._client.session(self._files, **self._options)
-        return self._current
+        """The session, created on first use and again after `cleanup`."""
+        if self._open_session is None:
+            self._open_session = self._client.session(self._files, **self._options)
+        return self._open_session
 
     def _run(self, code: str) -> StepResult:
         if not self._has_prelude:
-            # A session's first step is the one that is told of refused capabilities.
-            self._untold = self._session.run(_PRELUDE).denials
+            # The daemon reports refused capabilities only with a session's first step, which is the prelude. Keep those
+            # denials for the agent's first step, so that the model sees them.
+            self._unreported_denials = self._session.run(_PRELUDE).denials
             self._has_prelude = True
         result = self._session.run(code)
-        result.denials[:0], self._untold = self._untold, []
+        result.denials = self._unreported_denials + result.denials
+        self._unreported_denials = []
         return result
 
-    def _wrap(self, name: str, tool: Callable[..., Any]) -> Callable[..., Any]:
-        executors = [*self._jail_agents(tool, set())]
+    def _wrap_tool(self, name: str, tool: Callable[..., Any]) -> Callable[..., Any]:
+        """Wraps `tool` to share files with managed agents, and to keep a final answer in this process."""
+        executors = list(self._sandbox_managed_agents(tool, seen=set()))
 
         def call(*args: Any, **kwargs: Any) -> Any:
             with self._sharing_files(executors):
                 result = tool(*args, **kwargs)
             if name != "final_answer":
-                return _plain(result)
+                return _unwrap_agent_type(result)
             self._final_answers.append(result)
             return None
 
         return call
 
-    def _jail_agents(self, agent: object, seen: set[int]) -> Iterator["AnvilSandboxExecutor"]:
-        """Gives an executor to `agent`, or else to the agents that it manages. Each then does the same for its own."""
+    def _sandbox_managed_agents(self, agent: object, seen: set[int]) -> Iterator["AnvilSandboxExecutor"]:
+        """Replaces the local executor of `agent` with a jailed one, and yields that executor.
+
+        If `agent` runs no code in an Anvil jail, this recurses into the agents that it manages. A jailed agent needs
+        no recursion, because its own executor does the same when it is sent its tools.
+        """
         if not isinstance(agent, MultiStepAgent) or id(agent) in seen:
             return
         seen.add(id(agent))
         executor = getattr(agent, "python_executor", None)
-        if isinstance(executor, LocalPythonExecutor | _ManagedExecutor) and executor not in self._managed:
-            characters = agent.max_print_outputs_length or self._max_log_characters
-            executor = _ManagedExecutor(self._socket, max_print_outputs_length=characters, **self._options)
+        if isinstance(executor, LocalPythonExecutor | _ManagedExecutor) and executor not in self._managed_executors:
+            max_log_characters = agent.max_print_outputs_length or self._max_log_characters
+            executor = _ManagedExecutor(self._socket, max_print_outputs_length=max_log_characters, **self._options)
             agent.python_executor = executor
-            self._managed.append(executor)
+            self._managed_executors.append(executor)
         if isinstance(executor, _ManagedExecutor):
             yield executor
         elif not isinstance(executor, AnvilSandboxExecutor):
             for managed in agent.managed_agents.values():
-                yield from self._jail_agents(managed, seen)
+                yield from self._sandbox_managed_agents(managed, seen)
 
     @contextlib.contextmanager
     def _sharing_files(self, executors: list["AnvilSandboxExecutor"]) -> Iterator[None]:
-        """They get this one's files, and what they write is here from the next step on."""
+        """Copies this session's files to `executors`, and afterwards copies back the files that they changed."""
         for executor in executors:
-            executor._session.add_files(_changed(executor.files, self.files))
+            executor._session.add_files(_changed_files(executor.files, self.files))
         before = [executor.files for executor in executors]
         try:
             yield
         finally:
             for executor, files in zip(executors, before, strict=True):
-                self._session.add_files(_changed(files, executor.files))
+                self._session.add_files(_changed_files(files, executor.files))
 
-    def _brief(self, agent: CodeAgent) -> None:
-        """Edits the prompt, and not `authorized_imports`: a saved agent would reload those into the local executor."""
-        facts = [str(self.authorized_imports)]
-        facts += [
-            f"The capability '{each.name}' is {'granted' if each.granted else 'refused'}: {each.reason}."
-            for each in self._session.capabilities
-        ]
-        template = agent.prompt_templates["system_prompt"].replace("{{authorized_imports}}", " ".join(facts))
+    def _update_system_prompt(self, agent: CodeAgent) -> None:
+        """Tells the model which imports and capabilities the jail allows.
+
+        We edit the prompt rather than set `agent.authorized_imports`. That list is saved with the agent, and a loaded
+        agent would pass it to the local executor, which has no jail.
+        """
+        sentences = [str(self.authorized_imports)]
+        for decision in self._session.capabilities:
+            verdict = "granted" if decision.granted else "refused"
+            sentences.append(f"The capability '{decision.name}' is {verdict}: {decision.reason}.")
+        template = agent.prompt_templates["system_prompt"].replace("{{authorized_imports}}", " ".join(sentences))
         agent.prompt_templates = {**agent.prompt_templates, "system_prompt": template}
         agent.memory.system_prompt = SystemPromptStep(system_prompt=agent.system_prompt)
 
-    def _logs(self, result: StepResult) -> str:
-        logs: str = truncate_content(result.stdout + (result.stderr if result.ok else ""), self._max_log_characters)
-        notes = [str(denial) for denial in result.denials if result.ok]
+    def _format_logs(self, result: StepResult) -> str:
+        """Returns what the model sees of a step: the printed output, then notes on denials and changed files."""
+        printed = result.stdout
+        notes = []
+        # For a failed step, stderr and the denials are in the error message instead.
+        if result.ok:
+            printed += result.stderr
+            notes += [str(denial) for denial in result.denials]
         notes += [f"{artifact.change} {artifact.path} ({artifact.size} bytes)" for artifact in result.artifacts]
-        told: str = truncate_content("".join(f"[sandbox] {note}\n" for note in notes), self._max_log_characters)
-        return logs + ("\n" if told and logs and not logs.endswith("\n") else "") + told
+        logs = self._truncate(printed)
+        if notes and logs and not logs.endswith("\n"):
+            logs += "\n"
+        return logs + self._truncate("".join(f"[sandbox] {note}\n" for note in notes))
 
-    def _explain(self, result: StepResult) -> str:
+    def _format_error(self, result: StepResult) -> str:
+        """Returns the message that tells the model why a step failed."""
         parts = [f"Code execution failed: {result.reason or 'the interpreter exited'}"]
-        parts += [*map(str, result.denials), truncate_content(result.stderr, self._max_log_characters).rstrip()]
-        parts += [_STATE_LOST] if result.state_lost else []
-        return "\n".join(part for part in parts if part)
+        parts += [str(denial) for denial in result.denials]
+        if stderr := self._truncate(result.stderr).rstrip():
+            parts.append(stderr)
+        if result.state_lost:
+            parts.append(_STATE_LOST)
+        return "\n".join(parts)
+
+    def _truncate(self, text: str) -> str:
+        truncated: str = truncate_content(text, self._max_log_characters)
+        return truncated
 
 
 class _ManagedExecutor(AnvilSandboxExecutor):
-    """One that a manager's executor chose, and that the next manager's may replace."""
+    """An executor that we gave to a managed agent. Unlike one that the user chose, another manager may replace it."""
 
 
-def _changed(old: dict[str, bytes], new: dict[str, bytes]) -> dict[str, bytes]:
+def _changed_files(old: dict[str, bytes], new: dict[str, bytes]) -> dict[str, bytes]:
     return {name: content for name, content in new.items() if old.get(name) != content}
 
 
-def _plain(value: object) -> object:
+def _unwrap_agent_type(value: object) -> object:
+    """Returns the raw value inside a smolagents wrapper such as `AgentImage`, so that it can be sent to the jail."""
     return value.to_raw() if isinstance(value, AgentType) else value

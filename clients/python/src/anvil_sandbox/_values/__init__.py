@@ -1,1 +1,1 @@
-"""The codec for values. Its files are links to those that the jail runs."""
+"""Encodes and decodes values. The modules here are symlinks to the jail's, so both sides use the same code."""
