@@ -1,4 +1,4 @@
-"""Calls both run methods twice on one channel, with no channel options. PYTHONPATH must hold proto/."""
+"""Calls Run and RunStream twice each on one grpcio channel with default options. proto/ must be on PYTHONPATH."""
 
 import sys
 

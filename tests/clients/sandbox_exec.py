@@ -1,6 +1,11 @@
-"""Stands in for macOS's sandbox-exec on Linux: it confines with Landlock and seccomp, and hides what macOS lacks.
+"""A fake of macOS's sandbox-exec, so that the Seatbelt backend can be tested on Linux.
 
-It appends to `starts`, beside itself, whether the jail has a font cache before its interpreter starts.
+usage: sandbox-exec [-DKIND_N=PATH]... -- PYTHON ... -c CODE ...
+
+It ignores the Seatbelt profile. Instead it allows the -D paths with Landlock, denies new processes and connections with
+seccomp, and removes the names that macOS lacks from Python's standard modules.
+
+Each start appends a line to the file `starts` beside this script, which says whether the jail had a font cache.
 """
 
 import ctypes
@@ -12,11 +17,38 @@ import sys
 from pathlib import Path
 
 libc = ctypes.CDLL(None, use_errno=True)
-CREATE_RULESET, ADD_RULE, RESTRICT_SELF, CLONE3 = 444, 445, 446, 435
-CLONE, REFUSED = {"x86_64": (56, [42, 57, 58]), "aarch64": (220, [203])}[platform.machine()]  # connect, fork, vfork
-EXECUTE, WRITE_FILE, READ_FILE, READ_DIRECTORY, ALL = 1, 2, 4, 8, (1 << 13) - 1
-RIGHTS = {"RUN": EXECUTE | READ_FILE, "READ": EXECUTE | READ_FILE | READ_DIRECTORY, "WRITE": ALL}
-LINUX_ONLY = {
+
+SYS_CLONE = {"x86_64": 56, "aarch64": 220}[platform.machine()]
+SYS_CLONE3 = 435
+SYS_LANDLOCK_CREATE_RULESET = 444
+SYS_LANDLOCK_ADD_RULE = 445
+SYS_LANDLOCK_RESTRICT_SELF = 446
+# connect, fork and vfork. aarch64 has only connect.
+DENIED_SYSCALLS = {"x86_64": [42, 57, 58], "aarch64": [203]}[platform.machine()]
+CLONE_THREAD = 0x10000
+
+PR_SET_SECCOMP = 22
+PR_SET_NO_NEW_PRIVS = 38
+SECCOMP_MODE_FILTER = 2
+SECCOMP_RET_ERRNO = 0x50000
+SECCOMP_RET_ALLOW = 0x7FFF0000
+SYSCALL_NUMBER_OFFSET = 0
+FIRST_ARGUMENT_OFFSET = 16
+BPF_LOAD = 0x20
+BPF_JUMP_IF_EQUAL = 0x15
+BPF_JUMP_IF_SET = 0x45
+BPF_RETURN = 0x06
+
+LANDLOCK_RULE_PATH_BENEATH = 1
+# Landlock's access rights.
+EXECUTE = 1
+WRITE_FILE = 2
+READ_FILE = 4
+READ_DIRECTORY = 8
+ALL_RIGHTS = (1 << 13) - 1
+RIGHTS_BY_KIND = {"RUN": EXECUTE | READ_FILE, "READ": EXECUTE | READ_FILE | READ_DIRECTORY, "WRITE": ALL_RIGHTS}
+
+LINUX_ONLY_NAMES = {
     "os": "O_PATH O_TMPFILE O_DIRECT O_NOATIME eventfd memfd_create pidfd_open pipe2 sched_getaffinity setns unshare "
     "getxattr setxattr listxattr removexattr getrandom splice",
     "select": "epoll",
@@ -24,43 +56,82 @@ LINUX_ONLY = {
     "socket": "SO_PEERCRED SOCK_CLOEXEC AF_NETLINK MSG_CMSG_CLOEXEC",
     "resource": "prlimit RLIMIT_RTTIME",
 }
-HIDE = f"""for module, names in {LINUX_ONLY}.items():
+REMOVE_LINUX_ONLY_NAMES = f"""for module, names in {LINUX_ONLY_NAMES}.items():
     for name in names.split(): vars(__import__(module)).pop(name, None)
 """
 
 
-def call(number, *args):
-    result = libc.syscall(*(ctypes.c_long(arg) if isinstance(arg, int) else arg for arg in (number, *args)))
+def syscall(number, *args):
+    c_args = [ctypes.c_long(arg) if isinstance(arg, int) else arg for arg in args]
+    result = libc.syscall(ctypes.c_long(number), *c_args)
     assert result >= 0, os.strerror(ctypes.get_errno())
     return result
 
 
+def file_rules(options):
+    """Returns a (rights, path) pair for /dev and for each option such as `-DREAD_0=/usr`."""
+    rules = [(READ_FILE | WRITE_FILE, "/dev")]
+    for option in options:
+        if option.startswith("-D"):
+            name, _, path = option.removeprefix("-D").partition("=")
+            kind = name.partition("_")[0]
+            if kind in RIGHTS_BY_KIND:
+                rules.append((RIGHTS_BY_KIND[kind], path))
+    return rules
+
+
 def confine_files(rules):
-    ruleset = call(CREATE_RULESET, struct.pack("Q", ALL), 8, 0)
+    ruleset_attr = struct.pack("Q", ALL_RIGHTS)
+    ruleset = syscall(SYS_LANDLOCK_CREATE_RULESET, ruleset_attr, len(ruleset_attr), 0)
     for rights, path in rules:
-        rights &= ALL if os.path.isdir(path) else EXECUTE | WRITE_FILE | READ_FILE
-        call(ADD_RULE, ruleset, 1, struct.pack("=Qi", rights, os.open(path, os.O_PATH)), 0)
-    call(RESTRICT_SELF, ruleset, 0)
+        if not os.path.isdir(path):
+            # Landlock rejects directory rights on a file.
+            rights &= EXECUTE | WRITE_FILE | READ_FILE
+        path_beneath_attr = struct.pack("=Qi", rights, os.open(path, os.O_PATH))
+        syscall(SYS_LANDLOCK_ADD_RULE, ruleset, LANDLOCK_RULE_PATH_BENEATH, path_beneath_attr, 0)
+    syscall(SYS_LANDLOCK_RESTRICT_SELF, ruleset, 0)
 
 
-def refuse_processes_and_connections():
-    steps = [(0x20, 0, 0, 0)]
-    for number, error in [*((number, errno.EPERM) for number in REFUSED), (CLONE3, errno.ENOSYS)]:
-        steps += [(0x15, 0, 1, number), (0x06, 0, 0, 0x50000 | error)]
-    # A clone passes only with CLONE_THREAD.
-    steps += [(0x15, 0, 3, CLONE), (0x20, 0, 0, 16), (0x45, 1, 0, 0x10000), (0x06, 0, 0, 0x50000 | errno.EPERM)]
-    steps += [(0x06, 0, 0, 0x7FFF0000)]
-    program = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
-    assert libc.prctl(22, ctypes.c_ulong(2), struct.pack("HP", len(steps), ctypes.addressof(program))) == 0
+def deny_processes_and_connections():
+    def deny(number, error):
+        return [(BPF_JUMP_IF_EQUAL, 0, 1, number), (BPF_RETURN, 0, 0, SECCOMP_RET_ERRNO | error)]
+
+    # Each is (opcode, instructions to skip if true, instructions to skip if false, operand).
+    instructions = [(BPF_LOAD, 0, 0, SYSCALL_NUMBER_OFFSET)]
+    for number in DENIED_SYSCALLS:
+        instructions += deny(number, errno.EPERM)
+    # seccomp cannot read clone3's flags. ENOSYS makes libc fall back to clone.
+    instructions += deny(SYS_CLONE3, errno.ENOSYS)
+    # clone is allowed only to create a thread.
+    instructions += [
+        (BPF_JUMP_IF_EQUAL, 0, 3, SYS_CLONE),
+        (BPF_LOAD, 0, 0, FIRST_ARGUMENT_OFFSET),
+        (BPF_JUMP_IF_SET, 1, 0, CLONE_THREAD),
+        (BPF_RETURN, 0, 0, SECCOMP_RET_ERRNO | errno.EPERM),
+        (BPF_RETURN, 0, 0, SECCOMP_RET_ALLOW),
+    ]
+    program = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *fields) for fields in instructions))
+    sock_fprog = struct.pack("HP", len(instructions), ctypes.addressof(program))
+    assert libc.prctl(PR_SET_SECCOMP, ctypes.c_ulong(SECCOMP_MODE_FILTER), sock_fprog) == 0
 
 
-with Path(__file__).with_name("starts").open("a") as starts:
-    print("cached" if any(Path.home().rglob("fontlist*")) else "uncached", file=starts)
-end = sys.argv.index("--")
-parameters = [(arg[2:].partition("_")[0], arg.partition("=")[2]) for arg in sys.argv[:end] if arg.startswith("-D")]
-command = sys.argv[end + 1 :]
-command[command.index("-c") + 1] = HIDE + command[command.index("-c") + 1]
-assert libc.prctl(38, *map(ctypes.c_ulong, (1, 0, 0, 0))) == 0
-confine_files([(READ_FILE | WRITE_FILE, "/dev"), *((RIGHTS[key], path) for key, path in parameters if key in RIGHTS)])
-refuse_processes_and_connections()
-os.execv(command[0], command)
+def record_start():
+    has_font_cache = any(Path.home().rglob("fontlist*"))
+    with Path(__file__).with_name("starts").open("a") as starts:
+        print("cached" if has_font_cache else "uncached", file=starts)
+
+
+def main():
+    record_start()
+    separator = sys.argv.index("--")
+    options = sys.argv[:separator]
+    command = sys.argv[separator + 1 :]
+    code_index = command.index("-c") + 1
+    command[code_index] = REMOVE_LINUX_ONLY_NAMES + command[code_index]
+    assert libc.prctl(PR_SET_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0))) == 0
+    confine_files(file_rules(options))
+    deny_processes_and_connections()
+    os.execv(command[0], command)
+
+
+main()
