@@ -1,4 +1,7 @@
-"""ANVIL_BINARY names the command, and ANVIL_SOCKET a daemon that is running."""
+"""Shared fixtures for the tests of `anvil ask`, `anvil console` and `anvil mcp`.
+
+ANVIL_BINARY must be the path of the command, and ANVIL_SOCKET the socket of a running daemon.
+"""
 
 import http.server
 import json
@@ -10,15 +13,15 @@ import time
 import pytest
 
 ANVIL = os.environ["ANVIL_BINARY"]
-KEY = "sk-canary-5f1c9a7e03b24d68"
+API_KEY = "sk-canary-5f1c9a7e03b24d68"
 ORDERS = "id,city,total\n1,Oslo,10\n,,\n2,Haifa,20\n3,Lima,30\n"
-CLEANED = ORDERS.replace(",,\n", "")
-CLEAN = "rows = [row for row in open('orders.csv') if row.strip(',\\n')]\nopen('orders.csv', 'w').writelines(rows)"
+CLEANED_ORDERS = ORDERS.replace(",,\n", "")
+CLEAN_CODE = "rows = [row for row in open('orders.csv') if row.strip(',\\n')]\nopen('orders.csv', 'w').writelines(rows)"
 
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    """The working directory, with one table in it, of a user who has no runs and no model."""
+    """Changes to a new directory that holds orders.csv, as a user with no stored runs and no model configured."""
     for name in [name for name in os.environ if name.startswith("OPENAI_") or name == "ANVIL_MODEL"]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
@@ -34,20 +37,18 @@ def anvil(*args):
     return subprocess.run([ANVIL, *args], capture_output=True, text=True, stdin=subprocess.DEVNULL, timeout=300)
 
 
-def says(content, finish_reason="stop"):
-    return (
-        200,
-        {},
-        {"choices": [{"message": {"role": "assistant", "content": content}, "finish_reason": finish_reason}]},
-    )
+def text_reply(content, finish_reason="stop"):
+    """Returns a chat completion as (status, headers, body)."""
+    message = {"role": "assistant", "content": content}
+    return 200, {}, {"choices": [{"message": message, "finish_reason": finish_reason}]}
 
 
-def writes(code):
-    return says(f"Here it is:\n```python\n{code}\n```")
+def code_reply(code):
+    return text_reply(f"Here it is:\n```python\n{code}\n```")
 
 
 class ScriptedModel(http.server.BaseHTTPRequestHandler):
-    """Gives each of its server's `replies` in turn. None stands for one that never comes."""
+    """Records each request in `server.requests`, and sends the next of `server.replies`. None means never reply."""
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -71,10 +72,17 @@ class ScriptedModel(http.server.BaseHTTPRequestHandler):
 
 @pytest.fixture
 def model(folder, monkeypatch):
+    """Starts a fake OpenAI server, and points the OPENAI_* variables at it."""
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), ScriptedModel) as server:
-        server.replies, server.requests, server.url = [], [], f"http://127.0.0.1:{server.server_port}/v1"
+        server.replies = []
+        server.requests = []
+        server.url = f"http://127.0.0.1:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever, args=[0.02]).start()
-        for name, value in {"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": KEY, "OPENAI_MODEL": "scripted"}.items():
+        for name, value in {
+            "OPENAI_BASE_URL": server.url,
+            "OPENAI_API_KEY": API_KEY,
+            "OPENAI_MODEL": "scripted",
+        }.items():
             monkeypatch.setenv(name, value)
         yield server
         server.shutdown()

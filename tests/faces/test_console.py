@@ -1,3 +1,5 @@
+"""`anvil console`, driven through Chromium."""
+
 import contextlib
 import http.client
 import json
@@ -8,7 +10,7 @@ import urllib.parse
 
 import openpyxl
 import pytest
-from conftest import ANVIL, CLEAN, CLEANED, ORDERS, anvil, writes
+from conftest import ANVIL, CLEAN_CODE, CLEANED_ORDERS, ORDERS, anvil, code_reply
 from playwright.sync_api import expect, sync_playwright
 
 expect.set_options(timeout=120_000)
@@ -22,6 +24,7 @@ def browser():
 
 @contextlib.contextmanager
 def console():
+    """Starts `anvil console` and yields its link, whose fragment is the access token."""
     with subprocess.Popen([ANVIL, "console", "--timeout", "120"], stdout=subprocess.PIPE, text=True) as process:
         try:
             yield process.stdout.readline().strip()
@@ -30,20 +33,21 @@ def console():
 
 
 @contextlib.contextmanager
-def opened(browser, **options):
-    """The page may neither fail nor reach beyond the console."""
+def console_page(browser, **options):
+    """Yields the console's page. Afterwards, asserts that it had no script error, dialog or request to another site."""
     with console() as link, browser.new_page(viewport={"width": 1440, "height": 900}, **options) as page:
-        requests, faults = [], []
+        requests = []
+        errors = []
         page.on("request", lambda request: requests.append(request.url))
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("dialog", lambda dialog: faults.append(dialog.message) or dialog.dismiss())
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on("dialog", lambda dialog: errors.append(dialog.message) or dialog.dismiss())
         page.goto(link)
         expect(page.locator("#rung")).to_contain_text(json.loads(anvil("status", "--json").stdout)["isolation"])
         yield page
-        assert not faults and all(url.startswith((link.partition("#")[0], "data:", "blob:")) for url in requests)
+        assert not errors and all(url.startswith((link.partition("#")[0], "data:", "blob:")) for url in requests)
 
 
-def photograph(page, name):
+def save_screenshot(page, name):
     if directory := os.environ.get("ANVIL_SCREENSHOTS"):
         page.screenshot(path=f"{directory}/{name}.png", full_page=True)
 
@@ -60,14 +64,14 @@ def run(page, code):
 
 
 def test_a_file_is_uploaded_changed_reviewed_and_only_then_downloaded(browser, folder):
-    with opened(browser) as page:
+    with console_page(browser) as page:
         expect(page.locator("#ask")).to_be_disabled()
         expect(page.locator("#model")).to_contain_text("ANVIL_MODEL")
         upload(page, "orders.csv")
         run(page, "x = 1\nimport socket")
         expect(page.locator(".mark")).to_have_attribute("data-line", "2")
         page.get_by_label("network").check()
-        run(page, CLEAN)
+        run(page, CLEAN_CODE)
         expect(page.locator(".review .verdict")).to_have_text("1 row removed")
         expect(page.locator("#card")).to_contain_text("network refused")
         expect(page.locator("#artifacts")).to_contain_text("Haifa")
@@ -76,16 +80,16 @@ def test_a_file_is_uploaded_changed_reviewed_and_only_then_downloaded(browser, f
         page.keyboard.press("Tab")
         with page.expect_download() as download:
             page.keyboard.press("Enter")
-        assert (download.value.suggested_filename, download.value.path().read_text()) == ("orders.csv", CLEANED)
+        assert (download.value.suggested_filename, download.value.path().read_text()) == ("orders.csv", CLEANED_ORDERS)
         page.reload()
         page.locator("#runs button").first.click()
         expect(page.locator(".review del")).to_have_text("(empty row)")
-        expect(page.locator("#code")).to_have_value(CLEAN)
+        expect(page.locator("#code")).to_have_value(CLEAN_CODE)
     assert (folder / "orders.csv").read_text() == ORDERS
 
 
 def test_each_escape_is_stopped_by_each_layer_in_turn(browser, folder):
-    with opened(browser, color_scheme="dark") as page:
+    with console_page(browser, color_scheme="dark") as page:
         for layer in ["precheck", "hook", "kernel"]:
             for escape in ["Read a secret", "Write outside", "Open a socket", "Start a process"]:
                 page.get_by_role("button", name=escape).click()
@@ -93,11 +97,11 @@ def test_each_escape_is_stopped_by_each_layer_in_turn(browser, folder):
                 expect(page.locator("#denials")).to_contain_text(layer)
             if layer != "kernel":
                 page.get_by_role("switch", name=layer).uncheck()
-        photograph(page, "escape")
+        save_screenshot(page, "escape")
 
 
 def test_output_is_live_and_a_run_can_be_stopped(browser, folder):
-    with opened(browser) as page:
+    with console_page(browser) as page:
         run(page, "import time\nprint('begun', flush=True)\ntime.sleep(600)")
         expect(page.locator("#trace")).to_contain_text("begun")
         page.locator("#stop").click()
@@ -106,7 +110,7 @@ def test_output_is_live_and_a_run_can_be_stopped(browser, folder):
             assert "timeout" not in runs
 
 
-TIDY = """import matplotlib.pyplot as plt
+TIDY_CODE = """import matplotlib.pyplot as plt
 import pandas as pd
 
 orders = pd.read_excel("orders.xlsx", engine="openpyxl")
@@ -135,8 +139,8 @@ def test_a_request_gives_a_chart_and_a_diff_with_its_warnings_first(browser, mod
     ]:
         book.active.append(row)
     book.save("orders.xlsx")
-    model.replies.append(writes(TIDY))
-    with opened(browser) as page:
+    model.replies.append(code_reply(TIDY_CODE))
+    with console_page(browser) as page:
         upload(page, "orders.xlsx")
         page.locator("#request").fill("Tidy the city names, drop the empty rows, and chart the totals")
         page.locator("#ask").click()
@@ -146,12 +150,12 @@ def test_a_request_gives_a_chart_and_a_diff_with_its_warnings_first(browser, mod
         expect(page.get_by_alt_text("by_region.png")).not_to_have_js_property("naturalWidth", 0)
         expect(page.locator("#artifacts .grid")).to_contain_text("Bergen")
         expect(page.locator(".stages")).not_to_contain_text("diff")
-        photograph(page, "console")
+        save_screenshot(page, "console")
 
 
-def test_a_hundred_thousand_changed_rows_are_in_reach_and_few_are_in_the_page(browser, folder):
+def test_a_diff_of_100_000_rows_scrolls_to_its_end_and_renders_few_rows(browser, folder):
     (folder / "big.csv").write_text("id,price\n" + "".join(f"item {row},{row}\n" for row in range(100_000)))
-    with opened(browser) as page:
+    with console_page(browser) as page:
         upload(page, "big.csv")
         run(
             page,
@@ -164,9 +168,9 @@ def test_a_hundred_thousand_changed_rows_are_in_reach_and_few_are_in_the_page(br
         assert page.locator(".review [role=row]").count() < 100
 
 
-def test_text_from_files_and_jails_stays_text(browser, folder):
+def test_markup_from_files_and_jails_is_shown_as_text(browser, folder):
     markup = "<img src=x onerror=alert(1)>"
-    with opened(browser) as page:
+    with console_page(browser) as page:
         upload(page, "orders.csv")
         code = f"""
 markup = {markup!r}
@@ -184,7 +188,7 @@ open('a.svg', 'w').write('<svg xmlns="http://www.w3.org/2000/svg" width="9" heig
         expect(changed.locator("ins bdi")).to_have_css("direction", "rtl")
 
 
-def test_only_its_own_page_with_the_token_is_answered_and_files_are_inert(folder):
+def test_the_api_checks_token_host_and_origin_and_serves_files_as_attachments(folder):
     (folder / "page.py").write_text("open('page.html', 'w').write('<script>')")
     anvil("run", "page.py")
     with console() as link:
@@ -196,7 +200,8 @@ def test_only_its_own_page_with_the_token_is_answered_and_files_are_inert(folder
                 response = connection.getresponse()
                 return response.status, response.headers, response.read()
 
-        token, file = {"X-Anvil-Token": parts.fragment}, "/api/runs/last/files/0"
+        token = {"X-Anvil-Token": parts.fragment}
+        file = "/api/runs/last/files/0"
         status, headers, body = fetch(file, **token)
         assert (status, body, headers["Content-Disposition"]) == (200, b"<script>", "attachment")
         assert headers["Content-Security-Policy"].startswith("sandbox")

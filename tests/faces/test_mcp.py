@@ -1,3 +1,5 @@
+"""`anvil mcp`, driven through the official MCP client."""
+
 import asyncio
 import base64
 import functools
@@ -5,15 +7,18 @@ import os
 import re
 from pathlib import Path
 
-from conftest import ANVIL, CLEAN, CLEANED, ORDERS, anvil
+from conftest import ANVIL, CLEAN_CODE, CLEANED_ORDERS, ORDERS, anvil
 from mcp import Client, StdioServerParameters, types
 
 
 def in_event_loop(test):
+    """Lets pytest run an async test without a plugin."""
     return functools.wraps(test)(lambda **fixtures: asyncio.run(test(**fixtures)))
 
 
 def connect(*args, root=None, **callbacks):
+    """Returns a client of `anvil mcp ARGS`. If `root` is given, the client offers it as its only MCP root."""
+
     async def list_roots(_):
         return types.ListRootsResult(roots=[types.Root(uri=root.as_uri())])
 
@@ -22,6 +27,7 @@ def connect(*args, root=None, **callbacks):
 
 
 async def call(client, tool, fails=False, **arguments):
+    """Calls a tool, asserts that it fails or succeeds as expected, and returns its text."""
     result = await client.call_tool(tool, arguments)
     assert bool(result.is_error) == fails, result
     return result.content[0].text
@@ -33,53 +39,56 @@ def run_id(text):
 
 @in_event_loop
 async def test_a_file_is_replaced_only_once_the_person_has_seen_the_diff_and_agreed(folder):
-    questions, answers = [], [("decline", None), ("accept", {"replace": False}), ("accept", {"replace": True})]
+    questions = []
+    answers = [("decline", None), ("accept", {"replace": False}), ("accept", {"replace": True})]
 
-    async def person(_, question):
+    async def answer_as_user(_, question):
         questions.append(question.message)
         action, content = answers.pop(0)
         return types.ElicitResult(action=action, content=content)
 
-    async with connect(root=folder, elicitation_callback=person) as client:
+    async with connect(root=folder, elicitation_callback=answer_as_user) as client:
         names = {tool.name for tool in (await client.list_tools()).tools}
         assert names == {"run_python", "check_python", "show_diff", "apply_changes", "close_session"}
-        ran = await call(client, "run_python", code=CLEAN, files=["orders.csv"])
+        ran = await call(client, "run_python", code=CLEAN_CODE, files=["orders.csv"])
         assert "1 row removed" in ran and "row 3" in await call(client, "show_diff", run_id=run_id(ran))
         for _ in range(2):
-            assert "did not approve" in await call(client, "apply_changes", True, run_id=run_id(ran), replace=True)
+            assert "did not approve" in await call(
+                client, "apply_changes", fails=True, run_id=run_id(ran), replace=True
+            )
             assert (folder / "orders.csv").read_text() == ORDERS
         assert "replaced" in await call(client, "apply_changes", run_id=run_id(ran))
-    assert (folder / "orders.csv").read_text() == CLEANED
+    assert (folder / "orders.csv").read_text() == CLEANED_ORDERS
     assert "row 3" in questions[2] and str(folder / "orders.csv") in questions[2]
 
 
 @in_event_loop
 async def test_a_client_that_cannot_ask_leaves_approval_to_the_terminal(folder):
     async with connect("--root", str(folder)) as client:
-        ran = run_id(await call(client, "run_python", code=CLEAN, files=[str(folder / "orders.csv")]))
-        assert f"anvil apply {ran}" in await call(client, "apply_changes", True, run_id=ran)
+        ran = run_id(await call(client, "run_python", code=CLEAN_CODE, files=[str(folder / "orders.csv")]))
+        assert f"anvil apply {ran}" in await call(client, "apply_changes", fails=True, run_id=ran)
     assert (folder / "orders.csv").read_text() == ORDERS
-    assert anvil("apply", ran, "--yes").returncode == 0 and (folder / "orders.csv").read_text() == CLEANED
+    assert anvil("apply", ran, "--yes").returncode == 0 and (folder / "orders.csv").read_text() == CLEANED_ORDERS
 
 
 @in_event_loop
-async def test_nothing_outside_the_roots_is_read_nor_any_other_run(folder):
+async def test_files_outside_the_roots_and_other_clients_runs_cannot_be_read(folder):
     secret = folder.parent / "my work too" / "secret"
     secret.parent.mkdir()
     secret.write_text("canary-content")
     (folder / "link").symlink_to(secret)
-    (folder / "clean.py").write_text(CLEAN)
+    (folder / "clean.py").write_text(CLEAN_CODE)
     anvil("run", "clean.py", "orders.csv")
-    others = anvil("runs").stdout.split()[0]
+    foreign_run_id = anvil("runs").stdout.split()[0]
     async with connect(root=folder) as client:
         for path in [str(secret), "../my work too/secret", "link", "..", "../missing"]:
-            assert "outside the roots" in await call(client, "run_python", True, code="pass", files=[path])
+            assert "outside the roots" in await call(client, "run_python", fails=True, code="pass", files=[path])
         listed = await call(client, "run_python", code="import os; print(sorted(os.listdir()))", files=["."])
         assert "['clean.py', 'orders.csv']" in listed
-        for other in [others, "last"]:
-            assert "not a run_id" in await call(client, "show_diff", True, run_id=other)
+        for other in [foreign_run_id, "last"]:
+            assert "not a run_id" in await call(client, "show_diff", fails=True, run_id=other)
     async with connect() as client:
-        assert "--root" in await call(client, "run_python", True, code="pass", files=[str(secret)])
+        assert "--root" in await call(client, "run_python", fails=True, code="pass", files=[str(secret)])
     async with connect("--root", str(secret.parent)) as client:
         assert "canary-content" in await call(
             client, "run_python", code="print(open('secret').read())", files=["secret"]
@@ -90,27 +99,27 @@ async def test_nothing_outside_the_roots_is_read_nor_any_other_run(folder):
 async def test_a_session_keeps_its_state_and_its_diff_covers_every_step(folder):
     async with connect(root=folder) as client:
         step = functools.partial(call, client, "run_python", session="a", files=["orders.csv"])
-        await step(code=CLEAN)
+        await step(code=CLEAN_CODE)
         assert "value: 4" in await step(code="len(rows)")
         ran = await step(
             code="text = open('orders.csv').read()\nopen('orders.csv', 'w').write(text.replace('30', '31'))"
         )
         assert "1 cell changed, 1 row removed" in ran
-        assert "No code was received" in await step(True, code=" ")
-        assert "new one" in await step(True, code="pass", capabilities=["eval"])
+        assert "No code was received" in await step(fails=True, code=" ")
+        assert "new one" in await step(fails=True, code="pass", capabilities=["eval"])
         (folder / "orders.csv").write_text("edited meanwhile")
         assert "edited meanwhile" in await step(code="open('orders.csv').read()")
         await call(client, "close_session", session="a")
-        assert "NameError" in await step(True, code="rows")
+        assert "NameError" in await step(fails=True, code="rows")
 
 
 @in_event_loop
-async def test_results_hold_denials_with_hints_figures_and_no_flood(folder):
+async def test_results_include_hints_and_figures_and_truncate_long_output(folder):
     async with connect() as client:
         checked = await call(client, "check_python", code="x = 1\nimport socket")
         assert "outcome: blocked" in checked and "at line 2" in checked and "hint:" in checked
         assert "refused by the capability" in await call(client, "run_python", code="pass", capabilities=["process"])
-        assert "timeout" in await call(client, "run_python", True, code="while True: pass", timeout_seconds=0.2)
+        assert "timeout" in await call(client, "run_python", fails=True, code="while True: pass", timeout_seconds=0.2)
         flood = await call(client, "run_python", code="print('x' * 500_000, 'end')")
         assert len(flood) < 9000 and flood.endswith("end")
         code = "import matplotlib.pyplot as plt\nplt.plot([1, 2]); plt.show(); open('false.png', 'w').write('no')"
@@ -118,12 +127,14 @@ async def test_results_hold_denials_with_hints_figures_and_no_flood(folder):
         assert figure.mime_type == "image/png" and base64.b64decode(figure.data).startswith(b"\x89PNG")
 
 
-def approving(questions):
-    async def person(_, question):
+def always_approve(questions):
+    """Returns an elicitation callback that approves every request, and appends its message to `questions`."""
+
+    async def answer_as_user(_, question):
         questions.append(question.message)
         return types.ElicitResult(action="accept", content={"replace": True})
 
-    return person
+    return answer_as_user
 
 
 @in_event_loop
@@ -131,16 +142,16 @@ async def test_apply_changes_replaces_creates_and_deletes(folder):
     questions = []
     (folder / "old.txt").write_text("old")
     (folder / ".env").write_text("KEY=canary")
-    async with connect(root=folder, elicitation_callback=approving(questions)) as client:
+    async with connect(root=folder, elicitation_callback=always_approve(questions)) as client:
         step = functools.partial(call, client, "run_python", session="a", files=["."])
-        assert "left out: .env" in await step(code=CLEAN + "\nnew = open('conftest.py', 'w'); new.write('x = 1')")
+        assert "left out: .env" in await step(code=CLEAN_CODE + "\nnew = open('conftest.py', 'w'); new.write('x = 1')")
         ran = await step(code="import os; os.remove('old.txt'); open('.env', 'w').write('KEY=new')")
         assert "canary" not in ran + await call(client, "show_diff", run_id=run_id(ran))
         await call(client, "apply_changes", run_id=run_id(ran))
     assert [line.split()[1] for line in questions[0].splitlines()[:4]] == ["replace", "replace", "create", "delete"]
     assert "x = 1" in questions[0] and "KEY=canary" in questions[0]
     assert {path.name: path.read_text() for path in folder.iterdir()} == {
-        "orders.csv": CLEANED,
+        "orders.csv": CLEANED_ORDERS,
         "conftest.py": "x = 1",
         ".env": "KEY=new",
     }
@@ -151,9 +162,9 @@ async def test_apply_changes_replaces_creates_and_deletes(folder):
 @in_event_loop
 async def test_what_a_failed_step_wrote_is_applied_only_when_named(folder):
     questions = []
-    async with connect(root=folder, elicitation_callback=approving(questions)) as client:
+    async with connect(root=folder, elicitation_callback=always_approve(questions)) as client:
         step = functools.partial(call, client, "run_python", session="a", files=["orders.csv"])
-        await step(True, code="open('orders.csv', 'w').write('id,city,total'); 1 / 0")
+        await step(fails=True, code="open('orders.csv', 'w').write('id,city,total'); 1 / 0")
         ran = await step(code="open('note.txt', 'w').write('done')")
         assert "unfinished" in ran + await call(client, "apply_changes", run_id=run_id(ran))
         assert [(folder / name).read_text() for name in ("orders.csv", "note.txt")] == [ORDERS, "done"]
@@ -162,18 +173,19 @@ async def test_what_a_failed_step_wrote_is_applied_only_when_named(folder):
 
 
 @in_event_loop
-async def test_control_characters_in_names_are_spelt_out(folder):
-    name, questions = "a\x1b[2J\rb\nforged\u202e", []
+async def test_control_characters_in_names_are_escaped(folder):
+    name = "a\x1b[2J\rb\nforged\u202e"
+    questions = []
     (folder / f"{name}.csv").write_text(ORDERS)
     code = f"""import openpyxl, pathlib
 pathlib.Path({name!r} + '.csv').write_text('id'); pathlib.Path({name!r} + '.txt').write_text('')
 pathlib.Path({name!r}).symlink_to('x'); open('book.xlsx').close()
 book = openpyxl.Workbook(); book.active.title = 'b\\nforged\\u202e'; book.active['A1'] = 1; book.save('book.xlsx')"""
     (folder / "book.xlsx").write_bytes((Path(__file__).parents[2] / "examples/sales/targets.xlsx").read_bytes())
-    async with connect(root=folder, elicitation_callback=approving(questions)) as client:
+    async with connect(root=folder, elicitation_callback=always_approve(questions)) as client:
         ran = await call(client, "run_python", code=code, files=["."])
         replies = [await call(client, tool, run_id=run_id(ran)) for tool in ("show_diff", "apply_changes")]
-        replies += [await call(client, "run_python", True, code="1 / 0", files=["."])]
-        replies += [await call(client, "run_python", True, code="pass", files=[name])]
+        replies += [await call(client, "run_python", fails=True, code="1 / 0", files=["."])]
+        replies += [await call(client, "run_python", fails=True, code="pass", files=[name])]
     for text in [ran, *replies, *questions]:
         assert "forged" in text and not re.search("[\x1b\r\u202e]|\nforged", text), text

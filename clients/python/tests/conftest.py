@@ -1,4 +1,4 @@
-"""Each daemon is the binary that ANVIL_BINARY names, with this interpreter in its jails."""
+"""Shared fixtures. They start the daemon from the binary at ANVIL_BINARY, and its jails use this interpreter."""
 
 import contextlib
 import os
@@ -15,16 +15,18 @@ from anvil_sandbox import Client
 ORDERS = Path(__file__).parents[3] / "examples/sales/orders.csv"
 
 
-def eventually(holds):
+def eventually(condition):
+    """Waits until `condition()` is true, and fails after two minutes."""
     deadline = time.monotonic() + 120
-    while not holds():
+    while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
 
 
 @contextlib.contextmanager
 def serve(config="", profile="preload = []"):
-    """Gives the daemon's process, whose `socket` is the path."""
+    """Starts a daemon and yields its `Popen`, with the socket's path added as the attribute `socket`."""
+    # The space and the % check that socket paths need no escaping.
     with tempfile.TemporaryDirectory(prefix="anvil test %") as name:
         home = Path(name)
         (home / "profiles").mkdir()
@@ -45,6 +47,7 @@ def serve(config="", profile="preload = []"):
 
 @pytest.fixture(scope="session")
 def socket():
+    """The socket of a daemon that all tests share. It has the default profile, which preloads libraries."""
     with serve(profile="") as daemon:
         yield daemon.socket
 
@@ -62,8 +65,8 @@ def session(client):
 
 
 @pytest.fixture
-def own_home(monkeypatch):
-    """A user with no daemon yet."""
+def fresh_home(monkeypatch):
+    """Sets up the environment of a user who has no daemon yet, and yields that user's directory."""
     with tempfile.TemporaryDirectory() as home:
         for name in ("XDG_RUNTIME_DIR", "XDG_STATE_HOME", "XDG_CONFIG_HOME"):
             monkeypatch.setenv(name, home)
@@ -75,6 +78,7 @@ def own_home(monkeypatch):
 
 
 def value_of(session, code, **options):
+    """Runs a step that must succeed without denials, and returns its value."""
     result = session.run(code, **options)
     assert (result.outcome, result.denials) == ("ok", []), result
     return result.value

@@ -1,3 +1,5 @@
+"""Runs, checks, diffs and errors, the asyncio client, and the connection to the daemon."""
+
 import asyncio
 import signal
 import subprocess
@@ -25,7 +27,8 @@ def test_a_run_takes_and_returns_files_of_any_size(client):
 
 
 def test_outputs_are_compared_with_inputs(client):
-    code, files = "open('new.csv', 'w').write('a,b\\n1,2\\n3,5\\n')", {"t.csv": "a,b\n1,2\n3,4\n", "u.csv": "x\n"}
+    code = "open('new.csv', 'w').write('a,b\\n1,2\\n3,5\\n')"
+    files = {"t.csv": "a,b\n1,2\n3,4\n", "u.csv": "x\n"}
     (diff,) = client.run(code, files).diffs
     (change,) = diff.sheets[0].edits[0].cells
     assert (diff.old.name, change.new.address, change.old.value, change.new.value) == ("t.csv", "B3", "4", "5")
@@ -70,15 +73,15 @@ def test_many_threads_share_a_client_and_a_session(client, session):
     assert session.run("total").value == 48
 
 
-def test_the_users_own_daemon_is_started_and_started_again(own_home):
+def test_the_per_user_daemon_is_started_and_restarted_on_demand(fresh_home):
     with Client() as client:
         for _ in range(2):
             assert client.run("print(1)").stdout == "1\n"
-            assert (own_home / "anvil/anvil.sock").exists()
+            assert (fresh_home / "anvil/anvil.sock").exists()
             subprocess.run(["anvil", "stop"], check=True)
 
 
-def test_a_daemon_that_dies_is_an_error_and_no_hang():
+def test_a_daemon_that_dies_raises_instead_of_hanging():
     with serve() as daemon, Client(daemon.socket).session(tools={"kill": daemon.kill}) as session:
         with pytest.raises(AnvilError, match="connection to the daemon was lost"):
             session.run("kill(); import time; time.sleep(600)")
@@ -87,7 +90,7 @@ def test_a_daemon_that_dies_is_an_error_and_no_hang():
             session.run("1")
 
 
-def test_asyncio_has_runs_sessions_coroutine_tools_and_cancellation(socket):
+def test_the_async_client_supports_runs_sessions_coroutine_tools_and_cancellation(socket):
     async def main():
         started = asyncio.Event()
 
@@ -115,13 +118,15 @@ def test_asyncio_has_runs_sessions_coroutine_tools_and_cancellation(socket):
     asyncio.run(main())
 
 
-def test_the_stubs_are_those_of_the_proto(tmp_path):
+def test_the_generated_stubs_match_the_proto(tmp_path):
     protoc = [sys.executable, "-m", "grpc_tools.protoc", f"-I{ORDERS.parents[2] / 'proto'}", "anvil/v1/sandbox.proto"]
     subprocess.run([*protoc, f"--descriptor_set_out={tmp_path / 'set'}"], check=True)
     (fresh,) = descriptor_pb2.FileDescriptorSet.FromString((tmp_path / "set").read_bytes()).file
-    for message in fresh.message_type:
-        for field in (*message.field, *(field for nested in message.nested_type for field in nested.field)):
-            field.ClearField("json_name")
+    # protoc writes `json_name` into a descriptor set, but not into generated code.
+    for top_level in fresh.message_type:
+        for message in (top_level, *top_level.nested_type):
+            for field in message.field:
+                field.ClearField("json_name")
     assert fresh == descriptor_pb2.FileDescriptorProto.FromString(_sandbox_pb2.DESCRIPTOR.serialized_pb)
 
 
@@ -139,7 +144,7 @@ def test_a_client_that_sends_all_its_steps_at_once_gets_each_result(socket):
 
 
 @pytest.mark.parametrize("size", [0, 50_000_000])
-def test_a_stopped_daemon_is_an_error_that_names_it(size):
+def test_a_suspended_daemon_raises_an_error_with_its_pid(size):
     with serve() as daemon, Client(daemon.socket) as client, ThreadPoolExecutor(1) as threads:
         assert client.run("pass").ok
         daemon.send_signal(signal.SIGSTOP)
@@ -150,11 +155,11 @@ def test_a_stopped_daemon_is_an_error_that_names_it(size):
         assert isinstance(error, UnavailableError) and f"process {daemon.pid} may be stopped" in str(error)
 
 
-def test_a_silent_run_is_waited_for(client):
+def test_a_run_without_output_outlasts_the_ping_timeout(client):
     assert client.run("import time; time.sleep(15)").ok
 
 
-def test_a_file_that_cannot_fit_is_refused_unread(client, tmp_path):
+def test_a_file_that_is_too_large_is_refused_before_it_is_read(client, tmp_path):
     with (tmp_path / "huge").open("wb") as file:
         file.truncate(1 << 40)
     for call in (lambda files: client.run("pass", files), client.session):

@@ -1,3 +1,5 @@
+"""`run_programs` on a local Ray cluster. Needs requirements-ray.txt."""
+
 import json
 import tempfile
 
@@ -8,7 +10,7 @@ from anvil_sandbox.ray import run_programs
 
 
 @pytest.fixture
-def cluster(own_home, monkeypatch):
+def cluster(fresh_home, monkeypatch):
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     with tempfile.TemporaryDirectory() as directory:
         ray.init(
@@ -19,11 +21,11 @@ def cluster(own_home, monkeypatch):
             _temp_dir=directory,
             _node_ip_address="127.0.0.1",
         )
-        yield own_home
+        yield fresh_home
         ray.shutdown()
 
 
-def test_a_dataset_is_scored_through_the_one_daemon_of_its_node(cluster):
+def test_a_dataset_runs_through_one_daemon_per_node(cluster):
     programs = [f"assert {number} % 7; print({number} ** 2)" for number in range(60)] + ["import socket", "", None]
     dataset = ray.data.from_items(
         [{"id": index, "code": code} for index, code in enumerate(programs)], override_num_blocks=4

@@ -1,3 +1,5 @@
+"""Sessions: state between steps, limits, interruption and tools."""
+
 import threading
 import time
 
@@ -39,7 +41,7 @@ def test_state_survives_errors_refusals_and_exits(session):
         ("from __future__ import annotations\ndef f(x: nowhere): ...\nf.__annotations__", {"x": "nowhere"}),
     ],
 )
-def test_the_value_is_the_last_statements(session, code, expected):
+def test_a_step_returns_the_value_of_its_last_statement(session, code, expected):
     assert value_of(session, code) == expected
 
 
@@ -54,7 +56,10 @@ def test_each_step_has_its_own_output_denials_files_and_figures(session):
     second = session.run("print('two')")
     assert (second.stdout, second.artifacts, second.denials) == ("two\n", [], [])
     third = session.run("open('a', 'w').write('2'); os.remove('in')\n\npeek()")
-    assert ([(each.path, each.change) for each in third.artifacts], third.deleted) == ([("a", "modified")], ["in"])
+    assert ([(artifact.path, artifact.change) for artifact in third.artifacts], third.deleted) == (
+        [("a", "modified")],
+        ["in"],
+    )
     assert (third.outcome, [denial.line for denial in third.denials]) == ("blocked", [3])
     assert value_of(session, "open('a').read()", files={"a": b"3"}) == "3"
     assert list(session.files) == ["a", "figure_1.png"]
@@ -85,13 +90,13 @@ def test_the_precheck_remembers_earlier_steps(session):
 @pytest.mark.parametrize(
     "code", ["while True: pass", "time.sleep(600)", "while True:\n try: time.sleep(1)\n except Exception: pass"]
 )
-def test_a_step_out_of_time_is_interrupted_and_keeps_the_state(session, code):
+def test_a_step_that_times_out_is_interrupted_and_keeps_the_state(session, code):
     result = session.run(f"import time; x = 1\n{code}", timeout_seconds=0.5)
     assert (result.outcome, result.reason, result.state_lost) == ("timeout", "interrupted: timeout after 0.5 s", False)
     assert value_of(session, "time.sleep(0.7); x") == 1
 
 
-def test_an_interruption_amid_large_tool_calls_keeps_the_state(session):
+def test_a_timeout_during_large_tool_calls_keeps_the_state(session):
     session.add_tools({"echo": lambda data: data})
     session.run("x = 1; data = 'a' * 2_000_000")
     for number in range(1, 16):
@@ -119,7 +124,7 @@ def test_cpu_time_is_counted_for_each_step(client):
         ("import os; os.abort()", "crashed"),
     ],
 )
-def test_lost_state_is_reported_and_the_next_step_starts_afresh_with_the_files(client, code, outcome):
+def test_lost_state_is_reported_and_the_next_step_gets_a_fresh_jail_with_the_files(client, code, outcome):
     with client.session({"in": b"a"}, tools=[len], variables={"given": 1}, memory_mb=100, disk_mb=5) as session:
         session.run("x = open('out', 'w').write('b')")
         result = session.run(code, timeout_seconds=3)
@@ -127,7 +132,7 @@ def test_lost_state_is_reported_and_the_next_step_starts_afresh_with_the_files(c
         assert value_of(session, "'x' in dir(), open('in').read() + open('out').read(), given") == (False, "ab", 1)
 
 
-def test_threads_stand_still_between_steps(session):
+def test_threads_are_paused_between_steps(session):
     session.run(
         "import os, signal, threading, time\ndef spin():\n while True:\n  try: os.kill(0, signal.SIGCONT)\n"
         "  except OSError: pass\nthreading.Thread(target=spin).start(); before = time.process_time()"
@@ -145,16 +150,16 @@ def test_two_sessions_never_see_each_other(client):
         assert value_of(one, code) == (True, True, [True] * 3)
 
 
-def test_sessions_are_capped_expire_and_take_no_turn_from_runs():
+def test_sessions_are_capped_expire_when_idle_and_do_not_block_runs():
     with serve("max_sessions = 2\nmax_running = 1\nmax_queued = 0\nsession_idle_seconds = 2") as daemon:
         client = Client(daemon.socket)
 
-        def from_within_two_steps():
+        def run_while_two_steps_wait():
             with pytest.raises(BusyError, match="no more sessions can be opened, and 2 are yours"):
                 client.session().run("1")
             return client.run("print(1)").stdout
 
-        inner = client.session(tools={"f": from_within_two_steps})
+        inner = client.session(tools={"f": run_while_two_steps_wait})
         outer = client.session(tools={"f": lambda: inner.run("f()").value})
         assert value_of(outer, "x = f()") == "1\n"
         time.sleep(6)
@@ -163,7 +168,7 @@ def test_sessions_are_capped_expire_and_take_no_turn_from_runs():
         assert outer.run("x").reason == "NameError: name 'x' is not defined"
 
 
-def test_a_stopping_daemon_finishes_the_step_and_waits_for_no_idle_session():
+def test_a_stopping_daemon_finishes_the_step_and_does_not_wait_for_idle_sessions():
     with serve() as daemon:
         client = Client(daemon.socket)
         with client.session(), client.session(tools={"stop": daemon.terminate}) as busy:
@@ -171,7 +176,7 @@ def test_a_stopping_daemon_finishes_the_step_and_waits_for_no_idle_session():
             eventually(lambda: daemon.poll() == 0)
 
 
-def test_tools_run_here_with_the_clock_stopped(client):
+def test_tools_run_in_the_calling_thread_and_do_not_count_towards_the_timeout(client):
     def slow(seconds, *, note):
         time.sleep(seconds)
         return note, threading.get_ident()
@@ -211,26 +216,26 @@ def test_a_tools_exception_is_raised_in_the_jail(session, error, caught_as):
     assert session.run("fail()").reason == f"{type(error).__name__}: {error}"
 
 
-def test_only_named_tools_can_be_called_and_never_their_own_session(session):
+def test_only_registered_tools_can_be_called_and_a_tool_cannot_reenter_its_session(session):
     session.add_tools({"again": lambda: session.run("1"), "gone": pytest.fail})
     session.run("pass")
     session.remove_tools(["gone"])
     assert "no tool named 'gone'" in session.run("gone('called')").reason
     assert "open another session" in session.run("again()").reason
-    forged = "import gc; t = next(o for o in gc.get_objects() if type(o).__name__ == 'Tools')\n"
-    assert "no tool of that name" in session.run(forged + "t.define('close', ends_step=False)()").reason
+    find_tools_object = "import gc; t = next(o for o in gc.get_objects() if type(o).__name__ == 'Tools')\n"
+    assert "no tool of that name" in session.run(find_tools_object + "t.define('close', ends_step=False)()").reason
     assert "cannot be decoded" in value_of(session, """t._call('again', '{"$": "pickle"}')['error_message']""")
     with pytest.raises(BadInputError, match="could not call a tool named '<lambda>'"):
         session.add_tools([lambda: 1])
 
 
 def test_ctrl_c_in_a_tool_interrupts_the_step_and_keeps_the_state(session):
-    def impatient():
+    def press_ctrl_c():
         raise KeyboardInterrupt
 
-    session.add_tools([impatient])
+    session.add_tools([press_ctrl_c])
     with pytest.raises(KeyboardInterrupt):
-        session.run("x = 1; impatient(); x = 2")
+        session.run("x = 1; press_ctrl_c(); x = 2")
     assert value_of(session, "x") == 1
     session.close()
     with pytest.raises(AnvilError, match="closed"):
@@ -244,11 +249,13 @@ def test_a_file_that_is_left_open_is_flushed_after_each_step(session):
     assert session.run("rows.writerow('cd')").files == {"t.csv": b"a,b\r\nc,d\r\n"}
     assert session.run("rows.writerow('ef'); 1 / 0").files["t.csv"].endswith(b"e,f\r\n")
     assert session.run("pass").files == {}
-    high = "del rows; held = [open('t.csv') for _ in range(300)]; last = open('u', 'w'); del held; last.write('u')"
-    assert session.run(high).files == {"u": b"u"}
+    open_high_descriptor = (
+        "del rows; held = [open('t.csv') for _ in range(300)]; last = open('u', 'w'); del held; last.write('u')"
+    )
+    assert session.run(open_high_descriptor).files == {"u": b"u"}
 
 
-def test_tools_are_back_at_the_next_step_until_the_caller_takes_their_name(session):
+def test_an_overwritten_tool_is_restored_unless_the_caller_sets_a_variable_of_its_name(session):
     session.add_tools({"rate": lambda: 2})
     for code in ("rate = 7", "del rate", "def rate(): return 0", "globals().clear()"):
         session.run(code)

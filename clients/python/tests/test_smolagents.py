@@ -1,3 +1,5 @@
+"""`AnvilSandboxExecutor` under real smolagents agents, whose model is a local server with scripted replies."""
+
 import contextlib
 import csv
 import json
@@ -16,16 +18,21 @@ ROWS = list(csv.DictReader(ORDERS.read_text().splitlines()))
 
 
 @contextlib.contextmanager
-def scripted(*steps):
-    """Replies with each step in turn. It keeps each request's first message in `prompts`, and last in `heard`."""
-    replies, heard, prompts = iter(steps), [], []
+def scripted_model(*steps):
+    """Yields a model that replies with the code of each step in turn.
+
+    `model.system_prompts` collects the first message of each request, and `model.last_messages` the last.
+    """
+    replies = iter(steps)
+    system_prompts = []
+    last_messages = []
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             messages = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"]
             text = ["".join(part["text"] for part in message["content"]) for message in messages]
-            prompts.append(text[0])
-            heard.append(text[-1])
+            system_prompts.append(text[0])
+            last_messages.append(text[-1])
             code = next(replies)
             message = {"role": "assistant", "content": code and f"Thought: go on.\n<code>\n{code}\n</code>"}
             usage = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
@@ -37,10 +44,17 @@ def scripted(*steps):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         model = OpenAIServerModel("scripted", api_base=f"http://127.0.0.1:{server.server_port}", api_key="none")
-        model.heard, model.prompts = heard, prompts
+        model.system_prompts = system_prompts
+        model.last_messages = last_messages
         yield model
         server.shutdown()
     assert next(replies, None) is None
+
+
+def imports_line(model):
+    """Returns the part of the system prompt that lists the allowed modules."""
+    _, _, rest = model.system_prompts[0].partition("following list of modules: ")
+    return rest.partition("\n")[0]
 
 
 @tool
@@ -64,7 +78,7 @@ def executor(socket):
 
 def test_an_agent_recovers_from_a_denial_and_uses_a_tool_and_a_managed_agent(socket):
     with (
-        scripted(
+        scripted_model(
             "import pandas as pd\norders = pd.read_csv('/home/someone/orders.csv')",
             "import pandas as pd\norders = pd.read_csv('orders.csv')\nprint(len(orders))",
             "gross = (orders.units * orders.unit_price).groupby(orders.region).sum()\n"
@@ -72,7 +86,7 @@ def test_an_agent_recovers_from_a_denial_and_uses_a_tool_and_a_managed_agent(soc
             "print(checker(task=f'Add up {list(taxed.values())}', additional_args={'parts': list(taxed.values())}))",
             "pd.Series(taxed).to_csv('taxed.csv')\nfinal_answer(\n    taxed\n)",
         ) as model,
-        scripted("total = sum(parts)", "final_answer(f'{total:.0f}')") as helper,
+        scripted_model("total = sum(parts)", "final_answer(f'{total:.0f}')") as helper,
         CodeAgent([], helper, executor=AnvilSandboxExecutor(socket), name="checker", description="Adds.") as checker,
     ):
         executor = AnvilSandboxExecutor(socket, files={"orders.csv": ORDERS})
@@ -82,22 +96,22 @@ def test_an_agent_recovers_from_a_denial_and_uses_a_tool_and_a_managed_agent(soc
     for row in ROWS:
         expected[row["region"]] += int(row["units"]) * float(row["unit_price"]) * (1 + len(row["region"]) / 100)
     assert answer == pytest.approx(dict(expected))
-    assert "line 2: blocked: read path '/home/someone/orders.csv'" in model.heard[1]
-    assert "Hint: pass the file as an input" in model.heard[1]
-    assert "500" in model.heard[2]
-    assert f"{sum(expected.values()):.0f}" in model.heard[4]
+    assert "line 2: blocked: read path '/home/someone/orders.csv'" in model.last_messages[1]
+    assert "Hint: pass the file as an input" in model.last_messages[1]
+    assert "500" in model.last_messages[2]
+    assert f"{sum(expected.values()):.0f}" in model.last_messages[4]
     assert list(executor.files) == ["orders.csv", "taxed.csv"]
 
 
-def test_an_agent_hears_of_refused_capabilities_empty_code_and_its_real_imports(socket):
+def test_the_model_is_told_of_refused_capabilities_empty_code_and_allowed_imports(socket):
     with (
-        scripted(
+        scripted_model(
             "",
             "import urllib.request",
             "units = table.groupby('region').units.sum()",
             "print(namer(task='Name it'), tax_rate(units.idxmax()))\ntry: final_answer(units)\nexcept: final_answer(0)",
         ) as model,
-        scripted("final_answer('Units')") as helper,
+        scripted_model("final_answer('Units')") as helper,
         CodeAgent([], helper, executor=AnvilSandboxExecutor(socket), name="namer", description="Names.") as namer,
     ):
         executor = AnvilSandboxExecutor(socket, profile="strict", capabilities=["network"])
@@ -107,12 +121,11 @@ def test_an_agent_hears_of_refused_capabilities_empty_code_and_its_real_imports(
     for row in ROWS:
         expected[row["region"]] += int(row["units"])
     assert answer.to_dict() == expected
-    assert "No code was received" in model.heard[1]
-    assert "blocked: import urllib.request (network is denied by policy)" in model.heard[2]
-    assert "blocked: capability network (the 'strict' profile does not grant it)" in model.heard[2]
-    strict, default = (
-        each.prompts[0].partition("following list of modules: ")[2].partition("\n")[0] for each in (model, helper)
-    )
+    assert "No code was received" in model.last_messages[1]
+    assert "blocked: import urllib.request (network is denied by policy)" in model.last_messages[2]
+    assert "blocked: capability network (the 'strict' profile does not grant it)" in model.last_messages[2]
+    strict = imports_line(model)
+    default = imports_line(helper)
     assert "The capability 'network' is refused: the 'strict' profile does not grant it" in strict
     assert ["'pandas'" in strict, "'random'" in strict, "'xlrd'" in strict] == [True, False, False]
     assert ["'sqlite3'" in default, "'smolagents'" in default, "'socket'" in default] == [True, True, False]
@@ -127,17 +140,17 @@ def test_an_agent_hears_of_refused_capabilities_empty_code_and_its_real_imports(
         "import contextlib\nwith contextlib.suppress(BaseException): final_answer(1)\nfinal_answer(2)",
     ],
 )
-def test_the_final_answer_survives_whatever_catches_it(executor, code):
+def test_an_except_clause_cannot_swallow_the_final_answer(executor, code):
     output = executor(code)
     assert (output.output, output.is_final_answer, output.logs) == (1, True, "")
     assert not executor("try: 1 / 0\nexcept: pass").is_final_answer
 
 
-def test_the_rest_of_the_contract(executor):
+def test_the_executor_reports_values_logs_errors_and_lost_state(executor):
     output = executor("print('a'); x = sqrt(16) + log(1)")
     assert (output.output, output.logs, output.is_final_answer) == (4.0, "a\n", False)
-    for code, said in [("exit(2)", "exit code 2"), ("x.y", "AttributeError"), ("while 1: pass", "timeout")]:
-        with pytest.raises(Exception, match=said):
+    for code, expected_error in [("exit(2)", "exit code 2"), ("x.y", "AttributeError"), ("while 1: pass", "timeout")]:
+        with pytest.raises(Exception, match=expected_error):
             executor(f"print(x)\n{code}")
         assert executor.state["_print_outputs"] == "4.0\n"
     assert "Hint: pass the file" in executor("try: open(''.join(['/canary']))\nexcept OSError: pass").logs
@@ -154,9 +167,9 @@ def test_code_cannot_overwrite_the_final_answer(executor):
 def test_managed_agents_are_jailed_like_their_manager_and_share_its_files(socket, tmp_path):
     canary = tmp_path / "canary"
     with (
-        scripted("print(middle(task='Go'))", "final_answer(open('out.txt').read())") as model,
-        scripted("final_answer(inner(task='Go'))") as middle_model,
-        scripted(
+        scripted_model("print(middle(task='Go'))", "final_answer(open('out.txt').read())") as model,
+        scripted_model("final_answer(inner(task='Go'))") as middle_model,
+        scripted_model(
             f"import pathlib; pathlib.Path({str(canary)!r}).write_text('out')",
             "import time; time.sleep(30)",
             "open('out.txt', 'w').write(open('in.txt').read() * 2)\nfinal_answer('done')",
@@ -168,11 +181,11 @@ def test_managed_agents_are_jailed_like_their_manager_and_share_its_files(socket
         with CodeAgent([], model, executor=executor, managed_agents=[middle], max_steps=2) as agent:
             answer = agent.run("Go")
         assert not canary.exists()
-    assert answer == "abab" and "timeout after 3 s" in inner_model.heard[2]
+    assert answer == "abab" and "timeout after 3 s" in inner_model.last_messages[2]
 
 
 def test_a_code_agent_below_another_kind_of_agent_is_jailed_too(executor):
-    with scripted() as model:
+    with scripted_model() as model:
         inner = CodeAgent([], model, name="inner", description="Works.")
         executor.send_tools({"middle": ToolCallingAgent([], model, managed_agents=[inner], name="m", description="M.")})
     with pytest.raises(Exception, match="blocked: import socket"):

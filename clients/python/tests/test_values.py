@@ -1,3 +1,5 @@
+"""Values that are copied into and out of a jail: variables, tool arguments, tool results and step values."""
+
 import base64
 import dataclasses
 import datetime as dt
@@ -21,20 +23,28 @@ LEAVES = [
 ]
 
 
-def any_value(choose, depth=3):
-    keys = lambda: choose.sample(LEAVES, choose.randrange(4))  # noqa: E731
+def random_value(rng, depth=3):
+    """Returns a leaf, or containers of leaves nested up to `depth` levels."""
+
+    def random_leaves():
+        return rng.sample(LEAVES, rng.randrange(4))
+
+    def random_dict():
+        candidates = [*random_leaves(), (1, frozenset(random_leaves()))]
+        return {key: random_value(rng, depth - 1) for key in candidates[: rng.randrange(5)]}
+
     makers = [
-        lambda: choose.choice(LEAVES),
-        lambda: set(keys()),
-        lambda: [any_value(choose, depth - 1) for _ in keys()],
-        lambda: tuple(any_value(choose, depth - 1) for _ in keys()),
-        lambda: {key: any_value(choose, depth - 1) for key in [*keys(), (1, frozenset(keys()))][: choose.randrange(5)]},
+        lambda: rng.choice(LEAVES),
+        lambda: set(random_leaves()),
+        lambda: [random_value(rng, depth - 1) for _ in random_leaves()],
+        lambda: tuple(random_value(rng, depth - 1) for _ in random_leaves()),
+        random_dict,
     ]
-    return choose.choice(makers if depth else makers[:2])()
+    return rng.choice(makers if depth else makers[:2])()
 
 
-def there_and_back(session, value):
-    """Crosses four times: as a variable, an argument, a tool's result and the last value."""
+def round_trip(session, value):
+    """Copies `value` four times: as a variable, a tool's argument, the tool's result and the step's value."""
     session.add_tools({"echo": lambda value: value})
     session.set_variables({"value": value})
     return value_of(session, "echo(value=value)")
@@ -42,12 +52,12 @@ def there_and_back(session, value):
 
 def test_any_nesting_of_plain_values_comes_back_equal(session):
     for seed in range(200):
-        value = any_value(random.Random(seed))
-        back = there_and_back(session, value)
+        value = random_value(random.Random(seed))
+        back = round_trip(session, value)
         assert (back == value, type(back)) == (True, type(value)), seed
 
 
-def test_the_deepest_value_and_brackets_in_text_are_not_too_deep():
+def test_the_depth_limit_allows_64_levels_and_ignores_brackets_in_strings():
     value = '[{\\"' * 200
     for _ in range(64):
         value = (value,)
@@ -63,7 +73,7 @@ def test_arrays_and_images_come_back_equal(session):
         np.array(3),
         np.array([[1, "a"], [None, (2,)]], object),
     ):
-        back = there_and_back(session, array)
+        back = round_trip(session, array)
         assert (back.dtype, back.shape, back.tolist(), back.flags.writeable) == (
             array.dtype,
             array.shape,
@@ -71,7 +81,7 @@ def test_arrays_and_images_come_back_equal(session):
             True,
         )
     for image in (Image.effect_noise((9, 5), 50).convert(mode) for mode in ("1", "RGB", "P")):
-        assert there_and_back(session, image).convert("RGBA").tobytes() == image.convert("RGBA").tobytes()
+        assert round_trip(session, image).convert("RGBA").tobytes() == image.convert("RGBA").tobytes()
 
 
 def test_tables_come_back_equal(session):
@@ -87,18 +97,18 @@ def test_tables_come_back_equal(session):
         ),
         pd.DataFrame({"mixed": [1, "a"], "lists": [[1], []]}, index=pd.Index(["p", "q"], name="key")),
     ):
-        pd.testing.assert_frame_equal(there_and_back(session, table), table)
+        pd.testing.assert_frame_equal(round_trip(session, table), table)
     for series in (
         orders["units"],
         pd.Series([1, 2], pd.period_range("2026-01", periods=2, freq="M")),
         pd.Series([1, 2], pd.interval_range(0, 2)),
     ):
-        pd.testing.assert_series_equal(there_and_back(session, series), series)
+        pd.testing.assert_series_equal(round_trip(session, series), series)
     binned = pd.cut(orders["units"], 3).value_counts()
-    assert there_and_back(session, binned).to_dict() == binned.to_dict()
+    assert round_trip(session, binned).to_dict() == binned.to_dict()
 
 
-def test_anything_else_leaves_as_its_repr_and_is_never_unpickled(session, tmp_path):
+def test_other_objects_are_returned_as_their_repr_and_never_unpickled(session, tmp_path):
     code = f"""import os, numpy
 class Trap:
     def __reduce__(self): return os.mkdir, ({str(tmp_path / "canary")!r},)
@@ -109,7 +119,7 @@ loop = []; loop.append(loop)
     assert not (tmp_path / "canary").exists()
 
 
-def test_large_values_cross_up_to_the_limit(session):
+def test_large_values_are_copied_up_to_the_limit(session):
     session.add_tools({"size": len})
     assert value_of(session, "size(bytes(40 << 20))") == 40 << 20
     assert "past the limit of 128 MB" in session.run("size(bytes(100 << 20))").reason
@@ -118,7 +128,8 @@ def test_large_values_cross_up_to_the_limit(session):
         session.set_variables({"x": bytes(129 << 20)})
 
 
-def as_table(table, **options):
+def forged_table(table, **options):
+    """Returns the encoded form of a DataFrame, with its Arrow data replaced by `table`."""
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema, options=pa.ipc.IpcWriteOptions(**options)) as writer:
         writer.write_table(table)
@@ -126,11 +137,14 @@ def as_table(table, **options):
 
 
 @pytest.mark.parametrize(
-    ("hostile", "why"),
+    ("make_encoding", "expected_error"),
     [
-        (lambda: as_table(pa.table({"0": np.zeros(1 << 20)}), compression="zstd"), "compressed"),
-        (lambda: as_table(pa.table({"0": pa.Array.from_buffers(pa.null(), 2**30, [None])})), "larger than its data"),
-        (lambda: as_table(pa.table({"0": [[None]]})), "nested"),
+        (lambda: forged_table(pa.table({"0": np.zeros(1 << 20)}), compression="zstd"), "compressed"),
+        (
+            lambda: forged_table(pa.table({"0": pa.Array.from_buffers(pa.null(), 2**30, [None])})),
+            "larger than its data",
+        ),
+        (lambda: forged_table(pa.table({"0": [[None]]})), "nested"),
         (lambda: {"$": "array", "dtype": "O", "shape": [1], "base64": "AAAAAAAAAAA="}, "not a plain type"),
         (lambda: {"$": "array", "dtype": "f8", "shape": [2**40, 0], "base64": ""}, "larger than its data"),
         (lambda: {"$": "image", "mode": "RGB", "size": [10**5, 10**5], "base64": ""}, "larger than its data"),
@@ -139,9 +153,9 @@ def as_table(table, **options):
         (lambda: "[]," * 6_000_000, "too large"),
     ],
 )
-def test_what_a_jail_could_forge_is_refused(hostile, why):
-    value = hostile()
-    with pytest.raises(ValueError, match=why):
+def test_malicious_encodings_are_rejected(make_encoding, expected_error):
+    value = make_encoding()
+    with pytest.raises(ValueError, match=expected_error):
         values.decode(value if isinstance(value, str) else json.dumps(value))
 
 
@@ -150,15 +164,24 @@ class Point:
     x: int
 
 
-LOOP = []
-LOOP.append(LOOP)
+CYCLIC_LIST = []
+CYCLIC_LIST.append(CYCLIC_LIST)
 
 
 @pytest.mark.parametrize(
     "value",
-    [Point(1), [{"at": Point(1)}], {Point(1): 2}, ORDERS, iter([1]), pd.Series([Point(1)]), np.array([Point(1)]), LOOP],
+    [
+        Point(1),
+        [{"at": Point(1)}],
+        {Point(1): 2},
+        ORDERS,
+        iter([1]),
+        pd.Series([Point(1)]),
+        np.array([Point(1)]),
+        CYCLIC_LIST,
+    ],
 )
-def test_a_host_object_is_an_error_and_never_its_repr(session, value):
+def test_sending_an_object_that_is_not_data_is_an_error(session, value):
     session.add_tools({"fetch": lambda: value})
     reason = session.run("len(fetch())").reason
     assert reason.startswith("TypeError: the tool 'fetch' ran, but") and "cannot be copied" in reason
@@ -166,7 +189,7 @@ def test_a_host_object_is_an_error_and_never_its_repr(session, value):
         session.set_variables({"given": value})
 
 
-def test_pandas_labels_enter_the_jail_as_they_are(session):
+def test_pandas_intervals_and_periods_keep_their_types_in_the_jail(session):
     days = pd.date_range("2026-01-01", periods=4)
     session.set_variables(
         {"bins": pd.cut(pd.Series([1, 9]), [0, 5, 10]), "span": pd.Interval(*days[:2]), "month": pd.Period("2026-03")}
