@@ -1,5 +1,14 @@
-"""The unjailed ways to run code without starting an interpreter. Each line in is a program, and each line out says
-what it printed, or is null if it failed. The argument is one of `warm`, `fork` and `smolagents`."""
+"""Baselines for the benchmark: ways to run code with no jail, in an interpreter that is already running.
+
+usage: peers.py MODE
+
+    warm        `exec` in this process
+    fork        `exec` in a forked child
+    smolagents  smolagents' LocalPythonExecutor
+
+Each input line is a program as a JSON string. Each output line is what it printed as a JSON string, or null if it
+failed.
+"""
 
 import contextlib
 import gc
@@ -20,7 +29,7 @@ def execute(code: str) -> str:
     return printed.getvalue()
 
 
-def interpreter() -> Callable[[str], str]:
+def smolagents_runner() -> Callable[[str], str]:
     from smolagents import LocalPythonExecutor
 
     executor = LocalPythonExecutor(additional_authorized_imports=["*"])
@@ -28,7 +37,7 @@ def interpreter() -> Callable[[str], str]:
     return lambda code: str(executor(code).logs)
 
 
-def answer(run: Callable[[str], str], code: str) -> None:
+def run_and_reply(run: Callable[[str], str], code: str) -> None:
     printed = None
     with contextlib.suppress(Exception):
         printed = run(code)
@@ -36,6 +45,7 @@ def answer(run: Callable[[str], str], code: str) -> None:
 
 
 def load_lazy_imports() -> None:
+    """Uses each library once, so that no timed program pays for the modules that it imports on first use."""
     table = pd.read_csv(io.StringIO("a,b\nx,1\ny,2\n"))
     table.groupby("a").sum().to_csv(io.StringIO())
     table.plot(title=str(table.describe())).figure.savefig(io.BytesIO())
@@ -44,17 +54,18 @@ def load_lazy_imports() -> None:
 
 
 def main(mode: str) -> None:
-    run = interpreter() if mode == "smolagents" else execute
+    run = smolagents_runner() if mode == "smolagents" else execute
     load_lazy_imports()
+    # Keeps the garbage collector from writing to existing objects, whose pages a forked child would have to copy.
     gc.freeze()
     for line in sys.stdin:
         if mode != "fork":
-            answer(run, json.loads(line))
+            run_and_reply(run, json.loads(line))
             plt.close("all")
-        elif child := os.fork():
-            os.waitpid(child, 0)
+        elif child_pid := os.fork():
+            os.waitpid(child_pid, 0)
         else:
-            answer(run, json.loads(line))
+            run_and_reply(run, json.loads(line))
             os._exit(0)
 
 

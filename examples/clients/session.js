@@ -1,4 +1,4 @@
-// Two steps in one jail, which calls a function of this process.
+// Runs two steps in one session. The jailed code calls a function in this process.
 // npm install @grpc/grpc-js @grpc/proto-loader && node session.js SOCKET    (`anvil status` prints the socket)
 const grpc = require("@grpc/grpc-js");
 const loader = require("@grpc/proto-loader");
@@ -13,11 +13,15 @@ const steps = [
 session.on("data", ({ opened, toolCall, result, refused }) => {
   if (refused) throw new Error(refused.reason);
   if (toolCall) {
+    // The arguments arrive as [positional, keywords].
     const [[currency]] = JSON.parse(toolCall.argumentsJson);
     session.write({ toolResult: { id: toolCall.id, valueJson: JSON.stringify(currency === "EUR" ? 1.25 : 1) } });
   }
   if (result) console.log(result.result.reason ?? result.valueJson);
-  if (opened || result) steps.length ? session.write({ step: steps.shift() }) : session.end();
+  const isReadyForStep = opened || result;
+  if (!isReadyForStep) return;
+  if (steps.length > 0) session.write({ step: steps.shift() });
+  else session.end();
 });
 session.write({ open: {} });
 session.write({ file: { path: "prices.txt", content: Buffer.from("10\n30\n") } });

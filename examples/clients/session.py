@@ -1,4 +1,4 @@
-"""Two steps in one jail, which calls a function of this process."""
+"""Runs steps in one session. The jailed code calls a function in this process, and then tries a blocked import."""
 
 from anvil_sandbox import Client
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Two steps in one jail, with grpcurl: session.sh SOCKET    (`anvil status` prints the socket)
+# Runs two steps in one session, with grpcurl: session.sh SOCKET    (`anvil status` prints the socket)
 set -euo pipefail
 grpcurl -plaintext -d @ "unix://$1" anvil.v1.Sessions/Session <<'JSON' | grep valueJson
 {"open": {}}
