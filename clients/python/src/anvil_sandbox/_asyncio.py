@@ -115,6 +115,7 @@ class AsyncSession:
         if asyncio.current_task() is self._tool_task:
             raise AnvilError("a tool cannot run code in the session that called it; open another session")
         async with self._lock:
+            # Set before the thread starts, because the step may call a coroutine tool at once.
             self._loop = asyncio.get_running_loop()
             step_future = _in_thread(step)
             try:
