@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from anvil_sandbox import Client
+from anvil_sandbox import Client, UnavailableError
 
 ORDERS = Path(__file__).parents[3] / "examples/sales/orders.csv"
 
@@ -21,6 +21,14 @@ def eventually(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
+
+
+def is_ready(socket):
+    """Whether a daemon answers on `socket`. One that is still starting holds the call until it is ready."""
+    try:
+        return Client(socket).check("pass").ok
+    except UnavailableError:
+        return False
 
 
 @contextlib.contextmanager
@@ -37,7 +45,7 @@ def serve(config="", profile="preload = []"):
             daemon = subprocess.Popen([os.environ["ANVIL_BINARY"], "serve", *options], stderr=log)
         daemon.socket = str(home / "socket")
         try:
-            eventually(lambda: "listening" in (home / "log").read_text() or daemon.poll() is not None)
+            eventually(lambda: is_ready(daemon.socket) or daemon.poll() is not None)
             assert daemon.poll() is None, (home / "log").read_text()
             yield daemon
         finally:
