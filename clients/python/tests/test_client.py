@@ -11,7 +11,16 @@ import pytest
 from conftest import ORDERS, serve
 from google.protobuf import descriptor_pb2
 
-from anvil_sandbox import AnvilError, AsyncClient, BadInputError, Client, UnavailableError, _sandbox_pb2
+from anvil_sandbox import (
+    AnvilError,
+    AsyncClient,
+    BadInputError,
+    Client,
+    UnavailableError,
+    _daemon,
+    _sandbox_pb2,
+    _stream,
+)
 
 
 def test_a_run_takes_and_returns_files_of_any_size(client):
@@ -144,9 +153,10 @@ def test_a_client_that_sends_all_its_steps_at_once_gets_each_result(socket):
 
 
 @pytest.mark.parametrize("size", [0, 50_000_000])
-def test_a_suspended_daemon_raises_an_error_with_its_pid(size):
+def test_a_suspended_daemon_raises_an_error_with_its_pid(size, monkeypatch):
     with serve() as daemon, Client(daemon.socket) as client, ThreadPoolExecutor(1) as threads:
         assert client.run("pass").ok
+        monkeypatch.setattr(_daemon, "PING_SECONDS", 0.2)
         daemon.send_signal(signal.SIGSTOP)
         try:
             error = threads.submit(client.run, "pass", {"file": bytes(size)}).exception(timeout=60)
@@ -155,8 +165,11 @@ def test_a_suspended_daemon_raises_an_error_with_its_pid(size):
         assert isinstance(error, UnavailableError) and f"process {daemon.pid} may be stopped" in str(error)
 
 
-def test_a_run_without_output_outlasts_the_ping_timeout(client):
-    assert client.run("import time; time.sleep(15)").ok
+def test_a_run_without_output_outlasts_the_ping_timeout(client, monkeypatch):
+    ping_seconds = 1
+    monkeypatch.setattr(_daemon, "PING_SECONDS", ping_seconds)
+    longer_than_timeout = ping_seconds * (_stream._MAX_TIMEOUTS + 1.5)
+    assert client.run(f"import time; time.sleep({longer_than_timeout})").ok
 
 
 def test_a_file_that_is_too_large_is_refused_before_it_is_read(client, tmp_path):
