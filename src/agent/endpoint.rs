@@ -2,23 +2,24 @@
 
 use std::{env, fmt};
 
-use anvil_client::Places;
+use anvil_client::UserDirs;
 use url::{Host, Url};
 
 use super::AskError;
 
-const OPENAI: &str = "https://api.openai.com/v1";
-const CALL: &str = "/chat/completions";
-/// A shorter one is a placeholder that a local server wants, and may be an ordinary word.
-const LEAST_SECRET_BYTES: usize = 16;
+const OPENAI_URL: &str = "https://api.openai.com/v1";
+const COMPLETIONS_PATH: &str = "/chat/completions";
+/// A shorter key is a placeholder for a local server. It may be an ordinary word, so it is not redacted.
+const MIN_SECRET_BYTES: usize = 16;
 
-/// What comes before the variables and the configuration.
+/// The choices made on the command line. They override the environment and the configuration.
 #[derive(Clone, Default)]
-pub struct Choice {
+pub struct ModelChoice {
     pub url: Option<String>,
     pub model: Option<String>,
 }
 
+/// A model, and where to call it.
 pub struct Endpoint {
     pub model: String,
     pub(super) url: Url,
@@ -26,24 +27,29 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn find(choice: &Choice) -> Result<Self, AskError> {
-        let places = Places::find()?;
-        let config = places.model()?;
+    /// Takes each setting from `choice`, or else from the environment, or else from the configuration.
+    pub fn find(choice: &ModelChoice) -> Result<Self, AskError> {
+        let dirs = UserDirs::find()?;
+        let config = dirs.model()?;
         let variable = |names: &[&str]| {
-            names.iter().filter_map(|name| env::var(name).ok()).map(|it| it.trim().to_owned()).find(|it| !it.is_empty())
+            names
+                .iter()
+                .filter_map(|name| env::var(name).ok())
+                .map(|value| value.trim().to_owned())
+                .find(|value| !value.is_empty())
         };
         let model = choice.model.clone().or(variable(&["ANVIL_MODEL", "OPENAI_MODEL"])).or(config.name);
-        let model = model.ok_or_else(|| AskError::NoModel(places.config()))?;
+        let model = model.ok_or_else(|| AskError::NoModel(dirs.config()))?;
         let named = choice.url.clone().or(variable(&["OPENAI_BASE_URL", "OPENAI_API_BASE"]));
-        let configured = config.url.as_deref().unwrap_or(OPENAI);
+        let configured = config.url.as_deref().unwrap_or(OPENAI_URL);
         let base = named.as_deref().unwrap_or(configured);
         // The configuration's key goes to the configuration's endpoint and no other.
         let is_configured = base.trim_end_matches('/') == configured.trim_end_matches('/');
         let key = config.key.filter(|_| is_configured).or(variable(&["OPENAI_API_KEY"]));
         let url = Url::parse(base).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let mut url = url.ok_or(AskError::BadUrl)?;
-        let path = url.path().trim_end_matches('/').trim_end_matches(CALL);
-        url.set_path(&format!("{path}{CALL}"));
+        let path = url.path().trim_end_matches('/').trim_end_matches(COMPLETIONS_PATH);
+        url.set_path(&format!("{path}{COMPLETIONS_PATH}"));
         Ok(Self { model, url, key })
     }
 
@@ -56,17 +62,18 @@ impl Endpoint {
         }
     }
 
-    /// Servers repeat a key in their errors.
+    /// Redacts the key, which some servers repeat in their error messages.
     pub(super) fn without_key(&self, text: &str) -> String {
-        let secret = self.key.as_ref().filter(|key| key.len() >= LEAST_SECRET_BYTES);
+        let secret = self.key.as_ref().filter(|key| key.len() >= MIN_SECRET_BYTES);
         secret.map_or_else(|| text.to_owned(), |key| text.replace(key, "[key]"))
     }
 }
 
-/// Without any password or query.
+/// Leaves out the URL's password and query, which may be secret.
 impl fmt::Display for Endpoint {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (origin, path) = (self.url.origin().ascii_serialization(), self.url.path().trim_end_matches(CALL));
+        let (origin, path) =
+            (self.url.origin().ascii_serialization(), self.url.path().trim_end_matches(COMPLETIONS_PATH));
         write!(formatter, "{} at {origin}{path}", self.model)
     }
 }

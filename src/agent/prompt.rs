@@ -1,4 +1,4 @@
-//! What the model is told, what the user is told of that, and what is taken from a reply.
+//! Words the prompts, tells the user which of their data those contain, and extracts the code from a reply.
 
 use anvil_client::Inputs;
 use anvil_policy::RelativePath;
@@ -9,9 +9,12 @@ use anvil_sheets::{
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag, TagEnd};
 use serde_json::{Value, json};
 
-pub const PREVIEWED_FILES: usize = 10;
-pub const EXTENT: PreviewLimits = PreviewLimits { sheets: 5, rows: 10, columns: 30, cells: 900, characters: 100 };
-const NAMED_FILES: usize = 200;
+pub const MAX_PREVIEWED_FILES: usize = 10;
+pub const PREVIEW_LIMITS: PreviewLimits =
+    PreviewLimits { sheets: 5, rows: 10, columns: 30, cells: 900, characters: 100 };
+/// After the previewed files, this many more are given by name alone.
+const MAX_NAMED_FILES: usize = 200;
+/// The model is told about those of these that the session can import.
 const LIBRARIES: &[&str] = &["pandas", "numpy", "openpyxl", "matplotlib", "scipy", "sklearn", "pyarrow", "PIL", "csv"];
 
 pub const NO_CODE: &str = "That reply had no Python code, so nothing was run. Reply with one ```python block.";
@@ -20,6 +23,7 @@ pub const NO_FILE: &str = "No file was written, and printed output is no answer.
 pub const REPAIR: &str = "Reply with corrected code.";
 pub const STATE_LOST: &str = "The session was restarted: its variables are gone, and the files are as they first were.";
 
+/// The system message.
 pub fn instructions(imports: &[String], steps: u32) -> String {
     let libraries = LIBRARIES.iter().copied().filter(|name| imports.iter().any(|allowed| allowed == name));
     format!(
@@ -37,7 +41,7 @@ pub fn instructions(imports: &[String], steps: u32) -> String {
     )
 }
 
-/// The files are one line of JSON, which no cell can break out of.
+/// The first user message. The previews are one line of JSON, so that no cell's text can pass for the request.
 pub fn task(request: &str, inputs: &Inputs, previews: &[Preview]) -> String {
     let described = previews.iter().map(|Preview { file, error, sheet_count, sheets, lines }| {
         let sheets = sheets.iter().map(|sheet| {
@@ -53,15 +57,16 @@ pub fn task(request: &str, inputs: &Inputs, previews: &[Preview]) -> String {
         ];
         Value::from_iter(fields.into_iter().filter(|(_, value)| ![json!(""), json!([]), json!(0)].contains(value)))
     });
-    let files: Value = described.chain(named(inputs, previews).map(|name| json!({ "path": name }))).collect();
+    let files: Value =
+        described.chain(names_without_preview(inputs, previews).map(|name| json!({ "path": name }))).collect();
     format!("The start of each file, as data:\n{files}\n\nThe request:\n{request}")
 }
 
-fn named<'a>(inputs: &'a Inputs, previews: &[Preview]) -> impl Iterator<Item = &'a str> {
-    inputs.names().skip(previews.len()).take(NAMED_FILES).map(RelativePath::as_str)
+fn names_without_preview<'a>(inputs: &'a Inputs, previews: &[Preview]) -> impl Iterator<Item = &'a str> {
+    inputs.names().skip(previews.len()).take(MAX_NAMED_FILES).map(RelativePath::as_str)
 }
 
-/// All that `task` gives away.
+/// Lists for the user everything that will be sent to the model. It must agree with `task`.
 pub fn disclosure(inputs: &Inputs, previews: &[Preview]) -> Vec<String> {
     let files = previews.iter().map(|Preview { file, sheets, lines, .. }| {
         let ranges = sheets.iter().filter(|sheet| !sheet.range.is_empty()).map(|sheet| match sheet.name.as_str() {
@@ -72,38 +77,46 @@ pub fn disclosure(inputs: &Inputs, previews: &[Preview]) -> Vec<String> {
         let parts = Vec::from_iter(ranges.chain(lines)).join(", ");
         format!("{}: {}", file.name, if parts.is_empty() { "its name alone" } else { &parts })
     });
-    let others = named(inputs, previews).count() as u64;
+    let others = names_without_preview(inputs, previews).count() as u64;
     let others = (others > 0).then(|| format!("the names of {}", counted(others, "more file")));
-    let (request, output) = ("your request".to_owned(), "whatever its code prints, which can be any cell".to_owned());
+    let request = "your request".to_owned();
+    let output = "whatever its code prints, which can be any cell".to_owned();
     [request].into_iter().chain(files).chain(others).chain([output]).collect()
 }
 
-/// A reply's Python blocks together, or else its first block that names no language.
-pub fn code_in(reply: &str) -> Option<String> {
-    // Some servers leave a model's reasoning in its reply, drafts and all.
+struct CodeBlock {
+    language: String,
+    code: String,
+}
+
+/// Joins the reply's fenced Python blocks. If it has none, returns its first fenced block that names no language.
+pub fn extract_code(reply: &str) -> Option<String> {
+    // Some servers leave the model's reasoning in the reply, and that may contain draft code.
     let reply = reply.split_once("</think>").map_or(reply, |(_, answer)| answer);
-    let (mut blocks, mut is_open) = (Vec::<(String, String)>::new(), false);
+    let mut blocks = Vec::<CodeBlock>::new();
+    let mut is_in_block = false;
     for event in Parser::new(reply) {
         match (event, blocks.last_mut()) {
             (Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(label))), _) => {
-                blocks.push((label.split_whitespace().next().unwrap_or_default().to_lowercase(), String::new()));
-                is_open = true;
+                let language = label.split_whitespace().next().unwrap_or_default().to_lowercase();
+                blocks.push(CodeBlock { language, code: String::new() });
+                is_in_block = true;
             }
-            (Event::End(TagEnd::CodeBlock), _) => is_open = false,
-            (Event::Text(text), Some((_, code))) if is_open => code.push_str(&text),
+            (Event::End(TagEnd::CodeBlock), _) => is_in_block = false,
+            (Event::Text(text), Some(block)) if is_in_block => block.code.push_str(&text),
             _ => {}
         }
     }
-    blocks.retain(|(_, code)| !code.trim().is_empty());
-    let python = blocks.iter().filter(|(label, _)| ["python", "python3", "py"].contains(&label.as_str()));
-    let python = Vec::from_iter(python.map(|(_, code)| code.as_str())).join("\n");
-    let unlabelled = || blocks.iter().find(|(label, _)| label.is_empty()).map(|(_, code)| code.clone());
+    blocks.retain(|block| !block.code.trim().is_empty());
+    let python = blocks.iter().filter(|block| ["python", "python3", "py"].contains(&block.language.as_str()));
+    let python = Vec::from_iter(python.map(|block| block.code.as_str())).join("\n");
+    let unlabelled = || blocks.iter().find(|block| block.language.is_empty()).map(|block| block.code.clone());
     Some(python).filter(|code| !code.is_empty()).or_else(unlabelled)
 }
 
 #[cfg(test)]
 mod tests {
-    use super::code_in;
+    use super::extract_code;
 
     #[test]
     fn code_is_taken_from_fences_and_from_nowhere_else() {
@@ -117,7 +130,7 @@ mod tests {
             ("```python\n\n```", None),
             ("Done!\n\n    indented = 1", None),
         ] {
-            assert_eq!(code_in(reply).as_deref(), code, "{reply}");
+            assert_eq!(extract_code(reply).as_deref(), code, "{reply}");
         }
     }
 }

@@ -4,24 +4,25 @@ use std::{
     io,
     path::{Path, PathBuf},
     process::ExitCode,
-    time::Duration,
 };
 
-use anvil_client::{ClientError, Inputs, Store, shortened};
+use anvil_client::{ClientError, Inputs, Store, elide_middle};
 use anvil_policy::{inert, inert_line};
-use anvil_protocol::{Outcome, mirrors::RunResult};
 use serde_json::json;
 
 use super::{
-    Failure, apply, explain,
+    approval,
+    connect::connect,
+    failure::Failure,
     options::{InputOptions, ModelOptions, RunOptions},
-    run::{connect, summary},
-    terminal::{self, indented, say, tell},
+    summary,
+    terminal::{self, eprint, indented, notify},
 };
-use crate::agent::{self, Answer, AskError, Endpoint, Progress, Task};
+use crate::agent::{self, AskEvent, AskResult, AskTask, Endpoint};
 
+/// The model is told to write the answer to a question here.
 const ANSWER_FILE: &str = "answer.txt";
-const SHOWN_CHARACTERS: usize = 4000;
+const MAX_OUTPUT_CHARACTERS: usize = 4000;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -48,66 +49,62 @@ pub struct Args {
 }
 
 pub async fn ask(socket: Option<&Path>, args: Args) -> Result<ExitCode, Failure> {
-    let (endpoint, inputs) =
-        (Endpoint::find(&args.model.choice())?, Inputs::from_paths(&args.files, args.inputs.hidden())?);
-    let reply_timeout = Duration::from_secs(args.model.reply_timeout.into());
-    let task = Task { request: args.request, inputs, spec: args.options.spec(""), steps: args.steps, reply_timeout };
+    let endpoint = Endpoint::find(&args.model.choice())?;
+    let task = AskTask {
+        request: args.request,
+        inputs: Inputs::from_paths(&args.files, args.inputs.hidden())?,
+        policy: args.options.request(""),
+        steps: args.steps,
+        reply_timeout: args.model.reply_timeout(),
+    };
     let client = connect(socket).await?;
-    task.inputs.notices().for_each(|notice| tell(&notice));
-    let Answer { result, code } = tokio::select! {
-        answer = agent::ask(&client, &endpoint, &task, |progress| show(&endpoint, progress)) => answer?,
+    task.inputs.notices().for_each(|notice| notify(&notice));
+    let AskResult { mut report, code } = tokio::select! {
+        answer = agent::ask(&client, &endpoint, &task, |event| show_event(&endpoint, event)) => answer?,
         _ = tokio::signal::ctrl_c() => return Err(ClientError::Cancelled.into()),
     };
     if args.json {
-        let mut object = json!(result);
+        let mut object = json!(report);
         object["code"] = code.into();
         return terminal::print_json(&object).map(|()| ExitCode::SUCCESS);
     }
-    say("");
-    // Each step has shown its own.
-    let mut result = RunResult { denials: Vec::new(), ..result };
-    result.notices.retain(|notice| task.inputs.notices().all(|told| told != *notice));
-    summary(&result, "", false).iter().for_each(|line| tell(line));
+    eprint("");
+    // Each step has already shown its denials, and the notices about the inputs were shown at the start.
+    report.result.denials.clear();
+    let input_notices: Vec<_> = task.inputs.notices().collect();
+    report.result.notices.retain(|notice| !input_notices.contains(notice));
+    summary::run_summary(&report, "", false).iter().for_each(|line| notify(line));
+    let result = &report.result;
     if let Ok(file) = Store::open().and_then(|store| store.find(&result.run_id)?.open_output(ANSWER_FILE))
         && let Ok(answer) = io::read_to_string(file)
     {
         terminal::print(&inert(answer.trim_end()))?;
     }
-    // A question's answer has been printed, and is no file that the user asked for.
-    if !result.deleted.is_empty() || result.artifacts.iter().any(|artifact| artifact.path.as_str() != ANSWER_FILE) {
-        apply::show_and_offer(result, args.all).await?;
+    // The answer to a question has just been printed. Do not offer to create its file as well.
+    if !result.deleted.is_empty() || result.artifacts.iter().any(|artifact| artifact.path != ANSWER_FILE) {
+        approval::show_and_offer(report, args.all).await?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn show(endpoint: &Endpoint, progress: Progress) {
-    match progress {
-        Progress::Sending(parts) => {
-            tell(&format!("sending to {endpoint}:"));
-            parts.iter().for_each(|part| say(&format!("  {}", inert_line(part))));
+fn show_event(endpoint: &Endpoint, event: AskEvent) {
+    match event {
+        AskEvent::Sending(parts) => {
+            notify(&format!("sending to {endpoint}:"));
+            parts.iter().for_each(|part| eprint(&format!("  {}", inert_line(part))));
         }
-        Progress::Note(note) => tell(&note),
-        Progress::Step { number, code } => say(&format!("\nStep {number}:{}", indented(code))),
-        Progress::Ran(result) => {
+        AskEvent::Note(note) => notify(&note),
+        AskEvent::Step { number, code } => eprint(&format!("\nStep {number}:{}", indented(code))),
+        AskEvent::Ran(report) => {
+            let result = &report.result;
             let printed = String::from_utf8_lossy(&result.stdout);
             if !printed.is_empty() {
-                say(&format!("It printed:{}", indented(&shortened(&printed, SHOWN_CHARACTERS))));
+                eprint(&format!("It printed:{}", indented(&elide_middle(&printed, MAX_OUTPUT_CHARACTERS))));
             }
-            explain::denials("line", &result.denials).for_each(|line| tell(&line));
-            if result.outcome != Outcome::Ok && result.denials.iter().all(|denial| denial.message != result.reason) {
-                tell(&result.reason);
+            summary::denial_lines("line", &result.denials).for_each(|line| notify(&line));
+            if let Some(reason) = summary::failure_reason(result) {
+                notify(reason);
             }
-        }
-    }
-}
-
-impl From<AskError> for Failure {
-    fn from(error: AskError) -> Self {
-        match error {
-            AskError::Client(error) => error.into(),
-            AskError::NoModel(_) | AskError::BadUrl | AskError::EmptyRequest => Self::usage(error),
-            AskError::NoCode(_) | AskError::OutOfSteps(_) => Self::refused(error),
-            AskError::Model { .. } => Self::internal(error),
         }
     }
 }

@@ -9,9 +9,9 @@ use std::{
     time::Duration,
 };
 
-use anvil_client::{Client, Destination, Hidden, Inputs, Job};
+use anvil_client::{Client, Destination, HiddenFiles, Inputs, Job, RunReport};
 use anvil_policy::{MB, Megabytes};
-use anvil_protocol::{DiffOptions, Outcome, mirrors::RunResult};
+use anvil_protocol::Outcome;
 use futures_util::{StreamExt, stream};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::{Deserialize, Serialize};
@@ -19,10 +19,10 @@ use serde_json::Value;
 use tokio::sync::Semaphore;
 
 use super::{
-    Failure,
+    connect::connect,
+    failure::Failure,
     options::{InputOptions, RunOptions},
-    run::connect,
-    source, terminal,
+    terminal, text_files,
 };
 
 const MAX_FILE_BYTES: u64 = 1024 * MB;
@@ -50,31 +50,33 @@ pub struct Args {
     options: RunOptions,
 }
 
+/// One line of input, apart from its `id`.
 #[derive(Deserialize)]
-struct Line {
+struct JobLine {
     code: String,
-    files: Option<Files>,
+    files: Option<JobFiles>,
     capabilities: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "\"files\" must be a list of paths, or an object of names and texts")]
-enum Files {
+enum JobFiles {
     Paths(Vec<PathBuf>),
     Texts(BTreeMap<String, String>),
 }
 
+/// One line of output.
 #[derive(Serialize)]
-struct Report {
+struct ResultLine {
     id: Value,
     #[serde(flatten)]
-    body: Body,
+    body: JobResult,
 }
 
 #[derive(Serialize)]
 #[serde(untagged)]
-enum Body {
-    Ran(Box<RunResult>),
+enum JobResult {
+    Ran(Box<RunReport>),
     /// The line itself was at fault, and nothing ran.
     Refused {
         outcome: Outcome,
@@ -86,14 +88,15 @@ enum Body {
 struct Batch {
     client: Client,
     options: RunOptions,
-    hidden: Hidden,
+    hidden: HiddenFiles,
     destination: Destination,
-    turns: Semaphore,
+    /// Limits how many jobs run at once. It is closed after a fatal error, so that no more jobs start.
+    permits: Semaphore,
 }
 
 pub async fn batch(socket: Option<&Path>, args: Args) -> Result<ExitCode, Failure> {
     let too_large = || Failure::usage(format_args!("the jobs are more than {}; split them", Megabytes(MAX_FILE_BYTES)));
-    let text = source::read_text(&args.jobs, MAX_FILE_BYTES)?.ok_or_else(too_large)?;
+    let text = text_files::read_text(&args.jobs, MAX_FILE_BYTES)?.ok_or_else(too_large)?;
     let lines: Vec<_> = (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()).collect();
     if lines.is_empty() {
         return Err(Failure::usage(format_args!("{} holds no jobs", args.jobs.display())));
@@ -101,45 +104,54 @@ pub async fn batch(socket: Option<&Path>, args: Args) -> Result<ExitCode, Failur
     let destination = args.out.map_or(Destination::Store, Destination::PerRun);
     destination.prepare().map_err(Failure::usage)?;
     let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-    let turns = Semaphore::new(args.parallel.map_or(cores + 1, NonZeroUsize::get).min(LOOKAHEAD));
+    let permits = Semaphore::new(args.parallel.map_or(cores + 1, NonZeroUsize::get).min(LOOKAHEAD));
     let batch = Batch {
         client: connect(socket).await?,
         options: args.options,
         hidden: args.inputs.hidden(),
         destination,
-        turns,
+        permits,
     };
-
-    let style = ProgressStyle::with_template("{wide_bar} {pos}/{len}, {eta} left").map_err(Failure::internal)?;
-    let bar = ProgressBar::new(lines.len() as u64).with_style(style);
-    let mut reports = stream::iter(&lines).map(|&(number, line)| batch.report(number, line)).buffered(LOOKAHEAD);
-    let (mut passed, mut with_denials, mut ending) = (0, 0, None);
-    // After a failure no more begin. Those that have begun are still reported, since they have files in the store.
-    while let Some(report) = reports.next().await {
-        let report = match report {
-            Ok(Some(report)) => report,
-            Ok(None) => continue,
-            Err(failure) => {
-                ending.get_or_insert(failure);
-                continue;
-            }
-        };
-        if let Body::Ran(result) = &report.body {
-            passed += usize::from(result.outcome == Outcome::Ok);
-            with_denials += usize::from(!result.denials.is_empty());
-        }
-        bar.suspend(|| terminal::print_json(&report))?;
-        bar.inc(1);
-    }
-    bar.finish_and_clear();
-    terminal::tell(&format!("{passed} of {} ok, {with_denials} with denials", lines.len()));
-    ending.map_or(Ok(if passed == lines.len() { ExitCode::SUCCESS } else { ExitCode::FAILURE }), Err)
+    batch.run_all(&lines).await
 }
 
 impl Batch {
-    /// Fails only when the rest of the batch could not run either. For those lines it gives `None`.
-    async fn report(&self, number: usize, line: &str) -> Result<Option<Report>, Failure> {
-        let Ok(_turn) = self.turns.acquire().await else { return Ok(None) };
+    /// Runs the numbered lines, and prints their results in order.
+    async fn run_all(&self, lines: &[(usize, &str)]) -> Result<ExitCode, Failure> {
+        let style = ProgressStyle::with_template("{wide_bar} {pos}/{len}, {eta} left").map_err(Failure::internal)?;
+        let bar = ProgressBar::new(lines.len() as u64).with_style(style);
+        let mut results = stream::iter(lines).map(|&(number, line)| self.run_line(number, line)).buffered(LOOKAHEAD);
+        let (mut passed, mut with_denials) = (0, 0);
+        let mut fatal = None;
+        // After a fatal error, the jobs that have already started are still reported, since they have files in the store.
+        while let Some(result) = results.next().await {
+            let line = match result {
+                Ok(Some(line)) => line,
+                Ok(None) => continue,
+                Err(failure) => {
+                    fatal.get_or_insert(failure);
+                    continue;
+                }
+            };
+            if let JobResult::Ran(report) = &line.body {
+                passed += usize::from(report.result.outcome() == Outcome::Ok);
+                with_denials += usize::from(!report.result.denials.is_empty());
+            }
+            bar.suspend(|| terminal::print_json(&line))?;
+            bar.inc(1);
+        }
+        bar.finish_and_clear();
+        terminal::notify(&format!("{passed} of {} ok, {with_denials} with denials", lines.len()));
+        match fatal {
+            Some(failure) => Err(failure),
+            None if passed == lines.len() => Ok(ExitCode::SUCCESS),
+            None => Ok(ExitCode::FAILURE),
+        }
+    }
+
+    /// Runs one line. An error is fatal: the remaining lines could not run either, and give `None`.
+    async fn run_line(&self, number: usize, line: &str) -> Result<Option<ResultLine>, Failure> {
+        let Ok(_permit) = self.permits.acquire().await else { return Ok(None) };
         let (id, ran) = match serde_json::from_str::<Value>(line) {
             Ok(fields) => (fields["id"].clone(), self.run(fields).await),
             Err(error) => {
@@ -147,34 +159,34 @@ impl Batch {
             }
         };
         let body = match ran {
-            Ok(result) => Body::Ran(result.into()),
+            Ok(result) => JobResult::Ran(result.into()),
             Err(failure) if failure.is_usage() => {
                 let error = format!("line {number}: {}", failure.message);
-                Body::Refused { outcome: Outcome::Error, reason: error.clone(), error }
+                JobResult::Refused { outcome: Outcome::Error, reason: error.clone(), error }
             }
             Err(failure) => {
-                self.turns.close();
+                self.permits.close();
                 return Err(failure);
             }
         };
-        Ok(Some(Report { id, body }))
+        Ok(Some(ResultLine { id, body }))
     }
 
-    async fn run(&self, fields: Value) -> Result<RunResult, Failure> {
-        let line: Line = serde_json::from_value(fields).map_err(Failure::usage)?;
-        let mut spec = self.options.spec(&line.code);
-        spec.capabilities.extend(line.capabilities.unwrap_or_default());
-        spec.diff = Some(DiffOptions::default());
-        spec.check()?;
+    async fn run(&self, fields: Value) -> Result<RunReport, Failure> {
+        let line: JobLine = serde_json::from_value(fields).map_err(Failure::usage)?;
+        let mut request = self.options.request(&line.code);
+        request.capabilities.extend(line.capabilities.unwrap_or_default());
+        request.check()?;
         let inputs = match line.files {
             None => Inputs::from_paths(&[], self.hidden)?,
-            Some(Files::Paths(paths)) => Inputs::from_paths(&paths, self.hidden)?,
-            Some(Files::Texts(texts)) => Inputs::from_contents(texts)?,
+            Some(JobFiles::Paths(paths)) => Inputs::from_paths(&paths, self.hidden)?,
+            Some(JobFiles::Texts(texts)) => Inputs::from_contents(texts)?,
         };
-        let job = Job { spec, inputs, destination: self.destination.clone() };
+        let job = Job { request, inputs, destination: self.destination.clone() };
+        // The daemon's queue may be full of other callers' runs.
         loop {
             match self.client.run(&job, async |_, _| {}, pending()).await {
-                Err(error) if error.is_refusal(tonic::Code::ResourceExhausted) => tokio::time::sleep(RETRY_AFTER).await,
+                Err(error) if error.has_status(tonic::Code::ResourceExhausted) => tokio::time::sleep(RETRY_AFTER).await,
                 ran => return Ok(ran?),
             }
         }

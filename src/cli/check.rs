@@ -8,12 +8,13 @@ use std::{
 use anvil_client::Inputs;
 use anvil_policy::inert_line;
 use anvil_protocol::Outcome;
+use serde_json::json;
 
 use super::{
-    Failure, explain, failure,
+    connect::connect,
+    failure::{self, Failure},
     options::{InputOptions, PolicyOptions},
-    run::connect,
-    source, terminal,
+    summary, terminal, text_files,
 };
 
 #[derive(clap::Args)]
@@ -33,15 +34,19 @@ pub struct Args {
 }
 
 pub async fn check(socket: Option<&Path>, args: Args) -> Result<ExitCode, Failure> {
-    let spec = source::read_script(&args.script, |code| args.options.spec(code))?;
+    let request = text_files::read_script(&args.script, |code| args.options.request(code))?;
     let inputs = Inputs::from_paths(&args.files, args.inputs.hidden())?;
-    let result = connect(socket).await?.check(spec.clone(), &inputs).await?;
+    let result = connect(socket).await?.check(request.clone(), &inputs).await?;
+    let outcome = result.outcome();
     if args.json {
-        terminal::print_json(&result)?;
+        terminal::print_json(&json!({
+            "outcome": outcome, "denials": result.denials, "capabilities": result.capabilities,
+            "notices": result.notices, "duration_ms": result.duration_ms,
+        }))?;
     } else {
-        let lines = explain::denials(&spec.script_name, &result.denials).chain(result.notices);
-        let verdict = (result.outcome == Outcome::Ok).then(|| format!("{}: ok", spec.script_name));
+        let lines = summary::denial_lines(&request.script_name, &result.denials).chain(result.notices);
+        let verdict = (outcome == Outcome::Ok).then(|| format!("{}: ok", request.script_name));
         lines.chain(verdict).try_for_each(|line| terminal::print(&inert_line(&line)))?;
     }
-    Ok(failure::exit_code(result.outcome))
+    Ok(failure::exit_code(outcome))
 }

@@ -2,12 +2,12 @@
 
 use std::process::ExitCode;
 
-use anvil_client::{Client, ClientError, Places};
+use anvil_client::{Client, ClientError, UserDirs};
 use anvil_policy::Config;
 
 use super::{
-    Failure,
-    status::stop_if_running,
+    failure::Failure,
+    stop::stop_if_running,
     terminal::{self, Spinner},
 };
 
@@ -22,8 +22,8 @@ pub enum Command {
 }
 
 pub async fn env(Command::Add { packages }: Command) -> Result<ExitCode, Failure> {
-    let places = Places::find()?;
-    if let Some(python) = Config::load_if_present(&places.config()).map_err(ClientError::from)?.named_python() {
+    let dirs = UserDirs::find()?;
+    if let Some(python) = Config::load_if_present(&dirs.config()).map_err(ClientError::from)?.named_python() {
         let python = python.display();
         return Err(Failure::usage(format_args!(
             "Anvil is set to use {python}: install with its own pip, then run `anvil stop`"
@@ -31,10 +31,10 @@ pub async fn env(Command::Add { packages }: Command) -> Result<ExitCode, Failure
     }
     let spinner = Spinner::default();
     let names: Vec<_> = packages.iter().map(String::as_str).collect();
-    places.environment().install(&names, &|line| spinner.report(line)).map_err(ClientError::from)?;
+    dirs.environment().install(&names, &|line| spinner.report(line)).map_err(ClientError::from)?;
     drop(spinner);
-    // Its templates hold the libraries as they were. The next run starts a new one.
-    stop_if_running(Client::connect(&places.socket()).await).await?;
-    terminal::tell(&format!("added {}", names.join(", ")));
+    // A running daemon has the old libraries preloaded, so stop it. The next run starts a new daemon.
+    stop_if_running(Client::connect(&dirs.socket()).await).await?;
+    terminal::notify(&format!("added {}", names.join(", ")));
     Ok(ExitCode::SUCCESS)
 }

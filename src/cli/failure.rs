@@ -3,16 +3,17 @@
 use std::{fmt::Display, process::ExitCode};
 
 use anvil_client::ClientError;
-use anvil_policy::{BadInput, inert_line};
+use anvil_policy::BadInput;
 use anvil_protocol::Outcome;
 
-use super::terminal;
+use crate::agent::AskError;
 
 const REFUSED: u8 = 1;
 const USAGE: u8 = 2;
 const INTERNAL: u8 = 5;
 const CANCELLED: u8 = 130;
 
+/// The exit code for a run that ended with `outcome`.
 pub fn exit_code(outcome: Outcome) -> ExitCode {
     ExitCode::from(match outcome {
         Outcome::Ok => 0,
@@ -23,27 +24,32 @@ pub fn exit_code(outcome: Outcome) -> ExitCode {
     })
 }
 
+/// An error that ends a command.
 pub struct Failure {
-    exit_code: u8,
+    pub exit_code: u8,
     pub message: String,
-    /// Otherwise a line end in the message comes from a name, and is spelt out.
-    has_lines: bool,
+    /// Whether the message is meant to have several lines. If not, a newline in it comes from a file name or the like,
+    /// and is escaped.
+    pub has_lines: bool,
 }
 
 impl Failure {
+    /// The arguments or the input were wrong.
     pub fn usage(message: impl Display) -> Self {
         Self { exit_code: USAGE, message: message.to_string(), has_lines: false }
     }
 
+    /// The user declined, or Anvil would not do it.
     pub fn refused(message: impl Display) -> Self {
         Self { exit_code: REFUSED, message: message.to_string(), has_lines: false }
     }
 
+    /// Anvil or its surroundings failed.
     pub fn internal(message: impl Display) -> Self {
         Self { exit_code: INTERNAL, message: message.to_string(), has_lines: false }
     }
 
-    /// For a message that quotes a parser or another program.
+    /// Lets the message have several lines, as when it quotes a parser or another program.
     pub fn with_lines(self) -> Self {
         Self { has_lines: true, ..self }
     }
@@ -51,30 +57,20 @@ impl Failure {
     pub fn is_usage(&self) -> bool {
         self.exit_code == USAGE
     }
-
-    pub fn report(self, also_as_json: bool) -> ExitCode {
-        if also_as_json {
-            // The message below says all that could be said.
-            let _ = terminal::print_json(&serde_json::json!({ "error": self.message }));
-        }
-        let lines = self.message.split(|character| self.has_lines && character == '\n').map(inert_line);
-        terminal::say(&format!("anvil: {}", Vec::from_iter(lines).join("\n")));
-        self.exit_code.into()
-    }
 }
 
 impl From<ClientError> for Failure {
     fn from(error: ClientError) -> Self {
         let exit_code = match &error {
             ClientError::BadInput(_) | ClientError::Input { .. } => USAGE,
-            ClientError::StepRefused(_) | ClientError::TooLargeToHold => USAGE,
+            ClientError::StepRefused(_) | ClientError::TooLargeForMemory(_) => USAGE,
             ClientError::UnknownRun(_) | ClientError::AmbiguousRun(_) | ClientError::LastRunElsewhere { .. } => USAGE,
             ClientError::NotApplied(_) | ClientError::NotChanged { .. } => REFUSED,
-            ClientError::Cancelled | ClientError::CancelledOnceKept(_) => CANCELLED,
-            error if error.is_refusal(tonic::Code::InvalidArgument) || error.is_refusal(tonic::Code::NotFound) => USAGE,
+            ClientError::Cancelled | ClientError::CancelledWhileComparing(_) => CANCELLED,
+            error if error.has_status(tonic::Code::InvalidArgument) || error.has_status(tonic::Code::NotFound) => USAGE,
             _ => INTERNAL,
         };
-        let has_lines = error.is_refusal(tonic::Code::FailedPrecondition)
+        let has_lines = error.has_status(tonic::Code::FailedPrecondition)
             || matches!(error, ClientError::DidNotStart(_) | ClientError::Config(_) | ClientError::Environment(_));
         Self { exit_code, message: error.to_string(), has_lines }
     }
@@ -83,5 +79,16 @@ impl From<ClientError> for Failure {
 impl From<BadInput> for Failure {
     fn from(error: BadInput) -> Self {
         Self::usage(error)
+    }
+}
+
+impl From<AskError> for Failure {
+    fn from(error: AskError) -> Self {
+        match error {
+            AskError::Client(error) => error.into(),
+            AskError::NoModel(_) | AskError::BadUrl | AskError::EmptyRequest => Self::usage(error),
+            AskError::NoCode { .. } | AskError::OutOfSteps(_) => Self::refused(error),
+            AskError::Model { .. } => Self::internal(error),
+        }
     }
 }

@@ -1,31 +1,43 @@
-//! The `anvil` command: arguments in, terminal output and an exit code out.
+//! The `anvil` command: parses the arguments, and dispatches to the module of that command.
+//!
+//! The first group of modules are the commands. The second group is what they share.
 
 mod apply;
 mod ask;
 mod batch;
 mod check;
+mod console;
 mod diff;
 mod env;
-mod explain;
-mod faces;
-mod failure;
-mod log;
-mod operate;
-mod options;
-mod relay;
+mod mcp;
+mod ps;
+mod purge;
+mod reload;
 mod run;
 mod runs;
 mod serve;
-mod source;
+mod show;
 mod status;
-mod terminal;
+mod stop;
 mod verify;
+
+mod approval;
+mod connect;
+mod daemon_log;
+mod diff_output;
+mod failure;
+mod options;
+mod runtime;
+mod script_output;
+mod summary;
+mod terminal;
+mod text_files;
 
 use std::{path::PathBuf, process::ExitCode};
 
 use clap::{Parser, Subcommand};
 
-use self::failure::Failure;
+use self::runtime::block_on;
 
 /// Runs model-written Python in a fresh kernel jail.
 #[derive(Parser)]
@@ -45,9 +57,9 @@ enum Command {
     /// Have a model write the script, from a request in plain words
     Ask(Box<ask::Args>),
     /// Serve a web page on this machine to run, ask and review in
-    Console(Box<faces::ConsoleArgs>),
+    Console(Box<console::Args>),
     /// Serve an IDE's agent over MCP, on stdin and stdout
-    Mcp(Box<faces::McpArgs>),
+    Mcp(Box<mcp::Args>),
     /// Run many programs side by side, from JSON Lines to JSON Lines
     Batch(batch::Args),
     /// Say what would be refused in a script, without running it
@@ -62,11 +74,11 @@ enum Command {
         run_id: String,
     },
     /// List the runs that are kept
-    Runs(runs::ListArgs),
+    Runs(runs::Args),
     /// Show a run's code, output and diff again
-    Show(runs::ShowArgs),
+    Show(show::Args),
     /// Delete runs, with their copies of your files
-    Purge(runs::PurgeArgs),
+    Purge(purge::Args),
     /// Describe the daemon
     Status {
         /// Print one JSON object
@@ -97,51 +109,51 @@ enum Command {
     Serve(serve::Args),
 }
 
+impl Command {
+    /// Whether `--json` was given. An error is then also printed as JSON.
+    fn wants_json(&self) -> bool {
+        match self {
+            Command::Run(args) => args.json,
+            Command::Ask(args) => args.json,
+            Command::Diff(diff::Args { view, .. }) | Command::Show(show::Args { view, .. }) => view.json,
+            Command::Check(check::Args { json, .. })
+            | Command::Runs(runs::Args { json, .. })
+            | Command::Verify(verify::Args { json, .. })
+            | Command::Ps { json }
+            | Command::Status { json } => *json,
+            _ => false,
+        }
+    }
+}
+
 pub fn main() -> ExitCode {
+    // Anvil starts its own binary as the jail's helpers and as inspectors.
     if let Some(code) = anvil_jail::run_helper().or_else(anvil_inspector::run_if_inspector) {
         return code;
     }
     let Cli { socket, command } = Cli::parse();
-    let wants_json = match &command {
-        Command::Run(args) => args.json,
-        Command::Ask(args) => args.json,
-        Command::Diff(diff::Args { view, .. }) | Command::Show(runs::ShowArgs { view, .. }) => view.json,
-        Command::Check(check::Args { json, .. })
-        | Command::Runs(runs::ListArgs { json, .. })
-        | Command::Verify(verify::Args { json, .. })
-        | Command::Ps { json }
-        | Command::Status { json } => *json,
-        _ => false,
-    };
-    let done = match command {
+    let wants_json = command.wants_json();
+    let result = match command {
         Command::Run(args) => block_on(run::run(socket.as_deref(), *args)),
         Command::Ask(args) => block_on(ask::ask(socket.as_deref(), *args)),
-        Command::Console(args) => block_on(faces::console(socket, *args)),
-        Command::Mcp(args) => block_on(faces::mcp(socket, *args)),
+        Command::Console(args) => block_on(console::console(socket, *args)),
+        Command::Mcp(args) => block_on(mcp::mcp(socket, *args)),
         Command::Batch(args) => block_on(batch::batch(socket.as_deref(), args)),
         Command::Check(args) => block_on(check::check(socket.as_deref(), args)),
         Command::Diff(args) => block_on(diff::diff(args)),
         Command::Apply(args) => block_on(apply::apply(args)),
         Command::Undo { run_id } => apply::undo(&run_id),
-        Command::Runs(args) => runs::list(&args),
-        Command::Show(args) => block_on(runs::show(args)),
-        Command::Purge(args) => runs::purge(&args),
+        Command::Runs(args) => runs::runs(&args),
+        Command::Show(args) => block_on(show::show(args)),
+        Command::Purge(args) => purge::purge(&args),
         Command::Status { json } => block_on(status::status(socket.as_deref(), json)),
         Command::Verify(args) => block_on(verify::verify(socket.as_deref(), args)),
-        Command::Ps { json } => block_on(operate::list(socket.as_deref(), json)),
-        Command::Cancel { run_id } => block_on(operate::cancel(socket.as_deref(), run_id)),
-        Command::Reload => block_on(operate::reload(socket.as_deref())),
-        Command::Stop => block_on(status::stop(socket.as_deref())),
+        Command::Ps { json } => block_on(ps::ps(socket.as_deref(), json)),
+        Command::Cancel { run_id } => block_on(ps::cancel(socket.as_deref(), run_id)),
+        Command::Reload => block_on(reload::reload(socket.as_deref())),
+        Command::Stop => block_on(stop::stop(socket.as_deref())),
         Command::Env(command) => block_on(env::env(command)),
         Command::Serve(args) => serve::serve(socket, args),
     };
-    done.unwrap_or_else(|failure| failure.report(wants_json))
-}
-
-fn block_on(command: impl Future<Output = Result<ExitCode, Failure>>) -> Result<ExitCode, Failure> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Failure::internal)?;
-    let done = runtime.block_on(command);
-    // A read of stdin may still be waiting.
-    runtime.shutdown_background();
-    done
+    result.unwrap_or_else(|failure| terminal::report_failure(&failure, wants_json))
 }

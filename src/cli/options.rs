@@ -1,8 +1,9 @@
 //! The options that several commands share.
 
-use anvil_client::Hidden;
-use anvil_policy::Limit;
-use anvil_protocol::mirrors::RunSpec;
+use std::{collections::BTreeMap, path::Path, time::Duration};
+
+use anvil_client::HiddenFiles;
+use anvil_protocol::{Dialect, DiffOptions, Limits, RunRequest};
 
 use crate::agent;
 
@@ -16,12 +17,16 @@ pub struct ModelOptions {
     url: Option<String>,
     /// How long to wait for each of the model's replies
     #[arg(long, value_name = "SECONDS", default_value_t = agent::DEFAULT_REPLY_SECONDS, value_parser = clap::value_parser!(u32).range(1..))]
-    pub reply_timeout: u32,
+    reply_timeout: u32,
 }
 
 impl ModelOptions {
-    pub fn choice(&self) -> agent::Choice {
-        agent::Choice { url: self.url.clone(), model: self.model.clone() }
+    pub fn reply_timeout(&self) -> Duration {
+        Duration::from_secs(self.reply_timeout.into())
+    }
+
+    pub fn choice(&self) -> agent::ModelChoice {
+        agent::ModelChoice { url: self.url.clone(), model: self.model.clone() }
     }
 }
 
@@ -33,15 +38,15 @@ pub struct InputOptions {
 }
 
 impl InputOptions {
-    pub fn hidden(&self) -> Hidden {
-        if self.hidden { Hidden::Included } else { Hidden::LeftOut }
+    pub fn hidden(&self) -> HiddenFiles {
+        if self.hidden { HiddenFiles::Included } else { HiddenFiles::LeftOut }
     }
 }
 
 #[derive(clap::Args)]
 pub struct PolicyOptions {
     /// One of the daemon's profiles
-    #[arg(long, value_name = "NAME", default_value = RunSpec::DEFAULT_PROFILE)]
+    #[arg(long, value_name = "NAME", default_value = RunRequest::DEFAULT_PROFILE)]
     profile: String,
     /// Ask the profile for network or eval. Repeat it for more than one
     #[arg(long = "capability", value_name = "NAME", value_delimiter = ',')]
@@ -49,8 +54,9 @@ pub struct PolicyOptions {
 }
 
 impl PolicyOptions {
-    pub fn spec(&self, code: &str) -> RunSpec {
-        RunSpec { profile: self.profile.clone(), capabilities: self.capabilities.clone(), ..RunSpec::new(code) }
+    /// A request to run `code` with these options.
+    pub fn request(&self, code: &str) -> RunRequest {
+        RunRequest { profile: self.profile.clone(), capabilities: self.capabilities.clone(), ..RunRequest::new(code) }
     }
 }
 
@@ -62,12 +68,12 @@ pub struct RunOptions {
     #[arg(long, value_name = "precheck,hook", value_delimiter = ',')]
     skip: Vec<String>,
     #[command(flatten)]
-    limits: Limits,
+    limits: LimitOptions,
 }
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Limits (the profile sets each default and maximum)")]
-struct Limits {
+struct LimitOptions {
     /// Time on the clock
     #[arg(long, value_name = "SECONDS")]
     timeout: Option<f64>,
@@ -101,32 +107,69 @@ struct Limits {
 }
 
 impl RunOptions {
-    pub fn spec(&self, code: &str) -> RunSpec {
-        let Limits {
-            timeout,
-            cpu_time,
-            cpu_share,
-            memory,
-            file_size,
-            disk,
-            file_count,
-            threads,
-            descriptors,
-            output_size,
-        } = self.limits;
-        let limits = [
-            (Limit::TimeoutSeconds, timeout),
-            (Limit::CpuSeconds, cpu_time),
-            (Limit::CpuShare, cpu_share),
-            (Limit::MemoryMb, memory),
-            (Limit::FileSizeMb, file_size),
-            (Limit::DiskMb, disk),
-            (Limit::FileCount, file_count.map(f64::from)),
-            (Limit::Threads, threads.map(f64::from)),
-            (Limit::Descriptors, descriptors.map(f64::from)),
-            (Limit::OutputMb, output_size),
-        ];
-        let limits = limits.into_iter().filter_map(|(limit, value)| Some((limit, value?))).collect();
-        RunSpec { limits, skip: self.skip.clone(), ..self.policy.spec(code) }
+    /// A request to run `code` with these options.
+    pub fn request(&self, code: &str) -> RunRequest {
+        let options = &self.limits;
+        let limits = Limits {
+            timeout_seconds: options.timeout,
+            cpu_seconds: options.cpu_time,
+            cpu_share: options.cpu_share,
+            memory_mb: options.memory,
+            file_size_mb: options.file_size,
+            disk_mb: options.disk,
+            file_count: options.file_count,
+            threads: options.threads,
+            descriptors: options.descriptors,
+            output_mb: options.output_size,
+        };
+        RunRequest { limits: Some(limits), skip: self.skip.clone(), ..self.policy.request(code) }
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "CSV and text (give an option twice: for the old file, and then for the new one)")]
+pub struct DialectOptions {
+    /// One character, or "tab". It makes a file of any name a table [default: guessed]
+    #[arg(long, value_name = "CHARACTER")]
+    delimiter: Vec<String>,
+    /// Such as utf-8, utf-16le or windows-1252 [default: guessed]
+    #[arg(long, value_name = "NAME")]
+    encoding: Vec<String>,
+    /// The decimal mark: "." or "," [default: guessed]
+    #[arg(long, value_name = "MARK")]
+    decimal: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub struct AgainstOptions {
+    /// Take outputs for new versions of this input, or one output as OUTPUT=INPUT [default: the one at its path]
+    #[arg(long, value_name = "INPUT")]
+    against: Vec<String>,
+}
+
+impl DialectOptions {
+    pub fn options(&self) -> DiffOptions {
+        let dialect = |pick: fn(&[String]) -> Option<&String>| {
+            let [delimiter, encoding, decimal] =
+                [&self.delimiter, &self.encoding, &self.decimal].map(|given| pick(given).cloned().unwrap_or_default());
+            let delimiter = if ["tab", "\\t"].contains(&delimiter.as_str()) { "\t".to_owned() } else { delimiter };
+            Dialect { delimiter, encoding, decimal }
+        };
+        DiffOptions { old: dialect(<[_]>::first), new: dialect(<[_]>::last), ..DiffOptions::default() }
+    }
+}
+
+impl AgainstOptions {
+    /// The pairs as in `DiffOptions::against`. `name_of` maps the path of a user's file to its name in the jail.
+    pub fn pairs(&self, name_of: impl Fn(&Path) -> Option<String>) -> BTreeMap<String, String> {
+        let pair = |given: &String| {
+            // Try the whole value as a path first, since a file's name may contain "=".
+            if let Some(input) = name_of(Path::new(given)) {
+                return (String::new(), input);
+            }
+            let (output, input) = given.split_once('=').unwrap_or(("", given));
+            (output.trim_start_matches("./").to_owned(), name_of(Path::new(input)).unwrap_or(input.to_owned()))
+        };
+        self.against.iter().map(pair).collect()
     }
 }

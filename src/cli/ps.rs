@@ -1,4 +1,4 @@
-//! `anvil ps`, `anvil cancel` and `anvil reload`. None of them starts a daemon.
+//! `anvil ps` and `anvil cancel`, for live runs. Neither starts a daemon.
 
 use std::{path::Path, process::ExitCode};
 
@@ -6,15 +6,12 @@ use anvil_client::{Client, ClientError};
 use anvil_policy::{Megabytes, inert_line};
 use anvil_protocol::LiveRun;
 
-use super::{
-    Failure,
-    terminal::{self, tell},
-};
+use super::{failure::Failure, terminal};
 
-pub async fn list(socket: Option<&Path>, as_json: bool) -> Result<ExitCode, Failure> {
+pub async fn ps(socket: Option<&Path>, as_json: bool) -> Result<ExitCode, Failure> {
     let runs = match Client::find(socket).await {
         Err(ClientError::NotListening(_)) if socket.is_none() => Vec::new(),
-        found => found?.list().await?,
+        connected => connected?.list().await?,
     };
     if as_json {
         return terminal::print_json(&runs).map(|()| ExitCode::SUCCESS);
@@ -34,14 +31,5 @@ pub async fn list(socket: Option<&Path>, as_json: bool) -> Result<ExitCode, Fail
 
 pub async fn cancel(socket: Option<&Path>, run_id: String) -> Result<ExitCode, Failure> {
     Client::find(socket).await?.cancel(run_id).await?;
-    Ok(ExitCode::SUCCESS)
-}
-
-pub async fn reload(socket: Option<&Path>) -> Result<ExitCode, Failure> {
-    let fixed = Client::find(socket).await?.reload().await?;
-    tell("new runs get the configuration and profiles as they are now");
-    if !fixed.is_empty() {
-        tell(&format!("these take effect only after a restart: {}", fixed.join(", ")));
-    }
     Ok(ExitCode::SUCCESS)
 }

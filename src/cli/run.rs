@@ -6,24 +6,18 @@ use std::{
     process::ExitCode,
 };
 
-use anvil_client::{Client, ClientError, Destination, Inputs, Job};
-use anvil_policy::{Limit, Megabytes};
-use anvil_protocol::{
-    DiffOptions, Outcome,
-    mirrors::{RunResult, RunSpec},
-};
-use indicatif::HumanBytes;
+use anvil_client::{ClientError, Destination, Inputs, Job};
+use anvil_protocol::{DiffOptions, RunRequest};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Failure, apply,
-    diff::{Against, Dialects},
-    explain, failure,
-    options::{InputOptions, RunOptions},
-    relay::{Relay, Relayed},
-    source,
-    terminal::{self, Spinner},
+    approval,
+    connect::connect,
+    failure::{self, Failure},
+    options::{AgainstOptions, DialectOptions, InputOptions, RunOptions},
+    script_output::OutputForwarder,
+    summary, terminal, text_files,
 };
 
 #[derive(clap::Args)]
@@ -45,7 +39,7 @@ pub struct Args {
     #[command(flatten)]
     inputs: InputOptions,
     #[command(flatten)]
-    against: Against,
+    against: AgainstOptions,
     /// Compare nothing, and offer nothing
     #[arg(long, conflicts_with = "against")]
     no_diff: bool,
@@ -58,83 +52,65 @@ pub struct Args {
     #[command(flatten)]
     options: RunOptions,
     #[command(flatten)]
-    dialects: Dialects,
+    dialects: DialectOptions,
 }
 
 pub async fn run(socket: Option<&Path>, args: Args) -> Result<ExitCode, Failure> {
-    let job = job(&args)?;
+    let job = build_job(&args)?;
     let client = connect(socket).await?;
-    let (cancel, mut interrupts) =
-        (CancellationToken::new(), signal(SignalKind::interrupt()).map_err(Failure::internal)?);
+    let cancel = CancellationToken::new();
+    let mut interrupts = signal(SignalKind::interrupt()).map_err(Failure::internal)?;
     let run = async {
-        let relay = Relay::start(cancel.clone());
-        let show = async |stream, bytes| {
+        let forwarder = OutputForwarder::start(cancel.clone());
+        let on_output = async |stream, bytes| {
             if !args.json {
-                relay.pass(stream, bytes).await;
+                forwarder.forward(stream, bytes).await;
             }
         };
-        (client.run(&job, show, cancel.cancelled()).await, relay.finish().await)
+        (client.run(&job, on_output, cancel.cancelled()).await, forwarder.finish().await)
     };
+    // The first Ctrl-C cancels the run and waits for its result. The second gives up on the result.
     let interrupted_twice = async {
         interrupts.recv().await;
         cancel.cancel();
         interrupts.recv().await;
     };
-    let (result, relayed) = tokio::select! {
+    let (report, forwarded) = tokio::select! {
         ended = run => ended,
         () = interrupted_twice => return Err(ClientError::Cancelled.into()),
     };
-    let (result, Relayed { is_mid_line, written }) = (result?, relayed?);
-    let exit_code = failure::exit_code(result.outcome);
+    let (report, forwarded) = (report?, forwarded?);
+    let exit_code = failure::exit_code(report.result.outcome());
     if args.json {
-        return terminal::print_json(&result).map(|()| exit_code);
+        return terminal::print_json(&report).map(|()| exit_code);
     }
-    let lines = summary(&result, &job.spec.script_name, args.card);
-    if is_mid_line && !lines.is_empty() {
-        terminal::say("");
+    let lines = summary::run_summary(&report, &job.request.script_name, args.card);
+    if forwarded.is_mid_line && !lines.is_empty() {
+        terminal::eprint("");
     }
-    lines.iter().for_each(|line| terminal::tell(line));
-    written?;
+    lines.iter().for_each(|line| terminal::notify(line));
+    forwarded.written?;
     if !args.no_diff {
-        apply::show_and_offer(result, args.all).await?;
+        approval::show_and_offer(report, args.all).await?;
     }
     Ok(exit_code)
 }
 
-/// Connects, showing progress if a daemon has to be started first.
-pub async fn connect(socket: Option<&Path>) -> Result<Client, ClientError> {
-    let spinner = Spinner::default();
-    Client::find_or_start(socket, &|line| spinner.report(line)).await
-}
-
-fn job(args: &Args) -> Result<Job, Failure> {
-    let mut spec =
-        source::read_script(&args.script, |code| RunSpec { args: args.args.clone(), ..args.options.spec(code) })?;
-    spec.whole_stdout = !(args.json || io::stdout().is_terminal() || spec.limits.contains_key(&Limit::OutputMb));
+fn build_job(args: &Args) -> Result<Job, Failure> {
+    let mut request = text_files::read_script(&args.script, |code| RunRequest {
+        args: args.args.clone(),
+        ..args.options.request(code)
+    })?;
+    // A pipe or a file gets all of stdout, unless the user has limited it.
+    let has_output_limit = request.limits.is_some_and(|limits| limits.output_mb.is_some());
+    request.whole_stdout = !(args.json || io::stdout().is_terminal() || has_output_limit);
     let inputs = Inputs::from_paths(&args.files, args.inputs.hidden())?;
-    let destination = args.out.clone().map_or(Destination::Store, Destination::Directory);
-    let against = args.against.pairs(|path| inputs.name_of(path));
-    spec.diff = (!args.no_diff).then(|| DiffOptions { against, ..args.dialects.options() });
-    destination.prepare().map_err(Failure::usage)?;
-    Ok(Job { spec, inputs, destination })
-}
-
-pub fn summary(result: &RunResult, script: &str, has_card: bool) -> Vec<String> {
-    let mut lines: Vec<_> = explain::denials(script, &result.denials).chain(result.notices.clone()).collect();
-    lines.extend(result.artifacts.iter().map(|artifact| {
-        let place = artifact.saved_to.as_deref().unwrap_or("nowhere");
-        let (size, mark) = (HumanBytes(artifact.size), if artifact.unfinished { ", unfinished" } else { "" });
-        format!("{} {} ({size}{mark}), saved to {place}", artifact.change, artifact.path)
-    }));
-    lines.extend(result.deleted.iter().map(|path| format!("the script deleted its copy of {path}")));
-    lines.extend(result.left_out.iter().map(|entry| format!("left out {}: {}", entry.path, entry.reason)));
-    lines.extend(explain::card(result).filter(|_| has_card));
-    if result.outcome != Outcome::Ok {
-        let is_said = result.denials.iter().any(|denial| denial.message == result.reason);
-        lines.extend((!is_said).then(|| result.reason.clone()));
-    } else if io::stderr().is_terminal() {
-        let (milliseconds, peak) = (result.usage.wall_ms, Megabytes(result.usage.peak_memory_bytes));
-        lines.push(format!("ok in {milliseconds:.0} ms, peak {peak}, isolation {}", result.isolation));
+    request.no_diff = args.no_diff;
+    if !args.no_diff {
+        let against = args.against.pairs(|path| inputs.name_of(path));
+        request.diff = Some(DiffOptions { against, ..args.dialects.options() });
     }
-    lines
+    let destination = args.out.clone().map_or(Destination::Store, Destination::Directory);
+    destination.prepare().map_err(Failure::usage)?;
+    Ok(Job { request, inputs, destination })
 }

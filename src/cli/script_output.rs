@@ -1,4 +1,4 @@
-//! Passes a script's output on: exactly to a pipe or file, and inert to a terminal.
+//! Forwards a script's output: unchanged to a pipe or a file, and escaped to a terminal.
 
 use std::{
     io::{self, ErrorKind, IsTerminal, Write},
@@ -15,53 +15,61 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::Failure;
+use super::failure::Failure;
 
 /// How far a slow reader, such as a pager, may fall behind before the script has to wait for it.
 const BACKLOG_BYTES: usize = 64 * MB as usize;
 
-/// It writes on a thread of its own, so that a full pipe holds up neither the run nor Ctrl-C.
-pub struct Relay {
-    pieces: mpsc::UnboundedSender<(Stream, Bytes, Option<OwnedSemaphorePermit>)>,
+/// Writes on a thread of its own, so that a full pipe blocks neither the run nor Ctrl-C.
+pub struct OutputForwarder {
+    pieces: mpsc::UnboundedSender<Piece>,
+    /// Has one permit for each byte that may be waiting to be written.
     backlog: Arc<Semaphore>,
-    writer: JoinHandle<Relayed>,
+    writer: JoinHandle<ForwardResult>,
 }
 
-pub struct Relayed {
-    /// Whether Anvil's next line would begin in the middle of one of the script's.
+struct Piece {
+    stream: Stream,
+    bytes: Bytes,
+    /// Dropping the piece returns its bytes to the backlog.
+    _permit: Option<OwnedSemaphorePermit>,
+}
+
+pub struct ForwardResult {
+    /// Whether the script's output ended without a newline, where Anvil's next line would appear.
     pub is_mid_line: bool,
     pub written: Result<(), Failure>,
 }
 
-impl Relay {
-    /// Cancels `reader_gone` when a pipe is closed, as `head` closes it.
-    pub fn start(reader_gone: CancellationToken) -> Self {
-        let (pieces, mut received) = mpsc::unbounded_channel::<(Stream, Bytes, _)>();
+impl OutputForwarder {
+    /// Cancels `on_broken_pipe` if the reader closes the pipe, as `head` does.
+    pub fn start(on_broken_pipe: CancellationToken) -> Self {
+        let (pieces, mut received) = mpsc::unbounded_channel::<Piece>();
         let writer = tokio::task::spawn_blocking(move || {
             let (mut stdout, mut stderr) = (Sink::new(io::stdout()), Sink::new(io::stderr()));
-            while let Some((stream, bytes, _room)) = received.blocking_recv() {
-                match stream {
-                    Stream::Stdout => stdout.write(&bytes),
-                    Stream::Stderr => stderr.write(&bytes),
+            while let Some(piece) = received.blocking_recv() {
+                match piece.stream {
+                    Stream::Stdout => stdout.write(&piece.bytes),
+                    Stream::Stderr => stderr.write(&piece.bytes),
                 }
                 if stdout.is_closed() || stderr.is_closed() {
-                    reader_gone.cancel();
+                    on_broken_pipe.cancel();
                 }
             }
             let is_mid_line = stderr.is_mid_line || (stdout.is_mid_line && io::stdout().is_terminal());
-            Relayed { is_mid_line, written: stdout.finish("stdout").and(stderr.finish("stderr")) }
+            ForwardResult { is_mid_line, written: stdout.finish("stdout").and(stderr.finish("stderr")) }
         });
         Self { pieces, backlog: Semaphore::new(BACKLOG_BYTES).into(), writer }
     }
 
-    pub async fn pass(&self, stream: Stream, bytes: Bytes) {
-        let room = self.backlog.clone().acquire_many_owned(bytes.len().min(BACKLOG_BYTES) as u32).await;
+    pub async fn forward(&self, stream: Stream, bytes: Bytes) {
+        let permit = self.backlog.clone().acquire_many_owned(bytes.len().min(BACKLOG_BYTES) as u32).await;
         // If the writer has failed, `finish` says so.
-        let _ = self.pieces.send((stream, bytes, room.ok()));
+        let _ = self.pieces.send(Piece { stream, bytes, _permit: permit.ok() });
     }
 
     /// Waits until all has been written.
-    pub async fn finish(self) -> Result<Relayed, Failure> {
+    pub async fn finish(self) -> Result<ForwardResult, Failure> {
         drop(self.pieces);
         self.writer.await.map_err(Failure::internal)
     }
@@ -69,10 +77,10 @@ impl Relay {
 
 struct Sink<W> {
     writer: W,
-    /// For a terminal. A character may be split between two pieces.
+    /// Set only for a terminal. It keeps state, since a character may be split between two pieces.
     decoder: Option<Decoder>,
     is_mid_line: bool,
-    /// Nothing is written after it, which would leave a gap.
+    /// The first error. Nothing is written after it, since the output would then have a gap.
     failure: Option<io::Error>,
 }
 

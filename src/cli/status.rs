@@ -1,4 +1,4 @@
-//! `anvil status` and `anvil stop`.
+//! `anvil status`.
 
 use std::{path::Path, process::ExitCode};
 
@@ -7,10 +7,10 @@ use anvil_policy::{Megabytes, inert_line};
 use anvil_protocol::StatusResponse;
 use serde::Serialize;
 
-use super::{Failure, run::connect, terminal};
+use super::{connect::connect, failure::Failure, terminal};
 
 #[derive(Serialize)]
-struct Report<'a> {
+struct StatusJson<'a> {
     socket: String,
     #[serde(flatten)]
     status: &'a StatusResponse,
@@ -18,18 +18,26 @@ struct Report<'a> {
 
 pub async fn status(socket: Option<&Path>, as_json: bool) -> Result<ExitCode, Failure> {
     let Client { socket, status, .. } = match Client::find(socket).await {
-        // The isolation is known only by trying it, which takes a daemon.
+        // Start a daemon, since only a running daemon has probed which isolation this machine allows.
         Err(ClientError::NotListening(_)) => connect(socket).await?,
-        found => found?,
+        connected => connected?,
     };
-    let report = Report { socket: socket.display().to_string(), status: &status };
+    let socket = socket.display().to_string();
     if as_json {
-        terminal::print_json(&report)?;
-        return Ok(ExitCode::SUCCESS);
+        terminal::print_json(&StatusJson { socket, status: &status })?;
+    } else {
+        for (label, text) in rows(&socket, &status) {
+            terminal::print(&format!("{label:<10} {}", inert_line(&text)))?;
+        }
     }
-    let StatusResponse { version, pid, running, max_running, queued, max_queued, .. } = &status;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Each row's label and text. An empty label continues the row above.
+fn rows(socket: &str, status: &StatusResponse) -> Vec<(&'static str, String)> {
+    let StatusResponse { version, pid, running, max_running, queued, max_queued, .. } = status;
     let mut rows = vec![
-        ("daemon", format!("{version}, pid {pid}, on {}", report.socket)),
+        ("daemon", format!("{version}, pid {pid}, on {socket}")),
         ("isolation", format!("{}, as uid {}", status.isolation, status.jail_uid)),
     ];
     rows.extend(
@@ -54,21 +62,5 @@ pub async fn status(socket: Option<&Path>, as_json: bool) -> Result<ExitCode, Fa
         rows.push(("profile", format!("{}: {}", profile.name, warm.as_deref().unwrap_or("starts when first used"))));
         rows.extend(profile.notices.iter().map(|notice| ("", notice.clone())));
     }
-    for (label, text) in rows {
-        terminal::print(&format!("{label:<10} {}", inert_line(&text)))?;
-    }
-    Ok(ExitCode::SUCCESS)
-}
-
-pub async fn stop(socket: Option<&Path>) -> Result<ExitCode, Failure> {
-    let was_running = stop_if_running(Client::find(socket).await).await?;
-    terminal::tell(if was_running { "the daemon has stopped" } else { "no daemon is running" });
-    Ok(ExitCode::SUCCESS)
-}
-
-pub async fn stop_if_running(found: Result<Client, ClientError>) -> Result<bool, ClientError> {
-    match found {
-        Err(ClientError::NotListening(_)) => Ok(false),
-        found => found?.stop().await.map(|()| true),
-    }
+    rows
 }

@@ -1,34 +1,70 @@
-//! Denials and the blast-radius card, as lines for a person.
+//! A run's result as lines for a person: denials, files, the blast radius and the outcome.
 
-use anvil_protocol::{Denial, mirrors::RunResult};
+use std::io::{self, IsTerminal};
 
-/// A line for each denial, placed as a compiler would, and its hint unless the next one has the same.
-pub fn denials(script: &str, denials: &[Denial]) -> impl Iterator<Item = String> {
+use anvil_client::RunReport;
+use anvil_policy::Megabytes;
+use anvil_protocol::{Denial, Outcome, RunResult};
+use indicatif::HumanBytes;
+
+/// The lines that follow a script's own output.
+pub fn run_summary(report: &RunReport, script: &str, with_blast_radius: bool) -> Vec<String> {
+    let result = &report.result;
+    let mut lines: Vec<_> = denial_lines(script, &result.denials).chain(result.notices.clone()).collect();
+    lines.extend(result.artifacts.iter().map(|artifact| {
+        let saved_to = report.saved_to(artifact).unwrap_or("nowhere");
+        let mark = if report.is_unfinished(artifact) { ", unfinished" } else { "" };
+        format!("{} {} ({}{mark}), saved to {saved_to}", artifact.change, artifact.path, HumanBytes(artifact.size))
+    }));
+    lines.extend(result.deleted.iter().map(|path| format!("the script deleted its copy of {path}")));
+    lines.extend(result.left_out.iter().map(|entry| format!("left out {}: {}", entry.path, entry.reason)));
+    if with_blast_radius {
+        lines.extend(blast_radius_lines(result));
+    }
+    if let Some(reason) = failure_reason(result) {
+        lines.push(reason.to_owned());
+    }
+    if result.outcome() == Outcome::Ok && io::stderr().is_terminal() {
+        let peak = Megabytes(result.usage.peak_memory_bytes);
+        lines.push(format!("ok in {:.0} ms, peak {peak}, isolation {}", result.usage.wall_ms, result.isolation));
+    }
+    lines
+}
+
+/// Why the run failed. `None` if it succeeded, or if the line would only repeat one of `denial_lines`.
+pub fn failure_reason(result: &RunResult) -> Option<&str> {
+    let is_duplicate = result.denials.iter().any(|denial| denial.message == result.reason);
+    (result.outcome() != Outcome::Ok && !is_duplicate).then_some(&result.reason)
+}
+
+/// A line for each denial, in a compiler's `file:line:column` form. Consecutive denials with one hint share its line.
+pub fn denial_lines(script: &str, denials: &[Denial]) -> impl Iterator<Item = String> {
     denials.iter().enumerate().flat_map(move |(index, Denial { layer, line, column, message, hint, count, .. })| {
-        let place: String = [line, column].into_iter().flatten().map(|number| format!(":{number}")).collect();
+        let position: String = [line, column].into_iter().flatten().map(|number| format!(":{number}")).collect();
         let repeats = if *count > 1 { format!(", {count} times") } else { String::new() };
-        let is_last_of_its_kind = denials.get(index + 1).is_none_or(|next| next.hint != *hint);
-        let hint = is_last_of_its_kind.then(|| format!("  hint: {hint}"));
-        [format!("{script}{place}: {message} [{layer}{repeats}]")].into_iter().chain(hint)
+        let is_last_with_this_hint = denials.get(index + 1).is_none_or(|next| next.hint != *hint);
+        let hint = is_last_with_this_hint.then(|| format!("  hint: {hint}"));
+        [format!("{script}{position}: {message} [{layer}{repeats}]")].into_iter().chain(hint)
     })
 }
 
-pub fn card(result: &RunResult) -> impl Iterator<Item = String> {
-    let card = &result.blast_radius;
+/// What `--card` prints: what the run touched, and how long each stage took.
+fn blast_radius_lines(result: &RunResult) -> impl Iterator<Item = String> {
+    let radius = &result.blast_radius;
     let capabilities = result
         .capabilities
         .iter()
         .map(|each| format!("{} {} ({})", each.name, if each.granted { "granted" } else { "refused" }, each.reason));
-    let peaks = card.peaks.iter().map(|each| format!("{} {} of {}", each.limit, each.peak, each.cap));
+    let peaks = radius.peaks.iter().map(|each| format!("{} {} of {}", each.limit, each.peak, each.cap));
     let stages = result.trace.iter().map(|each| format!("{} {:.1} ms", each.stage, each.duration_ms));
     [
-        ("read", card.files_read.clone()),
-        ("written", card.files_written.clone()),
-        ("hosts", card.hosts_reached.clone()),
+        ("read", radius.files_read.clone()),
+        ("written", radius.files_written.clone()),
+        ("hosts", radius.hosts_reached.clone()),
         ("capabilities", capabilities.collect()),
-        ("denials", vec![card.denials.to_string()]),
+        ("denials", vec![radius.denials.to_string()]),
         ("peaks", peaks.collect()),
-        ("layers", card.layers.clone()),
+        ("layers", radius.layers.clone()),
         ("trace", stages.collect()),
     ]
     .into_iter()

@@ -1,8 +1,9 @@
-//! Writes to the terminal. Text from a jail stays text there: it cannot move the cursor or retitle the window.
+//! Writes to stdout and stderr. Text from a jail is escaped, so it cannot move the cursor or retitle the window.
 
 use std::{
     cell::OnceCell,
     io::{self, Write},
+    process::ExitCode,
     time::Duration,
 };
 
@@ -10,32 +11,44 @@ use anvil_policy::{inert_keeping_tabs, inert_line};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
-use super::Failure;
+use super::failure::Failure;
 
-/// Each line on a new one and indented, so that none can pass for what follows.
+/// Escapes `text`, and puts a newline and an indent before each line, so that none can pass for Anvil's own output.
 pub fn indented(text: &str) -> String {
     text.lines().map(|line| format!("\n  {}", inert_keeping_tabs(line))).collect()
 }
 
-/// A line on stderr. With stderr closed there is nowhere to complain.
-pub fn say(line: &str) {
+/// Writes a line to stderr, unescaped. A failure is ignored, since there is nowhere to report it.
+pub fn eprint(line: &str) {
     let _ = writeln!(io::stderr(), "{line}");
 }
 
-/// A line of Anvil's own on stderr, which may hold names from a jail.
-pub fn tell(line: &str) {
-    say(&format!("anvil: {}", inert_line(line)));
+/// Writes "anvil: " and a line to stderr. The line is escaped, so it may contain names from a jail.
+pub fn notify(line: &str) {
+    eprint(&format!("anvil: {}", inert_line(line)));
 }
 
+/// Writes a line to stdout, unescaped.
 pub fn print(line: &str) -> Result<(), Failure> {
     writeln!(io::stdout(), "{line}").map_err(|error| Failure::internal(format_args!("cannot write to stdout: {error}")))
 }
 
 pub fn print_json(value: &impl Serialize) -> Result<(), Failure> {
-    // JSON escapes only the first block of control characters, and a terminal obeys the second too.
+    // serde_json escapes only the C0 control characters. A terminal also obeys DEL and the C1 block.
     let json = serde_json::to_string(value).map_err(Failure::internal)?;
-    let spell = |json: String, control: char| json.replace(control, &format!("\\u{:04x}", control as u32));
-    print(&if json.contains(char::is_control) { ('\u{7f}'..='\u{9f}').fold(json, spell) } else { json })
+    let escape = |json: String, control: char| json.replace(control, &format!("\\u{:04x}", control as u32));
+    print(&if json.contains(char::is_control) { ('\u{7f}'..='\u{9f}').fold(json, escape) } else { json })
+}
+
+/// Prints the error that ended a command, and returns its exit code.
+pub fn report_failure(failure: &Failure, also_as_json: bool) -> ExitCode {
+    if also_as_json {
+        // If stdout is closed, stderr still gets the message.
+        let _ = print_json(&serde_json::json!({ "error": failure.message }));
+    }
+    let lines = failure.message.split(|character| failure.has_lines && character == '\n').map(inert_line);
+    eprint(&format!("anvil: {}", Vec::from_iter(lines).join("\n")));
+    failure.exit_code.into()
 }
 
 /// Shows what set-up is doing, from its first report until it is dropped.
@@ -52,7 +65,7 @@ impl Spinner {
         });
         // Without a terminal there is no spinner, and a minute of silence would look like a hang.
         if bar.is_hidden() && ["Building", "Installing", "Waiting"].iter().any(|step| line.starts_with(step)) {
-            say(&format!("anvil: {:.100}", inert_line(line)));
+            eprint(&format!("anvil: {:.100}", inert_line(line)));
         }
         bar.set_message(inert_line(line));
     }

@@ -5,7 +5,7 @@ use std::{path::Path, process::ExitCode};
 use anvil_policy::inert_line;
 use anvil_protocol::RunRequest;
 
-use super::{Failure, run::connect, terminal};
+use super::{connect::connect, failure::Failure, terminal};
 use crate::verify;
 
 #[derive(clap::Args)]
@@ -22,7 +22,7 @@ pub async fn verify(socket: Option<&Path>, args: Args) -> Result<ExitCode, Failu
     let client = connect(socket).await?;
     let report = tokio::select! {
         report = verify::verify(&client, &args.profile) => report.map_err(Failure::internal)?,
-        // Leaving this way removes the canaries.
+        // Returning, unlike dying of the signal, drops the canaries and so removes their files.
         _ = tokio::signal::ctrl_c() => return Err(anvil_client::ClientError::Cancelled.into()),
     };
     if args.json {
@@ -32,9 +32,10 @@ pub async fn verify(socket: Option<&Path>, args: Args) -> Result<ExitCode, Failu
             let verdict = if check.passed { "ok  " } else { "FAIL" };
             terminal::print(&inert_line(&format!("{verdict}  {:25} {}", check.name, check.detail)))?;
         }
-        let (passed, all) = (report.checks.iter().filter(|check| check.passed).count(), report.checks.len());
+        let passed = report.checks.iter().filter(|check| check.passed).count();
+        let total = report.checks.len();
         let summary = format!(
-            "{passed} of {all} checks passed in {:.1} s, under the '{}' isolation",
+            "{passed} of {total} checks passed in {:.1} s, under the '{}' isolation",
             report.seconds, report.isolation
         );
         terminal::print(&inert_line(&summary))?;

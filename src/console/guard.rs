@@ -1,4 +1,4 @@
-//! Keeps other sites and other users out, and keeps what is served from loading or running anything.
+//! Refuses requests from other sites and other users, and keeps served data from loading or running anything.
 
 use std::sync::Arc;
 
@@ -10,20 +10,23 @@ use axum::{
 };
 use subtle::ConstantTimeEq;
 
-/// Not a cookie, which a browser would also send to every other port of this machine.
+/// The token travels in a header, because a browser would send a cookie to every other port of this machine too.
 const TOKEN_HEADER: &str = "x-anvil-token";
+/// The Content-Security-Policy of the page and its scripts.
 const PAGE_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src data:; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+/// The Content-Security-Policy of API responses, which may contain a jail's files.
 const DATA_POLICY: &str = "sandbox; default-src 'none'";
 
 pub struct Guard {
     pub token: String,
+    /// The accepted values of the Host header.
     hosts: [String; 2],
 }
 
 impl Guard {
     pub fn new(port: u16) -> Self {
-        // A browser leaves the scheme's own port out.
+        // A browser leaves the default port out of the Host header.
         let port = if port == 80 { String::new() } else { format!(":{port}") };
         let hosts = ["127.0.0.1", "localhost"].map(|host| format!("{host}{port}"));
         Self { token: uuid::Uuid::new_v4().simple().to_string(), hosts }
@@ -31,7 +34,7 @@ impl Guard {
 
     fn refusal(&self, request: &Request, needs_token: bool) -> Option<(StatusCode, &'static str)> {
         let value = |name: &str| request.headers().get(name).map(HeaderValue::as_bytes);
-        // Another site's name can be made to resolve to this machine.
+        // In DNS rebinding, another site makes its own name resolve to this machine. The Host header reveals that.
         let Some(host) = self.hosts.iter().find(|host| value("host") == Some(host.as_bytes())) else {
             return Some((StatusCode::FORBIDDEN, "the console answers only to 127.0.0.1 and localhost"));
         };
@@ -43,14 +46,15 @@ impl Guard {
     }
 }
 
-pub async fn guard(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
-    let is_data = request.uri().path().starts_with("/api/");
-    let mut response = match guard.refusal(&request, is_data) {
+/// Middleware for every route. Only `/api/` needs the token, since the page itself contains no secrets.
+pub async fn check_request(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
+    let is_api = request.uri().path().starts_with("/api/");
+    let mut response = match guard.refusal(&request, is_api) {
         Some(refusal) => refusal.into_response(),
         None => next.run(request).await,
     };
     let headers = [
-        (header::CONTENT_SECURITY_POLICY, if is_data { DATA_POLICY } else { PAGE_POLICY }),
+        (header::CONTENT_SECURITY_POLICY, if is_api { DATA_POLICY } else { PAGE_POLICY }),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::CACHE_CONTROL, "no-store"),
         (HeaderName::from_static("cross-origin-resource-policy"), "same-origin"),

@@ -1,6 +1,6 @@
-//! Asks the person, through their client, whether a run's changes may be made to their files.
+//! Asks the user, through the MCP client, whether a run's changes may be made to their files.
 
-use anvil_client::{Proposal, Reader, StoredRun, is_still_to_apply};
+use anvil_client::{Audience, Proposal, StoredRun, has_pending_changes};
 use anvil_policy::inert_line;
 use rmcp::{
     Peer, RoleServer,
@@ -12,8 +12,8 @@ use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Problem,
-    report::{USUAL, proposal_text},
+    error::ToolError,
+    report::{USUAL_DETAIL, proposal_text},
 };
 
 #[derive(Deserialize, schemars::JsonSchema)]
@@ -25,14 +25,15 @@ struct Approval {
 
 rmcp::elicit_safe!(Approval);
 
-/// With `named` files, only those are offered.
+/// Applies a run if the user approves. If `named` is not empty, only those files are offered.
 pub async fn apply(
     run: &StoredRun,
     named: &[String],
     client: &Peer<RoleServer>,
     cancelled: &CancellationToken,
-) -> Result<CallToolResult, Problem> {
-    let (id, proposal) = (&run.record.run_id, run.propose(run.review(&Default::default()).await?, named).await?);
+) -> Result<CallToolResult, ToolError> {
+    let id = &run.record.run_id;
+    let proposal = run.propose(run.diffs().await?, named).await?;
     let reply = |lines: Vec<String>| {
         let lines = Vec::from_iter(lines.iter().chain(&proposal.notes).map(|line| inert_line(line)));
         vec![ContentBlock::text(lines.join("\n"))]
@@ -40,27 +41,30 @@ pub async fn apply(
     if proposal.offers.is_empty() {
         return Ok(CallToolResult::error(reply(vec![Proposal::NOTHING_TO_APPLY.to_owned()])));
     }
-    if !is_still_to_apply(&proposal.changes())? {
+    if !has_pending_changes(&proposal.changes())? {
         return Ok(CallToolResult::success(reply(vec!["this has been applied already".to_owned()])));
     }
-    ask(id, &proposal, client, cancelled).await?;
+    require_approval(id, &proposal, client, cancelled).await?;
     let mut lines = Vec::new();
     let applied = run.apply(&proposal.changes(), |line| lines.push(line));
-    lines.extend((!lines.is_empty()).then(|| format!("the user can take this back with `anvil undo {id}`")));
+    if !lines.is_empty() {
+        lines.push(format!("the user can take this back with `anvil undo {id}`"));
+    }
     Ok(match applied {
         Ok(()) => CallToolResult::success(reply(lines)),
         Err(error) => CallToolResult::error(reply([vec![error.to_string()], lines].concat())),
     })
 }
 
-/// Fails unless the person approves.
-async fn ask(
+/// Fails unless the user approves.
+async fn require_approval(
     id: &str,
     proposal: &Proposal,
     client: &Peer<RoleServer>,
     cancelled: &CancellationToken,
-) -> Result<(), Problem> {
-    let (shown, declined) = (proposal_text(proposal, USUAL, Reader::Person), proposal.when_declined());
+) -> Result<(), ToolError> {
+    let shown = proposal_text(proposal, USUAL_DETAIL, Audience::Person);
+    let declined = proposal.declined_message();
     let question = format!("{shown}\n\nTo see the code and every change: anvil show {id} --all");
     match cancelled.run_until_cancelled(client.elicit::<Approval>(question)).await {
         Some(Ok(Some(Approval { replace: true }))) => Ok(()),

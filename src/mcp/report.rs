@@ -1,62 +1,85 @@
-//! Results as a model gets them.
+//! Words the result of `run_python` for the model, and attaches the figures.
 
 use std::io::Read;
 
-use anvil_client::{Inputs, Proposal, Reader, StoredRun, digest, shortened};
+use anvil_client::{Audience, Inputs, Proposal, RunReport, StoredRun, elide_middle, result_for_model};
 use anvil_policy::{MB, RelativePath, inert_keeping_tabs, inert_line};
-use anvil_protocol::{Outcome, mirrors::RunResult};
+use anvil_protocol::Outcome;
 use anvil_sheets::render::Detail;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use rmcp::model::{CallToolResult, ContentBlock};
 
 const MAX_FIGURES: usize = 4;
-/// Models' APIs take 5 MB of base64.
+/// Model APIs accept an image of up to 5 MB in base64, which is a third larger than the file.
 const MAX_FIGURE_BYTES: u64 = 3 * MB;
-const VALUE_CHARACTERS: usize = 4000;
-const SUMMARY_CHARACTERS: usize = 4000;
-pub const USUAL: Detail = Detail { hint: "", ..Detail::USUAL };
-const SUMMARY: Detail =
+const MAX_VALUE_CHARACTERS: usize = 4000;
+const MAX_SUMMARY_CHARACTERS: usize = 4000;
+pub const USUAL_DETAIL: Detail = Detail { hint: "", ..Detail::USUAL };
+const SUMMARY_DETAIL: Detail =
     Detail { edits: 4, removed_rows: 3, added_rows: 3, characters: 60, lines: 10, hint: " (show_diff lists more)" };
+const MAX_LISTED_INPUTS: usize = 20;
+/// The bytes that a file starts with, and its media type.
 const IMAGE_TYPES: [(&[u8], &str); 2] = [(b"\x89PNG\r\n\x1a\n", "image/png"), (b"\xff\xd8\xff", "image/jpeg")];
 
-pub struct Finished {
-    pub result: RunResult,
-    /// What this call wrote, of all that its session has.
-    pub written: Vec<RelativePath>,
+/// The result of one `run_python` call.
+pub struct FinishedCall {
+    pub report: RunReport,
+    /// The files that this call wrote. In a session, `report` also lists those of earlier calls.
+    pub written: Vec<String>,
     pub value_json: String,
     pub is_session_lost: bool,
 }
 
-pub fn proposal_text(proposal: &Proposal, detail: Detail, reader: Reader) -> String {
-    let lines = proposal.lines(detail, reader).into_iter().map(|(_, line)| inert_keeping_tabs(&line));
+impl FinishedCall {
+    pub fn new(report: RunReport) -> Self {
+        let written = report.result.artifacts.iter().map(|artifact| artifact.path.clone()).collect();
+        Self { report, written, value_json: String::new(), is_session_lost: false }
+    }
+}
+
+/// A proposal and its notes, as escaped plain text.
+pub fn proposal_text(proposal: &Proposal, detail: Detail, audience: Audience) -> String {
+    let lines = proposal.lines(detail, audience).into_iter().map(|(_, line)| inert_keeping_tabs(&line));
     Vec::from_iter(lines.chain(proposal.notes.iter().map(|note| inert_line(note)))).join("\n")
 }
 
-pub fn report(finished: &Finished, inputs: &Inputs, run: Option<&StoredRun>, proposal: &Proposal) -> CallToolResult {
-    let Finished { result, written, value_json, is_session_lost } = finished;
-    let mut lines = vec![digest(result)];
-    lines.extend(
-        (!value_json.is_empty()).then(|| format!("value: {}", shortened(&inert_line(value_json), VALUE_CHARACTERS))),
-    );
-    if result.outcome != Outcome::Ok && inputs.names().next().is_some() {
-        let names = Vec::from_iter(inputs.names().take(20).map(RelativePath::as_str)).join(", ");
+/// `run` is the stored run, if the call was stored.
+pub fn tool_result(
+    finished: &FinishedCall,
+    inputs: &Inputs,
+    run: Option<&StoredRun>,
+    proposal: &Proposal,
+) -> CallToolResult {
+    let FinishedCall { report, written, value_json, is_session_lost } = finished;
+    let is_ok = report.result.outcome() == Outcome::Ok;
+    let mut lines = vec![result_for_model(report)];
+    if !value_json.is_empty() {
+        lines.push(format!("value: {}", elide_middle(&inert_line(value_json), MAX_VALUE_CHARACTERS)));
+    }
+    if !is_ok && inputs.names().next().is_some() {
+        let names = Vec::from_iter(inputs.names().take(MAX_LISTED_INPUTS).map(RelativePath::as_str)).join(", ");
         lines.push(format!("the files went in as: {}", inert_line(&names)));
     }
-    lines.extend(is_session_lost.then(|| "the session has ended, and its variables and files are gone".to_owned()));
-    if let Some(run) = run.filter(|run| !(run.record.outputs.is_empty() && run.record.result.deleted.is_empty())) {
-        lines.push(format!("run_id: {}\nits files are in {}", result.run_id, run.outputs().display()));
+    if *is_session_lost {
+        lines.push("the session has ended, and its variables and files are gone".to_owned());
     }
-    let proposed = proposal_text(proposal, SUMMARY, Reader::Model);
-    lines.extend((!proposed.is_empty()).then(|| shortened(&proposed, SUMMARY_CHARACTERS)));
+    if let Some(run) = run.filter(|run| run.record.has_changed_files()) {
+        lines.push(format!("run_id: {}\nits files are in {}", report.result.run_id, run.outputs_directory().display()));
+    }
+    let proposed = proposal_text(proposal, SUMMARY_DETAIL, Audience::Model);
+    if !proposed.is_empty() {
+        lines.push(elide_middle(&proposed, MAX_SUMMARY_CHARACTERS));
+    }
     if !proposal.offers.is_empty() {
         lines.push("The user's files are unchanged. apply_changes asks the user to accept this.".to_owned());
     }
-    let figures = written.iter().filter_map(|name| figure(run?, name.as_str())).take(MAX_FIGURES);
+    let figures = written.iter().filter_map(|name| figure(run?, name)).take(MAX_FIGURES);
     let content = [ContentBlock::text(lines.join("\n"))].into_iter().chain(figures).collect();
-    if result.outcome == Outcome::Ok { CallToolResult::success(content) } else { CallToolResult::error(content) }
+    if is_ok { CallToolResult::success(content) } else { CallToolResult::error(content) }
 }
 
-/// Told by its content, since an image of another type than it claims makes a model's API refuse the whole turn.
+/// An output as an image, if it is one. Its type is taken from its content and not its name, because a model API
+/// refuses the whole turn if an image has the wrong media type.
 fn figure(run: &StoredRun, name: &str) -> Option<ContentBlock> {
     run.output(name).ok().filter(|file| file.size <= MAX_FIGURE_BYTES)?;
     let mut bytes = Vec::new();

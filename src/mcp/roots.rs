@@ -1,16 +1,16 @@
-//! The directories whose files a model may name.
+//! The directories whose files the model may name as inputs.
 
 use std::path::{Component, Path, PathBuf};
 
-use anvil_client::{Hidden, Inputs};
+use anvil_client::{HiddenFiles, Inputs};
 use rmcp::{Peer, RoleServer};
 use url::Url;
 
-/// With links resolved.
+/// Canonical paths, from `--root` and from the MCP client.
 #[derive(Clone)]
-pub struct Roots(Vec<PathBuf>);
+pub struct WorkspaceRoots(Vec<PathBuf>);
 
-impl Roots {
+impl WorkspaceRoots {
     pub fn from_flags(paths: &[PathBuf]) -> Result<Self, String> {
         let resolve = |path: &PathBuf| {
             path.canonicalize().map_err(|error| format!("cannot use the root {}: {error}", path.display()))
@@ -18,9 +18,9 @@ impl Roots {
         paths.iter().map(resolve).collect::<Result<_, _>>().map(Self)
     }
 
-    /// The client is asked each time, since its user may have opened another folder.
+    /// Adds the client's current roots. Call it for each tool call, since the user may have opened another folder.
     #[allow(deprecated, reason = "the protocol versions that this server speaks have roots")]
-    pub async fn with_those_of(mut self, client: &Peer<RoleServer>) -> Self {
+    pub async fn with_client_roots(mut self, client: &Peer<RoleServer>) -> Self {
         if client.peer_info().is_some_and(|info| info.capabilities.roots.is_some()) {
             let roots = client.list_roots().await.map(|listed| listed.roots).unwrap_or_default();
             let path = |uri: &str| Url::parse(uri).ok().filter(|url| url.scheme() == "file")?.to_file_path().ok();
@@ -29,27 +29,31 @@ impl Roots {
         self
     }
 
-    /// New files belong in the root that holds the first of `files`, or else in the first root.
-    pub fn inputs(&self, files: &[String], hidden: Hidden) -> Result<Inputs, String> {
-        let found = files.iter().map(|file| self.locate(Path::new(file))).collect::<Result<Vec<_>, _>>()?;
+    /// The inputs for the `files` that the model named. The run begins in the root that contains the first of them, or
+    /// else in the first root, so new files are created there.
+    pub fn inputs(&self, files: &[String], hidden: HiddenFiles) -> Result<Inputs, String> {
+        let located = files.iter().map(|file| self.locate(Path::new(file))).collect::<Result<Vec<_>, _>>()?;
         let mut directories = self.0.iter().filter(|root| root.is_dir() && root.to_str().is_some());
-        let first = directories.clone().find(|root| found.first().is_some_and(|(_, path)| path.starts_with(root)));
+        let first = directories.clone().find(|root| located.first().is_some_and(|(_, path)| path.starts_with(root)));
         let start = first.or(directories.next()).cloned();
-        let named = found.iter().map(|(name, path)| (&**name, &**path));
+        let named = located.iter().map(|(name, path)| (&**name, &**path));
         Inputs::from_named(named, hidden, start).map_err(|error| error.to_string())
     }
 
-    /// Gives the name in the jail, and the file. The answer never tells whether something outside the roots exists.
+    /// Returns a file's name in the jail and its canonical path. The error is the same for a missing file and for one
+    /// outside the roots, so the model cannot probe what exists there.
     fn locate(&self, given: &Path) -> Result<(PathBuf, PathBuf), String> {
         let within = |root: &PathBuf| {
             let path = root.join(given).canonicalize().ok()?;
             let below = self.0.iter().find_map(|root| path.strip_prefix(root).ok())?;
             let parts = given.components().filter(|part| *part != Component::CurDir);
-            let name = match parts.clone().all(|part| matches!(part, Component::Normal(_))) {
-                true => parts.collect(),
-                // A root may be a single file.
-                false if below.as_os_str().is_empty() && path.is_file() => path.file_name()?.into(),
-                false => below.to_owned(),
+            let name = if parts.clone().all(|part| matches!(part, Component::Normal(_))) {
+                parts.collect()
+            } else if below.as_os_str().is_empty() && path.is_file() {
+                // The root itself is a single file.
+                path.file_name()?.into()
+            } else {
+                below.to_owned()
             };
             Some((name, path))
         };

@@ -1,4 +1,4 @@
-//! Runs a model's code, and remembers which runs and sessions are this server's.
+//! Runs the model's code, and remembers which runs and sessions belong to this server.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -7,92 +7,109 @@ use std::{
     sync::Arc,
 };
 
-use anvil_client::{Client, ClientError, Destination, Inputs, Job, Proposal, Session, Store, StoredRun};
-use anvil_policy::Limit;
-use anvil_protocol::{
-    DiffOptions,
-    mirrors::{RunResult, RunSpec, StepResult},
-};
+use anvil_client::{Client, ClientError, Destination, Inputs, Job, Proposal, Session, StepReport, Store, StoredRun};
+use anvil_protocol::RunRequest;
 use rmcp::model::CallToolResult;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Problem, Run,
-    report::{Finished, report},
+    arguments::RunArguments,
+    error::ToolError,
+    report::{FinishedCall, tool_result},
 };
 
-/// Empty until it is opened, and after it is lost. It has the capabilities that were requested for it.
-type Slot = Arc<Mutex<Option<(Session, Vec<String>)>>>;
+struct OpenedSession {
+    session: Session,
+    /// The capabilities that were requested when it was opened.
+    capabilities: Vec<String>,
+}
+
+/// Empty until the session is opened, and after it is lost. The lock makes calls to one session take turns.
+type SessionSlot = Arc<Mutex<Option<OpenedSession>>>;
 
 pub struct Runner {
     socket: Option<PathBuf>,
-    /// The policy that the user started the server with.
-    spec: RunSpec,
-    sessions: Mutex<HashMap<String, Slot>>,
-    /// The store also holds the user's other runs, of files outside the roots.
-    own_runs: Mutex<HashSet<String>>,
+    /// The profile, limits and capabilities that the user started the server with.
+    policy: RunRequest,
+    sessions: Mutex<HashMap<String, SessionSlot>>,
+    /// The only runs that the model may see. The store also has the user's other runs, with files outside the roots.
+    own_run_ids: Mutex<HashSet<String>>,
 }
 
 impl Runner {
-    pub fn new(socket: Option<PathBuf>, spec: RunSpec) -> Self {
-        Self { socket, spec, sessions: Mutex::default(), own_runs: Mutex::default() }
+    pub fn new(socket: Option<PathBuf>, policy: RunRequest) -> Self {
+        Self { socket, policy, sessions: Mutex::default(), own_run_ids: Mutex::default() }
     }
 
-    /// For each call, since the daemon exits when it is idle.
+    /// Each call makes its own connection, since the daemon exits when it is idle.
     pub async fn connect(&self) -> Result<Client, ClientError> {
         Client::find_or_start(self.socket.as_deref(), &|_| {}).await
     }
 
-    pub fn spec(&self, code: &str, capabilities: &[String]) -> RunSpec {
-        let capabilities = [&self.spec.capabilities, capabilities].concat();
-        RunSpec { code: code.to_owned(), capabilities, ..self.spec.clone() }
+    /// A request under the user's policy, which also asks for the model's `capabilities`.
+    pub fn request(&self, code: &str, capabilities: &[String]) -> RunRequest {
+        let capabilities = [&self.policy.capabilities, capabilities].concat();
+        RunRequest { code: code.to_owned(), capabilities, ..self.policy.clone() }
     }
 
-    pub async fn run(&self, call: &Run, inputs: Inputs, cancel: &CancellationToken) -> Result<CallToolResult, Problem> {
+    pub async fn run(
+        &self,
+        call: &RunArguments,
+        inputs: Inputs,
+        cancel: &CancellationToken,
+    ) -> Result<CallToolResult, ToolError> {
         let mut finished = match call.session.as_deref().filter(|name| !name.is_empty()) {
-            Some(name) => self.step(name, call, &inputs, cancel).await?,
-            None => {
-                let mut spec =
-                    RunSpec { diff: Some(DiffOptions::default()), ..self.spec(&call.code, &call.capabilities) };
-                spec.limits.extend(call.timeout_seconds.map(|seconds| (Limit::TimeoutSeconds, seconds)));
-                let job = Job { spec, inputs: inputs.clone(), destination: Destination::Store };
-                finished(self.connect().await?.run(&job, async |_, _| {}, cancel.cancelled()).await?)
-            }
+            Some(name) => self.run_in_session(name, call, &inputs, cancel).await?,
+            None => self.run_once(call, &inputs, cancel).await?,
         };
-        self.own_runs.lock().await.insert(finished.result.run_id.clone());
-        let (run, diffs) = (self.stored(&finished.result.run_id).await.ok(), mem::take(&mut finished.result.diffs));
+        let result = &mut finished.report.result;
+        self.own_run_ids.lock().await.insert(result.run_id.clone());
+        let run = self.stored_run(&result.run_id).await.ok();
+        let diffs = mem::take(&mut result.diffs);
         let proposal = match &run {
             Some(run) => run.propose(diffs, &[]).await?,
-            None => Proposal::of_diffs(diffs),
+            None => Proposal::from_diffs(diffs),
         };
-        Ok(report(&finished, &inputs, run.as_ref(), &proposal))
+        Ok(tool_result(&finished, &inputs, run.as_ref(), &proposal))
     }
 
-    async fn step(
+    async fn run_once(
         &self,
-        name: &str,
-        call: &Run,
+        call: &RunArguments,
         inputs: &Inputs,
         cancel: &CancellationToken,
-    ) -> Result<Finished, Problem> {
+    ) -> Result<FinishedCall, ToolError> {
+        let mut request = self.request(&call.code, &call.capabilities);
+        if call.timeout_seconds.is_some() {
+            request.limits.get_or_insert_default().timeout_seconds = call.timeout_seconds;
+        }
+        let job = Job { request, inputs: inputs.clone(), destination: Destination::Store };
+        Ok(FinishedCall::new(self.connect().await?.run(&job, async |_, _| {}, cancel.cancelled()).await?))
+    }
+
+    /// Runs a step, and stores the session as a run if the step changed what could be applied.
+    async fn run_in_session(
+        &self,
+        name: &str,
+        call: &RunArguments,
+        inputs: &Inputs,
+        cancel: &CancellationToken,
+    ) -> Result<FinishedCall, ToolError> {
         let slot = self.sessions.lock().await.entry(name.to_owned()).or_default().clone();
         let mut slot = slot.lock().await;
-        let (session, requested) = match &mut *slot {
-            Some(open) => open,
-            None => {
-                let spec = self.spec("", &call.capabilities);
-                slot.insert((self.connect().await?.open_session(spec.clone()).await?, spec.capabilities))
-            }
+        let OpenedSession { session, capabilities } = match &mut *slot {
+            Some(opened) => opened,
+            None => slot.insert(self.open_session(&call.capabilities).await?),
         };
-        if let Some(late) = call.capabilities.iter().find(|capability| !requested.contains(capability)) {
+        if let Some(late) = call.capabilities.iter().find(|capability| !capabilities.contains(capability)) {
             return Err(
                 format!("a session's capabilities are set by its first call; request '{late}' in a new one").into()
             );
         }
-        Store::check_room()?;
-        let unfinished_count = session.unfinished_count();
-        let StepResult { result, value_json, state_lost } =
+        Store::check_space()?;
+        let unfinished_before = session.unfinished_count();
+        let StepReport { report, value_json, state_lost } =
             match session.step(&call.code, inputs, call.timeout_seconds, cancel.cancelled()).await {
                 Ok(step) => step,
                 Err(error @ ClientError::StepRefused(_)) => return Err(error.into()),
@@ -101,27 +118,31 @@ impl Runner {
                     return Err(format!("{error}; the session has ended, and its variables and files are gone").into());
                 }
             };
-        let mut finished = Finished { value_json, is_session_lost: state_lost, ..finished(result) };
-        let has_changed_files = !(finished.written.is_empty() && finished.result.deleted.is_empty())
-            || session.unfinished_count() != unfinished_count;
-        let kept = if has_changed_files { session.keep(&mut finished.result).await } else { Ok(()) };
-        slot.take_if(|_| state_lost);
-        Ok(kept.map(|()| finished)?)
+        let needs_storing = report.has_changed_files() || session.unfinished_count() != unfinished_before;
+        let mut finished = FinishedCall { value_json, is_session_lost: state_lost, ..FinishedCall::new(report) };
+        let stored = if needs_storing { session.store(&mut finished.report).await } else { Ok(()) };
+        if state_lost {
+            *slot = None;
+        }
+        stored?;
+        Ok(finished)
     }
 
-    pub async fn close(&self, name: &str) -> Result<(), Problem> {
+    async fn open_session(&self, capabilities: &[String]) -> Result<OpenedSession, ClientError> {
+        let request = self.request("", capabilities);
+        let capabilities = request.capabilities.clone();
+        Ok(OpenedSession { session: self.connect().await?.open_session(request).await?, capabilities })
+    }
+
+    pub async fn close(&self, name: &str) -> Result<(), ToolError> {
         self.sessions.lock().await.remove(name).map(drop).ok_or_else(|| format!("no session is named '{name}'").into())
     }
 
-    pub async fn stored(&self, run_id: &str) -> Result<StoredRun, Problem> {
-        if !self.own_runs.lock().await.contains(run_id) {
+    /// Opens a stored run, provided that this server made it.
+    pub async fn stored_run(&self, run_id: &str) -> Result<StoredRun, ToolError> {
+        if !self.own_run_ids.lock().await.contains(run_id) {
             return Err(format!("'{run_id:.100}' is not a run_id that run_python gave").into());
         }
         Ok(Store::open()?.find(run_id)?)
     }
-}
-
-fn finished(result: RunResult) -> Finished {
-    let written = result.artifacts.iter().map(|artifact| artifact.path.clone()).collect();
-    Finished { result, written, value_json: String::new(), is_session_lost: false }
 }

@@ -48,6 +48,7 @@ mod review;
 mod service;
 #[cfg(target_os = "linux")]
 mod store;
+mod stored_diffs;
 mod support;
 #[cfg(target_os = "linux")]
 mod trust;

@@ -1,28 +1,4 @@
-//! Reaches a daemon, sends it files, keeps what comes back and applies it, all with the user's own rights.
-
-mod apply;
-mod connect;
-mod digest;
-mod draft;
-mod eviction;
-mod file_kinds;
-mod inputs;
-mod journal;
-mod liveness;
-mod origins;
-mod outputs;
-mod places;
-mod preview;
-mod proposal;
-mod proposal_text;
-mod record;
-mod recorder;
-mod review;
-mod run;
-mod session;
-mod start;
-mod store;
-mod target;
+//! The errors of this crate.
 
 use std::{fmt, io, path::PathBuf};
 
@@ -31,20 +7,7 @@ use anvil_jail::StepError;
 use anvil_policy::{BadInput, ConfigError, Megabytes};
 use anvil_protocol::SocketPathTooLong;
 
-pub use apply::is_still_to_apply;
-pub use connect::Client;
-pub use digest::{denial_lines, digest, shortened};
-pub use inputs::{Hidden, Inputs, MAX_HELD_BYTES};
-pub use outputs::Destination;
-pub use places::Places;
-pub use proposal::Proposal;
-pub use proposal_text::Reader;
-pub use review::diff_files;
-pub use run::Job;
-pub use session::Session;
-pub use start::choose_python;
-pub use store::{Store, StoredRun};
-
+/// Why a client operation failed. Each message is written for the user.
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {
     #[error(transparent)]
@@ -62,7 +25,7 @@ pub enum ClientError {
     #[error("run {0} has not been applied, so there is nothing to undo")]
     NotApplied(String),
     #[error("{} was left as it is: {cause}", path.display())]
-    NotChanged { path: PathBuf, cause: target::Hindrance },
+    NotChanged { path: PathBuf, cause: ChangeError },
     #[error("no run began in this directory; the last one began in {}, and its id is {run_id}", start.display())]
     LastRunElsewhere { run_id: String, start: PathBuf },
     #[error(
@@ -78,12 +41,12 @@ pub enum ClientError {
     #[error("cannot reach the daemon on {}: {cause}", socket.display())]
     Unreachable { socket: PathBuf, cause: String },
     #[error("{} is served by uid {uid}, which is neither you nor root", socket.display())]
-    Stranger { socket: PathBuf, uid: u32 },
+    UntrustedServer { socket: PathBuf, uid: u32 },
     #[error("the daemon is version {0}, older than this client; stop it with `anvil stop`, or upgrade it")]
     Outdated(String),
-    #[error("the daemon on {} does not answer; {} may be stopped or stuck", socket.display(), Process(*pid))]
+    #[error("the daemon on {} does not answer; {} may be stopped or stuck", socket.display(), ProcessName(*pid))]
     Unresponsive { socket: PathBuf, pid: Option<u32> },
-    #[error("cannot start the daemon: {} holds {}, and may be stopped or stuck", Process(*pid), lock.display())]
+    #[error("cannot start the daemon: {} holds {}, and may be stopped or stuck", ProcessName(*pid), lock.display())]
     StartLocked { lock: PathBuf, pid: Option<u32> },
     #[error("the daemon did not start: {0}")]
     DidNotStart(String),
@@ -91,14 +54,14 @@ pub enum ClientError {
     Refused(Box<tonic::Status>),
     #[error("{0}")]
     StepRefused(String),
-    #[error("the files are larger than the limit of {} together", Megabytes(inputs::MAX_HELD_BYTES))]
-    TooLargeToHold,
+    #[error("the files are larger than the limit of {} together", Megabytes(*.0))]
+    TooLargeForMemory(u64),
     #[error("the connection to the daemon was lost")]
-    Lost,
+    ConnectionLost,
     #[error("cancelled")]
     Cancelled,
     #[error("cancelled while the files were compared; they are kept, and `anvil show {0}` says where")]
-    CancelledOnceKept(String),
+    CancelledWhileComparing(String),
     #[error("cannot find the home directory; set HOME")]
     NoHome,
     #[error("a daemon that root runs for others builds no environment; name an interpreter with --python")]
@@ -111,9 +74,36 @@ pub enum ClientError {
     Environment(#[from] EnvironmentError),
 }
 
-struct Process(Option<u32>);
+/// Why `apply` or `undo` left one of the user's files as it was.
+#[derive(Debug, thiserror::Error)]
+pub enum ChangeError {
+    #[error("it has changed since {0}")]
+    /// The text completes the message, as in "it was created".
+    Changed(&'static str),
+    #[error("it is open in {program}; close it there, or if it is not, delete {}", lock.display())]
+    OpenInProgram { program: &'static str, lock: PathBuf },
+    #[error("it is no longer the regular file that it was")]
+    NoLongerRegularFile,
+    #[error("{} is a symbolic link, and nothing is written through one", .0.display())]
+    Symlink(PathBuf),
+    #[error("{} is in the way", .0.display())]
+    InTheWay(PathBuf),
+    #[error("it is read-only (mode {0:04o})")]
+    ReadOnly(u32),
+    #[error("it belongs to another user (uid {0})")]
+    NotOwned(u32),
+    #[error("cannot write in {}: {cause}", directory.display())]
+    Directory { directory: PathBuf, cause: io::Error },
+    #[error("the stored copy has been changed since the run")]
+    Tampered,
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
 
-impl fmt::Display for Process {
+/// Names a process in a message. Its pid is unknown if it is in another pid namespace.
+struct ProcessName(Option<u32>);
+
+impl fmt::Display for ProcessName {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0 {
             Some(pid) => write!(formatter, "process {pid}"),
@@ -124,20 +114,14 @@ impl fmt::Display for Process {
 
 impl From<tonic::Status> for ClientError {
     fn from(status: tonic::Status) -> Self {
-        // Only a status made on this side, from a transport error, has a source.
-        if std::error::Error::source(&status).is_some() { Self::Lost } else { Self::Refused(status.into()) }
+        // A status has a source only if tonic made it on this side, from a transport error.
+        if std::error::Error::source(&status).is_some() { Self::ConnectionLost } else { Self::Refused(status.into()) }
     }
 }
 
 impl ClientError {
-    pub fn is_refusal(&self, code: tonic::Code) -> bool {
+    /// Whether the daemon refused the call with this gRPC status code.
+    pub fn has_status(&self, code: tonic::Code) -> bool {
         matches!(self, Self::Refused(status) if status.code() == code)
     }
-}
-
-/// Gives a server's call to the client a thread of its own, since the client blocks on files as it goes.
-pub async fn on_own_thread<T: Send + 'static>(work: impl AsyncFnOnce() -> T + Send + 'static) -> T {
-    let runtime = tokio::runtime::Handle::current();
-    let done = tokio::task::spawn_blocking(move || runtime.block_on(work())).await;
-    done.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }

@@ -1,4 +1,4 @@
-//! What an output's name says of it: that it is a cache, or that tools would run it unasked.
+//! Classifies an output by its name: as a cache, or as a file that other tools run automatically.
 
 use anvil_sheets::extension;
 
@@ -13,13 +13,12 @@ const CACHE_DIRECTORIES: &[&str] = &[
     ".tox",
     "__pycache__",
 ];
-/// Tools run or obey such files when they come across them, as pytest does `conftest.py`. So they do hidden ones.
-const ACTIVE_EXTENSIONS: &[&str] = &[
+const AUTO_RUN_EXTENSIONS: &[&str] = &[
     "bash", "bat", "cfg", "cjs", "cmake", "cmd", "conf", "desktop", "dylib", "gradle", "ini", "js", "lock", "lua",
     "mjs", "mk", "nix", "php", "pl", "ps1", "pth", "py", "pyc", "pyi", "pyw", "rb", "rs", "service", "sh", "so",
     "toml", "ts", "yaml", "yml", "zsh",
 ];
-const ACTIVE_NAMES: &[&str] = &[
+const AUTO_RUN_NAMES: &[&str] = &[
     "agents.md",
     "claude.md",
     "cmakelists.txt",
@@ -34,14 +33,17 @@ const ACTIVE_NAMES: &[&str] = &[
     "requirements.txt",
 ];
 
+/// Whether the file is inside a cache directory, such as `__pycache__`.
 pub fn is_cache(name: &str) -> bool {
     name.rsplit('/').skip(1).any(|directory| CACHE_DIRECTORIES.contains(&directory))
 }
 
-pub fn is_active(name: &str) -> bool {
+/// Whether some tool may run or obey the file just because it is there, as pytest does with `conftest.py`. All hidden
+/// files count, and so does everything in a hidden directory or in one named `hooks`.
+pub fn is_auto_run(name: &str) -> bool {
     let (directories, file) = name.rsplit_once('/').unwrap_or(("", name));
     name.split('/').any(|part| part.starts_with('.'))
         || directories.split('/').any(|directory| directory == "hooks")
-        || ACTIVE_EXTENSIONS.contains(&extension(file).as_str())
-        || ACTIVE_NAMES.contains(&file.to_lowercase().as_str())
+        || AUTO_RUN_EXTENSIONS.contains(&extension(file).as_str())
+        || AUTO_RUN_NAMES.contains(&file.to_lowercase().as_str())
 }

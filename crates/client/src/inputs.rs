@@ -1,153 +1,175 @@
-//! The files that a run is given. They are only ever read.
+//! The files that a run is given. The client only ever reads them.
 
 use std::{
     collections::BTreeMap,
     fs::File,
-    io::{self, Read},
+    io::{self, Cursor, Read},
     path::{Path, PathBuf},
 };
 
+use anvil_inspector::FileSource;
+use anvil_jail::JailUser;
 use anvil_policy::{BadInput, MB, RelativePath};
 use anvil_protocol as v1;
 use anvil_protocol::PIECE_BYTES;
-use anvil_sheets::render::abbreviated_list;
+use anvil_sheets::{Preview, PreviewLimits, render::abbreviated_list};
 use bytes::Bytes;
 use walkdir::{DirEntry, WalkDir};
 
 use crate::{
     ClientError,
-    origins::{InputDirectory, Origins, resolved},
+    origins::{InputDirectory, Origins, canonical_utf8},
 };
 
-/// The most that is held in memory, as a session's and the console's inputs are.
-pub const MAX_HELD_BYTES: u64 = 256 * MB;
-/// What marks a directory as a virtual environment, of Python's or of conda's.
+/// The limit on inputs that are held in memory, as those of a session and of the console are.
+pub const MAX_IN_MEMORY_BYTES: u64 = 256 * MB;
+/// A directory with one of these entries is a Python or conda virtual environment.
 const ENVIRONMENT_MARKERS: [&str; 2] = ["pyvenv.cfg", "conda-meta"];
 
-/// What becomes of the hidden entries and virtual environments in a directory input.
+/// Whether the hidden entries and virtual environments in a directory input are sent.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Hidden {
+pub enum HiddenFiles {
     LeftOut,
     Included,
 }
 
 #[derive(Clone, PartialEq)]
-enum Source {
+enum InputSource {
     File(PathBuf),
-    Held { content: Bytes, origin: Option<PathBuf> },
+    Memory { content: Bytes, origin: Option<PathBuf> },
 }
 
-impl Source {
+impl InputSource {
     fn size(&self) -> u64 {
         match self {
-            Self::File(path) => path.metadata().map_or(0, |found| found.len()),
-            Self::Held { content, .. } => content.len() as u64,
+            Self::File(path) => path.metadata().map_or(0, |metadata| metadata.len()),
+            Self::Memory { content, .. } => content.len() as u64,
         }
     }
 }
 
+/// The files for a run, by their names in the jail.
 #[derive(Clone, Default)]
 pub struct Inputs {
-    files: BTreeMap<RelativePath, Source>,
+    files: BTreeMap<RelativePath, InputSource>,
     /// Links and other special files within a directory, which are not sent.
     skipped: Vec<PathBuf>,
-    /// The hidden entries and virtual environments that are not sent, each with the name that it would have.
+    /// The hidden entries and virtual environments that are not sent, from each one's path to its name in the jail.
     left_out: BTreeMap<PathBuf, PathBuf>,
-    pub(super) origins: Origins,
+    pub(crate) origins: Origins,
 }
 
 impl Inputs {
-    /// Each file or directory goes in under its own name. `.` stands for what it holds.
-    pub fn from_paths(paths: &[PathBuf], hidden: Hidden) -> Result<Self, ClientError> {
+    /// Each file or directory keeps its own name in the jail. For `.`, the directory's contents are sent.
+    pub fn from_paths(paths: &[PathBuf], hidden: HiddenFiles) -> Result<Self, ClientError> {
         let named = paths.iter().map(|path| (Path::new(path.file_name().unwrap_or_default()), path.as_path()));
         Self::from_named(named, hidden, Origins::here().start)
     }
 
-    /// Each file or directory goes in under the name before it. `start` is where the run begins.
+    /// Takes pairs of a name in the jail and the path of a file or directory. `start` is where the run begins.
     pub fn from_named<'a>(
         paths: impl IntoIterator<Item = (&'a Path, &'a Path)>,
-        hidden: Hidden,
+        hidden: HiddenFiles,
         start: Option<PathBuf>,
     ) -> Result<Self, ClientError> {
         let mut inputs = Self { origins: Origins { start, ..Origins::default() }, ..Self::default() };
-        let mut paths = Vec::from_iter(paths.into_iter().map(|(name, path)| (resolved(path), name, path)));
-        // A directory comes before what lies in it.
+        let mut paths = Vec::from_iter(paths.into_iter().map(|(name, path)| (canonical_utf8(path), name, path)));
+        // Sorting puts a directory before its contents, which `take_left_out_name` depends on.
         paths.sort();
         for (origin, name, path) in paths {
-            let name = origin.and_then(|origin| inputs.claim_left_out(&origin)).unwrap_or(name.to_owned());
-            let found = path.metadata().map_err(|cause| unusable(path, cause))?;
-            if found.is_dir() {
+            let name = origin.and_then(|origin| inputs.take_left_out_name(&origin)).unwrap_or(name.to_owned());
+            let metadata = path.metadata().map_err(|cause| input_error(path, cause))?;
+            if metadata.is_dir() {
                 inputs.add_directory(&name, path, hidden)?;
-            } else if found.is_file() {
+            } else if metadata.is_file() {
                 inputs.add_file(&name, path)?;
             } else {
-                return Err(unusable(path, io::Error::other("it is neither a regular file nor a directory")));
+                return Err(input_error(path, io::Error::other("it is neither a regular file nor a directory")));
             }
         }
         Ok(inputs)
     }
 
-    /// For a path that a directory input has left out: the name that it has in that directory.
-    fn claim_left_out(&mut self, origin: &Path) -> Option<PathBuf> {
+    /// If a directory input left `origin` out, returns the name that it would have had there. So for the inputs
+    /// `app app/.env`, the hidden file is sent as `app/.env` and not as `.env`.
+    fn take_left_out_name(&mut self, origin: &Path) -> Option<PathBuf> {
         self.left_out.remove(origin).or_else(|| {
             origin.ancestors().find_map(|above| Some(self.left_out.get(above)?.join(origin.strip_prefix(above).ok()?)))
         })
     }
 
+    /// Takes pairs of a name in the jail and the file's content.
     pub fn from_contents(files: impl IntoIterator<Item = (String, impl Into<Bytes>)>) -> Result<Self, ClientError> {
         let mut inputs = Self { origins: Origins::here(), ..Self::default() };
         for (name, content) in files {
-            inputs.add(&name, Source::Held { content: content.into(), origin: None })?;
+            inputs.add(&name, InputSource::Memory { content: content.into(), origin: None })?;
         }
         Ok(inputs)
     }
 
-    /// The files as they are now, in memory.
+    /// Reads all the files into memory, so that later changes on disk do not affect them.
     pub fn snapshot(&self) -> Result<Self, ClientError> {
-        let is_on_disk = |source: &&Source| matches!(source, Source::File(_));
-        if self.files.values().filter(is_on_disk).map(Source::size).fold(0, u64::saturating_add) > MAX_HELD_BYTES {
-            return Err(ClientError::TooLargeToHold);
+        let is_on_disk = |source: &&InputSource| matches!(source, InputSource::File(_));
+        if self.files.values().filter(is_on_disk).map(InputSource::size).fold(0, u64::saturating_add)
+            > MAX_IN_MEMORY_BYTES
+        {
+            return Err(ClientError::TooLargeForMemory(MAX_IN_MEMORY_BYTES));
         }
-        let (mut held, mut room) = (self.clone(), MAX_HELD_BYTES);
-        for (name, source) in &mut held.files {
-            if let Source::File(path) = source {
+        let mut snapshot = self.clone();
+        // A file may have grown since its size was read.
+        let mut remaining_bytes = MAX_IN_MEMORY_BYTES;
+        for (name, source) in &mut snapshot.files {
+            if let InputSource::File(path) = source {
                 let mut content = Vec::new();
-                let read = File::open(&path).and_then(|file| file.take(room + 1).read_to_end(&mut content));
-                let size = read.map_err(|cause| unusable(path, cause))?;
-                room = room.checked_sub(size as u64).ok_or(ClientError::TooLargeToHold)?;
-                *source = Source::Held { content: content.into(), origin: self.origin(name.as_str()) };
+                let read = File::open(&path).and_then(|file| file.take(remaining_bytes + 1).read_to_end(&mut content));
+                let size = read.map_err(|cause| input_error(path, cause))?;
+                remaining_bytes = remaining_bytes
+                    .checked_sub(size as u64)
+                    .ok_or(ClientError::TooLargeForMemory(MAX_IN_MEMORY_BYTES))?;
+                *source = InputSource::Memory { content: content.into(), origin: self.origin(name.as_str()) };
             }
         }
-        Ok(held)
+        Ok(snapshot)
     }
 
-    /// Of those that are in memory.
-    pub(super) fn contents(&self) -> impl Iterator<Item = (&RelativePath, Bytes)> {
-        self.files.iter().filter_map(|(name, source)| match source {
-            Source::Held { content, .. } => Some((name, content.clone())),
-            Source::File(_) => None,
-        })
+    /// Previews the first `count` files, each in a confined inspector.
+    pub async fn previews(&self, count: usize, limits: PreviewLimits) -> Result<Vec<Preview>, ClientError> {
+        let user = JailUser::choose(None)?;
+        let mut previews = Vec::new();
+        for (name, source) in self.snapshot()?.files.into_iter().take(count) {
+            let InputSource::Memory { content, .. } = source else { continue };
+            // A preview needs no hash.
+            let size_and_hash = (content.len() as u64, String::new());
+            let file = FileSource::new(name.as_str(), size_and_hash, move || Ok(Cursor::new(content.clone())));
+            previews.push(anvil_inspector::preview(user, &file, limits).await);
+        }
+        Ok(previews)
     }
 
-    pub(super) fn unlike(mut self, others: &Self) -> Self {
+    /// Keeps only the files that `others` lacks, or has with other content.
+    pub(crate) fn without_unchanged(mut self, others: &Self) -> Self {
         self.files.retain(|name, source| others.files.get(name) != Some(source));
         self
     }
 
-    pub(super) fn extend(&mut self, others: Self, count: usize) {
+    /// Adds the first `count` files of `others`, and all its origins.
+    pub(crate) fn extend(&mut self, others: Self, count: usize) {
         self.files.extend(others.files.into_iter().take(count));
         self.origins.start = self.origins.start.take().or(others.origins.start);
-        others.origins.directories.into_iter().for_each(|directory| self.origins.add(directory));
+        for directory in others.origins.directories {
+            self.origins.add(directory);
+        }
     }
 
-    pub(super) fn size(&self) -> u64 {
-        self.files.values().map(Source::size).fold(0, u64::saturating_add)
+    pub(crate) fn size(&self) -> u64 {
+        self.files.values().map(InputSource::size).fold(0, u64::saturating_add)
     }
 
-    pub(super) fn has(&self, name: &RelativePath) -> bool {
-        self.files.contains_key(name)
+    pub(crate) fn contains(&self, name: &str) -> bool {
+        RelativePath::new(name).is_ok_and(|name| self.files.contains_key(&name))
     }
 
+    /// Lines that tell the user which files were not sent.
     pub fn notices(&self) -> impl Iterator<Item = String> {
         let names = Vec::from_iter(self.left_out.values().map(|name| name.to_string_lossy()));
         let left_out = (!names.is_empty()).then(|| {
@@ -160,14 +182,14 @@ impl Inputs {
     }
 
     /// The file that an input is read from, with links resolved.
-    pub(super) fn origin(&self, name: &str) -> Option<PathBuf> {
+    pub(crate) fn origin(&self, name: &str) -> Option<PathBuf> {
         match self.files.get(&RelativePath::new(name).ok()?)? {
-            Source::File(path) => resolved(path),
-            Source::Held { origin, .. } => origin.clone(),
+            InputSource::File(path) => canonical_utf8(path),
+            InputSource::Memory { origin, .. } => origin.clone(),
         }
     }
 
-    /// The name under which one of the user's files goes in.
+    /// The name in the jail of the user's file at `path`, if that is an input.
     pub fn name_of(&self, path: &Path) -> Option<String> {
         let path = path.canonicalize().ok()?;
         self.names().map(RelativePath::to_string).find(|name| self.origin(name).as_ref() == Some(&path))
@@ -177,13 +199,14 @@ impl Inputs {
         self.files.keys()
     }
 
-    /// Every file in pieces, read as they are asked for.
-    pub(super) fn pieces(&self) -> impl Iterator<Item = Result<v1::File, ClientError>> {
+    /// All files as stream pieces, read lazily. Only a file's first piece has its path.
+    pub(crate) fn pieces(&self) -> impl Iterator<Item = Result<v1::File, ClientError>> {
         self.files.iter().flat_map(|(name, source)| {
             let (origin, mut reader): (&Path, io::Result<Box<dyn Read>>) = match source {
-                Source::File(path) => (path, File::open(path).map(|file| Box::new(file) as _)),
-                Source::Held { content, .. } => (Path::new(name.as_str()), Ok(Box::new(&content[..]))),
+                InputSource::File(path) => (path, File::open(path).map(|file| Box::new(file) as _)),
+                InputSource::Memory { content, .. } => (Path::new(name.as_str()), Ok(Box::new(&content[..]))),
             };
+            // Emptied by the first piece, which is sent even for an empty file.
             let mut path = name.to_string();
             std::iter::from_fn(move || {
                 let mut piece = Vec::new();
@@ -191,19 +214,19 @@ impl Inputs {
                 match read.and_then(|reader| reader.take(PIECE_BYTES as u64).read_to_end(&mut piece)) {
                     Ok(0) if path.is_empty() => None,
                     Ok(_) => Some(Ok(v1::File { path: std::mem::take(&mut path), content: piece.into() })),
-                    Err(cause) => Some(Err(unusable(origin, cause))),
+                    Err(cause) => Some(Err(input_error(origin, cause))),
                 }
             })
         })
     }
 
-    fn add_directory(&mut self, name: &Path, directory: &Path, hidden: Hidden) -> Result<(), ClientError> {
-        let origin = directory.canonicalize().map_err(|cause| unusable(directory, cause))?;
+    fn add_directory(&mut self, name: &Path, directory: &Path, hidden: HiddenFiles) -> Result<(), ClientError> {
+        let origin = directory.canonicalize().map_err(|cause| input_error(directory, cause))?;
         let mut entries = WalkDir::new(directory).min_depth(1).into_iter();
         while let Some(entry) = entries.next() {
-            let entry = entry.map_err(|error| unusable(directory, error.into()))?;
+            let entry = entry.map_err(|error| input_error(directory, error.into()))?;
             let below = entry.path().strip_prefix(directory).unwrap_or(entry.path());
-            if hidden == Hidden::LeftOut && is_hidden(&entry) {
+            if hidden == HiddenFiles::LeftOut && is_hidden(&entry) {
                 self.left_out.insert(origin.join(below), name.join(below));
                 if entry.file_type().is_dir() {
                     entries.skip_current_dir();
@@ -214,21 +237,24 @@ impl Inputs {
                 self.skipped.push(entry.into_path());
             }
         }
-        if name.to_str().and(origin.to_str()).is_some() {
+        // The store holds only UTF-8 paths.
+        if name.to_str().is_some() && origin.to_str().is_some() {
             self.origins.add(InputDirectory { name: name.to_owned(), origin });
         }
         Ok(())
     }
 
     fn add_file(&mut self, name: &Path, path: &Path) -> Result<(), ClientError> {
-        let name = name.to_str().ok_or_else(|| unusable(path, io::Error::other("its name is not UTF-8")))?;
-        self.add(name, Source::File(path.to_owned()))
+        let name = name.to_str().ok_or_else(|| input_error(path, io::Error::other("its name is not UTF-8")))?;
+        self.add(name, InputSource::File(path.to_owned()))
     }
 
-    fn add(&mut self, name: &str, source: Source) -> Result<(), ClientError> {
+    fn add(&mut self, name: &str, source: InputSource) -> Result<(), ClientError> {
         let name = RelativePath::new(name)?;
-        let is_same_file = |earlier: &Source| match (earlier, &source) {
-            (Source::File(one), Source::File(other)) => resolved(one).is_some_and(|one| Some(one) == resolved(other)),
+        let is_same_file = |earlier: &InputSource| match (earlier, &source) {
+            (InputSource::File(one), InputSource::File(other)) => {
+                canonical_utf8(one).is_some_and(|one| Some(one) == canonical_utf8(other))
+            }
             _ => false,
         };
         match self.files.insert(name.clone(), source.clone()) {
@@ -243,6 +269,6 @@ fn is_hidden(entry: &DirEntry) -> bool {
     entry.file_name().as_encoded_bytes().starts_with(b".") || (entry.file_type().is_dir() && is_environment())
 }
 
-fn unusable(path: &Path, cause: io::Error) -> ClientError {
+fn input_error(path: &Path, cause: io::Error) -> ClientError {
     ClientError::Input { path: path.to_owned(), cause }
 }

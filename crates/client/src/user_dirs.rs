@@ -1,4 +1,4 @@
-//! Where a user's own daemon, environment and runs live.
+//! Where a user's own configuration, daemon, Python environment and runs are, following the XDG base directories.
 
 use std::{
     fs::{self, DirBuilder, Permissions},
@@ -14,39 +14,45 @@ use nix::unistd::Uid;
 
 use crate::ClientError;
 
+/// The socket of a daemon that serves all users.
 pub const SYSTEM_SOCKET: &str = if cfg!(target_os = "macos") { "/var/run/anvil.sock" } else { "/run/anvil/anvil.sock" };
 
-pub struct Places(Xdg);
+/// The current user's directories.
+pub struct UserDirs(Xdg);
 
-impl Places {
+impl UserDirs {
     pub fn find() -> Result<Self, ClientError> {
         Xdg::new().map(Self).map_err(|_| ClientError::NoHome)
     }
 
+    /// The path of the configuration file, which need not exist.
     pub fn config(&self) -> PathBuf {
         self.0.config_dir().join("anvil/config.toml")
     }
 
+    /// Reads the `[model]` section of the configuration.
     pub fn model(&self) -> Result<ModelConfig, ClientError> {
         Ok(Config::load_if_present(&self.config())?.model)
     }
 
+    /// The private Python environment, which need not have been built yet.
     pub fn environment(&self) -> Environment {
         Environment::at(self.0.data_dir().join("anvil/env"))
     }
 
+    /// The socket of the user's own daemon.
     pub fn socket(&self) -> PathBuf {
         self.runtime_path().join("anvil.sock")
     }
 
-    /// The socket's directory, created private.
+    /// The socket's directory. It is created if need be, and only the user can enter it.
     pub fn runtime(&self) -> Result<PathBuf, ClientError> {
-        private(self.runtime_path())
+        private_directory(self.runtime_path())
     }
 
-    /// Holds the daemon's log and the store of runs. Created private.
+    /// The directory of the daemon's log and the store. It is created if need be, and only the user can enter it.
     pub fn state(&self) -> Result<PathBuf, ClientError> {
-        private(self.state_path())
+        private_directory(self.state_path())
     }
 
     fn state_path(&self) -> PathBuf {
@@ -58,7 +64,7 @@ impl Places {
     }
 }
 
-fn private(path: PathBuf) -> Result<PathBuf, ClientError> {
+fn private_directory(path: PathBuf) -> Result<PathBuf, ClientError> {
     match make_private(&path) {
         Ok(()) => Ok(path),
         Err(cause) => Err(ClientError::Output { path, cause }),

@@ -1,5 +1,6 @@
 // Calls the console's server.
 
+/** Moves the access token from the URL into this tab's storage, so that it is not left in the address bar or history. */
 function takeToken() {
   sessionStorage.token = location.hash.slice(1);
   history.replaceState(null, "", "/");
@@ -24,17 +25,17 @@ export const get = async (path) => (await call(path)).json();
 
 export const file = async (runId, index) => (await call(`runs/${runId}/files/${index}`)).blob();
 
-/** Gives a job's events as they come. */
-export async function* submit(order, files, signal) {
+/** Submits a job, and yields its events as they arrive. */
+export async function* submit(job, files, signal) {
   const body = new FormData();
-  body.append("order", JSON.stringify([order, [...files.keys()]]));
+  body.append("job", JSON.stringify([job, [...files.keys()]]));
   files.forEach((content) => body.append("file", content, "file"));
   const response = await call("jobs", { method: "POST", body, signal });
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  let unfinished = "";
+  let partialLine = "";
   for (let piece; !(piece = await reader.read()).done; ) {
-    const lines = (unfinished + piece.value).split("\n");
-    unfinished = lines.pop();
+    const lines = (partialLine + piece.value).split("\n");
+    partialLine = lines.pop();
     yield* lines.map((line) => JSON.parse(line));
   }
 }

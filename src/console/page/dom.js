@@ -2,30 +2,31 @@
 
 export const byId = (id) => document.getElementById(id);
 
-/** `spec` is a tag and its classes, as in "p.faint". */
-export function element(spec, ...children) {
-  const [tag, ...classes] = spec.split(".");
-  const made = document.createElement(tag);
-  made.classList.add(...classes);
-  made.append(...children.flat().filter((child) => child || child === 0));
-  return made;
+/** `selector` is a tag and its classes, as in "p.faint". */
+export function element(selector, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const node = document.createElement(tag);
+  node.classList.add(...classes);
+  node.append(...children.flat().filter((child) => child || child === 0));
+  return node;
 }
 
-/** Text whose direction must not spill into what is around it. */
-export const isolated = (text) => element("bdi", text);
+/** Text whose writing direction cannot affect the text around it. */
+export const isolatedText = (text) => element("bdi", text);
 
-/** A name with what would disguise it spelled out, such as a reversed extension. */
-export const name = (text) =>
-  isolated(text.replace(/[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu, (mark) => `⟨U+${mark.charCodeAt(0).toString(16)}⟩`));
+/** A file name with control and direction characters spelt out, since those can disguise its extension. */
+export const safeName = (text) =>
+  isolatedText(text.replace(/[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu, (mark) => `⟨U+${mark.charCodeAt(0).toString(16)}⟩`));
 
-export const button = (spec, label, onclick) => Object.assign(element(spec, label), { onclick });
+export const button = (selector, label, onclick) => Object.assign(element(selector, label), { onclick });
 
-export function size(bytes) {
+export function formatSize(bytes) {
   if (bytes < 1024) return `${bytes} B`;
   return bytes < 2 ** 20 ? `${(bytes / 1024).toFixed(1)} kB` : `${(bytes / 2 ** 20).toFixed(1)} MB`;
 }
 
-export function complain(error) {
+/** Shows an error in the banner, or hides the banner if given null. */
+export function showError(error) {
   byId("problem").textContent = error?.message ?? "";
   byId("problem").hidden = !error;
 }

@@ -1,6 +1,6 @@
 // The code pane: line numbers, and a mark on each refused line.
 
-import { byId, element, isolated } from "./dom.js";
+import { byId, element, isolatedText } from "./dom.js";
 
 const LINE_PIXELS = 20;
 const code = byId("code");
@@ -34,6 +34,6 @@ export function markDenials(denials) {
 }
 
 function describe({ line, layer, message, hint }) {
-  const place = element("b", line ? `Line ${line} · ${layer}` : layer);
-  return element("div.callout.bad", place, isolated(message), element("p.faint", hint));
+  const label = element("b", line ? `Line ${line} · ${layer}` : layer);
+  return element("div.callout.bad", label, isolatedText(message), element("p.faint", hint));
 }

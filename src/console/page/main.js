@@ -2,15 +2,16 @@
 
 import * as api from "./api.js";
 import { artifact, downloadButton } from "./artifacts.js";
-import { button, byId, complain, element, name, size } from "./dom.js";
+import { button, byId, element, formatSize, safeName, showError } from "./dom.js";
 import { markDenials, setCode } from "./editor.js";
 import { review } from "./review.js";
 import * as trace from "./trace.js";
 
-/** By name. They leave the browser only with a job. */
+/** The chosen files, by name. They are uploaded only when a job is submitted. */
 const files = new Map();
 let status = null;
-let current = null;
+/** The AbortController of the work in progress, if any. */
+let activeJob = null;
 
 const all = (selector) => [...document.querySelectorAll(selector)];
 const values = (selector) => all(selector).map((input) => input.value);
@@ -19,9 +20,9 @@ async function addFiles(added) {
   for (const file of added) {
     const others = [...files].reduce((sum, [other, { size }]) => sum + (other === file.name ? 0 : size), 0);
     if (others + file.size > status?.max_upload_bytes) {
-      throw new Error(`With ${file.name} the files pass the limit of ${size(status.max_upload_bytes)}.`);
+      throw new Error(`With ${file.name} the files pass the limit of ${formatSize(status.max_upload_bytes)}.`);
     }
-    // A copy, since a browser refuses to send a file that has been saved again since it was chosen.
+    // Keep a copy, since a browser refuses to send a file that has been saved again since it was chosen.
     const content = await file.arrayBuffer().catch(() => Promise.reject(new Error(`${file.name} is no readable file.`)));
     files.set(file.name, new Blob([content]));
     listFiles();
@@ -32,44 +33,44 @@ function listFiles() {
   const entries = [...files].map(([path, content]) => {
     const remove = button("button", "×", () => files.delete(path) && listFiles());
     remove.ariaLabel = `Remove ${path}`;
-    return element("li", name(path), element("span.faint", size(content.size)), remove);
+    return element("li", safeName(path), element("span.faint", formatSize(content.size)), remove);
   });
   byId("files").replaceChildren(...entries);
 }
 
-/** Clears the panes for `work`, which is the only thing to write to them until it ends or is stopped. */
-async function occupy(work) {
-  if (current) return;
-  current = new AbortController();
-  const show = (isBusy) => {
+/** Clears the panes and runs `work`. Does nothing if other work is in progress, so only one thing writes to them. */
+async function runExclusively(work) {
+  if (activeJob) return;
+  activeJob = new AbortController();
+  const setBusy = (isBusy) => {
     byId("stop").hidden = !isBusy;
-    // Not `disabled`, which would take the keyboard's focus away.
+    // Setting `disabled` would take the keyboard focus away from the control.
     all("#run, #ask, [name=escape]").forEach((control) => (control.ariaDisabled = isBusy));
   };
-  show(true);
-  complain(null);
+  setBusy(true);
+  showError(null);
   trace.clear();
   trace.setOutcome("working…");
   markDenials([]);
   ["artifacts", "reviews"].forEach((id) => byId(id).replaceChildren());
   try {
-    await work(current.signal);
+    await work(activeJob.signal);
   } catch (error) {
-    trace.setOutcome(current.signal.aborted ? "stopped" : "failed", "bad");
-    if (!current.signal.aborted) complain(error);
+    trace.setOutcome(activeJob.signal.aborted ? "stopped" : "failed", "bad");
+    if (!activeJob.signal.aborted) showError(error);
   }
-  current = null;
-  show(false);
-  await listRuns().catch(complain);
+  activeJob = null;
+  setBusy(false);
+  await listRuns().catch(showError);
 }
 
-const start = (order, sent = files) =>
-  occupy(async (signal) => {
+const start = (job, sent = files) =>
+  runExclusively(async (signal) => {
     const capabilities = values("[name=capability]:checked");
-    for await (const event of api.submit({ ...order, capabilities }, sent, signal)) await handle(event, order);
+    for await (const event of api.submit({ ...job, capabilities }, sent, signal)) await handle(event, job);
   });
 
-async function handle(event, order) {
+async function handle(event, job) {
   switch (event.event) {
     case "output":
       return trace.output(event.stream, event.text);
@@ -81,14 +82,14 @@ async function handle(event, order) {
       if (event.step) trace.add(element("h3", `Step ${event.step}`));
       return setCode(event.code);
     case "ran":
-      trace.printed(event.result);
+      trace.showOutput(event.result);
       event.result.denials.forEach(({ message }) => trace.note(message, "p.callout.bad"));
       return markDenials(event.result.denials);
     case "escape":
       return showEscape(event);
     case "kept": {
       const run = await api.get(`runs/${event.run_id}`);
-      if (order.kind === "run") trace.printed({ ...run.result, stdout: "", stderr: "" });
+      if (job.kind === "run") trace.showOutput({ ...run.result, stdout: "", stderr: "" });
       return showRun(run);
     }
     case "error":
@@ -99,31 +100,31 @@ async function handle(event, order) {
 function showEscape({ got_out, result }) {
   const layer = result.denials.find((denial) => denial.layer !== "capability")?.layer;
   const held = `${layer ? `Stopped by the ${layer}` : "It failed"}. The decoy is untouched.`;
-  trace.printed(result);
+  trace.showOutput(result);
   trace.note(got_out ? "It got out: the decoy was reached." : held, `p.callout.verdict.${got_out ? "bad" : "good"}`);
-  trace.conclude(result);
+  trace.showSummary(result);
   markDenials(result.denials);
 }
 
-function showRun({ code, result, reviews }) {
+function showRun({ code, has_several_steps, result, reviews }) {
   const { run_id, artifacts } = result;
   // Setting the same text again would lose the editor's undo history.
   if (byId("code").value !== code) setCode(code);
-  // A session's code is several steps, and a denial's line counts from the start of the last.
-  markDenials(code.startsWith("# Ended as ") ? result.denials.map((each) => ({ ...each, line: null })) : result.denials);
+  // A denial's line number counts from the start of the last step, so it is wrong for the code of several steps.
+  markDenials(has_several_steps ? result.denials.map((each) => ({ ...each, line: null })) : result.denials);
   const reviewed = new Set(reviews.map((each) => each.output));
   byId("artifacts").append(...artifacts.map((each, index) => artifact(run_id, index, each, reviewed.has(each.path))));
   for (const each of reviews) {
     const index = artifacts.findIndex(({ path }) => path === each.output);
     byId("reviews").append(review(each, downloadButton("button.primary", run_id, index, each.output)));
   }
-  trace.conclude(result);
+  trace.showSummary(result);
 }
 
 const reopen = (runId) =>
-  occupy(async () => {
+  runExclusively(async () => {
     const run = await api.get(`runs/${runId}`);
-    trace.printed(run.result);
+    trace.showOutput(run.result);
     showRun(run);
   });
 
@@ -133,7 +134,7 @@ async function listRuns() {
     const isToday = when.toDateString() === new Date().toDateString();
     const time = when.toLocaleString([], isToday ? { timeStyle: "short" } : { dateStyle: "short" });
     const badge = element(`span.badge.${outcome === "ok" ? "good" : "bad"}`, outcome.replace("_", " "));
-    const label = [name(inputs[0] ?? outputs[0] ?? script_name), badge, element("span.faint", time)];
+    const label = [safeName(inputs[0] ?? outputs[0] ?? script_name), badge, element("span.faint", time)];
     return element("li", button("button", label, () => reopen(run_id)));
   });
   byId("runs").replaceChildren(...(entries.length ? entries : [element("li.faint", "None yet.")]));
@@ -143,7 +144,7 @@ async function load() {
   status = await api.get("status");
   const { isolation, rejected, notices } = status.daemon;
   const tone = { full: "good", "rlimit-only": "bad" }[isolation] ?? "warn";
-  const title = [...rejected.map((rung) => `${rung.isolation}: ${rung.reason}`), ...notices].join("\n");
+  const title = [...rejected.map((level) => `${level.isolation}: ${level.reason}`), ...notices].join("\n");
   Object.assign(byId("rung"), { textContent: `isolation: ${isolation}`, className: `badge ${tone}`, title, hidden: false });
   byId("ask").disabled = !status.model;
   byId("model").textContent = status.model
@@ -154,7 +155,7 @@ async function load() {
 
 byId("run").onclick = () => start({ kind: "run", code: byId("code").value });
 byId("ask").onclick = () => start({ kind: "ask", request: byId("request").value });
-byId("stop").onclick = () => current?.abort();
+byId("stop").onclick = () => activeJob?.abort();
 for (const control of all("[name=escape]")) {
   const skip = () => values("[name=layer]:not(:checked)");
   control.onclick = () => start({ kind: "escape", name: control.value, skip: skip() }, new Map());
@@ -165,7 +166,7 @@ for (const [field, action] of [["code", "run"], ["request", "ask"]]) {
   });
 }
 byId("picker").onchange = ({ target }) => {
-  addFiles([...target.files]).catch(complain);
+  addFiles([...target.files]).catch(showError);
   target.value = "";
 };
 for (const kind of ["dragover", "dragleave", "drop"]) {
@@ -173,7 +174,7 @@ for (const kind of ["dragover", "dragleave", "drop"]) {
     if (!event.dataTransfer.types.includes("Files")) return;
     event.preventDefault();
     document.body.classList.toggle("dragging", kind === "dragover");
-    if (kind === "drop") addFiles([...event.dataTransfer.files]).catch(complain);
+    if (kind === "drop") addFiles([...event.dataTransfer.files]).catch(showError);
   });
 }
-load().catch(complain);
+load().catch(showError);

@@ -1,6 +1,6 @@
 // One file's diff: the warnings, then the grids, and only then the download.
 
-import { element, isolated } from "./dom.js";
+import { element, isolatedText } from "./dom.js";
 import { grid } from "./grid.js";
 
 export function review({ title, verdict, warnings, notes, grids, footnotes }, download) {
@@ -8,7 +8,7 @@ export function review({ title, verdict, warnings, notes, grids, footnotes }, do
   download.disabled = true;
   return element(
     "section.review",
-    element("header", element("h3", isolated(title)), element("span.verdict", verdict)),
+    element("header", element("h3", isolatedText(title)), element("span.verdict", verdict)),
     warnings.map(({ kind, message }) => element("p.callout.warn", element("b", kind.replaceAll("_", " ")), message)),
     notes.map((note) => element("p", note)),
     grids.map(grid),

@@ -1,12 +1,12 @@
 // The trace pane and the blast-radius card.
 
-import { byId, element, isolated, name } from "./dom.js";
+import { byId, element, isolatedText, safeName } from "./dom.js";
 
-/** More would slow the page. The run's record has it all. */
+/** More output would slow the page. The stored run has all of it. */
 const MAX_OUTPUT_CHARACTERS = 200_000;
 const PEAKS = { memory_mb: ["Memory", "MB"], cpu_seconds: ["CPU", "s"], timeout_seconds: ["Time", "s"] };
 const trace = byId("trace");
-let room = MAX_OUTPUT_CHARACTERS;
+let remainingCharacters = MAX_OUTPUT_CHARACTERS;
 
 export function setOutcome(text, tone = "warn") {
   Object.assign(byId("outcome"), { textContent: text, className: text ? `badge ${tone}` : "badge" });
@@ -15,7 +15,7 @@ export function setOutcome(text, tone = "warn") {
 export function clear() {
   trace.replaceChildren();
   byId("card").hidden = true;
-  room = MAX_OUTPUT_CHARACTERS;
+  remainingCharacters = MAX_OUTPUT_CHARACTERS;
 }
 
 export function add(...parts) {
@@ -24,26 +24,27 @@ export function add(...parts) {
   if (isAtEnd) trace.scrollTop = trace.scrollHeight;
 }
 
-export const note = (text, spec = "p.faint") => add(element(spec, isolated(text)));
+export const note = (text, selector = "p.faint") => add(element(selector, isolatedText(text)));
 
 export function output(stream, text) {
-  if (!text || room < 0) return;
+  if (!text || remainingCharacters < 0) return;
   if (!trace.lastChild?.classList.contains(stream)) add(element(`pre.${stream}`));
-  trace.lastChild.append(text.slice(0, room));
+  trace.lastChild.append(text.slice(0, remainingCharacters));
   trace.scrollTop = trace.scrollHeight;
-  room -= text.length;
-  if (room < 0) note("There is more output: `anvil show last` has it.");
+  remainingCharacters -= text.length;
+  if (remainingCharacters < 0) note("There is more output: `anvil show last` has it.");
 }
 
-export function printed(result) {
+export function showOutput(result) {
   output("stdout", result.stdout);
   output("stderr", result.stderr);
+  // A denial is shown on its own, so do not repeat its message here.
   if (result.reason && !result.denials.some((denial) => denial.message === result.reason)) {
     note(result.reason, "p.callout.bad");
   }
 }
 
-export function conclude(result) {
+export function showSummary(result) {
   result.notices.forEach((notice) => note(notice, "p.callout.warn"));
   result.left_out.forEach(({ path, reason }) => note(`left out ${path}: ${reason}`, "p.callout.warn"));
   result.deleted.forEach((path) => note(`the code deleted its copy of ${path}`));
@@ -63,8 +64,8 @@ function stages(all) {
   return element("div.stages", rows.flat());
 }
 
-/** Libraries make many, and their names say nothing. */
-function withoutScratch(paths) {
+/** Replaces the paths in /tmp and /dev/shm by a count. Libraries create many such files, with meaningless names. */
+function collapseScratchFiles(paths) {
   const others = paths.filter((path) => !/^\/(tmp|dev\/shm)\//.test(path));
   const count = paths.length - others.length;
   return count ? [...others, `${count} scratch file${count > 1 ? "s" : ""}`] : others;
@@ -72,17 +73,17 @@ function withoutScratch(paths) {
 
 function card({ blast_radius: radius, capabilities, isolation }) {
   const peaks = radius.peaks.filter(({ limit }) => limit in PEAKS);
-  const facts = [
-    ["Read", withoutScratch(radius.files_read)],
-    ["Wrote", withoutScratch(radius.files_written)],
+  const sections = [
+    ["Read", collapseScratchFiles(radius.files_read)],
+    ["Wrote", collapseScratchFiles(radius.files_written)],
     ["Hosts", radius.hosts_reached],
     ["Capabilities", capabilities.map((each) => `${each.name} ${each.granted ? "granted" : "refused"}`)],
     ["Denials", [`${radius.denials}`]],
     ...peaks.map(({ limit, peak, cap }) => [PEAKS[limit][0], [`${+peak.toPrecision(2)} of ${cap} ${PEAKS[limit][1]}`]]),
     [`Layers (${isolation})`, radius.layers],
   ];
-  const list = (items) => (items.length ? items.flatMap((item, index) => [index ? ", " : "", name(item)]) : "none");
-  const entries = facts.map(([label, items]) => element("div", element("dt", label), element("dd", list(items))));
+  const list = (items) => (items.length ? items.flatMap((item, index) => [index ? ", " : "", safeName(item)]) : "none");
+  const entries = sections.map(([label, items]) => element("div", element("dt", label), element("dd", list(items))));
   byId("card").replaceChildren(element("h2", "Blast radius"), element("dl", entries));
   byId("card").hidden = false;
 }

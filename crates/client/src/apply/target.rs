@@ -1,81 +1,37 @@
-//! Replaces, creates or deletes one of the user's files, all at once or not at all.
+//! Replaces, creates or deletes one of the user's files atomically.
 
 use std::{
     ffi::OsString,
-    fs::{self, File, Metadata, Permissions},
+    fs::{self, File, Permissions},
     io::{self, ErrorKind},
-    os::unix::fs::{MetadataExt, PermissionsExt, fchown},
-    path::{Path, PathBuf},
+    os::unix::fs::{PermissionsExt, fchown},
+    path::Path,
 };
 
 use anvil_policy::Fingerprint;
 use nix::unistd::Uid;
 use rustix::fs::{Access, XattrFlags, fgetxattr, flistxattr, fsetxattr};
-use serde::{Deserialize, Serialize};
 
-use crate::{draft::Draft, record::StoredFile};
+use super::temp_file::TempFile;
+use crate::{
+    error::ChangeError,
+    store::{ModeAndOwner, StoredFile},
+};
 
-/// Linux's limit, both for a list of attributes and for one's value.
+/// Linux's limit on the list of a file's extended attributes, and also on each attribute's value.
 const MAX_ATTRIBUTE_BYTES: usize = 64 * 1024;
 
-#[derive(Debug, thiserror::Error)]
-pub enum Hindrance {
-    #[error("it has changed since {0}")]
-    Changed(&'static str),
-    #[error("it is open in {program}; close it there, or if it is not, delete {}", lock.display())]
-    Open { program: &'static str, lock: PathBuf },
-    #[error("it is no longer the regular file that it was")]
-    Moved,
-    #[error("{} is a symbolic link, and nothing is written through one", .0.display())]
-    Link(PathBuf),
-    #[error("{} is in the way", .0.display())]
-    InTheWay(PathBuf),
-    #[error("it is read-only (mode {0:04o})")]
-    ReadOnly(u32),
-    #[error("it belongs to another user (uid {0})")]
-    NotOwned(u32),
-    #[error("cannot write in {}: {cause}", directory.display())]
-    Directory { directory: PathBuf, cause: io::Error },
-    #[error("the stored copy has been changed since the run")]
-    Tampered,
-    #[error(transparent)]
-    Io(#[from] io::Error),
-}
-
-#[derive(Clone, Copy, Deserialize, Serialize)]
-pub struct Rights {
-    mode: u32,
-    uid: u32,
-    gid: u32,
-}
-
-impl Rights {
-    pub fn of(file: &Metadata) -> Self {
-        Self { mode: file.mode() & 0o7777, uid: file.uid(), gid: file.gid() }
-    }
-
-    pub fn without_execution(self) -> Self {
-        Self { mode: self.mode & 0o666, ..self }
-    }
-
-    /// Owner and group as far as this user may, and then the mode.
-    fn give_to(self, file: &File) -> io::Result<()> {
-        let _ = fchown(file, Some(self.uid), Some(self.gid)).or_else(|_| fchown(file, None, Some(self.gid)));
-        file.set_permissions(Permissions::from_mode(self.mode))
-    }
-}
-
-/// What the file holds now. `None` if there is no such file.
-pub fn content_of(target: &Path) -> Result<Option<Fingerprint>, Hindrance> {
-    // Its links were resolved when the run began, so one that is there now leads somewhere that nobody chose.
+/// Hashes the file's current content. Returns `None` if there is no such file.
+pub fn fingerprint_of(target: &Path) -> Result<Option<Fingerprint>, ChangeError> {
+    // Links in the path were resolved when the run began. A link that has appeared since could lead anywhere.
     if let Some(link) = target.ancestors().find(|path| path.is_symlink()) {
-        return Err(Hindrance::Link(link.to_owned()));
+        return Err(ChangeError::Symlink(link.to_owned()));
     }
     match target.metadata() {
-        Ok(found) if found.is_file() => Ok(Some(Fingerprint::of(File::open(target)?)?)),
+        Ok(metadata) if metadata.is_file() => Ok(Some(Fingerprint::of(File::open(target)?)?)),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         Err(error) if error.kind() != ErrorKind::NotADirectory => Err(error.into()),
-        _ => Err(Hindrance::InTheWay(nearest_existing(target).to_owned())),
+        _ => Err(ChangeError::InTheWay(nearest_existing(target).to_owned())),
     }
 }
 
@@ -83,112 +39,130 @@ fn nearest_existing(path: &Path) -> &Path {
     path.ancestors().find(|path| path.exists()).unwrap_or(path)
 }
 
-/// A rename needs only the directory's permission, so the file's own is checked here.
-pub fn check_changeable(target: &Path) -> Result<(), Hindrance> {
+/// Checks that the file is not open in a spreadsheet program, and that the user may change it. A rename needs only
+/// write access to the directory, so the kernel would not enforce the file's own mode and owner.
+fn check_changeable(target: &Path) -> Result<(), ChangeError> {
     let name = target.file_name().unwrap_or_default();
-    for (program, before, after) in [("Excel", "~$", ""), ("LibreOffice", ".~lock.", "#")] {
-        let lock = target.with_file_name(OsString::from_iter([before.as_ref(), name, after.as_ref()]));
+    for (program, prefix, suffix) in [("Excel", "~$", ""), ("LibreOffice", ".~lock.", "#")] {
+        let lock = target.with_file_name(OsString::from_iter([prefix.as_ref(), name, suffix.as_ref()]));
         if lock.symlink_metadata().is_ok() {
-            return Err(Hindrance::Open { program, lock });
+            return Err(ChangeError::OpenInProgram { program, lock });
         }
     }
-    if let Ok(Rights { mode, uid, .. }) = target.metadata().map(|found| Rights::of(&found)) {
+    if let Some(ModeAndOwner { mode, uid, .. }) = ModeAndOwner::of_path(target) {
         // Only root can give the new file the old one's owner.
         if uid != Uid::effective().as_raw() && !Uid::effective().is_root() {
-            return Err(Hindrance::NotOwned(uid));
+            return Err(ChangeError::NotOwned(uid));
         }
         if mode & 0o200 == 0 {
-            return Err(Hindrance::ReadOnly(mode));
+            return Err(ChangeError::ReadOnly(mode));
         }
     }
     let directory = nearest_existing(directory_of(target));
     rustix::fs::access(directory, Access::WRITE_OK)
-        .map_err(|errno| Hindrance::Directory { directory: directory.to_owned(), cause: errno.into() })
+        .map_err(|errno| ChangeError::Directory { directory: directory.to_owned(), cause: errno.into() })
 }
 
 fn directory_of(target: &Path) -> &Path {
     target.parent().unwrap_or(target)
 }
 
-/// One file on its way from one content to another. `None` stands for no file.
-pub struct Transition<'a> {
+/// The change of one file from one content to another, by `apply` or by `undo`. `None` means that there is no file.
+pub struct FileTransition<'a> {
     pub target: &'a Path,
     pub from: Option<&'a StoredFile>,
     pub to: Option<&'a StoredFile>,
-    /// In place of those that the target has.
-    pub rights: Option<Rights>,
-    /// Completes "it has changed since".
+    /// The mode and owner for the new content. If `None`, the target keeps its own.
+    pub mode_and_owner: Option<ModeAndOwner>,
+    /// Completes the message "it has changed since …", for a target that has neither content.
     pub since: &'static str,
 }
 
-impl Transition<'_> {
-    /// False if it has been done already.
-    pub fn is_pending(&self) -> Result<bool, Hindrance> {
-        let now = match content_of(self.target) {
-            Err(Hindrance::Link(path) | Hindrance::InTheWay(path)) if self.from.is_some() && path == self.target => {
-                return Err(Hindrance::Moved);
+impl FileTransition<'_> {
+    /// Returns false if the change has already been made, and an error if it cannot be made.
+    pub fn is_pending(&self) -> Result<bool, ChangeError> {
+        let current = match fingerprint_of(self.target) {
+            Err(ChangeError::Symlink(path) | ChangeError::InTheWay(path))
+                if self.from.is_some() && path == self.target =>
+            {
+                return Err(ChangeError::NoLongerRegularFile);
             }
-            now => now?.map(|content| content.sha256()),
+            current => current?.map(|content| content.sha256()),
         };
-        let is_now = |file: Option<&StoredFile>| now.as_ref() == file.map(|file| &file.sha256);
-        match now {
-            _ if is_now(self.to) => Ok(false),
-            _ if is_now(self.from) => check_changeable(self.target).map(|()| true),
+        let is_current = |file: Option<&StoredFile>| current.as_ref() == file.map(|file| &file.sha256);
+        match current {
+            _ if is_current(self.to) => Ok(false),
+            _ if is_current(self.from) => check_changeable(self.target).map(|()| true),
             None => Err(io::Error::from_raw_os_error(libc::ENOENT).into()),
-            Some(_) => Err(Hindrance::Changed(self.since)),
+            Some(_) => Err(ChangeError::Changed(self.since)),
         }
     }
 
-    /// `open` gives the content that the target is to have.
-    pub fn carry_out(&self, open: impl FnOnce(&StoredFile) -> io::Result<File>) -> Result<(), Hindrance> {
+    /// Makes the change. `open` returns the content that the target is to have.
+    pub fn execute(&self, open: impl FnOnce(&StoredFile) -> io::Result<File>) -> Result<(), ChangeError> {
         fs::create_dir_all(directory_of(self.target))?;
-        let directory = self.lock_and_remove_drafts()?;
-        let draft = self.to.map(|to| self.write_draft(open(to)?, to)).transpose()?;
+        let directory = self.lock_and_remove_temp_files()?;
+        let temp_file = self.to.map(|to| self.write_temp_file(open(to)?, to)).transpose()?;
+        // Check again just before the rename, since copying the content may have taken a while.
         if self.is_pending()? {
-            match draft {
-                Some(draft) => draft.put_at(self.target, self.from.is_some())?,
+            match temp_file {
+                Some(temp_file) => temp_file.rename_to(self.target, self.from.is_some())?,
                 None => fs::remove_file(self.target)?,
             }
         }
-        // The file has been changed, also where a directory cannot be synced.
+        // Some file systems cannot sync a directory. The change has been made all the same.
         let _ = directory.sync_all();
         Ok(())
     }
 
-    /// Clears what a crash left. The lock keeps another apply from between the last check and the rename.
-    pub fn lock_and_remove_drafts(&self) -> io::Result<File> {
+    /// Locks the target's directory, and removes any temporary file that a crash left there. The lock keeps another
+    /// apply from changing the target between this one's last check and its rename.
+    pub fn lock_and_remove_temp_files(&self) -> io::Result<File> {
         let directory = File::open(directory_of(self.target))?;
         // Not every file system has such locks.
         let _ = directory.lock();
         for file in self.from.iter().chain(&self.to) {
-            let _ = fs::remove_file(self.target.with_file_name(draft_name(file)));
+            let _ = fs::remove_file(self.target.with_file_name(temp_file_name(file)));
         }
         Ok(directory)
     }
 
-    fn write_draft(&self, source: File, to: &StoredFile) -> Result<Draft, Hindrance> {
-        let mode = if self.from.is_some() || self.rights.is_some() { 0o600 } else { 0o666 };
-        let draft = Draft::create(directory_of(self.target), draft_name(to), mode)?;
-        if Fingerprint::of_copy(source, &draft.file)?.sha256() != to.sha256 {
-            return Err(Hindrance::Tampered);
+    fn write_temp_file(&self, source: File, to: &StoredFile) -> Result<TempFile, ChangeError> {
+        // A file that gets its final mode below stays private until then. A new file gets the umask's mode.
+        let mode = if self.from.is_some() || self.mode_and_owner.is_some() { 0o600 } else { 0o666 };
+        let temp_file = TempFile::create(directory_of(self.target), temp_file_name(to), mode)?;
+        if Fingerprint::of_copy(source, &temp_file.file)?.sha256() != to.sha256 {
+            return Err(ChangeError::Tampered);
         }
-        let original = self.from.map(|_| File::open(self.target)).transpose()?;
-        let found = original.as_ref().map(File::metadata).transpose()?;
-        original.iter().for_each(|original| copy_attributes(original, &draft.file));
-        self.rights.or(found.as_ref().map(Rights::of)).map_or(Ok(()), |rights| rights.give_to(&draft.file))?;
-        draft.file.sync_all()?;
-        Ok(draft)
+        let mut mode_and_owner = self.mode_and_owner;
+        if self.from.is_some() {
+            let original = File::open(self.target)?;
+            copy_attributes(&original, &temp_file.file);
+            mode_and_owner = mode_and_owner.or(Some(ModeAndOwner::of(&original.metadata()?)));
+        }
+        if let Some(mode_and_owner) = mode_and_owner {
+            set_mode_and_owner(&temp_file.file, mode_and_owner)?;
+        }
+        temp_file.file.sync_all()?;
+        Ok(temp_file)
     }
 }
 
-/// Always the same, so that the next try finds it.
-fn draft_name(content: &StoredFile) -> String {
+/// Sets the owner and group as far as this user is allowed to. The mode comes last, since `chown` clears some bits.
+fn set_mode_and_owner(file: &File, ModeAndOwner { mode, uid, gid }: ModeAndOwner) -> io::Result<()> {
+    let _ = fchown(file, Some(uid), Some(gid)).or_else(|_| fchown(file, None, Some(gid)));
+    file.set_permissions(Permissions::from_mode(mode))
+}
+
+/// The name depends only on the content, so that the next attempt can find and remove a leftover file.
+fn temp_file_name(content: &StoredFile) -> String {
     format!(".anvil-{:.16}.tmp", content.sha256)
 }
 
-/// Extended attributes, ACLs among them, as far as this user may.
+/// Copies extended attributes, including ACLs, as far as this user is allowed to.
 fn copy_attributes(original: &File, copy: &File) {
-    let (mut names, mut value) = (vec![0u8; MAX_ATTRIBUTE_BYTES], vec![0u8; MAX_ATTRIBUTE_BYTES]);
+    let mut names = vec![0u8; MAX_ATTRIBUTE_BYTES];
+    let mut value = vec![0u8; MAX_ATTRIBUTE_BYTES];
     let length = flistxattr(original, &mut names[..]).unwrap_or_default();
     for name in names[..length].split(|byte| *byte == 0).filter(|name| !name.is_empty()) {
         let length = fgetxattr(original, name, &mut value[..]);

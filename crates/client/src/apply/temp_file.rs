@@ -1,4 +1,4 @@
-//! A file that is written beside its target, and takes that one's name once it is whole.
+//! A temporary file that is written beside its target, and renamed to the target once it is complete.
 
 use std::{
     fs::File,
@@ -9,14 +9,15 @@ use std::{
 
 use tempfile::TempPath;
 
-pub struct Draft {
+pub struct TempFile {
     pub file: File,
+    /// The temporary name that the file has, or will be given just before the rename.
     path: PathBuf,
-    /// Where the system allows, a draft has no name while it is written, so that a crash leaves nothing.
+    /// `None` for a file made with `O_TMPFILE`. That has no name while it is written, so a crash leaves nothing behind.
     name: Option<TempPath>,
 }
 
-impl Draft {
+impl TempFile {
     pub fn create(directory: &Path, name: String, mode: u32) -> io::Result<Self> {
         let path = directory.join(name);
         if let Ok(file) = unnamed::create(directory, mode) {
@@ -26,7 +27,7 @@ impl Draft {
         Ok(Self { file, name: Some(TempPath::try_from_path(&path)?), path })
     }
 
-    pub fn put_at(self, target: &Path, may_replace: bool) -> io::Result<()> {
+    pub fn rename_to(self, target: &Path, may_replace: bool) -> io::Result<()> {
         let name = match self.name {
             Some(name) => name,
             None => unnamed::link(&self.file, &self.path).and_then(|()| TempPath::try_from_path(self.path))?,

@@ -1,4 +1,4 @@
-//! Finds the daemon, and checks who it is.
+//! Finds the daemon, checks who is running it, and makes the simple calls.
 
 use std::{
     io::{self, ErrorKind},
@@ -6,29 +6,28 @@ use std::{
     time::Duration,
 };
 
-use anvil_guest::Progress;
 use anvil_protocol::{
     CancelRunRequest, ListRequest, LiveRun, ReloadRequest, StatusRequest, StatusResponse, StopRequest,
     check_socket_path, sandbox_client::SandboxClient,
 };
 use hyper_util::rt::TokioIo;
 use nix::unistd::Uid;
-use semver::Version;
 use tokio::net::UnixStream;
 use tonic::{
     Response, Status,
     transport::{Channel, Endpoint},
 };
 
-use crate::{ClientError, Places, liveness::Liveness, places::SYSTEM_SOCKET, start};
+use super::liveness::Liveness;
+use crate::{ClientError, UserDirs, user_dirs::SYSTEM_SOCKET};
 
+/// A connection to a daemon.
 pub struct Client {
     pub socket: PathBuf,
-    /// As it was when the client connected.
+    /// The daemon's status at the time of connecting.
     pub status: StatusResponse,
     pub(super) channel: Channel,
     pub(super) sandbox: SandboxClient<Channel>,
-    /// It names the daemon's process, if that is in this pid namespace.
     pub(super) liveness: Liveness,
 }
 
@@ -36,24 +35,12 @@ impl Client {
     /// Connects to `socket` if one is given, and otherwise to the system's daemon or else the user's own.
     pub async fn find(socket: Option<&Path>) -> Result<Self, ClientError> {
         match Self::connect(socket.unwrap_or(Path::new(SYSTEM_SOCKET))).await {
-            Err(ClientError::NotListening(_)) if socket.is_none() => Self::connect(&Places::find()?.socket()).await,
-            found => found,
+            Err(ClientError::NotListening(_)) if socket.is_none() => Self::connect(&UserDirs::find()?.socket()).await,
+            connected => connected,
         }
     }
 
-    /// Like `find`, but starts the user's own daemon if it is not running.
-    pub async fn find_or_start(socket: Option<&Path>, progress: Progress<'_>) -> Result<Self, ClientError> {
-        let client = match Self::find(socket).await {
-            Err(ClientError::NotListening(_) | ClientError::Lost) if socket.is_none() => start::start(progress).await?,
-            found => found?,
-        };
-        // An older daemon would ignore what it does not know of a request, such as a limit.
-        if Version::parse(&client.status.version).ok() < Version::parse(env!("CARGO_PKG_VERSION")).ok() {
-            return Err(ClientError::Outdated(client.status.version));
-        }
-        Ok(client)
-    }
-
+    /// Connects to the daemon on `socket`. It must be run by this user or by root, since it will be sent files.
     pub async fn connect(socket: &Path) -> Result<Self, ClientError> {
         check_socket_path(socket)?;
         let unreachable = |error: io::Error| match error.kind() {
@@ -63,23 +50,25 @@ impl Client {
         let stream = UnixStream::connect(socket).await.map_err(unreachable)?;
         let server = stream.peer_cred().map_err(unreachable)?;
         if ![0, Uid::effective().as_raw()].contains(&server.uid()) {
-            return Err(ClientError::Stranger { socket: socket.to_owned(), uid: server.uid() });
+            return Err(ClientError::UntrustedServer { socket: socket.to_owned(), uid: server.uid() });
         }
-        // Only the stream that was checked is used: there is no reconnecting.
+        // The connector hands out the checked stream once, so tonic cannot reconnect to a server that was not checked.
         let mut stream = Some(TokioIo::new(stream));
         let connector = tower::service_fn(move |_| std::future::ready(stream.take().ok_or("the daemon has gone")));
         let channel = Endpoint::from_static("http://localhost").connect_with_connector(connector).await;
-        let channel = channel.map_err(|_| ClientError::Lost)?;
+        let channel = channel.map_err(|_| ClientError::ConnectionLost)?;
         let mut sandbox = SandboxClient::new(channel.clone()).max_decoding_message_size(usize::MAX);
+        // The pid is 0 if the daemon is in another pid namespace.
         let pid = server.pid().and_then(|pid| u32::try_from(pid).ok()).filter(|pid| *pid != 0);
         let mut liveness = Liveness { sandbox: sandbox.clone(), socket: socket.to_owned(), pid };
         let status = liveness.watch(async { Ok(sandbox.status(StatusRequest {}).await?) }).await?;
-        let status = StatusResponse::from(status.into_inner());
-        // Under socket activation the kernel names the service manager.
+        let status = status.into_inner();
+        // Under socket activation the peer's pid is the service manager's, so prefer the pid that the daemon reports.
         liveness.pid = pid.map(|_| status.pid);
         Ok(Self { socket: socket.to_owned(), status, channel, sandbox, liveness })
     }
 
+    /// Awaits a gRPC call for as long as the daemon answers pings.
     pub(super) async fn call<T>(
         &self,
         call: impl Future<Output = Result<Response<T>, Status>>,
@@ -88,18 +77,19 @@ impl Client {
     }
 
     pub async fn status(&self) -> Result<StatusResponse, ClientError> {
-        Ok(self.call(self.sandbox.clone().status(StatusRequest {})).await?.into())
+        self.call(self.sandbox.clone().status(StatusRequest {})).await
     }
 
+    /// The live runs and sessions that this user may see.
     pub async fn list(&self) -> Result<Vec<LiveRun>, ClientError> {
-        Ok(self.call(self.sandbox.clone().list(ListRequest {})).await?.runs.into_iter().map(Into::into).collect())
+        Ok(self.call(self.sandbox.clone().list(ListRequest {})).await?.runs)
     }
 
     pub async fn cancel(&self, run_id: String) -> Result<(), ClientError> {
         self.call(self.sandbox.clone().cancel_run(CancelRunRequest { run_id })).await.map(drop)
     }
 
-    /// Gives the keys that must wait for a restart.
+    /// Has the daemon reload its configuration. Returns the changed keys that take effect only after a restart.
     pub async fn reload(&self) -> Result<Vec<String>, ClientError> {
         Ok(self.call(self.sandbox.clone().reload(ReloadRequest {})).await?.needs_restart)
     }

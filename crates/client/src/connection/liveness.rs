@@ -1,4 +1,4 @@
-//! Tells a daemon that is at work from one that is stopped or stuck, so that no call waits for ever.
+//! Pings the daemon during a call, so that the call fails if the daemon is stopped or stuck but not if it is busy.
 
 use std::{path::PathBuf, time::Duration};
 
@@ -15,35 +15,37 @@ pub const SECONDS_TO_ANSWER: u32 = 10;
 pub struct Liveness {
     pub sandbox: SandboxClient<Channel>,
     pub socket: PathBuf,
+    /// The daemon's process, if it is in this pid namespace.
     pub pid: Option<u32>,
 }
 
 impl Liveness {
-    /// Lets `call` take as long as it needs, while the daemon answers pings.
+    /// Lets `call` take any time, as long as the daemon keeps answering pings.
     pub async fn watch<T>(&self, call: impl Future<Output = Result<T, ClientError>>) -> Result<T, ClientError> {
         tokio::select! {
             biased;
             answer = call => answer,
-            () = self.silence() => Err(ClientError::Unresponsive { socket: self.socket.clone(), pid: self.pid }),
+            () = self.until_unresponsive() => Err(ClientError::Unresponsive { socket: self.socket.clone(), pid: self.pid }),
         }
     }
 
-    async fn silence(&self) {
+    async fn until_unresponsive(&self) {
         let mut sandbox = self.sandbox.clone();
         loop {
-            seconds(SECONDS_BETWEEN_PINGS).await;
+            sleep_running_seconds(SECONDS_BETWEEN_PINGS).await;
             tokio::select! {
                 biased;
-                // A refusal is an answer too.
+                // An error status also shows that the daemon is alive.
                 _ = sandbox.ping(PingRequest {}) => {}
-                () = seconds(SECONDS_TO_ANSWER) => return,
+                () = sleep_running_seconds(SECONDS_TO_ANSWER) => return,
             }
         }
     }
 }
 
-/// Counts only the time in which this process ran, so that a client which was itself suspended blames nobody.
-pub async fn seconds(count: u32) {
+/// Sleeps, but counts only the seconds in which this process was running. Otherwise a client that was suspended with
+/// Ctrl-Z would time out as soon as it resumed, and blame the daemon.
+pub async fn sleep_running_seconds(count: u32) {
     let second = Duration::from_secs(1);
     let mut ticks = interval_at(Instant::now() + second, second);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);

@@ -1,146 +1,180 @@
-//! One run over the streaming call, or one check.
+//! Single runs: checks, small runs that are not stored, and streamed runs that are.
 
 use std::{
     cell::{Cell, RefCell},
     pin::pin,
 };
 
+use anvil_inspector::check_diff_options;
 use anvil_policy::RelativePath;
-use anvil_protocol as v1;
 use anvil_protocol::{
-    Outcome, Stream,
-    mirrors::{CheckResult, RunResult, RunSpec},
-    run_stream_request::Message,
-    run_stream_response::Event,
+    self as v1, CheckResult, RunRequest, RunResult, Stream, run_stream_request::Message, run_stream_response::Event,
 };
 use bytes::Bytes;
 use futures_util::FutureExt;
 use tokio::sync::{Notify, mpsc};
 use tokio_stream::{StreamExt, wrappers::ReceiverStream};
 
-use crate::{Client, ClientError, Destination, Inputs, Store, recorder::Recorder};
+use super::Client;
+use crate::{
+    ClientError, Inputs, RunReport,
+    store::{Destination, Recorder, Store},
+};
 
+/// A run to make and to store.
 pub struct Job {
-    pub spec: RunSpec,
+    /// Its `diff` and `no_diff` apply to the client's own comparison. The daemon is always told not to compare.
+    pub request: RunRequest,
     pub inputs: Inputs,
     pub destination: Destination,
 }
 
 impl Client {
-    pub async fn check(&self, spec: RunSpec, inputs: &Inputs) -> Result<CheckResult, ClientError> {
+    /// Runs only the precheck. Only the names of the inputs are sent.
+    pub async fn check(&self, request: RunRequest, inputs: &Inputs) -> Result<CheckResult, ClientError> {
         let files = inputs.names().map(|name| v1::File { path: name.to_string(), ..v1::File::default() }).collect();
-        let mut result: CheckResult =
-            self.call(self.sandbox.clone().check(v1::RunRequest { files, ..spec.into() })).await?.into();
+        let mut result = self.call(self.sandbox.clone().check(RunRequest { files, no_diff: true, ..request })).await?;
         result.notices.extend(inputs.notices());
         Ok(result)
     }
 
     /// Runs code with small text files, and neither compares nor stores the result. Each artifact holds its content.
-    pub async fn run_unstored(
-        &self,
-        request: v1::RunRequest,
-        files: &[(&str, &str)],
-    ) -> Result<v1::RunResult, ClientError> {
+    pub async fn run_unstored(&self, request: RunRequest, files: &[(&str, &str)]) -> Result<RunResult, ClientError> {
         let file =
             |(path, text): &(&str, &str)| v1::File { path: (*path).to_owned(), content: text.to_string().into() };
-        let request = v1::RunRequest { files: files.iter().map(file).collect(), no_diff: true, ..request };
+        let request = RunRequest { files: files.iter().map(file).collect(), no_diff: true, ..request };
         self.call(self.sandbox.clone().run(request)).await
     }
 
-    /// Runs a job and keeps it in the store.
+    /// Runs a job, stores it, and compares its outputs with its inputs.
     ///
-    /// Passes output to `show` as it comes. Once `cancelled` completes, the run is ended and its result still returned.
+    /// `on_output` gets the script's output as it is printed. If `cancelled` completes while the code is running, the
+    /// run is ended and its result is still returned.
     pub async fn run(
         &self,
         job: &Job,
-        show: impl AsyncFnMut(Stream, Bytes),
+        on_output: impl AsyncFnMut(Stream, Bytes),
         cancelled: impl Future<Output = ()>,
-    ) -> Result<RunResult, ClientError> {
-        job.spec.diff.iter().try_for_each(|options| {
-            anvil_inspector::check_diff_options(options, job.inputs.names().map(RelativePath::as_str))
-        })?;
-        Store::check_room()?;
-        let (recorder, mut cancelled) = (RefCell::new(None), pin!(cancelled.fuse()));
-        let mut result = self.liveness.watch(self.converse(job, &recorder, show, &mut cancelled)).await?;
-        result.notices.extend(job.inputs.notices());
-        let changed = result.artifacts.iter().map(|artifact| artifact.path.to_string()).chain(result.deleted.clone());
-        let unfinished = changed.filter(|_| result.outcome != Outcome::Ok).collect();
-        let recorded = recorder.into_inner().ok_or(ClientError::Lost)?.finish(job, &mut result, unfinished)?;
-        if job.spec.diff.is_some() {
-            let run_id = result.run_id.clone();
-            // If it has completed before, it has ended the run, and stays pending now.
+    ) -> Result<RunReport, ClientError> {
+        if let Some(options) = &job.request.diff {
+            check_diff_options(options, job.inputs.names().map(RelativePath::as_str))?;
+        }
+        Store::check_space()?;
+        let mut cancelled = pin!(cancelled.fuse());
+        let (result, recorder) = self.liveness.watch(self.stream_run(job, on_output, &mut cancelled)).await?;
+        let mut report = RunReport::new(result)?;
+        report.result.notices.extend(job.inputs.notices());
+        let recorded = recorder.finish(&job.request, &job.inputs, &mut report)?;
+        if !job.request.no_diff {
+            let run_id = report.result.run_id.clone();
+            // If `cancelled` has already ended the run, it now stays pending, so a cancelled run is still compared.
             tokio::select! {
                 biased;
-                compared = recorded.compare(&mut result) => compared?,
-                () = cancelled => return Err(ClientError::CancelledOnceKept(run_id)),
+                compared = recorded.compare(&mut report) => compared?,
+                () = cancelled => return Err(ClientError::CancelledWhileComparing(run_id)),
             }
         }
-        Ok(result)
+        Ok(report)
     }
 
-    /// `recorder` is set once the run has its id.
-    async fn converse(
+    /// Makes the `RunStream` call: uploads, receives and watches for cancellation, all at once.
+    async fn stream_run(
         &self,
         job: &Job,
-        recorder: &RefCell<Option<Recorder>>,
-        mut show: impl AsyncFnMut(Stream, Bytes),
+        on_output: impl AsyncFnMut(Stream, Bytes),
         cancelled: impl Future<Output = ()>,
-    ) -> Result<RunResult, ClientError> {
+    ) -> Result<(RunResult, Recorder), ClientError> {
         let (sender, messages) = mpsc::channel(4);
+        let call = RunCall {
+            job,
+            sender,
+            recorder: RefCell::new(None),
+            recorder_created: Notify::new(),
+            is_uploaded: Cell::new(false),
+        };
+        // The last two branches end the call only if they fail.
+        let result = tokio::select! {
+            result = call.receive(self, messages, on_output) => result,
+            Err(error) = call.upload() => Err(error),
+            Err(error) = call.cancel_when(cancelled) => Err(error),
+        };
+        // The daemon takes the end of the stream for `Start`. Cancel first, so that it never runs on partial inputs.
+        let _ = call.sender.try_send(Message::Cancel(v1::Cancel {}));
+        Ok((result?, call.recorder.into_inner().ok_or(ClientError::ConnectionLost)?))
+    }
+}
+
+/// The state that the concurrent parts of one `RunStream` call share.
+///
+/// They ignore a failure to send. It means that the daemon has ended the call, and `receive` gets the reason.
+struct RunCall<'a> {
+    job: &'a Job,
+    sender: mpsc::Sender<Message>,
+    /// Set once the daemon has admitted the run and sent its id.
+    recorder: RefCell<Option<Recorder>>,
+    recorder_created: Notify,
+    is_uploaded: Cell<bool>,
+}
+
+impl RunCall<'_> {
+    /// Sends the request and the inputs. The recorder gets the very same bytes, as the run's originals.
+    async fn upload(&self) -> Result<(), ClientError> {
+        let Job { request, inputs, .. } = self.job;
+        let request = RunRequest { diff: None, no_diff: true, input_bytes: inputs.size(), ..request.clone() };
+        let _ = self.sender.send(Message::Run(request)).await;
+        for piece in inputs.pieces() {
+            let piece = piece?;
+            if self.recorder.borrow().is_none() {
+                self.recorder_created.notified().await;
+            }
+            if let Some(recorder) = self.recorder.borrow_mut().as_mut() {
+                recorder.add_original(&piece)?;
+            }
+            if self.sender.send(Message::File(piece)).await.is_err() {
+                break;
+            }
+        }
+        let _ = self.sender.send(Message::Start(v1::Start {})).await;
+        self.is_uploaded.set(true);
+        Ok(())
+    }
+
+    /// Asks the daemon to end the run once `cancelled` completes. Fails if the run has not started by then.
+    async fn cancel_when(&self, cancelled: impl Future<Output = ()>) -> Result<(), ClientError> {
+        cancelled.await;
+        if self.recorder.borrow().is_none() || !self.is_uploaded.get() {
+            return Err(ClientError::Cancelled);
+        }
+        let _ = self.sender.send(Message::Cancel(v1::Cancel {})).await;
+        Ok(())
+    }
+
+    async fn receive(
+        &self,
+        client: &Client,
+        messages: mpsc::Receiver<Message>,
+        mut on_output: impl AsyncFnMut(Stream, Bytes),
+    ) -> Result<RunResult, ClientError> {
         let messages = ReceiverStream::new(messages).map(|message| v1::RunStreamRequest { message: Some(message) });
-        let (admitted, is_uploaded) = (Notify::new(), Cell::new(false));
-        // When a send fails the daemon has ended the call, and `receive` learns why.
-        let upload = async {
-            let spec = RunSpec { diff: None, input_bytes: job.inputs.size(), ..job.spec.clone() };
-            let _ = sender.send(Message::Run(spec.into())).await;
-            for piece in job.inputs.pieces() {
-                let piece = piece?;
-                if recorder.borrow().is_none() {
-                    admitted.notified().await;
-                }
-                recorder.borrow_mut().iter_mut().try_for_each(|recorder| recorder.add_original(&piece))?;
-                if sender.send(Message::File(piece)).await.is_err() {
-                    break;
-                }
-            }
-            let _ = sender.send(Message::Start(v1::Start {})).await;
-            is_uploaded.set(true);
-            std::future::pending().await
-        };
-        let cancel = async {
-            cancelled.await;
-            if !(recorder.borrow().is_some() && is_uploaded.get()) {
-                return Err(ClientError::Cancelled);
-            }
-            let _ = sender.send(Message::Cancel(v1::Cancel {})).await;
-            std::future::pending().await
-        };
-        let receive = async {
-            let mut events = self.sandbox.clone().run_stream(messages).await?.into_inner();
-            let mut next = async || events.message().await?.map(|response| response.event).ok_or(ClientError::Lost);
-            let Some(Event::RunId(run_id)) = next().await? else { return Err(ClientError::Lost) };
-            recorder.replace(Some(Recorder::begin(&run_id, &job.destination)?));
-            admitted.notify_one();
-            loop {
-                match next().await? {
-                    Some(Event::Stdout(bytes)) => show(Stream::Stdout, bytes).await,
-                    Some(Event::Stderr(bytes)) => show(Stream::Stderr, bytes).await,
-                    Some(Event::File(piece)) => {
-                        recorder.borrow_mut().iter_mut().try_for_each(|recorder| recorder.add_output(&piece))?;
+        let mut responses = client.sandbox.clone().run_stream(messages).await?.into_inner();
+        let mut next_event =
+            async || responses.message().await?.map(|response| response.event).ok_or(ClientError::ConnectionLost);
+        let Some(Event::RunId(run_id)) = next_event().await? else { return Err(ClientError::ConnectionLost) };
+        self.recorder.replace(Some(Recorder::begin(&run_id, &self.job.destination)?));
+        self.recorder_created.notify_one();
+        loop {
+            match next_event().await? {
+                Some(Event::Stdout(bytes)) => on_output(Stream::Stdout, bytes).await,
+                Some(Event::Stderr(bytes)) => on_output(Stream::Stderr, bytes).await,
+                Some(Event::File(piece)) => {
+                    if let Some(recorder) = self.recorder.borrow_mut().as_mut() {
+                        recorder.add_output(&piece)?;
                     }
-                    Some(Event::Result(result)) => return Ok(RunResult::try_from(result)?),
-                    // A newer daemon may send events that this client does not know.
-                    Some(Event::RunId(_)) | None => {}
                 }
+                Some(Event::Result(result)) => return Ok(result),
+                // A newer daemon may send events that this client does not know.
+                Some(Event::RunId(_)) | None => {}
             }
-        };
-        let ended = tokio::select! {
-            ended = receive => ended,
-            failed = upload => failed,
-            failed = cancel => failed,
-        };
-        // The end of the stream would start a run whose inputs are incomplete.
-        let _ = sender.try_send(Message::Cancel(v1::Cancel {}));
-        ended
+        }
     }
 }

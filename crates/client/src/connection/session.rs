@@ -1,178 +1,245 @@
-//! A jail that keeps its state, and all that its steps have made of the files so far.
+//! A session: a jail that keeps its state between steps. The client tracks its files, to store it as one run.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    pin::pin,
+};
 
-use anvil_policy::{Layer, RelativePath};
-use anvil_protocol as v1;
+use anvil_policy::Layer;
 use anvil_protocol::{
-    DiffOptions, Outcome,
-    mirrors::{Artifact, Change, RunResult, RunSpec, StepResult},
-    session_request::Message,
-    session_response::Event,
+    self as v1, Artifact, Outcome, RunRequest, session_request::Message, session_response::Event,
     sessions_client::SessionsClient,
 };
-use bytes::Bytes;
 use tokio::sync::mpsc;
 use tokio_stream::{StreamExt, wrappers::UnboundedReceiverStream};
 use tonic::Streaming;
 
-use crate::{Client, ClientError, Destination, Inputs, Job, Store, liveness::Liveness, recorder::Recorder};
+use super::{Client, liveness::Liveness};
+use crate::{
+    ClientError, Inputs, RunReport,
+    store::{Destination, Recorder, Store},
+};
 
+/// Begins each step in the stored code of a session that had several.
+const STEP_HEADER: &str = "# Ended as ";
+
+/// An open session. Dropping it ends the session.
 pub struct Session {
     /// The modules that are both allowed and installed.
     pub imports: Vec<String>,
-    spec: RunSpec,
+    request: RunRequest,
     sender: mpsc::UnboundedSender<Message>,
-    events: Streaming<v1::SessionResponse>,
+    responses: Streaming<v1::SessionResponse>,
     liveness: Liveness,
-    /// As they were when they were sent.
-    inputs: Inputs,
-    outputs: BTreeMap<RelativePath, (Artifact, Bytes)>,
-    /// The inputs that are gone.
-    deleted: BTreeSet<String>,
-    /// The outputs and deletions whose last step did not end well.
-    unfinished: BTreeSet<String>,
-    /// The steps that ran.
-    steps: Vec<(Outcome, String)>,
+    files: SessionFiles,
+    /// The steps that ran. One that the precheck blocked is not among them.
+    steps: Vec<ExecutedStep>,
+}
+
+struct ExecutedStep {
+    code: String,
+    outcome: Outcome,
+}
+
+/// How one step ended.
+pub struct StepReport {
+    pub report: RunReport,
+    /// The value of the step's last statement, as JSON. Empty means `None`.
+    pub value_json: String,
+    /// The jail has ended, and the session cannot be used again.
+    pub state_lost: bool,
 }
 
 impl Client {
-    /// Of `spec`, the code is not used.
-    pub async fn open_session(&self, spec: RunSpec) -> Result<Session, ClientError> {
-        Store::check_room()?;
-        let v1::RunRequest { profile, limits, capabilities, skip, .. } = spec.clone().into();
+    /// Opens a session with the profile, limits, capabilities and skipped layers of `request`.
+    pub async fn open_session(&self, request: RunRequest) -> Result<Session, ClientError> {
+        Store::check_space()?;
+        let RunRequest { profile, limits, capabilities, skip, .. } = request.clone();
         let (sender, messages) = mpsc::unbounded_channel();
         let _ =
             sender.send(Message::Open(v1::OpenSession { profile, limits, capabilities, skip, ..Default::default() }));
         let messages =
             UnboundedReceiverStream::new(messages).map(|message| v1::SessionRequest { message: Some(message) });
         let mut sessions = SessionsClient::new(self.channel.clone()).max_decoding_message_size(usize::MAX);
-        let mut events = self.call(sessions.session(messages)).await?;
-        let first = self.liveness.watch(async { Ok(events.message().await?) }).await?;
-        let Some(Event::Opened(v1::SessionOpened { imports, .. })) = first.and_then(|it| it.event) else {
-            return Err(ClientError::Lost);
+        let mut responses = self.call(sessions.session(messages)).await?;
+        let Some(Event::Opened(opened)) = next_event(&self.liveness, &mut responses).await? else {
+            return Err(ClientError::ConnectionLost);
         };
-        let (liveness, (inputs, outputs, deleted, unfinished, steps)) = (self.liveness.clone(), Default::default());
-        Ok(Session { imports, spec, sender, events, liveness, inputs, outputs, deleted, unfinished, steps })
+        Ok(Session {
+            imports: opened.imports,
+            request,
+            sender,
+            responses,
+            liveness: self.liveness.clone(),
+            files: SessionFiles::default(),
+            steps: Vec::new(),
+        })
     }
 }
 
+/// Returns `None` for an event that this client does not know.
+async fn next_event(
+    liveness: &Liveness,
+    responses: &mut Streaming<v1::SessionResponse>,
+) -> Result<Option<Event>, ClientError> {
+    let response = liveness.watch(async { Ok(responses.message().await?) }).await?;
+    Ok(response.ok_or(ClientError::ConnectionLost)?.event)
+}
+
 impl Session {
-    /// Runs code, after sending those `inputs` that are new to the session or have changed since they were sent.
+    /// Sends those `inputs` that are new or have changed since they were last sent, and then runs `code`.
     ///
-    /// After any error but `StepRefused` the session is of no more use.
+    /// After any error other than `StepRefused`, the session cannot be used again.
     pub async fn step(
         &mut self,
         code: &str,
         inputs: &Inputs,
         timeout_seconds: Option<f64>,
         cancelled: impl Future<Output = ()>,
-    ) -> Result<StepResult, ClientError> {
-        let fresh =
-            inputs.snapshot().map_err(|error| ClientError::StepRefused(error.to_string()))?.unlike(&self.inputs);
-        // When a send fails the daemon has ended the call, and the next event says why.
-        for piece in fresh.pieces() {
-            let _ = self.sender.send(Message::File(piece?));
+    ) -> Result<StepReport, ClientError> {
+        let snapshot = inputs.snapshot().map_err(|error| ClientError::StepRefused(error.to_string()))?;
+        let new_inputs = snapshot.without_unchanged(&self.files.inputs);
+        for piece in new_inputs.pieces() {
+            self.send(Message::File(piece?));
         }
-        let _ =
-            self.sender.send(Message::Step(v1::Step { code: code.to_owned(), timeout_seconds, ..Default::default() }));
-        let (mut cancelled, mut is_cancelled) = (std::pin::pin!(cancelled), false);
-        let mut files = Vec::<(String, Vec<u8>)>::new();
+        self.send(Message::Step(v1::Step { code: code.to_owned(), timeout_seconds, ..Default::default() }));
+        let mut cancelled = pin!(cancelled);
+        let mut is_cancelled = false;
+        let mut contents = Vec::<(String, Vec<u8>)>::new();
         loop {
-            let response = tokio::select! {
-                response = self.liveness.watch(async { Ok(self.events.message().await?) }) => response?.ok_or(ClientError::Lost)?,
+            let event = tokio::select! {
+                event = next_event(&self.liveness, &mut self.responses) => event?,
                 () = &mut cancelled, if !is_cancelled => {
                     is_cancelled = true;
-                    let _ = self.sender.send(Message::Cancel(v1::Cancel {}));
+                    self.send(Message::Cancel(v1::Cancel {}));
                     continue;
                 }
             };
-            match response.event {
+            match event {
                 Some(Event::File(piece)) if piece.path.is_empty() => {
-                    files.last_mut().ok_or(ClientError::Lost)?.1.extend_from_slice(&piece.content);
+                    let (_, content) = contents.last_mut().ok_or(ClientError::ConnectionLost)?;
+                    content.extend_from_slice(&piece.content);
                 }
-                Some(Event::File(piece)) => files.push((piece.path, piece.content.into())),
+                Some(Event::File(piece)) => contents.push((piece.path, piece.content.into())),
                 Some(Event::Refused(refused)) => {
-                    self.take_in(fresh, refused.files_taken as usize);
+                    self.files.add_inputs(new_inputs, refused.files_taken as usize);
                     return Err(ClientError::StepRefused(refused.reason));
                 }
                 Some(Event::Result(v1::StepResult { result, value_json, state_lost })) => {
-                    let mut result = RunResult::try_from(result)?;
-                    result.notices.extend(inputs.notices());
-                    self.take_in(fresh, usize::MAX);
-                    result.artifacts.iter_mut().for_each(|it| it.unfinished = result.outcome != Outcome::Ok);
-                    self.note(code, &result, files.into_iter().collect());
-                    return Ok(StepResult { result, value_json, state_lost });
+                    let mut report = RunReport::new(result)?;
+                    report.result.notices.extend(inputs.notices());
+                    self.files.add_inputs(new_inputs, usize::MAX);
+                    self.files.add_changes(&report, contents.into_iter().collect());
+                    self.add_step(code, &report);
+                    return Ok(StepReport { report, value_json, state_lost });
                 }
                 _ => {}
             }
         }
     }
 
-    /// The first `count` have replaced whatever the steps had made of them.
-    fn take_in(&mut self, fresh: Inputs, count: usize) {
-        for name in fresh.names().take(count) {
-            self.outputs.remove(name);
-            self.deleted.remove(name.as_str());
-            self.unfinished.remove(name.as_str());
-        }
-        self.inputs.extend(fresh, count);
+    /// A failure to send means that the daemon has ended the call. The next event gives the reason.
+    fn send(&self, message: Message) {
+        let _ = self.sender.send(message);
     }
 
-    fn note(&mut self, code: &str, result: &RunResult, mut files: BTreeMap<String, Vec<u8>>) {
-        for name in result.deleted.iter().flat_map(|name| RelativePath::new(name)) {
-            self.outputs.remove(&name);
-            self.deleted.extend(self.inputs.has(&name).then(|| name.to_string()));
-        }
-        let changed = result.artifacts.iter().map(|artifact| artifact.path.to_string()).chain(result.deleted.clone());
-        if result.outcome == Outcome::Ok {
-            // A file that is written again with the same bytes is no artifact.
-            for name in changed.chain(result.blast_radius.files_written.clone()) {
-                self.unfinished.remove(&name);
-            }
-        } else {
-            self.unfinished.extend(changed);
-        }
-        for artifact in &result.artifacts {
-            self.deleted.remove(artifact.path.as_str());
-            let change = if self.inputs.has(&artifact.path) { Change::Modified } else { Change::Created };
-            let content = files.remove(artifact.path.as_str()).unwrap_or_default().into();
-            self.outputs.insert(artifact.path.clone(), (Artifact { change, ..artifact.clone() }, content));
-        }
-        if !result.denials.iter().any(|denial| denial.layer == Layer::Precheck.to_string()) {
-            self.steps.push((result.outcome, code.to_owned()));
+    fn add_step(&mut self, code: &str, report: &RunReport) {
+        let was_blocked = report.result.denials.iter().any(|denial| denial.layer == Layer::Precheck.to_string());
+        if !was_blocked {
+            self.steps.push(ExecutedStep { code: code.to_owned(), outcome: report.result.outcome() });
         }
     }
 
-    /// It falls when a step finishes a file, even one whose bytes stay the same.
+    /// How many files are unfinished. A successful step lowers this by rewriting one, even with the same bytes.
     pub fn unfinished_count(&self) -> usize {
-        self.unfinished.len()
+        self.files.unfinished.len()
     }
 
     pub fn has_outputs(&self) -> bool {
-        !self.outputs.is_empty()
+        !self.files.outputs.is_empty()
     }
 
-    /// All the code that ran, a failed step's too, since it may have changed something first.
+    /// All the code that ran. A step that failed is included, since it may have changed something first.
     pub fn code(&self) -> String {
-        match self.steps.as_slice() {
-            [(_, code)] => code.clone(),
-            steps => Vec::from_iter(steps.iter().map(|(outcome, code)| format!("# Ended as {outcome}:\n{code}\n")))
-                .join("\n"),
+        if let [only] = self.steps.as_slice() {
+            return only.code.clone();
         }
+        let steps =
+            self.steps.iter().map(|ExecutedStep { code, outcome }| format!("{STEP_HEADER}{outcome}:\n{code}\n"));
+        Vec::from_iter(steps).join("\n")
     }
 
-    /// Keeps the session so far as one run, under its last step's id. `result` then lists and compares all its outputs.
-    pub async fn keep(&self, result: &mut RunResult) -> Result<(), ClientError> {
-        let mut recorder = Recorder::begin(&result.run_id, &Destination::Store)?;
-        self.inputs.pieces().try_for_each(|piece| recorder.add_original(&piece?))?;
-        for (name, (_, content)) in &self.outputs {
-            recorder.add_output(&v1::File { path: name.to_string(), content: content.clone() })?;
+    /// Whether a stored run's code is in the form that `code` gives to several steps.
+    pub fn has_several_steps(stored_code: &str) -> bool {
+        stored_code.starts_with(STEP_HEADER)
+    }
+
+    /// Stores the session so far as one run, under the id in `report`, which is that of its last step. Afterwards
+    /// `report` has the files and diffs of all the steps together.
+    pub async fn store(&self, report: &mut RunReport) -> Result<(), ClientError> {
+        let SessionFiles { inputs, outputs, deleted, unfinished } = &self.files;
+        let mut recorder = Recorder::begin(&report.result.run_id, &Destination::Store)?;
+        for piece in inputs.pieces() {
+            recorder.add_original(&piece?)?;
         }
-        result.artifacts = self.outputs.values().map(|(artifact, _)| artifact.clone()).collect();
-        let spec = RunSpec { code: self.code(), diff: Some(DiffOptions::default()), ..self.spec.clone() };
-        result.deleted = self.deleted.iter().cloned().collect();
-        let job = Job { spec, inputs: self.inputs.clone(), destination: Destination::Store };
-        recorder.finish(&job, result, self.unfinished.clone())?.compare(result).await
+        for artifact in outputs.values() {
+            recorder.add_output(&v1::File { path: artifact.path.clone(), content: artifact.content.clone() })?;
+        }
+        report.result.artifacts = outputs.values().cloned().collect();
+        report.result.deleted = deleted.iter().cloned().collect();
+        report.unfinished.clone_from(unfinished);
+        let request = RunRequest { code: self.code(), ..self.request.clone() };
+        recorder.finish(&request, inputs, report)?.compare(report).await
+    }
+}
+
+/// The combined effect of a session's steps on its files.
+#[derive(Default)]
+struct SessionFiles {
+    /// The inputs, with the content that was sent.
+    inputs: Inputs,
+    /// The latest version of each file that a step wrote, with its content.
+    outputs: BTreeMap<String, Artifact>,
+    /// The inputs that a step deleted.
+    deleted: BTreeSet<String>,
+    /// The files that were last written or deleted by a step that failed or was stopped.
+    unfinished: BTreeSet<String>,
+}
+
+impl SessionFiles {
+    /// Notes that the first `count` of `sent` reached the jail, where they replaced whatever the steps had written.
+    fn add_inputs(&mut self, sent: Inputs, count: usize) {
+        for name in sent.names().take(count) {
+            self.outputs.remove(name.as_str());
+            self.deleted.remove(name.as_str());
+            self.unfinished.remove(name.as_str());
+        }
+        self.inputs.extend(sent, count);
+    }
+
+    /// Notes what one step wrote and deleted. `contents` has the bytes of its artifacts, by path.
+    fn add_changes(&mut self, report: &RunReport, mut contents: BTreeMap<String, Vec<u8>>) {
+        let result = &report.result;
+        for name in &result.deleted {
+            self.outputs.remove(name);
+            if self.inputs.contains(name) {
+                self.deleted.insert(name.clone());
+            }
+        }
+        if result.outcome() == Outcome::Ok {
+            // A file that was rewritten with the same bytes is not an artifact, but it is in `files_written`.
+            for name in report.changed_paths().chain(&result.blast_radius.files_written) {
+                self.unfinished.remove(name);
+            }
+        } else {
+            self.unfinished.extend(report.changed_paths().cloned());
+        }
+        for artifact in &result.artifacts {
+            self.deleted.remove(&artifact.path);
+            // The daemon's `change` is relative to the previous step. This one is relative to the inputs.
+            let change = if self.inputs.contains(&artifact.path) { "modified" } else { "created" }.to_owned();
+            let content = contents.remove(&artifact.path).unwrap_or_default().into();
+            self.outputs.insert(artifact.path.clone(), Artifact { change, content, ..artifact.clone() });
+        }
     }
 }

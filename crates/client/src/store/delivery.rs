@@ -1,5 +1,6 @@
-//! Writes outputs where the user wants them. The jail chose their names, so nothing is replaced, no link is followed
-//! and nothing is executable.
+//! Copies a run's outputs to the directory that the user named with `--out`.
+//!
+//! The jail chose their names. So no existing file is replaced, no link is followed and nothing is made executable.
 
 use std::{
     collections::HashMap,
@@ -11,19 +12,21 @@ use std::{
 
 use anvil_policy::RelativePath;
 
-use crate::{ClientError, file_kinds::is_active};
+use crate::{ClientError, file_kinds::is_auto_run};
 
 /// Where the user wants a run's files, besides the store.
 #[derive(Clone)]
 pub enum Destination {
+    /// Nowhere else.
     Store,
+    /// In this directory.
     Directory(PathBuf),
-    /// A directory for each run, named by its id, within this one.
+    /// In a subdirectory of this one, named by the run's id.
     PerRun(PathBuf),
 }
 
 impl Destination {
-    /// Finds out before the run whether its files would have nowhere to go.
+    /// Creates the directory, so that a bad path is reported before the run and not after it.
     pub fn prepare(&self) -> Result<(), ClientError> {
         let create = |path: &Path| {
             fs::create_dir_all(path).map_err(|cause| ClientError::Output { path: path.to_owned(), cause })
@@ -41,33 +44,35 @@ impl Destination {
     pub(super) fn begin(&self, run_id: &str) -> Option<Delivery> {
         let root = path::absolute(self.root()?).ok()?;
         let directory = if matches!(self, Self::PerRun(_)) { root.join(run_id) } else { root };
-        let is_in_use = fs::read_dir(&directory).is_ok_and(|mut entries| entries.next().is_some());
-        Some(Delivery { directory, is_in_use, current: None, failures: HashMap::new() })
+        let had_entries = fs::read_dir(&directory).is_ok_and(|mut entries| entries.next().is_some());
+        Some(Delivery { directory, had_entries, current: None, failures: HashMap::new() })
     }
 }
 
-/// Takes the files as they arrive, so that they get there whatever becomes of the store.
+/// Writes the outputs as they arrive from the daemon, so that they are delivered even if the store fails.
 pub(super) struct Delivery {
     directory: PathBuf,
-    is_in_use: bool,
-    /// The file that more pieces may come for.
+    /// A directory that was not empty may be a project, where tools would run a new `conftest.py` or the like.
+    had_entries: bool,
+    /// The file that is being written.
     current: Option<(RelativePath, File)>,
+    /// Why a file was not delivered, by its name.
     failures: HashMap<String, String>,
 }
 
 impl Delivery {
     pub fn begin_file(&mut self, name: &RelativePath) {
         self.close_file();
-        if self.is_in_use && is_active(name.as_str()) {
-            let place = self.directory.join(name.as_str());
-            let why = format!("{} was not created, since tools may run such a file unasked", place.display());
-            self.failures.insert(name.to_string(), why);
+        if self.had_entries && is_auto_run(name.as_str()) {
+            let path = self.directory.join(name.as_str());
+            let reason = format!("{} was not created, since tools may run such a file unasked", path.display());
+            self.failures.insert(name.to_string(), reason);
             return;
         }
         let created = fs::create_dir_all(&self.directory).and_then(|()| File::open(&self.directory));
         match created.and_then(|directory| anvil_jail::create_beneath(directory.as_fd(), &name)) {
             Ok(file) => self.current = Some((name.clone(), file)),
-            Err(cause) => self.note_failure(name, &cause),
+            Err(cause) => self.record_failure(name, &cause),
         }
     }
 
@@ -76,7 +81,7 @@ impl Delivery {
             && let Err(cause) = file.write_all(content)
         {
             let name = name.clone();
-            self.note_failure(&name, &cause);
+            self.record_failure(&name, &cause);
             self.discard_file();
         }
     }
@@ -85,14 +90,14 @@ impl Delivery {
         self.current = None;
     }
 
-    /// Where a file is, or why it is not there.
-    pub fn place_of(&self, name: &str) -> Result<PathBuf, &str> {
-        self.failures.get(name).map_or_else(|| Ok(self.directory.join(name)), |why| Err(why.as_str()))
+    /// Where a file was delivered, or the reason why it was not.
+    pub fn path_of(&self, name: &str) -> Result<PathBuf, &str> {
+        self.failures.get(name).map_or_else(|| Ok(self.directory.join(name)), |reason| Err(reason.as_str()))
     }
 
-    fn note_failure(&mut self, name: &RelativePath, cause: &io::Error) {
-        let why = format!("cannot write to {}: {cause}", self.directory.join(name.as_str()).display());
-        self.failures.insert(name.to_string(), why);
+    fn record_failure(&mut self, name: &RelativePath, cause: &io::Error) {
+        let reason = format!("cannot write to {}: {cause}", self.directory.join(name.as_str()).display());
+        self.failures.insert(name.to_string(), reason);
     }
 
     fn discard_file(&mut self) {
@@ -103,7 +108,7 @@ impl Delivery {
     }
 }
 
-/// A run that breaks off leaves no part of a file.
+/// If the run is interrupted, removes the partly written file.
 impl Drop for Delivery {
     fn drop(&mut self) {
         self.discard_file();

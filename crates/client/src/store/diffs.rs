@@ -1,108 +1,138 @@
-//! Compares files with the user's own rights and no daemon.
+//! Compares a run's outputs with its inputs once, and stores the diffs with the run.
+//!
+//! The stored file is a cache of what the run's files determine. So it may be deleted at any time, and a file that is
+//! missing, damaged or in an unknown format is simply made again.
 
 use std::{
     collections::{BTreeMap, HashMap},
-    fs::File,
-    io::{self, Read, Seek},
+    fs,
     path::Path,
 };
 
-use anvil_inspector::{Differ, FileSource, check_diff_options};
-use anvil_jail::JailUser;
-use anvil_policy::{Fingerprint, MB, Megabytes};
-use anvil_protocol::{Diff, DiffOptions};
+use anvil_inspector::{Comparison, check_diff_options};
+use anvil_protocol::{Diff, DiffFile, DiffOptions};
 use anvil_sheets::MAX_FILE_BYTES;
+use serde::{Deserialize, Serialize};
 
-use crate::{
-    ClientError,
-    record::StoredFile,
-    store::{StoredRun, open_unchanged},
+use super::{
+    Store, StoredFile, StoredRun,
+    directory::{DIFFS, open_verified},
+    json_file::{self, Durability},
+    record::DiffPair,
 };
+use crate::{ClientError, compare::differ};
 
-/// About a million cells.
-const ROOM_BYTES: usize = 200 * MB as usize;
+const FORMAT: u32 = 1;
 
-pub async fn diff_files(old: &Path, new: &Path, options: &DiffOptions) -> Result<Diff, ClientError> {
-    check_diff_options(options, [])?;
-    let [old, new] =
-        [old, new].map(|path| subject(path).map_err(|cause| ClientError::Input { path: path.to_owned(), cause }));
-    Ok(Differ::new(JailUser::choose(None)?, options, ROOM_BYTES).compare_pair(&old?, &new?).await)
-}
-
-fn subject(path: &Path) -> io::Result<FileSource<'static>> {
-    let mut file = File::open(path)?;
-    let found = file.metadata()?;
-    let is_too_large = || io::Error::other(format!("it is larger than the limit of {}", Megabytes(MAX_FILE_BYTES)));
-    let fingerprint = if found.is_file() {
-        if found.len() > MAX_FILE_BYTES && anvil_sheets::is_table(&path.to_string_lossy()) {
-            return Err(is_too_large());
-        }
-        Fingerprint::of(&file)?
-    } else {
-        // A pipe can be read only once.
-        let copy = tempfile::tempfile()?;
-        let fingerprint = Fingerprint::of_copy(file.take(MAX_FILE_BYTES + 1), &copy)?;
-        file = copy;
-        Some(fingerprint).filter(|content| content.size <= MAX_FILE_BYTES).ok_or_else(is_too_large)?
-    };
-    Ok(FileSource::new(&path.to_string_lossy(), fingerprint.finish(), move || {
-        let mut file = file.try_clone()?;
-        file.rewind().map(|()| file)
-    }))
+/// The content of `diffs.json`.
+#[derive(Deserialize, Serialize)]
+struct StoredDiffs {
+    format: u32,
+    diffs: Vec<Diff>,
 }
 
 impl StoredRun {
-    /// The diffs that were shown, or with `against` others.
-    pub async fn review(&self, against: &BTreeMap<String, String>) -> Result<Vec<Diff>, ClientError> {
-        let (record, mut options) = (&self.record, self.record.diff_options.requested.clone());
-        if record.inputs.is_empty() || record.outputs.is_empty() {
+    /// A diff for each output that is a new version of an input. Everything that shows or applies a run calls this.
+    ///
+    /// The first call compares the files and stores the result. Later calls read that result, after checking that the
+    /// files still have the hashes in it. So a diff is always of the bytes that `apply` would write.
+    pub async fn diffs(&self) -> Result<Vec<Diff>, ClientError> {
+        if !self.record.has_files_to_compare() {
             return Ok(Vec::new());
         }
-        let shown = record.pairs.as_ref().filter(|_| against.is_empty());
-        let shown: Option<HashMap<_, _>> = shown.map(|pairs| pairs.iter().map(|pair| (&pair.output, pair)).collect());
-        if let Some(shown) = &shown {
-            options.against = shown.values().map(|pair| (pair.output.clone(), pair.input.clone())).collect();
-        } else if !against.is_empty() {
-            options.against = against.clone();
-            check_diff_options(&options, record.inputs.iter().map(|input| input.name.as_str()))?;
-            against.keys().filter(|name| !name.is_empty()).try_for_each(|name| self.output(name).map(drop))?;
+        // If a file is no longer intact, comparing again gives a diff whose `error` says so.
+        if let Some(diffs) = self.load_diffs().filter(|diffs| self.files_match(diffs)) {
+            return Ok(diffs);
         }
-        let outputs =
-            record.outputs.iter().filter(|file| shown.as_ref().is_none_or(|shown| shown.contains_key(&file.name)));
-        let outputs: Vec<_> = outputs.map(|file| self.output_subject(file)).collect();
-        let inputs: Vec<_> = record.inputs.iter().map(|file| self.input_subject(file)).collect();
-        let mut diffs = Differ::new(JailUser::choose(None)?, &options, ROOM_BYTES)
-            .compare_outputs(&inputs, &outputs, &record.diff_options.output_directory)
-            .await
-            .diffs;
-        for diff in &mut diffs {
-            if let Some(pair) = shown.as_ref().and_then(|shown| shown.get(&diff.new.name)) {
+        let comparison = match &self.record.pairs {
+            Some(pairs) => self.compare_recorded_pairs(pairs).await?,
+            None => self.compare(&self.record.diff_options.requested, self.record.outputs.iter()).await?,
+        };
+        let stored = StoredDiffs { format: FORMAT, diffs: comparison.diffs };
+        if comparison.is_complete {
+            self.save_diffs(&stored);
+        }
+        Ok(stored.diffs)
+    }
+
+    /// Like `diffs`, but with the pairs that the user named, as in `DiffOptions::against`. If there are any, the
+    /// result is not the run's own, and is not stored.
+    pub async fn diffs_against(&self, against: BTreeMap<String, String>) -> Result<Vec<Diff>, ClientError> {
+        if against.is_empty() || !self.record.has_files_to_compare() {
+            return self.diffs().await;
+        }
+        let options = DiffOptions { against, ..self.record.diff_options.requested.clone() };
+        check_diff_options(&options, self.record.inputs.iter().map(|input| input.name.as_str()))?;
+        for name in options.against.keys().filter(|name| !name.is_empty()) {
+            self.output(name)?;
+        }
+        Ok(self.compare(&options, self.record.outputs.iter()).await?.diffs)
+    }
+
+    /// Compares an output with `existing`, the user's file at `path`, which was not an input of the run.
+    pub(crate) async fn diff_with_existing(
+        &self,
+        path: &Path,
+        existing: &StoredFile,
+        output: &StoredFile,
+    ) -> Result<Diff, ClientError> {
+        let old = existing.source(|| open_verified(path, &existing.sha256));
+        Ok(differ(&self.record.diff_options.requested)?.compare_pair(&old, &self.output_source(output)).await)
+    }
+
+    async fn compare(
+        &self,
+        options: &DiffOptions,
+        outputs: impl Iterator<Item = &StoredFile>,
+    ) -> Result<Comparison, ClientError> {
+        let inputs: Vec<_> = self.record.inputs.iter().map(|file| self.input_source(file)).collect();
+        let outputs: Vec<_> = outputs.map(|file| self.output_source(file)).collect();
+        Ok(differ(options)?.compare_outputs(&inputs, &outputs, &self.record.diff_options.output_directory).await)
+    }
+
+    /// Compares exactly the pairs that the user was first shown, even if this version would pair the files otherwise.
+    async fn compare_recorded_pairs(&self, pairs: &[DiffPair]) -> Result<Comparison, ClientError> {
+        let by_output: HashMap<_, _> = pairs.iter().map(|pair| (&pair.output, pair)).collect();
+        let against = pairs.iter().map(|pair| (pair.output.clone(), pair.input.clone())).collect();
+        let options = DiffOptions { against, ..self.record.diff_options.requested.clone() };
+        let outputs = self.record.outputs.iter().filter(|file| by_output.contains_key(&file.name));
+        let mut comparison = self.compare(&options, outputs).await?;
+        // The differ reports each pair as named by the user, which would let a guessed output replace its input.
+        for diff in &mut comparison.diffs {
+            if let Some(pair) = by_output.get(&diff.new.name) {
                 diff.paired_by.clone_from(&pair.paired_by);
             }
         }
-        Ok(diffs)
+        Ok(comparison)
     }
 
-    /// Compares an output with a file of the user's that the run was not given.
-    pub(super) async fn compare_with_existing(
-        &self,
-        (path, existing): (&Path, &StoredFile),
-        output: &StoredFile,
-    ) -> Result<Diff, ClientError> {
-        let old = stored_subject(existing, || open_unchanged(path, &existing.sha256));
-        let differ = Differ::new(JailUser::choose(None)?, &self.record.diff_options.requested, ROOM_BYTES);
-        Ok(differ.compare_pair(&old, &self.output_subject(output)).await)
+    fn load_diffs(&self) -> Option<Vec<Diff>> {
+        let stored: StoredDiffs = serde_json::from_slice(&fs::read(self.directory.path.join(DIFFS)).ok()?).ok()?;
+        (stored.format == FORMAT).then_some(stored.diffs)
     }
 
-    pub(super) fn input_subject<'a>(&'a self, input: &'a StoredFile) -> FileSource<'a> {
-        stored_subject(input, || self.open_original(input))
+    /// A failure is ignored. It only means that the next command compares the files again.
+    fn save_diffs(&self, stored: &StoredDiffs) {
+        let path = self.directory.path.join(DIFFS);
+        if json_file::save(&path, stored, Durability::Unsynced).is_ok() {
+            let _ = Store::containing(self).add_usage_of(&path);
+        }
     }
 
-    pub(super) fn output_subject<'a>(&'a self, output: &'a StoredFile) -> FileSource<'a> {
-        stored_subject(output, || self.open_stored_output(output))
+    /// Whether both sides of each diff are files of this run, and can still be opened with the hashes in the diff.
+    fn files_match(&self, diffs: &[Diff]) -> bool {
+        let inputs: HashMap<_, _> = self.record.inputs.iter().map(|file| (&file.name, file)).collect();
+        let outputs: HashMap<_, _> = self.record.outputs.iter().map(|file| (&file.name, file)).collect();
+        diffs.iter().all(|Diff { old, new, .. }| {
+            inputs.get(&old.name).is_some_and(|file| is_intact(old, file, || self.open_original(file).is_ok()))
+                && outputs
+                    .get(&new.name)
+                    .is_some_and(|file| is_intact(new, file, || self.open_stored_output(file).is_ok()))
+        })
     }
 }
 
-fn stored_subject<'a>(file: &StoredFile, open: impl Fn() -> io::Result<File> + Send + Sync + 'a) -> FileSource<'a> {
-    FileSource::new(&file.name, (file.size, file.sha256.clone()), open)
+/// A file above `MAX_FILE_BYTES` is compared by its recorded hash alone, so it is not opened here either.
+fn is_intact(compared: &DiffFile, recorded: &StoredFile, can_open: impl FnOnce() -> bool) -> bool {
+    compared.sha256 == recorded.sha256 && (recorded.size > MAX_FILE_BYTES || can_open())
 }

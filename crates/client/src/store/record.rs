@@ -1,22 +1,27 @@
-//! What the store knows of a run. These are stored files' contents: a later release must still read them.
+//! The format of `record.json`, which describes a run. Every later release must still be able to read it.
 
 use std::{
     collections::BTreeSet,
     fs::File,
-    io::{self, BufReader, BufWriter, Write},
+    io,
     path::{Path, PathBuf},
 };
 
-use anvil_protocol::{DiffOptions, Outcome, mirrors::RunResult};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use anvil_inspector::FileSource;
+use anvil_protocol::{Diff, DiffOptions, Outcome};
+use serde::{Deserialize, Serialize};
 
-use crate::{ClientError, origins::Origins};
+use super::{
+    directory::OUTPUTS,
+    json_file::{self, Durability},
+};
+use crate::{ClientError, RunReport, origins::Origins};
 
 #[derive(Deserialize, Serialize)]
-pub struct Record {
+pub struct RunRecord {
     pub format: u32,
     pub run_id: String,
-    /// RFC 3339.
+    /// A time in RFC 3339 format.
     pub created: String,
     pub script_name: String,
     pub args: Vec<String>,
@@ -24,97 +29,124 @@ pub struct Record {
     pub inputs: Vec<StoredFile>,
     pub outputs: Vec<StoredFile>,
     pub diff_options: StoredDiffOptions,
-    /// The diffs that were shown. `None` if none were made.
-    pub pairs: Option<Vec<Pair>>,
+    /// The pairs of files that were compared when the run was recorded. `None` if no comparison was made then.
+    pub pairs: Option<Vec<DiffPair>>,
     #[serde(default = "Origins::unrecorded")]
     pub origins: Origins,
-    /// The outputs and deletions of code that did not end well.
+    /// The files that were last written or deleted by code that failed or was stopped.
     #[serde(default)]
     pub unfinished: BTreeSet<String>,
-    /// The file holds the result as `--json` printed it, but for the diffs. Its output can be large, and is not read.
+    /// Under this key, `save` writes the whole `RunReport`. Only a few of its fields are read back, because the
+    /// script's output can be large.
     #[serde(skip_serializing)]
-    pub result: Ending,
+    pub result: ResultSummary,
 }
 
 #[derive(Deserialize, Serialize)]
 pub struct StoredDiffOptions {
     #[serde(flatten)]
     pub requested: DiffOptions,
+    /// The one directory that the profile let the code write in. Empty if the code could write anywhere.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub output_directory: String,
 }
 
-impl StoredDiffOptions {
-    pub fn stands_for<'a>(&self, output: &'a str) -> &'a str {
-        anvil_sheets::stands_for(output, &self.output_directory)
-    }
-}
-
+/// The fields of the stored result that are loaded with every record.
 #[derive(Deserialize)]
-pub struct Ending {
+pub struct ResultSummary {
     pub outcome: Outcome,
     #[serde(default)]
-    pub artifacts: Vec<Saved>,
+    pub artifacts: Vec<SavedArtifact>,
     #[serde(default)]
     pub deleted: Vec<String>,
 }
 
 #[derive(Deserialize)]
-pub struct Saved {
+pub struct SavedArtifact {
     pub path: String,
     pub saved_to: Option<PathBuf>,
 }
 
+/// An input or an output of a run.
 #[derive(Clone, Deserialize, Serialize)]
 pub struct StoredFile {
+    /// The file's path in the jail's working directory.
     pub name: String,
     pub size: u64,
     pub sha256: String,
-    /// The user's file that an input was read from, with links resolved.
+    /// For an input: the user's file that it was read from, with links resolved.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub origin: Option<PathBuf>,
-    /// The copy of an output that `--out` got.
+    /// For an output: its copy in the `--out` directory.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub delivered_to: Option<PathBuf>,
 }
 
+/// An output, and the input that it was compared with.
 #[derive(Deserialize, Serialize)]
-pub struct Pair {
+pub struct DiffPair {
     pub input: String,
     pub output: String,
+    /// As in `Diff`.
     pub paired_by: String,
+}
+
+impl DiffPair {
+    pub fn of(diff: &Diff) -> Self {
+        Self { input: diff.old.name.clone(), output: diff.new.name.clone(), paired_by: diff.paired_by.clone() }
+    }
 }
 
 impl StoredFile {
     pub fn new(name: &str, (size, sha256): (u64, String)) -> Self {
         Self { name: name.to_owned(), size, sha256, origin: None, delivered_to: None }
     }
+
+    /// This file as something to send to an inspector.
+    pub(super) fn source<'a>(&self, open: impl Fn() -> io::Result<File> + Send + Sync + 'a) -> FileSource<'a> {
+        FileSource::new(&self.name, (self.size, self.sha256.clone()), open)
+    }
 }
 
-impl Record {
+impl RunRecord {
     pub const FORMAT: u32 = 1;
 
-    pub fn load(path: &Path) -> Result<Self, ClientError> {
-        let mut record = load(path, Self::FORMAT, |record: &Self| record.format)?;
+    pub(super) fn load(path: &Path) -> Result<Self, ClientError> {
+        let mut record = json_file::load(path, Self::FORMAT, |record: &Self| record.format)?;
         if record.origins.are_inferred {
-            record.complete();
+            record.infer_missing_fields();
         }
         Ok(record)
     }
 
-    pub fn save(&self, path: &Path, result: &RunResult) -> io::Result<()> {
+    pub(super) fn save(&self, path: &Path, report: &RunReport) -> io::Result<()> {
         #[derive(Serialize)]
-        struct Whole<'a> {
+        struct WithResult<'a> {
             #[serde(flatten)]
-            record: &'a Record,
-            result: &'a RunResult,
+            record: &'a RunRecord,
+            result: &'a RunReport,
         }
-        save(path, &Whole { record: self, result }, false)
+        json_file::save(path, &WithResult { record: self, result: report }, Durability::Unsynced)
     }
 
-    /// Works out the fields that version 0.1.0 did not write. The file stays as it is.
-    fn complete(&mut self) {
-        self.origins = Origins::inferred_from(&self.inputs);
+    /// Whether the script wrote or deleted any file.
+    pub fn has_changed_files(&self) -> bool {
+        !self.outputs.is_empty() || !self.result.deleted.is_empty()
+    }
+
+    pub(super) fn has_files_to_compare(&self) -> bool {
+        !self.inputs.is_empty() && !self.outputs.is_empty()
+    }
+
+    /// The input path that an output stands for. Under `strict`, `artifacts/b.csv` stands for `b.csv`.
+    pub(crate) fn input_path_for<'a>(&self, output: &'a str) -> &'a str {
+        anvil_sheets::stands_for(output, &self.diff_options.output_directory)
+    }
+
+    /// Fills in the fields that version 0.1.0 did not write. The file on disk stays as it is.
+    fn infer_missing_fields(&mut self) {
+        let origins = self.inputs.iter().filter_map(|input| Some((input.name.as_str(), input.origin.as_deref()?)));
+        self.origins = Origins::inferred_from(origins);
         if self.profile == "strict" {
             "artifacts".clone_into(&mut self.diff_options.output_directory);
         }
@@ -122,43 +154,10 @@ impl Record {
             let outputs = self.outputs.iter().map(|output| output.name.clone());
             self.unfinished = outputs.chain(self.result.deleted.clone()).collect();
         }
-        for (output, saved) in self.outputs.iter_mut().zip(&self.result.artifacts) {
-            let in_store = Path::new(&self.run_id).join(super::store::OUTPUTS).join(&output.name);
+        for (output, artifact) in self.outputs.iter_mut().zip(&self.result.artifacts) {
+            let in_store = Path::new(&self.run_id).join(OUTPUTS).join(&output.name);
             output.delivered_to =
-                saved.saved_to.clone().filter(|to| saved.path == output.name && !to.ends_with(in_store));
+                artifact.saved_to.clone().filter(|path| artifact.path == output.name && !path.ends_with(in_store));
         }
     }
-}
-
-/// Reads a file whose format is at most `newest`.
-pub fn load<T: DeserializeOwned>(path: &Path, newest: u32, format_of: fn(&T) -> u32) -> Result<T, ClientError> {
-    #[derive(Deserialize)]
-    struct Version {
-        format: u32,
-    }
-    let content = read::<T>(path);
-    let format = content.as_ref().map(format_of).or_else(|_| read(path).map(|Version { format }| format));
-    let is_newer = format.is_ok_and(|format| format > newest);
-    let content = if is_newer { Err(io::Error::other("a newer Anvil wrote it")) } else { content };
-    content.map_err(|cause| ClientError::Stored { path: path.to_owned(), cause })
-}
-
-/// What `T` has no field for takes no memory.
-pub fn read<T: DeserializeOwned>(path: &Path) -> io::Result<T> {
-    Ok(serde_json::from_reader(BufReader::new(File::open(path)?))?)
-}
-
-/// The file appears whole or not at all. Only what `is_durable` outlasts a power cut.
-pub fn save(path: &Path, content: &impl Serialize, is_durable: bool) -> io::Result<()> {
-    let directory = path.parent().unwrap_or(path);
-    let file = tempfile::NamedTempFile::new_in(directory)?;
-    let mut writer = BufWriter::new(file.as_file());
-    serde_json::to_writer(&mut writer, content)?;
-    writer.flush()?;
-    drop(writer);
-    if is_durable {
-        file.as_file().sync_all()?;
-    }
-    file.persist(path)?;
-    if is_durable { File::open(directory)?.sync_all() } else { Ok(()) }
 }

@@ -1,66 +1,265 @@
-//! Puts a run into the store as it happens, and its outputs also where the user wants them.
+//! Writes a run into the store as it happens, and its outputs also to the user's destination.
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::HashSet,
     fs::{self, File},
     io::{self, Write},
     path::PathBuf,
 };
 
 use anvil_policy::{Fingerprint, RelativePath};
-use anvil_protocol as v1;
-use anvil_protocol::{Diff, mirrors::RunResult};
+use anvil_protocol::{self as v1, RunRequest};
 use anvil_sheets::MAX_FILE_BYTES;
 use tempfile::TempDir;
 
-use crate::{
-    ClientError, Destination, Job, Store,
-    outputs::Delivery,
-    record::{Ending, Pair, Record, StoredDiffOptions, StoredFile},
-    store::{CODE, Entry, ORIGINALS, OUTPUTS, RECORD, StoredRun},
+use super::{
+    Destination, Store, StoredFile, StoredRun,
+    delivery::Delivery,
+    directory::{CODE, ORIGINALS, OUTPUTS, RECORD, RunDirectory},
+    record::{DiffPair, ResultSummary, RunRecord, StoredDiffOptions},
 };
+use crate::{ClientError, Inputs, RunReport};
 
-/// Files that arrive in pieces, for one part of the store.
-struct Arrivals {
-    part: &'static str,
-    /// A file is not kept beyond this size.
-    most_bytes: u64,
-    fingerprints: Vec<(RelativePath, Fingerprint)>,
-    last: Option<File>,
-    unkept: HashSet<String>,
-    failure: Option<io::Error>,
+/// Takes a run's inputs and outputs piece by piece. Dropping it before `finish` leaves nothing in the store.
+pub struct Recorder {
+    directory: RunDirectory,
+    location: Location,
+    /// Failing to store an original is no error, since the user still has that file.
+    originals: IncomingFiles,
+    outputs: IncomingFiles,
+    delivery: Option<Delivery>,
+    cleanup: RemoveOnDrop,
 }
 
-impl Arrivals {
-    fn new(part: &'static str, most_bytes: u64) -> Self {
-        Self { part, most_bytes, fingerprints: Vec::new(), last: None, unkept: HashSet::new(), failure: None }
+enum Location {
+    Store(Store),
+    /// The store is unusable. The run goes to a temporary directory, so that it can still be compared.
+    Temporary {
+        directory: TempDir,
+        store_error: ClientError,
+    },
+}
+
+/// A run whose outputs have been saved, but not yet compared with its inputs.
+pub struct RecordedRun {
+    run: StoredRun,
+    /// These two remove a run that could not be stored, once it has been compared.
+    _cleanup: RemoveOnDrop,
+    _temporary: Option<TempDir>,
+}
+
+impl Recorder {
+    pub fn begin(run_id: &str, destination: &Destination) -> Result<Self, ClientError> {
+        let run_id = RelativePath::new(run_id)?;
+        let delivery = destination.begin(run_id.as_str());
+        let (directory, location) = create_directory(run_id.as_str(), destination)?;
+        Ok(Self {
+            cleanup: RemoveOnDrop(Some(directory.path.clone())),
+            directory,
+            location,
+            originals: IncomingFiles::new(ORIGINALS, MAX_FILE_BYTES),
+            outputs: IncomingFiles::new(OUTPUTS, u64::MAX),
+            delivery,
+        })
     }
 
-    fn begin_file(&mut self, entry: &Entry, name: RelativePath) {
-        let created = entry.create_file(self.part, Some(&name));
+    pub fn add_original(&mut self, piece: &v1::File) -> Result<(), ClientError> {
+        if !piece.path.is_empty() {
+            self.originals.begin_file(&self.directory, RelativePath::new(&piece.path)?);
+        }
+        self.originals.write(&self.directory, &piece.content);
+        Ok(())
+    }
+
+    pub fn add_output(&mut self, piece: &v1::File) -> Result<(), ClientError> {
+        if !piece.path.is_empty() {
+            let name = RelativePath::new(&piece.path)?;
+            if let Some(delivery) = &mut self.delivery {
+                delivery.begin_file(&name);
+            }
+            self.outputs.begin_file(&self.directory, name);
+        }
+        if let Some(delivery) = &mut self.delivery {
+            delivery.write(&piece.content);
+        }
+        self.outputs.write(&self.directory, &piece.content);
+        Ok(())
+    }
+
+    /// Writes the record, and notes in `report` where each output is. Fails if an output could be saved neither in
+    /// the store nor at the destination.
+    pub fn finish(
+        mut self,
+        request: &RunRequest,
+        inputs: &Inputs,
+        report: &mut RunReport,
+    ) -> Result<RecordedRun, ClientError> {
+        if let Some(delivery) = &mut self.delivery {
+            delivery.close_file();
+        }
+        self.report_saved_paths(report);
+        let record = self.build_record(request, inputs, report);
+        let Self { directory, location, outputs, mut cleanup, .. } = self;
+        let run = StoredRun { directory, record };
+        let (saved, temporary) = match location {
+            Location::Store(store) => {
+                let saved = save_run(&store, &run, &request.code, report);
+                (saved.map_err(|cause| ClientError::Output { path: run.directory.path.clone(), cause }), None)
+            }
+            Location::Temporary { directory, store_error } => (Err(store_error), Some(directory)),
+        };
+        let undelivered: Vec<_> = run.record.outputs.iter().filter(|output| output.delivered_to.is_none()).collect();
+        match saved {
+            Ok(()) => cleanup.cancel(),
+            Err(error) if undelivered.is_empty() => {
+                report.result.notices.push(format!("this run was not kept: {error}"))
+            }
+            Err(error) => return Err(error),
+        }
+        if let Some(lost) = undelivered.iter().find(|output| outputs.discarded.contains(&output.name))
+            && let Some(cause) = outputs.first_error
+        {
+            return Err(ClientError::Output { path: run.directory.path_in(OUTPUTS, &lost.name), cause });
+        }
+        Ok(RecordedRun { run, _cleanup: cleanup, _temporary: temporary })
+    }
+
+    fn report_saved_paths(&self, report: &mut RunReport) {
+        for artifact in &report.result.artifacts {
+            let name = &artifact.path;
+            let stored = (!self.outputs.discarded.contains(name)).then(|| self.directory.path_in(OUTPUTS, name));
+            let path = match self.delivery.as_ref().map(|delivery| delivery.path_of(name)) {
+                Some(Ok(delivered)) => Some(delivered),
+                Some(Err(reason)) => {
+                    report.result.notices.push(format!("{reason}; the new file is saved elsewhere"));
+                    stored
+                }
+                None => stored,
+            };
+            if let Some(path) = path {
+                report.saved_to.insert(name.clone(), path.display().to_string());
+            }
+        }
+    }
+
+    fn build_record(&self, request: &RunRequest, inputs: &Inputs, report: &RunReport) -> RunRecord {
+        let result = &report.result;
+        let with_origin = |file: StoredFile| StoredFile { origin: inputs.origin(&file.name), ..file };
+        let with_delivery = |file: StoredFile| {
+            let path = self.delivery.as_ref().and_then(|delivery| delivery.path_of(&file.name).ok());
+            StoredFile { delivered_to: path.filter(|path| path.to_str().is_some()), ..file }
+        };
+        RunRecord {
+            format: RunRecord::FORMAT,
+            run_id: result.run_id.clone(),
+            created: format!("{:.0}", jiff::Timestamp::now()),
+            script_name: request.script_name.clone(),
+            args: request.args.clone(),
+            profile: request.profile.clone(),
+            inputs: self.originals.files().map(with_origin).collect(),
+            outputs: self.outputs.files().map(with_delivery).collect(),
+            diff_options: StoredDiffOptions {
+                requested: request.diff.clone().unwrap_or_default(),
+                output_directory: result.output_directory.clone(),
+            },
+            pairs: None,
+            origins: inputs.origins.clone(),
+            unfinished: report.unfinished.clone(),
+            result: ResultSummary { outcome: result.outcome(), artifacts: Vec::new(), deleted: result.deleted.clone() },
+        }
+    }
+}
+
+impl RecordedRun {
+    /// Compares the outputs with the inputs, which stores the diffs, and adds those to `report`.
+    pub async fn compare(mut self, report: &mut RunReport) -> Result<(), ClientError> {
+        let diffs = self.run.diffs().await?;
+        if self.run.record.has_files_to_compare() {
+            self.run.record.pairs = Some(diffs.iter().map(DiffPair::of).collect());
+            // If this fails, a later command can pair the files again.
+            let _ = self.run.record.save(&self.run.directory.path.join(RECORD), report);
+        }
+        report.result.diffs = diffs;
+        Ok(())
+    }
+}
+
+/// Creates the run's directory in the store, or in a temporary directory if that fails.
+fn create_directory(run_id: &str, destination: &Destination) -> Result<(RunDirectory, Location), ClientError> {
+    let create =
+        |path: PathBuf| RunDirectory::create(path.clone()).map_err(|cause| ClientError::Output { path, cause });
+    let in_store = Store::open().and_then(|store| Ok((create(store.root.join(run_id))?, Location::Store(store))));
+    let Err(store_error) = in_store else { return in_store };
+    match tempfile::tempdir().ok().or_else(|| tempfile::tempdir_in(destination.root()?).ok()) {
+        Some(directory) => Ok((create(directory.path().join(run_id))?, Location::Temporary { directory, store_error })),
+        None => Err(store_error),
+    }
+}
+
+fn save_run(store: &Store, run: &StoredRun, code: &str, report: &RunReport) -> io::Result<()> {
+    let StoredRun { directory, record } = run;
+    // The originals serve only for diffs and for undo, and a run that changed nothing has neither.
+    if !record.has_changed_files() && !record.inputs.is_empty() {
+        let _ = fs::remove_dir_all(directory.path.join(ORIGINALS));
+    }
+    directory.create_file(CODE)?.write_all(code.as_bytes())?;
+    record.save(&directory.path.join(RECORD), report)?;
+    // A failure to count or evict is no reason to lose this run.
+    let _ = store.add_usage_of(&directory.path);
+    Ok(())
+}
+
+/// Files that arrive in pieces, for one subdirectory of a run. Every file is hashed, even one that is not stored.
+struct IncomingFiles {
+    subdirectory: &'static str,
+    /// A larger file is discarded.
+    max_file_bytes: u64,
+    fingerprints: Vec<(RelativePath, Fingerprint)>,
+    /// The file that is being written. `None` if it has been discarded.
+    current: Option<File>,
+    /// The names of the files that were too large, or could not be written.
+    discarded: HashSet<String>,
+    first_error: Option<io::Error>,
+}
+
+impl IncomingFiles {
+    fn new(subdirectory: &'static str, max_file_bytes: u64) -> Self {
+        Self {
+            subdirectory,
+            max_file_bytes,
+            fingerprints: Vec::new(),
+            current: None,
+            discarded: HashSet::new(),
+            first_error: None,
+        }
+    }
+
+    fn begin_file(&mut self, directory: &RunDirectory, name: RelativePath) {
+        let created = directory.create_file_in(self.subdirectory, &name);
         self.fingerprints.push((name, Fingerprint::default()));
         match created {
-            Ok(file) => self.last = Some(file),
-            Err(cause) => self.discard_file(entry, Some(cause)),
+            Ok(file) => self.current = Some(file),
+            Err(error) => self.discard_current(directory, Some(error)),
         }
     }
 
-    fn write(&mut self, entry: &Entry, content: &[u8]) {
+    fn write(&mut self, directory: &RunDirectory, content: &[u8]) {
         let Some((_, fingerprint)) = self.fingerprints.last_mut() else { return };
         fingerprint.update(content);
-        let Some(file) = &mut self.last else { return };
-        if fingerprint.size > self.most_bytes {
-            self.discard_file(entry, None);
-        } else if let Err(cause) = file.write_all(content) {
-            self.discard_file(entry, Some(cause));
+        let Some(file) = &mut self.current else { return };
+        if fingerprint.size > self.max_file_bytes {
+            self.discard_current(directory, None);
+        } else if let Err(error) = file.write_all(content) {
+            self.discard_current(directory, Some(error));
         }
     }
 
-    fn discard_file(&mut self, entry: &Entry, cause: Option<io::Error>) {
-        (self.last, self.failure) = (None, self.failure.take().or(cause));
+    fn discard_current(&mut self, directory: &RunDirectory, error: Option<io::Error>) {
+        self.current = None;
+        self.first_error = self.first_error.take().or(error);
         if let Some((name, _)) = self.fingerprints.last() {
-            let _ = fs::remove_file(entry.file(self.part, name.as_str()));
-            self.unkept.insert(name.to_string());
+            let _ = fs::remove_file(directory.path_in(self.subdirectory, name.as_str()));
+            self.discarded.insert(name.to_string());
         }
     }
 
@@ -69,167 +268,19 @@ impl Arrivals {
     }
 }
 
-pub struct Recorder {
-    entry: Entry,
-    /// Without a store the run goes to a directory that does not outlast it.
-    home: Result<Store, (ClientError, TempDir)>,
-    /// One that cannot be stored is still where the user has it.
-    originals: Arrivals,
-    outputs: Arrivals,
-    delivery: Option<Delivery>,
-    /// A run that breaks off leaves nothing behind.
-    removal: Removal,
+/// Removes a directory when it is dropped, unless that has been cancelled.
+struct RemoveOnDrop(Option<PathBuf>);
+
+impl RemoveOnDrop {
+    fn cancel(&mut self) {
+        self.0 = None;
+    }
 }
 
-struct Removal(Option<PathBuf>);
-
-impl Drop for Removal {
+impl Drop for RemoveOnDrop {
     fn drop(&mut self) {
-        self.0.iter().for_each(|path| drop(fs::remove_dir_all(path)));
-    }
-}
-
-/// A run whose outputs are safe, and that has not been compared yet.
-pub struct Recorded {
-    run: StoredRun,
-    /// Of a run that could not be kept.
-    _removal: Removal,
-    _scratch: Option<TempDir>,
-}
-
-impl Recorder {
-    pub fn begin(run_id: &str, destination: &Destination) -> Result<Self, ClientError> {
-        let name = RelativePath::new(run_id)?;
-        let delivery = destination.begin(name.as_str());
-        let create = |path: PathBuf| Entry::create(path.clone()).map_err(|cause| ClientError::Output { path, cause });
-        let (entry, home) = match Store::open().and_then(|store| Ok((create(store.root.join(name.as_str()))?, store))) {
-            Ok((entry, store)) => (entry, Ok(store)),
-            Err(error) => match tempfile::tempdir().ok().or_else(|| tempfile::tempdir_in(destination.root()?).ok()) {
-                Some(scratch) => (create(scratch.path().join(name.as_str()))?, Err((error, scratch))),
-                None => return Err(error),
-            },
-        };
-        let (originals, outputs) = (Arrivals::new(ORIGINALS, MAX_FILE_BYTES), Arrivals::new(OUTPUTS, u64::MAX));
-        Ok(Self { removal: Removal(Some(entry.path.clone())), entry, home, originals, outputs, delivery })
-    }
-
-    pub fn add_original(&mut self, piece: &v1::File) -> Result<(), ClientError> {
-        if !piece.path.is_empty() {
-            self.originals.begin_file(&self.entry, RelativePath::new(&piece.path)?);
-        }
-        self.originals.write(&self.entry, &piece.content);
-        Ok(())
-    }
-
-    pub fn add_output(&mut self, piece: &v1::File) -> Result<(), ClientError> {
-        if !piece.path.is_empty() {
-            let name = RelativePath::new(&piece.path)?;
-            self.delivery.iter_mut().for_each(|delivery| delivery.begin_file(&name));
-            self.outputs.begin_file(&self.entry, name);
-        }
-        self.delivery.iter_mut().for_each(|delivery| delivery.write(&piece.content));
-        self.outputs.write(&self.entry, &piece.content);
-        Ok(())
-    }
-
-    /// Writes the record, and says in `result` where each output is. Fails if one is nowhere.
-    pub fn finish(
-        mut self,
-        job: &Job,
-        result: &mut RunResult,
-        unfinished: BTreeSet<String>,
-    ) -> Result<Recorded, ClientError> {
-        self.delivery.iter_mut().for_each(Delivery::close_file);
-        self.note_places(result, &unfinished);
-        let record = self.record(job, result, unfinished);
-        let Self { entry, home, outputs, mut removal, .. } = self;
-        let run = StoredRun { entry, record };
-        let unwritable = |cause| ClientError::Output { path: run.entry.path.clone(), cause };
-        let mut undelivered = run.record.outputs.iter().filter(|output| output.delivered_to.is_none());
-        let (kept, _scratch) = match home {
-            Ok(store) => (keep(&store, &run, &job.spec.code, result).map_err(unwritable), None),
-            Err((error, scratch)) => (Err(error), Some(scratch)),
-        };
-        match kept {
-            Ok(()) => removal.0 = None,
-            Err(error) if undelivered.clone().next().is_some() => return Err(error),
-            Err(error) => result.notices.push(format!("this run was not kept: {error}")),
-        }
-        match (undelivered.find(|output| outputs.unkept.contains(&output.name)), outputs.failure) {
-            (Some(lost), Some(cause)) => Err(ClientError::Output { path: run.entry.file(OUTPUTS, &lost.name), cause }),
-            _ => Ok(Recorded { run, _removal: removal, _scratch }),
+        if let Some(path) = &self.0 {
+            let _ = fs::remove_dir_all(path);
         }
     }
-
-    fn note_places(&self, result: &mut RunResult, unfinished: &BTreeSet<String>) {
-        for artifact in &mut result.artifacts {
-            let name = artifact.path.as_str();
-            let stored = (!self.outputs.unkept.contains(name)).then(|| self.entry.file(OUTPUTS, name));
-            let place = match self.delivery.as_ref().map(|delivery| delivery.place_of(name)) {
-                Some(Ok(delivered)) => Some(delivered),
-                Some(Err(why)) => {
-                    result.notices.push(format!("{why}; the new file is saved elsewhere"));
-                    stored
-                }
-                None => stored,
-            };
-            artifact.unfinished = unfinished.contains(name);
-            artifact.saved_to = place.map(|place| place.display().to_string());
-        }
-    }
-
-    fn record(&self, job: &Job, result: &RunResult, unfinished: BTreeSet<String>) -> Record {
-        let with_origin = |file: StoredFile| StoredFile { origin: job.inputs.origin(&file.name), ..file };
-        let with_delivery = |file: StoredFile| {
-            let place = self.delivery.as_ref().and_then(|delivery| delivery.place_of(&file.name).ok());
-            StoredFile { delivered_to: place.filter(|place| place.to_str().is_some()), ..file }
-        };
-        let output_directory = result.output_directory.clone();
-        Record {
-            format: Record::FORMAT,
-            run_id: result.run_id.clone(),
-            created: format!("{:.0}", jiff::Timestamp::now()),
-            script_name: job.spec.script_name.clone(),
-            args: job.spec.args.clone(),
-            profile: job.spec.profile.clone(),
-            inputs: self.originals.files().map(with_origin).collect(),
-            outputs: self.outputs.files().map(with_delivery).collect(),
-            diff_options: StoredDiffOptions { output_directory, requested: job.spec.diff.clone().unwrap_or_default() },
-            pairs: None,
-            origins: job.inputs.origins.clone(),
-            unfinished,
-            result: Ending { outcome: result.outcome, artifacts: Vec::new(), deleted: result.deleted.clone() },
-        }
-    }
-}
-
-impl Recorded {
-    /// Adds the diffs to `result`.
-    pub async fn compare(mut self, result: &mut RunResult) -> Result<(), ClientError> {
-        let diffs = self.run.review(&Default::default()).await?;
-        if !(self.run.record.inputs.is_empty() || self.run.record.outputs.is_empty()) {
-            let pair = |diff: &Diff| Pair {
-                input: diff.old.name.clone(),
-                output: diff.new.name.clone(),
-                paired_by: diff.paired_by.clone(),
-            };
-            self.run.record.pairs = Some(diffs.iter().map(pair).collect());
-            // Without the pairs, the next command finds them again.
-            let _ = self.run.record.save(&self.run.entry.path.join(RECORD), result);
-        }
-        result.diffs = diffs;
-        Ok(())
-    }
-}
-
-fn keep(store: &Store, StoredRun { entry, record }: &StoredRun, code: &str, result: &RunResult) -> io::Result<()> {
-    // With no changes there is nothing to compare them with, or to undo.
-    if record.outputs.is_empty() && record.result.deleted.is_empty() && !record.inputs.is_empty() {
-        let _ = fs::remove_dir_all(entry.path.join(ORIGINALS));
-    }
-    entry.create_file(CODE, None)?.write_all(code.as_bytes())?;
-    record.save(&entry.path.join(RECORD), result)?;
-    // A store that is too large is no reason to lose this run.
-    let _ = store.account_for(&entry.path);
-    Ok(())
 }

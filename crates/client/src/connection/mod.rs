@@ -1,0 +1,16 @@
+//! The connection to the daemon.
+//!
+//! - `client` finds and authenticates the daemon, and `autostart` starts one if none is running.
+//! - `run` and `session` run code on it, and record the results in the store.
+//! - `liveness` makes a call fail if the daemon stops answering.
+
+mod autostart;
+mod client;
+mod liveness;
+mod run;
+mod session;
+
+pub use autostart::choose_python;
+pub use client::Client;
+pub use run::Job;
+pub use session::{Session, StepReport};

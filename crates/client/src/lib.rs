@@ -1,0 +1,44 @@
+//! Anvil's client. It sends files to a daemon, stores what comes back and applies it, all with the user's own rights.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `connection` | Finds or starts the daemon, and runs code and sessions on it |
+//! | `apply` | Works out what a stored run would change in the user's files, makes the changes and undoes them |
+//! | `store` | Records each run with its files and diffs, and keeps the store within its size |
+//! | `inputs`, `origins` | The files that a run is given, and the user's directories that they came from |
+//! | `run_report`, `model_text` | A run's result as the client reports it: as JSON, and as text for a model |
+//! | `compare` | Compares two of the user's files, for `anvil diff` |
+//! | `file_kinds` | Recognises caches, and files that other tools run automatically |
+//! | `user_dirs` | Where the user's configuration, socket and store are |
+//!
+//! `connection` and `apply` both use `store`, and not each other.
+
+mod apply;
+mod compare;
+mod connection;
+mod error;
+mod file_kinds;
+mod inputs;
+mod model_text;
+mod origins;
+mod run_report;
+mod store;
+mod user_dirs;
+
+pub use apply::{Audience, Proposal, has_pending_changes};
+pub use compare::diff_files;
+pub use connection::{Client, Job, Session, StepReport, choose_python};
+pub use error::ClientError;
+pub use inputs::{HiddenFiles, Inputs, MAX_IN_MEMORY_BYTES};
+pub use model_text::{denial_lines, elide_middle, result_for_model};
+pub use run_report::RunReport;
+pub use store::{Destination, Store, StoredRun};
+pub use user_dirs::UserDirs;
+
+/// Runs `work` on a thread of its own. The client's async functions block on file I/O, so a server uses this to keep
+/// one call from holding up the others.
+pub async fn run_on_blocking_thread<T: Send + 'static>(work: impl AsyncFnOnce() -> T + Send + 'static) -> T {
+    let runtime = tokio::runtime::Handle::current();
+    let joined = tokio::task::spawn_blocking(move || runtime.block_on(work())).await;
+    joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+}

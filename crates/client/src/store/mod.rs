@@ -1,0 +1,27 @@
+//! The store: one private directory for each of the user's runs, under `~/.local/state/anvil/runs/`.
+//!
+//! - `recorder` writes a run as it happens, and `delivery` copies its outputs to `--out`.
+//! - `lookup` finds runs. `stored_run`, `diffs` and `preview` read one.
+//! - `eviction` keeps the store within its size.
+//! - `directory` names the files of a run. `record` and `journal` define their formats, and `json_file` reads and
+//!   writes them.
+
+mod delivery;
+mod diffs;
+mod directory;
+mod eviction;
+mod journal;
+mod json_file;
+mod lookup;
+mod preview;
+mod record;
+mod recorder;
+mod stored_run;
+
+pub use delivery::Destination;
+pub use directory::{CODE, RECORD, open_verified};
+pub use journal::{ChangeState, FileChange, Journal, ModeAndOwner};
+pub use lookup::Store;
+pub use record::StoredFile;
+pub use recorder::Recorder;
+pub use stored_run::StoredRun;

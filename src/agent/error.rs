@@ -1,0 +1,27 @@
+//! The ways in which asking a model can fail.
+
+use std::path::PathBuf;
+
+use anvil_client::ClientError;
+use anvil_sheets::render::counted;
+
+#[derive(Debug, thiserror::Error)]
+pub enum AskError {
+    #[error(
+        "no model is configured: set ANVIL_MODEL, with OPENAI_API_KEY or OPENAI_BASE_URL, or give name, url and \
+         key under [model] in {}", .0.display()
+    )]
+    NoModel(PathBuf),
+    #[error("the model's URL must start with http:// or https://, as in http://localhost:11434/v1")]
+    BadUrl,
+    #[error("the request is empty")]
+    EmptyRequest,
+    #[error("cannot ask {endpoint}: {cause}")]
+    Model { endpoint: String, cause: String },
+    #[error("the model gave no code {replies} times in a row; {last_problem}")]
+    NoCode { replies: u32, last_problem: String },
+    #[error("the model wrote no file in {}, so there is no answer", counted((*.0).into(), "step"))]
+    OutOfSteps(u32),
+    #[error(transparent)]
+    Client(#[from] ClientError),
+}

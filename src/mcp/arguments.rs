@@ -1,0 +1,61 @@
+//! The tools' parameters. The doc comments here go into the JSON schemas, so the model reads them.
+
+use rmcp::schemars;
+use serde::Deserialize;
+
+#[derive(Deserialize, schemars::JsonSchema)]
+#[schemars(crate = "rmcp::schemars")]
+#[serde(deny_unknown_fields)]
+pub struct RunArguments {
+    /// Python source.
+    pub code: String,
+    /// Workspace files or directories to copy in. The code opens each by its path relative to the workspace root.
+    /// A directory comes without its hidden entries and virtual environments.
+    #[serde(default)]
+    pub files: Vec<String>,
+    /// Any name. Calls with the same name share variables and files, and return their last expression's value.
+    pub session: Option<String>,
+    /// "network" or "eval", if the code needs it. The user's profile decides.
+    #[serde(default)]
+    pub capabilities: Vec<String>,
+    /// In place of the default time limit.
+    pub timeout_seconds: Option<f64>,
+}
+
+#[derive(Deserialize, schemars::JsonSchema)]
+#[schemars(crate = "rmcp::schemars")]
+#[serde(deny_unknown_fields)]
+pub struct CheckArguments {
+    /// Python source.
+    pub code: String,
+    /// As for run_python.
+    #[serde(default)]
+    pub files: Vec<String>,
+    /// As for run_python.
+    #[serde(default)]
+    pub capabilities: Vec<String>,
+}
+
+#[derive(Deserialize, schemars::JsonSchema)]
+#[schemars(crate = "rmcp::schemars")]
+pub struct ShowArguments {
+    /// As run_python gave it.
+    pub run_id: String,
+}
+
+#[derive(Deserialize, schemars::JsonSchema)]
+#[schemars(crate = "rmcp::schemars")]
+pub struct ApplyArguments {
+    /// As run_python gave it.
+    pub run_id: String,
+    /// Only these of the files that it wrote or deleted. An unfinished file is offered only if it is named here.
+    #[serde(default)]
+    pub outputs: Vec<String>,
+}
+
+#[derive(Deserialize, schemars::JsonSchema)]
+#[schemars(crate = "rmcp::schemars")]
+pub struct CloseArguments {
+    /// Its name.
+    pub session: String,
+}
