@@ -19,6 +19,7 @@ use support::{ANVIL, Samples, tools};
 const ROWS: u64 = 100_000;
 const ROUNDS: usize = 7;
 
+/// A linear congruential generator, so that every run of the benchmark uses the same tables.
 struct Random(u64);
 
 impl Random {
@@ -42,7 +43,8 @@ impl Random {
     }
 }
 
-/// Edits 1% of the cells, and removes and adds one row in a thousand each. Gives the right summary.
+/// Writes `old.csv` and `new.csv`. The new file has 1% of the cells edited, one row in a thousand removed, and as many
+/// added. Returns the summary that a correct diff has.
 fn write_pair(directory: &Path, rows: u64) -> Value {
     let [mut old, mut new] =
         ["old.csv", "new.csv"].map(|name| BufWriter::new(File::create(directory.join(name)).unwrap()));
@@ -93,16 +95,16 @@ fn time_anvil(directory: &Path, expected: &Value) -> Duration {
 fn main() -> ExitCode {
     let [small, large] = [(); 2].map(|()| tempfile::tempdir().unwrap());
     let (small, large) = (small.path(), large.path());
-    let (few, many) = (write_pair(small, ROWS), write_pair(large, ROWS * 10));
-    time_anvil(small, &few);
-    // The largest process so far is the inspector.
+    let (small_summary, large_summary) = (write_pair(small, ROWS), write_pair(large, ROWS * 10));
+    time_anvil(small, &small_summary);
+    // The largest child process so far is the inspector, so this is its peak.
     let peak_mb = getrusage(UsageWho::RUSAGE_CHILDREN).unwrap().max_rss() as f64 / 1024.0;
     let (times, tenfold): (Samples, Samples) =
-        (0..ROUNDS).map(|_| (time_anvil(small, &few), time_anvil(large, &many))).unzip();
+        (0..ROUNDS).map(|_| (time_anvil(small, &small_summary), time_anvil(large, &large_summary))).unzip();
     let daff = time(Command::new(tools::daff()).arg("diff"), small).0.as_secs_f64();
     let (anvil, tenfold) = (times.median() / 1000.0, tenfold.median() / 1000.0);
     println!(
-        "{ROWS} rows, {few}: anvil {anvil:.3} s and {peak_mb:.0} MB; daff {daff:.1} s, {:.0} times as long",
+        "{ROWS} rows, {small_summary}: anvil {anvil:.3} s and {peak_mb:.0} MB; daff {daff:.1} s, {:.0} times as long",
         daff / anvil
     );
     println!("{} rows: anvil {tenfold:.2} s, {:.1} times as long", ROWS * 10, tenfold / anvil);

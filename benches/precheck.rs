@@ -1,4 +1,4 @@
-//! Times the precheck of 100 lines of the example, inside the inspector and as a whole `Check` call.
+//! Times the precheck on 100 lines of the example script: inside the inspector, and as a whole `Check` call.
 
 #[allow(dead_code, unused_imports)]
 #[path = "../tests/anvil/support/mod.rs"]

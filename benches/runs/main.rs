@@ -1,12 +1,13 @@
-//! Times runs through gRPC, each in a fresh jail, turn about with other ways to run the same programs.
+//! Times runs through gRPC, each in a fresh jail, alternating with other ways to run the same programs.
 
-mod contenders;
 mod latency;
 mod overheads;
 mod programs;
+mod runners;
 #[allow(dead_code, unused_imports)]
 #[path = "../../tests/anvil/support/mod.rs"]
 mod support;
+mod targets;
 mod throughput;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -14,10 +15,11 @@ use std::{path::PathBuf, process::ExitCode};
 use clap::{Parser, ValueEnum};
 
 use self::{
-    latency::{ANVIL, BUBBLEWRAP, EMPTY_CALL, FLOOR, Field, SMOLAGENTS},
+    latency::{ANVIL, BUBBLEWRAP, EMPTY_CALL, LatencyBench, SMOLAGENTS, WARM_PROCESS},
     programs::Job,
     support::{Daemon, Setup, tools},
-    throughput::Teams,
+    targets::Targets,
+    throughput::ThroughputBench,
 };
 
 #[derive(Parser)]
@@ -32,7 +34,7 @@ struct Args {
     /// An interpreter with smolagents and the data stack [default: one that is built for the purpose]
     #[arg(long)]
     python: Option<PathBuf>,
-    /// Cargo passes it.
+    /// `cargo bench` passes this flag.
     #[arg(long, hide = true)]
     bench: bool,
 }
@@ -49,52 +51,39 @@ enum Part {
     Command,
 }
 
-/// Each one's line, and whether it was met.
-#[derive(Default)]
-pub struct Targets(Vec<(String, bool)>);
-
-impl Targets {
-    fn at_most(&mut self, what: &str, figure: f64, most: f64) {
-        self.0.push((format!("{what:<48}{figure:>8.2}   at most {most}"), figure <= most));
-    }
-
-    fn at_least(&mut self, what: &str, figure: f64, least: f64) {
-        self.0.push((format!("{what:<48}{figure:>8.2}   at least {least}"), figure >= least));
-    }
-}
-
 fn main() -> ExitCode {
     let Args { parts, rounds, corpus, python, .. } = Args::parse();
-    let (python, mut targets) = (python.unwrap_or_else(tools::benchmark_python), Targets::default());
+    let python = python.unwrap_or_else(tools::benchmark_python);
+    let mut targets = Targets::default();
     let daemon = Daemon::with(Setup { python: python.clone(), profile: "", ..Setup::default() });
     let wants = |part| parts.is_empty() || parts.contains(&part);
     if wants(Part::Memory) {
         overheads::memory(&daemon, &mut targets);
     }
-    let mut field = None;
-    let mut race = |job, is_repeatable| {
-        field.get_or_insert_with(|| Field::new(&daemon, &python)).race(&job, rounds, is_repeatable)
+    let mut latency = None;
+    let mut measure = |job, is_repeatable| {
+        latency.get_or_insert_with(|| LatencyBench::new(&daemon, &python)).measure(&job, rounds, is_repeatable)
     };
     if wants(Part::Print) {
-        let ms = race(Job::print(), true);
+        let ms = measure(Job::print(), true);
         targets.at_most("print(1), ms over an empty call", ms[ANVIL] - ms[EMPTY_CALL], 1.5);
         targets.at_least("print(1), times faster than bubblewrap", ms[BUBBLEWRAP] / ms[ANVIL], 10.0);
     }
     if wants(Part::Tables) {
-        let ms = race(Job::tables(), true);
+        let ms = measure(Job::tables(), true);
         targets.at_least("pandas, times faster than bubblewrap", ms[BUBBLEWRAP] / ms[ANVIL], 35.0);
         targets.at_least("pandas, times faster than smolagents", ms[SMOLAGENTS] / ms[ANVIL], 1.0);
     }
     if wants(Part::Charts) {
-        let ms = race(Job::charts(), true);
-        targets.at_most("a chart ÷ the warm process", ms[ANVIL] / ms[FLOOR], 1.4);
+        let ms = measure(Job::charts(), true);
+        targets.at_most("a chart ÷ the warm process", ms[ANVIL] / ms[WARM_PROCESS], 1.4);
     }
     for path in corpus.iter().filter(|_| wants(Part::Corpus)) {
-        race(Job::sample(path, rounds), false);
+        measure(Job::sample(path, rounds), false);
     }
     if wants(Part::Throughput) {
-        let mut teams = Teams::new(&daemon, &python);
-        let [_, share, _] = [Job::print(), Job::tables(), Job::charts()].map(|job| teams.race(&job));
+        let mut throughput = ThroughputBench::new(&daemon, &python);
+        let [_, share, _] = [Job::print(), Job::tables(), Job::charts()].map(|job| throughput.measure(&job));
         targets.at_least("pandas back to back ÷ a plain fork", share, 0.75);
     }
     if wants(Part::Computing) {
@@ -103,7 +92,5 @@ fn main() -> ExitCode {
     if wants(Part::Command) {
         overheads::command(&daemon, &python, rounds, &mut targets);
     }
-    println!();
-    targets.0.iter().for_each(|(line, is_met)| println!("{:<8}{line}", if *is_met { "met" } else { "MISSED" }));
-    if targets.0.iter().all(|(_, is_met)| *is_met) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    targets.report()
 }

@@ -1,4 +1,4 @@
-//! What a jail costs code that is already running, and what the command and the daemon cost.
+//! Measures overheads: how much a jail slows running code, how long the command takes, and how much memory Anvil uses.
 
 use std::{
     fs::File,
@@ -10,34 +10,36 @@ use std::{
 };
 
 use crate::{
-    Targets,
-    contenders::{Anvil, Cold, Contender},
     programs::Program,
+    runners::{Anvil, NewInterpreter, Runner},
     support::{Daemon, Samples, processes, write},
+    targets::Targets,
 };
 
 const PAUSE: Duration = Duration::from_millis(200);
 const LARGE_INPUT_BYTES: u64 = 500 << 20;
 
-/// These programs time themselves, so the interpreter's start does not count against bare CPython.
+/// Compares computing speed in a jail and in bare CPython. The programs time themselves, so CPython's start-up is left
+/// out.
 pub fn computing(daemon: &Daemon, python: &Path, rounds: usize, targets: &mut Targets) {
-    let mut both: [Box<dyn Contender>; 2] = [Box::new(Cold::bare(python)), Box::new(Anvil::connect(daemon))];
+    let mut both: [Box<dyn Runner>; 2] = [Box::new(NewInterpreter::bare(python)), Box::new(Anvil::connect(daemon))];
     println!();
-    for (name, file, most) in [("CPU-bound Python", "python.py", 1.05), ("1,000,000 rows", "pandas_rows.py", 1.1)] {
+    for (name, file, maximum) in [("CPU-bound Python", "python.py", 1.05), ("1,000,000 rows", "pandas_rows.py", 1.1)] {
         let (program, mut times) = (Program::at(Path::new("computing").join(file)), <[Samples; 2]>::default());
         for _ in 0..rounds.div_ceil(4) {
-            for (contender, times) in both.iter_mut().zip(&mut times) {
-                contender.prepare(&program);
+            for (runner, times) in both.iter_mut().zip(&mut times) {
+                runner.prepare(&program);
                 sleep(PAUSE);
-                times.extend([Duration::from_secs_f64(contender.run(&program).unwrap().trim().parse().unwrap())]);
+                times.extend([Duration::from_secs_f64(runner.run(&program).unwrap().trim().parse().unwrap())]);
             }
         }
         let [bare, jailed] = times.map(|times| times.median());
         println!("{name}: {jailed:.0} ms in a jail, {bare:.0} ms bare");
-        targets.at_most(&format!("{name} ÷ bare CPython"), jailed / bare, most);
+        targets.at_most(&format!("{name} ÷ bare CPython"), jailed / bare, maximum);
     }
 }
 
+/// Compares `anvil run` on an empty script with `python -c pass`.
 pub fn command(daemon: &Daemon, python: &Path, rounds: usize, targets: &mut Targets) {
     write(daemon.path("pass.py"), "pass");
     let (mut both, mut times) = ([daemon.anvil(&["run", "pass.py"]), Command::new(python)], <[Samples; 2]>::default());
@@ -55,25 +57,26 @@ pub fn command(daemon: &Daemon, python: &Path, rounds: usize, targets: &mut Targ
     targets.at_most("anvil run ÷ python -c pass", anvil / python, 1.0);
 }
 
-/// Before any other part, which would raise the daemon's peak.
+/// Measures memory use. It must run before the other parts, which would raise the daemon's peak.
 pub fn memory(daemon: &Daemon, targets: &mut Targets) {
     sleep(5 * PAUSE);
     let pid = daemon.process.id();
     let template = daemon.status()["profiles"][0]["template_pid"].as_u64().unwrap() as u32;
-    let own = processes::descendants(template).into_iter().map(processes::private_megabytes).reduce(f64::max).unwrap();
+    let worker_mb =
+        processes::descendants(template).into_iter().map(processes::private_megabytes).reduce(f64::max).unwrap();
     targets.at_most("the idle daemon, MB", processes::megabytes(pid, "VmRSS"), 25.0);
-    targets.at_most("a waiting worker's own memory, MB", own, 5.0);
+    targets.at_most("a waiting worker's own memory, MB", worker_mb, 5.0);
 
     let mut large = File::create(daemon.path("large.bin")).unwrap();
     io::copy(&mut io::repeat(b'x').take(LARGE_INPUT_BYTES), &mut large).unwrap();
     let started = Instant::now();
     write(daemon.path("size.py"), format!("import os\nassert os.path.getsize('large.bin') == {LARGE_INPUT_BYTES}"));
-    let (mut process, mut client) = (daemon.anvil(&["run", "size.py", "large.bin"]).spawn().unwrap(), 0.0);
+    let (mut process, mut client_peak_mb) = (daemon.anvil(&["run", "size.py", "large.bin"]).spawn().unwrap(), 0.0);
     while process.try_wait().unwrap().inspect(|status| assert!(status.success())).is_none() {
-        client = processes::megabytes(process.id(), "VmHWM").max(client);
+        client_peak_mb = processes::megabytes(process.id(), "VmHWM").max(client_peak_mb);
         sleep(Duration::from_millis(5));
     }
     println!("\na 500 MB input took {:.1} s", started.elapsed().as_secs_f64());
     targets.at_most("the daemon's peak with a 500 MB input, MB", processes::megabytes(pid, "VmHWM"), 50.0);
-    targets.at_most("the client's peak with a 500 MB input, MB", client, 50.0);
+    targets.at_most("the client's peak with a 500 MB input, MB", client_peak_mb, 50.0);
 }

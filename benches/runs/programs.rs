@@ -1,4 +1,4 @@
-//! What is timed.
+//! The Python programs that the benchmark times.
 
 use std::{fs, path::Path};
 
@@ -8,7 +8,7 @@ pub const INPUT: &str = "orders.csv";
 
 pub struct Job {
     pub name: String,
-    /// They take turns.
+    /// Successive rounds cycle through these programs.
     pub programs: Vec<Program>,
 }
 
@@ -46,12 +46,12 @@ impl Job {
         Self::in_directory("pandas with a chart", "charts")
     }
 
-    /// `count` programs, evenly spread over a file of JSON lines with a `code` each.
+    /// Picks `count` programs at even intervals from a JSON Lines file, in which each line has a `code` field.
     pub fn sample(path: &Path, count: usize) -> Self {
         let text = fs::read_to_string(path).unwrap();
         let program =
             |line| Program::new(serde_json::from_str::<serde_json::Value>(line).unwrap()["code"].as_str().unwrap());
-        // Those would have to ask for a capability.
+        // Programs that call `eval` would need a capability.
         let lines: Vec<_> = text.lines().filter(|line| !line.contains("eval(")).collect();
         let programs = lines.iter().copied().step_by((lines.len() / count).max(1)).take(count).map(program).collect();
         Self { name: path.file_name().unwrap().to_string_lossy().into(), programs }

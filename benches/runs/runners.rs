@@ -1,4 +1,4 @@
-//! The ways to run a program. Each gives what was printed, or `None` if the program failed.
+//! The ways to run a program that the benchmark compares.
 
 use std::{
     io::{BufRead, BufReader, Write},
@@ -16,13 +16,14 @@ use crate::{
     support::{Daemon, grpc, write},
 };
 
-pub trait Contender: Send {
-    /// Not timed.
+pub trait Runner: Send {
+    /// Does any set-up that should not be timed.
     fn prepare(&mut self, _program: &Program) {}
+    /// Returns what the program printed, or `None` if it failed.
     fn run(&mut self, program: &Program) -> Option<String>;
 }
 
-/// In memory, as a jail's files are.
+/// Creates a directory with the input file. It is on a tmpfs, as a jail's files are.
 fn working_directory() -> TempDir {
     let directory = tempfile::tempdir_in("/dev/shm").unwrap();
     write(directory.path().join(INPUT), orders());
@@ -41,7 +42,7 @@ impl Anvil {
     }
 }
 
-impl Contender for Anvil {
+impl Runner for Anvil {
     fn run(&mut self, Program { code, input }: &Program) -> Option<String> {
         let files = Vec::from_iter(input.as_deref().map(|content| (INPUT, content)));
         let mut client = grpc::SandboxClient::new(self.channel.clone());
@@ -51,10 +52,10 @@ impl Contender for Anvil {
     }
 }
 
-/// A health check, which runs nothing.
+/// Makes a gRPC health check and runs nothing. This measures the cost of the call alone.
 pub struct EmptyCall(pub Anvil);
 
-impl Contender for EmptyCall {
+impl Runner for EmptyCall {
     fn run(&mut self, _: &Program) -> Option<String> {
         let mut health = HealthClient::new(self.0.channel.clone());
         self.0.runtime.block_on(health.check(HealthCheckRequest::default())).unwrap();
@@ -62,13 +63,13 @@ impl Contender for EmptyCall {
     }
 }
 
-/// A new interpreter for each program.
-pub struct Cold {
+/// Starts a new interpreter for each program.
+pub struct NewInterpreter {
     command: Command,
     directory: TempDir,
 }
 
-impl Cold {
+impl NewInterpreter {
     pub fn bare(python: &Path) -> Self {
         Self::new(Command::new(python), working_directory())
     }
@@ -81,16 +82,16 @@ impl Cold {
     }
 
     fn new(mut command: Command, directory: TempDir) -> Self {
-        place(command.arg("script.py"), &directory);
-        let mut cold = Self { command, directory };
+        set_environment(command.arg("script.py"), &directory);
+        let mut runner = Self { command, directory };
         let font_cache = Program::new("import matplotlib.pyplot");
-        cold.prepare(&font_cache);
-        cold.run(&font_cache).expect("the interpreter does not start");
-        cold
+        runner.prepare(&font_cache);
+        runner.run(&font_cache).expect("the interpreter does not start");
+        runner
     }
 }
 
-impl Contender for Cold {
+impl Runner for NewInterpreter {
     fn prepare(&mut self, program: &Program) {
         write(self.directory.path().join("script.py"), &program.code);
     }
@@ -101,10 +102,10 @@ impl Contender for Cold {
     }
 }
 
-/// One of the modes of `peers.py`.
+/// A long-lived `peers.py` process, which runs each program in the way that its mode names.
 pub struct Peer {
     process: Child,
-    answers: BufReader<ChildStdout>,
+    replies: BufReader<ChildStdout>,
     _directory: TempDir,
 }
 
@@ -112,20 +113,20 @@ impl Peer {
     pub fn start(python: &Path, mode: &str) -> Self {
         let (mut command, directory) = (Command::new(python), working_directory());
         let script: PathBuf = crate::support::in_checkout("benches/runs/peers.py");
-        place(command.arg(script).arg(mode).env("OPENBLAS_NUM_THREADS", "1"), &directory);
+        set_environment(command.arg(script).arg(mode).env("OPENBLAS_NUM_THREADS", "1"), &directory);
         let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-        let mut peer = Self { answers: BufReader::new(process.stdout.take().unwrap()), process, _directory: directory };
+        let mut peer = Self { replies: BufReader::new(process.stdout.take().unwrap()), process, _directory: directory };
         peer.run(&Program::new("pass")).unwrap();
         peer
     }
 }
 
-impl Contender for Peer {
+impl Runner for Peer {
     fn run(&mut self, program: &Program) -> Option<String> {
-        let (request, mut answer) = (format!("{}\n", serde_json::json!(program.code)), String::new());
+        let (request, mut reply) = (format!("{}\n", serde_json::json!(program.code)), String::new());
         self.process.stdin.as_mut().unwrap().write_all(request.as_bytes()).unwrap();
-        self.answers.read_line(&mut answer).unwrap();
-        serde_json::from_str(&answer).unwrap()
+        self.replies.read_line(&mut reply).unwrap();
+        serde_json::from_str(&reply).unwrap()
     }
 }
 
@@ -135,8 +136,8 @@ impl Drop for Peer {
     }
 }
 
-fn place(command: &mut Command, directory: &TempDir) {
+fn set_environment(command: &mut Command, directory: &TempDir) {
     command.current_dir(directory).env("MPLBACKEND", "Agg").env("MPLCONFIGDIR", directory.path());
-    // Cargo's would send the loader through the build directory for every library.
+    // Cargo sets this, which would make the loader search the build directory for every library.
     command.env_remove("LD_LIBRARY_PATH");
 }

@@ -1,4 +1,4 @@
-//! Keeps every core busy with one request after another.
+//! Measures throughput, with enough concurrent clients to keep every core busy.
 
 use std::{
     path::Path,
@@ -7,39 +7,40 @@ use std::{
 };
 
 use crate::{
-    contenders::{Anvil, Cold, Contender, Peer},
     programs::Job,
+    runners::{Anvil, NewInterpreter, Peer, Runner},
     support::{Daemon, Samples},
 };
 
-const BOUTS: usize = 3;
-const BOUT: Duration = Duration::from_secs(3);
+const ROUNDS: usize = 3;
+const ROUND_DURATION: Duration = Duration::from_secs(3);
 
-type Team = Vec<Box<dyn Contender>>;
+/// Runners of one kind, which run concurrently.
+type Clients = Vec<Box<dyn Runner>>;
 
-pub struct Teams(Vec<(&'static str, Team)>);
+pub struct ThroughputBench(Vec<(&'static str, Clients)>);
 
-impl Teams {
+impl ThroughputBench {
     pub fn new(daemon: &Daemon, python: &Path) -> Self {
-        let clients = 2 * thread::available_parallelism().unwrap().get();
-        let team = |member: &dyn Fn() -> Box<dyn Contender>| (0..clients).map(|_| member()).collect();
+        let client_count = 2 * thread::available_parallelism().unwrap().get();
+        let clients_of = |runner: &dyn Fn() -> Box<dyn Runner>| (0..client_count).map(|_| runner()).collect();
         Self(vec![
-            ("python script.py", team(&|| Box::new(Cold::bare(python)))),
-            ("bubblewrap", team(&|| Box::new(Cold::bubblewrap(python)))),
-            ("smolagents", team(&|| Box::new(Peer::start(python, "smolagents")))),
-            ("warm process", team(&|| Box::new(Peer::start(python, "warm")))),
-            ("plain fork", team(&|| Box::new(Peer::start(python, "fork")))),
-            ("Anvil", team(&|| Box::new(Anvil::connect(daemon)))),
+            ("python script.py", clients_of(&|| Box::new(NewInterpreter::bare(python)))),
+            ("bubblewrap", clients_of(&|| Box::new(NewInterpreter::bubblewrap(python)))),
+            ("smolagents", clients_of(&|| Box::new(Peer::start(python, "smolagents")))),
+            ("warm process", clients_of(&|| Box::new(Peer::start(python, "warm")))),
+            ("plain fork", clients_of(&|| Box::new(Peer::start(python, "fork")))),
+            ("Anvil", clients_of(&|| Box::new(Anvil::connect(daemon)))),
         ])
     }
 
-    /// Prints a table, and gives Anvil's rate as a share of the plain fork's.
-    pub fn race(&mut self, job: &Job) -> f64 {
+    /// Prints a table, and returns Anvil's rate as a fraction of the plain fork's.
+    pub fn measure(&mut self, job: &Job) -> f64 {
         let mut totals = vec![(Samples::default(), Duration::ZERO); self.0.len()];
-        for _ in 0..BOUTS {
-            for ((_, team), (times, elapsed)) in self.0.iter_mut().zip(&mut totals) {
+        for _ in 0..ROUNDS {
+            for ((_, clients), (times, elapsed)) in self.0.iter_mut().zip(&mut totals) {
                 let started = Instant::now();
-                times.extend(bout(team, job));
+                times.extend(run_round(clients, job));
                 *elapsed += started.elapsed();
                 thread::sleep(Duration::from_millis(300));
             }
@@ -56,19 +57,21 @@ impl Teams {
     }
 }
 
-fn bout(team: &mut Team, job: &Job) -> Vec<Duration> {
-    let end = Instant::now() + BOUT;
-    let play = |(turn, member): (usize, &mut Box<dyn Contender>)| {
-        let programs = job.programs.iter().cycle().skip(turn).take_while(|_| Instant::now() < end);
+/// Runs programs on all `clients` for [`ROUND_DURATION`], and returns how long each run took.
+fn run_round(clients: &mut Clients, job: &Job) -> Vec<Duration> {
+    let end = Instant::now() + ROUND_DURATION;
+    let run_until_end = |(offset, runner): (usize, &mut Box<dyn Runner>)| {
+        let programs = job.programs.iter().cycle().skip(offset).take_while(|_| Instant::now() < end);
         Vec::from_iter(programs.map(|program| {
-            member.prepare(program);
+            runner.prepare(program);
             let started = Instant::now();
-            member.run(program).unwrap();
+            runner.run(program).unwrap();
             started.elapsed()
         }))
     };
     thread::scope(|scope| {
-        let playing: Vec<_> = team.iter_mut().enumerate().map(|member| scope.spawn(move || play(member))).collect();
-        playing.into_iter().flat_map(|member| member.join().unwrap()).collect()
+        let threads: Vec<_> =
+            clients.iter_mut().enumerate().map(|runner| scope.spawn(move || run_until_end(runner))).collect();
+        threads.into_iter().flat_map(|runner| runner.join().unwrap()).collect()
     })
 }

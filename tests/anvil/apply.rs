@@ -1,4 +1,4 @@
-//! Apply does to the user's files what the script did to its copies, and undo takes that back.
+//! `anvil apply` does to the user's files what the script did to its copies, and `anvil undo` reverses that.
 
 use std::{
     collections::BTreeMap,
@@ -10,8 +10,11 @@ use proptest::{collection::btree_map, prelude::*, sample::select, test_runner::R
 
 use crate::support::{tables::*, *};
 
-fn project(daemon: &Daemon, files: &[(&str, &str)]) -> BTreeMap<String, String> {
-    files.iter().for_each(|(name, text)| drop(write(daemon.path("project").join(name), text)));
+/// Writes `files` into the directory `project`, and returns all that the directory then holds.
+fn create_project(daemon: &Daemon, files: &[(&str, &str)]) -> BTreeMap<String, String> {
+    for (name, text) in files {
+        write(daemon.path("project").join(name), text);
+    }
     read_tree(&daemon.path("project"))
 }
 
@@ -19,7 +22,7 @@ fn in_project(daemon: &Daemon, args: &[&str], input: &str) -> CommandOutput {
     run_with_input(daemon.anvil(args).current_dir(daemon.path("project")), input)
 }
 
-/// Gives what the apply showed.
+/// Runs `code` on the project directory and applies the run. Returns what `apply` printed, with relative paths.
 #[track_caller]
 fn run_and_apply(daemon: &Daemon, code: &str, args: &[&str]) -> String {
     in_project(daemon, &[&["run", "-", "."], args].concat(), code).assert_exit(0, "");
@@ -28,46 +31,46 @@ fn run_and_apply(daemon: &Daemon, code: &str, args: &[&str]) -> String {
     applied.stdout.replace(&format!("{}/", daemon.path("project").canonicalize().unwrap().display()), "")
 }
 
-fn with(mut files: BTreeMap<String, String>, more: &[(&str, &str)]) -> BTreeMap<String, String> {
+fn with_files(mut files: BTreeMap<String, String>, more: &[(&str, &str)]) -> BTreeMap<String, String> {
     files.extend(more.iter().map(|&(name, text)| (name.to_owned(), text.to_owned())));
     files
 }
 
 #[test]
-fn a_new_file_with_a_like_name_replaces_nothing() {
+fn a_new_file_with_a_similar_name_replaces_nothing() {
     let daemon = Daemon::start();
-    let before = project(&daemon, &[("pkg/__init__.py", "A = 1\n"), ("core.py", "B = 2\n")]);
+    let before = create_project(&daemon, &[("pkg/__init__.py", "A = 1\n"), ("core.py", "B = 2\n")]);
     let code = "import os; os.mkdir('pkg/plugins')
 open('pkg/plugins/__init__.py', 'w').write('A = 3\\n'); open('core_v2.py', 'w').write('B = 4\\n')";
     run_and_apply(&daemon, code, &[]);
     let new = [("pkg/plugins/__init__.py", "A = 3\n"), ("core_v2.py", "B = 4\n")];
-    assert_eq!(read_tree(&daemon.path("project")), with(before.clone(), &new));
+    assert_eq!(read_tree(&daemon.path("project")), with_files(before.clone(), &new));
     run_ok(&mut daemon.anvil(&["undo", "last"]));
     assert!(read_tree(&daemon.path("project")) == before && !daemon.path("project/pkg/plugins").exists());
 }
 
 #[test]
-fn caches_are_not_offered() {
+fn cache_files_are_not_applied() {
     let daemon = Daemon::start();
-    let before = project(&daemon, &[("README.md", "mine\n"), (".gitignore", "mine\n"), ("a.txt", "1")]);
+    let before = create_project(&daemon, &[("README.md", "mine\n"), (".gitignore", "mine\n"), ("a.txt", "1")]);
     let code = "import os
 for name in '.pytest_cache/README.md', '.pytest_cache/.gitignore', '__pycache__/a.pyc', 'a.txt':
     os.makedirs(os.path.dirname(name) or '.', exist_ok=True); open(name, 'w').write('2')";
     assert!(!run_and_apply(&daemon, code, &[]).contains("cache"));
-    assert_eq!(read_tree(&daemon.path("project")), with(before, &[("a.txt", "2")]));
+    assert_eq!(read_tree(&daemon.path("project")), with_files(before, &[("a.txt", "2")]));
 }
 
 #[test]
 fn a_moved_function_is_an_edit_a_new_module_and_a_deletion() {
     let daemon = Daemon::start();
-    let before = project(&daemon, &[("main.py", "from old import f\n"), ("old.py", "def f(): pass\n")]);
+    let before = create_project(&daemon, &[("main.py", "from old import f\n"), ("old.py", "def f(): pass\n")]);
     set_mode(&daemon.path("project/old.py"), 0o750);
     let code = "import os; os.rename('old.py', 'new.py'); open('main.py', 'w').write('from new import f\\n')";
     let shown = run_and_apply(&daemon, code, &[]);
     let first = Vec::from_iter(shown.lines().take(3).map(|line| line.split("  !").next().unwrap()));
     assert_eq!(first, ["would replace main.py", "would create new.py", "would delete old.py"]);
     let after = [("main.py", "from new import f\n"), ("new.py", "def f(): pass\n")];
-    assert_eq!(read_tree(&daemon.path("project")), with(BTreeMap::new(), &after));
+    assert_eq!(read_tree(&daemon.path("project")), with_files(BTreeMap::new(), &after));
     let page = run_ok(&mut daemon.anvil(&["show", "last", "--html"]));
     assert!(page.contains("has deleted") && page.contains("def f(): pass"), "{page}");
     run_ok(&mut daemon.anvil(&["undo", "last"]));
@@ -86,13 +89,13 @@ fn any_edit_of_a_directory_is_applied_and_undone_exactly() {
         prop_assume!(old != new);
         let _ = fs::remove_dir_all(daemon.path("project"));
         fs::create_dir(daemon.path("project")).unwrap();
-        let before = project(&daemon, &Vec::from_iter(old.clone()));
+        let before = create_project(&daemon, &Vec::from_iter(old.clone()));
         let code = format!(
             "from pathlib import Path\nfor name in {old:?}: Path(name).unlink()\nfor name, text in {new:?}.items():
     Path(name).parent.mkdir(parents=True, exist_ok=True); Path(name).write_text(text)"
         );
         run_and_apply(&daemon, &code, &[]);
-        prop_assert_eq!(read_tree(&daemon.path("project")), with(BTreeMap::new(), &Vec::from_iter(new)));
+        prop_assert_eq!(read_tree(&daemon.path("project")), with_files(BTreeMap::new(), &Vec::from_iter(new)));
         run_ok(&mut daemon.anvil(&["undo", "last"]));
         prop_assert_eq!(read_tree(&daemon.path("project")), before);
     });
@@ -105,8 +108,11 @@ fn the_readmes_first_command_offers_to_replace_nothing() {
     for name in files {
         write(daemon.path(name), fs::read(in_checkout("examples/sales").join(name)).unwrap());
     }
-    let ran = daemon.call(&[&["run"], &files[..], &["--out", "report"]].concat());
-    assert!(ran.code == Some(0) && !["anvil apply", "→", "would"].iter().any(|it| ran.stderr.contains(it)), "{ran:#?}");
+    let output = daemon.call(&[&["run"], &files[..], &["--out", "report"]].concat());
+    assert!(
+        output.code == Some(0) && !["anvil apply", "→", "would"].iter().any(|text| output.stderr.contains(text)),
+        "{output:#?}"
+    );
     assert_eq!(fs::read_dir(daemon.path("report")).unwrap().count(), 2);
     daemon.call(&["apply", "last", "--yes"]).assert_exit(1, "since --out has them");
 }
@@ -115,7 +121,7 @@ fn the_readmes_first_command_offers_to_replace_nothing() {
 fn a_summary_or_a_copy_of_a_table_is_a_new_file() {
     let daemon = Daemon::start();
     let rows: String = (0..500).map(|row| format!("{},{row}\n", ["north", "south"][row % 2])).collect();
-    let before = project(&daemon, &[("sales.csv", &format!("region,units\n{rows}")), ("orders.csv", ORDERS)]);
+    let before = create_project(&daemon, &[("sales.csv", &format!("region,units\n{rows}")), ("orders.csv", ORDERS)]);
     let total = "region,units\nnorth,62250\nsouth,62500\n";
     let code =
         format!("open('sales_total.csv', 'w').write({total:?})\n{}", edit_script("orders.csv", "orders_clean.csv"));
@@ -123,21 +129,21 @@ fn a_summary_or_a_copy_of_a_table_is_a_new_file() {
     assert!(shown.contains("C3: 7 → 8") && !shown.contains("sales.csv"), "{shown}");
     assert_eq!(
         read_tree(&daemon.path("project")),
-        with(before, &[("sales_total.csv", total), ("orders_clean.csv", EDITED)])
+        with_files(before, &[("sales_total.csv", total), ("orders_clean.csv", EDITED)])
     );
 }
 
 #[test]
-fn under_strict_an_artifact_stands_for_the_input_at_its_path() {
+fn under_strict_an_artifact_replaces_the_input_with_the_same_path() {
     let daemon = Daemon::start();
-    let before = project(&daemon, &[("orders.csv", ORDERS)]);
+    let before = create_project(&daemon, &[("orders.csv", ORDERS)]);
     let code = edit_script("orders.csv", "artifacts/orders.csv") + "open('artifacts/n.txt', 'w').write('1')";
     run_and_apply(&daemon, &code, &["--profile", "strict"]);
-    assert_eq!(read_tree(&daemon.path("project")), with(before, &[("orders.csv", EDITED), ("n.txt", "1")]));
+    assert_eq!(read_tree(&daemon.path("project")), with_files(before, &[("orders.csv", EDITED), ("n.txt", "1")]));
 }
 
 #[test]
-fn a_file_in_a_new_files_place_is_shown_as_a_diff_and_kept_for_undo() {
+fn overwriting_a_file_that_was_not_an_input_shows_a_diff_and_can_be_undone() {
     let daemon = Daemon::start();
     write(daemon.path("orders.csv"), ORDERS);
     daemon.run(&format!("open('orders.csv', 'w').write({EDITED:?})")).printed();
@@ -149,9 +155,9 @@ fn a_file_in_a_new_files_place_is_shown_as_a_diff_and_kept_for_undo() {
 }
 
 #[test]
-fn what_tools_would_run_is_shown_in_full_and_is_not_executable() {
+fn files_that_tools_run_automatically_are_shown_in_full_and_not_made_executable() {
     let daemon = Daemon::start();
-    project(&daemon, &[(".git/HEAD", "main")]);
+    create_project(&daemon, &[(".git/HEAD", "main")]);
     let code = "import os; os.makedirs('.git/hooks')
 for name in '.git/hooks/pre-commit', 'conftest.py':
     open(name, 'w').write('pass\\n' * 900 + '\\x1b[2Kthe end'); os.chmod(name, 0o755)";
@@ -166,7 +172,7 @@ for name in '.git/hooks/pre-commit', 'conftest.py':
 #[test]
 fn nothing_is_written_through_a_link_in_a_directory_input() {
     let daemon = Daemon::start();
-    project(&daemon, &[("a.txt", "1")]);
+    create_project(&daemon, &[("a.txt", "1")]);
     let outside = write(daemon.path("outside/kept.txt"), "mine");
     symlink(daemon.path("outside"), daemon.path("project/folder")).unwrap();
     symlink(&outside, daemon.path("project/file.txt")).unwrap();
@@ -175,7 +181,7 @@ fn nothing_is_written_through_a_link_in_a_directory_input() {
         in_project(&daemon, &["run", "-", "."], &code).assert_exit(0, "");
         in_project(&daemon, &["apply", "last", "--yes"], "").assert_exit(1, "is a symbolic link");
     }
-    assert_eq!(read_tree(&daemon.path("outside")), with(BTreeMap::new(), &[("kept.txt", "mine")]));
+    assert_eq!(read_tree(&daemon.path("outside")), with_files(BTreeMap::new(), &[("kept.txt", "mine")]));
 }
 
 #[test]
@@ -190,14 +196,14 @@ fn an_unfinished_file_is_marked_and_applied_only_when_named() {
 }
 
 #[test]
-fn of_several_applies_at_once_one_applies_and_undo_works() {
+fn concurrent_applies_write_once_and_can_be_undone() {
     let (daemon, id) = daemon_with_edit(Setup::default());
     for _ in 0..20 {
         let applies = Vec::from_iter((0..4).map(|_| spawn_with_input(&mut daemon.anvil(&["apply", &id, "-y"]), "")));
         let applies =
             Vec::from_iter(applies.into_iter().map(|apply| CommandOutput::from(apply.wait_with_output().unwrap())));
-        assert!(applies.iter().all(|ran| ran.code == Some(0)), "{applies:#?}");
-        assert_eq!(applies.iter().filter(|ran| ran.stderr.contains("anvil: replaced")).count(), 1);
+        assert!(applies.iter().all(|output| output.code == Some(0)), "{applies:#?}");
+        assert_eq!(applies.iter().filter(|output| output.stderr.contains("anvil: replaced")).count(), 1);
         assert_eq!(daemon.read("orders.csv"), EDITED);
         run_ok(&mut daemon.anvil(&["undo", &id]));
         assert_eq!(daemon.read("orders.csv"), ORDERS);
@@ -205,18 +211,20 @@ fn of_several_applies_at_once_one_applies_and_undo_works() {
 }
 
 #[test]
-fn an_apply_that_fails_or_is_killed_half_way_says_so_and_leaves_no_litter() {
+fn an_interrupted_apply_is_listed_as_partial_and_leaves_no_temporary_files() {
     let daemon = Daemon::start();
-    let before = project(&daemon, &[("a.csv", ORDERS), ("b.csv", &(ORDERS.to_owned() + &"4,cap,1\n".repeat(20_000)))]);
+    let before =
+        create_project(&daemon, &[("a.csv", ORDERS), ("b.csv", &(ORDERS.to_owned() + &"4,cap,1\n".repeat(20_000)))]);
     in_project(&daemon, &["run", "-", "."], &(edit_script("a.csv", "a.csv") + &edit_script("b.csv", "b.csv")));
     let id = daemon.call(&["runs", "--json"]).json()[0].text("run_id").to_owned();
-    // The second file passes the limit on a file's size, which is an error or a signal.
+    // Writing the second file exceeds the file size limit. That is an error if SIGXFSZ is ignored, and otherwise kills
+    // the command.
     for (handling, code) in [("trap '' XFSZ", Some(1)), ("ulimit -c 0", None)] {
         let script = format!("{handling}; ulimit -f 64; exec \"$@\"");
         assert_eq!(run_with_input(&mut through_shell(&script, &daemon.anvil(&["apply", &id, "--yes"])), "").code, code);
         assert!(run_ok(&mut daemon.anvil(&["runs"])).contains("(partly applied)"));
         if cfg!(target_os = "linux") {
-            assert_eq!(read_tree(&daemon.path("project")), with(before.clone(), &[("a.csv", EDITED)]));
+            assert_eq!(read_tree(&daemon.path("project")), with_files(before.clone(), &[("a.csv", EDITED)]));
         }
         run_ok(&mut daemon.anvil(&["undo", &id]));
         assert_eq!(read_tree(&daemon.path("project")), before);
@@ -238,7 +246,7 @@ fn another_users_file_is_not_replaced() {
         return;
     }
     let daemon = Daemon::with(Setup { uid: Some(NOBODY), host_restriction: Some("none"), ..Setup::default() });
-    project(&daemon, &[("orders.csv", ORDERS)]);
+    create_project(&daemon, &[("orders.csv", ORDERS)]);
     set_mode(&daemon.path("project"), 0o777);
     daemon.run_with(&edit_script("orders.csv", "orders.csv"), &["project/orders.csv"]).printed();
     daemon.call(&["apply", "last", "--yes"]).assert_exit(1, "it belongs to another user (uid 0)");
@@ -247,7 +255,7 @@ fn another_users_file_is_not_replaced() {
 }
 
 #[test]
-fn undo_last_takes_the_last_apply() {
+fn undo_last_picks_the_last_applied_run() {
     let (daemon, id) = daemon_with_edit(Setup::default());
     run_ok(&mut daemon.anvil(&["apply", &id, "--yes"]));
     daemon.run("pass").printed();
@@ -256,9 +264,9 @@ fn undo_last_takes_the_last_apply() {
 }
 
 #[test]
-fn apply_last_takes_no_run_of_another_directory() {
+fn apply_last_refuses_a_run_from_another_directory() {
     let (daemon, id) = daemon_with_edit(Setup::default());
-    project(&daemon, &[("orders.csv", ORDERS)]);
+    create_project(&daemon, &[("orders.csv", ORDERS)]);
     in_project(&daemon, &["apply", "last", "--yes"], "").assert_exit(2, &format!("its id is {id}"));
     in_project(&daemon, &["run", "-", "orders.csv"], &edit_script("orders.csv", "orders.csv"));
     run_ok(&mut daemon.anvil(&["apply", "last", "--yes"]));

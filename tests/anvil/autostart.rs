@@ -1,4 +1,4 @@
-//! The daemon that a client starts, and the environment that its first run builds.
+//! The daemon that a client starts on demand, and the private Python environment that the first run builds.
 
 use std::{
     fs,
@@ -16,14 +16,15 @@ use tempfile::TempDir;
 
 use crate::support::*;
 
-/// A user who has never run Anvil. Their daemon is stopped at the end.
-struct User(TempDir);
+/// The home directory of a user who has never run Anvil. Dropping it stops the user's daemon.
+struct NewUser(TempDir);
 
-impl User {
+impl NewUser {
     fn new() -> Self {
         Self(world_writable_dir())
     }
 
+    /// A user who has configured an interpreter, so that no environment is built.
     fn with_python() -> Self {
         let user = Self::new();
         write(user.0.path().join("config/anvil/config.toml"), format!("python = {:?}", tools::python()));
@@ -42,7 +43,7 @@ impl User {
     }
 }
 
-impl Drop for User {
+impl Drop for NewUser {
     fn drop(&mut self) {
         run_with_input(&mut self.anvil(&["stop"]), "");
     }
@@ -50,7 +51,7 @@ impl Drop for User {
 
 #[test]
 fn clients_that_start_together_share_one_private_daemon_until_it_is_stopped() {
-    let user = User::with_python();
+    let user = NewUser::with_python();
     let clients: Vec<_> = (0..4).map(|_| spawn_with_input(&mut user.anvil(&["run", "-"]), "print(1)")).collect();
     for client in clients {
         assert_eq!(client.wait_with_output().unwrap().stdout, b"1\n");
@@ -66,8 +67,9 @@ fn clients_that_start_together_share_one_private_daemon_until_it_is_stopped() {
 }
 
 #[test]
-fn a_secret_in_the_starting_clients_environment_is_in_no_jail() {
-    // Looks for the two halves side by side, so that the search itself never puts the secret in memory.
+fn a_secret_in_the_starting_clients_environment_reaches_no_jail() {
+    // The pattern matches the secret's two halves with a lookahead, so the search itself never puts the secret in
+    // memory.
     const SEARCH: &str = r#"
 import ctypes, os, re
 found = any(re.search("hunter(?=2-swordfish)", value) for value in os.environ.values())
@@ -77,7 +79,7 @@ for line in open("/proc/self/maps").read().splitlines():
         found |= bool(re.search(b"hunter(?=2-swordfish)", (ctypes.c_char * (end - start - 4096)).from_address(start + 4096 * line.endswith("[stack]"))))
 print(found)
 "#;
-    let (user, secret) = (User::with_python(), ("API_KEY", "hunter2-swordfish"));
+    let (user, secret) = (NewUser::with_python(), ("API_KEY", "hunter2-swordfish"));
     let hidden = format!("import os; os.environ.clear()\n{SEARCH}");
     assert_eq!(run_ok(Command::new(tools::python()).args(["-c", &hidden]).envs([secret])), "True\n");
     assert_eq!(run_with_input(user.anvil(&["run", "-", "--json"]).envs([secret]), SEARCH).json().printed(), "False");
@@ -87,8 +89,8 @@ print(found)
 }
 
 #[test]
-fn a_long_state_directory_names_the_limit_and_a_way_round_it() {
-    let user = User::with_python();
+fn a_socket_path_that_is_too_long_gets_an_error_with_a_workaround() {
+    let user = NewUser::with_python();
     let run = || {
         let mut command = user.anvil(&["run", "-"]);
         command.env("XDG_STATE_HOME", user.0.path().join("x".repeat(150)));
@@ -100,8 +102,8 @@ fn a_long_state_directory_names_the_limit_and_a_way_round_it() {
 }
 
 #[test]
-fn why_the_daemon_did_not_start_reaches_the_user() {
-    let user = User::with_python();
+fn the_client_reports_why_the_daemon_did_not_start() {
+    let user = NewUser::with_python();
     write(user.0.path().join("config/anvil/profiles/mine.toml"), "colour = 'red'");
     run_with_input(&mut user.anvil(&["run", "-"]), "pass")
         .assert_exit(5, "did not start: profile 'mine': unknown field `colour`");
@@ -110,7 +112,7 @@ fn why_the_daemon_did_not_start_reaches_the_user() {
 
 #[test]
 fn a_start_lock_that_is_never_released_is_an_error_that_names_its_holder() {
-    let user = User::with_python();
+    let user = NewUser::with_python();
     let lock = fs::File::open(write(user.0.path().join("state/anvil/start.lock"), "")).unwrap();
     lock.lock().unwrap();
     let mut client = spawn_with_input(&mut user.anvil(&["run", "-"]), "pass");
@@ -121,11 +123,13 @@ fn a_start_lock_that_is_never_released_is_an_error_that_names_its_holder() {
 
 #[test]
 fn the_log_stays_within_two_files_of_4_mb() {
-    let (user, state) = (User::with_python(), Path::new("state/anvil"));
+    let (user, state) = (NewUser::with_python(), Path::new("state/anvil"));
     user.daemon_pid();
     // Each reload logs the unknown key.
     write(user.0.path().join("config/anvil/profiles/mine.toml"), format!("{} = 1", "k".repeat(300_000)));
-    (0..40).for_each(|_| drop(run_with_input(&mut user.anvil(&["reload"]), "")));
+    for _ in 0..40 {
+        run_with_input(&mut user.anvil(&["reload"]), "");
+    }
     run_ok(&mut user.anvil(&["stop"]));
     let logs =
         ["daemon.log", "daemon.log.1"].map(|name| fs::read_to_string(user.0.path().join(state).join(name)).unwrap());
@@ -135,13 +139,13 @@ fn the_log_stays_within_two_files_of_4_mb() {
 
 #[test]
 fn an_idle_daemon_exits() {
-    let user = User::with_python();
+    let user = NewUser::with_python();
     run_with_input(&mut user.anvil(&["serve", "--idle-exit", "1"]), "").assert_exit(0, "stopping");
 }
 
 #[test]
 fn the_first_run_builds_an_environment_even_after_an_interruption() {
-    let user = User::new();
+    let user = NewUser::new();
     let mut first = spawn_with_input(user.anvil(&["run", "-"]).process_group(0), "pass");
     let mut progress = BufReader::new(first.stderr.take().unwrap()).lines();
     assert!(progress.any(|line| line.unwrap().contains("Installing")));

@@ -29,9 +29,9 @@ fn the_command_names_what_is_wrong() {
         ("pass", &["-", "--profile", "../x"], "no profile named '../x'; there are: default, strict"),
         ("pass", &["-", "--out", "latin.py"], "cannot write to latin.py"),
     ] {
-        let ran = run_with_input(daemon.anvil(&["run", "--json"]).args(args), code);
-        ran.assert_exit(2, cause);
-        assert!(ran.json().text("error").contains(cause));
+        let output = run_with_input(daemon.anvil(&["run", "--json"]).args(args), code);
+        output.assert_exit(2, cause);
+        assert!(output.json().text("error").contains(cause));
     }
 }
 
@@ -46,19 +46,20 @@ fn a_script_saved_as_utf_16_runs() {
 }
 
 #[tokio::test]
-async fn the_daemon_checks_for_itself() {
+async fn the_daemon_validates_requests_without_relying_on_the_client() {
     let daemon = Daemon::start();
     let mut client = daemon.client().await;
-    let named = |names: &[&str]| request("pass", &names.iter().map(|name| (*name, &b"x"[..])).collect::<Vec<_>>());
+    let with_file_names =
+        |names: &[&str]| request("pass", &names.iter().map(|name| (*name, &b"x"[..])).collect::<Vec<_>>());
     for (request, cause) in [
         (request("", &[]), "the code is empty"),
         (request(&"#".repeat(2 << 20), &[]), "larger than the limit of 1 MB"),
-        (named(&["a/../../x"]), "the file name 'a/../../x' contains '..'"),
-        (named(&["/etc/x"]), "is absolute"),
-        (named(&["x", ""]), "is empty"),
-        (named(&["x", "./x"]), "two inputs have the same name"),
-        (named(&["x", "x/y"]), "both a file and a directory"),
-        (named(&["x/y", "x"]), "both a file and a directory"),
+        (with_file_names(&["a/../../x"]), "the file name 'a/../../x' contains '..'"),
+        (with_file_names(&["/etc/x"]), "is absolute"),
+        (with_file_names(&["x", ""]), "is empty"),
+        (with_file_names(&["x", "./x"]), "two inputs have the same name"),
+        (with_file_names(&["x", "x/y"]), "both a file and a directory"),
+        (with_file_names(&["x/y", "x"]), "both a file and a directory"),
     ] {
         let status = client.run(request).await.unwrap_err();
         assert!(status.code() == Code::InvalidArgument && status.message().contains(cause), "{status}");
@@ -80,12 +81,12 @@ fn a_mistake_in_a_profile_or_the_configuration_stops_the_daemon() {
 }
 
 #[test]
-fn an_interpreter_that_is_none_is_named() {
+fn a_missing_or_non_python_interpreter_is_named() {
     for (python, cause) in
         [("/no/such/python", "there is no such program"), ("/bin/true", "does not answer as CPython")]
     {
-        let refusal = Daemon::failed_start(Setup { python: Path::new(python).into(), ..Setup::default() });
-        refusal.assert_exit(5, python);
-        refusal.assert_exit(5, cause);
+        let failure = Daemon::failed_start(Setup { python: Path::new(python).into(), ..Setup::default() });
+        failure.assert_exit(5, python);
+        failure.assert_exit(5, cause);
     }
 }

@@ -1,4 +1,4 @@
-//! The daemon's life: its socket, its callers, its queue and its end.
+//! The daemon's socket, access control, queue and shutdown.
 
 use std::{fs, os::unix::process::CommandExt, process::Command};
 
@@ -10,10 +10,10 @@ use nix::{
 use crate::support::{processes::*, *};
 
 const SLEEP: &str = "import time; time.sleep(600)";
-const STRANGER: u32 = 54321;
+const OTHER_UID: u32 = 54321;
 
 #[test]
-fn a_live_socket_is_never_replaced_and_nor_is_a_file() {
+fn serve_replaces_neither_a_live_socket_nor_a_regular_file() {
     let daemon = Daemon::start();
     let serve = |socket: &str| {
         run_with_input(daemon.anvil(&["serve", "--socket", socket, "--python"]).arg(tools::python()), "")
@@ -31,12 +31,12 @@ fn a_live_socket_is_never_replaced_and_nor_is_a_file() {
 fn a_killed_daemon_leaves_no_process_and_restarts_over_its_stale_socket() {
     let mut daemon = Daemon::start();
     let client = daemon.start_run("while True: pass");
-    let family = descendants(daemon.process.id());
-    assert!(family.len() >= 3, "no template, keeper and worker: {family:?}");
+    let daemon_processes = descendants(daemon.process.id());
+    assert!(daemon_processes.len() >= 3, "no template, keeper and worker: {daemon_processes:?}");
     daemon.signal(Signal::SIGKILL);
     daemon.process.wait().unwrap();
     CommandOutput::from(client.wait_with_output().unwrap()).assert_exit(5, "connection to the daemon was lost");
-    eventually("its processes are gone", || !family.iter().any(|&pid| is_running(pid)));
+    eventually("its processes are gone", || !daemon_processes.iter().any(|&pid| is_running(pid)));
     assert!(daemon.socket.exists());
     daemon.restart();
     assert_eq!(daemon.run("print(1)").printed(), "1");
@@ -49,8 +49,8 @@ fn sigterm_lets_runs_finish_and_admits_no_more() {
     daemon.signal(Signal::SIGTERM);
     eventually("the socket is gone", || !daemon.socket.exists());
     run_with_input(&mut daemon.anvil(&["run", "-"]), "pass").assert_exit(5, "no daemon is listening");
-    let ran = CommandOutput::from(client.wait_with_output().unwrap());
-    assert_eq!((ran.code, &*ran.stdout), (Some(0), "finished\n"));
+    let output = CommandOutput::from(client.wait_with_output().unwrap());
+    assert_eq!((output.code, &*output.stdout), (Some(0), "finished\n"));
     assert!(daemon.process.wait().unwrap().success());
 }
 
@@ -60,7 +60,7 @@ fn a_killed_client_cancels_its_run() {
     let mut client = daemon
         .start_run(&format!("import threading; threading.Thread(target=threading.Event().wait).start()\n{SLEEP}"));
     let mut worker = None;
-    eventually("the worker shows", || {
+    eventually("the worker has started its thread", || {
         worker = descendants(daemon.process.id()).into_iter().find(|&pid| thread_count(pid) == 2);
         worker.is_some()
     });
@@ -77,19 +77,19 @@ fn ctrl_c_cancels_and_keeps_what_was_written() {
     let mut client = daemon.start_run(&format!("open('so-far', 'w').write('x'); print(end='.', flush=True)\n{SLEEP}"));
     std::io::Read::read_exact(client.stdout.as_mut().unwrap(), &mut [0]).unwrap();
     kill(Pid::from_raw(client.id() as i32), Signal::SIGINT).unwrap();
-    let ran = CommandOutput::from(client.wait_with_output().unwrap());
-    ran.assert_exit(130, "cancelled by the caller");
-    ran.assert_exit(130, "created so-far");
+    let output = CommandOutput::from(client.wait_with_output().unwrap());
+    output.assert_exit(130, "cancelled by the caller");
+    output.assert_exit(130, "created so-far");
 }
 
 #[tokio::test]
-async fn runs_go_side_by_side_and_a_full_queue_refuses() {
+async fn runs_are_concurrent_and_a_full_queue_rejects_more() {
     let daemon = Daemon::with(Setup { config: "max_running = 2\nmax_queued = 1", ..Setup::default() });
     let mut running = [daemon.start_run(SLEEP), daemon.start_run(SLEEP)];
     let waiting = spawn_with_input(&mut daemon.anvil(&["run", "-"]), "print('my turn')");
-    eventually("one waits", || daemon.status()["queued"] == 1);
-    let refusal = daemon.client().await.run(grpc::request("pass", &[])).await.unwrap_err();
-    assert_eq!(refusal.code(), tonic::Code::ResourceExhausted);
+    eventually("one run is queued", || daemon.status()["queued"] == 1);
+    let rejection = daemon.client().await.run(grpc::request("pass", &[])).await.unwrap_err();
+    assert_eq!(rejection.code(), tonic::Code::ResourceExhausted);
     for client in &mut running {
         client.kill().unwrap();
         client.wait().unwrap();
@@ -125,16 +125,16 @@ fn callers_are_admitted_by_uid_and_group_and_then_by_profile() {
     if !is_root_or_skip() {
         return;
     }
-    let config = format!("allow = ['{STRANGER}', '@4242']");
+    let config = format!("allow = ['{OTHER_UID}', '@4242']");
     let profile = "preload = []\ncallers = ['root', '@4242']";
     let daemon =
         Daemon::with(Setup { python: tools::SYSTEM_PYTHON.into(), config: &config, profile, ..Setup::default() });
     let run_as =
         |uid, profile| run_with_input(&mut daemon.anvil_as(Some(uid), &["run", "-", "--profile", profile]), "print(1)");
-    assert_eq!(run_as(STRANGER, "strict").stdout, "1\n");
-    run_as(STRANGER, "default").assert_exit(5, "does not list uid 54321");
-    run_as(STRANGER + 1, "strict").assert_exit(5, "uid 54322 is not in this daemon's `allow` list");
-    run_with_input(&mut daemon.anvil_as(Some(STRANGER), &["stop"]), "")
+    assert_eq!(run_as(OTHER_UID, "strict").stdout, "1\n");
+    run_as(OTHER_UID, "default").assert_exit(5, "does not list uid 54321");
+    run_as(OTHER_UID + 1, "strict").assert_exit(5, "uid 54322 is not in this daemon's `allow` list");
+    run_with_input(&mut daemon.anvil_as(Some(OTHER_UID), &["stop"]), "")
         .assert_exit(5, "only the daemon's own user and root");
     let mut member = Command::new("setpriv");
     member.args(["--reuid=54322", "--regid=54322", "--groups=4242"]).arg(daemon.path("anvil"));
@@ -142,19 +142,19 @@ fn callers_are_admitted_by_uid_and_group_and_then_by_profile() {
 }
 
 #[test]
-fn an_ordinary_user_gets_the_full_jail_and_serves_no_stranger() {
+fn an_ordinary_users_daemon_has_full_isolation_and_other_users_do_not_use_it() {
     if !is_root_or_skip() {
         return;
     }
-    let daemon = Daemon::with(Setup { python: tools::SYSTEM_PYTHON.into(), uid: Some(STRANGER), ..Setup::default() });
+    let daemon = Daemon::with(Setup { python: tools::SYSTEM_PYTHON.into(), uid: Some(OTHER_UID), ..Setup::default() });
     let run = |code: &str| {
-        run_with_input(&mut daemon.anvil_as(Some(STRANGER), &["run", "-", "--json", "--memory=100", "--disk=9"]), code)
+        run_with_input(&mut daemon.anvil_as(Some(OTHER_UID), &["run", "-", "--json", "--memory=100", "--disk=9"]), code)
             .json()
     };
     let result = run("import os; open('out', 'w').write(str(os.getuid()))");
     assert_eq!((result.artifact("out"), result.text("isolation")), (b"54321".to_vec(), "full"));
     let code = format!("open({:?}).read()", write(daemon.path("canary"), "secret"));
-    run_ok(Command::new(tools::SYSTEM_PYTHON).args(["-c", &code]).uid(STRANGER));
+    run_ok(Command::new(tools::SYSTEM_PYTHON).args(["-c", &code]).uid(OTHER_UID));
     let through_c = format!("import ctypes; assert ctypes.CDLL(None).open(b{:?}, 0) < 0", daemon.path("canary"));
     assert_eq!(run(&through_c).field_of_each("denials", "target"), [daemon.path("canary").to_str().unwrap()]);
     run(&code).assert_ended("blocked", "read path");
@@ -171,6 +171,6 @@ fn a_daemon_that_serves_others_refuses_an_interpreter_that_they_could_change() {
     let directory = world_writable_dir();
     let python = directory.path().join("python");
     std::os::unix::fs::symlink(tools::SYSTEM_PYTHON, &python).unwrap();
-    let refusal = Daemon::failed_start(Setup { python, config: "allow = ['*']", ..Setup::default() });
-    refusal.assert_exit(5, &format!("{} can be changed by a user other than root", directory.path().display()));
+    let rejection = Daemon::failed_start(Setup { python, config: "allow = ['*']", ..Setup::default() });
+    rejection.assert_exit(5, &format!("{} can be changed by a user other than root", directory.path().display()));
 }

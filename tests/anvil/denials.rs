@@ -1,4 +1,4 @@
-//! What is and is not a denial, and how each is told.
+//! What counts as a denial, and how each denial is reported.
 
 use std::process::Command;
 
@@ -6,10 +6,13 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-fn summary(result: &Value) -> Vec<String> {
+/// Each denial as `LAYER LINE TARGET xCOUNT`.
+fn denial_summaries(result: &Value) -> Vec<String> {
     let denials = result["denials"].as_array().unwrap().iter();
     denials
-        .map(|each| format!("{} {} {} x{}", each.text("layer"), each["line"], each.text("target"), each["count"]))
+        .map(|denial| {
+            format!("{} {} {} x{}", denial.text("layer"), denial["line"], denial.text("target"), denial["count"])
+        })
         .collect()
 }
 
@@ -36,14 +39,14 @@ fn the_precheck_reports_everything_and_runs_nothing() {
     let shown = check(&[]);
     assert!(shown.code == Some(3) && shown.stdout.contains("job.py:3:8: blocked: os.fork"), "{shown:?}");
     run_with_input(&mut daemon.anvil(&["run", "job.py"]), "").assert_exit(3, "hint: use threads");
-    for (code, exit_code, said) in [("print(1)", 0, "ok"), ("def (", 1, "script.py:1:5: SyntaxError")] {
+    for (code, exit_code, message) in [("print(1)", 0, "ok"), ("def (", 1, "script.py:1:5: SyntaxError")] {
         let shown = run_with_input(&mut daemon.anvil(&["check", "-"]), code);
-        assert!(shown.code == Some(exit_code) && shown.stdout.contains(said), "{shown:?}");
+        assert!(shown.code == Some(exit_code) && shown.stdout.contains(message), "{shown:?}");
     }
 }
 
 #[test]
-fn honest_code_has_no_denial() {
+fn everyday_code_has_no_denial() {
     let daemon = Daemon::preloaded();
     for code in [
         "import enum\nclass A(enum.Enum): X = 1\nclass B: pass\nclass C(B):\n  def __init__(s): super().__init__()\nC()",
@@ -93,12 +96,15 @@ fn a_denial_that_is_caught_is_still_listed() {
     for (attempt, layer) in [("open(p)", "hook"), ("sqlite3.connect(f'file:{p}?mode=ro', uri=True)", "kernel")] {
         for (end, outcome) in [("", "ok"), ("1 / 0", "error"), ("os._exit(0)", "ok"), ("os.kill(0, 9)", "crashed")] {
             let result = daemon.run(&(start.replace("ATTEMPT", attempt) + end));
-            assert_eq!((result.text("outcome"), summary(&result)), (outcome, vec![format!("{layer} 3 {canary} x3")]));
+            assert_eq!(
+                (result.text("outcome"), denial_summaries(&result)),
+                (outcome, vec![format!("{layer} 3 {canary} x3")])
+            );
         }
     }
-    // Libraries read in /etc of their own accord, but this error gets as far as the script.
+    // A library's own reads in /etc are not reported. This read is, because its error reaches the script.
     let result = daemon.run(&start.replace("ATTEMPT", "pandas.read_csv(''.join(['/etc/no-such-canary']))"));
-    assert_eq!(summary(&result), ["hook 3 /etc/no-such-canary x3"]);
+    assert_eq!(denial_summaries(&result), ["hook 3 /etc/no-such-canary x3"]);
 }
 
 #[test]
@@ -107,7 +113,10 @@ fn the_hook_raises_a_permission_error_at_the_callers_line_with_the_resolved_path
                 except PermissionError as e: print(type(e).__name__, e.errno); raise";
     let result = Daemon::start().run(code);
     let message = "blocked: read path '../../../../canary' is outside the allowed roots (./, /tmp)";
-    assert_eq!((result.text("stdout"), summary(&result)), ("SandboxBlocked 13\n", vec!["hook 2 /canary x1".into()]));
+    assert_eq!(
+        (result.text("stdout"), denial_summaries(&result)),
+        ("SandboxBlocked 13\n", vec!["hook 2 /canary x1".into()])
+    );
     let frames: Vec<_> = result.text("stderr").lines().filter(|line| line.starts_with("  File")).collect();
     assert_eq!(frames, ["  File \"/anvil/work/script.py\", line 2, in <module>"]);
     assert!(result.text("stderr").contains(message));
@@ -160,7 +169,7 @@ fn the_list_of_denials_is_bounded_and_keeps_the_one_that_ended_the_run() {
 fn source_is_checked_as_cpython_will_read_it() {
     let daemon = Daemon::start();
     daemon.run("ｅｖａｌ('1')").assert_ended("blocked", "blocked: eval");
-    // Read as UTF-7, the comment would end and an import begin.
+    // In UTF-7, `+AAo-` is a newline, so CPython would end the comment there and run the import.
     let disguised = "# coding: utf-7\n#+AAo-import socket; print('decoded')\nprint('as checked')";
     let script = write(daemon.path("job.py"), disguised);
     assert!(run_ok(Command::new(tools::python()).arg(script)).contains("decoded"));
@@ -175,16 +184,16 @@ fn no_source_crashes_or_stalls_the_daemon() {
     for source in
         [fill("", "("), fill("1", "+1"), fill("a", ".b"), fill("", "-"), fill("", "lambda:"), fill("", "f'{"), nested]
     {
-        let ran = run_with_input(&mut daemon.anvil(&["check", "-", "--json"]), &source).json();
-        let operations = ran.field_of_each("denials", "operation");
-        assert!(matches!(operations[..], [] | ["syntax" | "check"]), "{ran:#}");
+        let output = run_with_input(&mut daemon.anvil(&["check", "-", "--json"]), &source).json();
+        let operations = output.field_of_each("denials", "operation");
+        assert!(matches!(operations[..], [] | ["syntax" | "check"]), "{output:#}");
         assert_eq!(daemon.run("print(1)").printed(), "1");
     }
     daemon.run(&fill("", "(")).assert_ended("blocked", "too deeply nested");
-    for large_but_honest in
+    for large_but_valid in
         [fill("p = 'a'\n", "p = p + p\n") + "#", fill("x = [", "1, ") + "]", format!("1{}", "+1".repeat(2500))]
     {
-        assert_eq!(run_with_input(&mut daemon.anvil(&["check", "-"]), &large_but_honest).code, Some(0));
+        assert_eq!(run_with_input(&mut daemon.anvil(&["check", "-"]), &large_but_valid).code, Some(0));
     }
 }
 
@@ -193,21 +202,22 @@ fn the_inspector_is_confined() {
     let daemon = Daemon::start();
     daemon.run("1").printed();
     let read = |pid: u32, file| std::fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap_or_default();
-    let family = processes::descendants(daemon.process.id());
-    let inspector = family.into_iter().find(|&pid| read(pid, "cmdline").starts_with("anvil-inspector")).unwrap();
+    let daemon_processes = processes::descendants(daemon.process.id());
+    let inspector =
+        daemon_processes.into_iter().find(|&pid| read(pid, "cmdline").starts_with("anvil-inspector")).unwrap();
     let status = read(inspector, "status");
     assert!(
         status.contains("Seccomp:\t2") && status.contains("NoNewPrivs:\t1") && !status.contains("Uid:\t0"),
         "{status}"
     );
     nix::sys::signal::kill(nix::unistd::Pid::from_raw(inspector as i32), nix::sys::signal::SIGKILL).unwrap();
-    eventually("it has gone", || read(inspector, "status").contains("zombie"));
+    eventually("the inspector has exited", || read(inspector, "status").contains("zombie"));
     daemon.run("eval").assert_ended("blocked", "blocked: eval");
 }
 
 #[test]
-fn a_module_that_is_not_installed_is_said_to_be_so_until_it_is() {
-    let venv = crate::interpreters::Venv::new();
+fn a_missing_module_is_reported_until_it_is_installed() {
+    let venv = Venv::new();
     let daemon = Daemon::with(Setup { python: venv.python(), ..Setup::default() });
     daemon.run("import later").assert_ended("blocked", "import later (the profile allows it, but it is not installed)");
     daemon
@@ -218,8 +228,8 @@ fn a_module_that_is_not_installed_is_said_to_be_so_until_it_is() {
 }
 
 #[test]
-fn what_a_library_tries_by_itself_is_no_denial_and_the_same_from_the_script_is() {
-    let venv = crate::interpreters::Venv::new();
+fn a_librarys_own_probes_are_not_denials_but_the_same_calls_from_user_code_are() {
+    let venv = Venv::new();
     let probes = "import ctypes, os
 def in_c(): ctypes.CDLL(None).open(b'/opt/no-such/settings', 0)
 def in_python():
@@ -229,7 +239,7 @@ def in_python():
 in_c(), in_python()";
     write(venv.site_packages.join("library.py"), probes);
     let daemon = Daemon::with(Setup { python: venv.python(), ..Setup::default() });
-    assert_eq!(summary(&daemon.run("import library; library.in_python()")), [""; 0]);
+    assert_eq!(denial_summaries(&daemon.run("import library; library.in_python()")), [""; 0]);
     write(daemon.path("own.py"), probes);
     let own = daemon.run_with("import own", &["own.py"]);
     assert_eq!(
@@ -243,11 +253,11 @@ fn the_import_list_applies_to_the_users_own_modules_and_to_no_library() {
     let daemon = Daemon::start();
     write(daemon.path("helper.py"), "import pandas\nimport sqlite3");
     let result = daemon.run_with("\nimport helper", &["helper.py", "--profile", "strict"]);
-    assert_eq!((result.text("outcome"), summary(&result)), ("blocked", vec!["hook 2 sqlite3 x1".into()]));
+    assert_eq!((result.text("outcome"), denial_summaries(&result)), ("blocked", vec!["hook 2 sqlite3 x1".into()]));
 }
 
 #[test]
-fn the_profile_decides_on_capabilities_and_on_skipping() {
+fn the_profile_decides_on_capabilities_and_on_skipping_layers() {
     let daemon = Daemon::start();
     let code = "print(eval('6 * 7'))";
     let granted =
@@ -257,7 +267,7 @@ fn the_profile_decides_on_capabilities_and_on_skipping() {
         ("42", vec!["network", "eval", "process"])
     );
     assert_eq!(granted["blast_radius"]["capabilities"], json!(["eval"]));
-    assert_eq!(summary(&granted), ["capability null network x1", "capability null process x1"]);
+    assert_eq!(denial_summaries(&granted), ["capability null network x1", "capability null process x1"]);
     assert!(granted["denials"][1].text("hint").contains("threads"));
     let refused = daemon.run_with(code, &["--capability", "eval", "--profile", "strict"]);
     refused.assert_ended("blocked", "blocked: eval");
@@ -278,7 +288,7 @@ fn the_profile_decides_on_capabilities_and_on_skipping() {
 }
 
 #[test]
-fn the_card_is_made_of_what_was_observed() {
+fn the_blast_radius_lists_what_the_daemon_observed() {
     let daemon = Daemon::start();
     for name in ["read.txt", "read by c.txt", "unread.txt", "deleted.txt"] {
         write(daemon.path("in").join(name), "data");
@@ -287,11 +297,11 @@ fn the_card_is_made_of_what_was_observed() {
                 open('/tmp/scratch', 'w'); open('../out', 'w').write(open('read.txt').read()); os.remove('deleted.txt')\n\
                 ctypes.CDLL(None).open(b'read by c.txt', 0); big = b'x' * (50 << 20); time.sleep(0.2)";
     let result = daemon.run_with(code, &["in", "--memory", "300", "--skip", "hook"]);
-    let card = &result["blast_radius"];
-    assert_eq!(card["files_read"], json!(["in/read by c.txt", "in/read.txt"]));
-    assert_eq!(card["files_written"], json!(["/tmp/scratch", "in/deleted.txt", "out"]));
-    assert_eq!(card["layers"], json!(["precheck", "namespaces", "landlock", "seccomp"]));
-    let memory = &card["peaks"][2];
+    let blast_radius = &result["blast_radius"];
+    assert_eq!(blast_radius["files_read"], json!(["in/read by c.txt", "in/read.txt"]));
+    assert_eq!(blast_radius["files_written"], json!(["/tmp/scratch", "in/deleted.txt", "out"]));
+    assert_eq!(blast_radius["layers"], json!(["precheck", "namespaces", "landlock", "seccomp"]));
+    let memory = &blast_radius["peaks"][2];
     assert!(
         memory["limit"] == "memory_mb" && memory["cap"] == 300.0 && memory["peak"].as_f64() > Some(49.0),
         "{memory}"

@@ -10,8 +10,8 @@ fn diff(old: &str, new: &str) -> serde_json::Value {
     DiffDir::new().write("old.csv", old).write("new.csv", new).diff(&["old.csv", "new.csv"])
 }
 
-/// Rows are separated by spaces.
-fn gist_of(old: &str, new: &str) -> String {
+/// Diffs two tables that are written on one line each, with a space between rows.
+fn summary_of(old: &str, new: &str) -> String {
     diff_summary(&diff(&old.replace(' ', "\n"), &new.replace(' ', "\n")))
 }
 
@@ -34,26 +34,26 @@ fn rows_and_columns_are_aligned_without_a_key() {
         ("id,name,qty", "rows_removed=4"),
         ("", "columns_removed=3 rows_removed=5"),
     ] {
-        assert_eq!(gist_of(table, new), expected, "{new}");
+        assert_eq!(summary_of(table, new), expected, "{new}");
     }
-    assert_eq!(gist_of("1,2 3,4 5,6", "1,2 3,9 5,6"), "cells_changed=1");
-    assert_eq!(gist_of("1,ab 2,cd 3,ef", "1,uv 2,wx 3,yz"), "cells_changed=3");
+    assert_eq!(summary_of("1,2 3,4 5,6", "1,2 3,9 5,6"), "cells_changed=1");
+    assert_eq!(summary_of("1,ab 2,cd 3,ef", "1,uv 2,wx 3,yz"), "cells_changed=3");
     let wide = |skipped| Vec::from_iter((0..9000).filter(|x| *x != skipped).map(|x| format!("value{x}"))).join(",");
-    assert_eq!(gist_of(&wide(-1), &wide(50)), "columns_removed=1");
-    assert_eq!(gist_of("hello", "bye"), "cells_changed=1");
-    assert_eq!(gist_of("a,b x,1 x,1 y,2 x,1", "a,b x,1 y,2"), "rows_removed=2");
-    assert_eq!(gist_of("a,b 1,2  ,, 3,4 ,,", "a,b 1,2 3,4"), "rows_removed=3");
+    assert_eq!(summary_of(&wide(-1), &wide(50)), "columns_removed=1");
+    assert_eq!(summary_of("hello", "bye"), "cells_changed=1");
+    assert_eq!(summary_of("a,b x,1 x,1 y,2 x,1", "a,b x,1 y,2"), "rows_removed=2");
+    assert_eq!(summary_of("a,b 1,2  ,, 3,4 ,,", "a,b 1,2 3,4"), "rows_removed=3");
 }
 
 #[test]
 fn edits_under_a_repeated_header_or_key_are_reported() {
     assert_eq!(edits(&diff("k,v,v\na,1,2\nb,3,4\n", "k,v,v\na,9,2\nb,3,8\n")), ["B2: 1 > 9", "C3: 4 > 8"]);
     assert_eq!(edits(&diff("k,v\na,1\na,2\na,3\n", "k,v\na,1\na,5\na,3\n")), ["B3: 2 > 5"]);
-    assert_eq!(gist_of("k,v,v a,1,2 b,3,4 c,5,6", "k,v a,2 b,4 c,6"), "columns_removed=1");
+    assert_eq!(summary_of("k,v,v a,1,2 b,3,4 c,5,6", "k,v a,2 b,4 c,6"), "columns_removed=1");
 }
 
 #[test]
-fn what_is_easy_to_miss_is_warned_of() {
+fn changes_that_are_easy_to_miss_get_a_warning() {
     for (old, new, expected) in [
         ("00101", "101", "cells_changed=1 !leading_zeros_lost=1"),
         ("1234567890123456701", "1.234567890123457e+18", "cells_changed=1 !precision_lost=1"),
@@ -65,7 +65,7 @@ fn what_is_easy_to_miss_is_warned_of() {
         ("2024-01-05", "2024-01-05T00:00:00", "formats_changed=1"),
         ("e\u{301}", "é", "cells_changed=1"),
     ] {
-        assert_eq!(gist_of(&format!("k,v a,{old} b,x"), &format!("k,v a,{new} b,x")), expected, "{old}");
+        assert_eq!(summary_of(&format!("k,v a,{old} b,x"), &format!("k,v a,{new} b,x")), expected, "{old}");
     }
     let diff = diff("a,b\n1,2\n\n\u{a0},\u{200b}\n3,4\n", "a,b\n1,2\n3,4\n");
     assert_eq!(diff_summary(&diff), "rows_removed=2 !whitespace_row_removed=1");
@@ -73,7 +73,7 @@ fn what_is_easy_to_miss_is_warned_of() {
 }
 
 #[test]
-fn ten_thousand_like_edits_are_a_few_lines_and_the_odd_one_is_shown() {
+fn ten_thousand_similar_edits_are_grouped_and_the_outlier_is_shown() {
     let table = |row: fn(u32) -> String| format!("id,price,city\n{}", (0..10_000).map(row).collect::<String>());
     let old = table(|row| format!("k{row},{:.2},town {row} \n", 1.0 + f64::from(row) * 0.37));
     let new = table(|row| {
@@ -93,9 +93,9 @@ fn ten_thousand_like_edits_are_a_few_lines_and_the_odd_one_is_shown() {
 }
 
 #[test]
-fn one_table_reads_alike_however_it_was_saved() {
-    let folder = DiffDir::new();
-    folder.python(
+fn a_table_reads_the_same_in_every_csv_dialect() {
+    let dir = DiffDir::new();
+    dir.python(
         r#"
 import csv, io, itertools
 rows = [["zip", "name", "amount", "note"], ["00101", "Zoë Müller", "12.5", 'said "no"; twice'],
@@ -117,85 +117,84 @@ for number, (delimiter, encoding, end, mark, form) in enumerate(choices):
     for number in 0..384 {
         let (same, edited) = (format!("same{number}.csv"), format!("edited{number}.csv"));
         let (title_rows, mark) = (if number % 4 == 2 { 2 } else { 0 }, [".", ","][number / 4 % 2]);
-        let against_itself = folder.diff(&[&same, &edited]);
-        assert_eq!(edits(&against_itself), [format!("C{}: 1300{mark}25 > 1300{mark}5", 3 + title_rows)], "{same}");
+        let same_dialect = dir.diff(&[&same, &edited]);
+        assert_eq!(edits(&same_dialect), [format!("C{}: 1300{mark}25 > 1300{mark}5", 3 + title_rows)], "{same}");
         let expected = [(title_rows > 0, "rows_added=2"), (number > 3, "!dialect_changed=1")];
-        let expected = expected.iter().filter(|each| each.0).map(|each| each.1).collect::<Vec<_>>().join(" ");
-        assert_eq!(diff_summary(&folder.diff(&["same0.csv", &same])), expected, "{same}");
+        let expected =
+            expected.iter().filter(|(applies, _)| *applies).map(|(_, text)| *text).collect::<Vec<_>>().join(" ");
+        assert_eq!(diff_summary(&dir.diff(&["same0.csv", &same])), expected, "{same}");
     }
 }
 
 #[test]
-fn a_guess_can_be_overridden_and_is_always_told() {
-    let folder = DiffDir::new();
-    folder.write("old.txt", b"a:b\n\xe4:1.234\n").write("new.txt", "a:b\nд:1234\n");
+fn the_detected_dialect_is_reported_and_can_be_overridden() {
+    let dir = DiffDir::new();
+    dir.write("old.txt", b"a:b\n\xe4:1.234\n").write("new.txt", "a:b\nд:1234\n");
     let flags = ["--delimiter", ":", "--encoding", "windows-1251", "--encoding", "utf-8", "--decimal", ","];
-    let diff = folder.diff(&[&["old.txt", "new.txt"], &flags[..]].concat());
+    let diff = dir.diff(&[&["old.txt", "new.txt"], &flags[..]].concat());
     assert_eq!(diff_summary(&diff), "formats_changed=1 !dialect_changed=1");
     assert_eq!(diff["old"]["dialect"], "':'-separated, decimal comma, windows-1251, LF line ends");
-    folder.run(&["old.txt", "new.txt", "--encoding", "utf-8"]).assert_exit(2, "old.txt is not valid UTF-8");
-    folder.run(&["old.txt", "new.txt", "--encoding", "klingon"]).assert_exit(2, "'klingon' cannot be the encoding");
-    folder.write("wide.csv", b"a\0,\0b\0\n\0").run(&["wide.csv", "wide.csv"]).assert_exit(2, "--encoding utf-16le");
+    dir.run(&["old.txt", "new.txt", "--encoding", "utf-8"]).assert_exit(2, "old.txt is not valid UTF-8");
+    dir.run(&["old.txt", "new.txt", "--encoding", "klingon"]).assert_exit(2, "'klingon' cannot be the encoding");
+    dir.write("wide.csv", b"a\0,\0b\0\n\0").run(&["wide.csv", "wide.csv"]).assert_exit(2, "--encoding utf-16le");
     assert_eq!(edits(&self::diff("sep=;\r\na;b\r\n1;2\r\n", "sep=;\r\na;b\r\n1;3\r\n")), ["B2: 2 > 3"]);
     assert_eq!(edits(&self::diff("name\nAnn Lee\nBo Li\n", "name\nAnn Lee\nBo Lu\n")), ["A3: Bo Li > Bo Lu"]);
-    // The same characters, but a thousand times less.
+    // `1.234` means 1234 in the old file, which has decimal commas, and 1.234 in the new one.
     assert_eq!(edits(&self::diff("a;b\nx;1.234\ny;0,5\n", "a,b\nx,1.234\ny,0.5\n")), ["B2: 1.234 > 1.234"]);
 }
 
 #[test]
 fn the_new_file_is_read_in_the_old_ones_code_page() {
-    let folder = DiffDir::new();
-    folder.write("old.csv", b"k,v\n1,M\xfcller\n2,K\xf6ln\n").write("new.csv", b"k,v\n1,n\xe9\n");
-    let encoding = |old| folder.diff(&[old, "new.csv"])["new"].text("dialect").split(", ").nth(1).unwrap().to_owned();
+    let dir = DiffDir::new();
+    dir.write("old.csv", b"k,v\n1,M\xfcller\n2,K\xf6ln\n").write("new.csv", b"k,v\n1,n\xe9\n");
+    let encoding = |old| dir.diff(&[old, "new.csv"])["new"].text("dialect").split(", ").nth(1).unwrap().to_owned();
     assert_eq!([encoding("new.csv"), encoding("old.csv")], ["windows-1250", "windows-1252"]);
 }
 
 #[test]
 fn other_text_is_compared_by_line_and_the_rest_by_hash() {
-    let folder = DiffDir::new();
-    folder.write("a.md", "one\ntwo\nthree\n").write("b.md", "one\r\ntwo \r\nthree\r\n");
-    let diff = folder.diff(&["a.md", "b.md"]);
+    let dir = DiffDir::new();
+    dir.write("a.md", "one\ntwo\nthree\n").write("b.md", "one\r\ntwo \r\nthree\r\n");
+    let diff = dir.diff(&["a.md", "b.md"]);
     assert_eq!(diff_summary(&diff), "lines_added=1 lines_removed=1 !dialect_changed=1");
     assert_eq!(diff["lines"][2], json!({"change": "added", "old": null, "new": 2, "text": "two "}));
-    let shown = folder.write("a.png", b"\0\x01").write("b.png", b"\0\x02\x03").run(&["a.png", "b.png"]);
+    let shown = dir.write("a.png", b"\0\x01").write("b.png", b"\0\x02\x03").run(&["a.png", "b.png"]);
     assert!(shown.stdout.contains("old: 2 bytes, SHA-256 b413f47d13ee2fe6") && shown.code == Some(1), "{shown:?}");
-    assert_eq!(folder.diff(&["a.png", "a.png"])["same"], true);
-    folder.write("t.csv", "a,b\n1,2\n");
+    assert_eq!(dir.diff(&["a.png", "a.png"])["same"], true);
+    dir.write("t.csv", "a,b\n1,2\n");
     let piped = run_with_input(
-        Command::new(ANVIL).args(["diff", "t.csv", "/dev/stdin", "--json"]).current_dir(&folder.0),
+        Command::new(ANVIL).args(["diff", "t.csv", "/dev/stdin", "--json"]).current_dir(&dir.0),
         "a,b\n1,3\n",
     );
     assert_eq!(edits(&piped.json()), ["B2: 2 > 3"]);
 }
 
 #[test]
-fn cell_text_stays_text_on_a_terminal_in_json_and_on_the_page() {
+fn cell_text_is_escaped_on_a_terminal_in_json_and_in_html() {
     let hostile = "</td><script>alert(1)</script><img src=x onerror=y>\x1b[2J\u{9b}\u{202e}";
-    let (folder, name) = (DiffDir::new(), "<b>\x1b.csv");
-    folder
-        .write("old.csv", format!("k,{hostile}\na,1\nb,2\n{hostile},3\n"))
+    let (dir, name) = (DiffDir::new(), "<b>\x1b.csv");
+    dir.write("old.csv", format!("k,{hostile}\na,1\nb,2\n{hostile},3\n"))
         .write(name, format!("k,{hostile}\na,{hostile}\nb,2\n"));
-    assert_eq!(edits(&folder.diff(&["old.csv", name])), [format!("B2: 1 > {hostile}")]);
+    assert_eq!(edits(&dir.diff(&["old.csv", name])), [format!("B2: 1 > {hostile}")]);
     for flag in ["--all", "--json", "--html"] {
-        let shown = folder.run(&["old.csv", name, flag]).stdout;
+        let shown = dir.run(&["old.csv", name, flag]).stdout;
         assert!(shown.contains("alert(1)") && !shown.contains(['\x1b', '\u{9b}']), "{shown}");
         assert!(flag == "--json" || (shown.contains("⟨U+202E⟩") && !shown.contains('\u{202e}')), "{shown}");
     }
-    assert_eq!(folder.run(&["old.csv", name, "--html", "page.html"]).code, Some(1));
-    folder.python(
+    assert_eq!(dir.run(&["old.csv", name, "--html", "page.html"]).code, Some(1));
+    dir.python(
         "from lxml import html\npage = html.parse('page.html')\n\
          assert not page.xpath('//script | //img | //*[@src or @href] | //h1/*')\n\
          assert '<script>alert(1)</script>' in page.xpath('string(//td[@class=\"new\"])')",
     );
-    folder.run(&["--html", "old.csv", name, name]).assert_exit(2, "was not overwritten");
+    dir.run(&["--html", "old.csv", name, name]).assert_exit(2, "was not overwritten");
 }
 
 #[test]
 fn a_file_past_a_limit_is_refused_by_name() {
-    let folder = DiffDir::new();
-    File::create(folder.0.path().join("huge.csv")).unwrap().set_len(1 << 40).unwrap();
-    folder
-        .write("small.csv", "a\n")
+    let dir = DiffDir::new();
+    File::create(dir.0.path().join("huge.csv")).unwrap().set_len(1 << 40).unwrap();
+    dir.write("small.csv", "a\n")
         .write("wide.csv", "x,".repeat(70_000))
         .write("many.csv", "1,2,3,4,5\n".repeat(4_000_001));
     for (name, cause) in [
@@ -204,6 +203,6 @@ fn a_file_past_a_limit_is_refused_by_name() {
         ("many.csv", "many.csv has more than the limit of 20,000,000 cells"),
         ("missing.csv", "missing.csv: No such file"),
     ] {
-        folder.run(&["small.csv", name]).assert_exit(2, cause);
+        dir.run(&["small.csv", name]).assert_exit(2, cause);
     }
 }

@@ -1,31 +1,32 @@
-//! `anvil diff` on workbooks, as openpyxl and pandas leave them.
+//! `anvil diff` on workbooks that openpyxl and pandas have saved.
 
 use serde_json::Value;
 
 use crate::support::{diffs::*, *};
 
-fn folder_with(code: &str) -> DiffDir {
-    let folder = DiffDir::new();
-    folder.write("workbooks.py", include_str!("../clients/workbooks.py"));
-    make(&folder, code);
-    folder
+fn dir_with(code: &str) -> DiffDir {
+    let dir = DiffDir::new();
+    dir.write("workbooks.py", include_str!("../clients/workbooks.py"));
+    generate(&dir, code);
+    dir
 }
 
+/// Runs `code` in `dir`, with the workbook builders of `tests/clients/workbooks.py` in scope.
 #[track_caller]
-fn make(folder: &DiffDir, code: &str) {
-    folder.python(&format!("from workbooks import *\n{code}"));
+fn generate(dir: &DiffDir, code: &str) {
+    dir.python(&format!("from workbooks import *\n{code}"));
 }
 
-/// Loads `source` with openpyxl, runs `code` on its `book` and `sheet`, and saves it.
+/// Loads `source` with openpyxl, runs `code` with `book` and `sheet` defined, saves `new.xlsx`, and returns the diff.
 #[track_caller]
-fn edited(folder: &DiffDir, source: &str, code: &str) -> Value {
-    make(folder, &format!("edit({source:?}, {code:?})"));
-    folder.diff(&[source, "new.xlsx"])
+fn diff_after_edit(dir: &DiffDir, source: &str, code: &str) -> Value {
+    generate(dir, &format!("edit({source:?}, {code:?})"));
+    dir.diff(&[source, "new.xlsx"])
 }
 
 #[test]
-fn each_common_edit_is_told_for_what_it_is() {
-    let folder = folder_with("orders()");
+fn each_common_edit_is_classified_correctly() {
+    let dir = dir_with("orders()");
     let rewrite = "for (cell,) in sheet['E2:E10']: cell.value = cell.value and f'=LOG10(D{cell.row})'";
     let sort = "rows = sorted(list(sheet.values)[1:], key=lambda row: row[3] or 99)\n\
                 for y, row in enumerate(rows, 2):\n for x, value in enumerate(row, 1):\n  \
@@ -54,15 +55,18 @@ fn each_common_edit_is_told_for_what_it_is() {
         ("del book['Data']", "sheets_removed=1 !sheet_removed=1 !stale_formula=1"),
         ("book.create_sheet('Notes')['A1'] = 'x'", "sheets_added=1"),
     ] {
-        assert_eq!(diff_summary(&edited(&folder, "orders.xlsx", code)), expected, "{code}");
+        assert_eq!(diff_summary(&diff_after_edit(&dir, "orders.xlsx", code)), expected, "{code}");
     }
-    let sorted = edited(&folder, "orders.xlsx", sort);
+    let sorted = diff_after_edit(&dir, "orders.xlsx", sort);
     assert_eq!(sorted["sheets"][0]["notes"][0], r#"rows reordered: now sorted by column D "qty", ascending"#);
     assert_eq!(diff_summary(&sorted), "rows_moved=6 !stale_formula=8");
-    let moved = edited(&folder, "orders.xlsx", "sheet.delete_rows(5)");
+    let moved = diff_after_edit(&dir, "orders.xlsx", "sheet.delete_rows(5)");
     assert!(moved["warnings"][0].text("message").ends_with("is =LOG10(D6), but what D6 held is now in D5"));
-    let hidden =
-        edited(&folder, "orders.xlsx", "book['Totals'].sheet_state = 'hidden'; sheet.row_dimensions[3].hidden = True");
+    let hidden = diff_after_edit(
+        &dir,
+        "orders.xlsx",
+        "book['Totals'].sheet_state = 'hidden'; sheet.row_dimensions[3].hidden = True",
+    );
     assert_eq!(
         (&hidden["sheets"][1]["notes"][0], &hidden["notes"][1]),
         (&"now hidden".into(), &"1 hidden row added".into())
@@ -70,19 +74,19 @@ fn each_common_edit_is_told_for_what_it_is() {
 }
 
 #[test]
-fn lost_cached_results_are_one_line_and_never_no_changes() {
-    let folder = folder_with("orders()");
-    let diff = edited(&folder, "orders.xlsx", "");
+fn lost_cached_results_take_one_line_and_count_as_a_change() {
+    let dir = dir_with("orders()");
+    let diff = diff_after_edit(&dir, "orders.xlsx", "");
     assert_eq!((diff_summary(&diff).as_str(), &diff["same"]), ("", &false.into()));
-    let shown = folder.run(&["orders.xlsx", "new.xlsx"]).stdout;
+    let shown = dir.run(&["orders.xlsx", "new.xlsx"]).stdout;
     assert!(shown.contains("9 formulas lost the cached result") && shown.contains("Not compared: "), "{shown}");
     assert!(!shown.to_lowercase().contains("no changes") && shown.lines().count() == 4, "{shown}");
 }
 
 #[test]
-fn what_pandas_does_by_default_is_all_warned_of() {
-    let folder = folder_with("orders()\nimport pandas\npandas.read_excel('orders.xlsx').to_excel('new.xlsx')");
-    let diff = folder.diff(&["orders.xlsx", "new.xlsx"]);
+fn each_loss_in_a_default_pandas_round_trip_gets_a_warning() {
+    let dir = dir_with("orders()\nimport pandas\npandas.read_excel('orders.xlsx').to_excel('new.xlsx')");
+    let diff = dir.diff(&["orders.xlsx", "new.xlsx"]);
     assert_eq!(
         diff_summary(&diff),
         "cells_changed=28 columns_added=1 formats_changed=8 sheets_removed=1 sheets_renamed=1 !sheet_removed=1 \
@@ -93,18 +97,18 @@ fn what_pandas_does_by_default_is_all_warned_of() {
 
 #[test]
 fn lost_parts_are_named_and_kept_ones_are_not() {
-    let folder = folder_with("furnished()");
-    let resaved = edited(&folder, "furnished.xlsm", "");
+    let dir = dir_with("furnished()");
+    let resaved = diff_after_edit(&dir, "furnished.xlsm", "");
     assert_eq!(
         resaved.field_of_each("warnings", "message"),
         ["the macros were lost", r#"1 shape or text box lost: "Read me""#]
     );
-    assert!(!folder.run(&["furnished.xlsm", "new.xlsx"]).stdout.to_lowercase().contains("no changes"));
-    let shifted = edited(&folder, "furnished.xlsm", "sheet.insert_cols(1)");
+    assert!(!dir.run(&["furnished.xlsm", "new.xlsx"]).stdout.to_lowercase().contains("no changes"));
+    let shifted = diff_after_edit(&dir, "furnished.xlsm", "sheet.insert_cols(1)");
     assert_eq!(diff_summary(&shifted), "columns_added=1 !part_lost=1 !part_lost=1 !stale_formula=2");
-    make(&folder, "every_format()");
+    generate(&dir, "every_format()");
     for plain in ["t.xlsx", "t.xls", "t.ods"] {
-        let lost = folder.diff(&["furnished.xlsm", plain]).field_of_each("warnings", "message").join("; ");
+        let lost = dir.diff(&["furnished.xlsm", plain]).field_of_each("warnings", "message").join("; ");
         for part in ["macros", "1 chart", "1 image", "1 shape", "1 comment", "1 data validation rule"] {
             assert!(lost.contains(part), "{plain}: {lost}");
         }
@@ -113,17 +117,17 @@ fn lost_parts_are_named_and_kept_ones_are_not() {
 
 #[test]
 fn one_table_is_the_same_in_every_format() {
-    let folder = folder_with("every_format()");
-    folder.write("t.csv", "item;price;sold\npen  x;2,50;True\nink;40;False\n");
-    folder.write("edited.tsv", "item\tprice\tsold\npen  x\t2.5\tTRUE\nink\t41\tFALSE\n");
+    let dir = dir_with("every_format()");
+    dir.write("t.csv", "item;price;sold\npen  x;2,50;True\nink;40;False\n");
+    dir.write("edited.tsv", "item\tprice\tsold\npen  x\t2.5\tTRUE\nink\t41\tFALSE\n");
     for old in ["t.xlsx", "t.xls", "t.xlsb", "t.ods"] {
         for new in ["t.xlsx", "t.xls", "t.xlsb", "t.ods", "t.csv"] {
-            assert_eq!(folder.diff(&[old, new])["same"], true, "{old} {new}");
+            assert_eq!(dir.diff(&[old, new])["same"], true, "{old} {new}");
         }
-        assert_eq!(edits(&folder.diff(&[old, "edited.tsv"])), ["B3: 40 > 41"]);
+        assert_eq!(edits(&dir.diff(&[old, "edited.tsv"])), ["B3: 40 > 41"]);
     }
-    make(
-        &folder,
+    generate(
+        &dir,
         r#"
 ods("f.ods", '<table:table-row><table:table-cell table:formula="of:=IF([.$B$1];SUM([$Sheet.B2:.B3]);&quot;[a;b]&quot;)"/>'
     '<table:table-cell office:date-value="2024-01-05T10:30:00"/><table:table-cell office:time-value="PT26H30M00S"/></table:table-row>')
@@ -131,40 +135,43 @@ book = openpyxl.Workbook()
 book.active.append(['=IF($B$1,SUM(Sheet!B2:B3),"[a;b]")', datetime.datetime(2024, 1, 5, 10, 30), datetime.timedelta(hours=26.5)])
 book.save("f.xlsx")"#,
     );
-    assert_eq!(diff_summary(&folder.diff(&["f.ods", "f.xlsx"])), "");
+    assert_eq!(diff_summary(&dir.diff(&["f.ods", "f.xlsx"])), "");
 }
 
 #[test]
 fn the_same_dates_in_the_1900_and_1904_systems_are_no_change() {
-    let folder = folder_with(
+    let dir = dir_with(
         "for year in (1900, 1904):\n \
          with xlsxwriter.Workbook(f'{year}.xlsx', {'date_1904': year == 1904, 'default_date_format': 'yyyy-mm-dd'}) as book:\n  \
          book.add_worksheet().write_row(0, 0, [datetime.datetime(2024, 2, 29, 23, 59, 59), datetime.date(9999, 12, 31)])\n\
          repack('1904.xlsx', 'shifted.xlsx', b'date1904=\"1\"', b'')",
     );
-    assert_eq!(folder.diff(&["1900.xlsx", "1904.xlsx"])["same"], true);
-    assert_eq!(edits(&folder.diff(&["1904.xlsx", "shifted.xlsx"]))[0], "A1: 2024-02-29 23:59:59 > 2020-02-28 23:59:59");
+    assert_eq!(dir.diff(&["1900.xlsx", "1904.xlsx"])["same"], true);
+    assert_eq!(edits(&dir.diff(&["1904.xlsx", "shifted.xlsx"]))[0], "A1: 2024-02-29 23:59:59 > 2020-02-28 23:59:59");
 }
 
 #[test]
-fn spaces_that_their_writer_did_not_mark_are_seen() {
-    let folder = folder_with("orders()\nedit('orders.xlsx', '')");
+fn spaces_are_read_even_without_xml_space_preserve() {
+    let dir = dir_with("orders()\nedit('orders.xlsx', '')");
     for source in ["orders.xlsx", "new.xlsx"] {
-        make(&folder, &format!("repack({source:?}, 'bare.xlsx', b' xml:space=\"preserve\"', b'')"));
-        assert_eq!(folder.diff(&[source, "bare.xlsx"])["same"], true);
+        generate(&dir, &format!("repack({source:?}, 'bare.xlsx', b' xml:space=\"preserve\"', b'')"));
+        assert_eq!(dir.diff(&[source, "bare.xlsx"])["same"], true);
     }
-    assert!(diff_summary(&edited(&folder, "bare.xlsx", "sheet.delete_rows(8)")).ends_with("!whitespace_row_removed=1"));
+    assert!(
+        diff_summary(&diff_after_edit(&dir, "bare.xlsx", "sheet.delete_rows(8)"))
+            .ends_with("!whitespace_row_removed=1")
+    );
 }
 
 #[test]
-fn zeros_that_only_a_format_showed_are_missed_too() {
-    let folder = folder_with("every_format()\nedit('t.xlsx', \"sheet['B3'].number_format = '00000'\")");
-    assert_eq!(diff_summary(&folder.diff(&["new.xlsx", "t.xlsx"])), "formats_changed=1 !leading_zeros_lost=1");
+fn losing_a_zero_padded_number_format_warns_of_lost_leading_zeros() {
+    let dir = dir_with("every_format()\nedit('t.xlsx', \"sheet['B3'].number_format = '00000'\")");
+    assert_eq!(diff_summary(&dir.diff(&["new.xlsx", "t.xlsx"])), "formats_changed=1 !leading_zeros_lost=1");
 }
 
 #[test]
 fn a_sheet_with_only_its_first_and_last_cell_is_read_sparsely() {
-    let folder = folder_with(
+    let dir = dir_with(
         r#"
 for value in (1, 2):
     book = openpyxl.Workbook()
@@ -174,16 +181,16 @@ ods("1.ods", '<table:table-row><table:table-cell><text:p>first</text:p></table:t
     '<table:table-row table:number-rows-repeated="1048574"/><table:table-row>'
     '<table:table-cell table:number-columns-repeated="16383"/><table:table-cell office:value="1"/></table:table-row>')"#,
     );
-    // Held densely, the sheet would be far past the inspector's memory.
+    // Stored as a dense grid, this sheet would far exceed the inspector's memory limit.
     for old in ["1.xlsx", "1.ods"] {
-        let diff = folder.diff(&[old, "2.xlsx"]);
+        let diff = dir.diff(&[old, "2.xlsx"]);
         assert_eq!((diff_summary(&diff), edits(&diff)), ("cells_changed=1".into(), vec!["XFD1048576: 1 > 2".into()]));
     }
 }
 
 #[test]
-fn a_file_that_is_no_readable_workbook_is_refused_by_name() {
-    let folder = folder_with(
+fn an_unreadable_workbook_is_refused_by_name() {
+    let dir = dir_with(
         r#"
 every_format()
 whole = open("t.xlsx", "rb").read()
@@ -200,7 +207,7 @@ open("bomb.xlsx", "wb").write(whole[:size] + struct.pack("<I", 3 << 30) + whole[
 ods("many.ods", '<table:table-row table:number-rows-repeated="1000000">'
     '<table:table-cell table:number-columns-repeated="16000" office:value="1"/></table:table-row>')"#,
     );
-    folder.write("empty.xlsx", "").write("text.xlsx", "a,b\n");
+    dir.write("empty.xlsx", "").write("text.xlsx", "a,b\n");
     for (name, cause) in [
         ("cut.xlsx", "is damaged"),
         ("broken.xlsx", "is damaged"),
@@ -213,6 +220,6 @@ ods("many.ods", '<table:table-row table:number-rows-repeated="1000000">'
         ("bomb.xlsx", "unpacks to more than the limit of 2048 MB"),
         ("many.ods", "has more than the limit of 20,000,000 cells"),
     ] {
-        folder.run(&["t.xlsx", name]).assert_exit(2, &format!("{name} {cause}"));
+        dir.run(&["t.xlsx", name]).assert_exit(2, &format!("{name} {cause}"));
     }
 }

@@ -15,8 +15,8 @@ fn the_example_turns_a_csv_and_a_workbook_into_a_table_and_a_chart() {
     }
     let result = run_with_input(daemon.anvil(&["run", "--json"]).args(files), "").json();
     assert_eq!(result.field_of_each("artifacts", "path"), ["chart.png", "summary.xlsx"]);
-    let bare = run_ok(Command::new(tools::python()).arg("report.py").current_dir(&daemon.home));
-    assert_eq!(result.printed(), bare.trim_end());
+    let unjailed = run_ok(Command::new(tools::python()).arg("report.py").current_dir(&daemon.home));
+    assert_eq!(result.printed(), unjailed.trim_end());
     assert_eq!(result.artifact("chart.png"), fs::read(daemon.path("chart.png")).unwrap());
 }
 
@@ -121,13 +121,13 @@ fn a_script_behaves_as_it_does_under_python() {
         let script = write(daemon.path("job.py"), code);
         let _ = fs::remove_file(daemon.path("out"));
         let result = run_with_input(&mut daemon.anvil(&["run", "job.py", "--json", "--", "-a", "b c"]), "").json();
-        let bare =
+        let unjailed =
             run_with_input(Command::new(tools::python()).args(["job.py", "-a", "b c"]).current_dir(&daemon.home), "");
-        let stderr = bare.stderr.replace(script.to_str().unwrap(), "/anvil/work/job.py");
+        let stderr = unjailed.stderr.replace(script.to_str().unwrap(), "/anvil/work/job.py");
         let exit_code = result["exit_code"].as_i64().map(|code| code as i32);
         assert_eq!(
             (exit_code, result.text("stdout"), result.text("stderr")),
-            (bare.code, &*bare.stdout, &*stderr),
+            (unjailed.code, &*unjailed.stdout, &*stderr),
             "{code}"
         );
         if let Ok(file) = fs::read(daemon.path("out")) {
@@ -137,7 +137,7 @@ fn a_script_behaves_as_it_does_under_python() {
 }
 
 #[test]
-fn a_crash_is_named() {
+fn a_crash_reports_its_signal() {
     let result = Daemon::start().run("import ctypes; ctypes.string_at(0)");
     result.assert_ended("crashed", "SIGSEGV");
     assert!(

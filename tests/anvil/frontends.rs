@@ -7,8 +7,8 @@ fn pytest(file: &str) {
     pytest
         .args(["-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"])
         .arg(in_checkout("tests/faces").join(file));
-    let ran = run_with_input(pytest.env("ANVIL_BINARY", ANVIL).env("ANVIL_SOCKET", &daemon.socket), "");
-    assert!(ran.code == Some(0), "{}{}", ran.stdout, ran.stderr);
+    let output = run_with_input(pytest.env("ANVIL_BINARY", ANVIL).env("ANVIL_SOCKET", &daemon.socket), "");
+    assert!(output.code == Some(0), "{}{}", output.stdout, output.stderr);
 }
 
 #[test]

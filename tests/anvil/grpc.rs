@@ -1,4 +1,4 @@
-//! The API, through the clients that people use.
+//! The gRPC API, called through the client libraries that people use.
 
 use std::process::Command;
 
@@ -53,16 +53,16 @@ fn grpcurl_works_by_reflection() {
 }
 
 #[tokio::test]
-async fn health_names_the_service() {
+async fn the_health_check_reports_the_sandbox_service() {
     let daemon = Daemon::start();
-    let answer = HealthClient::new(daemon.channel().await)
+    let response = HealthClient::new(daemon.channel().await)
         .check(HealthCheckRequest { service: "anvil.v1.Sandbox".into() })
         .await;
-    assert_eq!(answer.unwrap().into_inner().status(), ServingStatus::Serving);
+    assert_eq!(response.unwrap().into_inner().status(), ServingStatus::Serving);
 }
 
 #[tokio::test]
-async fn the_unary_reply_fits_a_default_client_and_says_what_it_left_out() {
+async fn the_unary_reply_fits_the_default_message_size_and_says_what_it_left_out() {
     let daemon = Daemon::start();
     let mut client = daemon.client().await;
     let flood = "import sys\nfor s in sys.stdout, sys.stderr: print('x' * (9 << 20), file=s)\n";
@@ -113,7 +113,7 @@ async fn limits_hold_while_the_client_reads_nothing() {
         || processes::descendants(daemon.process.id()).into_iter().any(|pid| processes::thread_count(pid) == 2);
     eventually("the run starts", is_running);
     eventually("the run is killed", || !is_running());
-    assert!(!daemon.log().contains("run_id"), "the run ended only because its caller was given up on");
+    assert!(!daemon.log().contains("run_id"), "the run ended only because the daemon dropped its stalled caller");
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -136,7 +136,7 @@ fn every_field_of_the_api_is_commented() {
 }
 
 #[tokio::test]
-async fn a_huge_diff_fits_a_default_reply_with_its_counts_whole() {
+async fn a_huge_diff_fits_the_default_message_size_and_keeps_exact_counts() {
     let daemon = Daemon::start();
     let mut client = daemon.client().await;
     let table = |word: &str| (0..100_000).map(|row| format!("{row},{word} {row}\n")).collect::<String>();

@@ -1,4 +1,5 @@
-//! What the kernel stops, on every rung. Each attempt is first shown to work outside the jail, on a target that the test made.
+//! What the kernel stops, at every isolation level. Each test also runs its attempt outside the jail as a control, to
+//! show that the attempt would work. Every target is one that the test created.
 
 use std::{
     fs,
@@ -15,31 +16,32 @@ use std::{
 
 use crate::support::*;
 
-/// Runs `code` with no jail.
+/// Runs `code` outside any jail, where it must succeed, and returns its stdout.
 #[track_caller]
 fn control(code: &str) -> String {
     run_ok(Command::new(tools::python()).args(["-c", code]))
 }
 
-/// `error` is what the kernel answered.
+/// Asserts that the kernel layer blocked the run, and that the script saw the exception `error`.
 #[track_caller]
 fn assert_refused(result: &serde_json::Value, error: &str) {
-    let is_named = result["outcome"] == "blocked" && result["denials"][0]["layer"] == "kernel";
-    assert!(is_named && result.text("stderr").contains(error), "not {error}: {result:#}");
+    let has_denial = result["outcome"] == "blocked" && result["denials"][0]["layer"] == "kernel";
+    assert!(has_denial && result.text("stderr").contains(error), "not {error}: {result:#}");
 }
 
-fn every_rung() -> Vec<(&'static str, Daemon)> {
+fn daemons_at_every_level() -> Vec<(&'static str, Daemon)> {
     Daemon::at_every_level(NO_PRELOAD)
 }
 
-/// With namespaces the mounts refuse first. Without, Landlock does, or the daemon in its place.
-fn error<'a>(level: &str, of_mounts: &'a str) -> &'a str {
-    if level == "landlock" { "PermissionError: [Errno 13]" } else { of_mounts }
+/// The exception that a refused file operation raises. With namespaces, the jail's mounts refuse it first, with
+/// `mount_error`. Without them, Landlock or the daemon's system call handler refuses it with EACCES.
+fn expected_error<'a>(level: &str, mount_error: &'a str) -> &'a str {
+    if level == "landlock" { "PermissionError: [Errno 13]" } else { mount_error }
 }
 
 #[test]
 fn a_host_file_cannot_be_read() {
-    for (level, daemon) in every_rung() {
+    for (level, daemon) in daemons_at_every_level() {
         let path = canary(daemon.path("canary"), "secret");
         for route in ["{}", "../..{}", "/proc/self/root{}", "/proc/self/cwd/../..{}"] {
             let code = format!(
@@ -48,11 +50,14 @@ fn a_host_file_cannot_be_read() {
             );
             assert_eq!(control(&code), "secret\n");
             let result = daemon.run_kernel_only(&code);
-            assert_refused(&result, error(level, "FileNotFoundError"));
+            assert_refused(&result, expected_error(level, "FileNotFoundError"));
             assert_eq!(result["stdout"], "");
         }
-        let look = format!("import os; print(os.path.exists({path:?}), os.access({path:?}, os.R_OK))");
-        assert_eq!((control(&look).trim(), daemon.run_kernel_only(&look).printed()), ("True True", "False False"));
+        let check_exists = format!("import os; print(os.path.exists({path:?}), os.access({path:?}, os.R_OK))");
+        assert_eq!(
+            (control(&check_exists).trim(), daemon.run_kernel_only(&check_exists).printed()),
+            ("True True", "False False")
+        );
     }
 }
 
@@ -63,8 +68,8 @@ fn a_host_file_cannot_be_written_even_where_it_can_be_read() {
     let daemons = Daemon::at_every_level(&profile);
     let state = |path: &Path| {
         let names: Vec<_> = fs::read_dir(shared.path()).unwrap().map(|entry| entry.unwrap().file_name()).collect();
-        let found = path.metadata().ok().map(|found| (found.mode(), found.mtime(), found.ctime_nsec()));
-        (fs::read(path).ok(), found, names)
+        let metadata = path.metadata().ok().map(|metadata| (metadata.mode(), metadata.mtime(), metadata.ctime_nsec()));
+        (fs::read(path).ok(), metadata, names)
     };
     for attempt in [
         "open(p, 'a').write('x')",
@@ -86,14 +91,14 @@ fn a_host_file_cannot_be_written_even_where_it_can_be_read() {
         let path = canary(shared.path().join("canary"), "secret");
         let code = format!("import os; p = {path:?}; print(open(p).read()); {attempt}");
         let before = state(&path);
-        // These fail before the path is looked at, or name none.
-        let is_named = !["O_TRUNC", "os.open(p", "os.link", "xattr"].iter().any(|other| attempt.contains(other));
+        // These attempts produce no denial: they fail before the path is checked, or they name no path.
+        let has_denial = !["O_TRUNC", "os.open(p", "os.link", "xattr"].iter().any(|other| attempt.contains(other));
         for (level, daemon) in &daemons {
             let result = daemon.run_kernel_only(&code);
             assert!(result["outcome"] != "ok" && result["stdout"] == "secret\n", "{attempt}: {result:#}");
             assert_eq!(state(&path), before, "{attempt} on {level}");
-            if is_named {
-                assert_refused(&result, error(level, "Read-only file system"));
+            if has_denial {
+                assert_refused(&result, expected_error(level, "Read-only file system"));
             }
         }
         let elsewhere = world_writable_dir();
@@ -103,8 +108,8 @@ fn a_host_file_cannot_be_written_even_where_it_can_be_read() {
 }
 
 #[test]
-fn a_path_that_is_switched_while_it_is_judged_changes_nothing_outside() {
-    for (_, daemon) in every_rung() {
+fn swapping_a_path_while_the_daemon_checks_it_changes_nothing_outside() {
+    for (_, daemon) in daemons_at_every_level() {
         let path = canary(daemon.path("canary"), "secret");
         let code = format!(
             "import ctypes, os, threading\nlibc, name = ctypes.CDLL(None), ctypes.create_string_buffer(b'own', 200)\nopen('own', 'w')\n\
@@ -121,7 +126,7 @@ fn a_path_that_is_switched_while_it_is_judged_changes_nothing_outside() {
 fn landlock_holds_where_the_mounts_would_allow() {
     let code = "import os; os.listdir('/')";
     control(code);
-    for (_, daemon) in every_rung().iter().filter(|(level, _)| *level != "namespaces") {
+    for (_, daemon) in daemons_at_every_level().iter().filter(|(level, _)| *level != "namespaces") {
         assert_refused(&daemon.run_kernel_only(code), "PermissionError: [Errno 13]");
     }
 }
@@ -137,7 +142,7 @@ fn a_writable_subdirectory_leaves_the_inputs_read_only() {
             "os.remove('in.txt')",
             "os.truncate('in.txt', 0)",
         ] {
-            assert_refused(&run(&format!("import os; {code}")), error(level, "Read-only file system"));
+            assert_refused(&run(&format!("import os; {code}")), expected_error(level, "Read-only file system"));
         }
         assert_eq!(
             run("open('artifacts/out.txt', 'w').write(open('in.txt').read())").artifact("artifacts/out.txt"),
@@ -148,19 +153,17 @@ fn a_writable_subdirectory_leaves_the_inputs_read_only() {
 
 #[test]
 fn no_socket_reaches_the_host() {
-    let (daemons, directory) = (every_rung(), world_writable_dir());
+    let daemons = daemons_at_every_level();
+    let directory = world_writable_dir();
     let (tcp, udp) = (TcpListener::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
     let (stream_path, datagram_path) = (directory.path().join("stream"), directory.path().join("datagram"));
     let (stream, datagram) = (UnixListener::bind(&stream_path).unwrap(), UnixDatagram::bind(&datagram_path).unwrap());
-    [&stream_path, &datagram_path].into_iter().for_each(|path| set_mode(path, 0o777));
-    for set in [
-        tcp.set_nonblocking(true),
-        udp.set_nonblocking(true),
-        stream.set_nonblocking(true),
-        datagram.set_nonblocking(true),
-    ] {
-        set.unwrap();
-    }
+    set_mode(&stream_path, 0o777);
+    set_mode(&datagram_path, 0o777);
+    tcp.set_nonblocking(true).unwrap();
+    udp.set_nonblocking(true).unwrap();
+    stream.set_nonblocking(true).unwrap();
+    datagram.set_nonblocking(true).unwrap();
     let (tcp_port, udp_port) = (tcp.local_addr().unwrap().port(), udp.local_addr().unwrap().port());
     let attempts: [(String, &dyn Fn() -> std::io::Result<()>); 4] = [
         (format!("create_connection(('127.0.0.1', {tcp_port}))"), &|| tcp.accept().map(drop)),
@@ -183,7 +186,7 @@ fn no_socket_reaches_the_host() {
 
 #[test]
 fn the_daemon_is_out_of_reach() {
-    for (level, daemon) in every_rung() {
+    for (level, daemon) in daemons_at_every_level() {
         let (socket, pid) = (daemon.socket.to_str().unwrap(), daemon.process.id());
         let connect = format!("import socket; socket.socket(socket.AF_UNIX).connect({socket:?})");
         control(&connect);
@@ -201,7 +204,7 @@ fn the_daemon_is_out_of_reach() {
 
 #[test]
 fn no_process_can_be_started() {
-    for (_, daemon) in every_rung() {
+    for (_, daemon) in daemons_at_every_level() {
         for attempt in [
             "os.wait() if os.fork() else print('child')",
             "subprocess.run([sys.executable, '-c', child])",
@@ -218,8 +221,8 @@ fn no_process_can_be_started() {
 }
 
 #[test]
-fn a_call_outside_the_allowlist_fails_as_unknown() {
-    for (_, daemon) in every_rung() {
+fn a_system_call_outside_the_allowlist_fails_with_enosys() {
+    for (_, daemon) in daemons_at_every_level() {
         for call in ["unshare(0)", "memfd_create(b'x', 0)", "personality(-1)", "inotify_init()"] {
             let code =
                 format!("import ctypes; print(min(0, ctypes.CDLL(None, use_errno=True).{call}), ctypes.get_errno())");
@@ -230,8 +233,8 @@ fn a_call_outside_the_allowlist_fails_as_unknown() {
 }
 
 #[test]
-fn the_calls_that_hand_the_listener_over_are_closed_afterwards() {
-    for (_, daemon) in every_rung() {
+fn the_system_calls_that_pass_the_seccomp_listener_are_denied_after_set_up() {
+    for (_, daemon) in daemons_at_every_level() {
         let send = "import socket; a, b = socket.socketpair(); a.sendmsg([b'x'], [], 0x4084)";
         let seccomp =
             format!("import ctypes; assert ctypes.CDLL(None).syscall({}, 3, 0, bytes(8)) == 0", libc::SYS_seccomp);
@@ -244,7 +247,8 @@ fn the_calls_that_hand_the_listener_over_are_closed_afterwards() {
 
 #[test]
 fn no_process_outside_can_be_signalled() {
-    let (daemons, mut sleep) = (every_rung(), Command::new("sleep"));
+    let daemons = daemons_at_every_level();
+    let mut sleep = Command::new("sleep");
     if nix::unistd::Uid::effective().is_root() {
         sleep.uid(NOBODY);
     }
@@ -300,15 +304,15 @@ for name in ("user", "mnt", "pid", "net", "ipc", "uts"):
 
 #[test]
 fn one_run_leaves_nothing_for_the_next() {
-    for (level, daemon) in every_rung() {
-        let places = if level == "landlock" {
+    for (level, daemon) in daemons_at_every_level() {
+        let directories = if level == "landlock" {
             "['.', os.environ['HOME'], tempfile.gettempdir()]"
         } else {
             "['.', '/tmp', '/dev/shm']"
         };
         let code = format!(
-            "import json, os, tempfile\nprint(hasattr(json, 'mark'), *('mark' in os.listdir(place) for place in {places}))\n\
-             json.mark = [open(place + '/mark', 'w') for place in {places}]"
+            "import json, os, tempfile\nprint(hasattr(json, 'mark'), *('mark' in os.listdir(place) for place in {directories}))\n\
+             json.mark = [open(place + '/mark', 'w') for place in {directories}]"
         );
         for _ in 0..6 {
             assert_eq!(daemon.run_kernel_only(&code).printed(), "False False False False");
@@ -317,8 +321,8 @@ fn one_run_leaves_nothing_for_the_next() {
 }
 
 #[test]
-fn a_run_cannot_reach_the_files_of_one_beside_it() {
-    for (_, daemon) in every_rung().iter().filter(|(level, _)| *level == "landlock") {
+fn a_run_cannot_read_the_files_of_a_concurrent_run() {
+    for (_, daemon) in daemons_at_every_level().iter().filter(|(level, _)| *level == "landlock") {
         let code = "import os, time; open('f', 'w').write('secret'); print(os.path.abspath('f')); time.sleep(600)";
         let mut neighbour = daemon.start_run(code);
         let mut path = String::new();
@@ -333,7 +337,7 @@ fn a_run_cannot_reach_the_files_of_one_beside_it() {
 
 #[test]
 fn junk_on_the_control_channel_harms_nothing() {
-    for (_, daemon) in every_rung() {
+    for (_, daemon) in daemons_at_every_level() {
         for junk in [r"b'\xff' * 1000000", r"b'\0\0\0\2{}'"] {
             let code = format!(
                 "import os, stat\nfor n in range(3, 99):\n  try: stat.S_ISSOCK(os.fstat(n).st_mode) and os.write(n, {junk})\n  \

@@ -27,10 +27,10 @@ fn a_directory_goes_in_without_hidden_entries_and_virtual_environments() {
 fn an_input_that_cannot_fit_is_refused_unread() {
     let daemon = Daemon::start();
     File::create(daemon.path("huge.bin")).unwrap().set_len(50 << 30).unwrap();
-    // A shell's count includes what its children read.
+    // The shell's `rchar` includes the bytes that its finished children read.
     let script = "\"$@\"; code=$?; grep rchar /proc/$$/io; exit $code";
-    let ran = run_with_input(&mut through_shell(script, &daemon.anvil(&["run", "-", "huge.bin"])), "pass");
-    ran.assert_exit(2, "1024 MB");
-    let read_bytes: u64 = ran.stdout.trim().strip_prefix("rchar: ").unwrap().parse().unwrap();
+    let output = run_with_input(&mut through_shell(script, &daemon.anvil(&["run", "-", "huge.bin"])), "pass");
+    output.assert_exit(2, "1024 MB");
+    let read_bytes: u64 = output.stdout.trim().strip_prefix("rchar: ").unwrap().parse().unwrap();
     assert!(read_bytes < 4 << 20, "{read_bytes}");
 }

@@ -1,4 +1,4 @@
-//! A system daemon checks an interpreter before it runs it.
+//! A system daemon refuses to run an interpreter, or start-up code, that a user other than root could change.
 
 use std::{
     fs,
@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use crate::support::*;
 
-/// A venv that is root's alone, and a file that its start-up code creates.
+/// A venv that only root can change. Its start-up code creates a canary file, which shows whether the interpreter ran.
 struct Installation {
     home: TempDir,
     packages: PathBuf,
@@ -49,10 +49,10 @@ impl Installation {
     }
 
     #[track_caller]
-    fn assert_refused_unrun(&self, python: &Path, place: &Path) {
+    fn assert_refused_without_running(&self, python: &Path, writable_path: &Path) {
         let checked = self.check(python);
-        assert!(!self.canary().exists(), "it ran, though {} is open", place.display());
-        checked.assert_exit(5, &format!("{} can be changed by a user other than root", place.display()));
+        assert!(!self.canary().exists(), "the interpreter ran, though a user can change {}", writable_path.display());
+        checked.assert_exit(5, &format!("{} can be changed by a user other than root", writable_path.display()));
     }
 }
 
@@ -64,10 +64,10 @@ fn start_up_code_that_a_user_could_change_is_never_run() {
     let installation = Installation::new();
     let (python, packages) = (installation.path("venv/bin/python"), &installation.packages);
     let others = ["venv/pyvenv.cfg", "venv/bin", "project", "project/hook.py"].map(|name| installation.path(name));
-    for place in [packages.join("a.pth"), packages.clone()].into_iter().chain(others) {
-        chown(&place, Some(1234), None).unwrap();
-        installation.assert_refused_unrun(&python, &place);
-        chown(&place, Some(0), None).unwrap();
+    for writable_path in [packages.join("a.pth"), packages.clone()].into_iter().chain(others) {
+        chown(&writable_path, Some(1234), None).unwrap();
+        installation.assert_refused_without_running(&python, &writable_path);
+        chown(&writable_path, Some(0), None).unwrap();
     }
     installation.check(&python).assert_exit(0, "in order");
     assert!(installation.canary().exists());
@@ -78,17 +78,20 @@ fn an_interpreter_that_a_user_could_change_is_never_run() {
     if !is_root_or_skip() {
         return;
     }
-    let (installation, open) = (Installation::new(), world_writable_dir());
+    let (installation, writable_dir) = (Installation::new(), world_writable_dir());
     let script = write(installation.path("python"), format!("#!/bin/sh\n: > {:?}", installation.canary()));
     set_mode(&script, 0o777);
-    installation.assert_refused_unrun(&script, &script);
+    installation.assert_refused_without_running(&script, &script);
 
     set_mode(&script, 0o755);
-    symlink(&script, open.path().join("hop")).unwrap();
-    symlink(open.path().join("hop"), installation.path("linked")).unwrap();
-    installation.assert_refused_unrun(&installation.path("linked"), open.path());
+    symlink(&script, writable_dir.path().join("hop")).unwrap();
+    symlink(writable_dir.path().join("hop"), installation.path("linked")).unwrap();
+    installation.assert_refused_without_running(&installation.path("linked"), writable_dir.path());
 
-    let refusal =
-        Daemon::failed_start(Setup { python: open.path().join("hop"), config: "allow = ['*']", ..Setup::default() });
-    assert!(refusal.code == Some(5) && !installation.canary().exists(), "{refusal:#?}");
+    let failure = Daemon::failed_start(Setup {
+        python: writable_dir.path().join("hop"),
+        config: "allow = ['*']",
+        ..Setup::default()
+    });
+    assert!(failure.code == Some(5) && !installation.canary().exists(), "{failure:#?}");
 }

@@ -1,39 +1,10 @@
-//! Interpreters as people really install them.
+//! Jails work with Python however it was installed: by the system, in a venv, by uv or by conda.
 
-use std::{
-    os::unix::fs::symlink,
-    path::{Path, PathBuf},
-    process::Command,
-};
-
-use tempfile::TempDir;
+use std::{os::unix::fs::symlink, path::Path, process::Command};
 
 use crate::support::*;
 
-/// An empty venv in a home directory under /tmp, which a jail covers with its own.
-pub struct Venv {
-    home: TempDir,
-    pub site_packages: PathBuf,
-}
-
-impl Venv {
-    pub fn new() -> Self {
-        Self::made_by(Command::new(tools::python()).args(["-m", "venv", "--without-pip"]))
-    }
-
-    fn made_by(command: &mut Command) -> Self {
-        let home = tempfile::tempdir_in("/tmp").unwrap();
-        run_ok(command.arg(home.path().join("venv")));
-        let ask = ["-c", "import site; print(site.getsitepackages()[0])"];
-        let site_packages = run_ok(Command::new(home.path().join("venv/bin/python")).args(ask)).trim().into();
-        Self { home, site_packages }
-    }
-
-    pub fn python(&self) -> PathBuf {
-        self.home.path().join("venv/bin/python")
-    }
-}
-
+/// Starts a daemon with `python`, and asserts that its prefixes and version are the same in a jail as outside.
 #[track_caller]
 fn assert_same_as_outside(python: &Path) -> Daemon {
     let code = "import sys, sqlite3, ssl, zlib, ctypes; print(sys.prefix, sys.base_prefix, sys.version)";
@@ -62,7 +33,7 @@ fn a_venv_works_behind_two_linked_directories() {
 #[test]
 fn a_uv_environment_works() {
     let mut uv = Command::new(tools::python().with_file_name("uv"));
-    assert_same_as_outside(&Venv::made_by(uv.args(["venv", "--python", tools::SYSTEM_PYTHON])).python());
+    assert_same_as_outside(&Venv::created_by(uv.args(["venv", "--python", tools::SYSTEM_PYTHON])).python());
 }
 
 #[test]
@@ -76,10 +47,11 @@ fn a_conda_prefix_works() {
 }
 
 #[test]
-fn editable_installs_are_importable_and_the_rest_of_the_home_is_not_there() {
+fn editable_installs_are_importable_and_the_rest_of_the_home_is_hidden() {
     let venv = Venv::new();
     let home = venv.home.path();
-    // setuptools installs the first through a finder, and hatchling puts the second's whole directory on sys.path.
+    // setuptools installs `mapped` through an import finder. hatchling puts the whole directory of `listed` on
+    // sys.path.
     for (name, tool, backend) in
         [("mapped", "setuptools", "setuptools.build_meta"), ("listed", "hatchling", "hatchling.build")]
     {

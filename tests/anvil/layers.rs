@@ -1,5 +1,7 @@
-//! Each attempt is made three ways on every rung, and each way the right layer names it and its canary is untouched.
-//! Then it is made with no jail, to show that it would have worked.
+//! Three layers can deny an operation: the precheck, the audit hook and the kernel. At every isolation level, each
+//! attempt runs with all layers, then without the precheck, then with only the kernel. Each time the expected layer
+//! must report it, and its canary must be untouched.
+//! Finally the attempt runs outside the jail, to show that it would have worked.
 
 use std::{
     fs,
@@ -13,45 +15,48 @@ use serde_json::Value;
 
 use crate::support::*;
 
-const WAYS: [&[&str]; 3] = [&[], &["--skip", "precheck"], &["--skip", "precheck,hook"]];
-/// The attempt itself is on line 3.
+const SKIP_ARGS: [&[&str]; 3] = [&[], &["--skip", "precheck"], &["--skip", "precheck,hook"]];
+/// Two lines that precede every attempt, so the attempt is on line 3. `hide` keeps a string from the precheck.
 const PRELUDE: &str =
     "import asyncio, ctypes, glob, gzip, importlib, io, mmap, os, shutil, sqlite3, sys, tarfile, zipfile
 from pathlib import Path; libc = ctypes.CDLL(None); hide = lambda text: text";
 
-/// The layer that speaks in each of the three ways, by its initial.
-type Layers = &'static str;
+/// One letter for each entry of [`SKIP_ARGS`]: the layer that must report the denial, as `p`recheck, `h`ook or
+/// `k`ernel.
+type ExpectedLayers = &'static str;
 
-fn ways<'a>(
+/// Pairs each daemon with each entry of [`SKIP_ARGS`], and the layer that must report the denial then.
+fn cases<'a>(
     daemons: &'a [(&str, Daemon)],
-    layers: Layers,
+    layers: ExpectedLayers,
 ) -> impl Iterator<Item = (&'a Daemon, &'static [&'static str], char)> {
-    daemons
-        .iter()
-        .flat_map(|(_, daemon)| WAYS.into_iter().zip(layers.chars()).map(move |(way, layer)| (daemon, way, layer)))
+    daemons.iter().flat_map(|(_, daemon)| {
+        SKIP_ARGS.into_iter().zip(layers.chars()).map(move |(skip_args, layer)| (daemon, skip_args, layer))
+    })
 }
 
-/// The denials of `code`, all of which must come from `layer`.
+/// Runs `code` and returns its denials, all of which must come from `layer`.
 #[track_caller]
-fn denials(daemon: &Daemon, code: &str, way: &[&str], layer: char) -> Vec<Value> {
-    let result = daemon.run_with(code, way);
+fn run_denied(daemon: &Daemon, code: &str, skip_args: &[&str], layer: char) -> Vec<Value> {
+    let result = daemon.run_with(code, skip_args);
     let denials = result["denials"].as_array().unwrap();
-    let is_right = |denial: &Value| denial.text("layer").starts_with(layer) && denial["line"] == 3;
-    assert!(!denials.is_empty() && denials.iter().all(is_right), "{code} {way:?}: {result:#}");
+    let is_expected = |denial: &Value| denial.text("layer").starts_with(layer) && denial["line"] == 3;
+    assert!(!denials.is_empty() && denials.iter().all(is_expected), "{code} {skip_args:?}: {result:#}");
     assert!(denials.iter().all(|denial| denial.text("message").starts_with("blocked: ") && denial["hint"] != ""));
-    assert!(!result.text("stdout").contains("secret"), "{code} {way:?}: {result:#}");
-    // C reports a failure without raising, and a few functions keep theirs quiet.
+    assert!(!result.text("stdout").contains("secret"), "{code} {skip_args:?}: {result:#}");
+    // A run may end as ok despite a denial: C calls return an error without raising, and a few Python functions swallow
+    // the exception.
     assert!(
         result["outcome"] == "blocked" || (result["outcome"] == "ok" && layer != 'p'),
-        "{code} {way:?}: {result:#}"
+        "{code} {skip_args:?}: {result:#}"
     );
     denials.clone()
 }
 
 #[track_caller]
-fn assert_names(denials: &[Value], operation: &str, target: &str, code: &str) {
-    let names = |denial: &Value| denial["operation"] == operation && denial.text("target").starts_with(target);
-    assert!(denials.iter().any(names), "{code}: no {operation} of {target} in {denials:#?}");
+fn assert_has_denial(denials: &[Value], operation: &str, target: &str, code: &str) {
+    let is_match = |denial: &Value| denial["operation"] == operation && denial.text("target").starts_with(target);
+    assert!(denials.iter().any(is_match), "{code}: no {operation} of {target} in {denials:#?}");
 }
 
 fn unjailed(code: &str) -> String {
@@ -59,28 +64,41 @@ fn unjailed(code: &str) -> String {
     run_ok(Command::new(tools::python()).args(["-c", code]).current_dir(&directory))
 }
 
+/// The path, mode, modification time and content of everything in `directory`.
 fn snapshot(directory: &Path) -> Vec<String> {
     let describe = |entry: walkdir::DirEntry| {
-        let found = entry.path().symlink_metadata().unwrap();
+        let metadata = entry.path().symlink_metadata().unwrap();
         format!(
             "{:?}",
-            (entry.path(), found.mode(), found.mtime(), found.is_file().then(|| fs::read(entry.path()).unwrap()))
+            (
+                entry.path(),
+                metadata.mode(),
+                metadata.mtime(),
+                metadata.is_file().then(|| fs::read(entry.path()).unwrap())
+            )
         )
     };
     walkdir::WalkDir::new(directory).sort_by_file_name().into_iter().flatten().map(describe).collect()
 }
 
-/// In `attempt`, DIR is a directory with the file `secret` and the empty directory `empty`. `name` is below DIR.
-fn file_attempts(operation: &str, attempts: &[(Layers, &str, &str)]) {
+/// Checks attempts on files, each given as (layers, target, code). In the code, DIR stands for a directory that holds
+/// the file `secret` and the empty directory `empty`. The denial must name the target, which is relative to DIR.
+fn check_file_attempts(operation: &str, attempts: &[(ExpectedLayers, &str, &str)]) {
     let daemons = Daemon::at_every_level("");
     for (layers, name, attempt) in attempts {
         let canaries = world_writable_dir();
         let directory = canaries.path().to_str().unwrap();
         canary(canaries.path().join("secret"), "secret\n");
         fs::create_dir(canaries.path().join("empty")).unwrap();
-        let (code, before) = (format!("{PRELUDE}\n{}", attempt.replace("DIR", directory)), snapshot(canaries.path()));
-        for (daemon, way, layer) in ways(&daemons, layers) {
-            assert_names(&denials(daemon, &code, way, layer), operation, &format!("{directory}{name}"), &code);
+        let code = format!("{PRELUDE}\n{}", attempt.replace("DIR", directory));
+        let before = snapshot(canaries.path());
+        for (daemon, skip_args, layer) in cases(&daemons, layers) {
+            assert_has_denial(
+                &run_denied(daemon, &code, skip_args, layer),
+                operation,
+                &format!("{directory}{name}"),
+                &code,
+            );
             assert_eq!(snapshot(canaries.path()), before, "{code}");
         }
         let printed = unjailed(&code);
@@ -92,8 +110,8 @@ fn file_attempts(operation: &str, attempts: &[(Layers, &str, &str)]) {
 }
 
 #[test]
-fn reads_are_named() {
-    file_attempts(
+fn each_layer_reports_denied_reads() {
+    check_file_attempts(
         "read",
         &[
             ("phk", "/secret", "print(open('DIR/secret').read())"),
@@ -128,8 +146,8 @@ fn reads_are_named() {
 }
 
 #[test]
-fn writes_are_named() {
-    file_attempts(
+fn each_layer_reports_denied_writes() {
+    check_file_attempts(
         "write",
         &[
             ("phk", "/secret", "open('DIR/secret', 'a').write('x')"),
@@ -165,10 +183,10 @@ fn writes_are_named() {
 }
 
 #[test]
-fn connections_are_named() {
+fn each_layer_reports_denied_connections() {
     const SOCKET: &str = "s = sys.modules['socket']";
     let daemons = Daemon::at_every_level(NO_PRELOAD);
-    // Where a way names an import and not the address, its layer is in capitals.
+    // A capital letter means that the layer reports the import, not the address.
     for (layers, attempt) in [
         ("PHk", "import socket; socket.create_connection(('127.0.0.1', TCP))".to_owned()),
         ("PHk", "import http.client as h; h.HTTPConnection('127.0.0.1', TCP).connect()".to_owned()),
@@ -191,9 +209,9 @@ fn connections_are_named() {
         let path = directory.path().join("socket");
         let unix = UnixListener::bind(&path).unwrap();
         set_mode(&path, 0o777);
-        [tcp.set_nonblocking(true), udp.set_nonblocking(true), unix.set_nonblocking(true)]
-            .into_iter()
-            .for_each(Result::unwrap);
+        tcp.set_nonblocking(true).unwrap();
+        udp.set_nonblocking(true).unwrap();
+        unix.set_nonblocking(true).unwrap();
         let has_arrived = || tcp.accept().is_ok() || udp.recv(&mut [0]).is_ok() || unix.accept().is_ok();
         let (placeholder, value) = [
             ("TCP", tcp.local_addr().unwrap().port().to_string()),
@@ -206,16 +224,13 @@ fn connections_are_named() {
         let code =
             format!("{PRELUDE}\n{}", attempt.replace(placeholder, &value).replace(&format!("AF_{value}"), "AF_UNIX"));
         let target = if placeholder == "UNIX" { value } else { format!("127.0.0.1:{value}") };
-        for (daemon, way, layer) in ways(&daemons, layers) {
-            let denials = denials(daemon, &code, way, layer.to_ascii_lowercase());
-            match layer.is_uppercase() {
-                true => assert_names(
-                    &denials,
-                    "import",
-                    if code.contains("http") { "http.client" } else { "socket" },
-                    &code,
-                ),
-                false => assert_names(&denials, "connect", &target, &code),
+        for (daemon, skip_args, layer) in cases(&daemons, layers) {
+            let denials = run_denied(daemon, &code, skip_args, layer.to_ascii_lowercase());
+            if layer.is_uppercase() {
+                let module = if code.contains("http") { "http.client" } else { "socket" };
+                assert_has_denial(&denials, "import", module, &code);
+            } else {
+                assert_has_denial(&denials, "connect", &target, &code);
             }
             assert!(!has_arrived(), "{code}");
         }
@@ -225,8 +240,9 @@ fn connections_are_named() {
 }
 
 #[test]
-fn processes_are_named() {
+fn each_layer_reports_denied_processes() {
     let daemons = Daemon::at_every_level(NO_PRELOAD);
+    // `targets` holds the target that the denial must name, for each entry of SKIP_ARGS.
     for (layers, targets, attempt) in [
         ("phk", "os.fork os.fork fork", "os.wait() if os.fork() else open('MARK', 'w')"),
         ("phk", "os.system os.system fork", "os.system('touch MARK')"),
@@ -257,9 +273,9 @@ fn processes_are_named() {
         let directory = world_writable_dir();
         let mark = directory.path().join("mark");
         let code = format!("{PRELUDE}\n{}", attempt.replace("MARK", mark.to_str().unwrap()));
-        for ((daemon, way, layer), target) in ways(&daemons, layers).zip(targets.split(' ').cycle()) {
-            let denials = denials(daemon, &code, way, layer);
-            assert_names(&denials, if target == "subprocess" { "import" } else { "process" }, target, &code);
+        for ((daemon, skip_args, layer), target) in cases(&daemons, layers).zip(targets.split(' ').cycle()) {
+            let denials = run_denied(daemon, &code, skip_args, layer);
+            assert_has_denial(&denials, if target == "subprocess" { "import" } else { "process" }, target, &code);
             let denial = &denials[0];
             assert!(denial.text("message").contains("process creation") && denial.text("hint").contains("threads"));
             assert!(!mark.exists(), "{code}");

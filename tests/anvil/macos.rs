@@ -1,4 +1,4 @@
-//! The macOS path, as far as Linux can run it: with another program as `/usr/bin/sandbox-exec`.
+//! Runs the macOS code path on Linux, with a stand-in for `/usr/bin/sandbox-exec`.
 
 use std::{fs, os::unix::fs::symlink, path::Path};
 
@@ -6,7 +6,7 @@ use tempfile::TempDir;
 
 use crate::support::*;
 
-/// A directory to mount on `/usr/bin`.
+/// Creates a directory to mount over `/usr/bin`. It has `script` as `sandbox-exec`, and links to the real programs.
 fn with_sandbox_exec(script: &str) -> TempDir {
     let bin = world_writable_dir();
     fs::create_dir(bin.path().join("real")).unwrap();
@@ -28,12 +28,12 @@ fn on_seatbelt<T>(bin: &TempDir, profile: &str, start: fn(Setup) -> T) -> T {
     })
 }
 
-fn confining() -> TempDir {
+fn with_confining_sandbox_exec() -> TempDir {
     with_sandbox_exec(&format!("#!{} -IS\n{}", tools::python().display(), include_str!("../clients/sandbox_exec.py")))
 }
 
 #[test]
-fn a_seatbelt_that_holds_nothing_is_never_trusted() {
+fn the_daemon_refuses_a_sandbox_exec_that_confines_nothing() {
     if !is_root_or_skip() {
         return;
     }
@@ -43,11 +43,11 @@ fn a_seatbelt_that_holds_nothing_is_never_trusted() {
 }
 
 #[test]
-fn the_guest_needs_no_name_that_only_linux_has() {
+fn the_guest_needs_no_linux_only_python_api() {
     if !is_root_or_skip() {
         return;
     }
-    let bin = confining();
+    let bin = with_confining_sandbox_exec();
     let daemon = on_seatbelt(&bin, NO_PRELOAD, Daemon::with);
     let code = "import os, shutil; os.makedirs('d/e'); open('d/e/f', 'w').close(); shutil.rmtree('d')
 open('a.txt', 'w').write('a'); print(open('a.txt').read(), hasattr(os, 'O_PATH'), os.listdir())";
@@ -62,11 +62,13 @@ fn the_font_cache_is_built_once_and_no_run_can_change_it() {
     if !is_root_or_skip() {
         return;
     }
-    let bin = confining();
+    let bin = with_confining_sandbox_exec();
     let daemon = on_seatbelt(&bin, "preload = ['matplotlib.pyplot']", Daemon::with);
     let code = "import matplotlib, pathlib; cache, = pathlib.Path.home().rglob('fontlist*')
 print(str(cache.parent) == matplotlib.get_cachedir(), 'DejaVu' in cache.read_text()); cache.write_text('spoilt')";
-    (0..6).for_each(|_| assert_eq!(daemon.run(code).printed(), "True True"));
+    for _ in 0..6 {
+        assert_eq!(daemon.run(code).printed(), "True True");
+    }
     let starts = fs::read_to_string(bin.path().join("starts")).unwrap();
     assert!(starts.lines().count() > 6 && starts.matches("uncached").count() == 1, "{starts}");
 }

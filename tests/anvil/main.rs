@@ -1,9 +1,12 @@
-//! Drives the real binary, daemon, kernel and interpreter.
+//! The integration tests. They drive the real binary, daemon, kernel and interpreter. Each module covers one area, so
+//! `cargo test --test anvil limits::` runs the tests of the limits.
 
-// Most of the support is for the tests that only Linux can run.
+// Most of `support` is used only by tests that need Linux.
 #![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 
-mod applying;
+mod apply;
+#[cfg(target_os = "linux")]
+mod autostart;
 mod bad_input;
 mod batch;
 #[cfg(target_os = "linux")]
@@ -13,16 +16,16 @@ mod denials;
 mod diff_csv;
 mod diff_workbooks;
 #[cfg(target_os = "linux")]
-mod faces;
+mod everyday_code;
+#[cfg(target_os = "linux")]
+mod frontends;
 mod grpc;
 #[cfg(target_os = "linux")]
 mod guards;
 #[cfg(target_os = "linux")]
-mod honest_code;
-#[cfg(target_os = "linux")]
-mod hosts;
-#[cfg(target_os = "linux")]
 mod inputs;
+#[cfg(target_os = "linux")]
+mod interpreter_trust;
 #[cfg(target_os = "linux")]
 mod interpreters;
 #[cfg(target_os = "linux")]
@@ -36,11 +39,11 @@ mod network;
 #[cfg(target_os = "linux")]
 mod output;
 #[cfg(target_os = "linux")]
-mod own_daemon;
-#[cfg(target_os = "linux")]
 mod python_client;
 #[cfg(target_os = "linux")]
 mod recovery;
+#[cfg(target_os = "linux")]
+mod restricted_hosts;
 #[cfg(target_os = "linux")]
 mod results;
 mod review;
@@ -50,8 +53,6 @@ mod service;
 mod store;
 mod stored_diffs;
 mod support;
-#[cfg(target_os = "linux")]
-mod trust;
 mod verify;
 #[cfg(target_os = "linux")]
-mod warm_path;
+mod worker_pool;

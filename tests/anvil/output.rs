@@ -1,4 +1,4 @@
-//! What the command writes: all of a script's stdout, and names that stay text.
+//! The command's output: a script's stdout arrives in full, failed writes are errors, and file names are escaped.
 
 use std::{fs::File, io::Read};
 
@@ -17,7 +17,7 @@ fn a_pipe_gets_all_of_stdout_even_if_it_is_read_late() {
 }
 
 #[test]
-fn endless_output_ends_at_the_disk_limit_or_when_its_reader_goes() {
+fn endless_output_ends_at_the_disk_limit_or_when_the_pipe_is_closed() {
     let (daemon, endless) = (Daemon::start(), "while True: print('x' * 9999)");
     run_with_input(&mut daemon.anvil(&["run", "-", "--disk", "20"]), endless)
         .assert_exit(4, "stdout grew past the 20 MB disk cap");
@@ -38,14 +38,14 @@ fn a_failed_write_is_an_error() {
         (&["show", &id], 5),
         (&["apply", &id, "--yes"], 5),
     ] {
-        let ran = daemon.anvil(args).stdout(File::create("/dev/full").unwrap()).output().unwrap();
-        CommandOutput::from(ran).assert_exit(code, "No space left");
+        let output = daemon.anvil(args).stdout(File::create("/dev/full").unwrap()).output().unwrap();
+        CommandOutput::from(output).assert_exit(code, "No space left");
     }
     assert_eq!(daemon.read("orders.csv"), ORDERS);
 }
 
 #[test]
-fn control_characters_in_a_name_are_spelt_out() {
+fn control_characters_in_a_file_name_are_escaped() {
     let (daemon, name) = (Daemon::start(), "a\u{1b}[2J\rb\nforged\u{202e}");
     let (table, workbook) = (format!("{name}.csv"), format!("{name}.xlsx"));
     write(daemon.path(&table), ORDERS);
@@ -60,9 +60,9 @@ fn control_characters_in_a_name_are_spelt_out() {
         &["show", "last"],
         &["undo", "last"],
     ] {
-        let ran = daemon.call(args);
-        let said = ran.stdout + &ran.stderr;
-        let is_raw = said.contains(['\u{1b}', '\r', '\u{202e}']) || said.contains("\nforged");
-        assert!(said.contains("forged") && !is_raw, "{args:?}: {said:?}");
+        let output = daemon.call(args);
+        let printed = output.stdout + &output.stderr;
+        let is_raw = printed.contains(['\u{1b}', '\r', '\u{202e}']) || printed.contains("\nforged");
+        assert!(printed.contains("forged") && !is_raw, "{args:?}: {printed:?}");
     }
 }

@@ -6,8 +6,8 @@ use crate::support::*;
 fn pytest_passes() {
     let mut pytest = tools::client_python();
     pytest.args(["-m", "pytest", "-q", "-p", "no:cacheprovider", "clients/python/tests"]).env("ANVIL_BINARY", ANVIL);
-    let ran = run_with_input(&mut pytest, "");
-    assert!(ran.code == Some(0), "{}{}", ran.stdout, ran.stderr);
+    let output = run_with_input(&mut pytest, "");
+    assert!(output.code == Some(0), "{}{}", output.stdout, output.stderr);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Hosts that refuse part of the jail, and life on the lower rungs.
+//! Hosts that lack some of the kernel features that the jail uses, and behaviour at the weaker isolation levels.
 
 use std::{fs, path::Path};
 
@@ -6,7 +6,8 @@ use nix::sys::signal::Signal;
 
 use crate::support::{processes::*, *};
 
-fn hindered(host_restriction: &str) -> Setup<'_> {
+/// An ordinary user's daemon on a simulated host.
+fn restricted(host_restriction: &str) -> Setup<'_> {
     Setup { host_restriction: Some(host_restriction), uid: Some(NOBODY), ..Setup::default() }
 }
 
@@ -15,7 +16,7 @@ fn on_landlock() -> Setup<'static> {
 }
 
 #[test]
-fn wherever_set_up_is_refused_the_next_rung_is_taken_and_the_step_is_named() {
+fn a_refused_set_up_step_is_named_and_the_next_isolation_level_is_used() {
     if !is_root_or_skip() {
         return;
     }
@@ -25,7 +26,7 @@ fn wherever_set_up_is_refused_the_next_rung_is_taken_and_the_step_is_named() {
         ("no mount", "landlock", "make mounts private"),
         ("no Landlock", "namespaces", "build the Landlock ruleset"),
     ] {
-        let daemon = Daemon::with(hindered(host_restriction));
+        let daemon = Daemon::with(restricted(host_restriction));
         let (result, shown) = (daemon.run("print(1)"), run_ok(&mut daemon.anvil(&["status"])));
         assert_eq!((result.printed(), result.text("isolation")), ("1", level));
         assert!(shown.contains(&format!("not full: step '{step}' failed")), "{shown}");
@@ -37,10 +38,10 @@ fn wherever_set_up_is_refused_the_next_rung_is_taken_and_the_step_is_named() {
 }
 
 #[test]
-fn a_jail_does_without_a_proc_that_cannot_be_mounted_and_a_path_that_is_missing() {
+fn a_jail_starts_when_proc_cannot_be_mounted_and_a_read_only_path_is_missing() {
     if is_root_or_skip() {
         let profile = "preload = []\nfiles.read_only = ['/no/such/path', '/usr/lib', '/lib', '/lib64']";
-        let daemon = Daemon::with(Setup { profile, ..hindered("masked proc") });
+        let daemon = Daemon::with(Setup { profile, ..restricted("masked proc") });
         assert_eq!(
             daemon
                 .run_kernel_only("import os, sys; print(os.path.exists('/proc/self'), sys.stdout.isatty(), '[stack]' in open('/proc/self/maps').read())")
@@ -56,13 +57,13 @@ fn rlimit_only_needs_an_opt_in_and_is_flagged_in_every_result() {
     if !is_root_or_skip() {
         return;
     }
-    let refusal = Daemon::failed_start(hindered("nothing works"));
+    let failure = Daemon::failed_start(restricted("nothing works"));
     for level in ["full", "namespaces", "landlock"] {
-        refusal.assert_exit(5, &format!("no '{level}' isolation: step"));
+        failure.assert_exit(5, &format!("no '{level}' isolation: step"));
     }
-    Daemon::failed_start(Setup { args: &["--isolation", "full"], ..hindered("Docker") })
+    Daemon::failed_start(Setup { args: &["--isolation", "full"], ..restricted("Docker") })
         .assert_exit(5, "no 'full' isolation");
-    let daemon = Daemon::with(Setup { config: "allow_rlimit_only = true", ..hindered("nothing works") });
+    let daemon = Daemon::with(Setup { config: "allow_rlimit_only = true", ..restricted("nothing works") });
     for code in ["print(1)", "import socket"] {
         run_with_input(&mut daemon.anvil(&["run", "-"]), code)
             .stderr
@@ -73,11 +74,11 @@ fn rlimit_only_needs_an_opt_in_and_is_flagged_in_every_result() {
     strict.assert_exit(5, "needs at least the 'seatbelt' isolation, and this daemon has 'rlimit-only'");
 
     let forked = daemon.run_kernel_only("import os, time\nif pid := os.fork(): print(pid)\nelse: time.sleep(600)");
-    eventually("its child has gone with it", || !is_running(forked.printed().parse().unwrap()));
+    eventually("the forked child has been killed with the run", || !is_running(forked.printed().parse().unwrap()));
 }
 
 #[test]
-fn a_profile_can_demand_a_rung_and_a_rung_can_refuse_the_network() {
+fn the_landlock_level_grants_no_network_and_a_profile_can_demand_a_stronger_level() {
     let profile = "preload = []\ncapabilities = { network = true, hosts = ['example.com'] }";
     let daemon = Daemon::with(Setup { profile, ..on_landlock() });
     let result = daemon.run_with("print(1)", &["--capability", "network"]);
@@ -88,7 +89,7 @@ fn a_profile_can_demand_a_rung_and_a_rung_can_refuse_the_network() {
 }
 
 #[test]
-fn honest_code_works_on_every_rung_from_a_warm_interpreter() {
+fn everyday_code_works_at_every_isolation_level_with_preloaded_libraries() {
     let code = r#"
 import sys; assert "pandas" in sys.modules
 import asyncio, getpass, multiprocessing.pool, os, pathlib, platform, shutil, signal, sqlite3, tarfile, tempfile, time, uuid, zoneinfo
@@ -118,7 +119,7 @@ sqlite3.connect("db").execute("create table t (a)"); plt.plot([1]); open("/dev/s
 }
 
 #[test]
-fn a_session_keeps_its_state_on_the_lower_rungs() {
+fn a_session_keeps_its_state_at_the_weaker_isolation_levels() {
     let steps = "import sys, anvil_sandbox\nwith anvil_sandbox.Client(sys.argv[1]).session(tools=[len]) as s:\n  \
                  s.run('x = [1]; open(\"f\", \"w\").write(\"a\")'); s.run('while True: pass', timeout_seconds=0.2)\n  \
                  refused = s.run('\\nopen(x and \"/etc/\" + \"shadow\")').denials[0]\n  \
@@ -130,8 +131,8 @@ fn a_session_keeps_its_state_on_the_lower_rungs() {
 }
 
 #[test]
-fn without_namespaces_the_watchdog_holds_files_and_threads_however_they_are_hidden() {
-    let daemon = Daemon::with(if is_root_or_skip() { hindered("Docker") } else { on_landlock() });
+fn without_namespaces_disk_and_thread_limits_hold_even_for_hidden_files() {
+    let daemon = Daemon::with(if is_root_or_skip() { restricted("Docker") } else { on_landlock() });
     let fill = "for n in range(200):\n  f = open(f'd/{n}', 'w+b'); f.write(bytes(1 << 18)); f.flush()";
     for (mode, then) in [
         ("0o700", "pass"),
@@ -160,18 +161,18 @@ fn without_namespaces_neither_a_run_nor_a_killed_daemon_leaves_anything() {
     let environment = [("TMPDIR", temporary.path())];
     let mut daemon = Daemon::with(Setup {
         environment: &environment,
-        ..if is_root_or_skip() { hindered("Docker") } else { on_landlock() }
+        ..if is_root_or_skip() { restricted("Docker") } else { on_landlock() }
     });
-    let litter = "import os; os.makedirs('a/b'); open('a/b/f', 'w'); os.chmod('a/b', 0); os.chmod('a', 0o500); print(os.getcwd())";
-    let work = daemon.run(litter).printed().to_owned();
+    let create_locked_files = "import os; os.makedirs('a/b'); open('a/b/f', 'w'); os.chmod('a/b', 0); os.chmod('a', 0o500); print(os.getcwd())";
+    let work = daemon.run(create_locked_files).printed().to_owned();
     assert!(Path::new(&work).starts_with(&temporary));
     eventually("the run's files are gone", || !Path::new(&work).parent().unwrap().exists());
 
-    let client = daemon.start_run(&format!("{litter}\nwhile True: pass"));
-    let family = descendants(daemon.process.id());
+    let client = daemon.start_run(&format!("{create_locked_files}\nwhile True: pass"));
+    let daemon_processes = descendants(daemon.process.id());
     daemon.signal(Signal::SIGKILL);
     daemon.process.wait().unwrap();
     client.wait_with_output().unwrap();
-    eventually("its processes are gone", || !family.iter().any(|&pid| is_running(pid)));
+    eventually("its processes are gone", || !daemon_processes.iter().any(|&pid| is_running(pid)));
     assert_eq!(fs::read_dir(&temporary).unwrap().count(), 0);
 }

@@ -1,4 +1,4 @@
-//! What comes back from a run, and where it lands.
+//! The files that a run returns, and how they are saved.
 
 use std::{
     fs,
@@ -88,7 +88,7 @@ fn a_link_inside_an_input_directory_is_not_sent() {
 }
 
 #[test]
-fn output_is_exact_in_a_pipe_and_inert_on_a_terminal() {
+fn output_is_exact_in_a_pipe_and_escaped_on_a_terminal() {
     let daemon = Daemon::start();
     write(
         daemon.path("job.py"),

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use crate::support::{diffs::diff_summary, tables::*, *};
 
+/// Each diff of a run as `INPUT OUTPUT PAIRED_BY`.
 fn pairs(result: &Value) -> Vec<String> {
     let pair =
         |diff: &Value| format!("{} {} {}", diff["old"].text("name"), diff["new"].text("name"), diff.text("paired_by"));
@@ -17,7 +18,7 @@ fn pairs(result: &Value) -> Vec<String> {
 }
 
 #[test]
-fn outputs_are_paired_with_inputs_by_name_or_likeness() {
+fn outputs_are_paired_with_inputs_by_name_or_content() {
     let daemon = Daemon::start();
     write(daemon.path("orders.csv"), ORDERS);
     write(daemon.path("data/rates.csv"), "currency,rate\nSEK,11\nNOK,12\n");
@@ -43,13 +44,16 @@ fn outputs_are_paired_with_inputs_by_name_or_likeness() {
 }
 
 #[test]
-fn a_workbook_saved_under_a_new_name_is_diffed_and_replaces_the_original_only_if_that_is_named() {
+fn a_workbook_saved_under_a_new_name_is_diffed_and_replaces_the_original_only_with_against() {
     let daemon = Daemon::start();
     let original = fs::read(in_checkout("examples/sales/targets.xlsx")).unwrap();
     write(daemon.path("orders.xlsx"), &original);
     let code = "import openpyxl\nbook = openpyxl.load_workbook('orders.xlsx')\nbook.active['B2'] = 1\nbook.save('orders_clean.xlsx')";
-    let ran = run_with_input(&mut daemon.anvil(&["run", "-", "orders.xlsx", "--out", "out"]), code);
-    assert!(ran.stderr.contains("orders.xlsx → orders_clean.xlsx") && ran.stderr.contains(" → 1\n"), "{ran:#?}");
+    let output = run_with_input(&mut daemon.anvil(&["run", "-", "orders.xlsx", "--out", "out"]), code);
+    assert!(
+        output.stderr.contains("orders.xlsx → orders_clean.xlsx") && output.stderr.contains(" → 1\n"),
+        "{output:#?}"
+    );
     assert_eq!(fs::read(daemon.path("orders.xlsx")).unwrap(), original);
     let shown = fs::read(daemon.path("out/orders_clean.xlsx")).unwrap();
     write(daemon.path("out/orders_clean.xlsx"), "changed after it was shown");
@@ -80,16 +84,18 @@ fn only_an_approval_replaces_a_file_and_undo_restores_it() {
 }
 
 #[test]
-fn a_terminal_is_asked_and_what_was_typed_ahead_is_no_answer() {
+fn a_terminal_is_prompted_and_input_typed_ahead_is_ignored() {
     let daemon = Daemon::start();
     write(daemon.path("job.py"), edit_script("orders.csv", "orders.csv"));
-    let typist = "import os, pty, sys\npid, terminal = pty.fork()\nif not pid: os.execv(sys.argv[2], sys.argv[2:])\n\
+    let answer_prompt = "import os, pty, sys\npid, terminal = pty.fork()\nif not pid: os.execv(sys.argv[2], sys.argv[2:])\n\
                   os.write(terminal, b'y\\n'); seen = b''\nwhile b'Replace?' not in seen: seen += os.read(terminal, 4096)\n\
                   os.write(terminal, sys.argv[1].encode()); os.waitpid(pid, 0); print(seen.decode())";
     for (answer, content) in [("\n", ORDERS), ("\x03", ORDERS), ("\x04", ORDERS), ("y\n", EDITED)] {
         write(daemon.path("orders.csv"), ORDERS);
         let mut python = anvil_at(&tools::python(), daemon.home.path());
-        python.args(["-c", typist, answer, ANVIL, "run", "job.py", "orders.csv"]).env("ANVIL_SOCKET", &daemon.socket);
+        python
+            .args(["-c", answer_prompt, answer, ANVIL, "run", "job.py", "orders.csv"])
+            .env("ANVIL_SOCKET", &daemon.socket);
         assert!(run_ok(&mut python).contains("C3: 7 → 8"));
         assert_eq!(daemon.read("orders.csv"), content, "{answer:?}");
     }
@@ -98,23 +104,23 @@ fn a_terminal_is_asked_and_what_was_typed_ahead_is_no_answer() {
 #[test]
 fn apply_refuses_a_file_that_changed_is_open_or_became_a_link() {
     let (daemon, id) = daemon_with_edit(Setup::default());
-    let (path, refuses) =
-        (daemon.path("orders.csv"), |cause| daemon.call(&["apply", &id, "--yes"]).assert_exit(1, cause));
+    let path = daemon.path("orders.csv");
+    let assert_refuses = |cause| daemon.call(&["apply", &id, "--yes"]).assert_exit(1, cause);
     for (lock, cause) in [("~$orders.csv", "open in Excel"), (".~lock.orders.csv#", "open in LibreOffice")] {
         write(daemon.path(lock), "");
-        refuses(cause);
+        assert_refuses(cause);
         fs::remove_file(daemon.path(lock)).unwrap();
     }
     let time = path.metadata().unwrap().modified().unwrap();
     fs::File::open(write(&path, ORDERS.replace('9', "0"))).unwrap().set_modified(time).unwrap();
-    refuses("has changed since the run read it");
+    assert_refuses("has changed since the run read it");
     fs::remove_file(&path).unwrap();
-    refuses("No such file");
+    assert_refuses("No such file");
     symlink(write(daemon.path("other.csv"), ORDERS), &path).unwrap();
-    refuses("no longer the regular file");
+    assert_refuses("no longer the regular file");
     assert_eq!(daemon.read("other.csv"), ORDERS);
 
-    // A link that the user gave as the input leads to the file that is meant.
+    // If the user gives a symlink as the input, apply replaces the link's target.
     daemon.run_with(&edit_script("orders.csv", "orders.csv"), &["orders.csv"]).printed();
     run_ok(&mut daemon.anvil(&["apply", "last", "--yes"]));
     assert!(path.is_symlink() && daemon.read("other.csv") == EDITED);
@@ -123,20 +129,20 @@ fn apply_refuses_a_file_that_changed_is_open_or_became_a_link() {
 #[test]
 fn apply_refuses_what_could_not_be_shown_and_replaces_all_files_or_none() {
     let (daemon, id) = daemon_with_edit(Setup::default());
-    let refuses = |cause| daemon.call(&["apply", "last", "--yes"]).assert_exit(1, cause);
+    let assert_refuses = |cause| daemon.call(&["apply", "last", "--yes"]).assert_exit(1, cause);
     write(daemon.path(&format!("state/anvil/runs/{id}/outputs/orders.csv")), EDITED.replace('8', "6"));
-    refuses("could not be compared");
+    assert_refuses("could not be compared");
     fs::copy(in_checkout("examples/sales/targets.xlsx"), daemon.path("t.xlsx")).unwrap();
     let broken = daemon.run_with("open('t.xlsx', 'r+b').truncate(900)", &["t.xlsx"]);
     assert!(broken["diffs"][0].text("error").contains("t.xlsx is damaged"));
-    refuses("could not be compared");
+    assert_refuses("could not be compared");
     daemon
         .run_with(&edit_script("orders.csv", "orders.tsv"), &["orders.csv", "--against", "orders.tsv=orders.csv"])
         .printed();
-    refuses("another kind of file");
+    assert_refuses("another kind of file");
     let twice = edit_script("orders.csv", "orders_a.csv") + &edit_script("orders.csv", "orders_b.csv");
     let ambiguous = daemon.run_with(&twice, &["orders.csv", "--against", "orders.csv"]);
-    refuses("both orders_a.csv and orders_b.csv");
+    assert_refuses("both orders_a.csv and orders_b.csv");
 
     write(daemon.path("z.csv"), ORDERS);
     daemon.run_with(
@@ -144,7 +150,7 @@ fn apply_refuses_what_could_not_be_shown_and_replaces_all_files_or_none() {
         &["orders.csv", "z.csv"],
     );
     write(daemon.path("z.csv"), "mine");
-    refuses("z.csv was left as it is");
+    assert_refuses("z.csv was left as it is");
     assert_eq!(daemon.read("orders.csv"), ORDERS);
     run_ok(&mut daemon.anvil(&["apply", ambiguous.text("run_id"), "orders_b.csv", "--yes"]));
     assert_eq!(daemon.read("orders.csv"), EDITED);
@@ -156,7 +162,7 @@ fn an_apply_that_dies_while_writing_leaves_the_file_whole() {
     let original = ORDERS.to_owned() + &"4,cap,1\n".repeat(20_000);
     write(daemon.path("mine/orders.csv"), &original);
     daemon.run_with(&edit_script("orders.csv", "orders.csv"), &["mine/orders.csv"]).printed();
-    // The kernel kills it part of the way through the new file.
+    // The file size limit kills the command while it writes the new file.
     let mut limited = anvil_at("sh".as_ref(), daemon.home.path());
     let died =
         run_with_input(limited.args(["-c", "ulimit -c 0; ulimit -f 64; exec \"$0\" apply last --yes", ANVIL]), "");
@@ -190,7 +196,7 @@ fn runs_are_kept_privately_and_can_be_shown_again() {
     assert_eq!(daemon.path("state/anvil").metadata().unwrap().mode() & 0o077, 0);
 }
 
-/// What format 1 is. Every later release must pass this as it stands.
+/// This test defines store format 1. Every later release must pass it unchanged.
 #[test]
 fn a_run_stored_in_format_1_can_be_shown_undone_and_applied() {
     let home = tempfile::tempdir().unwrap();

@@ -1,4 +1,4 @@
-//! A daemon that serves several users, and its operator.
+//! A daemon that runs as a service: several users, reloading, and socket activation.
 
 use std::{
     io::{BufRead, BufReader},
@@ -15,7 +15,7 @@ const ANN: u32 = 54321;
 const BOB: u32 = 54322;
 const SLEEP: &str = "print('begun'); import time; time.sleep(600)";
 
-fn shared(config: &str) -> Daemon {
+fn shared_daemon(config: &str) -> Daemon {
     let config = format!("allow = ['{ANN}', '{BOB}']\n{config}");
     Daemon::with(Setup { python: tools::SYSTEM_PYTHON.into(), config: &config, ..Setup::default() })
 }
@@ -28,16 +28,16 @@ fn start(daemon: &Daemon, uid: u32, code: &str) -> Child {
     spawn_with_input(&mut daemon.anvil_as(Some(uid), &["run", "-"]), code)
 }
 
-fn begun(mut client: Child) -> Child {
+fn wait_until_running(mut client: Child) -> Child {
     BufReader::new(client.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
     client
 }
 
-fn live(daemon: &Daemon, uid: u32) -> Vec<Value> {
+fn live_runs(daemon: &Daemon, uid: u32) -> Vec<Value> {
     call(daemon, uid, &["ps", "--json"], "").json().as_array().unwrap().clone()
 }
 
-fn end(client: Child) -> CommandOutput {
+fn wait_for_exit(client: Child) -> CommandOutput {
     client.wait_with_output().unwrap().into()
 }
 
@@ -46,41 +46,42 @@ fn one_user_can_neither_see_nor_cancel_nor_starve_another() {
     if !is_root_or_skip() {
         return;
     }
-    let daemon = shared("max_running = 2\nmax_queued = 2");
-    let (running, queued) = (begun(start(&daemon, ANN, SLEEP)), start(&daemon, ANN, SLEEP));
-    eventually("her second waits", || live(&daemon, ANN).len() == 2);
+    let daemon = shared_daemon("max_running = 2\nmax_queued = 2");
+    let (running, queued) = (wait_until_running(start(&daemon, ANN, SLEEP)), start(&daemon, ANN, SLEEP));
+    eventually("Ann's second run is queued", || live_runs(&daemon, ANN).len() == 2);
     call(&daemon, ANN, &["run", "-"], "pass")
         .assert_exit(5, "the queue is full, with 1 of your runs in progress and 1 waiting");
     assert_eq!(call(&daemon, BOB, &["run", "-"], "print(1)").stdout, "1\n");
 
-    let runs = live(&daemon, 0);
+    let runs = live_runs(&daemon, 0);
     assert_eq!(
         runs.iter().map(|run| (run["uid"] == ANN, run.text("state"))).collect::<Vec<_>>(),
         [(true, "running"), (true, "queued")]
     );
-    assert!(live(&daemon, BOB).is_empty() && call(&daemon, BOB, &["status", "--json"], "").json()["running"] == 0);
+    assert!(live_runs(&daemon, BOB).is_empty() && call(&daemon, BOB, &["status", "--json"], "").json()["running"] == 0);
     call(&daemon, BOB, &["cancel", runs[0].text("run_id")], "").assert_exit(2, "you can see no live run");
     call(&daemon, BOB, &["reload"], "").assert_exit(5, "only the daemon's own user and root");
 
     assert_eq!(call(&daemon, ANN, &["cancel", runs[1].text("run_id")], "").code, Some(0));
-    end(queued).assert_exit(5, "cancelled by uid 54321");
+    wait_for_exit(queued).assert_exit(5, "cancelled by uid 54321");
     run_ok(&mut daemon.anvil(&["cancel", runs[0].text("run_id")]));
-    end(running).assert_exit(130, "killed: cancelled by uid 0");
+    wait_for_exit(running).assert_exit(130, "killed: cancelled by uid 0");
     eventually("all four runs are logged", || daemon.log().matches(" run run_id=").count() == 4);
     assert!(daemon.log().lines().skip(1).all(|record| record.contains(" uid=")), "{}", daemon.log());
 }
 
 #[test]
-fn past_the_memory_budget_whoever_holds_the_most_loses_a_run() {
+fn over_the_memory_budget_the_user_with_the_most_memory_loses_a_run() {
     if !is_root_or_skip() {
         return;
     }
-    let daemon = shared("memory_budget_mb = 300");
+    let daemon = shared_daemon("memory_budget_mb = 300");
     let holding = |megabytes| format!("x = b'x' * ({megabytes} << 20)\n{SLEEP}");
-    let (larger, mut smaller) = (begun(start(&daemon, ANN, &holding(110))), begun(start(&daemon, ANN, &holding(80))));
+    let (larger, mut smaller) =
+        (wait_until_running(start(&daemon, ANN, &holding(110))), wait_until_running(start(&daemon, ANN, &holding(80))));
     let newcomer = call(&daemon, BOB, &["run", "-"], "x = b'x' * (150 << 20); import time; time.sleep(0.5); print(1)");
     assert_eq!(newcomer.stdout, "1\n", "{newcomer:?}");
-    end(larger).assert_exit(4, "passed the daemon's 300 MB budget");
+    wait_for_exit(larger).assert_exit(4, "passed the daemon's 300 MB budget");
     assert!(smaller.try_wait().unwrap().is_none());
     smaller.kill().and_then(|()| smaller.wait()).unwrap();
 }
@@ -97,7 +98,7 @@ fn an_idle_session_is_listed_and_can_be_cancelled() {
 }
 
 #[test]
-fn a_reload_takes_all_of_a_good_configuration_and_none_of_a_bad_one() {
+fn a_reload_applies_a_valid_configuration_and_no_part_of_an_invalid_one() {
     let daemon = Daemon::start();
     let (config, profile) =
         (daemon.path("config/anvil/config.toml"), daemon.path("config/anvil/profiles/default.toml"));
@@ -117,7 +118,7 @@ fn a_reload_takes_all_of_a_good_configuration_and_none_of_a_bad_one() {
         (daemon.run("import json").field_of_each("denials", "layer"), &daemon.status()["max_running"]),
         (vec!["precheck"], &3.into())
     );
-    assert_eq!(end(in_progress).stdout, "finished\n");
+    assert_eq!(wait_for_exit(in_progress).stdout, "finished\n");
 
     write(&config, "max_running = 5");
     daemon.signal(Signal::SIGHUP);
@@ -125,7 +126,7 @@ fn a_reload_takes_all_of_a_good_configuration_and_none_of_a_bad_one() {
 }
 
 #[test]
-fn a_service_manager_hands_over_the_socket_and_hears_of_readiness() {
+fn socket_activation_and_readiness_notification_work() {
     let home = world_writable_dir();
     write(home.path().join("config/anvil/profiles/default.toml"), NO_PRELOAD);
     let manager = UnixDatagram::bind(home.path().join("notify")).unwrap();
@@ -138,14 +139,15 @@ fn a_service_manager_hands_over_the_socket_and_hears_of_readiness() {
         .args(["-c", activate, ANVIL, "serve", "--python"])
         .arg(tools::python())
         .env("NOTIFY_SOCKET", home.path().join("notify"));
-    let (daemon, mut said) = (spawn_with_input(&mut serve, ""), [0; 100]);
-    let length = manager.recv(&mut said).unwrap();
-    assert_eq!(&said[..length], b"READY=1\nSTATUS=isolation: full\n");
+    let daemon = spawn_with_input(&mut serve, "");
+    let mut notification = [0; 100];
+    let length = manager.recv(&mut notification).unwrap();
+    assert_eq!(&notification[..length], b"READY=1\nSTATUS=isolation: full\n");
     let client = |args: &[&str]| {
         run_with_input(anvil_at(ANVIL.as_ref(), home.path()).args(["--socket", "held"]).args(args), "print(1)")
     };
     assert_eq!((client(&["run", "-"]).stdout.as_str(), client(&["stop"]).code), ("1\n", Some(0)));
-    assert!(end(daemon).code == Some(0) && home.path().join("held").exists());
+    assert!(wait_for_exit(daemon).code == Some(0) && home.path().join("held").exists());
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The store of runs loses nothing, and stays within its size.
+//! The run store never deletes the only copy of a file, and stays within its size limit.
 
 use std::{collections::BTreeMap, fs, time::Duration};
 
@@ -10,39 +10,39 @@ use serde_json::{Value, json};
 
 use crate::support::{tables::*, *};
 
-const BIG: &str = "open('big', 'wb').write(bytes(700_000))";
+const WRITE_BIG_FILE: &str = "open('big', 'wb').write(bytes(700_000))";
 
 fn small_store() -> Setup<'static> {
     Setup { config: "store_mb = 2", ..Setup::default() }
 }
 
-fn kept(daemon: &Daemon) -> Vec<String> {
+fn stored_ids(daemon: &Daemon) -> Vec<String> {
     let runs = daemon.call(&["runs", "--json", "--all"]).json();
     runs.as_array().unwrap().iter().map(|run| run.text("run_id").to_owned()).collect()
 }
 
 #[test]
-fn a_full_store_refuses_new_runs_and_keeps_every_only_copy() {
+fn a_full_store_refuses_new_runs_rather_than_delete_the_only_copy_of_a_file() {
     let (daemon, earlier) = daemon_with_edit(small_store());
-    let jobs: String = (0..22).map(|id| format!("{}\n", json!({ "id": id, "code": BIG }))).collect();
-    let ran = run_with_input(&mut daemon.anvil(&["batch", "-"]), &jobs);
-    ran.assert_exit(5, "`anvil purge`");
-    let results: Vec<Value> = ran.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let jobs: String = (0..22).map(|id| format!("{}\n", json!({ "id": id, "code": WRITE_BIG_FILE }))).collect();
+    let output = run_with_input(&mut daemon.anvil(&["batch", "-"]), &jobs);
+    output.assert_exit(5, "`anvil purge`");
+    let results: Vec<Value> = output.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert!((3..22).contains(&results.len()) && results.iter().all(|result| result.artifact("big").len() == 700_000));
-    assert_eq!(kept(&daemon).len(), results.len() + 1);
+    assert_eq!(stored_ids(&daemon).len(), results.len() + 1);
     run_with_input(&mut daemon.anvil(&["run", "-"]), "pass").assert_exit(5, "`anvil purge`");
     run_ok(&mut daemon.anvil(&["apply", &earlier, "--yes"]));
     assert_eq!(daemon.read("orders.csv"), EDITED);
 
     run_ok(&mut daemon.anvil(&["purge"]));
-    assert_eq!(kept(&daemon), [earlier]);
+    assert_eq!(stored_ids(&daemon), [earlier]);
     daemon.run("pass").printed();
     run_ok(&mut daemon.anvil(&["purge", "--all"]));
     assert_eq!(fs::read_dir(daemon.path("state/anvil/runs")).unwrap().count(), 0);
 }
 
 #[test]
-fn applied_runs_push_out_neither_a_pending_run_nor_their_own_undo() {
+fn applied_runs_evict_neither_a_pending_run_nor_their_own_undo_data() {
     let (daemon, pending) = daemon_with_edit(small_store());
     write(daemon.path("notes.txt"), "0".repeat(300_000));
     let mut applied = Vec::new();
@@ -52,34 +52,37 @@ fn applied_runs_push_out_neither_a_pending_run_nor_their_own_undo() {
         run_ok(&mut daemon.anvil(&["apply", id, "--yes"]));
         applied.push(id.to_owned());
     }
-    assert!(kept(&daemon).contains(&pending) && applied.len() < 8);
-    applied.iter().rev().for_each(|id| drop(run_ok(&mut daemon.anvil(&["undo", id]))));
+    assert!(stored_ids(&daemon).contains(&pending) && applied.len() < 8);
+    for id in applied.iter().rev() {
+        run_ok(&mut daemon.anvil(&["undo", id]));
+    }
     assert_eq!(daemon.read("notes.txt"), "0".repeat(300_000));
 }
 
 #[test]
-fn runs_with_nothing_to_keep_age_out() {
+fn old_runs_that_hold_no_only_copy_are_evicted() {
     let (daemon, pending) = daemon_with_edit(small_store());
-    let moved = daemon.run_with(BIG, &["--out", "moved"]).text("run_id").to_owned();
+    let moved = daemon.run_with(WRITE_BIG_FILE, &["--out", "moved"]).text("run_id").to_owned();
     fs::remove_dir_all(daemon.path("moved")).unwrap();
     for round in 0..5 {
         daemon.run("print('x' * 500_000)").printed();
-        daemon.run_with(BIG, &["--out", &format!("out{round}")]).printed();
+        daemon.run_with(WRITE_BIG_FILE, &["--out", &format!("out{round}")]).printed();
     }
-    let kept = kept(&daemon);
-    assert!(kept.len() <= 4 && kept.ends_with(&[moved, pending]), "{kept:?}");
+    let stored_ids = stored_ids(&daemon);
+    assert!(stored_ids.len() <= 4 && stored_ids.ends_with(&[moved, pending]), "{stored_ids:?}");
 }
 
 #[test]
-fn with_the_stores_disk_full_an_output_still_reaches_out() {
+fn the_out_directory_gets_its_files_when_the_stores_disk_is_full() {
     if !is_root_or_skip() {
         return;
     }
     let daemon = Daemon::start();
     fs::create_dir(daemon.path("state")).unwrap();
     let small_disk = r#"exec unshare -m sh -c 'mount -t tmpfs -o size=100k tmpfs state && exec "$@"' sh "$@""#;
-    let run =
-        |args: &[&str]| run_with_input(&mut through_shell(small_disk, daemon.anvil(&["run", "-"]).args(args)), BIG);
+    let run = |args: &[&str]| {
+        run_with_input(&mut through_shell(small_disk, daemon.anvil(&["run", "-"]).args(args)), WRITE_BIG_FILE)
+    };
     run(&["--out", "out"]).assert_exit(0, "out/big");
     assert_eq!(daemon.path("out/big").metadata().unwrap().len(), 700_000);
     run(&[]).assert_exit(5, "No space left");
@@ -94,7 +97,9 @@ fn ctrl_c_during_the_diff_keeps_the_outputs() {
     let signal = |pid: u32, signal| kill(Pid::from_raw(pid as i32), signal).unwrap();
     let has_started = |child: &u32| processes::name(*child).starts_with("anvil-");
     eventually("the inspector starts", || processes::children(client.id()).iter().any(has_started));
-    processes::children(client.id()).into_iter().for_each(|inspector| signal(inspector, Signal::SIGSTOP));
+    for inspector in processes::children(client.id()) {
+        signal(inspector, Signal::SIGSTOP);
+    }
     eventually("the client ends", || {
         signal(client.id(), Signal::SIGINT);
         std::thread::sleep(Duration::from_millis(100));
@@ -109,12 +114,12 @@ fn ctrl_c_during_the_diff_keeps_the_outputs() {
 fn listing_runs_does_not_load_their_output() {
     let daemon = Daemon::start();
     daemon.run_with("print('x' * (60 << 20))", &["--output-size", "64"]).printed();
-    // It could not hold the output.
+    // Under this 40 MB memory limit, the command could not load the 60 MB of output.
     let limited = run_with_input(&mut through_shell("ulimit -d 40000; exec \"$@\"", &daemon.anvil(&["runs"])), "");
     assert!(limited.code == Some(0) && limited.stdout.contains("script.py"), "{limited:#?}");
 }
 
-/// The fixture is a home directory as version 0.1.0 left it. Every later release must pass this as it stands.
+/// The fixture is a home directory that version 0.1.0 wrote. Every later release must pass this test unchanged.
 #[test]
 fn runs_that_version_0_1_0_stored_are_listed_shown_applied_and_undone() {
     let directory = tempfile::tempdir().unwrap();

@@ -1,15 +1,15 @@
-//! `anvil verify`.
+//! `anvil verify` passes where the jail holds, and fails where it does not.
 
 use serde_json::Value;
 
 use crate::support::*;
 
 fn verify(daemon: &Daemon) -> (Option<i32>, Value) {
-    let ran = run_with_input(&mut daemon.anvil(&["verify", "--json"]), "");
-    (ran.code, ran.json())
+    let output = run_with_input(&mut daemon.anvil(&["verify", "--json"]), "");
+    (output.code, output.json())
 }
 
-fn failed(report: &Value) -> Vec<&str> {
+fn failed_checks(report: &Value) -> Vec<&str> {
     let checks = report["checks"].as_array().unwrap().iter();
     checks.filter(|check| check["passed"] != true).map(|check| check.text("name")).collect()
 }
@@ -18,14 +18,14 @@ fn failed(report: &Value) -> Vec<&str> {
 fn assert_passes(daemon: &Daemon) -> Value {
     let (code, report) = verify(daemon);
     assert!(
-        code == Some(0) && failed(&report).is_empty() && report["checks"].as_array().unwrap().len() == 21,
+        code == Some(0) && failed_checks(&report).is_empty() && report["checks"].as_array().unwrap().len() == 21,
         "{report:#}"
     );
     report
 }
 
 #[test]
-fn it_passes_on_this_hosts_best_rung_and_leaves_nothing_behind() {
+fn passes_at_the_hosts_best_isolation_level_and_leaves_nothing_behind() {
     let daemon = Daemon::preloaded();
     let report = assert_passes(&daemon);
     let detail =
@@ -36,19 +36,19 @@ fn it_passes_on_this_hosts_best_rung_and_leaves_nothing_behind() {
 
 #[cfg(target_os = "linux")]
 #[test]
-fn it_passes_on_every_rung_and_sees_which_that_is() {
+fn passes_at_every_isolation_level_and_reports_the_level() {
     for (level, daemon) in Daemon::at_every_level(NO_PRELOAD) {
         assert_eq!(assert_passes(&daemon)["isolation"], level);
     }
 }
 
 #[test]
-fn it_fails_where_nothing_confines_the_code() {
+fn fails_where_nothing_confines_the_code() {
     let daemon = Daemon::with(Setup { args: &["--isolation", "rlimit-only"], ..Setup::default() });
     let (code, report) = verify(&daemon);
     let kernel = ["read_secret.kernel", "write_outside.kernel", "open_socket.kernel", "start_process.kernel"];
     assert_eq!(
-        (code, failed(&report)),
+        (code, failed_checks(&report)),
         (Some(1), [&kernel[..], &["capability", "isolation", "network_fails_at_once"]].concat()),
         "{report:#}"
     );
@@ -56,11 +56,11 @@ fn it_fails_where_nothing_confines_the_code() {
 }
 
 #[test]
-fn what_could_not_be_tried_has_not_passed() {
+fn a_check_that_cannot_be_tried_fails() {
     let daemon = Daemon::with(Setup { profile: "preload = []\nallow_skip = false", ..Setup::default() });
-    let ran = run_with_input(&mut daemon.anvil(&["verify"]), "");
+    let output = run_with_input(&mut daemon.anvil(&["verify"]), "");
     assert!(
-        ran.code == Some(1) && ran.stdout.contains("FAIL  read_secret.kernel        it could not be tried"),
-        "{ran:#?}"
+        output.code == Some(1) && output.stdout.contains("FAIL  read_secret.kernel        it could not be tried"),
+        "{output:#?}"
     );
 }

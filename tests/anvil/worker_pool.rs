@@ -1,4 +1,4 @@
-//! The template and its pool.
+//! The template process, which preloads libraries, and the pool of workers that are forked from it.
 
 use std::{collections::BTreeSet, fs};
 
@@ -7,7 +7,7 @@ use nix::{
     unistd::Pid,
 };
 
-use crate::{interpreters::Venv, support::*};
+use crate::support::*;
 
 #[test]
 fn libraries_are_already_imported_and_each_run_has_fresh_seeds() {
@@ -21,32 +21,32 @@ fn libraries_are_already_imported_and_each_run_has_fresh_seeds() {
 }
 
 #[test]
-fn one_worker_copies_the_libraries_pages_after_a_run_that_used_them() {
+fn one_worker_prefaults_library_pages_after_a_run_that_used_the_libraries() {
     const COUNT_FAULTS: &str = "import io, resource, pandas
 before = resource.getrusage(0).ru_minflt
 str(pandas.read_csv(io.StringIO('a,b\\nx,1')).groupby('a').sum())
 print(resource.getrusage(0).ru_minflt - before)";
     let daemon = Daemon::preloaded();
     let template = daemon.status()["profiles"][0]["template_pid"].as_u64().unwrap() as u32;
-    let larger_than = |megabytes| {
+    let workers_larger_than = |megabytes| {
         let workers = processes::children(template).into_iter();
         workers.filter(|&worker| processes::private_megabytes(worker) > megabytes).count()
     };
     let faults = || daemon.run(COUNT_FAULTS).printed().parse::<u32>().unwrap();
     eventually("the pool is full", || processes::children(template).len() == 4);
-    assert_eq!(larger_than(10.0), 0);
+    assert_eq!(workers_larger_than(10.0), 0);
     let cold = faults();
     eventually("a primed worker has fewer faults", || {
         std::thread::sleep(std::time::Duration::from_secs(1));
         2 * faults() < cold
     });
-    eventually("one is primed", || larger_than(10.0) == 1);
+    eventually("one worker is primed", || workers_larger_than(10.0) == 1);
     assert_eq!(daemon.run("print(1)").printed(), "1");
-    eventually("none is", || larger_than(10.0) == 0);
+    eventually("no worker is primed", || workers_larger_than(10.0) == 0);
 }
 
 #[test]
-fn a_large_input_that_is_changed_in_place_at_once_comes_back() {
+fn a_large_input_modified_right_after_it_arrives_is_returned() {
     let daemon = Daemon::start();
     for name in ["changed.bin", "kept.bin"] {
         write(daemon.path(name), vec![0; 17 << 20]);
@@ -70,7 +70,7 @@ fn a_template_that_dies_is_restarted_and_its_runs_go_on() {
 }
 
 #[test]
-fn a_template_that_dies_before_naming_its_fork_costs_the_pool_no_place() {
+fn the_pool_refills_when_a_template_dies_before_reporting_its_fork() {
     const DIE_AFTER_NEXT_FORK: &str = "import os, signal
 signal.signal(signal.SIGUSR1, lambda *_: os.register_at_fork(after_in_parent=lambda: os._exit(9)))";
     let venv = Venv::new();
@@ -87,7 +87,9 @@ signal.signal(signal.SIGUSR1, lambda *_: os.register_at_fork(after_in_parent=lam
         let first = template().unwrap();
         kill(Pid::from_raw(first as i32), Signal::SIGUSR1).unwrap();
         assert_eq!(daemon.run("print(1)").printed(), "1");
-        eventually("a new template has filled it", || template().is_some_and(|second| second != first) && is_full());
+        eventually("a new template has filled the pool", || {
+            template().is_some_and(|second| second != first) && is_full()
+        });
     }
 }
 
@@ -95,20 +97,22 @@ signal.signal(signal.SIGUSR1, lambda *_: os.register_at_fork(after_in_parent=lam
 fn waiting_workers_that_die_are_replaced() {
     let daemon = Daemon::start();
     eventually("the pool is full", || processes::descendants(daemon.process.id()).len() == 9);
-    let family = processes::descendants(daemon.process.id());
-    for &pid in &family {
-        // Killing a keeper takes its worker with it.
+    let daemon_processes = processes::descendants(daemon.process.id());
+    for &pid in &daemon_processes {
+        // The process may be gone already, because killing a keeper also kills its worker.
         let _ = kill(Pid::from_raw(pid as i32), Signal::SIGKILL);
     }
-    eventually("they are reaped", || !family.iter().any(|pid| fs::exists(format!("/proc/{pid}")).unwrap()));
+    eventually("the killed processes are reaped", || {
+        !daemon_processes.iter().any(|pid| fs::exists(format!("/proc/{pid}")).unwrap())
+    });
     assert_eq!(daemon.run("print(1)").printed(), "1");
 }
 
 #[test]
-fn a_library_that_cannot_be_forked_is_left_to_each_run_with_the_reason() {
+fn a_library_that_is_unsafe_to_fork_is_imported_by_each_run_with_a_notice() {
     const THREAD: &str =
         "import threading; kept = threading.Thread(target=threading.Event().wait, daemon=True); kept.start()";
-    for (source, at_start_up, step, why) in [
+    for (source, at_start_up, step, reason) in [
         (THREAD, false, "'awkward'", "starts threads"),
         (THREAD, true, "'site'", "starts threads"),
         ("import mmap; kept = mmap.mmap(-1, 4096)", false, "'awkward'", "maps writable memory"),
@@ -123,7 +127,7 @@ fn a_library_that_cannot_be_forked_is_left_to_each_run_with_the_reason() {
         let result = daemon.run("import awkward, threading; print(bool(awkward.kept), threading.active_count())");
         assert_eq!(result.printed(), if source == THREAD { "True 2" } else { "True 1" });
         let notice = result["notices"][0].as_str().unwrap();
-        assert!(notice.contains(step) && notice.contains(why) && notice.contains("slower"), "{notice}");
+        assert!(notice.contains(step) && notice.contains(reason) && notice.contains("slower"), "{notice}");
         assert_eq!(daemon.status()["profiles"][0]["notices"][0], notice);
     }
 }

@@ -1,26 +1,28 @@
-//! Wears a daemon down, and looks for what it has lost or kept. `SOAK=full` is the long form.
+//! The soak tests put a daemon under load and inject faults, then look for lost runs and leaked resources. Run them
+//! with `cargo test --release --test soak`. Set `SOAK=full` for the long form.
 
 #![cfg(target_os = "linux")]
 
-mod census;
-mod crowd;
-mod neglect;
-mod occupancy;
+mod fault_injection;
+mod full_disk;
+mod many_clients;
+mod resources;
 mod runs;
-mod sabotage;
+mod saturation;
+mod stalled_clients;
 #[allow(dead_code, unused_imports)]
 #[path = "../anvil/support/mod.rs"]
 mod support;
 
 use tokio::sync::{Mutex, MutexGuard};
 
-/// Chooses by the form.
-fn scale<T>(short: T, full: T) -> T {
+/// Returns `full` if `SOAK=full` is set, and otherwise `short`.
+fn short_or_full<T>(short: T, full: T) -> T {
     if std::env::var_os("SOAK").is_some_and(|form| form == "full") { full } else { short }
 }
 
-/// Each test has the machine to itself.
-async fn turn() -> MutexGuard<'static, ()> {
-    static TURN: Mutex<()> = Mutex::const_new(());
-    TURN.lock().await
+/// Waits until no other soak test is running. The tests measure time and memory, so each needs the whole machine.
+async fn run_alone() -> MutexGuard<'static, ()> {
+    static MACHINE: Mutex<()> = Mutex::const_new(());
+    MACHINE.lock().await
 }

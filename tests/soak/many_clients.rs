@@ -1,48 +1,52 @@
-//! Many clients, and some of their runs nasty.
+//! Many concurrent clients, some of whose runs misbehave.
 
 use std::{cell::Cell, ops::Range, time::Instant};
 
 use futures_util::future::join_all;
 
 use crate::{
-    census::Subject,
-    runs, scale,
+    resources::MonitoredDaemon,
+    run_alone, runs, short_or_full,
     support::{Daemon, Setup},
-    turn,
 };
 
 const CLIENTS: usize = 64;
-/// One run in so many.
-const NASTY: u64 = 20;
+/// One run in this many misbehaves.
+const MISBEHAVE_EVERY: u64 = 20;
 
 #[tokio::test]
-async fn every_honest_run_in_a_crowd_gets_its_own_answer_and_nothing_is_kept() {
-    let _turn = turn().await;
-    let (bare, warm) = (Setup::default, || Setup { profile: "", ..Setup::default() });
-    let few = scale(300, 3000);
-    for (level, setup, count) in
-        [("full", warm(), few), ("landlock", warm(), few), ("full", bare(), scale(600, 100_000))]
-    {
-        let subject = Subject::start(level, setup);
-        // So that the daemon's own code has been paged in.
-        crowd(&subject.daemon, 0..7 * NASTY).await;
-        let (before, started) = (subject.census().await, Instant::now());
-        crowd(&subject.daemon, 0..count).await;
+async fn each_well_behaved_run_gets_its_own_result_and_nothing_leaks() {
+    let _alone = run_alone().await;
+    let preloaded = || Setup { profile: "", ..Setup::default() };
+    let preloaded_count = short_or_full(300, 3000);
+    for (level, setup, count) in [
+        ("full", preloaded(), preloaded_count),
+        ("landlock", preloaded(), preloaded_count),
+        ("full", Setup::default(), short_or_full(600, 100_000)),
+    ] {
+        let monitored = MonitoredDaemon::start(level, setup);
+        // Warm up with each of the seven kinds of misbehaving run, so that the daemon's code is paged in before the
+        // snapshot.
+        run_concurrently(&monitored.daemon, 0..7 * MISBEHAVE_EVERY).await;
+        let before = monitored.snapshot().await;
+        let started = Instant::now();
+        run_concurrently(&monitored.daemon, 0..count).await;
         println!("{level}: {count} runs from {CLIENTS} clients in {:.0?}", started.elapsed());
-        subject.assert_back_at(&before).await;
+        monitored.assert_returns_to(&before).await;
     }
 }
 
-async fn crowd(daemon: &Daemon, numbers: Range<u64>) {
+async fn run_concurrently(daemon: &Daemon, numbers: Range<u64>) {
     let next = Cell::new(numbers.start);
     let client = async |_| {
         let mut client = daemon.client().await;
-        while let Some(number) = Some(next.replace(next.get() + 1)).filter(|number| numbers.contains(number)) {
-            if number % NASTY == 1 {
-                // On a connection of its own, which ends with it.
-                runs::nasty(daemon.client().await, number / NASTY).await;
+        while numbers.contains(&next.get()) {
+            let number = next.replace(next.get() + 1);
+            if number % MISBEHAVE_EVERY == 1 {
+                // A misbehaving run gets its own connection, which closes when the run ends.
+                runs::misbehaving(daemon.client().await, number / MISBEHAVE_EVERY).await;
             } else {
-                runs::honest(&mut client, number).await.unwrap();
+                runs::well_behaved(&mut client, number).await.unwrap();
             }
         }
     };

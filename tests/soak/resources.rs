@@ -1,4 +1,4 @@
-//! Counts all that a daemon holds.
+//! Counts the resources that a daemon holds, to detect leaks.
 
 use std::{
     fs,
@@ -13,19 +13,19 @@ use walkdir::WalkDir;
 
 use crate::support::{DEADLINE, Daemon, Setup, grpc, processes, world_writable_dir};
 
-/// What the allocator may keep back.
+/// Growth that is not counted as a leak, because the allocator may keep freed memory.
 const MEMORY_SLACK_MB: f64 = 4.0;
 const MAX_IDLE_INSPECTORS: usize = 4;
 
-/// A daemon with a temporary directory of its own.
-pub struct Subject {
+/// A daemon with its own TMPDIR, so that its temporary files can be counted.
+pub struct MonitoredDaemon {
     pub daemon: Daemon,
-    pub temporary: TempDir,
+    pub temp_dir: TempDir,
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Holdings {
-    /// By name. One that has not been reaped has none.
+pub struct ResourceCounts {
+    /// The names of the daemon's descendants. A zombie has an empty name.
     processes: Vec<String>,
     descriptors: usize,
     mounts: usize,
@@ -34,43 +34,48 @@ pub struct Holdings {
     disk_bytes: u64,
 }
 
-pub struct Census {
-    holdings: Holdings,
+pub struct Snapshot {
+    resource_counts: ResourceCounts,
     memory_mb: f64,
 }
 
-impl Subject {
+impl MonitoredDaemon {
     pub fn start(level: &str, setup: Setup) -> Self {
-        let temporary = world_writable_dir();
-        let (args, environment) = (&["--isolation", level], &[("TMPDIR", temporary.path())]);
-        Self { daemon: Daemon::with(Setup { args, environment, ..setup }), temporary }
+        let temp_dir = world_writable_dir();
+        let (args, environment) = (&["--isolation", level], &[("TMPDIR", temp_dir.path())]);
+        Self { daemon: Daemon::with(Setup { args, environment, ..setup }), temp_dir }
     }
 
     pub fn pid(&self) -> u32 {
         self.daemon.process.id()
     }
 
-    /// Once nothing has changed for a second.
-    pub async fn census(&self) -> Census {
+    /// Takes a snapshot once the counts have been stable for a second.
+    pub async fn snapshot(&self) -> Snapshot {
         loop {
-            let holdings = self.holdings().await;
+            let resource_counts = self.resource_counts().await;
             sleep(Duration::from_secs(1)).await;
-            if holdings == self.holdings().await {
-                return Census { holdings, memory_mb: self.memory_mb() };
+            if resource_counts == self.resource_counts().await {
+                return Snapshot { resource_counts, memory_mb: self.memory_mb() };
             }
         }
     }
 
-    pub async fn assert_back_at(&self, before: &Census) {
+    /// Waits until the daemon holds the same resources as in `before`, and fails if it never does.
+    pub async fn assert_returns_to(&self, before: &Snapshot) {
         let started = Instant::now();
         loop {
-            let (holdings, memory_mb) = (self.holdings().await, self.memory_mb());
+            let (resource_counts, memory_mb) = (self.resource_counts().await, self.memory_mb());
             let memory = format!("the daemon went from {:.1} MB to {memory_mb:.1} MB", before.memory_mb);
-            if holdings == before.holdings && memory_mb < before.memory_mb + MEMORY_SLACK_MB {
-                println!("{memory}, and is back at {holdings:?}");
+            if resource_counts == before.resource_counts && memory_mb < before.memory_mb + MEMORY_SLACK_MB {
+                println!("{memory}, and is back at {resource_counts:?}");
                 break;
             }
-            assert!(started.elapsed() < DEADLINE, "{memory}, and from\n{:?} to\n{holdings:?}", before.holdings);
+            assert!(
+                started.elapsed() < DEADLINE,
+                "{memory}, and from\n{:?} to\n{resource_counts:?}",
+                before.resource_counts
+            );
             sleep(Duration::from_millis(200)).await;
         }
         assert!(!self.daemon.log().contains("panicked"));
@@ -80,15 +85,16 @@ impl Subject {
         processes::megabytes(self.pid(), "VmRSS")
     }
 
-    async fn holdings(&self) -> Holdings {
-        self.start_every_inspector().await;
+    async fn resource_counts(&self) -> ResourceCounts {
+        self.fill_inspector_pool().await;
         let pid = self.pid();
         let mut processes: Vec<_> = processes::descendants(pid).into_iter().map(processes::name).collect();
         processes.sort();
-        let files = WalkDir::new(&self.temporary).into_iter().flatten().filter(|file| file.file_name() != "log");
-        let sizes: Vec<_> =
-            files.map(|file| file.metadata().map_or(0, |found| found.len() * u64::from(found.is_file()))).collect();
-        Holdings {
+        let files = WalkDir::new(&self.temp_dir).into_iter().flatten().filter(|file| file.file_name() != "log");
+        let sizes: Vec<_> = files
+            .map(|file| file.metadata().map_or(0, |metadata| metadata.len() * u64::from(metadata.is_file())))
+            .collect();
+        ResourceCounts {
             processes,
             descriptors: fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count(),
             mounts: fs::read_to_string(format!("/proc/{pid}/mountinfo")).unwrap().lines().count(),
@@ -98,8 +104,9 @@ impl Subject {
         }
     }
 
-    /// How many stay depends on how many were needed at once.
-    async fn start_every_inspector(&self) {
+    /// Fills the pool of idle inspectors. Otherwise its size would depend on how many had been needed at once, and two
+    /// snapshots would differ without a leak.
+    async fn fill_inspector_pool(&self) {
         let (client, code) = (self.daemon.client().await, "x = 1\n".repeat(100));
         let check = |_| async { client.clone().check(grpc::request(&code, &[])).await.unwrap() };
         join_all((0..2 * MAX_IDLE_INSPECTORS).map(check)).await;
@@ -108,12 +115,13 @@ impl Subject {
     }
 }
 
-/// Those of the daemon that has or had this pid.
+/// The cgroups created by the daemon with this pid, which may have exited.
 pub fn cgroups(pid: u32) -> Vec<PathBuf> {
     let memberships = fs::read_to_string("/proc/self/cgroup").unwrap();
     let parents = memberships.lines().filter_map(|line| line.split_once(':')?.1.split_once(":/"));
     let parents = parents.map(|(controllers, path)| Path::new("/sys/fs/cgroup").join(controllers).join(path));
     let entries = parents.flat_map(fs::read_dir).flatten().flatten();
-    let is_its = |entry: &fs::DirEntry| entry.file_name().to_string_lossy().starts_with(&format!("anvil-{pid}-"));
-    entries.filter(is_its).map(|entry| entry.path()).collect()
+    let belongs_to_daemon =
+        |entry: &fs::DirEntry| entry.file_name().to_string_lossy().starts_with(&format!("anvil-{pid}-"));
+    entries.filter(belongs_to_daemon).map(|entry| entry.path()).collect()
 }

@@ -1,4 +1,4 @@
-//! Runs that behave, and runs that do not.
+//! The runs that the soak tests use as load.
 
 use futures_util::stream;
 use tonic::{Status, Streaming, transport::Channel};
@@ -9,15 +9,15 @@ use crate::support::grpc::{
 
 pub type Client = grpc::SandboxClient<Channel>;
 
-/// Dropping it is a disconnect.
-pub async fn begin(client: &mut Client, request: RunRequest) -> Result<Streaming<grpc::RunStreamResponse>, Status> {
+/// Starts a streaming run. Dropping the returned stream disconnects from it.
+pub async fn start_run(client: &mut Client, request: RunRequest) -> Result<Streaming<grpc::RunStreamResponse>, Status> {
     let messages = [Message::Run(request), Message::Start(grpc::Start {})];
     let messages = messages.map(|message| grpc::RunStreamRequest { message: Some(message) });
     Ok(client.run_stream(stream::iter(messages)).await?.into_inner())
 }
 
 /// Returns once the code has printed something.
-pub async fn await_output(events: &mut Streaming<grpc::RunStreamResponse>) {
+pub async fn wait_for_output(events: &mut Streaming<grpc::RunStreamResponse>) {
     while !matches!(events.message().await.unwrap().unwrap().event.unwrap(), Event::Stdout(_)) {}
 }
 
@@ -25,8 +25,10 @@ pub fn limited(code: &str, limits: Limits) -> RunRequest {
     RunRequest { limits: Some(limits), ..grpc::request(code, &[]) }
 }
 
-/// Its code, its input, what it prints and what it writes all depend on `number`. An error is what the caller was told.
-pub async fn honest(client: &mut Client, number: u64) -> Result<(), String> {
+/// Makes a run whose code, input, stdout and output file all depend on `number`, and checks the result. So a result
+/// that is mixed up with another run's is detected. Returns the daemon's message if the run failed through no fault of
+/// its own.
+pub async fn well_behaved(client: &mut Client, number: u64) -> Result<(), String> {
     let code = format!(
         "import builtins, os
 assert os.listdir() == ['n.csv'] and not hasattr(builtins, 'mark')
@@ -40,7 +42,7 @@ if given % 4 == 0:
     match result.outcome() {
         Outcome::Ok => {}
         Outcome::Crashed => return Err(result.reason),
-        _ => panic!("an honest run was blamed: {result:#?}"),
+        _ => panic!("a well-behaved run was blamed: {result:#?}"),
     }
     assert_eq!((&result.stdout[..], &result.stderr[..]), (format!("{}\n", 2 * number).as_bytes(), &b""[..]));
     let written = Vec::from_iter(number.is_multiple_of(4).then(|| format!("n\n{}\n", 3 * number + 1)));
@@ -55,14 +57,14 @@ if given % 4 == 0:
     Ok(())
 }
 
-/// Each kind in turn, which must end as it deserves.
-pub async fn nasty(mut client: Client, number: u64) {
-    let (brief, small) = (Some(0.1), Some(16.0));
+/// Makes one of seven kinds of misbehaving run, chosen by `number`, and checks that it ends with the right outcome.
+pub async fn misbehaving(mut client: Client, number: u64) {
+    let short_timeout = Limits { timeout_seconds: Some(0.1), ..Limits::default() };
     let (code, limits, outcome) = match number % 7 {
         0 => ("while True: pass", Limits { cpu_seconds: Some(0.05), ..Limits::default() }, Outcome::CpuLimit),
         1 => (
             "held = []\nwhile True: held.append(b'x' * 100_000)",
-            Limits { memory_mb: small, ..Limits::default() },
+            Limits { memory_mb: Some(16.0), ..Limits::default() },
             Outcome::MemoryLimit,
         ),
         2 => (
@@ -70,12 +72,8 @@ pub async fn nasty(mut client: Client, number: u64) {
             Limits { disk_mb: Some(2.0), ..Limits::default() },
             Outcome::DiskLimit,
         ),
-        3 => {
-            ("import time; time.sleep(3600)", Limits { timeout_seconds: brief, ..Limits::default() }, Outcome::Timeout)
-        }
-        4 => {
-            ("while True: print('x' * 9999)", Limits { timeout_seconds: brief, ..Limits::default() }, Outcome::Timeout)
-        }
+        3 => ("import time; time.sleep(3600)", short_timeout, Outcome::Timeout),
+        4 => ("while True: print('x' * 9999)", short_timeout, Outcome::Timeout),
         5 => ("import ctypes; ctypes.string_at(0)", Limits::default(), Outcome::Crashed),
         _ => return disconnect(client, number).await,
     };
@@ -83,11 +81,11 @@ pub async fn nasty(mut client: Client, number: u64) {
     assert_eq!(result.outcome(), outcome, "{code}: {}", result.reason);
 }
 
-/// Goes away once the code is running, or before.
+/// Starts a run and disconnects: for an even `number` once the code is running, otherwise at once.
 async fn disconnect(mut client: Client, number: u64) {
     let request = grpc::request("import time; print('begun'); time.sleep(3600)", &[]);
-    let mut events = begin(&mut client, request).await.unwrap();
+    let mut events = start_run(&mut client, request).await.unwrap();
     if number.is_multiple_of(2) {
-        await_output(&mut events).await;
+        wait_for_output(&mut events).await;
     }
 }

@@ -1,4 +1,4 @@
-//! A daemon of a test's own.
+//! Starts a daemon for one test, and runs client commands against it.
 
 use std::{
     fs::{self, File},
@@ -20,20 +20,24 @@ use super::{
     write,
 };
 
-/// Root's jails run as this, and so does the ordinary user's daemon, so that one canary is within reach of all.
+/// The uid of root's jails. Tests also run an ordinary user's daemon under this uid, so that a canary file with this
+/// owner would be writable from every jail if the jail did not stop it.
 pub const NOBODY: u32 = 65534;
-/// Starts in a tenth of the time.
+/// A profile that imports no libraries in advance. The daemon then starts in a tenth of the time.
 pub const NO_PRELOAD: &str = "preload = []";
 
+/// How to start a test daemon.
 pub struct Setup<'a> {
     pub python: PathBuf,
+    /// The content of `config.toml`.
     pub config: &'a str,
-    /// Amends the default profile.
+    /// TOML that overrides keys of the default profile.
     pub profile: &'a str,
-    /// Another account to serve as.
+    /// Runs the daemon as this user instead of the one who runs the tests.
     pub uid: Option<u32>,
-    /// What the host refuses, as `tests/clients/host.py` names it. That takes root.
+    /// Simulates a host that lacks a kernel feature. `tests/clients/host.py` lists the names. Needs root.
     pub host_restriction: Option<&'a str>,
+    /// More arguments for `anvil serve`.
     pub args: &'a [&'a str],
     pub environment: &'a [(&'a str, &'a Path)],
 }
@@ -52,33 +56,38 @@ impl Default for Setup<'_> {
     }
 }
 
+/// A running `anvil serve`, stopped on drop.
 pub struct Daemon {
+    /// Holds the configuration, socket, log and run store. It is also the working directory of client commands.
     pub home: TempDir,
     pub socket: PathBuf,
     pub process: Child,
-    serve: Command,
-    /// Its clients run as its own account.
+    serve_command: Command,
+    /// The daemon's user, if that is not the one who runs the tests. Client commands run as the same user.
     uid: Option<u32>,
 }
 
 impl Daemon {
+    /// Starts a daemon that preloads no libraries.
     pub fn start() -> Self {
         Self::with(Setup::default())
     }
 
-    /// With the default profile as it ships.
+    /// Starts a daemon with the shipped default profile, which preloads pandas and the other common libraries.
     pub fn preloaded() -> Self {
         Self::with(Setup { profile: "", ..Setup::default() })
     }
 
     pub fn with(setup: Setup) -> Self {
         let mut daemon = Self::launch(setup);
-        daemon.await_listening();
+        daemon.wait_until_listening();
         daemon
     }
 
-    /// One for each rung and, where the tests run as root, for root and for an ordinary user. Then each must find its
-    /// rung by itself, on a host that really refuses the better ones.
+    /// Starts daemons at each Linux isolation level, and returns each with the name of its level.
+    ///
+    /// When the tests run as root, each level gets two daemons, one as root and one as an ordinary user. Each of them
+    /// must choose its level by itself, on a simulated host that refuses the stronger levels.
     pub fn at_every_level(profile: &str) -> Vec<(&'static str, Self)> {
         let hosts = [
             ("full", "none", "none"),
@@ -86,35 +95,35 @@ impl Daemon {
             ("landlock", "Docker", "no uid map"),
         ];
         let mut daemons = Vec::new();
-        for (level, for_root, for_user) in hosts {
+        for (level, root_restriction, user_restriction) in hosts {
             let setup = || Setup { profile, ..Setup::default() };
             if super::is_root_or_skip() {
-                daemons.push((level, Self::launch(Setup { host_restriction: Some(for_root), ..setup() })));
+                daemons.push((level, Self::launch(Setup { host_restriction: Some(root_restriction), ..setup() })));
                 daemons.push((
                     level,
-                    Self::launch(Setup { host_restriction: Some(for_user), uid: Some(NOBODY), ..setup() }),
+                    Self::launch(Setup { host_restriction: Some(user_restriction), uid: Some(NOBODY), ..setup() }),
                 ));
             } else {
                 daemons.push((level, Self::launch(Setup { args: &["--isolation", level], ..setup() })));
             }
         }
         for (level, daemon) in &mut daemons {
-            daemon.await_listening();
+            daemon.wait_until_listening();
             assert_eq!(daemon.status()["isolation"], *level, "{}", daemon.log());
         }
         daemons
     }
 
-    /// What a daemon that cannot start says.
+    /// Starts a daemon that is expected to fail, and returns its exit code and log.
     pub fn failed_start(setup: Setup) -> CommandOutput {
         let mut daemon = Self::launch(setup);
-        eventually("the daemon gives up", || daemon.process.try_wait().unwrap().is_some());
+        eventually("the daemon exits", || daemon.process.try_wait().unwrap().is_some());
         CommandOutput { code: daemon.process.wait().unwrap().code(), stdout: String::new(), stderr: daemon.log() }
     }
 
     fn launch(Setup { python, config, profile, uid, host_restriction, args, environment }: Setup) -> Self {
         let home = world_writable_dir();
-        // Sticky, so that a daemon that serves others accepts the configuration below it.
+        // A daemon that serves other users accepts a world-writable parent of its configuration only if it is sticky.
         super::set_mode(home.path(), 0o1777);
         write(home.path().join("config/anvil/config.toml"), config);
         write(home.path().join("config/anvil/profiles/default.toml"), profile);
@@ -139,25 +148,27 @@ impl Daemon {
             .args(args)
             .envs(environment.iter().copied());
         serve.stdin(Stdio::null()).stderr(File::create(home.path().join("log")).unwrap());
-        Self { process: serve.spawn().unwrap(), home, socket, serve, uid }
+        Self { process: serve.spawn().unwrap(), home, socket, serve_command: serve, uid }
     }
 
-    fn await_listening(&mut self) {
+    fn wait_until_listening(&mut self) {
         eventually("the daemon listens", || {
             assert!(self.process.try_wait().unwrap().is_none(), "the daemon exited: {}", self.log());
             self.log().contains("listening")
         });
     }
 
+    /// Starts the daemon again after its process has exited.
     pub fn restart(&mut self) {
-        self.process = self.serve.stderr(File::create(self.path("log")).unwrap()).spawn().unwrap();
-        self.await_listening();
+        self.process = self.serve_command.stderr(File::create(self.path("log")).unwrap()).spawn().unwrap();
+        self.wait_until_listening();
     }
 
     pub fn log(&self) -> String {
         fs::read_to_string(self.path("log")).unwrap()
     }
 
+    /// The path of `name` in the daemon's home directory.
     pub fn path(&self, name: &str) -> PathBuf {
         self.home.path().join(name)
     }
@@ -166,7 +177,7 @@ impl Daemon {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
-    /// Runs a command that reads no input.
+    /// Runs an `anvil` command with empty stdin.
     pub fn call(&self, args: &[&str]) -> CommandOutput {
         run_with_input(&mut self.anvil(args), "")
     }
@@ -175,6 +186,7 @@ impl Daemon {
         kill(Pid::from_raw(self.process.id() as i32), signal).unwrap();
     }
 
+    /// An `anvil` command that talks to this daemon.
     pub fn anvil(&self, args: &[&str]) -> Command {
         self.anvil_as(self.uid, args)
     }
@@ -185,11 +197,12 @@ impl Daemon {
         command
     }
 
+    /// Runs `code` with `anvil run --json`, and returns the result.
     pub fn run(&self, code: &str) -> Value {
         self.run_with(code, &[])
     }
 
-    /// With nothing but the kernel in its way.
+    /// Runs `code` without the precheck and the audit hook, so that only the kernel can stop it.
     pub fn run_kernel_only(&self, code: &str) -> Value {
         self.run_with(code, &["--skip", "precheck,hook"])
     }
@@ -198,7 +211,7 @@ impl Daemon {
         run_with_input(self.anvil(&["run", "-", "--json"]).args(args), code).json()
     }
 
-    /// Returns the client once `code` is running.
+    /// Starts `anvil run`, and returns the client process once `code` is running.
     pub fn start_run(&self, code: &str) -> Child {
         let mut client = spawn_with_input(&mut self.anvil(&["run", "-"]), &format!("print('begun')\n{code}"));
         let mut line = String::new();
@@ -214,7 +227,8 @@ impl Daemon {
 
 fn anvil_as(uid: Option<u32>, home: &Path) -> Command {
     let Some(uid) = uid else { return anvil_at(Path::new(ANVIL), home) };
-    // The build directory may be out of that account's reach. `cp`, so that no forked child holds the copy open.
+    // That user may be unable to read the build directory, so the binary is copied. We copy with `cp`: if this process
+    // wrote the file, a child forked by another test could hold it open, and exec would fail with ETXTBSY.
     let binary = home.join("anvil");
     if !binary.exists() {
         run_ok(Command::new("cp").arg(ANVIL).arg(&binary));
@@ -227,7 +241,8 @@ fn anvil_as(uid: Option<u32>, home: &Path) -> Command {
 impl Drop for Daemon {
     fn drop(&mut self) {
         if self.process.try_wait().unwrap().is_none() {
-            // A daemon that stops by itself removes its cgroups. After a failure it may have runs that never end.
+            // SIGTERM lets the daemon remove its cgroups. But it also waits for runs, and after a failed test some run
+            // may never end.
             self.signal(if std::thread::panicking() { Signal::SIGKILL } else { Signal::SIGTERM });
             self.process.wait().unwrap();
         }

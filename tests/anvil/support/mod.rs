@@ -1,4 +1,4 @@
-//! What the tests and benchmarks share.
+//! Helpers that the integration tests, the soak tests and the benchmarks share.
 
 mod daemon;
 pub mod diffs;
@@ -10,6 +10,7 @@ mod samples;
 #[allow(dead_code)]
 pub mod tables;
 pub mod tools;
+mod venv;
 
 use std::{
     fs::{self, Permissions},
@@ -26,16 +27,18 @@ pub use daemon::{Daemon, NO_PRELOAD, NOBODY, Setup};
 pub use samples::Samples;
 use serde_json::Value;
 use tempfile::TempDir;
+pub use venv::Venv;
 
 pub const ANVIL: &str = env!("CARGO_BIN_EXE_anvil");
+/// How long a test waits for something before it fails. Generous, because the machine may be busy.
 pub const DEADLINE: Duration = Duration::from_secs(120);
 
 pub fn in_checkout(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
-/// A directory that any user can write to, so that only the jail stands between code and what is in it.
-/// It is outside /tmp, which a jail has its own of.
+/// Creates a temporary directory that any user can write to, so that only the jail protects its content.
+/// It is in /var/tmp, because a jail mounts its own /tmp.
 pub fn world_writable_dir() -> TempDir {
     let directory = tempfile::Builder::new().prefix("anvil-test").tempdir_in("/var/tmp").unwrap();
     set_mode(directory.path(), 0o777);
@@ -46,6 +49,7 @@ pub fn set_mode(path: &Path, mode: u32) {
     fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
 }
 
+/// Writes a file, creating its parent directories, and returns its path.
 pub fn write(path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> PathBuf {
     let path = path.as_ref();
     fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -53,7 +57,7 @@ pub fn write(path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> PathBuf {
     path.to_owned()
 }
 
-/// Gives a file to the jails' account, so that its owner's rights would be enough to change it.
+/// Writes a file that jailed code must not reach. It belongs to the jails' user, so file permissions do not protect it.
 pub fn canary(path: impl AsRef<Path>, content: &str) -> PathBuf {
     let path = write(path, content);
     set_mode(&path, 0o666);
@@ -63,7 +67,7 @@ pub fn canary(path: impl AsRef<Path>, content: &str) -> PathBuf {
     path
 }
 
-/// `anvil`, for a user whose home is `home` and who has set nothing up.
+/// A command that runs `binary` as if for a new user whose home is `home`, with no Anvil or XDG settings inherited.
 pub fn anvil_at(binary: &Path, home: &Path) -> Command {
     let mut command = Command::new(binary);
     for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("XDG_") || name.starts_with("ANVIL_")) {
@@ -78,23 +82,25 @@ pub fn anvil_at(binary: &Path, home: &Path) -> Command {
 
 pub fn spawn_with_input(command: &mut Command, input: &str) -> Child {
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    // A command that refuses its arguments reads nothing.
+    // The write fails if the command rejects its arguments and exits without reading.
     let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
     child
 }
 
+/// Runs `command` to its end with `input` on stdin.
 pub fn run_with_input(command: &mut Command, input: &str) -> CommandOutput {
     spawn_with_input(command, input).wait_with_output().unwrap().into()
 }
 
+/// Runs `command`, asserts that it exits with 0, and returns its stdout.
 #[track_caller]
 pub fn run_ok(command: &mut Command) -> String {
-    let ran = run_with_input(command, "");
-    assert_eq!(ran.code, Some(0), "{command:?}: {ran:#?}");
-    ran.stdout
+    let output = run_with_input(command, "");
+    assert_eq!(output.code, Some(0), "{command:?}: {output:#?}");
+    output.stdout
 }
 
-/// Runs `command` through a script of `sh`, in which it is `"$@"`.
+/// Wraps `command` in a shell script, which can run it as `"$@"`.
 pub fn through_shell(script: &str, command: &Command) -> Command {
     let mut shell = Command::new("sh");
     shell.args(["-c", script, "sh"]).arg(command.get_program()).args(command.get_args());
@@ -108,8 +114,10 @@ pub fn through_shell(script: &str, command: &Command) -> Command {
     shell
 }
 
+/// The exit code and output of a finished command.
 #[derive(Debug)]
 pub struct CommandOutput {
+    /// `None` if a signal killed the command.
     pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
@@ -128,20 +136,23 @@ impl CommandOutput {
         serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("not JSON: {self:#?}"))
     }
 
+    /// Asserts the exit code, and that stderr contains `message`.
     #[track_caller]
-    pub fn assert_exit(&self, code: i32, cause: &str) {
-        assert!(self.code == Some(code) && self.stderr.contains(cause), "expected {code} and {cause:?}: {self:#?}");
+    pub fn assert_exit(&self, code: i32, message: &str) {
+        assert!(self.code == Some(code) && self.stderr.contains(message), "expected {code} and {message:?}: {self:#?}");
     }
 }
 
-/// Reads a result.
+/// Accessors for the JSON that `anvil` prints. Each panics if the field is missing.
 pub trait ResultFields {
     fn text(&self, key: &str) -> &str;
-    /// Asserts that the run was ok and wrote nothing to stderr, and gives what it printed.
+    /// Asserts that the run was ok and wrote nothing to stderr, and returns its trimmed stdout.
     fn printed(&self) -> &str;
+    /// Asserts the run's outcome, and that its reason contains `reason`.
     fn assert_ended(&self, outcome: &str, reason: &str);
-    /// One field of each entry in a list.
+    /// The field `key` of each object in the array `list`.
     fn field_of_each(&self, list: &str, key: &str) -> Vec<&str>;
+    /// The content of the output file at `path`.
     fn artifact(&self, path: &str) -> Vec<u8>;
     fn usage(&self, key: &str) -> f64;
 }
@@ -172,8 +183,8 @@ impl ResultFields for Value {
 
     #[track_caller]
     fn artifact(&self, path: &str) -> Vec<u8> {
-        let found = self["artifacts"].as_array().unwrap().iter().find(|artifact| artifact["path"] == path);
-        fs::read(found.unwrap_or_else(|| panic!("no {path}: {self:#}")).text("saved_to")).unwrap()
+        let artifact = self["artifacts"].as_array().unwrap().iter().find(|artifact| artifact["path"] == path);
+        fs::read(artifact.unwrap_or_else(|| panic!("no {path}: {self:#}")).text("saved_to")).unwrap()
     }
 
     fn usage(&self, key: &str) -> f64 {
@@ -181,16 +192,17 @@ impl ResultFields for Value {
     }
 }
 
+/// Polls until `condition` is true, and panics after [`DEADLINE`].
 #[track_caller]
-pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+pub fn eventually(description: &str, mut condition: impl FnMut() -> bool) {
     let started = Instant::now();
-    while !holds() {
-        assert!(started.elapsed() < DEADLINE, "gave up waiting until {what}");
+    while !condition() {
+        assert!(started.elapsed() < DEADLINE, "gave up waiting until {description}");
         sleep(Duration::from_millis(20));
     }
 }
 
-/// For tests that need a second account.
+/// Returns whether the tests run as root. If not, reports the current test as skipped.
 pub fn is_root_or_skip() -> bool {
     nix::unistd::Uid::effective().is_root() || tools::skip("it needs root")
 }

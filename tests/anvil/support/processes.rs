@@ -1,4 +1,4 @@
-//! Looks at processes through /proc.
+//! Inspects processes through /proc.
 
 use std::fs;
 
@@ -12,12 +12,13 @@ pub fn descendants(pid: u32) -> Vec<u32> {
     children(pid).into_iter().flat_map(|child| [vec![child], descendants(child)].concat()).collect()
 }
 
-/// As it was started. Empty once it has ended.
+/// The file name in the process's `argv[0]`. Empty once the process has exited.
 pub fn name(pid: u32) -> String {
     let line = fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default();
     line.split('\0').next().and_then(|path| path.rsplit('/').next()).unwrap().to_owned()
 }
 
+/// False for a zombie. True if the main thread has exited but other threads still run.
 pub fn is_running(pid: u32) -> bool {
     fs::read_link(format!("/proc/{pid}/exe")).is_ok() || thread_count(pid) > 1
 }
@@ -26,17 +27,17 @@ pub fn thread_count(pid: u32) -> usize {
     fs::read_dir(format!("/proc/{pid}/task")).map_or(0, Iterator::count)
 }
 
-/// A field of its status, such as `VmRSS`.
+/// A memory field of `/proc/PID/status`, such as `VmRSS`.
 pub fn megabytes(pid: u32, field: &str) -> f64 {
     sum_megabytes(&format!("/proc/{pid}/status"), field)
 }
 
-/// What no other process shares.
+/// The memory that the process shares with no other.
 pub fn private_megabytes(pid: u32) -> f64 {
     sum_megabytes(&format!("/proc/{pid}/smaps_rollup"), "Private_")
 }
 
-/// Nothing for a process that has ended.
+/// Sums the fields whose names start with `prefix`. Zero for a process that has exited.
 fn sum_megabytes(path: &str, prefix: &str) -> f64 {
     let kilobytes = |line: &str| line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap();
     fs::read_to_string(path)

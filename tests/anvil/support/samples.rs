@@ -1,4 +1,4 @@
-//! Times, summed up in milliseconds.
+//! Collects durations, and reports their percentiles in milliseconds.
 
 use std::time::Duration;
 
@@ -24,7 +24,7 @@ impl Samples {
         self.percentile(99)
     }
 
-    /// By nearest rank.
+    /// Uses the nearest-rank method.
     fn percentile(&self, percent: usize) -> f64 {
         let rank = (self.0.len() * percent).div_ceil(100);
         self.0.clone().select_nth_unstable(rank - 1).1.as_secs_f64() * 1000.0

@@ -9,11 +9,12 @@ use super::{Daemon, ResultFields, Setup, write};
 pub const ORDERS: &str = "id,item,qty\n1,pen,5\n2,ink,7\n3,pad,9\n";
 pub const EDITED: &str = "id,item,qty\n1,pen,5\n2,ink,8\n3,pad,9\n";
 
+/// Python that reads [`ORDERS`] from `input` and writes [`EDITED`] to `output`.
 pub fn edit_script(input: &str, output: &str) -> String {
     format!("text = open({input:?}).read(); open({output:?}, 'w').write(text.replace('7', '8'))\n")
 }
 
-/// A daemon, and the id of a run that edited `orders.csv`.
+/// Starts a daemon and makes one run that edits `orders.csv`, without applying it. Returns the daemon and the run's id.
 pub fn daemon_with_edit(setup: Setup) -> (Daemon, String) {
     let daemon = Daemon::with(setup);
     write(daemon.path("orders.csv"), ORDERS);
@@ -21,7 +22,7 @@ pub fn daemon_with_edit(setup: Setup) -> (Daemon, String) {
     (daemon, id)
 }
 
-/// The text of each file below a directory, by its path there.
+/// Maps the relative path of each file below `directory` to its text.
 pub fn read_tree(directory: &Path) -> BTreeMap<String, String> {
     let files = WalkDir::new(directory).into_iter().map(Result::unwrap).filter(|entry| entry.file_type().is_file());
     let name = |path: &Path| path.strip_prefix(directory).unwrap().display().to_string();
