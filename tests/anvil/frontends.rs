@@ -1,14 +1,13 @@
-//! `anvil mcp`, `anvil ask` and `anvil console`, whose tests are in Python, as their clients are.
+//! Runs the tests of `anvil mcp`, `anvil ask` and `anvil console`. They are written in Python, because they drive these
+//! commands with the MCP SDK and Playwright.
 
 use crate::support::*;
 
 fn pytest(file: &str) {
-    let (daemon, mut pytest) = (Daemon::start(), tools::frontends_python());
-    pytest
-        .args(["-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"])
-        .arg(in_checkout("tests/faces").join(file));
-    let output = run_with_input(pytest.env("ANVIL_BINARY", ANVIL).env("ANVIL_SOCKET", &daemon.socket), "");
-    assert!(output.code == Some(0), "{}{}", output.stdout, output.stderr);
+    let daemon = Daemon::start();
+    let mut python = tools::frontends_python();
+    python.env("ANVIL_SOCKET", &daemon.socket);
+    run_pytest(python, &[in_checkout("tests/faces").join(file)]);
 }
 
 #[test]

@@ -35,6 +35,7 @@ fn grpc_js_works() {
 }
 
 #[test]
+#[ignore = "run by .ci/full conda"]
 fn grpcurl_works_by_reflection() {
     let Some(prefix) = tools::conda() else { return };
     let daemon = Daemon::start();

@@ -32,11 +32,11 @@ fn a_venv_works_behind_two_linked_directories() {
 
 #[test]
 fn a_uv_environment_works() {
-    let mut uv = Command::new(tools::python().with_file_name("uv"));
-    assert_same_as_outside(&Venv::created_by(uv.args(["venv", "--python", tools::SYSTEM_PYTHON])).python());
+    assert_same_as_outside(&Venv::created_by(tools::uv().args(["venv", "--python", tools::SYSTEM_PYTHON])).python());
 }
 
 #[test]
+#[ignore = "run by .ci/full conda"]
 fn a_conda_prefix_works() {
     if let Some(prefix) = tools::conda() {
         let daemon = assert_same_as_outside(&prefix.join("bin/python"));

@@ -1,13 +1,18 @@
-//! The Python client's own tests, and its example.
+//! Runs the Python client's own tests, and its example.
 
 use crate::support::*;
 
+const RAY_TESTS: &str = "clients/python/tests/test_ray.py";
+
 #[test]
 fn pytest_passes() {
-    let mut pytest = tools::client_python();
-    pytest.args(["-m", "pytest", "-q", "-p", "no:cacheprovider", "clients/python/tests"]).env("ANVIL_BINARY", ANVIL);
-    let output = run_with_input(&mut pytest, "");
-    assert!(output.code == Some(0), "{}{}", output.stdout, output.stderr);
+    run_pytest(tools::client_python(), &["clients/python/tests", "--ignore", RAY_TESTS]);
+}
+
+#[test]
+#[ignore = "run by .ci/full ray"]
+fn pytest_passes_with_ray() {
+    run_pytest(tools::ray_python(), &[RAY_TESTS]);
 }
 
 #[test]

@@ -22,8 +22,7 @@ struct SmallDisk<'a>(&'a Path);
 
 impl<'a> SmallDisk<'a> {
     fn mount_over(directory: &'a Path) -> Self {
-        mount(Some("tmpfs"), directory, Some("tmpfs"), MsFlags::empty(), Some("size=4m,nr_inodes=200"))
-            .unwrap();
+        mount(Some("tmpfs"), directory, Some("tmpfs"), MsFlags::empty(), Some("size=4m,nr_inodes=200")).unwrap();
         Self(directory)
     }
 

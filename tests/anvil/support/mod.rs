@@ -13,6 +13,7 @@ pub mod tools;
 mod venv;
 
 use std::{
+    ffi::OsStr,
     fs::{self, Permissions},
     io::Write,
     os::unix::fs::PermissionsExt,
@@ -98,6 +99,14 @@ pub fn run_ok(command: &mut Command) -> String {
     let output = run_with_input(command, "");
     assert_eq!(output.code, Some(0), "{command:?}: {output:#?}");
     output.stdout
+}
+
+/// Runs pytest with `python`, and fails with pytest's report unless every test passes.
+#[track_caller]
+pub fn run_pytest(mut python: Command, args: &[impl AsRef<OsStr>]) {
+    python.args(["-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]).args(args).env("ANVIL_BINARY", ANVIL);
+    let output = run_with_input(&mut python, "");
+    assert!(output.code == Some(0), "{}{}", output.stdout, output.stderr);
 }
 
 /// Wraps `command` in a shell script, which can run it as `"$@"`.

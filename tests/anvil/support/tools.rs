@@ -1,4 +1,5 @@
-//! Other programs that the tests use, installed on first use below the build directory.
+//! Other programs that the tests use. Each is installed into `target/tmp` on first use, and kept. To reinstall one,
+//! delete its `.done` file there.
 
 use std::{
     fs,
@@ -10,25 +11,27 @@ use std::{
 
 use super::{ANVIL, anvil_at, in_checkout, run_ok};
 
-const DIRECTORY: &str = env!("CARGO_TARGET_TMPDIR");
+const INSTALL_DIR: &str = env!("CARGO_TARGET_TMPDIR");
 pub const SYSTEM_PYTHON: &str = "/usr/bin/python3";
 
-/// Says that a test is skipped, which CI does not allow. Always false.
-pub fn skip(why: &str) -> bool {
-    assert!(std::env::var_os("CI").is_none(), "cannot run this test: {why}");
+/// Reports the current test as skipped, and returns false. Panics if `CI` is set, where no test may be skipped.
+pub fn skip(reason: &str) -> bool {
+    assert!(std::env::var_os("CI").is_none(), "cannot run this test: {reason}");
     let name = std::thread::current().name().unwrap_or_default().to_owned();
     // Not `eprintln!`, which the test harness would hide.
-    std::io::stderr().write_all(format!("skipped {name}: {why}\n").as_bytes()).unwrap();
+    std::io::stderr().write_all(format!("skipped {name}: {reason}\n").as_bytes()).unwrap();
     false
 }
 
+/// Returns whether `program` is on the PATH. If not, reports the current test as skipped.
 pub fn is_installed_or_skip(program: &str) -> bool {
     which::which(program).is_ok() || skip(&format!("{program} is not installed"))
 }
 
-/// Installs into `name` unless that has been done.
-fn once(name: &str, install: impl FnOnce(&Path)) -> PathBuf {
-    let (directory, done) = (Path::new(DIRECTORY).join(name), Path::new(DIRECTORY).join(format!("{name}.done")));
+/// Returns the directory `name` in `target/tmp`, after calling `install` on it unless an earlier call completed.
+fn install_once(name: &str, install: impl FnOnce(&Path)) -> PathBuf {
+    let directory = Path::new(INSTALL_DIR).join(name);
+    let done = Path::new(INSTALL_DIR).join(format!("{name}.done"));
     if !done.exists() {
         install(&directory);
         fs::write(done, "").unwrap();
@@ -36,31 +39,40 @@ fn once(name: &str, install: impl FnOnce(&Path)) -> PathBuf {
     directory
 }
 
-/// With the packages that tests use.
+/// The interpreter that test daemons use: Anvil's private environment, plus the packages that the tests need.
 pub fn python() -> PathBuf {
     const PACKAGES: [&str; 7] = ["grpcio", "grpcio-tools", "requests", "trustme", "uv", "xlsxwriter", "xlwt"];
-    static PYTHON: LazyLock<PathBuf> = LazyLock::new(|| private_environment(Path::new(DIRECTORY), &PACKAGES));
+    static PYTHON: LazyLock<PathBuf> = LazyLock::new(|| private_environment(Path::new(INSTALL_DIR), &PACKAGES));
     PYTHON.clone()
 }
 
 #[allow(dead_code)]
 pub fn benchmark_python() -> PathBuf {
-    private_environment(&Path::new(DIRECTORY).join("benchmark"), &["smolagents==1.26.*"])
+    private_environment(&Path::new(INSTALL_DIR).join("benchmark"), &["smolagents==1.26.*"])
 }
 
-/// The interpreter of the environment that Anvil builds for the user at `home`, with `packages` added.
+/// Has Anvil build its private environment for the user at `home`, adds `packages`, and returns the interpreter.
 fn private_environment(home: &Path, packages: &[&str]) -> PathBuf {
-    once(&packages.join("+"), |_| {
+    install_once(&packages.join("+"), |_| {
         fs::create_dir_all(home).unwrap();
         run_ok(anvil_at(Path::new(ANVIL), home).args(["env", "add"]).args(packages));
     });
     home.join("data/anvil/env/bin/python")
 }
 
-/// An interpreter that has the checkout's Python client on its path, and all that the client's tests need.
+/// An interpreter that can import the checkout's Python client, and has all that the client's tests need except Ray.
 pub fn client_python() -> Command {
     static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| venv("client", "clients/python/requirements-dev.txt"));
-    let mut python = Command::new(PREFIX.join("bin/python"));
+    python_with_client(&PREFIX)
+}
+
+/// Like [`client_python`], with Ray.
+pub fn ray_python() -> Command {
+    python_with_client(&venv("ray", "clients/python/requirements-ray.txt"))
+}
+
+fn python_with_client(prefix: &Path) -> Command {
+    let mut python = Command::new(prefix.join("bin/python"));
     python.env("PYTHONPATH", in_checkout("clients/python/src")).env("PYTHONDONTWRITEBYTECODE", "1");
     python.current_dir(in_checkout("."));
     python
@@ -74,17 +86,24 @@ pub fn frontends_python() -> Command {
     python
 }
 
+/// uv, which installs packages several times faster than pip.
+pub fn uv() -> Command {
+    Command::new(python().with_file_name("uv"))
+}
+
 fn venv(name: &str, requirements: &str) -> PathBuf {
-    once(name, |prefix| {
-        run_ok(Command::new(python()).args(["-m", "venv"]).arg(prefix));
-        run_ok(Command::new(prefix.join("bin/pip")).args(["install", "-r"]).arg(in_checkout(requirements)));
+    install_once(name, |prefix| {
+        run_ok(uv().args(["venv", "--clear", "--python"]).arg(python()).arg(prefix));
+        // Jails cannot write bytecode, so without it every daemon would compile the libraries again.
+        let install = ["pip", "install", "--compile-bytecode", "--python"];
+        run_ok(uv().args(install).arg(prefix).arg("--requirements").arg(in_checkout(requirements)));
     })
 }
 
 /// A conda prefix with the oldest supported Python, and grpcurl.
 pub fn conda() -> Option<PathBuf> {
     static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| {
-        once("conda", |prefix| {
+        install_once("conda", |prefix| {
             let packages = ["--override-channels", "-c", "conda-forge", "python=3.10", "grpcurl"];
             run_ok(Command::new("micromamba").args(["create", "-y", "-p"]).arg(prefix).args(packages));
         })
@@ -95,7 +114,7 @@ pub fn conda() -> Option<PathBuf> {
 /// Node, with grpc-js on its path.
 pub fn node() -> Option<Command> {
     static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| {
-        once("node", |prefix| {
+        install_once("node", |prefix| {
             run_ok(
                 Command::new("npm").args(["install", "@grpc/grpc-js", "@grpc/proto-loader", "--prefix"]).arg(prefix),
             );
@@ -108,9 +127,9 @@ pub fn node() -> Option<Command> {
     })
 }
 
-/// The table diff that Anvil's is timed against.
+/// daff, the table diff tool that `anvil diff` is timed against.
 #[allow(dead_code)]
 pub fn daff() -> PathBuf {
     let install = |prefix: &Path| drop(run_ok(Command::new("npm").args(["install", "daff", "--prefix"]).arg(prefix)));
-    once("daff", install).join("node_modules/.bin/daff")
+    install_once("daff", install).join("node_modules/.bin/daff")
 }
