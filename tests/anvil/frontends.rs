@@ -7,7 +7,7 @@ fn pytest(file: &str) {
     let daemon = Daemon::start();
     let mut python = tools::frontends_python();
     python.env("ANVIL_SOCKET", &daemon.socket);
-    run_pytest(python, &[in_checkout("tests/faces").join(file)]);
+    run_pytest(python, &[in_checkout("tests/frontends").join(file)]);
 }
 
 #[test]

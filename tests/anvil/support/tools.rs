@@ -80,7 +80,7 @@ fn python_with_client(prefix: &Path) -> Command {
 
 /// An interpreter with the MCP SDK and Playwright.
 pub fn frontends_python() -> Command {
-    static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| venv("faces", "tests/faces/requirements.txt"));
+    static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| venv("frontends", "tests/frontends/requirements.txt"));
     let mut python = Command::new(PREFIX.join("bin/python"));
     python.env("PYTHONDONTWRITEBYTECODE", "1");
     python
