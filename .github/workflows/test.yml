@@ -9,12 +9,32 @@ permissions:
   contents: read
 
 jobs:
-  test:
+  linux:
     strategy:
       fail-fast: false
       matrix:
-        os: [ubuntu-24.04, macos-15]
-    runs-on: ${{ matrix.os }}
+        script: [.ci/run, .ci/full]
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - uses: mamba-org/setup-micromamba@v2
+        if: matrix.script == '.ci/full'
+        with:
+          init-shell: none
+      - run: rustup toolchain install stable --profile default && rustup default stable
+      # The tests need root to simulate each kind of host.
+      - name: Run ${{ matrix.script }} as root
+        run: |
+          chmod o+x "$HOME"
+          sudo git config --system --add safe.directory '*'
+          sudo env "PATH=$PATH" "RUSTUP_HOME=$HOME/.rustup" ${{ matrix.script }}
+
+  macos:
+    runs-on: macos-15
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
@@ -25,12 +45,7 @@ jobs:
         with:
           init-shell: none
       - run: rustup toolchain install stable --profile default && rustup default stable
-      - name: Everything, as root, which the tests need to set up each kind of host
-        if: runner.os == 'Linux'
+      - name: Run the tests that are not specific to Linux
         run: |
-          chmod o+x "$HOME"
-          sudo git config --system --add safe.directory '*'
-          sudo env "PATH=$PATH" "RUSTUP_HOME=$HOME/.rustup" .ci/run
-      - name: The tests that are not about Linux
-        if: runner.os == 'macOS'
-        run: cargo test --release --locked
+          cargo test --locked
+          cargo test --locked --test anvil -- --ignored
