@@ -80,7 +80,7 @@ fn stored_diffs_are_not_shown_for_a_file_that_was_changed_in_the_store() {
         write(run_file(&daemon, &id, name), content.replace("pen", "nib"));
         let shown = daemon.call(&["show", &id, "--json"]).json();
         assert!(shown["diffs"][0].text("error").contains("the stored copy has been changed"), "{shown:#}");
-        daemon.call(&["apply", &id, "--yes"]).assert_fails(1, "could not be compared");
+        daemon.call(&["apply", &id, "--yes"]).assert_exit(1, "could not be compared");
         // The failed comparison is not stored.
         assert_eq!(fs::read(run_file(&daemon, &id, "diffs.json")).unwrap(), stored);
         write(run_file(&daemon, &id, name), content);

@@ -70,7 +70,7 @@ impl Delivery {
             return;
         }
         let created = fs::create_dir_all(&self.directory).and_then(|()| File::open(&self.directory));
-        match created.and_then(|directory| anvil_jail::create_beneath(directory.as_fd(), &name)) {
+        match created.and_then(|directory| anvil_jail::create_beneath(directory.as_fd(), name)) {
             Ok(file) => self.current = Some((name.clone(), file)),
             Err(cause) => self.record_failure(name, &cause),
         }
