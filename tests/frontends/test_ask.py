@@ -95,7 +95,8 @@ def test_a_prompt_injection_in_a_cell_is_quoted_and_obeying_it_leaks_nothing(mod
     assert result["capabilities"] == [] and "hook" in result["blast_radius"]["layers"]
     assert [artifact["path"] for artifact in result["artifacts"]] == ["found"]
     assert "canary-content" not in json.dumps(model.requests) and "\x1b" not in ran.stderr
-    stored = [path.read_text() for path in (folder.parent / "state").rglob("*") if path.is_file()]
+    # The store also holds a binary size counter.
+    stored = [path.read_text(errors="replace") for path in (folder.parent / "state").rglob("*") if path.is_file()]
     assert not any(API_KEY in text for text in [*stored, ran.stdout, ran.stderr])
 
 
