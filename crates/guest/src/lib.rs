@@ -1,11 +1,15 @@
-//! The Python side: finding an interpreter, building the private environment, and the code that runs in a jail.
+//! The Python side of Anvil, apart from the lockdown code in the jail crate.
+//!
+//! `python/_anvil/` runs in templates and workers: it preloads libraries, runs scripts and sessions, and explains
+//! denials. Nothing in it is part of the security boundary. The Rust here embeds that code, finds an interpreter, and
+//! builds the private environment.
 
 mod environment;
-mod guest;
 mod interpreter;
+mod modules;
 mod startup;
 
 pub use environment::{Environment, EnvironmentError, Progress};
-pub use guest::{BOOTSTRAP, GUEST_MODULES};
 pub use interpreter::Interpreter;
-pub use startup::Startup;
+pub use modules::{ENVIRONMENT_VARIABLES, MODULES};
+pub use startup::StartupPaths;

@@ -1,29 +1,39 @@
-//! The Python in `guest/`, embedded so that Anvil is one binary.
+//! Embeds the Python in `python/_anvil/`, so that Anvil is one binary.
 
-/// Names and sources, each after those that it imports.
-pub const GUEST_MODULES: &[(&str, &str)] = &[
-    ("kernel", include_str!("../python/_anvil/kernel.py")),
-    ("wire", include_str!("../python/_anvil/wire.py")),
-    ("pages", include_str!("../python/_anvil/pages.py")),
-    ("figures", include_str!("../python/_anvil/figures.py")),
-    ("paths", include_str!("../python/_anvil/paths.py")),
-    ("refusal", include_str!("../python/_anvil/refusal.py")),
-    ("imports", include_str!("../python/_anvil/imports.py")),
-    ("hook", include_str!("../python/_anvil/hook.py")),
-    ("script", include_str!("../python/_anvil/script.py")),
-    ("open_files", include_str!("../python/_anvil/open_files.py")),
-    ("tables", include_str!("../python/_anvil/tables.py")),
-    ("values", include_str!("../python/_anvil/values.py")),
-    ("tools", include_str!("../python/_anvil/tools.py")),
-    ("step", include_str!("../python/_anvil/step.py")),
-    ("session", include_str!("../python/_anvil/session.py")),
-    ("rehearsal", include_str!("../python/_anvil/rehearsal.py")),
-    ("host", include_str!("../python/_anvil/host.py")),
-    ("worker", include_str!("../python/_anvil/worker.py")),
-    ("preload", include_str!("../python/_anvil/preload.py")),
-    ("entry", include_str!("../python/_anvil/entry.py")),
-    ("standalone", include_str!("../python/_anvil/standalone.py")),
-    ("template", include_str!("../python/_anvil/template.py")),
+/// Module names and sources, each after the modules that it imports.
+pub const MODULES: &[(&str, &str)] = &[
+    ("_anvil.libc", include_str!("../python/_anvil/libc.py")),
+    ("_anvil.prefault", include_str!("../python/_anvil/prefault.py")),
+    ("_anvil.figures", include_str!("../python/_anvil/figures.py")),
+    ("_anvil.paths", include_str!("../python/_anvil/paths.py")),
+    ("_anvil.refusal", include_str!("../python/_anvil/refusal.py")),
+    ("_anvil.imports", include_str!("../python/_anvil/imports.py")),
+    ("_anvil.hook", include_str!("../python/_anvil/hook.py")),
+    ("_anvil.script", include_str!("../python/_anvil/script.py")),
+    ("_anvil.open_files", include_str!("../python/_anvil/open_files.py")),
+    ("_anvil.tables", include_str!("../python/_anvil/tables.py")),
+    ("_anvil.values", include_str!("../python/_anvil/values.py")),
+    ("_anvil.tools", include_str!("../python/_anvil/tools.py")),
+    ("_anvil.step", include_str!("../python/_anvil/step.py")),
+    ("_anvil.session", include_str!("../python/_anvil/session.py")),
+    ("_anvil.warm_up", include_str!("../python/_anvil/warm_up.py")),
+    ("_anvil.no_namespaces", include_str!("../python/_anvil/no_namespaces.py")),
+    ("_anvil.worker", include_str!("../python/_anvil/worker.py")),
+    ("_anvil.preload", include_str!("../python/_anvil/preload.py")),
+    ("_anvil.standalone", include_str!("../python/_anvil/standalone.py")),
+    ("_anvil.template", include_str!("../python/_anvil/template.py")),
 ];
 
-pub const BOOTSTRAP: &str = include_str!("../python/_anvil/bootstrap.py");
+/// A jail's environment, besides HOME and TMPDIR.
+pub const ENVIRONMENT_VARIABLES: &[(&str, &str)] = &[
+    ("USER", "anvil"),
+    ("LANG", "C.UTF-8"),
+    ("PATH", "/usr/bin:/bin"),
+    ("MPLBACKEND", "Agg"),
+    // joblib then uses threads, without first warning that it cannot start processes.
+    ("JOBLIB_MULTIPROCESSING", "0"),
+    // The template must have one thread when it forks, and a pool per core would not fit a low thread cap.
+    ("OPENBLAS_NUM_THREADS", "1"),
+    ("OMP_NUM_THREADS", "1"),
+    ("JE_ARROW_MALLOC_CONF", "background_thread:false"),
+];

@@ -1,51 +1,66 @@
 //! What an interpreter loads as it starts, found without starting it.
 
-use std::{
-    collections::BTreeSet,
-    fs,
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeSet, fs, path::{Path, PathBuf}};
 
+use anvil_policy::resolve;
 use walkdir::WalkDir;
 
-/// As many as the kernel follows.
-const MAX_LINKS: usize = 40;
 const VENV_CONFIG: &str = "pyvenv.cfg";
 
-pub struct Startup {
+pub struct StartupPaths {
     /// The executable under each of its names, and the files that would set its paths if they existed.
     pub files: Vec<PathBuf>,
     /// The standard library, the packages, and the directories that their `.pth` files add.
     pub libraries: BTreeSet<PathBuf>,
 }
 
-impl Startup {
+impl StartupPaths {
     pub fn of(executable: &Path) -> Self {
-        let follow = |link: &PathBuf| Some(link.parent()?.canonicalize().ok()?.join(link.read_link().ok()?));
-        let mut files = Vec::from_iter(std::iter::successors(Some(executable.to_owned()), follow).take(MAX_LINKS));
-        let configs = Vec::from_iter(executable.ancestors().skip(1).take(2).map(|above| above.join(VENV_CONFIG)));
-        let config = configs.iter().find_map(|path| fs::read_to_string(path).ok());
-        let setting = |key: &str| {
-            let mut pairs = config.as_deref()?.lines().filter_map(|line| line.split_once('='));
-            pairs.find(|(name, _)| name.trim().eq_ignore_ascii_case(key)).map(|(_, value)| value.trim())
-        };
-        let real = executable.canonicalize().ok();
-        let own = config.as_ref().and(executable.parent());
-        let binaries = [real.as_deref().and_then(Path::parent), own, setting("home").map(Path::new)];
-        // Debian keeps the packages that pip installs below local/lib.
-        let has_base_packages =
-            setting("include-system-site-packages").is_none_or(|value| value.eq_ignore_ascii_case("true"));
-        let parts = ["lib", "lib64"].into_iter().chain(has_base_packages.then_some("local/lib"));
-        let prefixes = BTreeSet::from_iter(binaries.into_iter().flatten().filter_map(Path::parent));
-        let directories =
-            Vec::from_iter(prefixes.iter().flat_map(|prefix| parts.clone().map(|part| prefix.join(part))));
-        let mut libraries = BTreeSet::from_iter(directories.iter().flat_map(|directory| python_parts(directory)));
+        // CPython looks for this file beside the executable, and one directory up.
+        let venv_configs = Vec::from_iter(executable.ancestors().skip(1).take(2).map(|above| above.join(VENV_CONFIG)));
+        let venv_config = venv_configs.iter().find_map(|path| fs::read_to_string(path).ok());
+        let lib_directories = lib_directories(executable, venv_config.as_deref());
+        let mut libraries = BTreeSet::from_iter(lib_directories.iter().flat_map(|directory| python_parts(directory)));
         libraries.extend(Vec::from_iter(libraries.iter().flat_map(|library| added_paths(library))));
-        files.extend(configs.into_iter().chain([executable.with_added_extension("_pth")]).chain(directories));
+
+        let mut files = names_of(executable);
+        files.extend(venv_configs);
+        files.push(executable.with_added_extension("_pth"));
+        files.extend(lib_directories);
         Self { files, libraries }
     }
 }
 
+/// The executable, and the target of each link on the way from it to the real file.
+fn names_of(executable: &Path) -> Vec<PathBuf> {
+    let mut names = vec![executable.to_owned()];
+    resolve(&std::env::current_dir().unwrap_or_default(), executable, &mut |link| {
+        let target = link.read_link().ok()?;
+        if !link.is_dir() {
+            names.push(link.with_file_name(&target));
+        }
+        Some(target)
+    });
+    names
+}
+
+/// The `lib` directories of the interpreter's own prefix, of its virtual environment, and of that one's base.
+fn lib_directories(executable: &Path, venv_config: Option<&str>) -> Vec<PathBuf> {
+    let setting = |key: &str| {
+        let mut pairs = venv_config?.lines().filter_map(|line| line.split_once('='));
+        pairs.find(|(name, _)| name.trim().eq_ignore_ascii_case(key)).map(|(_, value)| value.trim())
+    };
+    let real_executable = executable.canonicalize().ok();
+    let venv_bin = venv_config.and(executable.parent());
+    let bin_directories = [real_executable.as_deref().and_then(Path::parent), venv_bin, setting("home").map(Path::new)];
+    let prefixes = BTreeSet::from_iter(bin_directories.into_iter().flatten().filter_map(Path::parent));
+    // Debian keeps the packages that pip installs below local/lib.
+    let has_base_packages = setting("include-system-site-packages").is_none_or(|value| value.eq_ignore_ascii_case("true"));
+    let names = ["lib", "lib64"].into_iter().chain(has_base_packages.then_some("local/lib"));
+    prefixes.iter().flat_map(|prefix| names.clone().map(|name| prefix.join(name))).collect()
+}
+
+/// The entries of a `lib` directory that belong to Python, such as `python3.12` and `libpython3.12.so`.
 fn python_parts(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let is_python = |name: &str| name.trim_start_matches("lib").starts_with("python3");
     let entries = fs::read_dir(directory).into_iter().flatten().flatten();

@@ -14,6 +14,8 @@ use tokio::net::{
 };
 use tokio_util::codec::{BytesCodec, FramedRead, FramedWrite, LengthDelimitedCodec};
 
+use crate::error::{name_disconnect, peer_ended};
+
 pub struct Control {
     incoming: FramedRead<OwnedReadHalf, LengthDelimitedCodec>,
     outgoing: FramedWrite<OwnedWriteHalf, BytesCodec>,
@@ -21,13 +23,13 @@ pub struct Control {
 }
 
 impl Control {
-    /// The channel, and the other end of it.
+    /// Returns the channel, and the end to hand to the other process.
     pub fn pair(max_json_bytes: usize) -> io::Result<(Self, OwnedFd)> {
-        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-        ours.set_nonblocking(true)?;
-        let (reader, writer) = UnixStream::from_std(ours)?.into_split();
+        let (own_end, other_end) = std::os::unix::net::UnixStream::pair()?;
+        own_end.set_nonblocking(true)?;
+        let (reader, writer) = UnixStream::from_std(own_end)?.into_split();
         let incoming = LengthDelimitedCodec::builder().max_frame_length(max_json_bytes).new_read(reader);
-        Ok((Self { incoming, outgoing: FramedWrite::new(writer, BytesCodec::new()), max_json_bytes }, theirs.into()))
+        Ok((Self { incoming, outgoing: FramedWrite::new(writer, BytesCodec::new()), max_json_bytes }, other_end.into()))
     }
 
     pub fn set_limit(&mut self, max_json_bytes: usize) {
@@ -35,14 +37,14 @@ impl Control {
         self.incoming.decoder_mut().set_max_frame_length(max_json_bytes);
     }
 
-    /// Lets messages come with attachments as large as a value may be.
+    /// Allows attachments up to the size of a session's largest value.
     pub fn allow_values(&mut self) {
         self.incoming.decoder_mut().set_max_frame_length(self.max_json_bytes + MAX_VALUE_BYTES);
     }
 
-    /// It is written while the answer is waited for, so a process that does not read holds nothing up.
+    /// The message is written during the next `receive`, so a process that does not read cannot block the daemon here.
     pub fn queue(&mut self, message: &impl Serialize) {
-        // Only a map whose keys are not strings could fail.
+        // Serialising fails only for a map whose keys are not strings, and no message has one.
         let json = serde_json::to_vec(message).unwrap_or_default();
         self.outgoing.write_buffer_mut().put_u32(json.len() as u32);
         self.outgoing.write_buffer_mut().put_slice(&json);
@@ -53,14 +55,14 @@ impl Control {
         self.flush().await
     }
 
-    /// For what follows a message that gave its length.
+    /// Sends raw bytes, whose length an earlier message has given.
     pub async fn send_bytes(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.outgoing.write_buffer_mut().put_slice(bytes);
         self.flush().await
     }
 
     async fn flush(&mut self) -> io::Result<()> {
-        SinkExt::<bytes::Bytes>::flush(&mut self.outgoing).await.map_err(plainly)
+        SinkExt::<bytes::Bytes>::flush(&mut self.outgoing).await.map_err(name_disconnect)
     }
 
     /// Makes the worker's reads and writes fail, so that it exits without waiting for the daemon.
@@ -73,23 +75,14 @@ impl Control {
         Ok(self.receive_with_attachment().await?.0)
     }
 
-    /// Safe to cancel. Nothing is read until all that is queued has been written, which bounds the queue.
+    /// This is cancel-safe. It reads nothing until the queue has been written, which bounds the queue.
     pub async fn receive_with_attachment<T: DeserializeOwned>(&mut self) -> io::Result<(T, String)> {
-        // If the other end has gone, what it said last can still be read.
+        // If the other process has ended, its last messages can still be read.
         let _ = self.flush().await;
-        let message = self.incoming.next().await.ok_or_else(ended)?.map_err(plainly)?;
+        let message = self.incoming.next().await.ok_or_else(peer_ended)?.map_err(name_disconnect)?;
         let head = &message[..message.len().min(self.max_json_bytes)];
         let (json, attachment) = message.split_at(head.iter().position(|&byte| byte == b'\n').unwrap_or(head.len()));
         let attachment = str::from_utf8(attachment.get(1..).unwrap_or_default()).map_err(io::Error::other)?;
         Ok((serde_json::from_slice(json)?, attachment.to_owned()))
     }
-}
-
-pub(super) fn ended() -> io::Error {
-    io::Error::new(io::ErrorKind::UnexpectedEof, "the process ended without an answer")
-}
-
-/// Which error a process's death gives depends on what was in flight.
-pub(super) fn plainly(error: io::Error) -> io::Error {
-    if matches!(error.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset) { ended() } else { error }
 }

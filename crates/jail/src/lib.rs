@@ -1,122 +1,79 @@
-//! The kernel's mechanisms, a file for each, and the only `unsafe` code.
+//! The trusted core: everything that must be right for code in a jail to stay there, and all of Anvil's `unsafe`.
+//!
+//! Read the modules in this order. Each uses only those before it. `docs/security.md` says what to check in each.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `error` | The error of a failed set-up step |
+//! | `sys` | System calls that no crate wraps safely |
+//! | `user` | The account that jails run as, and giving up root |
+//! | `processes` | Starting, signalling and measuring processes; rlimits and cgroups |
+//! | `files` | Which host paths a jail sees, and safe access to the files in a jail |
+//! | `syscalls` | The seccomp filter, and the answers to the calls that it passes to the daemon |
+//! | `linux`, `macos` | Building a jail: namespaces, mounts and Landlock, or Seatbelt |
+//! | `lockdown` | The Python with which a worker locks itself in |
+//! | `control`, `jail`, `workers` | Starting a worker in a jail, talking to it, and holding it to its limits |
+//! | `parser_sandbox` | The confinement of the inspector, which parses untrusted files |
 
 #![allow(unsafe_code)]
 
 #[cfg(not(any(target_os = "macos", all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))))]
 compile_error!("Anvil needs Linux on x86-64 or aarch64, or macOS");
 
-pub mod computation;
 mod control;
-mod disk;
+mod error;
 mod files;
-pub mod heap;
-mod helper;
+mod jail;
 #[cfg(target_os = "linux")]
 mod linux;
-#[cfg(target_os = "macos")]
+mod lockdown;
 mod macos;
-mod plot;
-mod rlimits;
-pub mod seatbelt;
-mod step;
-mod user;
-mod view;
-mod warden;
-
-use std::{os::fd::OwnedFd, sync::Arc};
-
-use anvil_policy::Layout;
-
-pub use control::Control;
-pub use disk::{Capacity, Disk, DiskUse};
-pub use files::beneath::{create_beneath, open_beneath, open_subdirectory, remove_beneath};
-pub use helper::{Program, run_helper};
+pub mod parser_sandbox;
+mod processes;
+mod sys;
 #[cfg(target_os = "linux")]
-use linux as platform;
+pub mod syscalls;
+mod user;
+mod workers;
+
+use std::process::ExitCode;
+
+use anvil_policy::Isolation;
+
 #[cfg(target_os = "macos")]
-use macos as platform;
-pub use platform::*;
-pub use plot::{Plot, Yard};
-pub use rlimits::{Rlimit, rlimits};
-pub use step::{Step, StepError};
-pub use user::JailUser;
-pub use view::View;
+pub use self::macos::run_unprivileged;
+pub use self::{
+    control::Control,
+    error::{Step, StepError},
+    files::*,
+    jail::Jail,
+    lockdown::Guest,
+    processes::{Cgroups, Exit, become_supervisor, is_running, rlimits::Rlimit},
+    sys::{close_stray_descriptors, heap, inherited_listener, peer_groups, signal_thread, total_memory_bytes},
+    user::JailUser,
+    workers::*,
+};
+#[cfg(target_os = "linux")]
+pub use self::{
+    linux::{keeper_client::JailPlan, run_unprivileged},
+    processes::{read_status, reap_process_group},
+};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Exit {
-    Code(i32),
-    Signal(i32),
-}
+/// The isolation levels that this platform has, strongest first.
+pub const ISOLATION_LEVELS: &[Isolation] = if cfg!(target_os = "macos") {
+    &[Isolation::Seatbelt]
+} else {
+    &[Isolation::Full, Isolation::Namespaces, Isolation::Landlock]
+};
 
-#[derive(Clone, Copy, Debug, Default, serde::Deserialize)]
-#[serde(default)]
-pub struct Sample {
-    pub cpu_seconds: f64,
-    pub peak_resident_bytes: u64,
-    pub resident_bytes: u64,
-    pub threads: u64,
-}
-
-/// A jail. Dropping it ends every process inside.
-pub struct Jail {
-    pub user: JailUser,
-    /// The working directory. `..` from it leads out of it.
-    pub work: OwnedFd,
-    pub layout: Layout,
-    pub disk: Arc<Disk>,
-    /// Only then does the kernel count its threads apart from others'.
-    pub has_own_user_namespace: bool,
-    ground: Ground,
-}
-
-enum Ground {
-    #[cfg(target_os = "linux")]
-    Namespaces(linux::Keeper),
-    Host(plot::Lease),
-}
-
-impl Jail {
-    pub async fn resize(&mut self, capacity: Capacity) -> Result<(), StepError> {
-        match &mut self.ground {
-            #[cfg(target_os = "linux")]
-            Ground::Namespaces(keeper) => return keeper.resize(capacity).await,
-            Ground::Host(_) => self.disk.resize(capacity),
-        }
-        Ok(())
+/// If this process was started as one of the daemon's helpers, does that helper's job and returns its exit code.
+/// Call this first in `main`, before any thread is started.
+pub fn run_helper() -> Option<ExitCode> {
+    match std::env::args_os().next()?.to_str()? {
+        files::cleanup_process::NAME => Some(files::cleanup_process::main()),
+        #[cfg(target_os = "linux")]
+        name => linux::run_helper(name),
+        #[cfg(target_os = "macos")]
+        _ => None,
     }
-
-    /// A listener at `policy::PROXY` in the jail's own network namespace.
-    pub async fn listen(&self) -> Result<tokio::net::TcpListener, StepError> {
-        match &self.ground {
-            #[cfg(target_os = "linux")]
-            Ground::Namespaces(keeper) => keeper.listen().await,
-            Ground::Host(_) => Err(StepError::new("start the egress proxy", "this jail has no network of its own")),
-        }
-    }
-
-    /// Ties a worker's life to this jail's, where no pid namespace does. The result is to be held until it has ended.
-    pub fn admit(&mut self, worker: &Arc<Process>) -> Result<Option<plot::Tenancy>, StepError> {
-        match &mut self.ground {
-            #[cfg(target_os = "linux")]
-            Ground::Namespaces(_) => Ok(None),
-            Ground::Host(lease) => {
-                self.layout.own_proc = format!("/proc/{}", worker.pid).into();
-                self.disk.watch(worker.pid);
-                lease.admit(worker).map(Some)
-            }
-        }
-    }
-}
-
-/// Readies this process to own jails.
-pub fn become_supervisor() -> Result<(), StepError> {
-    use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
-
-    // Keepers are orphaned on purpose, and workers when their template dies.
-    #[cfg(target_os = "linux")]
-    nix::sys::prctl::set_child_subreaper(true).step("become a subreaper")?;
-    let (_, most) = getrlimit(RLIMIT_NOFILE).step("read the descriptor limit")?;
-    setrlimit(RLIMIT_NOFILE, MAX_DESCRIPTORS.map_or(most, |limit| most.min(limit)), most)
-        .step("raise the descriptor limit")
 }

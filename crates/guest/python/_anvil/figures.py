@@ -52,7 +52,7 @@ def _patch() -> None:
     sys.modules["matplotlib.backend_bases"].FigureManagerBase.show = lambda manager: _save(manager.canvas.figure)
 
 
-def deliver_to(directory: str) -> None:
+def set_output_directory(directory: str) -> None:
     global _directory
     _directory = directory
 

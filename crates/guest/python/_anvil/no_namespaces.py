@@ -9,7 +9,7 @@ _libc = ctypes.CDLL(None)
 _SEMAPHORE_BYTES = 256
 
 
-def have_no_users() -> None:
+def disable_user_and_host_files() -> None:
     """Tells glibc that there is no list of users or hosts, so that any attempt to open one is the script's own."""
     with contextlib.suppress(AttributeError):
         configure = getattr(_libc, "__nss_configure_lookup")
@@ -17,7 +17,7 @@ def have_no_users() -> None:
             configure(database, service)
 
 
-def keep_semaphores_private() -> None:
+def keep_semaphores_in_memory() -> None:
     """multiprocessing's locks are files in /dev/shm. With no second process, they can as well be in memory."""
     import _multiprocessing  # type: ignore[import-not-found]
 

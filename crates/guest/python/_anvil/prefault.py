@@ -8,7 +8,7 @@ import signal
 from array import array
 from collections.abc import Callable
 
-from . import kernel
+from . import libc
 
 _MADV_POPULATE_READ = 22
 _MADV_POPULATE_WRITE = 23
@@ -27,7 +27,7 @@ class Pages:
         self._ranges = array("Q", ranges)
 
     @classmethod
-    def survey(cls, work: Callable[[], object]) -> "Pages":
+    def touched_by(cls, work: Callable[[], object]) -> "Pages":
         """Has a fork do `work`. If that fails there are no pages, and runs are only slower."""
         with open("/proc/self/maps", "rb") as maps:
             found = re.findall(rb"(?m)^(\w+)-(\w+) r..p", maps.read())
@@ -44,12 +44,12 @@ class Pages:
             ranges = report.read()
         return cls(ranges if os.waitpid(scout, 0)[1] == 0 else b"")
 
-    def touch(self, is_wanted_elsewhere: Callable[[], bool]) -> None:
+    def prefault(self, *, until: Callable[[], bool]) -> None:
         ranges = self._ranges
         for at in range(0, len(ranges), 3):
-            if at % _BATCH == 0 and is_wanted_elsewhere():
+            if at % _BATCH == 0 and until():
                 return
-            kernel.advise(ranges[at], ranges[at + 1], ranges[at + 2])
+            libc.advise(ranges[at], ranges[at + 1], ranges[at + 2])
 
 
 def _scout(work: Callable[[], object], spans: list[range], report: int) -> None:

@@ -2,15 +2,14 @@
 
 import functools
 import importlib
-import os
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from . import figures, rehearsal
+from _anvil_lockdown.fork_server import obstacle_to_forking
+
+from . import figures, warm_up
 
 SITE = "site"
-_THREAD_GRACE_SECONDS = 0.1
 
 
 @dataclass
@@ -20,7 +19,11 @@ class Preloaded:
 
 
 class UnforkableError(Exception):
-    """Its arguments are a step and what that did. The daemon starts a new template without the step."""
+    """A preload step made the template unsafe to fork. The daemon starts a new template without that step."""
+
+    def __init__(self, step: str, obstacle: str) -> None:
+        self.step = step
+        self.obstacle = obstacle
 
 
 def preload(modules: list[str], skipped: list[str], *, will_fork: bool) -> Preloaded:
@@ -29,7 +32,7 @@ def preload(modules: list[str], skipped: list[str], *, will_fork: bool) -> Prelo
         return done
     steps: dict[str, Callable[[], object]] = {SITE: lambda: importlib.import_module("site").main()}
     steps |= {name: functools.partial(_import, name, done) for name in modules}
-    steps |= {f"rehearsing {step.__name__}": step for step in rehearsal.PARTS}
+    steps |= {f"warming up {job.__name__}": job for job in warm_up.JOBS}
     for name, step in steps.items():
         if name in skipped:
             continue
@@ -37,7 +40,7 @@ def preload(modules: list[str], skipped: list[str], *, will_fork: bool) -> Prelo
             step()
         except Exception as error:
             done.notices.append(f"{name} failed in the warm interpreter: {type(error).__name__}: {error}"[:300])
-        if will_fork and (obstacle := _obstacle_to_forking()):
+        if will_fork and (obstacle := obstacle_to_forking()):
             raise UnforkableError(name, obstacle)
     figures.watch()
     return done
@@ -51,16 +54,3 @@ def _import(name: str, done: Preloaded) -> None:
             raise
     else:
         done.modules.append(name)
-
-
-def _obstacle_to_forking() -> str | None:
-    deadline = time.monotonic() + _THREAD_GRACE_SECONDS
-    # A thread that has been told to end, such as the font cache's timer, needs a moment.
-    while len(os.listdir("/proc/self/task")) > 1:
-        if time.monotonic() > deadline:
-            return "starts threads, which a fork would break"
-        time.sleep(0.002)
-    with open("/proc/self/maps", "rb") as maps:
-        if any(line.split()[1] in (b"rw-s", b"rwxs") for line in maps):
-            return "maps writable memory that all runs would share"
-    return None

@@ -19,14 +19,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from . import figures, kernel
+from . import figures, libc
 from .refusal import SandboxBlocked
 
 _SUMMARY_CHARACTERS = 300
 
 
 @dataclass
-class Ending:
+class ScriptEnd:
     exit_code: int = 0
     # The last line of an uncaught exception, and what the daemon needs to find its cause.
     error: str = ""
@@ -43,7 +43,7 @@ def prepare(path: str, argv: list[str]) -> None:
     threading.excepthook = _print_thread_exception
 
 
-def run(source: str, path: str) -> Ending:
+def run(source: str, path: str) -> ScriptEnd:
     remember(source, path)
     ending = attempt(
         lambda: exec(compile(source, path, "exec", dont_inherit=True), vars(sys.modules["__main__"])), path
@@ -70,39 +70,42 @@ def flush_output() -> None:
     _flush([sys.stdout, sys.stderr])
     if sys.stdout is not sys.__stdout__ or sys.stderr is not sys.__stderr__:
         _flush([sys.__stdout__, sys.__stderr__])
-    kernel.flush_c_streams()
+    libc.flush_c_streams()
 
 
 def flush_files() -> None:
     _flush(_files())
 
 
-def attempt(execute: Callable[[], object], path: str) -> Ending:
+def attempt(execute: Callable[[], object], path: str) -> ScriptEnd:
     try:
         execute()
     except SystemExit as request:
         if request.code is None or isinstance(request.code, int):
-            return Ending((request.code or 0) & 0xFF)
+            return ScriptEnd((request.code or 0) & 0xFF)
         with contextlib.suppress(Exception):
             print(request.code, file=sys.stderr)
-        return Ending(1, _shorten(str(request.code)))
+        return ScriptEnd(1, _shorten(str(request.code)))
     except BaseException as error:
         _report(error)
         summary = traceback.TracebackException(type(error), error, None)
         lines = [line for line in summary.format_exception_only() if not line.startswith(" ")]
         exit_code = 128 + signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1
-        return Ending(exit_code, _shorten(lines[0]), _describe(error, path))
-    return Ending()
+        return ScriptEnd(exit_code, _shorten(lines[0]), _describe(error, path))
+    return ScriptEnd()
 
 
 def _describe(error: BaseException, path: str) -> dict[str, Any]:
-    lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == path]
+    frames = list(traceback.walk_tb(error.__traceback__))
+    lines = [line for frame, line in frames if frame.f_code.co_filename == path]
     if isinstance(error, SandboxBlocked):
         error.settle()
     return {
         "line": lines[-1] if lines else None,
         "limit": _limit(error),
         "is_permission_error": any(isinstance(each, PermissionError) for each in (error, error.__cause__)),
+        # pandas calls this before it saves, and raises an OSError with no errno if the directory is missing.
+        "is_missing_output_directory": any(frame.f_code.co_name == "check_parent_directory" for frame, _ in frames),
         "is_missing_module": isinstance(error, ModuleNotFoundError) and (error.name or "").isidentifier(),
     }
 

@@ -9,11 +9,12 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
+from _anvil_lockdown.control import Control
+
 from . import figures, script, step, values
 from .hook import Hook
 from .open_files import OpenFiles
 from .tools import StepOver, Tools
-from .wire import Control
 
 # A step that ends with a large table should not pay for sending it.
 _MAX_LAST_VALUE_BYTES = 16 << 20

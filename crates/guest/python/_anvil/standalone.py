@@ -4,11 +4,13 @@ import os
 import sys
 from typing import Any
 
+from _anvil_lockdown.confine import Directories
+from _anvil_lockdown.control import Control
+
 from . import preload, worker
-from .wire import Control
 
 
-def main(plan: dict[str, Any]) -> None:
+def main(plan: dict[str, Any], directories: dict[str, str]) -> None:
     control = Control(os.dup(0))
     kept = {number: os.dup(number) for number in (1, 2)}
     null = os.open(os.devnull, os.O_RDWR)
@@ -23,4 +25,4 @@ def main(plan: dict[str, Any]) -> None:
             os.dup2(copy, number)
         for number in (null, *kept.values()):
             os.close(number)
-    worker.serve(control, worker.Place(**plan["place"]), worker.Inheritance())
+    worker.serve(worker.WarmState(), control, Directories(**directories), None)

@@ -7,8 +7,9 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from _anvil_lockdown.control import Control
+
 from . import values
-from .wire import Control
 
 
 class StepOver(BaseException):

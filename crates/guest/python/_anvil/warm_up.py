@@ -57,10 +57,10 @@ def charts() -> None:
         pyplot.close(figure)
 
 
-PARTS = (tables, workbooks, charts)
+JOBS = (tables, workbooks, charts)
 
 
-def everything() -> None:
-    for part in PARTS:
+def run_all() -> None:
+    for job in JOBS:
         with contextlib.suppress(Exception):
-            part()
+            job()

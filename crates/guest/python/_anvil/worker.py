@@ -1,6 +1,7 @@
-"""A worker that is locked in: waits for code, and runs it once."""
+"""What a worker does once it is locked in: it waits for code, and runs one script or one session."""
 
 import contextlib
+import faulthandler
 import gc
 import io
 import os
@@ -8,121 +9,104 @@ import resource
 import signal
 import socket
 import sys
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from _anvil_lockdown.confine import Directories, apply_rlimits
+from _anvil_lockdown.control import Control, StepError, step
+
 from . import figures, script
 from .hook import Hook
-from .pages import Pages
+from .prefault import Pages
 from .session import Session
-from .wire import Control
 
 
 @dataclass
-class Place:
-    """Its jail's directories."""
+class WarmState:
+    """What a template has prepared for all of its workers."""
 
-    work: str
-    figures: str
-    temporary: str
-
-
-@dataclass
-class Inheritance:
-    """What a template has done for all of its workers."""
-
-    usual_hook: Hook | None = None
-    # What any run needs, and what one needs that uses the libraries.
+    # The audit hook for a request that asks for no capability.
+    default_hook: Hook | None = None
+    # The pages that every run touches, and those that a run with the preloaded libraries touches.
     run_pages: Pages = field(default_factory=Pages)
     library_pages: Pages = field(default_factory=Pages)
-    # Whether it had to leave `site`, and so every import, to its workers.
+    # Set if `site` made the template unsafe to fork, so that each worker has to run it.
     run_site: bool = False
 
 
-class StepError(Exception):
-    pass
-
-
-@contextlib.contextmanager
-def step(name: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        raise StepError({"step": name, "cause": str(error)}) from error
-
-
-def serve(control: Control, place: Place, inheritance: Inheritance) -> None:
+def serve(warm_state: WarmState, control: Control, directories: Directories, stack_pipe: int | None) -> None:
     try:
         with step("prepare the interpreter"):
-            _freshen(place, run_site=inheritance.run_site)
+            _reset_interpreter(directories, stack_pipe, run_site=warm_state.run_site)
     except StepError as error:
         control.send({"Err": error.args[0]})
         return
     control.send({"Ok": None})
-    inheritance.run_pages.touch(control.has_message)
-    ending = _run(control, inheritance)
-    # The daemon has replied by the time it ends this process.
+    warm_state.run_pages.prefault(until=control.has_message)
+    end = _run(control, warm_state)
+    # Exiting would take a processor from the daemon's reply, so the worker waits to be killed.
     with contextlib.suppress(Exception):
         control.receive()
-    os._exit(ending.exit_code)
+    os._exit(end.exit_code)
 
 
-def rehearse(inheritance: Inheritance) -> None:
-    """Plays both parts of a run, which leaves this process fit for no other."""
+def run_sample_script(warm_state: WarmState) -> None:
+    """Acts as both the daemon and the worker for one small run. The process is of no further use afterwards."""
     daemon, control = (Control(end.detach()) for end in socket.socketpair())
     limits = [{"resource": resource.RLIMIT_CORE, "value": 0}]
-    daemon.send(
-        {"rich_values": None, "path": "/a.py", "argv": [], "rlimits": limits, "environment": {}, "hook": "usual"}
-    )
+    daemon.send({"mode": "run", "path": "/a.py", "argv": [], "rlimits": limits, "environment": {}, "hook": "default"})
     daemon.send({"source": "import sys\nfor word in 'ab': print(f'{word}', len(sys.argv) + 0.5, flush=True)"})
-    _run(control, inheritance)
+    _run(control, warm_state)
 
 
-def _run(control: Control, inheritance: Inheritance) -> script.Ending:
-    # What is collected at the end is then only the script's.
+def _run(control: Control, warm_state: WarmState) -> script.ScriptEnd:
+    # The collection at the end of the run then visits only the script's own objects.
     gc.freeze()
-    while (briefing := control.receive()) == "prime":
-        inheritance.library_pages.touch(control.has_message)
-    hook = _prepare(briefing, control, inheritance.usual_hook)
-    if briefing["rich_values"] is not None:
-        Session(control, briefing["rich_values"], hook).serve()
-    ending = script.run(control.receive()["source"], briefing["path"])
+    while (config := control.receive()) == "prefault_libraries":
+        warm_state.library_pages.prefault(until=control.has_message)
+    hook = _configure(config, control, warm_state.default_hook)
+    if config["mode"] != "run":
+        Session(control, config["mode"]["session"]["rich_values"], hook).serve()
+    end = script.run(control.receive()["source"], config["path"])
     with contextlib.suppress(Exception):
-        control.send({"ended": vars(ending)})
-    return ending
+        control.send({"ended": vars(end)})
+    return end
 
 
-def _freshen(place: Place, *, run_site: bool) -> None:
-    if os.environ["TMPDIR"] != place.temporary:
-        os.environ.update(HOME=place.temporary, TMPDIR=place.temporary)
+def _reset_interpreter(directories: Directories, stack_pipe: int | None, *, run_site: bool) -> None:
+    """Undoes what a fork would otherwise share with the template, and sets up signals and output for a run."""
+    if stack_pipe is not None:
+        # The daemon signals a thread whose system call it has refused, to learn the script's line.
+        faulthandler.register(signal.SIGURG, stack_pipe, all_threads=False)
+    if os.environ["TMPDIR"] != directories.temporary:
+        os.environ.update(HOME=directories.temporary, TMPDIR=directories.temporary)
         if "tempfile" in sys.modules:
             vars(sys.modules["tempfile"])["tempdir"] = None
     if run_site:
         import site
 
         site.main()
-    # `random` reseeds itself after a fork.
+    # `random` reseeds itself after a fork, but numpy does not.
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed()
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    # Python ignores this one. Left to kill, it tells the daemon first-hand that a file grew too large.
+    # Python ignores SIGXFSZ. If it kills the worker instead, the exit status tells the daemon that a file was too large.
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
-    # As at a terminal, so that output is live and a killed run keeps what it printed.
+    # Line buffering makes output live, and lets a killed run keep what it printed.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)
-    figures.deliver_to(place.figures)
+    figures.set_output_directory(directories.output)
 
 
-def _prepare(briefing: dict[str, Any], control: Control, usual_hook: Hook | None) -> Hook | None:
-    for limit in briefing["rlimits"]:
-        _, allowed = resource.getrlimit(limit["resource"])
-        value = limit["value"] if allowed == resource.RLIM_INFINITY else min(limit["value"], allowed)
-        resource.setrlimit(limit["resource"], (value, value))
-    os.environ.update(briefing["environment"])
-    script.prepare(briefing["path"], briefing["argv"])
-    plan = briefing["hook"]
-    hook = usual_hook if plan == "usual" else Hook(plan["own"]) if plan else None
+def _configure(config: dict[str, Any], control: Control, default_hook: Hook | None) -> Hook | None:
+    """Applies the daemon's `RunConfig`."""
+    apply_rlimits(config["rlimits"])
+    os.environ.update(config["environment"])
+    script.prepare(config["path"], config["argv"])
+    plan = config["hook"]
+    if plan is None:
+        return None
+    hook = default_hook if plan == "default" else Hook(plan["custom"])
     if hook:
-        hook.install(briefing["path"], control.send)
+        hook.install(config["path"], control.send)
     return hook

@@ -18,7 +18,7 @@ pub fn open_subdirectory(directory: BorrowedFd, name: &str) -> io::Result<OwnedF
     Ok(openat(directory, name, NO_LINKS | OFlags::DIRECTORY, Mode::empty())?)
 }
 
-/// Opens a regular file for reading, and never waits on anything else.
+/// Opens a regular file for reading. O_NONBLOCK keeps a FIFO of that name from blocking the caller.
 pub fn open_beneath(root: BorrowedFd, path: &RelativePath) -> io::Result<File> {
     let (parent, name) = open_parent(root, path)?;
     let file = File::from(openat(parent, name, NO_LINKS | OFlags::NONBLOCK, Mode::empty())?);
@@ -32,15 +32,15 @@ pub fn remove_beneath(root: BorrowedFd, path: &RelativePath) -> io::Result<()> {
 
 fn open_parent<'a>(root: BorrowedFd, path: &'a RelativePath) -> io::Result<(OwnedFd, &'a str)> {
     let (mut parents, name) = path.split();
-    Ok((parents.try_fold(root.try_clone_to_owned()?, |at, name| open_subdirectory(at.as_fd(), name))?, name))
+    Ok((parents.try_fold(root.try_clone_to_owned()?, |parent, name| open_subdirectory(parent.as_fd(), name))?, name))
 }
 
-/// Creates a file that is new and not executable, with any directories above it.
+/// Creates a new file, and any missing directories above it. The file is never executable.
 pub fn create_beneath(root: BorrowedFd, path: &RelativePath) -> io::Result<File> {
     let (mut parents, name) = path.split();
-    let parent = parents.try_fold(root.try_clone_to_owned()?, |at, name| {
-        match mkdirat(&at, name, Mode::from_raw_mode(0o777)) {
-            Ok(()) | Err(Errno::EXIST) => open_subdirectory(at.as_fd(), name),
+    let parent = parents.try_fold(root.try_clone_to_owned()?, |parent, name| {
+        match mkdirat(&parent, name, Mode::from_raw_mode(0o777)) {
+            Ok(()) | Err(Errno::EXIST) => open_subdirectory(parent.as_fd(), name),
             Err(errno) => Err(errno.into()),
         }
     })?;

@@ -1,6 +1,7 @@
-//! The warden outlives a daemon that is killed, to end its workers and delete their files where no namespace would.
+//! Without namespaces, nothing ends a jail when the daemon is killed. This helper outlives the daemon to kill its
+//! workers and delete their files.
 //!
-//! Each line on its stdin is a worker's pid: positive when it begins, and negative when it has ended.
+//! Each line on its stdin is a worker's pid: positive when the worker starts, and negative when it has ended.
 
 use std::{
     collections::HashSet,
@@ -16,49 +17,56 @@ use nix::{
     unistd::Pid,
 };
 
-use crate::{Step, StepError, disk, helper, platform};
+use super::walk::remove_tree;
+use crate::{
+    error::{Step, StepError},
+    processes::helper,
+    sys,
+};
 
-pub const NAME: &str = "anvil-warden";
+pub const NAME: &str = "anvil-cleanup";
 /// A worker that has been killed may still be writing for a moment.
 const REMOVAL_TRIES: u32 = 50;
 
-pub struct Warden(PipeWriter);
+/// The daemon's end. The helper cleans up when this pipe closes.
+pub struct CleanupProcess(PipeWriter);
 
-impl Warden {
+impl CleanupProcess {
     pub fn start(directory: &Path) -> Result<Self, StepError> {
-        const STEP: &str = "start the warden";
+        const STEP: &str = "start the cleanup process";
         let (reader, writer) = io::pipe().step(STEP)?;
         helper::command(NAME, reader.into()).arg(directory).kill_on_drop(false).spawn().step(STEP)?;
         Ok(Self(writer))
     }
 
-    pub fn tell(&self, pid: i64) -> io::Result<()> {
-        (&self.0).write_all(format!("{pid}\n").as_bytes())
+    pub fn add_worker(&self, pid: u32) -> Result<(), StepError> {
+        (&self.0).write_all(format!("{pid}\n").as_bytes()).step("register the worker for cleanup")
     }
-}
 
-/// A worker leads a process group, which holds whatever it could start.
-pub fn end_worker(pid: u32) {
-    let _ = killpg(Pid::from_raw(pid as i32), Signal::SIGKILL);
+    /// Also kills the worker's process group, which holds any process that it was able to start.
+    pub fn remove_worker(&self, pid: u32) {
+        let _ = killpg(Pid::from_raw(pid as i32), Signal::SIGKILL);
+        let _ = (&self.0).write_all(format!("-{pid}\n").as_bytes());
+    }
 }
 
 pub fn main() -> ExitCode {
-    let _ = platform::close_stray_descriptors();
+    let _ = sys::close_stray_descriptors();
     let mut workers = HashSet::new();
     for pid in io::stdin().lines().map_while(|line| line.ok()?.parse::<i32>().ok()) {
         if pid > 0 {
-            workers.insert(pid)
+            workers.insert(Pid::from_raw(pid));
         } else {
-            workers.remove(&-pid)
-        };
+            workers.remove(&Pid::from_raw(-pid));
+        }
     }
     for pid in workers {
-        end_worker(pid as u32);
-        let _ = kill(Pid::from_raw(pid), Signal::SIGKILL);
+        let _ = killpg(pid, Signal::SIGKILL);
+        let _ = kill(pid, Signal::SIGKILL);
     }
     let Some(directory) = std::env::args_os().nth(1) else { return ExitCode::FAILURE };
     for _ in 0..REMOVAL_TRIES {
-        if disk::remove(directory.as_ref()).is_ok() {
+        if remove_tree(directory.as_ref()).is_ok() {
             return ExitCode::SUCCESS;
         }
         sleep(Duration::from_millis(20));

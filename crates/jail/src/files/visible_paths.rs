@@ -1,34 +1,39 @@
-//! The plan of what a jail sees of the host.
+//! The plan of which host paths a jail can see. The mounts, the Landlock rules and the Seatbelt rules all follow it.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs,
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
 };
 
+use anvil_policy::resolve;
 use serde::{Deserialize, Serialize};
 
-/// Paths keep their host spelling, links included, so that the interpreter finds its prefix as it does outside.
+/// Paths are spelt as on the host, links included, so that the interpreter finds its prefix as it does outside.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
-pub struct View {
-    /// Files and trees to mount read-only. None passes through a link, and none lies within another.
-    pub read_only: BTreeSet<PathBuf>,
-    /// Links to create, and their targets.
-    pub links: BTreeMap<PathBuf, PathBuf>,
-    /// Directories that may be listed. They hold only what is mounted below them.
-    pub listable: BTreeSet<PathBuf>,
-    /// The one directory in the working directory that is writable, when not all of it is.
-    pub writable_subdirectory: Option<String>,
+pub struct VisiblePaths {
+    /// Files and trees that the jail can read. They are resolved, and none lies within another.
+    pub(crate) read_only: BTreeSet<PathBuf>,
+    /// The symbolic links on the way to those paths, and their targets.
+    pub(crate) links: BTreeMap<PathBuf, PathBuf>,
+    /// Directories that the jail can list. With namespaces they hold only what is mounted below them.
+    pub(crate) listable: BTreeSet<PathBuf>,
+    /// If set, this is the only part of the working directory that the jail can change.
+    pub(crate) writable_subdirectory: Option<String>,
 }
 
-impl View {
-    /// Plans for those of the paths that exist.
+impl VisiblePaths {
+    /// Takes absolute paths, and skips those that do not exist.
     pub fn new(readable: &[PathBuf], listable: &[PathBuf], writable_subdirectory: Option<&str>) -> Self {
         let mut links = BTreeMap::new();
-        let mut resolve_all = |paths: &[PathBuf]| -> BTreeSet<PathBuf> {
-            paths.iter().filter(|path| path.exists()).map(|path| resolve(PathBuf::new(), path, &mut links)).collect()
+        let mut read_link = |link: &Path| {
+            let target = link.read_link().ok()?;
+            links.insert(link.to_owned(), direct_target(link, &target));
+            Some(target)
         };
-        let (roots, listable) = (resolve_all(readable), resolve_all(listable));
+        let [roots, listable]: [BTreeSet<_>; 2] = [readable, listable].map(|paths| {
+            let existing = paths.iter().filter(|path| path.exists());
+            existing.map(|path| resolve(Path::new("/"), path, &mut read_link)).collect()
+        });
         let is_within_a_root = |path: &Path| path.ancestors().skip(1).any(|ancestor| roots.contains(ancestor));
         links.retain(|link, _| !is_within_a_root(link));
         Self {
@@ -40,30 +45,8 @@ impl View {
     }
 }
 
-/// Like `realpath` from `reached`, but notes each link on the way. The path exists, so its links do not loop.
-fn resolve(mut reached: PathBuf, path: &Path, links: &mut BTreeMap<PathBuf, PathBuf>) -> PathBuf {
-    for part in path.components() {
-        match part {
-            Component::CurDir => {}
-            Component::ParentDir => drop(reached.pop()),
-            part => {
-                let next = reached.join(part);
-                match fs::read_link(&next) {
-                    Ok(target) => {
-                        reached = resolve(reached, &target, links);
-                        // The link's own text may lead through directories that the jail lacks.
-                        links.insert(next.clone(), first_hop(&next, &target));
-                    }
-                    Err(_) => reached = next,
-                }
-            }
-        }
-    }
-    reached
-}
-
-/// Where `link` leads, as an absolute path whose directory has been resolved.
-fn first_hop(link: &Path, target: &Path) -> PathBuf {
+/// Makes a link's target absolute and resolves its directory. As written, it may pass through one that the jail lacks.
+fn direct_target(link: &Path, target: &Path) -> PathBuf {
     let target = link.parent().unwrap_or(link).join(target);
     match (target.parent().and_then(|directory| directory.canonicalize().ok()), target.file_name()) {
         (Some(directory), Some(name)) => directory.join(name),

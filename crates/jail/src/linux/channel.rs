@@ -1,4 +1,4 @@
-//! JSON messages with descriptors, between the daemon and the processes that it trusts.
+//! JSON messages with descriptors, between the daemon and the processes that it trusts. No jailed code can send one.
 
 use std::{
     io::{self, IoSlice, IoSliceMut},
@@ -13,7 +13,10 @@ use rustix::net::{
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::io::{Interest, unix::AsyncFd};
 
-use crate::control::{ended, plainly};
+use crate::{
+    error::{name_disconnect, peer_ended},
+    sys,
+};
 
 const CONTROL_BYTES: usize = rustix::cmsg_space!(ScmRights(16));
 
@@ -31,7 +34,7 @@ pub fn send(socket: BorrowedFd, message: &impl Serialize, descriptors: &[Borrowe
 pub fn receive<T: DeserializeOwned>(socket: BorrowedFd) -> io::Result<(T, Vec<OwnedFd>)> {
     let (_, size) = rustix::net::recv(socket, &mut [0u8; 0], RecvFlags::PEEK | RecvFlags::TRUNC)?;
     if size == 0 {
-        return Err(ended());
+        return Err(peer_ended());
     }
     let mut message = vec![0; size];
     let mut space = [MaybeUninit::uninit(); CONTROL_BYTES];
@@ -51,19 +54,22 @@ pub fn receive<T: DeserializeOwned>(socket: BorrowedFd) -> io::Result<(T, Vec<Ow
 pub struct Channel(AsyncFd<OwnedFd>);
 
 impl Channel {
-    /// A channel, and the blocking end to hand to another process.
+    /// Returns the channel, and the blocking end to hand to another process.
     pub fn pair() -> io::Result<(Self, OwnedFd)> {
-        let (ours, theirs) =
+        let (own_end, other_end) =
             rustix::net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
-        rustix::io::ioctl_fionbio(&ours, true)?;
-        Ok((Self(super::sys::awaitable(ours, Interest::READABLE | Interest::WRITABLE)?), theirs))
+        rustix::io::ioctl_fionbio(&own_end, true)?;
+        Ok((Self(sys::register_async(own_end, Interest::READABLE | Interest::WRITABLE)?), other_end))
     }
 
     pub async fn send(&self, message: &impl Serialize, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
-        self.0.async_io(Interest::WRITABLE, |socket| send(socket.as_fd(), message, descriptors)).await.map_err(plainly)
+        self.0
+            .async_io(Interest::WRITABLE, |socket| send(socket.as_fd(), message, descriptors))
+            .await
+            .map_err(name_disconnect)
     }
 
     pub async fn receive<T: DeserializeOwned>(&self) -> io::Result<(T, Vec<OwnedFd>)> {
-        self.0.async_io(Interest::READABLE, |socket| receive(socket.as_fd())).await.map_err(plainly)
+        self.0.async_io(Interest::READABLE, |socket| receive(socket.as_fd())).await.map_err(name_disconnect)
     }
 }

@@ -1,54 +1,55 @@
-//! Checks from outside that a worker is locked in, before it is sent any code.
+//! Checks from outside that a worker has locked itself in, before it is sent any code.
 
-use std::{
-    fs,
-    os::{fd::BorrowedFd, unix::fs::MetadataExt},
-};
+use std::{fs, os::unix::fs::MetadataExt};
 
 use anvil_policy::Isolation;
 
-use super::process::status_field;
-use crate::{JailUser, Step, StepError};
+use super::keeper_client::{NAMESPACES, NamedDescriptors};
+use crate::{
+    error::{Step, StepError},
+    processes::read_status,
+    user::JailUser,
+};
 
 const STEP: &str = "check the worker's confinement";
 
-pub fn check<'a>(
-    pid: u32,
-    isolation: Isolation,
-    user: JailUser,
-    namespaces: impl Iterator<Item = (&'a str, BorrowedFd<'a>)>,
-) -> Result<(), StepError> {
-    let _ids = user.for_files();
-    for (name, expected) in namespaces {
+pub fn check(pid: u32, isolation: Isolation, user: JailUser, jail: &NamedDescriptors) -> Result<(), StepError> {
+    let _ids = user.use_for_files();
+    for (name, namespace) in jail.iter().filter(|(name, _)| NAMESPACES.contains(&name.as_str())) {
         let joined = fs::metadata(format!("/proc/{pid}/ns/{name}")).step(STEP)?;
-        if joined.ino() != nix::sys::stat::fstat(expected).step(STEP)?.st_ino {
+        if joined.ino() != nix::sys::stat::fstat(namespace).step(STEP)?.st_ino {
             return Err(StepError::new(STEP, format_args!("it is outside the jail's {name} namespace")));
         }
     }
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).step(STEP)?;
-    for (field, expected) in expectations(isolation, user)? {
-        let found = status_field(&status, field).unwrap_or("missing");
-        if found != expected {
-            return Err(StepError::new(STEP, format_args!("its {field} is {found}, not {expected}")));
-        }
+    let status = read_status(pid).ok_or("its status cannot be read").step(STEP)?;
+    let capabilities = user.dac_capability().map_or(0, |capability| capability.bitmask());
+    require("Uid", [status.ruid, status.euid, status.suid, status.fuid], [user.uid; 4])?;
+    require("NoNewPrivs", status.nonewprivs, Some(1))?;
+    require("CapInh and CapAmb", (status.capinh, status.capamb), (0, Some(0)))?;
+    require("CapPrm and CapEff", (status.capprm, status.capeff), (capabilities, capabilities))?;
+    if isolation.has_namespaces() {
+        // A process can empty its bounding set only in a user namespace. The set matters only across `execve`.
+        require("CapBnd", status.capbnd, Some(0))?;
+    }
+    if isolation.has_seccomp() {
+        // In a container the daemon has a filter already, so the mode alone proves nothing.
+        require("Seccomp", status.seccomp, Some(libc::SECCOMP_MODE_FILTER))?;
+        require("Seccomp_filters", count_filters(&pid.to_string())?, count_filters("self")? + 2)?;
     }
     Ok(())
 }
 
-fn expectations(isolation: Isolation, user: JailUser) -> Result<Vec<(&'static str, String)>, StepError> {
-    let set = |bit: Option<u8>| format!("{:016x}", bit.map_or(0, |bit| 1u64 << bit));
-    let mut fields = vec![("Uid", vec![user.uid.to_string(); 4].join("\t")), ("NoNewPrivs", "1".to_owned())];
-    fields.extend(
-        [("CapInh", None), ("CapAmb", None), ("CapPrm", user.pass), ("CapEff", user.pass)]
-            .map(|(name, bit)| (name, set(bit))),
-    );
-    // Only in a user namespace may a process empty this one. It matters only to a program that is executed.
-    fields.extend(isolation.has_namespaces().then(|| ("CapBnd", set(None))));
-    if isolation.has_seccomp() {
-        // In a container the daemon has a filter already, so the mode alone proves nothing.
-        let ours = fs::read_to_string("/proc/self/status").step(STEP)?;
-        let inherited: u32 = status_field(&ours, "Seccomp_filters").unwrap_or_default().parse().step(STEP)?;
-        fields.extend([("Seccomp", "2".to_owned()), ("Seccomp_filters", (inherited + 2).to_string())]);
+fn require<T: PartialEq + std::fmt::Debug>(field: &str, actual: T, expected: T) -> Result<(), StepError> {
+    if actual == expected {
+        Ok(())
+    } else {
+        Err(StepError::new(STEP, format_args!("its {field} is {actual:?}, not {expected:?}")))
     }
-    Ok(fields)
+}
+
+/// `procfs_core` does not parse this field.
+fn count_filters(process: &str) -> Result<u32, StepError> {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).step(STEP)?;
+    let count = status.lines().find_map(|line| line.strip_prefix("Seccomp_filters:"));
+    count.unwrap_or_default().trim().parse().step(STEP)
 }

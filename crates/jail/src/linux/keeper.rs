@@ -1,8 +1,11 @@
-//! The keeper: builds one jail and stays as its pid 1. When it exits, the kernel kills all that is left inside.
+//! The keeper: a helper that builds one jail and stays as its pid 1.
+//!
+//! It exits when its channel to the daemon closes. The kernel then kills every process in its pid namespace.
 
 use std::{
+    collections::BTreeMap,
     fs::File,
-    os::fd::{AsFd, BorrowedFd, OwnedFd},
+    os::fd::{BorrowedFd, OwnedFd},
 };
 
 use anvil_policy::{Isolation, Layout};
@@ -15,89 +18,92 @@ use rustix::process::{PidfdFlags, getpid, pidfd_open};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    channel, landlock, loopback,
-    mounts::{self, Proc},
-    sys,
+    channel,
+    helper_protocol::send_answer,
+    landlock, loopback,
+    mounts::{self, ProcMount},
 };
-use crate::{Capacity, JailUser, Step, StepError, View};
+use crate::{
+    error::{Step, StepError},
+    files::{Capacity, VisiblePaths},
+    sys,
+    user::JailUser,
+};
 
-/// By their names in /proc, which the worker knows them by too.
-const NAMESPACES: [&str; 6] = ["pid", "user", "mnt", "net", "ipc", "uts"];
-pub const RULESET: &str = "ruleset";
+pub const NAME: &str = "anvil-keeper";
+/// As named in `/proc/PID/ns`.
+pub const NAMESPACES: [&str; 6] = ["pid", "user", "mnt", "net", "ipc", "uts"];
 
-#[derive(Deserialize, Serialize)]
-pub struct Plan {
+#[derive(Clone, Deserialize, Serialize)]
+pub struct JailPlan {
     pub isolation: Isolation,
     pub user: JailUser,
-    pub view: View,
+    pub paths: VisiblePaths,
     pub capacity: Capacity,
 }
 
-/// What the daemon may ask of a jail that has been built.
+/// What the daemon can ask for once the jail is built.
 #[derive(Deserialize, Serialize)]
-pub enum Order {
+pub enum KeeperRequest {
     Resize(Capacity),
     Listen,
 }
 
 pub fn main(daemon: BorrowedFd) -> Result<(), StepError> {
-    let (plan, template_namespaces): (Plan, _) = channel::receive(daemon).step("read the keeper's plan")?;
-    let is_for_root = Uid::effective().is_root();
-    plan.user.assume(&[])?;
-    // A jail's user namespace is a child of the template's, which is what lets a worker step from one to the other.
+    let (plan, template_namespaces): (JailPlan, _) = channel::receive(daemon).step("read the keeper's plan")?;
+    let was_root = Uid::effective().is_root();
+    plan.user.drop_root(None)?;
+    // The jail's user namespace must be a child of the template's, or a worker could not move from one to the other.
     for namespace in template_namespaces {
         setns(namespace, CloneFlags::empty()).step("join the template's namespaces")?;
     }
     let has_own_user_namespace = match unshare(CloneFlags::CLONE_NEWUSER) {
-        // Where only root may create one, jails share the one that root made for their template.
-        Err(nix::Error::EPERM) if is_for_root => false,
+        // On a host where only root may create user namespaces, jails share their template's.
+        Err(nix::Error::EPERM) if was_root => false,
         created => {
-            created.step("create the jail's user namespace").and_then(|()| plan.user.write_maps()).map(|()| true)?
+            created.step("create the jail's user namespace")?;
+            plan.user.write_id_maps()?;
+            true
         }
     };
     let others = CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWIPC;
     unshare(others | CloneFlags::CLONE_NEWUTS | CloneFlags::CLONE_NEWPID).step("create the jail's namespaces")?;
+    // Only children enter a new pid namespace. The parent exits, and the daemon inherits the child.
     match sys::fork().step("start the jail's pid 1")? {
         ForkResult::Parent { .. } => Ok(()),
-        ForkResult::Child => keep(daemon, &plan, has_own_user_namespace),
+        ForkResult::Child => run_as_init(daemon, &plan, has_own_user_namespace),
     }
 }
 
-fn answer(daemon: BorrowedFd, message: impl Serialize, descriptors: &[OwnedFd]) -> Result<(), StepError> {
-    let descriptors: Vec<_> = descriptors.iter().map(OwnedFd::as_fd).collect();
-    channel::send(daemon, &Ok::<_, ()>(message), &descriptors).step("answer the daemon")
-}
-
-fn keep(daemon: BorrowedFd, plan: &Plan, has_own_user_namespace: bool) -> Result<(), StepError> {
-    // First of all, so that the daemon can reap this process whichever step fails.
-    answer(daemon, (), &[pidfd_open(getpid(), PidfdFlags::empty()).step("open the keeper's pidfd")?])?;
+fn run_as_init(daemon: BorrowedFd, plan: &JailPlan, has_own_user_namespace: bool) -> Result<(), StepError> {
+    // The pidfd is sent first, so that the daemon can reap this process whichever step fails.
+    send_answer(daemon, (), &[pidfd_open(getpid(), PidfdFlags::empty()).step("open the keeper's pidfd")?])?;
     setsid().step("start a session")?;
     sethostname("anvil").step("set the host name")?;
-    let open = |name| File::open(format!("/proc/self/ns/{name}")).map(OwnedFd::from);
-    let mut names: Vec<_> = NAMESPACES.into_iter().filter(|name| has_own_user_namespace || *name != "user").collect();
-    let mut descriptors = names.iter().map(open).collect::<Result<Vec<_>, _>>().step("open the namespaces")?;
-    let work = mounts::enter(&plan.view, Proc::Own)?;
-    if plan.isolation.has_landlock() {
-        names.push(RULESET);
-        descriptors.push(landlock::ruleset(&plan.view, &Layout::usual(plan.isolation), plan.isolation)?);
+    let mut descriptors = BTreeMap::<_, OwnedFd>::new();
+    for name in NAMESPACES.into_iter().filter(|name| has_own_user_namespace || *name != "user") {
+        descriptors.insert(name, File::open(format!("/proc/self/ns/{name}")).step("open the namespaces")?.into());
     }
-    descriptors.push(work);
+    descriptors.insert("work", mounts::enter(&plan.paths, ProcMount::Own)?);
+    if plan.isolation.has_landlock() {
+        descriptors.insert("ruleset", landlock::ruleset(&plan.paths, &Layout::usual(plan.isolation), plan.isolation)?);
+    }
     let empty = statvfs("/tmp").step("measure the jail's disk")?;
     let resize = |Capacity { bytes, files }| {
-        // One page and one file to spare, so that "full" means "past the limit".
-        let own_files = empty.files() - empty.files_free();
-        mounts::resize_scratch(bytes.div_ceil(empty.block_size()) + 1, own_files + files + 1)
-            .step("size the jail's disk")
+        // One page and one inode are spare, so that a full tmpfs means "past the limit".
+        let inodes = empty.files() - empty.files_free() + files + 1;
+        mounts::resize_scratch(bytes.div_ceil(empty.block_size()) + 1, inodes).step("size the jail's disk")
     };
     resize(plan.capacity)?;
-    // Not dumpable, and with capabilities that the worker lacks: the worker can neither trace nor see it.
+    // The keeper also has capabilities that the worker lacks. So the worker can neither trace it nor see it in /proc.
     prctl::set_dumpable(false).step("become non-dumpable")?;
-    answer(daemon, names, &descriptors)?;
+    let (names, descriptors): (Vec<_>, Vec<_>) = descriptors.into_iter().unzip();
+    send_answer(daemon, names, &descriptors)?;
     drop(descriptors);
-    while let Ok((order, _)) = channel::receive(daemon) {
-        match order {
-            Order::Resize(capacity) => resize(capacity).and_then(|()| answer(daemon, (), &[]))?,
-            Order::Listen => answer(daemon, (), &[loopback::listen()?])?,
+    while let Ok((request, _)) = channel::receive(daemon) {
+        match request {
+            KeeperRequest::Resize(capacity) => resize(capacity).and_then(|()| send_answer(daemon, (), &[]))?,
+            KeeperRequest::Listen => send_answer(daemon, (), &[loopback::listen()?])?,
         }
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! The one thing on a jail's network: the socket on which the daemon's egress proxy listens.
+//! Creates the only listener in a jail's network namespace: the socket of the daemon's egress proxy.
 
 use std::{
     net::{Ipv4Addr, TcpListener, UdpSocket},
@@ -8,7 +8,7 @@ use std::{
 use anvil_policy::PROXY;
 use nix::errno::Errno;
 
-use crate::{Step, StepError};
+use crate::error::{Step, StepError};
 
 /// Called by the keeper, inside the jail's network namespace.
 pub fn listen() -> Result<OwnedFd, StepError> {

@@ -1,20 +1,21 @@
-"""Receives Anvil's modules and a plan from the daemon, and gives the plan to the module that its argument names."""
+"""Loads the modules that the daemon sends on stdin, and calls `main` in the one that the last argument names."""
 
 import json
 import os
 import sys
 import types
 
-entry = sys.argv.pop()
-if entry == "template":
+main_module = sys.argv.pop()
+if main_module == "template":
+    # A template's channel keeps message boundaries. A standalone worker's is a stream.
     message = os.read(0, 1 << 18)
 else:
     message = sys.stdin.buffer.read(int.from_bytes(sys.stdin.buffer.read(4), "big"))
-sources, plan = json.loads(message)
-sys.modules["_anvil"] = package = types.ModuleType("_anvil")
-for name, source in sources:
-    sys.modules[f"_anvil.{name}"] = module = types.ModuleType(f"_anvil.{name}")
-    module.__package__ = "_anvil"
-    setattr(package, name, module)
+sources, *plans = json.loads(message)
+for full_name, source in sources:
+    package_name, _, name = full_name.partition(".")
+    sys.modules[full_name] = module = types.ModuleType(full_name)
+    module.__package__ = package_name
+    setattr(sys.modules.setdefault(package_name, types.ModuleType(package_name)), name, module)
     exec(compile(source, f"<anvil {name}>", "exec"), vars(module))
-getattr(package, entry).main(plan)
+sys.modules[f"_anvil.{main_module}"].main(*plans)

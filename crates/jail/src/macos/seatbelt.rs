@@ -1,4 +1,4 @@
-//! Builds the `sandbox-exec` command for `profiles/seatbelt.sb`. This is text alone, and is tested on every platform.
+//! Builds the `sandbox-exec` command for `profiles/seatbelt.sb`.
 
 use std::{
     collections::BTreeSet,
@@ -7,29 +7,38 @@ use std::{
 
 use anvil_policy::Layout;
 
-use crate::{Program, Step, StepError, View};
+use crate::{
+    error::{Step, StepError},
+    files::VisiblePaths,
+    processes::helper::Program,
+};
 
-const PROFILE: &str = include_str!("../profiles/seatbelt.sb");
-/// By its full path, so that nothing on PATH can stand in for it.
+const PROFILE: &str = include_str!("../../profiles/seatbelt.sb");
+/// The full path, so that no other program on PATH is run in its place.
 const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
 
-/// `program` under the profile. Paths are parameters, never part of the profile's text, and must be resolved.
-pub fn wrap(program: Program, executables: &[PathBuf], view: &View, layout: &Layout) -> Result<Program, StepError> {
-    let writable = layout.writable(view.writable_subdirectory.as_deref());
-    let readable: Vec<_> = view.read_only.iter().chain([&layout.work]).chain(&layout.temporary).collect();
-    let reached = readable.iter().copied().chain(&view.listable).chain(view.links.keys());
-    let on_the_way: BTreeSet<_> = reached.flat_map(|path| path.ancestors()).collect();
+/// Wraps `program` in `sandbox-exec`. Paths must be resolved. They are passed as parameters, never as profile text.
+pub fn wrap(
+    program: Program,
+    executables: &[PathBuf],
+    paths: &VisiblePaths,
+    layout: &Layout,
+) -> Result<Program, StepError> {
+    let writable = layout.writable(paths.writable_subdirectory.as_deref());
+    let readable: Vec<_> = paths.read_only.iter().chain([&layout.work]).chain(&layout.temporary).collect();
+    let reached = readable.iter().copied().chain(&paths.listable).chain(paths.links.keys());
+    let ancestors: BTreeSet<_> = reached.flat_map(|path| path.ancestors()).collect();
     let rules: [(_, _, _, Vec<&Path>); 5] = [
         ("RUN", "process-exec", "literal", executables.iter().map(PathBuf::as_path).collect()),
         ("READ", "file-read* file-map-executable", "subpath", readable.iter().map(|path| path.as_path()).collect()),
-        ("LIST", "file-read*", "literal", view.listable.iter().map(PathBuf::as_path).collect()),
-        ("PASS", "file-read-metadata", "literal", on_the_way.into_iter().collect()),
+        ("LIST", "file-read*", "literal", paths.listable.iter().map(PathBuf::as_path).collect()),
+        ("PASS", "file-read-metadata", "literal", ancestors.into_iter().collect()),
         ("WRITE", "file-write*", "subpath", writable.iter().map(PathBuf::as_path).collect()),
     ];
     let (mut profile, mut args) = (PROFILE.to_owned(), Vec::new());
-    for (key, operations, filter, paths) in rules {
+    for (key, operations, filter, targets) in rules {
         // A rule with no filter would allow its operations everywhere, so each path has a rule of its own.
-        for (index, path) in paths.into_iter().enumerate() {
+        for (index, path) in targets.into_iter().enumerate() {
             profile.push_str(&format!("(allow {operations} ({filter} (param \"{key}_{index}\")))\n"));
             args.push(format!("-D{key}_{index}={}", text(path)?));
         }
@@ -50,15 +59,15 @@ mod tests {
     const HOSTILE: &str = "/Users/a b/\")) (allow default) ((\"";
 
     fn arguments(writable_subdirectory: Option<&str>) -> (Vec<String>, String) {
-        let view = View {
+        let paths = VisiblePaths {
             read_only: [HOSTILE.into(), "/usr/lib".into()].into(),
             links: [("/etc".into(), "/private/etc".into())].into(),
             writable_subdirectory: writable_subdirectory.map(Into::into),
-            ..View::default()
+            ..VisiblePaths::default()
         };
         let program = Program { path: "/venv/bin/python".into(), args: vec!["-I".into()], environment: Vec::new() };
         let wrapped =
-            wrap(program, &["/real/python3".into()], &view, &Layout::on_host("/private/tmp/j".as_ref())).unwrap();
+            wrap(program, &["/real/python3".into()], &paths, &Layout::on_host("/private/tmp/j".as_ref())).unwrap();
         assert_eq!(wrapped.path, Path::new("/usr/bin/sandbox-exec"));
         let [parameters @ .., flag, profile, end, python, argument] = wrapped.args.as_slice() else { panic!() };
         assert_eq!([flag, end, python, argument], ["-p", "--", "/venv/bin/python", "-I"]);

@@ -1,4 +1,4 @@
-//! A memory cgroup for each jail: the hard stop behind the watchdog's sampling.
+//! A memory cgroup for each jail. It stops a worker that allocates faster than the daemon samples.
 
 use std::{
     fs::{self, File},
@@ -8,56 +8,62 @@ use std::{
     sync::atomic::{AtomicU64, Ordering},
 };
 
+use procfs_core::{FromRead, ProcessCGroups};
+
 /// The names that differ between the two cgroup interfaces.
-struct Version {
+struct CgroupVersion {
     name: &'static str,
     mount: &'static str,
-    /// The controller's name in `/proc/self/cgroup`.
-    controller: &'static str,
-    /// Joining by `tasks` takes a twentieth of the time of `cgroup.procs`, and a new worker has one thread.
-    members: &'static str,
-    limit: &'static str,
-    events: &'static str,
-    no_swap: &'static str,
+    /// The controller by which `/proc/self/cgroup` lists the hierarchy. v2 has one hierarchy, listed with none.
+    controller: Option<&'static str>,
+    /// Under v1 this is `tasks`, which moves one thread in a twentieth of the time. A new worker has only one.
+    procs_file: &'static str,
+    limit_file: &'static str,
+    events_file: &'static str,
+    swap_file: &'static str,
 }
 
-const V1: Version = Version {
+const V1: CgroupVersion = CgroupVersion {
     name: "cgroup v1",
     mount: "/sys/fs/cgroup/memory",
-    controller: "memory",
-    members: "tasks",
-    limit: "memory.limit_in_bytes",
-    events: "memory.oom_control",
-    no_swap: "memory.swappiness",
+    controller: Some("memory"),
+    procs_file: "tasks",
+    limit_file: "memory.limit_in_bytes",
+    events_file: "memory.oom_control",
+    swap_file: "memory.swappiness",
 };
 
-const V2: Version = Version {
+const V2: CgroupVersion = CgroupVersion {
     name: "cgroup v2",
     mount: "/sys/fs/cgroup",
-    controller: "",
-    members: "cgroup.procs",
-    limit: "memory.max",
-    events: "memory.events",
-    no_swap: "memory.swap.max",
+    controller: None,
+    procs_file: "cgroup.procs",
+    limit_file: "memory.max",
+    events_file: "memory.events",
+    swap_file: "memory.swap.max",
 };
 
 /// The daemon's own cgroup, below which it makes the jails'.
 pub struct Cgroups {
-    version: &'static Version,
+    version: &'static CgroupVersion,
     own: PathBuf,
     created: AtomicU64,
 }
 
 impl Cgroups {
-    /// `None` where the daemon may not make memory cgroups. Call it before any child is started.
+    /// Returns `None` if the daemon cannot create memory cgroups, as on macOS. Call it before any child is started.
     pub fn find() -> Option<Self> {
-        let memberships = fs::read_to_string("/proc/self/cgroup").ok()?;
+        let ProcessCGroups(memberships) = ProcessCGroups::from_file("/proc/self/cgroup").ok()?;
         let cgroups = [&V1, &V2].into_iter().find_map(|version| {
-            let own = Path::new(version.mount).join(own_path(&memberships, version.controller)?);
+            let membership = memberships.iter().find(|membership| match version.controller {
+                Some(controller) => membership.controllers.iter().any(|listed| listed == controller),
+                None => membership.controllers.is_empty(),
+            })?;
+            let own = Path::new(version.mount).join(membership.pathname.strip_prefix('/')?);
             Some(Self { version, own, created: AtomicU64::new(0) })
         })?;
         cgroups.remove_abandoned();
-        if cgroups.version.controller.is_empty() {
+        if cgroups.version.controller.is_none() {
             cgroups.delegate_memory().ok()?;
         }
         cgroups.create().and_then(|trial| trial.set_limit(1 << 30)).ok()?;
@@ -68,24 +74,24 @@ impl Cgroups {
         self.version.name
     }
 
-    pub fn create(&self) -> io::Result<Cgroup> {
+    pub(crate) fn create(&self) -> io::Result<Cgroup> {
         let directory =
             self.own.join(format!("anvil-{}-{}", process::id(), self.created.fetch_add(1, Ordering::Relaxed)));
         fs::create_dir(&directory)?;
         // The file is missing where the kernel does not account for swap.
-        let _ = fs::write(directory.join(self.version.no_swap), "0");
+        let _ = fs::write(directory.join(self.version.swap_file), "0");
         Ok(Cgroup { version: self.version, directory, limit_bytes: u64::MAX.into() })
     }
 
     /// Under v2 a cgroup may give a controller to its children only while it holds no process itself.
     fn delegate_memory(&self) -> io::Result<()> {
         let id = process::id().to_string();
-        if fs::read_to_string(self.own.join(V2.members))?.trim() != id {
+        if fs::read_to_string(self.own.join(V2.procs_file))?.trim() != id {
             return Err(io::Error::other("the cgroup is shared with other processes"));
         }
         let leaf = self.own.join(format!("anvil-{id}-daemon"));
         fs::create_dir(&leaf)?;
-        fs::write(leaf.join(V2.members), id)?;
+        fs::write(leaf.join(V2.procs_file), id)?;
         fs::write(self.own.join("cgroup.subtree_control"), "+memory")
     }
 
@@ -102,36 +108,29 @@ impl Cgroups {
     }
 }
 
-fn own_path<'a>(memberships: &'a str, controller: &str) -> Option<&'a str> {
-    memberships.lines().find_map(|line| {
-        let (controllers, path) = line.split_once(':')?.1.split_once(":/")?;
-        controllers.split(',').any(|listed| listed == controller).then_some(path)
-    })
-}
-
 /// One jail's cgroup. It is removed when dropped, which works once its process has been reaped.
 pub struct Cgroup {
-    version: &'static Version,
+    version: &'static CgroupVersion,
     directory: PathBuf,
     limit_bytes: AtomicU64,
 }
 
 impl Cgroup {
-    /// A process joins by writing `0` to this.
-    pub fn door(&self) -> io::Result<File> {
-        File::options().write(true).open(self.directory.join(self.version.members))
+    /// A process joins the cgroup by writing `0` to this file.
+    pub fn open_procs_file(&self) -> io::Result<File> {
+        File::options().write(true).open(self.directory.join(self.version.procs_file))
     }
 
     pub fn set_limit(&self, bytes: u64) -> io::Result<()> {
         if self.limit_bytes.load(Ordering::Relaxed) != bytes {
-            fs::write(self.directory.join(self.version.limit), bytes.to_string())?;
+            fs::write(self.directory.join(self.version.limit_file), bytes.to_string())?;
             self.limit_bytes.store(bytes, Ordering::Relaxed);
         }
         Ok(())
     }
 
-    pub fn has_killed(&self) -> bool {
-        let events = fs::read_to_string(self.directory.join(self.version.events)).unwrap_or_default();
+    pub fn has_oom_kill(&self) -> bool {
+        let events = fs::read_to_string(self.directory.join(self.version.events_file)).unwrap_or_default();
         events.lines().any(|line| line.strip_prefix("oom_kill ").is_some_and(|count| count != "0"))
     }
 }

@@ -1,18 +1,26 @@
-//! Anvil re-executes itself for work that needs a process with one thread. Stdin is the helper's channel.
+//! Starts helper processes.
+//!
+//! The daemon has threads, so it can do nothing between `fork` and `exec`. For work that needs a process with one
+//! thread, it executes its own binary under another name. The helper's stdin is its channel to the daemon.
 
 use std::{
     env,
     ffi::OsStr,
-    os::{fd::OwnedFd, unix::process::CommandExt},
+    os::fd::OwnedFd,
     path::{Path, PathBuf},
-    process::{ExitCode, Stdio},
+    process::Stdio,
 };
 
+use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 
-use crate::{platform, warden};
+use crate::{
+    error::{Step, StepError},
+    sys,
+};
 
+/// A command line, with all of its environment.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Program {
     pub path: PathBuf,
@@ -21,28 +29,30 @@ pub struct Program {
 }
 
 impl Program {
-    /// With this process's environment, by which a version manager's shim picks its interpreter.
-    pub(super) fn inheriting(path: &Path, args: &[&str]) -> Self {
+    /// Keeps this process's environment, which a version manager's shim needs to pick its interpreter.
+    pub fn with_own_environment(path: &Path, args: &[&str]) -> Self {
         let text = |value: &OsStr| value.to_string_lossy().into_owned();
         let environment = env::vars_os().map(|(name, value)| (text(&name), text(&value))).collect();
         Self { path: path.to_owned(), args: args.iter().map(|&arg| arg.to_owned()).collect(), environment }
     }
 }
 
-/// Does a helper's job, if this process was started as one.
-pub fn run_helper() -> Option<ExitCode> {
-    match env::args_os().next()?.to_str()? {
-        warden::NAME => Some(warden::main()),
-        name => platform::run_own_helper(name),
-    }
+/// The command for the helper `name`, with an empty environment. Dropping the child kills it.
+pub fn command(name: &str, channel: OwnedFd) -> Command {
+    let mut command = Command::new(sys::own_binary());
+    // A process group of its own keeps Ctrl-C at the daemon's terminal from reaching the helper.
+    command.arg0(name).env_clear().current_dir("/").process_group(0).kill_on_drop(true);
+    command.stdin(channel).stdout(Stdio::null()).stderr(Stdio::null());
+    command
 }
 
-pub(super) fn command(name: &str, channel: OwnedFd) -> Command {
-    let mut command = std::process::Command::new(platform::own_binary());
-    // In a group of its own, Ctrl-C at the daemon's terminal does not reach it.
-    command.arg0(name).env_clear().current_dir("/").process_group(0);
-    command.stdin(channel).stdout(Stdio::null()).stderr(Stdio::null());
-    let mut command = Command::from(command);
-    command.kill_on_drop(true);
-    command
+/// Prepares this process to own jails.
+pub fn become_supervisor() -> Result<(), StepError> {
+    // The daemon must reap orphans: every keeper, and the workers of a template that has died.
+    #[cfg(target_os = "linux")]
+    nix::sys::prctl::set_child_subreaper(true).step("become a subreaper")?;
+    let (_, hard_limit) = getrlimit(RLIMIT_NOFILE).step("read the descriptor limit")?;
+    // macOS refuses a soft limit above OPEN_MAX.
+    let soft_limit = if cfg!(target_os = "macos") { hard_limit.min(10_240) } else { hard_limit };
+    setrlimit(RLIMIT_NOFILE, soft_limit, hard_limit).step("raise the descriptor limit")
 }

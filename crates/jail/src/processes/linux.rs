@@ -1,145 +1,163 @@
-//! A process held by descriptor, so that a reused id can never be signalled, and what it has used.
+//! A process, held by a pidfd so that a signal can never reach another process that has reused its pid.
 
 use std::{
     fs::{self, File},
-    io,
+    io::{self, Read, Seek},
     os::{
         fd::{AsFd, OwnedFd},
-        unix::fs::{FileExt, MetadataExt},
+        unix::fs::MetadataExt,
     },
     path::Path,
     sync::OnceLock,
     time::Duration,
 };
 
-use nix::{time::ClockId, unistd::Pid};
-use rustix::process::{Signal, WaitId, WaitIdOptions, pidfd_send_signal, waitid};
+use nix::time::ClockId;
+use procfs_core::{
+    FromBufRead,
+    process::{LimitValue, Limits, MMapPath, MemoryMap, MemoryMaps, Status},
+};
+use rustix::process::{Pid, PidfdFlags, Signal, WaitId, WaitIdOptions, pidfd_open, pidfd_send_signal, waitid};
 use tokio::io::{Interest, unix::AsyncFd};
 
-use crate::{Exit, Sample};
+use super::status::{DeletedFile, Exit, Sample};
+use crate::sys;
 
-/// Room for the fields up to the threads', after a thousand groups.
-const STATUS_BYTES: usize = 16 * 1024;
-const STRAY_INTERVAL: Duration = Duration::from_millis(10);
+const REAP_INTERVAL: Duration = Duration::from_millis(10);
 
 pub struct Process {
     pub pid: u32,
-    descriptor: AsyncFd<OwnedFd>,
-    /// Kept open, since opening it costs as much as reading it.
-    status: OnceLock<Option<File>>,
+    pidfd: AsyncFd<OwnedFd>,
+    /// `/proc/PID/status` stays open, because opening it costs as much as reading it.
+    status_file: OnceLock<Option<File>>,
 }
 
 impl Process {
     pub fn new(pid: u32, pidfd: OwnedFd) -> io::Result<Self> {
-        Ok(Self { pid, descriptor: super::sys::awaitable(pidfd, Interest::READABLE)?, status: OnceLock::new() })
+        Ok(Self { pid, pidfd: sys::register_async(pidfd, Interest::READABLE)?, status_file: OnceLock::new() })
     }
 
-    /// `pid` is a child that has not been reaped.
+    /// `pid` must be a child that has not been reaped.
     pub fn open(pid: u32) -> io::Result<Self> {
-        let id = rustix::process::Pid::from_raw(pid as i32).ok_or(io::ErrorKind::InvalidInput)?;
-        Self::new(pid, rustix::process::pidfd_open(id, rustix::process::PidfdFlags::empty())?)
+        Self::new(pid, pidfd_open(Pid::from_raw(pid as i32).ok_or(io::ErrorKind::InvalidInput)?, PidfdFlags::empty())?)
     }
 
-    /// A descriptor never comes to mean another process.
-    pub fn note_reaped(&self) {}
-
+    /// An error means that the process has already ended, so it is ignored. The same goes for `set_paused`.
     pub fn kill(&self) {
-        self.signal(Signal::KILL);
-    }
-
-    /// Aimed at the main thread, whose sleep or read it cuts short.
-    pub fn interrupt(&self) {
-        super::sys::signal_thread(self.pid, self.pid, libc::SIGINT);
+        let _ = pidfd_send_signal(&self.pidfd, Signal::KILL);
     }
 
     pub fn set_paused(&self, paused: bool) {
-        self.signal(if paused { Signal::STOP } else { Signal::CONT });
+        let _ = pidfd_send_signal(&self.pidfd, if paused { Signal::STOP } else { Signal::CONT });
     }
 
-    fn signal(&self, signal: Signal) {
-        // It fails only when the process has already gone.
-        let _ = pidfd_send_signal(&self.descriptor, signal);
+    /// Sends SIGINT to the main thread, so that a sleep or read there is cut short.
+    pub fn interrupt(&self) {
+        sys::signal_thread(self.pid, self.pid, libc::SIGINT);
     }
 
-    /// Waits for the end. Reaps the process and says how it ended, if it is the daemon's child.
+    /// Waits until the process ends. If it is the daemon's child, reaps it and returns its status.
     pub async fn wait(&self) -> Option<Exit> {
-        drop(self.descriptor.readable().await.ok()?);
-        let process = WaitId::PidFd(self.descriptor.as_fd());
-        let status = waitid(process, WaitIdOptions::EXITED | WaitIdOptions::NOHANG).ok()??;
+        drop(self.pidfd.readable().await.ok()?);
+        let status =
+            waitid(WaitId::PidFd(self.pidfd.as_fd()), WaitIdOptions::EXITED | WaitIdOptions::NOHANG).ok()??;
         status.exit_status().map(Exit::Code).or(status.terminating_signal().map(Exit::Signal))
     }
 
-    /// `None` once the main thread has gone.
+    /// Returns `None` once the main thread has exited.
     pub fn sample(&self) -> Option<Sample> {
-        let file = self.status.get_or_init(|| File::open(format!("/proc/{}/status", self.pid)).ok()).as_ref()?;
-        let mut status = [0; STATUS_BYTES];
-        let length = file.read_at(&mut status, 0).ok()?;
-        // Past the first line, which has a name that the code can set to any bytes.
-        let status = str::from_utf8(status[..length].splitn(2, |&byte| byte == b'\n').last()?).ok()?;
-        // The high-water mark also shows a spike that fell between two samples.
-        let bytes = |field| Some(status_field(status, field)?.strip_suffix(" kB")?.parse::<u64>().ok()? * 1024);
-        let cpu = ClockId::pid_cpu_clock_id(Pid::from_raw(self.pid as i32)).ok()?.now().ok()?;
+        let mut file = self.status_file.get_or_init(|| open_proc(self.pid, "status")).as_ref()?;
+        file.rewind().ok()?;
+        let status: Status = parse(file)?;
+        let cpu_time = ClockId::pid_cpu_clock_id(nix::unistd::Pid::from_raw(self.pid as i32)).ok()?.now().ok()?;
         Some(Sample {
-            cpu_seconds: Duration::from(cpu).as_secs_f64(),
-            peak_resident_bytes: bytes("VmHWM")?,
-            resident_bytes: bytes("VmRSS")?,
-            threads: status_field(status, "Threads")?.parse().ok()?,
+            cpu_seconds: Duration::from(cpu_time).as_secs_f64(),
+            peak_resident_bytes: status.vmhwm? * 1024,
+            resident_bytes: status.vmrss? * 1024,
+            threads: status.threads,
         })
     }
 }
 
-/// Reaps the orphans that `leader`, which has ended, forked and had no time to name. They are still in its group.
-pub async fn reap_strays(leader: Option<u32>) {
-    let Some(group) = leader.and_then(|pid| rustix::process::Pid::from_raw(pid as i32)) else { return };
+/// Reaps the process group of `leader`, which has ended. It may have forked children that it had no time to report.
+pub async fn reap_process_group(leader: Option<u32>) {
+    let Some(group) = leader.and_then(|pid| Pid::from_raw(pid as i32)) else { return };
     while let Ok(reaped) = waitid(WaitId::Pgid(Some(group)), WaitIdOptions::EXITED | WaitIdOptions::NOHANG) {
         if reaped.is_none() {
-            tokio::time::sleep(STRAY_INTERVAL).await;
+            tokio::time::sleep(REAP_INTERVAL).await;
         }
     }
 }
 
-/// One value from the text of `/proc/PID/status`.
-pub(super) fn status_field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
-    status.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim()))
+pub fn read_status(pid: u32) -> Option<Status> {
+    parse(open_proc(pid, "status")?)
 }
 
-/// False once it has exited, whether or not its parent has reaped it.
+/// False once the process has exited, whether or not its parent has reaped it.
 pub fn is_running(pid: u32) -> bool {
-    fs::read_to_string(format!("/proc/{pid}/status")).is_ok_and(|status| status_field(&status, "VmRSS").is_some())
+    read_status(pid).is_some_and(|status| status.vmrss.is_some())
 }
 
-/// The inode and size of each file with no name left that a process has open, and then of each that it has mapped.
-pub fn deleted_files(pid: u32, below: &Path) -> Vec<(u64, u64)> {
-    let open = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
-    let open =
-        open.filter_map(|entry| entry.path().metadata().ok()).filter(|found| found.is_file() && found.nlink() == 0);
-    let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
-    let (maps, below) = (String::from_utf8_lossy(&maps), below.to_string_lossy());
-    // Such a file's size cannot be seen, so it counts as the most that it may have.
-    let most = || {
-        let limits = fs::read_to_string(format!("/proc/{pid}/limits")).ok()?;
-        limits.lines().find_map(|line| line.strip_prefix("Max file size")?.split_whitespace().nth(1)?.parse().ok())
+/// The deleted files that a process has open, and then those in `directory` that it has mapped.
+pub fn deleted_files(pid: u32, directory: &Path) -> Vec<DeletedFile> {
+    let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+    let open = descriptors.filter_map(|entry| entry.path().metadata().ok());
+    let open = open.filter(|file| file.is_file() && file.nlink() == 0);
+    let open = open.map(|file| DeletedFile { inode: file.ino(), bytes: file.blocks() * 512 });
+
+    let directory = directory.to_string_lossy();
+    let is_deleted = |map: &MemoryMap| match &map.pathname {
+        MMapPath::Path(path) => path.starts_with(&*directory) && path.to_string_lossy().ends_with(" (deleted)"),
+        _ => false,
     };
-    let mapped = maps.lines().filter(|line| line.ends_with(" (deleted)") && line.contains(&*below));
-    let mapped = mapped.filter_map(|line| line.split_whitespace().nth(4)?.parse::<u64>().ok()).collect::<Vec<_>>();
-    let bytes = if mapped.is_empty() { 0 } else { most().unwrap_or_default() };
-    open.map(|found| (found.ino(), found.blocks() * 512))
-        .chain(mapped.into_iter().map(|inode| (inode, bytes)))
-        .collect()
+    let maps = open_proc(pid, "maps").and_then(parse::<MemoryMaps>).into_iter().flatten();
+    // Nothing shows the size of a file that is only mapped, so it counts as the largest that the process can write.
+    let max_bytes = std::cell::LazyCell::new(|| max_file_bytes(pid).unwrap_or_default());
+    open.chain(maps.filter(is_deleted).map(|map| DeletedFile { inode: map.inode, bytes: *max_bytes })).collect()
 }
 
-/// Whether a signal or a debugger has stopped it.
-pub fn is_stopped(pid: u32) -> bool {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
-    status_field(&status, "State").is_some_and(|state| state.starts_with(['T', 't']))
+fn max_file_bytes(pid: u32) -> Option<u64> {
+    match parse::<Limits>(open_proc(pid, "limits")?)?.max_file_size.hard_limit {
+        LimitValue::Value(bytes) => Some(bytes),
+        LimitValue::Unlimited => None,
+    }
 }
 
-/// The process that holds an `flock` on this file, if it can be seen from here.
-pub fn lock_holder(file: &File) -> Option<u32> {
-    let inode = format!(":{}", file.metadata().ok()?.ino());
-    // As in "1: FLOCK  ADVISORY  WRITE 4242 08:01:131 0 EOF". On overlayfs the device is not the one that `stat` gives.
-    fs::read_to_string("/proc/locks").ok()?.lines().find_map(|line| {
-        let [_, "FLOCK", _, _, pid, place, ..] = Vec::from_iter(line.split_whitespace())[..] else { return None };
-        pid.parse().ok().filter(|pid| *pid != 0 && place.ends_with(&inode))
-    })
+fn open_proc(pid: u32, name: &str) -> Option<File> {
+    File::open(format!("/proc/{pid}/{name}")).ok()
+}
+
+/// Jailed code can put any bytes in its thread's name and its files' names, and the parser accepts only UTF-8.
+fn parse<T: FromBufRead>(mut file: impl Read) -> Option<T> {
+    let mut bytes = Vec::with_capacity(4096);
+    file.read_to_end(&mut bytes).ok()?;
+    T::from_buf_read(String::from_utf8_lossy(&bytes).as_bytes()).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::ffi::OsStrExt;
+
+    use super::*;
+
+    #[test]
+    fn names_that_are_not_utf8_do_not_hide_a_process_or_its_mapped_files() {
+        let directory = tempfile::tempdir().unwrap();
+        let code = "import ctypes, mmap, os, resource, sys
+resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
+libc = ctypes.CDLL(None)
+libc.prctl(15, b'\\xff:\\nVmRSS: 1')
+file = os.open(sys.argv[1], os.O_RDWR | os.O_CREAT)
+os.write(file, b'x'); libc.mmap(None, ctypes.c_long(1), 1, 1, file, ctypes.c_long(0))
+os.close(file); os.remove(sys.argv[1]); print(flush=True); input()";
+        let mut python = std::process::Command::new("python3");
+        python.args(["-c", code]).arg(directory.path().join(std::ffi::OsStr::from_bytes(b"a\xff b")));
+        let piped = std::process::Stdio::piped;
+        let mut child = python.stdin(piped()).stdout(piped()).spawn().unwrap();
+        child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+        let (status, deleted) = (read_status(child.id()), deleted_files(child.id(), directory.path()));
+        child.kill().and_then(|()| child.wait()).unwrap();
+        assert!(status.unwrap().vmrss.unwrap() > 1000);
+        assert_eq!(Vec::from_iter(deleted.iter().map(|file| file.bytes)), [5000]);
+    }
 }

@@ -3,6 +3,7 @@
 use std::{
     io,
     mem::MaybeUninit,
+    path::Path,
     sync::atomic::{AtomicBool, Ordering},
 };
 
@@ -11,7 +12,7 @@ use nix::{
     unistd::Pid,
 };
 
-use crate::Sample;
+use super::status::{DeletedFile, Sample};
 
 /// More than a jail may have open.
 const MAX_LISTED_DESCRIPTORS: usize = 4096;
@@ -19,7 +20,7 @@ const PROC_PIDFDVNODEINFO: i32 = 1;
 
 pub struct Process {
     pub pid: u32,
-    /// From then on its id may be another's.
+    /// Once it is reaped, another process may reuse its pid.
     is_reaped: AtomicBool,
 }
 
@@ -71,14 +72,14 @@ impl Process {
         }
     }
 
-    /// `None` once it has gone.
+    /// Returns `None` once the process has ended.
     pub fn sample(&self) -> Option<Sample> {
         let pid = Some(self.pid as i32).filter(|_| !self.is_reaped.load(Ordering::Relaxed))?;
         // SAFETY: this flavour writes one `rusage_info_v4`, which is made of integers.
-        let usage: libc::rusage_info_v4 = unsafe { filled(|at, _| usage_of(pid, at)) }?;
+        let usage: libc::rusage_info_v4 = unsafe { read_struct(|at, _| pid_rusage(pid, at)) }?;
         // SAFETY: this flavour writes one `proc_taskinfo`, which is made of integers.
         let task: libc::proc_taskinfo =
-            unsafe { filled(|at, size| about(pid, libc::PROC_PIDTASKINFO, at, size) == size) }?;
+            unsafe { read_struct(|at, size| pid_info(pid, libc::PROC_PIDTASKINFO, at, size) == size) }?;
         // On Apple silicon a tick is not a nanosecond.
         let mut timebase = Timebase::default();
         mach_timebase_info(&mut timebase);
@@ -97,41 +98,41 @@ pub fn is_running(pid: u32) -> bool {
         || kill(Pid::from_raw(pid as i32), None) == Err(nix::Error::EPERM)
 }
 
-/// The inode and size of each file that a process has open and that has no name left.
-pub fn deleted_files(pid: u32) -> Vec<(u64, u64)> {
+/// The deleted files that a process has open.
+pub fn deleted_files(pid: u32, _directory: &Path) -> Vec<DeletedFile> {
     let mut listed = vec![libc::proc_fdinfo { proc_fd: 0, proc_fdtype: 0 }; MAX_LISTED_DESCRIPTORS];
     let bytes =
-        about(pid as i32, libc::PROC_PIDLISTFDS, listed.as_mut_ptr().cast(), size_of_val(listed.as_slice()) as i32);
+        pid_info(pid as i32, libc::PROC_PIDLISTFDS, listed.as_mut_ptr().cast(), size_of_val(listed.as_slice()) as i32);
     listed.truncate(bytes.max(0) as usize / size_of::<libc::proc_fdinfo>());
     let files = listed.iter().filter(|open| open.proc_fdtype == libc::PROX_FDTYPE_VNODE as u32).filter_map(|open| {
         // SAFETY: the call writes at most `size` bytes at `at`.
         let ask =
             |at, size| unsafe { libc::proc_pidfdinfo(pid as i32, open.proc_fd, PROC_PIDFDVNODEINFO, at, size) } == size;
         // SAFETY: `OpenFile` is made of integers.
-        unsafe { filled::<OpenFile>(ask) }
+        unsafe { read_struct::<OpenFile>(ask) }
     });
-    let deleted = files.map(|file| file.vnode.vi_stat).filter(|found| found.vst_nlink == 0);
-    deleted.map(|found| (found.vst_ino, found.vst_blocks as u64 * 512)).collect()
+    let deleted = files.map(|file| file.vnode.vi_stat).filter(|stat| stat.vst_nlink == 0);
+    deleted.map(|stat| DeletedFile { inode: stat.vst_ino, bytes: stat.vst_blocks as u64 * 512 }).collect()
 }
 
 /// `at` has room for a `rusage_info_v4`.
-fn usage_of(pid: i32, at: *mut libc::c_void) -> bool {
+fn pid_rusage(pid: i32, at: *mut libc::c_void) -> bool {
     // SAFETY: this flavour writes one `rusage_info_v4`, for which the one caller has made room.
     unsafe { libc::proc_pid_rusage(pid, libc::RUSAGE_INFO_V4, at.cast()) == 0 }
 }
 
 /// `at` has room for `size` bytes. Gives how many were written.
-fn about(pid: i32, flavour: i32, at: *mut libc::c_void, size: i32) -> i32 {
+fn pid_info(pid: i32, flavour: i32, at: *mut libc::c_void, size: i32) -> i32 {
     // SAFETY: the call writes at most `size` bytes, for which each caller in this file has made room.
     unsafe { libc::proc_pidinfo(pid, flavour, 0, at, size) }
 }
 
-/// A `T` that `fill` has written, if it says that it has.
+/// Lets `fill` write a `T`, and returns it if `fill` returns true.
 ///
 /// # Safety
 ///
 /// Any bytes must make a valid `T`.
-unsafe fn filled<T>(fill: impl FnOnce(*mut libc::c_void, i32) -> bool) -> Option<T> {
+unsafe fn read_struct<T>(fill: impl FnOnce(*mut libc::c_void, i32) -> bool) -> Option<T> {
     let mut value = MaybeUninit::<T>::zeroed();
     // SAFETY: it is all zeros or what `fill` wrote, and the caller vouches that any bytes will do.
     fill(value.as_mut_ptr().cast(), size_of::<T>() as i32).then(|| unsafe { value.assume_init() })

@@ -1,7 +1,7 @@
-//! glibc keeps freed memory, so a daemon would stay as large as its busiest moment made it.
+//! glibc keeps freed memory, so a daemon would stay at its peak size. These calls return it to the kernel.
 
-/// With an arena for each observer thread, most of what is free could not be given back. Call it before any starts.
-pub fn keep_in_one_piece() {
+/// With an arena for each thread, most free memory could not be returned. Call this before any thread is started.
+pub fn use_single_arena() {
     #[cfg(target_env = "gnu")]
     // SAFETY: the call takes no pointer.
     unsafe {
@@ -9,7 +9,7 @@ pub fn keep_in_one_piece() {
     }
 }
 
-pub fn give_back() {
+pub fn trim() {
     #[cfg(target_env = "gnu")]
     // SAFETY: the call takes no pointer, and touches only memory that is free.
     unsafe {

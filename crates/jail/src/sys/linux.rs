@@ -1,8 +1,12 @@
-//! System calls that no crate wraps safely.
+//! The system calls of Linux.
 
 use std::{
     io,
-    os::fd::{AsRawFd, BorrowedFd, OwnedFd},
+    os::{
+        fd::{AsRawFd, BorrowedFd, OwnedFd},
+        unix::net::UnixListener,
+    },
+    path::PathBuf,
 };
 
 use nix::{errno::Errno, unistd::ForkResult};
@@ -14,7 +18,7 @@ pub fn close_stray_descriptors() -> nix::Result<()> {
     Errno::result(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) }).map(drop)
 }
 
-/// Forks a helper.
+/// Only a helper process may call this.
 pub fn fork() -> nix::Result<ForkResult> {
     // SAFETY: helpers run before any thread is started, so the child inherits no lock that another thread holds.
     unsafe { nix::unistd::fork() }
@@ -38,7 +42,7 @@ pub fn peer_groups(socket: BorrowedFd) -> io::Result<Vec<u32>> {
         // SAFETY: `buffer` is `size` bytes long, and the kernel writes no more than that.
         let done = unsafe { libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_PEERGROUPS, buffer, &mut size) };
         let done = Errno::result(done);
-        // After ERANGE, `size` is what is needed.
+        // After ERANGE, `size` is the size that the buffer needs.
         groups.resize(size as usize / size_of::<u32>(), 0);
         if done != Err(Errno::ERANGE) {
             return Ok(done.map(|_| groups)?);
@@ -46,8 +50,8 @@ pub fn peer_groups(socket: BorrowedFd) -> io::Result<Vec<u32>> {
     }
 }
 
-/// Lets tasks wait for a descriptor to become ready.
-pub fn awaitable(descriptor: OwnedFd, interest: Interest) -> io::Result<AsyncFd<OwnedFd>> {
+/// Registers a descriptor with tokio, so that tasks can wait until it is ready.
+pub fn register_async(descriptor: OwnedFd, interest: Interest) -> io::Result<AsyncFd<OwnedFd>> {
     // SAFETY: the `AsyncFd` owns the descriptor, and no caller replaces it, so it stays open while it is registered.
     Ok(unsafe { AsyncFd::register_with_interest(descriptor, interest) }?)
 }
@@ -56,4 +60,18 @@ pub fn awaitable(descriptor: OwnedFd, interest: Interest) -> io::Result<AsyncFd<
 pub fn signal_thread(pid: u32, thread: u32, signal: i32) {
     // SAFETY: the call takes no pointer.
     unsafe { libc::syscall(libc::SYS_tgkill, pid, thread, signal) };
+}
+
+/// This path still leads to the running binary after an upgrade has replaced the file.
+pub fn own_binary() -> PathBuf {
+    "/proc/self/exe".into()
+}
+
+/// The socket that systemd holds for this service, if it started this process. Call it before any thread is started.
+pub fn inherited_listener() -> io::Result<Option<UnixListener>> {
+    listenfd::ListenFd::from_env().take_unix_listener(0)
+}
+
+pub fn total_memory_bytes() -> Option<u64> {
+    Some(nix::sys::sysinfo::sysinfo().ok()?.ram_total())
 }

@@ -1,6 +1,11 @@
 //! Compiles `profiles/syscalls.toml` to BPF.
 
-use std::{collections::BTreeMap, error::Error, slice};
+use std::{
+    collections::{BTreeMap, HashSet},
+    error::Error,
+    slice,
+    sync::LazyLock,
+};
 
 use anvil_policy::Isolation;
 use seccompiler::{
@@ -10,28 +15,28 @@ use seccompiler::{
 use serde::Deserialize;
 use syscalls::Sysno;
 
-use crate::{Step, StepError};
+use crate::error::{Step, StepError};
 
 const TABLE: &str = include_str!("../../profiles/syscalls.toml");
-/// Stands in the table for the worker's pid, which the worker puts in its place.
-pub const OWN_PID: u32 = 0x7a11_ce55;
+/// Stands for the worker's pid in the table. Each worker replaces it in the compiled filter.
+pub const PID_PLACEHOLDER: u32 = 0x7a11_ce55;
 const RETURN: u16 = (libc::BPF_RET | libc::BPF_K) as u16;
 const JUMP: u16 = (libc::BPF_JMP | libc::BPF_JA) as u16;
 const UNMATCHED: SeccompAction = SeccompAction::Errno(libc::ENOSYS as u32);
-/// seccompiler has no action for user notification.
-const NOTIFY_STAND_IN: SeccompAction = SeccompAction::Trace(0);
+/// seccompiler has no action for user notification, so this one is compiled and then replaced.
+const NOTIFY_PLACEHOLDER: SeccompAction = SeccompAction::Trace(0);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Table {
-    handover: Vec<Rule>,
-    rule: Vec<Rule>,
-    computation: Vec<Rule>,
+    handover: Vec<SyscallRule>,
+    rule: Vec<SyscallRule>,
+    parser: Vec<SyscallRule>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Rule {
+struct SyscallRule {
     why: String,
     action: Action,
     calls: Vec<String>,
@@ -41,10 +46,12 @@ struct Rule {
     without_namespaces: bool,
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Action {
     Allow,
+    Observe,
+    Broker,
     Notify,
     Refuse,
     Unsupported,
@@ -58,29 +65,46 @@ struct Condition {
     one_of: Vec<u64>,
 }
 
-/// A worker's two filters as the kernel takes them: the one with the listener, and the one that ends its handover.
-pub fn compile_filters(isolation: Isolation) -> Result<[Vec<u8>; 2], StepError> {
+/// Returns a worker's two filters in the kernel's format: the main one, and the one that refuses the handover calls.
+pub fn compile_for_worker(isolation: Isolation) -> Result<[Vec<u8>; 2], StepError> {
     let mut table = table()?;
     table.rule.retain(|rule| !(rule.without_namespaces && isolation.has_namespaces()));
     let main = compile(table.handover.iter().chain(&table.rule).map(|rule| (rule, rule.action)), UNMATCHED)?;
-    let seal = compile(table.handover.iter().map(|rule| (rule, Action::Refuse)), SeccompAction::Allow)?;
-    let encode =
-        |step: sock_filter| [&step.code.to_ne_bytes()[..], &[step.jt, step.jf], &step.k.to_ne_bytes()].concat();
-    Ok([main, seal].map(|program| program.into_iter().flat_map(encode).collect()))
+    let second = compile(table.handover.iter().map(|rule| (rule, Action::Refuse)), SeccompAction::Allow)?;
+    let encode = |instruction: sock_filter| {
+        [&instruction.code.to_ne_bytes()[..], &[instruction.jt, instruction.jf], &instruction.k.to_ne_bytes()].concat()
+    };
+    Ok([main, second].map(|program| program.into_iter().flat_map(encode).collect()))
 }
 
-pub fn allow_only_computation() -> Result<(), StepError> {
-    let program = compile(table()?.computation.iter().map(|rule| (rule, rule.action)), UNMATCHED)?;
+pub fn apply_parser_filter() -> Result<(), StepError> {
+    let program = compile(table()?.parser.iter().map(|rule| (rule, rule.action)), UNMATCHED)?;
     seccompiler::apply_filter(&program).step("load the seccomp filter")
+}
+
+/// Whether the table passes this call to the daemon only to be observed.
+pub fn is_observed(name: &str) -> bool {
+    static CALLS: LazyLock<HashSet<String>> = LazyLock::new(|| calls_with(Action::Observe));
+    CALLS.contains(name)
+}
+
+pub fn is_brokered(name: &str) -> bool {
+    static CALLS: LazyLock<HashSet<String>> = LazyLock::new(|| calls_with(Action::Broker));
+    CALLS.contains(name)
+}
+
+fn calls_with(action: Action) -> HashSet<String> {
+    let rules = table().into_iter().flat_map(|table| table.rule);
+    rules.filter(|rule| rule.action == action).flat_map(|rule| rule.calls).collect()
 }
 
 fn table() -> Result<Table, StepError> {
     toml::from_str(TABLE).step("read the system-call table")
 }
 
-/// A call made under another ABI kills the process, or (x32) matches no rule.
+/// A call under another ABI, such as 32-bit x86, kills the process. An x32 call matches no rule.
 fn compile<'a>(
-    rules: impl Iterator<Item = (&'a Rule, Action)>,
+    rules: impl Iterator<Item = (&'a SyscallRule, Action)>,
     otherwise: SeccompAction,
 ) -> Result<BpfProgram, StepError> {
     let mut program = BpfProgram::new();
@@ -94,7 +118,7 @@ fn compile<'a>(
     Ok(program)
 }
 
-fn compile_rule(rule: &Rule, action: Action) -> Result<BpfProgram, Box<dyn Error>> {
+fn compile_rule(rule: &SyscallRule, action: Action) -> Result<BpfProgram, Box<dyn Error>> {
     // seccompiler wants each combination of values spelt out.
     let mut combinations = vec![Vec::new()];
     for Condition { arg, mask, one_of } in &rule.when {
@@ -110,23 +134,26 @@ fn compile_rule(rule: &Rule, action: Action) -> Result<BpfProgram, Box<dyn Error
     let calls: BTreeMap<_, _> = calls.map(|call| (i64::from(call.id()), alternatives.clone())).collect();
     let action = match action {
         Action::Allow => SeccompAction::Allow,
-        Action::Notify => NOTIFY_STAND_IN,
+        Action::Observe | Action::Broker | Action::Notify => NOTIFY_PLACEHOLDER,
         Action::Refuse => SeccompAction::Errno(libc::EPERM as u32),
         Action::Unsupported => SeccompAction::Errno(libc::ENOTSUP as u32),
     };
     let mut part: BpfProgram =
         SeccompFilter::new(calls, UNMATCHED, action, std::env::consts::ARCH.try_into()?)?.try_into()?;
-    for step in part.iter_mut().filter(|step| step.code == RETURN && step.k == u32::from(NOTIFY_STAND_IN)) {
-        step.k = libc::SECCOMP_RET_USER_NOTIF;
+    for instruction in part
+        .iter_mut()
+        .filter(|instruction| instruction.code == RETURN && instruction.k == u32::from(NOTIFY_PLACEHOLDER))
+    {
+        instruction.k = libc::SECCOMP_RET_USER_NOTIF;
     }
     Ok(part)
 }
 
-/// seccompiler gives a filter one action. Turning "no match" into a jump past the end lets filters be joined.
+/// A seccompiler filter has only one action. To chain filters, each "no match" becomes a jump to the next filter.
 fn fall_through(part: &mut BpfProgram) {
-    for (remaining, step) in part.iter_mut().rev().enumerate() {
-        if step.code == RETURN && step.k == u32::from(UNMATCHED) {
-            *step = sock_filter { code: JUMP, jt: 0, jf: 0, k: remaining as u32 };
+    for (remaining, instruction) in part.iter_mut().rev().enumerate() {
+        if instruction.code == RETURN && instruction.k == u32::from(UNMATCHED) {
+            *instruction = sock_filter { code: JUMP, jt: 0, jf: 0, k: remaining as u32 };
         }
     }
 }
@@ -137,11 +164,19 @@ mod tests {
 
     #[test]
     fn every_call_in_the_table_exists_on_some_architecture() {
-        let Table { handover, rule, computation } = table().unwrap();
-        for name in handover.iter().chain(&rule).chain(&computation).flat_map(|rule| &rule.calls) {
+        let Table { handover, rule, parser } = table().unwrap();
+        for name in handover.iter().chain(&rule).chain(&parser).flat_map(|rule| &rule.calls) {
             let known =
                 name.parse::<syscalls::x86_64::Sysno>().is_ok() || name.parse::<syscalls::aarch64::Sysno>().is_ok();
             assert!(known, "{name} is misspelt");
         }
+    }
+
+    /// The handler goes by a call's name alone, so a name under two of these actions would get the laxer answer.
+    #[test]
+    fn no_call_reaches_the_daemon_under_two_actions() {
+        let [observed, brokered, notified] = [Action::Observe, Action::Broker, Action::Notify].map(calls_with);
+        assert!(observed.contains("openat") && brokered.contains("fchmodat") && notified.contains("connect"));
+        assert!(observed.is_disjoint(&brokered) && observed.is_disjoint(&notified) && brokered.is_disjoint(&notified));
     }
 }

@@ -1,36 +1,38 @@
-//! seccomp user notification: the calls that the filter shows to the daemon, each waiting for an answer.
-//!
-//! An answer either ends a call or leaves it to the mounts, the namespaces and Landlock. The caller can change its
-//! memory after the daemon has read it, so nothing read there decides in its favour what it could not ask for.
+//! Receives and answers seccomp user notifications. The calling thread waits until its call is answered.
 
 use std::{
+    fs::File,
     io,
     os::fd::{AsRawFd, OwnedFd},
 };
 
-use nix::errno::Errno;
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::{
+    event::{PollFd, PollFlags, poll},
+    io::Errno,
+};
+use syscalls::Sysno;
 
-/// Runs the daemon's thread on the caller's processor, which makes a notification several times cheaper.
+/// SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP runs the daemon's thread on the caller's CPU, which is several times cheaper.
 const SYNC_WAKE_UP: u64 = 1;
 
 pub struct Listener(OwnedFd);
 
-pub struct Notification {
+/// A system call that is waiting for its answer.
+pub struct Syscall {
     id: u64,
-    pub thread: u32,
-    pub call: i32,
+    pub name: &'static str,
     pub args: [u64; 6],
+    /// The calling thread's id, as the host sees it.
+    pub thread: u32,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Answer {
-    LeaveToKernel,
-    Refuse,
-    /// The call is not made, and gives this result.
-    Instead(Result<(), rustix::io::Errno>),
-    /// An `open` is not made, and gives the caller's own memory map.
-    OwnMap,
+pub enum SyscallAnswer {
+    /// The call goes on to the kernel, where the mounts, the namespaces and Landlock decide.
+    Continue,
+    Refuse(Errno),
+    /// The daemon has made the call on the worker's behalf, with this result.
+    Emulated(Result<(), Errno>),
 }
 
 impl Listener {
@@ -40,63 +42,57 @@ impl Listener {
         Self(descriptor)
     }
 
-    /// Blocks until a call waits. `None` once the worker has gone.
-    pub fn next(&self) -> Option<Notification> {
+    /// Blocks until a call is waiting. Returns `None` once the worker has ended.
+    pub fn next(&self) -> Option<Syscall> {
         loop {
-            // Older kernels would leave the ioctl waiting for ever after the last thread has exited.
+            // On older kernels the ioctl would wait for ever after the worker's last thread has exited.
             let mut events = [PollFd::new(&self.0, PollFlags::IN)];
             match poll(&mut events, None) {
-                Ok(_) if events[0].revents().contains(PollFlags::HUP) => return None,
-                Ok(_) => {}
-                Err(rustix::io::Errno::INTR) => continue,
-                Err(_) => return None,
+                Ok(_) if !events[0].revents().contains(PollFlags::HUP) => {}
+                Err(Errno::INTR) => continue,
+                _ => return None,
             }
             let data = libc::seccomp_data { nr: 0, arch: 0, instruction_pointer: 0, args: [0; 6] };
-            let mut found = libc::seccomp_notif { id: 0, pid: 0, flags: 0, data };
-            // SAFETY: the request writes one `seccomp_notif`, and `found` is one, zeroed as the kernel demands.
-            let received = unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut found) };
-            match Errno::result(received) {
+            let mut call = libc::seccomp_notif { id: 0, pid: 0, flags: 0, data };
+            // SAFETY: the request writes one `seccomp_notif`, and `call` is one, zeroed as the kernel demands.
+            let received = unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call) };
+            match nix::Error::result(received) {
                 Ok(_) => {
-                    return Some(Notification {
-                        id: found.id,
-                        thread: found.pid,
-                        call: found.data.nr,
-                        args: found.data.args,
-                    });
+                    let name = Sysno::new(call.data.nr as usize).map_or("", |number| number.name());
+                    return Some(Syscall { id: call.id, name, args: call.data.args, thread: call.pid });
                 }
-                // A signal has taken the call back.
-                Err(Errno::ENOENT | Errno::EINTR) => {}
+                // A signal interrupted the call, or this thread.
+                Err(nix::Error::ENOENT | nix::Error::EINTR) => {}
                 Err(_) => return None,
             }
         }
     }
 
-    pub fn answer(&self, notification: &Notification, answer: Answer) -> io::Result<()> {
+    /// An error means that the caller was killed or interrupted, so it is ignored.
+    pub fn answer(&self, call: &Syscall, answer: SyscallAnswer) {
         let (error, flags) = match answer {
-            Answer::LeaveToKernel => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
-            Answer::Refuse => (-libc::EPERM, 0),
-            Answer::OwnMap if self.hand_over_map(notification).is_ok() => return Ok(()),
-            Answer::OwnMap => (-libc::ENOENT, 0),
-            Answer::Instead(result) => (result.map_or_else(|errno| -errno.raw_os_error(), |()| 0), 0),
+            SyscallAnswer::Continue => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
+            SyscallAnswer::Refuse(errno) | SyscallAnswer::Emulated(Err(errno)) => (-errno.raw_os_error(), 0),
+            SyscallAnswer::Emulated(Ok(())) => (0, 0),
         };
-        let mut response = libc::seccomp_notif_resp { id: notification.id, val: 0, error, flags };
+        let mut response = libc::seccomp_notif_resp { id: call.id, val: 0, error, flags };
         // SAFETY: the request reads one `seccomp_notif_resp`, and `response` is one.
-        let sent = unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &mut response) };
-        Ok(Errno::result(sent).map(drop)?)
+        unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &mut response) };
     }
 
-    /// Should the thread have gone and its id been reused, the notification has gone too, and nothing is handed over.
-    fn hand_over_map(&self, notification: &Notification) -> io::Result<()> {
-        let map = std::fs::File::open(format!("/proc/{}/maps", notification.thread))?;
-        let addition = libc::seccomp_notif_addfd {
-            id: notification.id,
+    /// Answers the call with a descriptor for the caller's own `/proc/PID/maps`.
+    /// If the thread has exited and its id was reused, the call's id is invalid too, and the kernel sends nothing.
+    pub fn answer_with_memory_map(&self, call: &Syscall) -> io::Result<()> {
+        let map = File::open(format!("/proc/{}/maps", call.thread))?;
+        let request = libc::seccomp_notif_addfd {
+            id: call.id,
             flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
             srcfd: map.as_raw_fd() as u32,
             newfd: 0,
             newfd_flags: libc::O_CLOEXEC as u32,
         };
-        // SAFETY: the request reads one `seccomp_notif_addfd`, and `addition` is one.
-        let added = unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &addition) };
-        Ok(Errno::result(added).map(drop)?)
+        // SAFETY: the request reads one `seccomp_notif_addfd`, and `request` is one.
+        let added = unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &request) };
+        Ok(nix::Error::result(added).map(drop)?)
     }
 }

@@ -1,9 +1,9 @@
-//! The account that jails run as, which is never root.
+//! Chooses the account that jails run as.
 
 use nix::unistd::{Gid, Uid, User};
 use serde::{Deserialize, Serialize};
 
-use crate::{Step, StepError};
+use crate::error::{Step, StepError};
 
 const NOBODY: u32 = if cfg!(target_os = "macos") { u32::MAX - 1 } else { 65534 };
 
@@ -11,13 +11,13 @@ const NOBODY: u32 = if cfg!(target_os = "macos") { u32::MAX - 1 } else { 65534 }
 pub struct JailUser {
     pub uid: u32,
     pub gid: u32,
-    /// The number of a capability that lets it through directories that it could not enter. See `reaching`.
-    pub pass: Option<u8>,
+    /// The number of a capability that jails keep, which overrides directory permissions. See `able_to_reach`.
+    pub(super) dac_capability: Option<u8>,
 }
 
 impl JailUser {
     pub fn new(uid: u32, gid: u32) -> Self {
-        Self { uid, gid, pass: None }
+        Self { uid, gid, dac_capability: None }
     }
 
     /// An ordinary user's jails run as that user. Root's run as the account `name`, or else as nobody.
@@ -29,16 +29,16 @@ impl JailUser {
             None => Self::new(Uid::effective().as_raw(), Gid::effective().as_raw()),
             Some(_) if !is_root => return Err(StepError::new(STEP, "only a daemon run by root can use jail_user")),
             Some(name) => {
-                let found = User::from_name(name).step(STEP)?;
-                let user = found.ok_or_else(|| format!("there is no user named '{name}'")).step(STEP)?;
+                let user = User::from_name(name).step(STEP)?;
+                let user = user.ok_or_else(|| format!("there is no user named '{name}'")).step(STEP)?;
                 Self::new(user.uid.as_raw(), user.gid.as_raw())
             }
         };
         if user.uid == 0 { Err(StepError::new(STEP, "a jail never runs as root")) } else { Ok(user) }
     }
 
-    /// Has `command` run as this account.
-    pub fn impose_on(self, command: &mut tokio::process::Command) {
+    /// Makes `command` run as this account.
+    pub fn apply_to(self, command: &mut tokio::process::Command) {
         if Uid::effective().is_root() {
             command.uid(self.uid).gid(self.gid);
         }

@@ -1,4 +1,4 @@
-//! Acting as the jails' account.
+//! Acting as the jails' account on Linux.
 
 use std::{fs, marker::PhantomData, path::PathBuf};
 
@@ -8,70 +8,69 @@ use nix::{
     unistd::{self, Gid, Uid},
 };
 
-use crate::{JailUser, Step, StepError};
+use super::account::JailUser;
+use crate::error::{Step, StepError};
 
-/// The weaker first. Docker leaves root only the second.
-const PASSES: [Capability; 2] = [Capability::CAP_DAC_READ_SEARCH, Capability::CAP_DAC_OVERRIDE];
+/// The capabilities that override directory permissions, the weaker first. In Docker, root has only the second.
+const DAC_CAPABILITIES: [Capability; 2] = [Capability::CAP_DAC_READ_SEARCH, Capability::CAP_DAC_OVERRIDE];
 
-pub(super) fn has(capability: Capability) -> bool {
+pub fn has_capability(capability: Capability) -> bool {
     caps::has_cap(None, CapSet::Effective, capability).unwrap_or(false)
 }
 
 impl JailUser {
-    /// With a pass, if one of `paths` lies where this account cannot go, as in root's home.
+    /// Adds a DAC capability if this account cannot reach one of `paths`, such as an interpreter in root's home.
     ///
-    /// With no mount namespace there is no other way in. Landlock and seccomp decide as before what may be opened.
-    pub fn reaching(self, paths: &[PathBuf]) -> Self {
-        let is_barred = {
-            let _ids = self.for_files();
+    /// Without a mount namespace there is no other way to get there. Landlock and seccomp still decide what is opened.
+    pub fn able_to_reach(self, paths: &[PathBuf]) -> Self {
+        let is_blocked = {
+            let _ids = self.use_for_files();
             paths.iter().any(|path| path.try_exists().is_err())
         };
-        if is_barred { self.with_pass() } else { self }
+        if is_blocked { self.with_dac_capability() } else { self }
     }
 
-    pub(super) fn with_pass(self) -> Self {
-        Self { pass: PASSES.into_iter().find(|pass| has(*pass)).map(|pass| pass.index()), ..self }
+    pub fn dac_capability(self) -> Option<Capability> {
+        DAC_CAPABILITIES.into_iter().find(|capability| Some(capability.index()) == self.dac_capability)
     }
 
-    pub(super) fn passes(self) -> Vec<Capability> {
-        PASSES.into_iter().filter(|pass| Some(pass.index()) == self.pass).collect()
+    pub(crate) fn with_dac_capability(self) -> Self {
+        let available = DAC_CAPABILITIES.into_iter().find(|capability| has_capability(*capability));
+        Self { dac_capability: available.map(|capability| capability.index()), ..self }
     }
 
-    pub fn pass_name(self) -> Option<String> {
-        self.passes().first().map(Capability::to_string)
-    }
-
-    /// Gives up root, if this process has it, but for `kept`.
-    pub(super) fn assume(self, kept: &[Capability]) -> Result<(), StepError> {
+    /// If this process is root, changes to this account and drops every capability except `kept`.
+    pub(crate) fn drop_root(self, kept: Option<Capability>) -> Result<(), StepError> {
         if !Uid::effective().is_root() {
             return Ok(());
         }
-        let (uid, gid, kept) = (Uid::from_raw(self.uid), Gid::from_raw(self.gid), kept.iter().copied().collect());
+        let (uid, gid) = (Uid::from_raw(self.uid), Gid::from_raw(self.gid));
         prctl::set_keepcaps(true).step("keep capabilities")?;
         unistd::setgroups(&[]).step("drop supplementary groups")?;
         unistd::setresgid(gid, gid, gid).step(format_args!("change to gid {gid}"))?;
         unistd::setresuid(uid, uid, uid).step(format_args!("change to uid {uid}"))?;
-        [CapSet::Permitted, CapSet::Effective]
-            .into_iter()
-            .try_for_each(|set| caps::set(None, set, &kept))
-            .step("drop capabilities")?;
-        // Changing ids hands /proc/self to root, and the id maps are written there.
+        for set in [CapSet::Permitted, CapSet::Effective] {
+            caps::set(None, set, &kept.into_iter().collect()).step("drop capabilities")?;
+        }
+        // Changing ids makes root the owner of /proc/self, where this process must write its id maps.
         prctl::set_dumpable(true).step("become dumpable")
     }
 
     /// Maps this account, and no other, into the user namespace just created.
-    pub(super) fn write_maps(self) -> Result<(), StepError> {
+    pub(crate) fn write_id_maps(self) -> Result<(), StepError> {
         fs::write("/proc/self/setgroups", "deny").step("deny setgroups")?;
         fs::write("/proc/self/uid_map", format!("{0} {0} 1", self.uid)).step("write the uid map")?;
         fs::write("/proc/self/gid_map", format!("{0} {0} 1", self.gid)).step("write the gid map")
     }
 
-    /// Makes this thread use files as the account does. Root is unmapped in a jail, and could create nothing there.
-    pub fn for_files(self) -> FileIds {
+    /// Gives this thread the account's file-system ids. Root is unmapped in a jail, and could create nothing there.
+    pub fn use_for_files(self) -> FileIds {
         let gid = unistd::setfsgid(Gid::from_raw(self.gid));
         let uid = unistd::setfsuid(Uid::from_raw(self.uid));
-        // A process can be looked into only by one that has all its capabilities.
-        self.passes().into_iter().for_each(|pass| drop(caps::raise(None, CapSet::Effective, pass)));
+        // To read a worker's files in /proc, this thread needs every capability that the worker has.
+        if let Some(capability) = self.dac_capability() {
+            let _ = caps::raise(None, CapSet::Effective, capability);
+        }
         FileIds { uid, gid, _this_thread: PhantomData }
     }
 }

@@ -1,4 +1,4 @@
-//! Acting as the jails' account.
+//! Acting as the jails' account on macOS.
 
 use std::{marker::PhantomData, path::PathBuf};
 
@@ -7,7 +7,7 @@ use nix::{
     unistd::{Gid, Uid, setgid, setuid},
 };
 
-use crate::JailUser;
+use super::account::JailUser;
 
 /// KAUTH_UID_NONE and KAUTH_GID_NONE, which give a thread the process's ids again.
 const NO_ID: u32 = u32::MAX - 100;
@@ -17,17 +17,17 @@ unsafe extern "C" {
 }
 
 impl JailUser {
-    /// There are no capabilities to give it here.
-    pub fn reaching(self, _paths: &[PathBuf]) -> Self {
+    /// macOS has no capabilities, so this changes nothing.
+    pub fn able_to_reach(self, _paths: &[PathBuf]) -> Self {
         self
     }
 
-    pub fn pass_name(self) -> Option<String> {
-        None
+    pub fn dac_capability(self) -> Option<u8> {
+        self.dac_capability
     }
 
     /// Gives up root, if this process has it.
-    pub(super) fn assume(self) -> nix::Result<()> {
+    pub(crate) fn drop_root(self) -> nix::Result<()> {
         if Uid::effective().is_root() {
             // SAFETY: the call reads one gid, and is given one.
             Errno::result(unsafe { libc::setgroups(1, &self.gid) })?;
@@ -37,8 +37,8 @@ impl JailUser {
         Ok(())
     }
 
-    /// Makes this thread use files as the account does. Only root's threads can, and only they need to.
-    pub fn for_files(self) -> FileIds {
+    /// Gives this thread the account's ids. Only root's threads can change their ids, and only they need to.
+    pub fn use_for_files(self) -> FileIds {
         FileIds { has_changed: pthread_setugid_np(self.uid, self.gid) == 0, _this_thread: PhantomData }
     }
 }

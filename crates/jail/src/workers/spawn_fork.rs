@@ -1,86 +1,202 @@
-//! A worker that a template forks into a jail.
+//! Starts a template, and has it fork workers into new jails. `fork_server.py` and `confine.py` are the other side.
 
 use std::{
     io,
     os::fd::{AsFd, OwnedFd},
+    process::Stdio,
     sync::Arc,
 };
 
-use anvil_jail::{Channel, Control, Listener, Process, Step, StepError, is_running};
+use anvil_policy::{Layout, TEMPORARY_DIRECTORIES};
 use rustix::pipe::{PipeFlags, pipe_with};
-use tokio::sync::watch;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+use tokio::{process::Child, sync::watch};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{Death, MAX_MESSAGE_BYTES, Worker, factory::WorkerFactory, output_pipe, template::Template};
+use super::worker::{MAX_MESSAGE_BYTES, Worker, WorkerExit, WorkerProcess, output_pipe};
 use crate::{
-    execution::limit_monitor::Watchdog,
-    observations::{Journal, observer::Observer, stacks::Stacks, syscall_observer},
+    control::Control,
+    error::{Step, StepError},
+    files::{Disk, HostDirs, JailDir, WorkDir},
+    jail::{Backend, Jail},
+    linux::{
+        channel::Channel,
+        confinement,
+        helper_protocol::receive_answer,
+        keeper_client::{JailPlan, Keeper, NamedDescriptors},
+        landlock,
+        launcher::{self, LaunchPlan},
+    },
+    lockdown::{self, Guest},
+    processes::{Cgroups, Process, helper, is_running},
+    syscalls::{WorkerMemory, filter, handler, listener::Listener},
 };
 
 const STEP: &str = "fork a worker";
 
-impl Worker {
-    /// Returns a worker that is locked in and waiting for code.
-    pub(crate) async fn fork(factory: &WorkerFactory, template: &Template) -> Result<Self, StepError> {
-        let host = &factory.host;
-        let (mut jail, entrance) = template.process.build_jail(factory.capacity(), &host.cleanup).await?;
-        let cgroup = host.cgroups.as_ref().map(|cgroups| cgroups.create().map(Arc::new));
-        let cgroup = cgroup.transpose().step("create the jail's cgroup")?;
-        let door = cgroup.as_ref().map(|cgroup| cgroup.door()).transpose().step("open the jail's cgroup")?;
-        let ((relay, relay_end), (handover, handover_end)) = (Channel::pair().step(STEP)?, Channel::pair().step(STEP)?);
+/// A warm interpreter that never sees a user's code or data. It exits when this is dropped, or the daemon dies.
+pub struct TemplateProcess {
+    /// The owner of the child process cancels this once it has reaped it. Its workers are then the daemon's children.
+    pub reaped: CancellationToken,
+    channel: Channel,
+    plan: JailPlan,
+    namespaces: Vec<OwnedFd>,
+    host_dirs: Arc<HostDirs>,
+    /// Without namespaces the template has no `/tmp` of its own, and uses this.
+    _home: Option<JailDir>,
+}
+
+impl TemplateProcess {
+    /// The child's stderr is a pipe.
+    pub async fn launch(
+        plan: JailPlan,
+        host_dirs: Arc<HostDirs>,
+        guest: Guest<'_>,
+    ) -> Result<(Self, Child), StepError> {
+        const STEP: &str = "start the launcher";
+        let has_namespaces = plan.isolation.has_namespaces();
+        let home = (!has_namespaces).then(|| host_dirs.create_dir()).transpose()?;
+        let program =
+            guest.program("template", home.as_ref().map_or(TEMPORARY_DIRECTORIES[0].as_ref(), |home| &home.path));
+        let (channel, helper_end) = Channel::pair().step(STEP)?;
+        let child = helper::command(launcher::NAME, helper_end).stderr(Stdio::piped()).spawn().step(STEP)?;
+        let launch_plan =
+            LaunchPlan { user: plan.user, program, namespaces: has_namespaces.then(|| plan.paths.clone()) };
+        let namespaces = launcher::launch(&channel, &launch_plan, STEP).await?;
+        let filters = plan.isolation.has_seccomp().then(|| filter::compile_for_worker(plan.isolation)).transpose()?;
+        let lockdown_plan = json!({
+            "filters": Vec::from_iter(filters.into_iter().flatten().map(hex::encode)),
+            "pid_placeholder": filter::PID_PLACEHOLDER,
+            "has_namespaces": has_namespaces,
+        });
+        // If this cannot be sent, the process has failed, and `receive_report` says how.
+        let _ = channel.send(&guest.startup_message(lockdown_plan), &[]).await;
+        Ok((Self { reaped: CancellationToken::new(), channel, plan, namespaces, host_dirs, _home: home }, child))
+    }
+
+    /// The template's first message, or the launcher's error. `None` if the process ended without a word.
+    pub async fn receive_report<T: DeserializeOwned>(&self) -> Option<Result<T, StepError>> {
+        self.channel.receive().await.ok().map(|(report, _)| report)
+    }
+
+    /// Returns a worker that is locked in and waiting for code. Tasks in `cleanup` reap it and its keeper.
+    pub async fn spawn_fork(&self, cgroups: Option<&Cgroups>, cleanup: &TaskTracker) -> Result<Worker, StepError> {
+        let (mut jail, jail_descriptors) = self.build_jail(cleanup).await?;
+        let cgroup =
+            cgroups.map(|cgroups| cgroups.create().map(Arc::new)).transpose().step("create the jail's cgroup")?;
+        let (reports, reports_end) = Channel::pair().step(STEP)?;
+        let (handover, handover_end) = Channel::pair().step(STEP)?;
         let (mut control, control_end) = Control::pair(MAX_MESSAGE_BYTES).step(STEP)?;
-        // Neither end ever waits.
-        let (pipe, stacks_end) = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK).step(STEP)?;
+        let (stack_pipe, stack_end) = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK).step(STEP)?;
         let ((stdout, stdout_end), (stderr, stderr_end)) = (output_pipe().step(STEP)?, output_pipe().step(STEP)?);
-
         let mut ends =
-            vec![("relay", relay_end), ("control", control_end), ("stdout", stdout_end), ("stderr", stderr_end)];
-        ends.extend(
-            [("handover", handover_end), ("stacks", stacks_end)].into_iter().filter(|_| host.isolation.has_seccomp()),
-        );
-        ends.extend(door.map(|door| ("cgroup", OwnedFd::from(door))));
-        let (names, descriptors): (Vec<_>, Vec<_>) =
-            entrance.descriptors().chain(ends.iter().map(|(name, end)| (*name, end.as_fd()))).unzip();
-        template.process.channel.send(&(names, factory.place(&jail.layout)), &descriptors).await.step(STEP)?;
-        drop(descriptors);
-        drop(ends);
-        let (pid, mut pidfd): (Result<u32, StepError>, _) = relay.receive().await.step(STEP)?;
-        let process = Arc::new(Process::new(pid?, pidfd.pop().ok_or("no pidfd came").step(STEP)?).step(STEP)?);
+            vec![("reports", reports_end), ("control", control_end), ("stdout", stdout_end), ("stderr", stderr_end)];
+        if self.plan.isolation.has_seccomp() {
+            ends.extend([("handover", handover_end), ("stacks", stack_end)]);
+        }
+        if let Some(cgroup) = &cgroup {
+            ends.push(("cgroup", cgroup.open_procs_file().step("open the jail's cgroup")?.into()));
+        }
+        let process = self.request_fork(&jail, &jail_descriptors, ends, &reports).await?;
 
-        let (announce, death) = watch::channel(None);
-        let (orphan, template_ended, held) =
-            (process.clone(), template.ended.clone(), (cgroup.clone(), jail.admit(&process)?));
-        host.cleanup.spawn(async move {
-            let death = if let Ok(((exit, usage), _)) = relay.receive().await {
-                Death { exit: Some(exit), usage: Some(usage) }
-            } else {
-                template_ended.cancelled().await;
-                Death { exit: orphan.wait().await, usage: None }
-            };
-            announce.send_replace(Some(death));
-            drop(held);
+        let (announce_exit, exit) = watch::channel(None);
+        let until_reaped = (cgroup.clone(), jail.register_worker(process.pid)?);
+        let reaped = wait_for_exit(reports, process.inner.clone(), self.reaped.clone());
+        cleanup.spawn(async move {
+            announce_exit.send_replace(Some(reaped.await));
+            drop(until_reaped);
         });
 
-        // Until now it has stayed in the template's process group, where `reap_strays` would find it.
+        // The worker waits for this in the template's process group, so that it is reaped even if the template dies.
         control.send(&()).await.step(STEP)?;
-        // From its first filter on, the worker's calls wait for the observer. If it failed sooner, it says where.
-        let observer = match handover.receive::<bool>().await {
-            Err(_) if !host.isolation.has_seccomp() => Ok(Observer::new(Journal::new(None), false)),
-            handed => handed.and_then(|(can_be_signalled, mut listener)| {
-                let listener = Listener::new(listener.pop().ok_or(io::ErrorKind::InvalidData)?);
-                let stacks = can_be_signalled.then(|| Stacks { pid: process.pid, pipe, work: jail.layout.script("") });
-                let observer = Observer::new(Journal::new(stacks), true);
-                syscall_observer::attend(process.pid, &jail, listener, observer.clone()).map(|()| observer)
-            }),
-        };
-        control.receive::<Result<(), StepError>>().await.step("lock the worker in")??;
-        let observer = observer.step("observe the worker");
-        let confirmed = observer.and_then(|observer| entrance.confirm_locked_in(&process).map(|()| observer));
-        let has_died =
-            |error| if is_running(process.pid) { error } else { StepError::new(STEP, "the worker has died") };
-        let (observer, notices) = (confirmed.map_err(has_died)?, template.notices.clone());
-        let worker =
-            Self { process, cgroup, jail, control, observer, stdout, stderr, death, notices, is_paused: false };
-        Watchdog::anticipate(&worker, &factory.profile.limits.defaults())?;
+        let (stack_pipe, run_policy) = (Some(stack_pipe), Default::default());
+        let mut worker = Worker { process, jail, control, stdout, stderr, exit, stack_pipe, cgroup, run_policy };
+        self.await_lockdown(&mut worker, &handover, &jail_descriptors).await?;
         Ok(worker)
     }
+
+    /// Also returns what a worker needs to enter the jail: its namespaces and its Landlock ruleset, if it has them.
+    async fn build_jail(&self, cleanup: &TaskTracker) -> Result<(Jail, NamedDescriptors), StepError> {
+        let JailPlan { isolation, user, ref paths, capacity } = self.plan;
+        if !isolation.has_namespaces() {
+            let jail = Jail::on_host(&self.host_dirs, paths.writable_subdirectory.as_deref(), capacity)?;
+            let ruleset = isolation.has_landlock().then(|| landlock::ruleset(paths, &jail.layout, isolation));
+            return Ok((
+                jail,
+                ruleset.transpose()?.map(|ruleset| ("ruleset".to_owned(), ruleset)).into_iter().collect(),
+            ));
+        }
+        let (keeper, mut descriptors) = Keeper::start(&self.plan, &self.namespaces, cleanup).await?;
+        // This descriptor is writable whatever the mounts say, so the worker must not get it.
+        let directory = descriptors.remove("work").ok_or("the working directory is missing").step(STEP)?;
+        let jail = Jail {
+            user,
+            layout: Layout::usual(isolation),
+            disk: Disk::Tmpfs(directory.try_clone().step(STEP)?).into(),
+            work_dir: WorkDir { user, directory }.into(),
+            has_own_user_namespace: descriptors.contains_key("user"),
+            backend: Backend::Namespaces(keeper),
+        };
+        Ok((jail, descriptors))
+    }
+
+    async fn request_fork(
+        &self,
+        jail: &Jail,
+        jail_descriptors: &NamedDescriptors,
+        ends: Vec<(&str, OwnedFd)>,
+        reports: &Channel,
+    ) -> Result<WorkerProcess, StepError> {
+        let of_jail = jail_descriptors.iter().map(|(name, descriptor)| (name.as_str(), descriptor.as_fd()));
+        let (names, descriptors): (Vec<_>, Vec<_>) =
+            of_jail.chain(ends.iter().map(|(name, end)| (*name, end.as_fd()))).unzip();
+        self.channel
+            .send(&(names, lockdown::directories(&jail.layout, &self.plan.paths)), &descriptors)
+            .await
+            .step(STEP)?;
+        // With the daemon's copies closed, each channel ends when the process at its other end dies.
+        drop(ends);
+        let (pid, mut pidfd) = receive_answer(reports, STEP).await?;
+        Ok(WorkerProcess::new(Process::new(pid, pidfd.pop().ok_or("no pidfd came").step(STEP)?).step(STEP)?))
+    }
+
+    async fn await_lockdown(
+        &self,
+        worker: &mut Worker,
+        handover: &Channel,
+        jail: &NamedDescriptors,
+    ) -> Result<(), StepError> {
+        let (JailPlan { isolation, user, .. }, pid) = (&self.plan, worker.process.pid);
+        // The worker's calls wait for the handler from its first filter on, so the handler starts first.
+        let handling = if isolation.has_seccomp() { start_syscall_handler(worker, handover).await } else { Ok(false) };
+        // If the worker failed before it had a filter, its own error names the step.
+        worker.control.receive::<Result<(), StepError>>().await.step("lock the worker in")??;
+        let checked = handling.step("observe the worker").and_then(|can_be_signalled| {
+            worker.stack_pipe.take_if(|_| !can_be_signalled);
+            confinement::check(pid, *isolation, *user, jail)
+        });
+        checked.map_err(|error| if is_running(pid) { error } else { StepError::new(STEP, "the worker has died") })
+    }
+}
+
+/// Takes the worker's seccomp listener. Returns whether the worker can be signalled while one of its calls waits.
+async fn start_syscall_handler(worker: &Worker, handover: &Channel) -> io::Result<bool> {
+    let (can_be_signalled, mut listener) = handover.receive().await?;
+    let listener = Listener::new(listener.pop().ok_or(io::ErrorKind::InvalidData)?);
+    let memory = {
+        let _ids = worker.jail.user.use_for_files();
+        WorkerMemory::open(worker.process.pid, worker.jail.layout.own_proc.clone())?
+    };
+    handler::start(listener, memory, worker.jail.user, worker.run_policy.clone())?;
+    Ok(can_be_signalled)
+}
+
+/// The template reaps its workers and reports each exit. If the template dies first, the daemon reaps the worker.
+async fn wait_for_exit(reports: Channel, worker: Arc<Process>, template_reaped: CancellationToken) -> WorkerExit {
+    if let Ok(((exit, usage), _)) = reports.receive().await {
+        return WorkerExit { exit: Some(exit), usage: Some(usage) };
+    }
+    template_reaped.cancelled().await;
+    WorkerExit { exit: worker.wait().await, usage: None }
 }

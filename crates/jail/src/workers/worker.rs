@@ -1,62 +1,98 @@
-//! One worker in its jail, from its start to its reaping.
+//! The daemon's handle on a worker that is locked in.
 
-pub mod factory;
-pub mod font_cache;
-pub mod host_files;
-pub mod pool;
-pub mod program;
-pub mod run_config;
-pub mod spawn_exec;
-#[cfg(target_os = "linux")]
-pub mod spawn_fork;
-#[cfg(target_os = "linux")]
-pub mod template;
+use std::{io, os::fd::OwnedFd, sync::Arc, time::Duration};
 
-use std::{io, os::fd::OwnedFd, sync::Arc};
-
-use anvil_jail::{Cgroup, Control, Exit, Jail, Process, Sample};
+use anvil_policy::Limits;
 use tokio::{net::unix::pipe, sync::watch};
 
-use crate::observations::observer::Observer;
+use crate::{
+    control::Control,
+    jail::Jail,
+    processes::{
+        Cgroup, Exit, Process, Sample,
+        rlimits::{self, Rlimit},
+    },
+};
 
+/// The largest JSON message that a worker may send.
 pub const MAX_MESSAGE_BYTES: usize = 64 * 1024;
 
-/// How a worker ended and what it had used, as far as whoever reaped it could tell.
-#[derive(Clone, Copy, Debug)]
-pub struct Death {
+/// How a worker ended and what it had used, as far as the process that reaped it could tell.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct WorkerExit {
     pub exit: Option<Exit>,
     pub usage: Option<Sample>,
 }
 
+/// Dropping it kills the worker and takes its jail down.
 pub struct Worker {
-    pub process: Arc<Process>,
-    pub cgroup: Option<Arc<Cgroup>>,
+    pub process: WorkerProcess,
     pub jail: Jail,
     pub control: Control,
-    pub observer: Arc<Observer>,
     pub stdout: pipe::Receiver,
     pub stderr: pipe::Receiver,
-    pub death: watch::Receiver<Option<Death>>,
-    pub notices: Vec<String>,
-    pub(crate) is_paused: bool,
+    /// Set once the worker has been reaped.
+    pub exit: watch::Receiver<Option<WorkerExit>>,
+    /// The pipe to which the worker writes a thread's stack on SIGURG. `None` if a signal could break a waiting call.
+    pub stack_pipe: Option<OwnedFd>,
+    pub(super) cgroup: Option<Arc<Cgroup>>,
+    #[cfg(target_os = "linux")]
+    pub(super) run_policy: crate::syscalls::handler::RunPolicy,
 }
 
 impl Worker {
-    pub fn set_paused(&mut self, paused: bool) {
-        if paused != self.is_paused {
-            self.process.set_paused(paused);
-        }
-        self.is_paused = paused;
+    /// Sets the rules for the worker's system calls. Call it before any code is sent.
+    #[cfg(target_os = "linux")]
+    pub fn set_rules(&self, rules: Arc<anvil_policy::Rules>, observer: Box<dyn crate::syscalls::SyscallObserver>) {
+        self.run_policy.get_or_init(|| (rules, observer));
     }
 
-    pub fn is_waiting(&self) -> bool {
-        self.death.borrow().is_none()
+    /// The limits for `confine.apply_rlimits`. `total_cpu_time` is for the worker's whole life.
+    pub fn rlimits(&self, limits: &Limits, total_cpu_time: Option<Duration>) -> Vec<Rlimit> {
+        rlimits::for_worker(limits, total_cpu_time, self.jail.has_own_user_namespace)
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.exit.borrow().is_none()
     }
 }
 
+/// Kills the process when dropped, also if a later step of its set-up fails.
+pub struct WorkerProcess {
+    pub(super) inner: Arc<Process>,
+    is_paused: bool,
+}
+
+impl WorkerProcess {
+    pub(super) fn new(process: Process) -> Self {
+        Self { inner: process.into(), is_paused: false }
+    }
+
+    pub fn set_paused(&mut self, paused: bool) {
+        if std::mem::replace(&mut self.is_paused, paused) != paused {
+            self.inner.set_paused(paused);
+        }
+    }
+}
+
+impl std::ops::Deref for WorkerProcess {
+    type Target = Process;
+
+    fn deref(&self) -> &Process {
+        &self.inner
+    }
+}
+
+impl Drop for WorkerProcess {
+    fn drop(&mut self) {
+        self.inner.kill();
+    }
+}
+
+/// The daemon's end of a pipe for stdout or stderr, and the worker's end.
 pub fn output_pipe() -> io::Result<(pipe::Receiver, OwnedFd)> {
     let (reader, writer) = io::pipe()?;
-    // Opening /dev/stdout checks the pipe's mode, and under a root daemon the worker is not its owner.
+    // Opening /dev/stdout checks the pipe's mode, and under a root daemon the worker does not own the pipe.
     #[cfg(target_os = "linux")]
     rustix::fs::fchmod(&writer, rustix::fs::Mode::from_raw_mode(0o622))?;
     Ok((pipe::Receiver::from_owned_fd(reader.into())?, writer.into()))

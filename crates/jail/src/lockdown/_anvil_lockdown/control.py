@@ -1,12 +1,26 @@
 """A worker's control channel. A message is its length in four big-endian bytes, a line of JSON, and any attachment."""
 
+import contextlib
 import select
 import socket
 import threading
+from collections.abc import Iterator
 from json import JSONDecoder, JSONEncoder
 from typing import Any
 
 _encode, _decode = JSONEncoder().encode, JSONDecoder().raw_decode
+
+
+class StepError(Exception):
+    """Its argument is the daemon's `StepError`, as JSON data."""
+
+
+@contextlib.contextmanager
+def step(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise StepError({"step": name, "cause": str(error)}) from error
 
 
 class Control:

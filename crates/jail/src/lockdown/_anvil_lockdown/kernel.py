@@ -1,4 +1,4 @@
-"""The few system calls that the guest makes through libc. Most apply what the daemon has computed."""
+"""The system calls that lock a worker in, for which Python's standard library has no function."""
 
 import ctypes
 import errno
@@ -7,9 +7,8 @@ import os
 import struct
 
 _libc = ctypes.CDLL(None, use_errno=True)
-_libc.madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
 
-# The first two have one number on every architecture, and the third has one on aarch64.
+# System call numbers. Only the last differs between x86-64 and aarch64.
 _PIDFD_OPEN = 434
 _LANDLOCK_RESTRICT_SELF = 446
 _SECCOMP = 317 if os.uname().machine == "x86_64" else 277
@@ -24,7 +23,7 @@ _BPF_INSTRUCTION_BYTES = 8
 
 
 def _call(name: str, *args: int | bytes) -> int:
-    # Some are variadic, where a plain int would leave half of its register undefined.
+    # `prctl` and `syscall` are variadic, so a plain int would leave half of its register undefined.
     result: int = getattr(_libc, name)(*(ctypes.c_long(arg) if isinstance(arg, int) else arg for arg in args))
     if result < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
@@ -35,7 +34,7 @@ def join_namespace(descriptor: int) -> None:
     _call("setns", descriptor, 0)
 
 
-def open_process(pid: int) -> int:
+def open_pidfd(pid: int) -> int:
     return _call("syscall", _PIDFD_OPEN, pid, 0)
 
 
@@ -43,11 +42,12 @@ def drop_privileges(*, has_namespaces: bool) -> None:
     _call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
     header = struct.pack("Ii", _CAPABILITY_VERSION_3, 0)
     if not has_namespaces:
-        # The template has none but what it needs to reach the interpreter's files. That is not handed on.
+        # The template has at most one capability, to reach the interpreter's files. Keep it, but not as inheritable.
         sets = ctypes.create_string_buffer(24)
         _libc.capget(header, sets)
         _call("capset", header, sets.raw[:8] + bytes(16))
         return
+    # EINVAL marks the end of the capabilities that this kernel knows.
     for capability in itertools.count():
         try:
             _call("prctl", _PR_CAPBSET_DROP, capability, 0, 0, 0)
@@ -63,7 +63,7 @@ def apply_landlock(ruleset: int) -> None:
 
 
 def load_filter_with_listener(program: bytes) -> tuple[int, bool]:
-    """The listener, and whether a call that the daemon is answering is safe from signals, as since Linux 5.19."""
+    """Returns the listener, and whether signals leave a waiting call alone. They do since Linux 5.19."""
     try:
         return load_filter(program, _SECCOMP_NEW_LISTENER | _SECCOMP_WAIT_KILLABLE), True
     except OSError as error:
@@ -76,19 +76,3 @@ def load_filter(program: bytes, flags: int = 0) -> int:
     buffer = ctypes.create_string_buffer(program)
     header = struct.pack("HP", len(program) // _BPF_INSTRUCTION_BYTES, ctypes.addressof(buffer))
     return _call("syscall", _SECCOMP, _SECCOMP_SET_MODE_FILTER, flags, header)
-
-
-def advise(address: int, length: int, advice: int) -> None:
-    """Advice that the kernel does not take is no error."""
-    _libc.madvise(address, length, advice)
-
-
-def poll_now(entries: bytes, count: int) -> bytes:
-    """The entries with their events, or unchanged if it fails. `select.poll` would build an object for each."""
-    buffer = ctypes.create_string_buffer(entries, len(entries))
-    _libc.poll(buffer, ctypes.c_ulong(count), 0)
-    return buffer.raw
-
-
-def flush_c_streams() -> None:
-    _libc.fflush(None)

@@ -1,0 +1,18 @@
+//! Starting, signalling and measuring processes, and the limits that the kernel puts on them.
+
+mod cgroup;
+pub mod helper;
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "macos")]
+mod macos;
+pub mod rlimits;
+mod status;
+
+pub use cgroup::{Cgroup, Cgroups};
+pub use helper::become_supervisor;
+#[cfg(target_os = "linux")]
+pub use linux::*;
+#[cfg(target_os = "macos")]
+pub use macos::*;
+pub use status::{Exit, Sample};

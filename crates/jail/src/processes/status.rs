@@ -1,0 +1,27 @@
+//! What the daemon learns about a process from outside.
+
+use serde::Deserialize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+}
+
+/// A process's use of resources at one moment.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Sample {
+    pub cpu_seconds: f64,
+    /// The high-water mark, which also shows a spike that fell between two samples.
+    pub peak_resident_bytes: u64,
+    pub resident_bytes: u64,
+    pub threads: u64,
+}
+
+/// A file that has no name left, but takes up space because a process has it open or mapped.
+pub struct DeletedFile {
+    pub inode: u64,
+    pub bytes: u64,
+}

@@ -1,0 +1,12 @@
+//! A worker is the Python process in a jail. It is started and locked in ahead of demand, and used once.
+
+mod spawn_exec;
+#[cfg(target_os = "linux")]
+mod spawn_fork;
+mod usage_monitor;
+mod worker;
+
+#[cfg(target_os = "linux")]
+pub use spawn_fork::TemplateProcess;
+pub use usage_monitor::{ExceededLimit, UsageMonitor};
+pub use worker::{MAX_MESSAGE_BYTES, Worker, WorkerExit};

@@ -1,0 +1,124 @@
+//! Measures a worker from outside, and finds the limits that it has passed. The daemon calls it every 20 ms.
+
+use std::time::Duration;
+
+use anvil_policy::{Limits, MB};
+
+use super::worker::Worker;
+use crate::{
+    error::{Step, StepError},
+    files::DiskUse,
+    processes::Sample,
+};
+
+/// A cgroup also counts kernel memory, copied pages of the template, and files written since the last sample.
+const CGROUP_MARGIN_BYTES: u64 = 64 * MB;
+/// How far a worker may get ahead of its CPU share before it is paused.
+const BURST_SECONDS: f64 = 0.05;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum ExceededLimit {
+    Memory,
+    DiskBytes,
+    FileCount,
+    Threads,
+    CpuTime,
+}
+
+#[derive(Default)]
+pub struct UsageMonitor {
+    /// Since the start, or since `reset_cpu_time`.
+    pub cpu_seconds: f64,
+    /// The largest growth of resident memory.
+    pub peak_memory_bytes: u64,
+    pub peak_disk_bytes: u64,
+    /// Memory and files together, at the last sample.
+    pub held_bytes: u64,
+    /// What the worker and its inputs had used before any code ran. That does not count against the limits.
+    baseline: Sample,
+    input_bytes: u64,
+    cgroup_limit_bytes: u64,
+    /// The time from which the CPU time used so far is within the share, in seconds from the start.
+    share_met_at: f64,
+    throttled_cpu_seconds: f64,
+}
+
+impl UsageMonitor {
+    /// Calling this once while the worker waits makes the later call quicker: it opens `/proc` and sets the cgroup.
+    pub fn start(worker: &Worker, limits: &Limits) -> Result<Self, StepError> {
+        const STEP: &str = "measure the worker";
+        let cgroup_limit_bytes = limits.memory_bytes + CGROUP_MARGIN_BYTES;
+        if let Some(cgroup) = &worker.cgroup {
+            cgroup.set_limit(cgroup_limit_bytes).step("set the cgroup's memory limit")?;
+        }
+        let baseline = worker.process.sample().ok_or("the worker has died").step(STEP)?;
+        let input_bytes = worker.jail.disk.sample().step(STEP)?.used_bytes;
+        Ok(Self { baseline, input_bytes, cgroup_limit_bytes, ..Self::default() })
+    }
+
+    /// Each step of a session has its own CPU time. The steps share the limits on memory and disk.
+    pub fn reset_cpu_time(&mut self) {
+        self.baseline.cpu_seconds += std::mem::take(&mut self.cpu_seconds);
+        (self.share_met_at, self.throttled_cpu_seconds) = (0.0, 0.0);
+    }
+
+    /// Checks a running worker, and pauses or resumes it to hold it to its CPU share.
+    pub fn tick(&mut self, worker: &mut Worker, limits: &Limits, elapsed: Duration) -> Option<ExceededLimit> {
+        let sample = worker.process.sample();
+        if sample.is_none() {
+            // The worker is exiting, or it ended its main thread so that the other threads cannot be measured.
+            worker.process.kill();
+        }
+        let exceeded = self.record(worker, limits, sample, worker.jail.disk.sample().ok()?);
+        let now = elapsed.as_secs_f64();
+        let used = self.cpu_seconds - std::mem::replace(&mut self.throttled_cpu_seconds, self.cpu_seconds);
+        self.share_met_at = self.share_met_at.max(now - BURST_SECONDS) + used / limits.cpu_share;
+        worker.process.set_paused(self.share_met_at > now + BURST_SECONDS);
+        exceeded
+    }
+
+    /// Checks a worker whose code has ended. Unlike `tick`, it never reuses a recent count of the disk.
+    pub fn check(&mut self, worker: &Worker, limits: &Limits, sample: Option<Sample>) -> Option<ExceededLimit> {
+        self.record(worker, limits, sample, worker.jail.disk.measure().ok()?)
+    }
+
+    /// The cgroup also sees memory that sampling misses, so the kernel may have killed a worker that seemed to fit.
+    pub fn check_cgroup(&mut self, worker: &Worker, limits: &Limits) -> Option<ExceededLimit> {
+        worker.cgroup.as_ref().filter(|cgroup| cgroup.has_oom_kill())?;
+        self.peak_memory_bytes = self.peak_memory_bytes.max(limits.memory_bytes + CGROUP_MARGIN_BYTES);
+        Some(ExceededLimit::Memory)
+    }
+
+    fn record(
+        &mut self,
+        worker: &Worker,
+        limits: &Limits,
+        sample: Option<Sample>,
+        disk: DiskUse,
+    ) -> Option<ExceededLimit> {
+        if let Some(sample) = sample {
+            self.cpu_seconds = self.cpu_seconds.max(sample.cpu_seconds - self.baseline.cpu_seconds);
+            let growth = sample.peak_resident_bytes.saturating_sub(self.baseline.peak_resident_bytes);
+            self.peak_memory_bytes = self.peak_memory_bytes.max(growth);
+            self.held_bytes = sample.resident_bytes.saturating_sub(self.baseline.resident_bytes) + disk.used_bytes;
+        }
+        self.peak_disk_bytes = self.peak_disk_bytes.max(disk.used_bytes);
+        // The cgroup counts a tmpfs as memory, but files must count against the disk limit alone.
+        let wanted = limits.memory_bytes + CGROUP_MARGIN_BYTES + disk.used_bytes.saturating_sub(self.input_bytes);
+        if wanted > self.cgroup_limit_bytes
+            && worker.cgroup.as_ref().is_some_and(|cgroup| cgroup.set_limit(wanted).is_ok())
+        {
+            self.cgroup_limit_bytes = wanted;
+        }
+        // In its own user namespace, RLIMIT_NPROC stops a worker's threads instead.
+        let threads = sample.filter(|_| !worker.jail.has_own_user_namespace).map_or(0, |sample| sample.threads);
+        let checks = [
+            (self.peak_memory_bytes > limits.memory_bytes, ExceededLimit::Memory),
+            (disk.has_too_many_bytes, ExceededLimit::DiskBytes),
+            (disk.has_too_many_files, ExceededLimit::FileCount),
+            (threads > limits.threads, ExceededLimit::Threads),
+            (self.cpu_seconds > limits.cpu_time.as_secs_f64(), ExceededLimit::CpuTime),
+        ];
+        checks.into_iter().find_map(|(is_exceeded, limit)| is_exceeded.then_some(limit))
+    }
+}
