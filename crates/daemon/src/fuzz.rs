@@ -1,4 +1,4 @@
-//! What the targets in `fuzz/` call. Each takes any bytes, and panics if a rule does not hold for them.
+//! What the targets in `fuzz/` call. Each takes any bytes, and panics if a property does not hold for them.
 
 pub use crate::{egress::fuzz::hosts, execution::fuzz::control, server::fuzz::authority};
 
@@ -9,7 +9,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_rules_hold_for_the_seeds_and_for_all_that_fuzzing_has_found() {
+    fn every_property_holds_for_the_saved_fuzz_inputs() {
         for (name, target) in [("authority", authority as fn(&[u8])), ("control", control), ("hosts", hosts)] {
             let seeds =
                 fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fuzz/seeds").join(name)).unwrap();

@@ -1,32 +1,26 @@
-//! The one log record of each run. It holds nothing that the caller or the jail wrote.
+//! The one log line of each run, and of each step of a session. It holds nothing that the caller or the jail wrote.
 
-use anvil_protocol::{Usage, mirrors::RunResult};
+use anvil_protocol::{RunResult, Usage};
 
-use crate::supervisor::RunError;
+use crate::error::RunError;
 
-/// Logs when dropped, so a run whose caller disconnects is recorded too.
-pub struct Record {
+/// Logs when dropped, so that a run whose caller disconnects is logged too.
+pub struct LogRecord {
     pub run_id: String,
-    /// The caller's uid and profile. The daemon's own probe has none, and is not logged.
-    origin: Option<(u32, String)>,
+    uid: u32,
+    profile: String,
     outcome: String,
     failed_step: Option<String>,
     usage: Usage,
     artifacts: usize,
 }
 
-impl Record {
+impl LogRecord {
     pub fn new(uid: u32, profile: &str) -> Self {
-        let mut record = Self::unlogged();
-        record.run_id = new_id();
-        record.origin = Some((uid, profile.to_owned()));
-        record
-    }
-
-    pub fn unlogged() -> Self {
         Self {
-            run_id: String::new(),
-            origin: None,
+            run_id: new_run_id(),
+            uid,
+            profile: profile.to_owned(),
             outcome: "cancelled".to_owned(),
             failed_step: None,
             usage: Usage::default(),
@@ -35,32 +29,34 @@ impl Record {
     }
 
     pub fn note_result(&mut self, result: &RunResult) {
-        (self.outcome, self.usage, self.artifacts) = (result.outcome.to_string(), result.usage, result.artifacts.len());
+        self.outcome = result.outcome().to_string();
+        self.usage = result.usage;
+        self.artifacts = result.artifacts.len();
     }
 
-    pub fn note_failure<T>(&mut self, result: Result<T, RunError>) -> Result<T, RunError> {
-        match &result {
-            Err(RunError::BadInput(_)) => self.outcome = "bad_input".to_owned(),
-            Err(RunError::Jail(error)) => (self.outcome, self.failed_step) = ("failed".into(), Some(error.to_string())),
-            Err(RunError::QueueFull { .. } | RunError::TooManySessions(_) | RunError::Stopping) => {
+    pub fn note_error(&mut self, error: &RunError) {
+        match error {
+            RunError::BadInput(_) => self.outcome = "bad_input".to_owned(),
+            RunError::Jail(failed_step) => {
+                self.outcome = "failed".to_owned();
+                self.failed_step = Some(failed_step.to_string());
+            }
+            RunError::QueueFull { .. } | RunError::TooManySessions(_) | RunError::DaemonStopping => {
                 self.outcome = "refused".to_owned();
             }
             _ => {}
         }
-        result
     }
 }
 
-impl Drop for Record {
+impl Drop for LogRecord {
     fn drop(&mut self) {
-        if let Some((uid, profile)) = &self.origin {
-            let Usage { wall_ms, cpu_ms, peak_memory_bytes } = self.usage;
-            let (run_id, outcome, artifacts, error) = (&self.run_id, &self.outcome, self.artifacts, &self.failed_step);
-            tracing::info!(%run_id, uid, %profile, %outcome, wall_ms, cpu_ms, peak_memory_bytes, artifacts, error, "run");
-        }
+        let Self { run_id, uid, profile, outcome, failed_step: error, usage, artifacts } = &*self;
+        let Usage { wall_ms, cpu_ms, peak_memory_bytes } = usage;
+        tracing::info!(%run_id, uid, %profile, %outcome, wall_ms, cpu_ms, peak_memory_bytes, artifacts, error, "run");
     }
 }
 
-pub fn new_id() -> String {
+pub fn new_run_id() -> String {
     uuid::Uuid::new_v4().simple().to_string()[..12].to_owned()
 }

@@ -1,123 +1,116 @@
-//! Has code prechecked, and finds out whether the modules that it needs are installed.
+//! Has an inspector precheck code, and finds out whether the modules that it imports are installed.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, time::Duration};
 
 use anvil_jail::{Step, StepError};
-use anvil_policy::{Layer, Refusal, RelativePath, Rule, Rules, top_level};
+use anvil_policy::{Layer, Refusal, RelativePath, Rule, top_level};
 use anvil_precheck::{History, PrecheckRequest};
-use anvil_protocol::{
-    Outcome,
-    mirrors::{CheckResult, RunSpec},
+use anvil_protocol::{CheckResult, Outcome};
+
+use crate::{
+    execution::{Executor, Grant, Trace, capability_decisions, internal_run, milliseconds},
+    observations::ObservationLog,
 };
 
-use super::result_builder::milliseconds;
-use crate::{observations::Journal, run, workers::pool::Pool};
-
-const LIST_MISSING: &str = "import importlib.util, sys
+const LIST_MISSING_MODULES: &str = "import importlib.util, sys
 print(*(name for name in sys.argv[1:] if name not in sys.modules and not importlib.util.find_spec(name)))";
 
-pub struct Checker {
-    pub pool: Arc<Pool>,
-    pub rules: Arc<Rules>,
-    pub uid: u32,
-}
-
-/// What the precheck makes of code.
 #[derive(Default)]
-pub struct Checked {
-    pub finding: Finding,
-    /// What the code would leave for a next step.
+pub struct Prechecked {
+    pub decision: PrecheckDecision,
+    /// What the code would leave for a session's next step.
     pub history: History,
-    took: Duration,
+    duration: Duration,
 }
 
 #[derive(Default)]
-pub enum Finding {
+pub enum PrecheckDecision {
     #[default]
-    Nothing,
-    /// CPython is left to say so in its own words.
-    OnlySyntax(Refusal),
-    Blocked {
-        reason: String,
-    },
+    Run,
+    /// The code is still run, so that CPython reports the error in its own words.
+    SyntaxError(Refusal),
+    Blocked { reason: String },
 }
 
-impl Checker {
-    pub fn note_refused_capabilities(&self, journal: &Journal) {
-        self.rules.refused_capabilities().for_each(|refusal| journal.note(Layer::Capability, refusal));
+/// Checks code that is about to run in `executor`, unless the request skips the precheck.
+pub async fn before_running(executor: &Executor, source: &str, history: &History, trace: &mut Trace) -> Result<Prechecked, StepError> {
+    let grant = &executor.grant;
+    let prechecked = check(grant, source, local_modules(executor.workspace.paths()), history, &executor.log).await?;
+    if grant.rules.applies(Layer::Precheck) {
+        trace.finish("precheck");
     }
-
-    /// Notes the findings that keep the code from running.
-    pub async fn check(
-        &self,
-        source: &str,
-        local_modules: BTreeSet<String>,
-        history: &History,
-        journal: &Journal,
-    ) -> Result<Checked, StepError> {
-        let rules = &self.rules;
-        if !rules.applies(Layer::Precheck) {
-            return Ok(Checked::default());
-        }
-        let request = PrecheckRequest { source: source.to_owned(), local_modules, history: history.clone() };
-        let report =
-            self.pool.factory.host.inspectors.precheck(self.uid, &request, rules, &self.pool.factory.roots).await?;
-        let mut findings = report.findings;
-        findings.extend(self.missing(report.required_modules).await?);
-        findings.sort_by_key(|finding| (finding.line, finding.column));
-        let finding = match findings.as_slice() {
-            [] => Finding::Nothing,
-            [only] if only.rule == Rule::Syntax => Finding::OnlySyntax(only.clone()),
-            [first, ..] => {
-                let reason = rules.explain(first).message;
-                findings.into_iter().for_each(|finding| journal.note(Layer::Precheck, finding));
-                journal.note_findings_left_out(report.left_out);
-                Finding::Blocked { reason }
-            }
-        };
-        Ok(Checked { finding, history: report.history, took: report.duration })
-    }
-
-    /// The answer to the `Check` call.
-    pub async fn report(&self, source: &str, inputs: &[RelativePath]) -> Result<CheckResult, StepError> {
-        let journal = Journal::new(None);
-        self.note_refused_capabilities(&journal);
-        let checked = self.check(source, local_modules(inputs), &History::default(), &journal).await?;
-        let outcome = match checked.finding {
-            Finding::Nothing => Outcome::Ok,
-            Finding::Blocked { .. } => Outcome::Blocked,
-            Finding::OnlySyntax(error) => {
-                journal.note(Layer::Precheck, error);
-                Outcome::Error
-            }
-        };
-        let observed = journal.take(&self.rules);
-        let notices = observed.notices().collect();
-        Ok(CheckResult {
-            outcome,
-            denials: observed.denials,
-            capabilities: crate::execution::result_builder::capability_decisions(&self.rules),
-            notices,
-            duration_ms: milliseconds(checked.took),
-        })
-    }
-
-    /// A module that was not there when the daemon started may be now, or may come from a finder. A jail can tell.
-    async fn missing(&self, mut needs: Vec<Refusal>) -> Result<Vec<Refusal>, StepError> {
-        needs.retain(|need| !self.pool.factory.host.interpreter.modules.contains(&need.target));
-        if !needs.is_empty() {
-            let args = needs.iter().map(|need| need.target.clone()).collect();
-            let errand = run::errand(&self.pool, RunSpec { args, ..RunSpec::new(LIST_MISSING) });
-            let printed = errand.await.step("look for modules")?.stdout;
-            let missing: BTreeSet<_> = printed.split(u8::is_ascii_whitespace).collect();
-            needs.retain(|need| missing.contains(need.target.as_bytes()));
-        }
-        Ok(needs)
-    }
+    Ok(prechecked)
 }
 
-/// The names under which inputs, or the directories that they are in, could be imported.
-pub fn local_modules<'a>(inputs: impl IntoIterator<Item = &'a RelativePath>) -> BTreeSet<String> {
+/// Answers the `Check` call.
+pub async fn check_only(grant: &Grant, source: &str, inputs: &[RelativePath]) -> Result<CheckResult, StepError> {
+    let log = ObservationLog::new(&grant.rules, None);
+    let prechecked = check(grant, source, local_modules(inputs), &History::default(), &log).await?;
+    let outcome = match prechecked.decision {
+        PrecheckDecision::Run => Outcome::Ok,
+        PrecheckDecision::Blocked { .. } => Outcome::Blocked,
+        PrecheckDecision::SyntaxError(error) => {
+            log.note_refusal(Layer::Precheck, error);
+            Outcome::Error
+        }
+    };
+    let observed = log.take(&grant.rules);
+    Ok(CheckResult {
+        outcome: outcome.into(),
+        notices: observed.notices(),
+        denials: observed.denials,
+        capabilities: capability_decisions(&grant.rules),
+        duration_ms: milliseconds(prechecked.duration),
+    })
+}
+
+/// Findings that block the code are added to `log`.
+async fn check(
+    grant: &Grant,
+    source: &str,
+    local_modules: BTreeSet<String>,
+    history: &History,
+    log: &ObservationLog,
+) -> Result<Prechecked, StepError> {
+    if !grant.rules.applies(Layer::Precheck) {
+        return Ok(Prechecked::default());
+    }
+    let factory = &grant.pool.factory;
+    let request = PrecheckRequest { source: source.to_owned(), local_modules, history: history.clone() };
+    let report = factory.host.inspectors.precheck(grant.uid, &request, &grant.rules, &factory.roots).await?;
+    let mut findings = report.findings;
+    findings.extend(not_installed(grant, report.required_modules).await?);
+    findings.sort_by_key(|finding| (finding.line, finding.column));
+    let decision = match findings.as_slice() {
+        [] => PrecheckDecision::Run,
+        [only] if only.rule == Rule::Syntax => PrecheckDecision::SyntaxError(only.clone()),
+        [first, ..] => {
+            let reason = grant.rules.explain(first).message;
+            for finding in findings {
+                log.note_refusal(Layer::Precheck, finding);
+            }
+            log.note_unlisted_denials(report.left_out);
+            PrecheckDecision::Blocked { reason }
+        }
+    };
+    Ok(Prechecked { decision, history: report.history, duration: report.duration })
+}
+
+/// The daemon lists the installed modules when it starts. A module that is not on that list may have been installed
+/// since, or may come from an import hook, so a script in a jail looks for it.
+async fn not_installed(grant: &Grant, mut imports: Vec<Refusal>) -> Result<Vec<Refusal>, StepError> {
+    imports.retain(|import| !grant.pool.factory.host.interpreter.modules.contains(&import.target));
+    if !imports.is_empty() {
+        let names: Vec<_> = imports.iter().map(|import| import.target.clone()).collect();
+        let end = internal_run::run(&grant.pool, LIST_MISSING_MODULES, &names).await.step("look for modules")?;
+        let missing: BTreeSet<_> = end.stdout.kept.split(u8::is_ascii_whitespace).collect();
+        imports.retain(|import| missing.contains(import.target.as_bytes()));
+    }
+    Ok(imports)
+}
+
+/// The names under which the inputs could be imported: `util` for `util.py`, and `lib` for `lib/a.py`.
+fn local_modules<'a>(inputs: impl IntoIterator<Item = &'a RelativePath>) -> BTreeSet<String> {
     let module = |path: &'a RelativePath| {
         let (mut directories, name) = path.split();
         directories.next().or_else(|| name.strip_suffix(".py").or(name.strip_suffix(".so")))

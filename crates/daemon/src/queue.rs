@@ -1,4 +1,4 @@
-//! Knows every live run and session, and shares the turns and the memory out among their callers.
+//! Tracks every live run and session, and shares the turns and the memory budget among their callers.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -11,9 +11,8 @@ use anvil_protocol::{LiveRun, Outcome};
 use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
-use crate::{execution::limit_monitor::Verdict, supervisor::RunError};
+use crate::{error::RunError, verdict::StopCause};
 
-/// How many there may be of something: in all, and of one uid's.
 #[derive(Clone, Copy)]
 pub struct Quota {
     pub total: u32,
@@ -24,36 +23,24 @@ pub struct Quota {
 pub struct Quotas {
     pub running: Quota,
     pub queued: Quota,
-    /// Counted apart, so that they take no turn from a run.
+    /// Sessions are counted apart, so that they take no turn from a run.
     pub sessions: Quota,
+    /// For all runs and sessions together.
     pub memory_bytes: u64,
 }
 
-pub struct Queue(watch::Sender<State>);
-
-struct State {
-    quotas: Quotas,
-    /// In the order of arrival.
-    entries: BTreeMap<u64, Entry>,
-    next_number: u64,
-    is_closed: bool,
-}
-
-/// Whose a slot is. A check or a diff has no id, and is not listed.
-#[derive(Default)]
-pub struct Claim {
+/// Who holds a slot, and for what.
+pub struct SlotOwner {
     pub uid: u32,
+    /// Empty for a check or a diff, which `anvil ps` does not list.
     pub run_id: String,
     pub profile: String,
 }
 
-struct Entry {
-    claim: Claim,
-    phase: Phase,
-    turn: Option<oneshot::Sender<()>>,
-    since: Instant,
-    memory_bytes: u64,
-    stop: Arc<Stop>,
+impl SlotOwner {
+    pub fn unlisted(uid: u32) -> Self {
+        Self { uid, run_id: String::new(), profile: String::new() }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -63,120 +50,157 @@ pub enum Phase {
     Session,
 }
 
+pub struct Queue(watch::Sender<QueueState>);
+
+struct QueueState {
+    quotas: Quotas,
+    /// By number, which is the order of arrival.
+    entries: BTreeMap<u64, QueueEntry>,
+    next_number: u64,
+    is_closed: bool,
+}
+
+struct QueueEntry {
+    owner: SlotOwner,
+    phase: Phase,
+    /// Wakes a queued run when its turn comes.
+    wake: Option<oneshot::Sender<()>>,
+    since: Instant,
+    memory_bytes: u64,
+    stop: Arc<StopSignal>,
+}
+
 #[derive(Default)]
-struct Stop {
-    verdict: OnceLock<Verdict>,
-    signal: CancellationToken,
+struct StopSignal {
+    cause: OnceLock<StopCause>,
+    token: CancellationToken,
 }
 
-/// A run's line to the queue.
-#[derive(Clone)]
-pub struct Ticket {
+/// A run's or session's place in the queue. Dropping it gives the place up.
+pub struct Slot {
     number: u64,
-    state: watch::Sender<State>,
-    stop: Arc<Stop>,
+    state: watch::Sender<QueueState>,
+    stop: Arc<StopSignal>,
 }
 
-/// The right to run, until it is dropped.
-pub struct Slot(pub Ticket);
+impl Slot {
+    /// Updates the memory that this slot counts against the budget. `update` gets the previous figure.
+    pub fn update_memory(&self, update: impl FnOnce(u64) -> u64) {
+        self.state.send_if_modified(|state| {
+            if let Some(entry) = state.entries.get_mut(&self.number) {
+                entry.memory_bytes = update(entry.memory_bytes);
+            }
+            state.enforce_memory_budget();
+            // Nothing that waits on the queue depends on memory, so nothing is woken.
+            false
+        });
+    }
+
+    /// Set once `anvil cancel` or the memory budget has ended this run.
+    pub fn stop_cause(&self) -> Option<StopCause> {
+        self.stop.cause.get().cloned()
+    }
+
+    /// Waits until there is a `stop_cause`.
+    pub async fn stopped(&self) -> RunError {
+        self.stop.token.cancelled().await;
+        RunError::Stopped(self.stop_cause().map(|cause| cause.killed().reason).unwrap_or_default())
+    }
+}
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        self.0.state.send_modify(|state| {
-            state.entries.remove(&self.0.number);
+        self.state.send_modify(|state| {
+            state.entries.remove(&self.number);
             state.give_turns();
         });
     }
 }
 
-impl Ticket {
-    /// Says how much memory the run now holds, given what it was last said to.
-    pub fn charge(&self, bytes: impl FnOnce(u64) -> u64) {
-        self.state.send_if_modified(|state| {
-            if let Some(entry) = state.entries.get_mut(&self.number) {
-                entry.memory_bytes = bytes(entry.memory_bytes);
-            }
-            state.hold_to_budget();
-            false
-        });
+impl QueueEntry {
+    fn stop(&self, cause: StopCause) {
+        self.stop.cause.get_or_init(|| cause);
+        self.stop.token.cancel();
     }
 
-    /// Set once the run is to end for a reason outside itself.
-    pub fn verdict(&self) -> Option<Verdict> {
-        self.stop.verdict.get().cloned()
+    fn belongs_to(&self, uid: Option<u32>) -> bool {
+        uid.is_none_or(|uid| uid == self.owner.uid)
     }
 
-    pub async fn stopped(&self) -> RunError {
-        self.stop.signal.cancelled().await;
-        RunError::Ended(self.verdict().map(|verdict| verdict.1).unwrap_or_default())
+    fn is_listed_for(&self, uid: Option<u32>) -> bool {
+        !self.owner.run_id.is_empty() && self.belongs_to(uid)
     }
 }
 
-impl Entry {
-    fn end(&self, verdict: Verdict) {
-        self.stop.verdict.get_or_init(|| verdict);
-        self.stop.signal.cancel();
-    }
-}
-
-impl State {
-    /// With no uid, everyone's.
+impl QueueState {
     fn count(&self, phase: Phase, uid: Option<u32>) -> u32 {
-        self.entries
-            .values()
-            .filter(|entry| entry.phase == phase && uid.is_none_or(|uid| uid == entry.claim.uid))
-            .count() as u32
+        self.entries.values().filter(|entry| entry.phase == phase && entry.belongs_to(uid)).count() as u32
     }
 
     fn has_room(&self, phase: Phase, quota: Quota, uid: u32) -> bool {
         self.count(phase, None) < quota.total && self.count(phase, Some(uid)) < quota.per_user
     }
 
-    /// The next turn goes to the caller with the fewest, so that no long queue of one holds up another.
-    fn give_turns(&mut self) {
-        while self.count(Phase::Running, None) < self.quotas.running.total {
-            let mut running = HashMap::<_, u32>::new();
-            for entry in self.entries.values().filter(|entry| entry.phase == Phase::Running) {
-                *running.entry(entry.claim.uid).or_default() += 1;
-            }
-            let turns = |entry: &&mut Entry| running.get(&entry.claim.uid).copied().unwrap_or_default();
-            let waiting = self.entries.values_mut().filter(|entry| entry.phase == Phase::Queued);
-            let Some(next) = waiting.filter(|entry| turns(entry) < self.quotas.running.per_user).min_by_key(turns)
-            else {
-                return;
-            };
-            next.phase = Phase::Running;
-            next.turn.take().into_iter().for_each(|turn| _ = turn.send(()));
+    /// `phase` is `Queued` for a run, and `Session` for a session.
+    fn check_room(&self, phase: Phase, uid: u32) -> Result<(), RunError> {
+        let Quotas { running, queued, sessions, .. } = self.quotas;
+        let own = |phase| self.count(phase, Some(uid));
+        match phase {
+            _ if self.is_closed => Err(RunError::DaemonStopping),
+            Phase::Session if self.has_room(Phase::Session, sessions, uid) => Ok(()),
+            Phase::Session => Err(RunError::TooManySessions(own(Phase::Session))),
+            _ if self.has_room(Phase::Running, running, uid) || self.has_room(Phase::Queued, queued, uid) => Ok(()),
+            _ => Err(RunError::QueueFull { running: own(Phase::Running), queued: own(Phase::Queued) }),
         }
     }
 
-    /// Past the budget, the caller who holds the most loses their largest run.
-    fn hold_to_budget(&self) {
-        let live = || self.entries.values().filter(|entry| entry.stop.verdict.get().is_none());
+    /// The next turn goes to the caller with the fewest running, so that one caller's backlog holds up nobody else.
+    fn give_turns(&mut self) {
+        while self.count(Phase::Running, None) < self.quotas.running.total {
+            let mut running_by_uid = HashMap::<_, u32>::new();
+            for entry in self.entries.values().filter(|entry| entry.phase == Phase::Running) {
+                *running_by_uid.entry(entry.owner.uid).or_default() += 1;
+            }
+            let running = |entry: &&mut QueueEntry| running_by_uid.get(&entry.owner.uid).copied().unwrap_or_default();
+            let queued = self.entries.values_mut().filter(|entry| entry.phase == Phase::Queued);
+            let eligible = queued.filter(|entry| running(entry) < self.quotas.running.per_user);
+            let Some(next) = eligible.min_by_key(running) else { return };
+            next.phase = Phase::Running;
+            if let Some(wake) = next.wake.take() {
+                let _ = wake.send(());
+            }
+        }
+    }
+
+    /// Past the budget, the caller who holds the most memory loses their largest run.
+    fn enforce_memory_budget(&self) {
+        let live = || self.entries.values().filter(|entry| entry.stop.cause.get().is_none());
         if live().map(|entry| entry.memory_bytes).sum::<u64>() <= self.quotas.memory_bytes {
             return;
         }
-        let mut held = HashMap::<_, u64>::new();
-        live().for_each(|entry| *held.entry(entry.claim.uid).or_default() += entry.memory_bytes);
-        if let Some(largest) = live().max_by_key(|entry| (held[&entry.claim.uid], entry.memory_bytes)) {
-            let (budget, own) = (Megabytes(self.quotas.memory_bytes), Megabytes(largest.memory_bytes));
-            let reason =
-                format!("killed: all runs together passed the daemon's {budget} budget, and this one held {own}");
-            largest.end(Verdict(Outcome::MemoryLimit, reason));
+        let mut bytes_by_uid = HashMap::<_, u64>::new();
+        for entry in live() {
+            *bytes_by_uid.entry(entry.owner.uid).or_default() += entry.memory_bytes;
+        }
+        if let Some(largest) = live().max_by_key(|entry| (bytes_by_uid[&entry.owner.uid], entry.memory_bytes)) {
+            let (budget, held) = (Megabytes(self.quotas.memory_bytes), Megabytes(largest.memory_bytes));
+            let detail = format!("all runs together passed the daemon's {budget} budget, and this one held {held}");
+            largest.stop(StopCause::new(Outcome::MemoryLimit, detail));
         }
     }
 }
 
+/// Where a method takes an optional uid, `None` means every caller.
 impl Queue {
     pub fn new(quotas: Quotas) -> Self {
-        Self(watch::Sender::new(State { quotas, entries: BTreeMap::new(), next_number: 0, is_closed: false }))
+        Self(watch::Sender::new(QueueState { quotas, entries: BTreeMap::new(), next_number: 0, is_closed: false }))
     }
 
     pub fn quotas(&self) -> Quotas {
         self.0.borrow().quotas
     }
 
-    /// What has been admitted stays.
+    /// Runs that are already admitted stay, even if the new quotas are lower.
     pub fn set_quotas(&self, quotas: Quotas) {
         self.0.send_modify(|state| {
             state.quotas = quotas;
@@ -184,100 +208,83 @@ impl Queue {
         });
     }
 
-    pub async fn enter(&self, claim: Claim) -> Result<Slot, RunError> {
-        let (turn, given) = oneshot::channel();
-        let uid = claim.uid;
-        // Made before the wait, so that a caller who leaves the queue gives up its place.
-        let slot = self.add(claim, Phase::Queued, Some(turn), |state| {
-            let Quotas { running, queued, .. } = state.quotas;
-            let has_room = state.has_room(Phase::Running, running, uid) || state.has_room(Phase::Queued, queued, uid);
-            let [running, queued] = [Phase::Running, Phase::Queued].map(|phase| state.count(phase, Some(uid)));
-            if has_room { Ok(()) } else { Err(RunError::QueueFull { running, queued }) }
-        })?;
+    pub async fn wait_for_turn(&self, owner: SlotOwner) -> Result<Slot, RunError> {
+        let (wake, turn) = oneshot::channel();
+        // The slot exists during the wait, so that a caller who disconnects gives up its place.
+        let slot = self.add(owner, Phase::Queued, Some(wake))?;
         tokio::select! {
             biased;
-            _ = given => Ok(slot),
-            ended = slot.0.stopped() => Err(ended),
+            _ = turn => Ok(slot),
+            error = slot.stopped() => Err(error),
         }
     }
 
-    /// Never waits, since the session that would have to end first may be the one whose tool is asking.
-    pub fn open_session(&self, claim: Claim) -> Result<Slot, RunError> {
-        let uid = claim.uid;
-        self.add(claim, Phase::Session, None, |state| {
-            match state.has_room(Phase::Session, state.quotas.sessions, uid) {
-                true => Ok(()),
-                false => Err(RunError::TooManySessions(state.count(Phase::Session, Some(uid)))),
-            }
-        })
+    /// This never waits. A session's tool may open another session, and the two would then wait for each other.
+    pub fn open_session(&self, owner: SlotOwner) -> Result<Slot, RunError> {
+        self.add(owner, Phase::Session, None)
     }
 
-    fn add(
-        &self,
-        claim: Claim,
-        phase: Phase,
-        turn: Option<oneshot::Sender<()>>,
-        check: impl FnOnce(&State) -> Result<(), RunError>,
-    ) -> Result<Slot, RunError> {
-        let (stop, mut number) = (Arc::<Stop>::default(), Err(RunError::Stopping));
+    fn add(&self, owner: SlotOwner, phase: Phase, wake: Option<oneshot::Sender<()>>) -> Result<Slot, RunError> {
+        let stop = Arc::<StopSignal>::default();
+        let mut number = Err(RunError::DaemonStopping);
         self.0.send_modify(|state| {
-            if !state.is_closed {
-                number = check(state).map(|()| state.next_number);
-            }
-            if let Ok(number) = number {
-                state.entries.insert(
-                    number,
-                    Entry { claim, phase, turn, since: Instant::now(), memory_bytes: 0, stop: stop.clone() },
-                );
+            number = state.check_room(phase, owner.uid).map(|()| state.next_number);
+            if number.is_ok() {
+                let entry = QueueEntry { owner, phase, wake, since: Instant::now(), memory_bytes: 0, stop: stop.clone() };
+                state.entries.insert(state.next_number, entry);
                 state.next_number += 1;
                 state.give_turns();
             }
         });
-        Ok(Slot(Ticket { number: number?, state: self.0.clone(), stop }))
+        Ok(Slot { number: number?, state: self.0.clone(), stop })
     }
 
-    /// With no uid, everyone's.
     pub fn count(&self, phase: Phase, uid: Option<u32>) -> u32 {
         self.0.borrow().count(phase, uid)
     }
 
-    /// Likewise.
     pub fn list(&self, uid: Option<u32>) -> Vec<LiveRun> {
-        let describe = |Entry { claim, phase, since, memory_bytes, .. }: &Entry| LiveRun {
-            run_id: claim.run_id.clone(),
-            uid: claim.uid,
-            profile: claim.profile.clone(),
-            state: ["queued", "running", "session"][*phase as usize].to_owned(),
+        let describe = |QueueEntry { owner, phase, since, memory_bytes, .. }: &QueueEntry| LiveRun {
+            run_id: owner.run_id.clone(),
+            uid: owner.uid,
+            profile: owner.profile.clone(),
+            state: String::from(match phase {
+                Phase::Queued => "queued",
+                Phase::Running => "running",
+                Phase::Session => "session",
+            }),
             age_seconds: since.elapsed().as_millis() as f64 / 1000.0,
             memory_bytes: *memory_bytes,
         };
-        self.0.borrow().entries.values().filter(|entry| is_visible(entry, uid)).map(describe).collect()
+        self.0.borrow().entries.values().filter(|entry| entry.is_listed_for(uid)).map(describe).collect()
     }
 
-    /// False if there is no such run, or with a uid none of theirs.
-    pub fn cancel(&self, run_id: &str, uid: Option<u32>, by: u32) -> bool {
+    /// Returns false if `uid` has no such run.
+    pub fn cancel(&self, run_id: &str, uid: Option<u32>, cancelled_by: u32) -> bool {
         let state = self.0.borrow();
-        let found = state.entries.values().find(|entry| is_visible(entry, uid) && entry.claim.run_id == run_id);
-        found
-            .inspect(|entry| entry.end(Verdict(Outcome::Cancelled, format!("killed: cancelled by uid {by}"))))
-            .is_some()
+        let is_wanted = |entry: &&QueueEntry| entry.is_listed_for(uid) && entry.owner.run_id == run_id;
+        let Some(entry) = state.entries.values().find(is_wanted) else { return false };
+        entry.stop(StopCause::new(Outcome::Cancelled, format!("cancelled by uid {cancelled_by}")));
+        true
     }
 
-    /// Calls `chore` once a `period` while runs come and go, and once more after the last.
-    pub fn follow_with(&self, period: Duration, chore: fn()) {
+    /// Calls `task` once each `period` while runs come and go, and once more after the last.
+    pub fn repeat_while_active(&self, period: Duration, task: fn()) {
         let mut state = self.0.subscribe();
         tokio::spawn(async move {
             while state.changed().await.is_ok() {
                 tokio::time::sleep(period).await;
-                chore();
+                task();
             }
         });
     }
 
+    /// Admits nothing more.
     pub fn close(&self) {
         self.0.send_modify(|state| state.is_closed = true);
     }
 
+    /// Returns once the queue has been empty for `period`.
     pub async fn idle_for(&self, period: Duration) {
         let mut state = self.0.subscribe();
         while state.wait_for(|state| state.entries.is_empty()).await.is_ok() {
@@ -286,8 +293,4 @@ impl Queue {
             }
         }
     }
-}
-
-fn is_visible(entry: &Entry, uid: Option<u32>) -> bool {
-    !entry.claim.run_id.is_empty() && uid.is_none_or(|uid| uid == entry.claim.uid)
 }

@@ -2,21 +2,21 @@
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
+use anvil_policy::{Callers, Config, Profile, load_profiles};
 use anvil_guest::Interpreter;
 use anvil_jail::{JailUser, Step};
-use anvil_policy::{Config, Profile, load_profiles};
 
-use crate::{ServeError, server::connection::Doorkeeper, settings::settings, supervisor::Supervisor, trust};
+use crate::{error::ServeError, settings::Settings, supervisor::Supervisor, trust};
 
 const LOCATE_DEADLINE: Duration = Duration::from_secs(60);
 
-/// The interpreter, by the name that it was given and as it was found.
-pub struct Python {
+/// The interpreter: the name that the operator gave, and what running it has shown.
+pub struct LocatedPython {
     pub name: PathBuf,
     pub interpreter: Arc<Interpreter>,
 }
 
-impl Python {
+impl LocatedPython {
     /// This runs the interpreter, so a system daemon first checks all that it would load.
     pub async fn locate(name: PathBuf, user: JailUser, config: &Config) -> Result<Self, ServeError> {
         if config.is_system() {
@@ -30,7 +30,8 @@ impl Python {
     }
 }
 
-pub fn trusted_profiles(config: &Config, python: Option<&Python>) -> Result<Vec<Arc<Profile>>, ServeError> {
+/// Loads the profiles. A system daemon also checks who could have written them and the interpreter.
+pub fn trusted_profiles(config: &Config, python: Option<&LocatedPython>) -> Result<Vec<Arc<Profile>>, ServeError> {
     let profiles = load_profiles(config.profiles.as_deref())?;
     if let Some(python) = python.filter(|_| config.is_system()) {
         trust::check_policy(config, &profiles)?;
@@ -39,34 +40,35 @@ pub fn trusted_profiles(config: &Config, python: Option<&Python>) -> Result<Vec<
     Ok(profiles)
 }
 
-/// Fails as a start with this configuration would, short of probing for a isolation. Gives the profiles' names.
+/// Checks all that a start would, except which isolation works. Returns the names of the profiles.
 pub async fn check(config: &Config, python: Option<PathBuf>) -> Result<Vec<String>, ServeError> {
     let user = JailUser::choose(config.jail_user.as_deref())?;
     let python = match python {
-        Some(name) => Some(Python::locate(name, user, config).await?),
+        Some(name) => Some(LocatedPython::locate(name, user, config).await?),
         None => None,
     };
     Ok(trusted_profiles(config, python.as_ref())?.iter().map(|profile| profile.name.clone()).collect())
 }
 
 pub struct Reloader {
-    /// As the daemon was started with it.
+    /// The configuration that the daemon started with.
     pub config: Config,
-    pub python: Python,
+    pub python: LocatedPython,
     pub supervisor: Arc<Supervisor>,
-    pub doorkeeper: Doorkeeper,
+    /// Gives the server the new `allow` list.
+    pub set_callers: Box<dyn Fn(Callers) + Send + Sync>,
 }
 
 impl Reloader {
-    /// Changes nothing unless all of it is in order. Gives the keys that must wait for a restart.
+    /// Changes nothing if any file has an error. Returns the changed keys that take effect only after a restart.
     pub fn reload(&self, uid: Option<u32>) -> Result<Vec<&'static str>, ServeError> {
         let loaded = self.config.load_again().map_err(ServeError::from).and_then(|config| {
-            self.supervisor.reload(&trusted_profiles(&config, Some(&self.python))?, &settings(&config));
-            self.doorkeeper.admit(config.allow.clone());
+            self.supervisor.reload(&trusted_profiles(&config, Some(&self.python))?, Settings::new(&config));
+            (self.set_callers)(config.allow.clone());
             Ok(self.config.fixed_keys_changed_in(&config))
         });
         match &loaded {
-            Ok(fixed) => tracing::info!(uid, needs_restart = ?fixed, "reloaded the configuration"),
+            Ok(keys) => tracing::info!(uid, needs_restart = ?keys, "reloaded the configuration"),
             Err(error) => tracing::error!(uid, %error, "kept the old configuration"),
         }
         loaded

@@ -48,7 +48,7 @@ pub use self::{
     files::*,
     jail::Jail,
     lockdown::Guest,
-    processes::{Cgroups, Exit, become_supervisor, is_running, rlimits::Rlimit},
+    processes::{Cgroups, Exit, Sample, become_supervisor, is_running, rlimits::Rlimit},
     sys::{close_stray_descriptors, heap, inherited_listener, peer_groups, signal_thread, total_memory_bytes},
     user::JailUser,
     workers::*,

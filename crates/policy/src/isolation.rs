@@ -18,6 +18,10 @@ pub enum Isolation {
 impl Isolation {
     pub const ALL: [Self; 5] = [Self::Full, Self::Namespaces, Self::Landlock, Self::Seatbelt, Self::RlimitOnly];
 
+    pub fn is_weaker_than(self, other: Self) -> bool {
+        self > other
+    }
+
     /// What every result and the status must say of it.
     pub fn notice(self) -> Option<String> {
         let unconfined = "isolation is rlimit-only: nothing kept this code from your files, processes or network";

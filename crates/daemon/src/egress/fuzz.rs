@@ -1,4 +1,4 @@
-//! The rules for the proxy's host checks, judged by `url` and by the standard library.
+//! The properties that the proxy's host checks must have. The `url` crate and the standard library are the references.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -7,7 +7,7 @@ use hyper::Uri;
 use serde_json::json;
 use url::Host;
 
-/// The input is what follows the method in a request to the proxy. It is also tried as an entry of a list.
+/// The input is the target of a request to the proxy. Its host is also tried as an entry of a `hosts` list.
 pub fn hosts(input: &[u8]) {
     let list = |entries| serde_json::from_value::<HostList>(entries);
     let Ok(uri) = Uri::try_from(input) else { return };
@@ -32,9 +32,9 @@ pub fn hosts(input: &[u8]) {
 }
 
 fn is_local(address: IpAddr) -> bool {
-    let is_nearby = match address.to_canonical() {
+    let is_private = match address.to_canonical() {
         IpAddr::V4(address) => address.is_private() || address.is_link_local() || address.is_broadcast(),
         IpAddr::V6(address) => address.is_unique_local() || address.is_unicast_link_local(),
     };
-    is_nearby || address.is_loopback() || address.is_unspecified() || address.is_multicast()
+    is_private || address.is_loopback() || address.is_unspecified() || address.is_multicast()
 }

@@ -8,47 +8,42 @@ use std::{convert::Infallible, error::Error, net::SocketAddr, sync::Arc, time::D
 use anvil_policy::{HostName, Layer, Refusal, Rule, Rules};
 use bytes::Bytes;
 use http_body_util::{Either, Full};
-use hyper::{
-    Method, Request, Response, StatusCode, Uri,
-    body::Incoming,
-    ext::ReasonPhrase,
-    header::{HOST, PROXY_AUTHORIZATION},
-    service::service_fn,
-};
+use hyper::{Method, Request, Response, StatusCode, Uri, body::Incoming, ext::ReasonPhrase, header::{HOST, PROXY_AUTHORIZATION}, service::service_fn};
 use hyper_util::rt::TokioIo;
-use tokio::{
-    net::{TcpListener, TcpStream, lookup_host},
-    sync::{OwnedSemaphorePermit, Semaphore},
-    time::{sleep, timeout},
-};
+use tokio::{net::{TcpListener, TcpStream, lookup_host}, sync::{OwnedSemaphorePermit, Semaphore}, time::{sleep, timeout}};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::observations::Journal;
+use crate::observations::ObservationLog;
 
-/// More wait their turn.
+/// Further connections wait in the listen queue.
 const MAX_OPEN_CONNECTIONS: usize = 64;
 const CONNECT_DEADLINE: Duration = Duration::from_secs(15);
 const ACCEPT_RETRY: Duration = Duration::from_millis(50);
 const MAX_BUFFER_BYTES: usize = 128 * 1024;
 
-type Reply = Response<Either<Incoming, Full<Bytes>>>;
-type Failure = Box<dyn Error + Send + Sync>;
+type ProxyResponse = Response<Either<Incoming, Full<Bytes>>>;
+type ProxyError = Box<dyn Error + Send + Sync>;
+
+enum Upstream {
+ Connected(TcpStream),
+ Refused(Refusal),
+}
 
 struct Proxy {
     rules: Arc<Rules>,
-    journal: Arc<Journal>,
+    log: Arc<ObservationLog>,
     stop: CancellationToken,
 }
 
 /// Serves until the guard is dropped, which also closes every connection.
-pub fn start(listener: TcpListener, rules: Arc<Rules>, journal: Arc<Journal>) -> DropGuard {
-    let proxy = Arc::new(Proxy { rules, journal, stop: CancellationToken::new() });
-    let (acceptor, turns) = (proxy.clone(), Arc::new(Semaphore::new(MAX_OPEN_CONNECTIONS)));
+pub fn start(listener: TcpListener, rules: Arc<Rules>, log: Arc<ObservationLog>) -> DropGuard {
+    let proxy = Arc::new(Proxy { rules, log, stop: CancellationToken::new() });
+    let (acceptor, permits) = (proxy.clone(), Arc::new(Semaphore::new(MAX_OPEN_CONNECTIONS)));
     proxy.spawn(async move {
-        while let Ok(turn) = turns.clone().acquire_owned().await {
+        while let Ok(permit) = permits.clone().acquire_owned().await {
             match listener.accept().await {
-                Ok((stream, _)) => acceptor.spawn(acceptor.clone().serve(stream, Arc::new(turn))),
-                // Out of descriptors, most likely. The connection stays in the queue until some are free.
+                Ok((stream, _)) => acceptor.spawn(acceptor.clone().serve(stream, Arc::new(permit))),
+                // The daemon is most likely out of descriptors. The connection stays in the queue until some are free.
                 Err(_) => sleep(ACCEPT_RETRY).await,
             }
         }
@@ -61,29 +56,29 @@ impl Proxy {
         tokio::spawn(self.stop.clone().run_until_cancelled_owned(task));
     }
 
-    async fn serve(self: Arc<Self>, stream: TcpStream, turn: Arc<OwnedSemaphorePermit>) {
+    async fn serve(self: Arc<Self>, stream: TcpStream, permit: Arc<OwnedSemaphorePermit>) {
         let _ = stream.set_nodelay(true);
         let service = service_fn(async |request| {
-            let reply = self.relay(request, turn.clone()).await;
-            Ok::<_, Infallible>(reply.unwrap_or_else(|error| own_reply(StatusCode::BAD_GATEWAY, error.to_string())))
+            let reply = self.relay(request, permit.clone()).await;
+            Ok::<_, Infallible>(reply.unwrap_or_else(|error| error_response(StatusCode::BAD_GATEWAY, error.to_string())))
         });
         let mut server = hyper::server::conn::http1::Builder::new();
         server.preserve_header_case(true).auto_date_header(false).max_buf_size(MAX_BUFFER_BYTES);
-        // A connection that breaks is the script's to notice.
+        // If the connection breaks, the script sees that for itself.
         let _ = server.serve_connection(TokioIo::new(stream), service).with_upgrades().await;
     }
 
-    async fn relay(&self, mut request: Request<Incoming>, turn: Arc<OwnedSemaphorePermit>) -> Result<Reply, Failure> {
+    async fn relay(&self, mut request: Request<Incoming>, permit: Arc<OwnedSemaphorePermit>) -> Result<ProxyResponse, ProxyError> {
         let (uri, is_tunnel) = (request.uri().clone(), request.method() == Method::CONNECT);
         if !is_tunnel && uri.scheme_str() != Some("http") {
-            return Ok(own_reply(StatusCode::BAD_REQUEST, "this is a proxy: send CONNECT, or a whole http URL".into()));
+            return Ok(error_response(StatusCode::BAD_REQUEST, "this is a proxy: send CONNECT, or a whole http URL".into()));
         }
         let mut upstream = match self.connect(uri.host().unwrap_or_default(), uri.port_u16().unwrap_or(80)).await? {
-            Ok(upstream) => upstream,
-            Err(refusal) => {
+            Upstream::Connected(upstream) => upstream,
+            Upstream::Refused(refusal) => {
                 let message = self.rules.explain(&refusal).message;
-                self.journal.note_and_locate(Layer::Capability, refusal, None);
-                return Ok(own_reply(StatusCode::FORBIDDEN, message));
+                self.log.note_refusal_and_find_line(Layer::Capability, refusal, None);
+                return Ok(error_response(StatusCode::FORBIDDEN, message));
             }
         };
         if is_tunnel {
@@ -91,11 +86,11 @@ impl Proxy {
                 if let Ok(jail) = hyper::upgrade::on(request).await {
                     let _ = tokio::io::copy_bidirectional(&mut TokioIo::new(jail), &mut upstream).await;
                 }
-                drop(turn);
+                drop(permit);
             });
             return Ok(Response::new(Either::Right(Full::default())));
         }
-        // The server is asked for the host that was checked, and for no other that it serves.
+        // The Host header is overwritten, so that the request cannot name another site at the same address.
         let host = uri.authority().and_then(|authority| authority.as_str().rsplit('@').next()).unwrap_or_default();
         request.headers_mut().insert(HOST, host.parse()?);
         request.headers_mut().remove(PROXY_AUTHORIZATION);
@@ -103,51 +98,55 @@ impl Proxy {
         *request.uri_mut() = uri.path_and_query().cloned().map(Uri::from).unwrap_or_default();
         let mut client = hyper::client::conn::http1::Builder::new();
         let (mut sender, connection) = client.preserve_header_case(true).handshake(TokioIo::new(upstream)).await?;
-        self.spawn(async move { (connection.await, turn).0 });
+        self.spawn(async move {
+let _permit = permit;
+connection.await
+});
         Ok(sender.send_request(request).await?.map(Either::Left))
     }
 
-    /// Reads the name once, looks it up once, and connects to an address that has been checked.
-    async fn connect(&self, host: &str, port: u16) -> Result<Result<TcpStream, Refusal>, Failure> {
+    /// Parses the name once, resolves it once, and connects only to the addresses that passed the check.
+    async fn connect(&self, host: &str, port: u16) -> Result<Upstream, ProxyError> {
         let hosts = &self.rules.profile.capabilities.hosts;
         let Some(name) = HostName::new(host).filter(|name| hosts.lists(name, port)) else {
-            return Ok(Err(Refusal::new(Rule::UnlistedHost, format_args!("{host}:{port}"))));
+            return Ok(Upstream::Refused(Refusal::new(Rule::UnlistedHost, format_args!("{host}:{port}"))));
         };
         let target = format!("{name}:{port}");
-        // Noted when dropped, so also if the script hangs up first: the look-up alone has left the machine.
-        let mut attempt = Attempt { journal: &self.journal, target: Some(target.clone()), reached: None };
+        // The DNS query alone leaves the machine, so the attempt is logged even if the script hangs up first.
+        let mut attempt = LoggedConnection { log: &self.log, target: Some(target.clone()), reached: None };
         let connected = timeout(CONNECT_DEADLINE, async {
             let addresses: Vec<_> = lookup_host(&target).await?.filter(|&address| hosts.admits(address)).collect();
             if addresses.is_empty() {
                 attempt.target = None;
-                return Ok(Err(Refusal::new(Rule::PrivateAddress, &target)));
+                return Ok(Upstream::Refused(Refusal::new(Rule::PrivateAddress, &target)));
             }
             let upstream = TcpStream::connect(addresses.as_slice()).await?;
             attempt.reached = upstream.peer_addr().ok();
-            upstream.set_nodelay(true).map(|()| Ok(upstream))
+            upstream.set_nodelay(true).map(|()| Upstream::Connected(upstream))
         });
         let connected = connected.await.unwrap_or_else(|elapsed| Err(elapsed.into()));
         connected.map_err(|error| format!("cannot reach {target}: {error}").into())
     }
 }
 
-struct Attempt<'a> {
-    journal: &'a Journal,
-    /// Taken away if it is refused after all.
+/// Logs a connection attempt when it is dropped.
+struct LoggedConnection<'a> {
+    log: &'a ObservationLog,
+    /// Cleared if the connection is refused, because it is then logged as a denial.
     target: Option<String>,
     reached: Option<SocketAddr>,
 }
 
-impl Drop for Attempt<'_> {
+impl Drop for LoggedConnection<'_> {
     fn drop(&mut self) {
         if let Some(target) = &self.target {
-            self.journal.note_connection(target, self.reached.map(|address| address.to_string()));
+            self.log.note_connection(target, self.reached.map(|address| address.to_string()));
         }
     }
 }
 
-/// The message is in the status line too, which is all that most clients put in their exception.
-fn own_reply(status: StatusCode, message: String) -> Reply {
+/// The message is also the reason phrase, because most clients put only the status line in their exception.
+fn error_response(status: StatusCode, message: String) -> ProxyResponse {
     let mut reply = Response::new(Either::Right(Full::from(message.clone())));
     *reply.status_mut() = status;
     if let Ok(reason) = ReasonPhrase::try_from(message) {

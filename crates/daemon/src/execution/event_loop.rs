@@ -1,164 +1,275 @@
-//! Waits on everything at once while code runs: its output, its messages, its caller and its limits.
+//! While code runs, reads its output and its messages, and checks its limits.
 
-use std::{pin::pin, time::Duration};
+use std::{pin::Pin, time::Duration};
 
+use anvil_jail::{Exit, Worker, WorkerExit};
 use anvil_policy::{Layer, Refusal};
-use anvil_protocol::{Outcome, PIECE_BYTES, Stream, ToolCall, ToolResult};
-use futures_util::{Stream as FutureStream, StreamExt};
+use anvil_protocol::{Outcome, PIECE_BYTES, Stream, ToolCall};
+use futures_util::{FutureExt, future::OptionFuture};
 use serde::Deserialize;
 use tokio::{
     io::AsyncReadExt,
+    net::unix::pipe,
     sync::mpsc::Sender,
-    time::{self, Instant},
+    time::{self, Instant, Sleep},
 };
 
 use super::{
-    ending::Ending,
-    limit_monitor::{Verdict, Watchdog},
-    output::Capture,
+    code_end::CodeEnd, executor::Executor, limit_monitor::LimitMonitor, output::OutputCapture,
+    responses::ResponseEvent, script_end::ScriptEnd,
 };
-use crate::{session::tool_calls::Calls, supervisor::Event, workers::Worker};
+use crate::verdict::{StopCause, Verdict};
 
 const PIPE_BYTES: usize = 64 * 1024;
-/// How long a step has to stop by itself once it has been interrupted.
-const GRACE: Duration = Duration::from_secs(2);
+/// How long a killed worker may take to be reaped.
+const EXIT_DEADLINE: Duration = Duration::from_secs(5);
 
-/// What a caller may say while code runs. When it has no more to say, its tools fail.
-pub enum Word {
-    Cancel,
-    ToolResult(ToolResult),
-}
-
-pub type Words<'a> = &'a mut (dyn FutureStream<Item = Word> + Send + Unpin);
-
+/// A message on the control channel. Jailed code can forge any of these.
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Message {
+pub enum WorkerMessage {
+    /// From the audit hook.
     Refused(Refusal),
+    /// The attachment holds the arguments.
     Called { id: u64, name: String },
-    Ended(Ending),
+    /// The attachment holds a step's last value.
+    Ended(ScriptEnd),
 }
 
-pub enum End {
-    /// With a step's last value.
-    Finished(Ending, String),
-    /// A step that stopped when it was told to.
-    Interrupted(Verdict),
+/// Something that the run or the session must decide on.
+pub enum WorkerEvent {
+    Finished { end: ScriptEnd, value_json: String },
+    ToolCall(ToolCall),
     Died,
-    Stopped(Verdict),
+    /// The timeout has passed, or the grace period after `interrupt`.
+    Deadline(StopCause),
+    OverLimit(StopCause),
 }
 
-pub struct Watch<'a> {
-    pub worker: &'a mut Worker,
-    pub watchdog: &'a mut Watchdog,
-    /// Only a session has them, and only there is the state worth an interruption.
-    pub calls: Option<&'a mut Calls>,
-    pub events: &'a Sender<Event>,
-    pub is_output_live: bool,
-    pub stdout: Capture,
-    pub stderr: Capture,
+/// Why the run or the session stopped asking for events.
+pub enum LoopExit {
+    Finished { end: ScriptEnd, value_json: String },
+    /// A step ended by itself after it was interrupted.
+    Interrupted(StopCause),
+    /// The code is still running, and is to be killed.
+    Stopped(StopCause),
+    Died,
 }
 
-impl Watch<'_> {
-    pub async fn until_the_end(&mut self, words: Words<'_>) -> End {
-        let mut deadline = pin!(time::sleep_until(self.watchdog.deadline().into()));
-        let (mut out, mut err) = (Vec::with_capacity(PIPE_BYTES), Vec::with_capacity(PIPE_BYTES));
-        let (mut stdout_is_open, mut stderr_is_open, mut control_is_open, mut caller_speaks) = (true, true, true, true);
-        let mut interrupted: Option<Verdict> = None;
+pub struct EventLoop<'a, E> {
+    executor: &'a mut Executor,
+    monitor: &'a mut LimitMonitor,
+    /// Set if output is sent while the code runs.
+    live_output: Option<&'a Sender<E>>,
+    stdout: OutputReader,
+    stderr: OutputReader,
+    deadline: Pin<Box<Sleep>>,
+    is_control_open: bool,
+    is_waiting_for_tool: bool,
+    is_interrupted: bool,
+}
+
+impl<'a, E: ResponseEvent> EventLoop<'a, E> {
+    pub fn new(
+        executor: &'a mut Executor,
+        monitor: &'a mut LimitMonitor,
+        stdout: OutputCapture,
+        live_output: Option<&'a Sender<E>>,
+    ) -> Self {
+        Self {
+            stdout: OutputReader::new(stdout),
+            stderr: OutputReader::new(OutputCapture::new(executor.limits.output_bytes)),
+            deadline: Box::pin(time::sleep_until(monitor.deadline().into())),
+            executor,
+            monitor,
+            live_output,
+            is_control_open: true,
+            is_waiting_for_tool: false,
+            is_interrupted: false,
+        }
+    }
+
+    pub fn worker(&mut self) -> &mut Worker {
+        &mut self.executor.worker
+    }
+
+    /// Handles output, denials and sampling until there is an event. This is cancel-safe.
+    pub async fn next_event(&mut self) -> WorkerEvent {
         loop {
-            let is_calling = self.calls.as_ref().is_some_and(|calls| calls.is_waiting());
-            if self.watchdog.stop_clock(is_calling) && interrupted.is_none() {
-                deadline.as_mut().reset(self.watchdog.deadline().into());
-            }
-            let reason_to_stop = tokio::select! {
-                read = self.worker.stdout.read_buf(&mut out), if stdout_is_open && self.stdout.can_take_more() => {
-                    stdout_is_open = matches!(read, Ok(1..));
-                    self.stdout.push(&out);
-                    out.clear();
-                    let limits = &self.watchdog.limits;
-                    self.stdout.sends_more_than(limits.disk_bytes).then(|| Verdict::stdout(limits))
+            let has_unsent = self.stdout.capture.has_unsent() || self.stderr.capture.has_unsent();
+            let room_to_send = OptionFuture::from(self.live_output.filter(|_| has_unsent).map(Sender::reserve));
+            let Executor { worker, slot, limits, .. } = &mut *self.executor;
+            let event = tokio::select! {
+                () = self.stdout.read(&mut worker.stdout), if self.stdout.wants_more() => {
+                    // The caller may be writing all of stdout to its disk.
+                    let is_too_much = self.stdout.capture.sends_more_than(limits.disk_bytes);
+                    is_too_much.then(|| WorkerEvent::OverLimit(StopCause::past_disk_limit("stdout", limits)))
                 }
-                read = self.worker.stderr.read_buf(&mut err), if stderr_is_open => {
-                    stderr_is_open = matches!(read, Ok(1..));
-                    self.stderr.push(&err);
-                    err.clear();
+                () = self.stderr.read(&mut worker.stderr), if self.stderr.wants_more() => None,
+                // A caller that reads slowly falls behind. It never delays the checks on limits.
+                Some(Ok(permit)) = room_to_send => {
+                    permit.send(self.take_unsent_output());
                     None
                 }
-                // A caller that reads slowly falls behind. It never holds up the watchdog.
-                Ok(place) = self.events.reserve(), if self.has_unsent() => {
-                    place.send(self.take_unsent());
-                    None
+                message = worker.control.receive_with_attachment(), if self.is_control_open && !self.is_waiting_for_tool => {
+                    self.handle_message(message.ok())
                 }
-                message = self.worker.control.receive_with_attachment(), if control_is_open && !is_calling => {
-                    match (message, &mut self.calls) {
-                        (Ok((Message::Refused(refusal), _)), _) => self.worker.observer.journal.note(Layer::Hook, refusal),
-                        (Ok((Message::Ended(ending), value)), _) => {
-                            return interrupted.map_or(End::Finished(ending, value), End::Interrupted);
-                        }
-                        (Ok((Message::Called { id, name }, arguments_json)), Some(calls)) => {
-                            calls.begin(ToolCall { id, name, arguments_json }, &mut self.worker.control);
-                        }
-                        // The script closed the channel or wrote to it. Its exit status will still tell.
-                        _ => {
-                            control_is_open = false;
-                            self.worker.control.close();
-                        }
+                _ = worker.exit.changed() => Some(WorkerEvent::Died),
+                _ = self.monitor.ticks.tick() => {
+                    // The first signal may have come before the step's code began. The worker raises only one.
+                    if self.is_interrupted {
+                        worker.process.interrupt();
                     }
-                    None
+                    self.monitor.tick(worker, slot.as_ref()).map(WorkerEvent::OverLimit)
                 }
-                word = words.next(), if caller_speaks => match (word, &mut self.calls) {
-                    (Some(Word::Cancel), _) => Some(Verdict::cancelled()),
-                    (Some(Word::ToolResult(result)), Some(calls)) => {
-                        calls.finish(result, &mut self.worker.control);
-                        None
-                    }
-                    (word, _) => {
-                        caller_speaks = word.is_some();
-                        None
-                    }
-                },
-                _ = self.worker.death.changed() => return interrupted.map_or(End::Died, End::Stopped),
-                _ = self.watchdog.ticks.tick() => {
-                    // The first signal may have come before the step's code began. It is raised only once.
-                    interrupted.iter().for_each(|_| self.worker.process.interrupt());
-                    self.watchdog.tick(self.worker)
-                }
-                () = &mut deadline, if !is_calling => match interrupted {
-                    Some(verdict) => return End::Stopped(verdict),
-                    None => Some(self.watchdog.timeout()),
-                },
+                () = &mut self.deadline, if !self.is_waiting_for_tool => Some(WorkerEvent::Deadline(self.monitor.timeout())),
             };
-            if let Some(verdict) = reason_to_stop {
-                if self.calls.is_none()
-                    || !matches!(verdict.0, Outcome::Timeout | Outcome::CpuLimit | Outcome::Cancelled)
-                {
-                    return End::Stopped(verdict);
-                }
-                if interrupted.is_none() {
-                    interrupted = Some(verdict);
-                    self.worker.process.interrupt();
-                    deadline.as_mut().reset(Instant::now() + GRACE);
-                }
-            }
-            if let Some(calls) = self.calls.as_mut().filter(|_| interrupted.is_some() || !caller_speaks) {
-                calls.fail("the caller answers no more calls in this step", &mut self.worker.control);
+            if let Some(event) = event {
+                return event;
             }
         }
     }
 
-    fn has_unsent(&self) -> bool {
-        self.has_unsent_output() || self.calls.as_ref().is_some_and(|calls| calls.unsent.is_some())
-    }
-
-    fn has_unsent_output(&self) -> bool {
-        self.is_output_live && (self.stdout.has_unsent() || self.stderr.has_unsent())
-    }
-
-    fn take_unsent(&mut self) -> Event {
-        match self.calls.as_mut().and_then(|calls| calls.unsent.take()) {
-            Some(call) => Event::ToolCall(call),
-            None if self.stdout.has_unsent() => Event::Output(Stream::Stdout, self.stdout.take_unsent(PIECE_BYTES)),
-            None => Event::Output(Stream::Stderr, self.stderr.take_unsent(PIECE_BYTES)),
+    /// While a host tool runs, the timeout's clock stands still and the worker's messages are not read.
+    pub fn set_waiting_for_tool(&mut self, is_waiting: bool) {
+        if is_waiting == std::mem::replace(&mut self.is_waiting_for_tool, is_waiting) {
+            return;
         }
+        self.monitor.set_clock_stopped(is_waiting);
+        if !is_waiting && !self.is_interrupted {
+            self.deadline.as_mut().reset(self.monitor.deadline().into());
+        }
+    }
+
+    /// Raises `KeyboardInterrupt` in the code, and moves the deadline to the end of `grace`.
+    pub fn interrupt(&mut self, grace: Duration) {
+        self.is_interrupted = true;
+        self.executor.worker.process.interrupt();
+        self.deadline.as_mut().reset(Instant::now() + grace);
+    }
+
+    /// For a script that has closed the channel or written to it. Its exit status will still tell how it ended.
+    pub fn close_control(&mut self) {
+        self.is_control_open = false;
+        self.executor.worker.control.close();
+    }
+
+    /// Measures the worker once more. Code may have passed a limit since the last tick.
+    pub fn check_limits(&mut self) -> Option<StopCause> {
+        let Executor { worker, slot, .. } = &*self.executor;
+        self.monitor.check(worker, worker.process.sample(), slot.as_ref())
+    }
+
+    /// For a step after which the worker lives on. `exceeded` is from `check_limits`.
+    pub fn finish_keeping_state(self, exit: LoopExit, exceeded: Option<StopCause>) -> CodeEnd {
+        let end = match exit {
+            LoopExit::Finished { end, value_json } => self.finished(end, value_json, exceeded.map(|cause| cause.interrupted())),
+            LoopExit::Interrupted(cause) | LoopExit::Stopped(cause) => self.into_code_end(cause.interrupted(), None),
+            LoopExit::Died => unreachable!("a worker that has died keeps no state"),
+        };
+        CodeEnd { keeps_state: true, ..end }
+    }
+
+    /// For a worker that has died, or has been killed or paused for good. `exceeded` is from `check_limits`.
+    pub async fn finish(mut self, exit: LoopExit, exceeded: Option<StopCause>) -> CodeEnd {
+        let (verdict, exit) = match exit {
+            LoopExit::Finished { end, value_json } => {
+                return self.finished(end, value_json, exceeded.map(|cause| cause.killed()));
+            }
+            LoopExit::Interrupted(cause) => (exceeded.unwrap_or(cause).killed(), None),
+            LoopExit::Stopped(cause) => {
+                // Memory may have grown since the sample that the worker was stopped for.
+                let latest = exceeded.filter(|_| cause.outcome == Outcome::MemoryLimit).unwrap_or(cause);
+                (latest.killed(), self.wait_for_exit().await.exit)
+            }
+            LoopExit::Died => {
+                let WorkerExit { exit, usage } = self.wait_for_exit().await;
+                let Executor { worker, slot, limits, .. } = &*self.executor;
+                let exceeded = self.monitor.check(worker, usage, slot.as_ref()).or_else(|| self.monitor.check_cgroup(worker));
+                (exceeded.map_or_else(|| Verdict::from_exit(exit, limits), |cause| cause.killed()), exit)
+            }
+        };
+        // These are the denials that the worker reported just before it ended.
+        while let Some(Ok(WorkerMessage::Refused(refusal))) = self.executor.worker.control.receive().now_or_never() {
+            self.executor.log.note_refusal(Layer::Hook, refusal);
+        }
+        self.into_code_end(verdict, exit)
+    }
+
+    fn finished(self, end: ScriptEnd, value_json: String, over_limit: Option<Verdict>) -> CodeEnd {
+        let Executor { log, grant, limits, .. } = &*self.executor;
+        let exit = Some(Exit::Code(end.exit_code.into()));
+        let verdict = over_limit.unwrap_or_else(|| end.verdict(log, &grant.rules, limits));
+        CodeEnd { value_json, ..self.into_code_end(verdict, exit) }
+    }
+
+    fn into_code_end(self, verdict: Verdict, exit: Option<Exit>) -> CodeEnd {
+        CodeEnd {
+            verdict,
+            exit,
+            usage: self.monitor.usage(),
+            peak_disk_bytes: self.monitor.peak_disk_bytes(),
+            stdout: self.stdout.read_rest(&self.executor.worker.stdout).finish(),
+            stderr: self.stderr.read_rest(&self.executor.worker.stderr).finish(),
+            value_json: String::new(),
+            keeps_state: false,
+        }
+    }
+
+    fn handle_message(&mut self, message: Option<(WorkerMessage, String)>) -> Option<WorkerEvent> {
+        match message {
+            Some((WorkerMessage::Ended(end), value_json)) => return Some(WorkerEvent::Finished { end, value_json }),
+            Some((WorkerMessage::Called { id, name }, arguments_json)) => {
+                return Some(WorkerEvent::ToolCall(ToolCall { id, name, arguments_json }));
+            }
+            Some((WorkerMessage::Refused(refusal), _)) => self.executor.log.note_refusal(Layer::Hook, refusal),
+            None => self.close_control(),
+        }
+        None
+    }
+
+    fn take_unsent_output(&mut self) -> E {
+        if self.stdout.capture.has_unsent() {
+            E::output(Stream::Stdout, self.stdout.capture.take_unsent(PIECE_BYTES))
+        } else {
+            E::output(Stream::Stderr, self.stderr.capture.take_unsent(PIECE_BYTES))
+        }
+    }
+
+    async fn wait_for_exit(&mut self) -> WorkerExit {
+        let reaped = time::timeout(EXIT_DEADLINE, self.executor.worker.exit.wait_for(Option::is_some)).await;
+        reaped.ok().and_then(|exit| *exit.ok()?).unwrap_or_default()
+    }
+}
+
+/// Reads one of a worker's pipes into a capture.
+struct OutputReader {
+    capture: OutputCapture,
+    buffer: Vec<u8>,
+    is_open: bool,
+}
+
+impl OutputReader {
+    fn new(capture: OutputCapture) -> Self {
+        Self { capture, buffer: Vec::with_capacity(PIPE_BYTES), is_open: true }
+    }
+
+    fn wants_more(&self) -> bool {
+        self.is_open && self.capture.can_take_more()
+    }
+
+    async fn read(&mut self, pipe: &mut pipe::Receiver) {
+        self.is_open = matches!(pipe.read_buf(&mut self.buffer).await, Ok(1..));
+        self.capture.push(&self.buffer);
+        self.buffer.clear();
+    }
+
+    /// Reads what the pipe holds now, in one call. A session's threads may keep writing, so this must not loop.
+    fn read_rest(mut self, pipe: &pipe::Receiver) -> OutputCapture {
+        let mut rest = Vec::with_capacity(rustix::io::ioctl_fionread(pipe).unwrap_or_default() as usize);
+        if rest.capacity() > 0 && rustix::io::read(pipe, rustix::buffer::spare_capacity(&mut rest)).is_ok() {
+            self.capture.push(&rest);
+        }
+        self.capture
     }
 }

@@ -1,127 +1,60 @@
-//! Puts all that is known of a run into its result, with the timed trace and the blast-radius card.
+//! Puts everything that is known of a run or step into its `RunResult`.
 
-use std::time::{Duration, Instant};
+use std::{collections::BTreeSet, mem};
 
 use anvil_jail::Exit;
 use anvil_policy::{Layer, Limit, Limits, MB, Rules};
-use anvil_protocol::{BlastRadius, CapabilityDecision, Diff, Outcome, Peak, Stage, mirrors::RunResult};
+use anvil_protocol::{BlastRadius, CapabilityDecision, Outcome, Peak, RunResult};
 
-use super::{Execution, collect::Collected, limit_monitor::Verdict};
-use crate::observations::Observed;
+use super::{code_end::CodeEnd, collect::Collected, executor::Executor, trace::Trace};
+use crate::{observations::Observations, verdict::StopCause};
 
-pub struct Trace {
-    started: Instant,
-    reached: Duration,
-    stages: Vec<Stage>,
-}
-
-impl Trace {
-    pub fn start() -> Self {
-        Self { started: Instant::now(), reached: Duration::ZERO, stages: Vec::new() }
-    }
-
-    /// Ends the stage that began when the last one ended.
-    pub fn finish(&mut self, stage: &str) {
-        let (start, end) = (self.reached, self.started.elapsed());
-        self.stages.push(Stage {
-            stage: stage.into(),
-            start_ms: milliseconds(start),
-            duration_ms: milliseconds(end - start),
-        });
-        self.reached = end;
-    }
-}
-
-pub fn milliseconds(time: Duration) -> f64 {
-    time.as_micros() as f64 / 1000.0
-}
-
-pub struct Account {
-    pub run_id: String,
-    pub execution: Execution,
-    pub collected: Collected,
-    pub diffs: Vec<Diff>,
-    pub observed: Observed,
-    pub trace: Trace,
-}
-
-impl Account {
-    pub fn into_result(self, rules: &Rules, limits: &Limits, mut notices: Vec<String>) -> RunResult {
-        let Self { run_id, execution, collected, diffs, mut observed, trace } = self;
-        let changed = collected.artifacts.iter().map(|artifact| artifact.path.as_str());
-        changed.chain(collected.deleted.iter().map(String::as_str)).for_each(|path| observed.note_file(path, true));
-        notices.extend(observed.notices().chain(rules.isolation.notice()));
-        let blast_radius = blast_radius(&observed, &execution, rules, limits);
-        let Execution { verdict: Verdict(mut outcome, mut reason), exit, usage, stdout, stderr, .. } = execution;
-        let (exit_code, signal) = match exit {
+impl Executor {
+    /// Takes the observations since the previous result. The result has no diffs.
+    pub fn build_result(&mut self, run_id: &str, end: CodeEnd, collected: Collected, trace: &mut Trace) -> RunResult {
+        let rules = &self.grant.rules;
+        let mut observed = self.log.take(rules);
+        for path in collected.artifacts.iter().map(|artifact| &artifact.path).chain(&collected.deleted) {
+            observed.note_file(path, true);
+        }
+        let mut notices = mem::take(&mut self.notices);
+        notices.extend(observed.notices().into_iter().chain(rules.isolation.notice()));
+        let blast_radius = blast_radius(&observed, &end, rules, &self.limits);
+        let was_within_limits = matches!(end.verdict.outcome, Outcome::Ok | Outcome::Error | Outcome::Blocked);
+        let verdict = if collected.is_past_disk_limit && was_within_limits {
+            StopCause::past_disk_limit("files", &self.limits).killed()
+        } else {
+            end.verdict
+        };
+        let (exit_code, signal) = match end.exit {
             Some(Exit::Code(code)) => (Some(code), None),
             Some(Exit::Signal(signal)) => (None, Some(signal)),
             None => (None, None),
         };
-        if collected.is_past_disk_limit && matches!(outcome, Outcome::Ok | Outcome::Error | Outcome::Blocked) {
-            Verdict(outcome, reason) = Verdict::disk(limits);
-        }
         RunResult {
-            run_id,
-            outcome,
-            reason,
+            run_id: run_id.to_owned(),
+            outcome: verdict.outcome.into(),
+            reason: verdict.reason,
             exit_code,
             signal,
-            stdout: stdout.kept,
-            stderr: stderr.kept,
-            stdout_dropped_bytes: stdout.dropped_bytes,
-            stderr_dropped_bytes: stderr.dropped_bytes,
+            stdout: end.stdout.kept,
+            stderr: end.stderr.kept,
+            stdout_dropped_bytes: end.stdout.dropped_bytes,
+            stderr_dropped_bytes: end.stderr.dropped_bytes,
             denials: observed.denials,
             artifacts: collected.artifacts,
-            diffs,
+            diffs: Vec::new(),
             deleted: collected.deleted,
             output_directory: rules.output_directory(),
             left_out: collected.left_out,
-            usage,
+            usage: end.usage,
             isolation: rules.isolation.to_string(),
             notices,
             capabilities: capability_decisions(rules),
             connections: observed.connections,
-            trace: trace.stages,
+            trace: mem::take(&mut trace.stages),
             blast_radius,
         }
-    }
-}
-
-fn blast_radius(observed: &Observed, execution: &Execution, rules: &Rules, limits: &Limits) -> BlastRadius {
-    let megabytes = |bytes: u64| bytes as f64 / MB as f64;
-    let usage = execution.usage;
-    let peaks = [
-        (Limit::TimeoutSeconds, usage.wall_ms / 1000.0, limits.timeout.as_secs_f64()),
-        (Limit::CpuSeconds, usage.cpu_ms / 1000.0, limits.cpu_time.as_secs_f64()),
-        (Limit::MemoryMb, megabytes(usage.peak_memory_bytes), megabytes(limits.memory_bytes)),
-        (Limit::DiskMb, megabytes(execution.peak_disk_bytes), megabytes(limits.disk_bytes)),
-    ];
-    let peak = |(limit, peak, cap): (Limit, f64, f64)| Peak {
-        limit: limit.to_string(),
-        peak: (peak * 1e3).round() / 1e3,
-        cap,
-    };
-    let reached = observed.connections.iter().filter(|connection| connection.address.is_some());
-    let mut hosts_reached: Vec<_> = reached.map(|connection| connection.target.clone()).collect();
-    hosts_reached.sort();
-    hosts_reached.dedup();
-    let explaining = [Layer::Precheck, Layer::Hook].into_iter().filter(|layer| rules.applies(*layer));
-    BlastRadius {
-        files_read: observed.files_read.iter().cloned().collect(),
-        files_written: observed.files_written.iter().cloned().collect(),
-        hosts_reached,
-        capabilities: capability_decisions(rules)
-            .into_iter()
-            .filter(|each| each.granted)
-            .map(|each| each.name)
-            .collect(),
-        denials: observed.denial_count,
-        peaks: peaks.map(peak).into(),
-        layers: explaining
-            .map(|layer| layer.to_string())
-            .chain(rules.isolation.mechanisms().map(String::from))
-            .collect(),
     }
 }
 
@@ -133,4 +66,27 @@ pub fn capability_decisions(rules: &Rules) -> Vec<CapabilityDecision> {
         CapabilityDecision { name: capability.to_string(), granted: rules.grants(capability), reason }
     };
     rules.requested_capabilities().map(decide).collect()
+}
+
+fn blast_radius(observed: &Observations, end: &CodeEnd, rules: &Rules, limits: &Limits) -> BlastRadius {
+    let megabytes = |bytes: u64| bytes as f64 / MB as f64;
+    let peak = |limit: Limit, peak: f64, cap| Peak { limit: limit.to_string(), peak: (peak * 1e3).round() / 1e3, cap };
+    let reached = observed.connections.iter().filter(|connection| connection.address.is_some());
+    let hosts_reached: BTreeSet<_> = reached.map(|connection| connection.target.clone()).collect();
+    let granted = rules.requested_capabilities().filter(|capability| rules.grants(*capability));
+    let explaining_layers = [Layer::Precheck, Layer::Hook].into_iter().filter(|layer| rules.applies(*layer));
+    BlastRadius {
+        files_read: observed.files_read.iter().cloned().collect(),
+        files_written: observed.files_written.iter().cloned().collect(),
+        hosts_reached: hosts_reached.into_iter().collect(),
+        capabilities: granted.map(|capability| capability.to_string()).collect(),
+        denials: observed.denial_count,
+        peaks: vec![
+            peak(Limit::TimeoutSeconds, end.usage.wall_ms / 1000.0, limits.timeout.as_secs_f64()),
+            peak(Limit::CpuSeconds, end.usage.cpu_ms / 1000.0, limits.cpu_time.as_secs_f64()),
+            peak(Limit::MemoryMb, megabytes(end.usage.peak_memory_bytes), megabytes(limits.memory_bytes)),
+            peak(Limit::DiskMb, megabytes(end.peak_disk_bytes), megabytes(limits.disk_bytes)),
+        ],
+        layers: explaining_layers.map(|layer| layer.to_string()).chain(rules.isolation.mechanisms().map(String::from)).collect(),
+    }
 }

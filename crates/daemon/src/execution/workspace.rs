@@ -1,122 +1,153 @@
-//! Fills a jail's working directory with the caller's inputs, and remembers which files the caller has.
+//! Writes the caller's inputs into a jail's working directory, and remembers which files the caller has.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs::File,
     io::{self, ErrorKind, Write},
     mem,
-    os::fd::{AsFd, OwnedFd},
     sync::Arc,
     time::Duration,
 };
 
-use anvil_jail::{Disk, Jail, JailUser, Step, StepError};
+use anvil_inspector::FileSource;
+use anvil_jail::{ChangeStamp, Disk, Jail, Step, WorkDir};
 use anvil_policy::{BadInput, Fingerprint, Limits, RelativePath};
+use anvil_protocol::Artifact;
 
-use crate::supervisor::RunError;
+use crate::error::RunError;
 
 const STEP: &str = "copy the inputs into the jail";
+/// Two changes within one tick of the kernel's clock give a file the same stamp. This is longer than a tick.
+pub const STAMP_SETTLING_TIME: Duration = Duration::from_millis(20);
+/// Reading a smaller file again is quicker than waiting for its stamp to settle.
+const LARGE_INPUT_BYTES: u64 = 16 << 20;
 
-/// A file's inode, and when that last changed.
-pub type Stamp = (u64, Duration);
-
+/// A file as the caller last sent or received it.
 #[derive(Clone, Default)]
 pub struct KnownFile {
     pub content: Fingerprint,
-    /// Saves a session from reading every file again after every step.
-    pub stamp: Option<Stamp>,
+    /// While a file still has this stamp, it is unchanged and need not be read.
+    pub stamp: Option<ChangeStamp>,
 }
 
 pub struct Workspace {
-    pub user: JailUser,
-    pub directory: Arc<OwnedFd>,
-    pub disk: Arc<Disk>,
-    pub limits: Limits,
-    /// As the caller last sent or received them.
-    pub files: BTreeMap<RelativePath, KnownFile>,
-    /// The inputs since the last code ran.
-    fresh: BTreeSet<RelativePath>,
+    pub(super) work_dir: Arc<WorkDir>,
+    pub(super) disk: Arc<Disk>,
+    pub(super) limits: Limits,
+    pub(super) files: BTreeMap<RelativePath, KnownFile>,
+    /// The inputs since the last step. A path may appear only once in a batch.
+    batch: BTreeSet<RelativePath>,
+    /// The input that more pieces may come for.
     last_input: Option<(RelativePath, File)>,
 }
 
 impl Workspace {
-    pub fn new(jail: &Jail, limits: Limits) -> Result<Self, StepError> {
-        Ok(Self::empty(jail.user, jail.work.try_clone().step(STEP)?.into(), jail.disk.clone(), limits))
+    pub fn new(jail: &Jail, limits: Limits) -> Self {
+        Self::empty(jail.work_dir.clone(), jail.disk.clone(), limits)
     }
 
-    fn empty(user: JailUser, directory: Arc<OwnedFd>, disk: Arc<Disk>, limits: Limits) -> Self {
-        Self { user, directory, disk, limits, files: BTreeMap::new(), fresh: BTreeSet::new(), last_input: None }
+    fn empty(work_dir: Arc<WorkDir>, disk: Arc<Disk>, limits: Limits) -> Self {
+        Self { work_dir, disk, limits, files: BTreeMap::new(), batch: BTreeSet::new(), last_input: None }
     }
 
-    /// Gives all that it knows to a copy, for another thread to use and hand back.
-    pub fn lend(&mut self) -> Self {
-        mem::replace(self, Self::empty(self.user, self.directory.clone(), self.disk.clone(), self.limits))
+    /// Moves the contents out, for another thread to use and hand back.
+    pub(super) fn take(&mut self) -> Self {
+        mem::replace(self, Self::empty(self.work_dir.clone(), self.disk.clone(), self.limits))
     }
 
-    /// Later inputs may replace these. Says how many there were.
-    pub fn close_inputs(&mut self) -> usize {
-        self.last_input = None;
-        mem::take(&mut self.fresh).len()
+    pub fn paths(&self) -> impl Iterator<Item = &RelativePath> {
+        self.files.keys()
     }
 
-    pub fn forget_stamps(&mut self) {
-        self.files.values_mut().for_each(|file| file.stamp = None);
+    pub fn fingerprints(&self) -> impl Iterator<Item = (&RelativePath, &Fingerprint)> {
+        self.files.iter().map(|(path, file)| (path, &file.content))
     }
 
-    /// Leaves no part of a file that could not be written whole.
-    pub fn discard_last_input(&mut self) {
-        if let Some((path, _)) = self.last_input.take() {
-            let _ids = self.user.for_files();
-            let _ = anvil_jail::remove_beneath(self.directory.as_fd(), &path);
-            self.files.remove(&path);
-            self.fresh.remove(&path);
-        }
+    /// An output, for the inspector to read.
+    pub fn output_source<'a>(&'a self, artifact: &'a Artifact) -> FileSource<'a> {
+        let open = move || self.work_dir.open(&RelativePath::new(&artifact.path).map_err(io::Error::other)?);
+        FileSource::new(&artifact.path, (artifact.size, artifact.sha256.clone()), open)
     }
 
-    /// Begins a file, or with no path continues the last one.
-    pub fn write(&mut self, path: Option<&str>, content: &[u8]) -> Result<(), RunError> {
-        let _ids = self.user.for_files();
+    /// Begins a file, or with no path continues the previous one.
+    pub(super) fn write(&mut self, path: Option<&str>, content: &[u8]) -> Result<(), RunError> {
         if let Some(path) = path {
             self.last_input = None;
-            let path = RelativePath::new(path)?;
-            if self.fresh.contains(&path) {
-                return Err(BadInput::DuplicateInput(path).into());
-            }
-            // Whatever is in the way and cannot be removed makes the creation fail.
-            let _ = anvil_jail::remove_beneath(self.directory.as_fd(), &path);
-            self.files.remove(&path);
-            match anvil_jail::create_beneath(self.directory.as_fd(), &path) {
-                Err(error) if matches!(error.kind(), ErrorKind::AlreadyExists | ErrorKind::NotADirectory) => {
-                    return Err(BadInput::FileAndDirectory(path).into());
-                }
-                Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                    return Err(
-                        BadInput::FileName { name: path.to_string(), problem: "is in a locked directory" }.into()
-                    );
-                }
-                created => {
-                    let file = created.or_else(|error| self.unless_full(Err(error)))?;
-                    self.fresh.insert(path.clone());
-                    self.last_input = Some((path, file));
-                }
-            }
+            self.begin_file(RelativePath::new(path)?)?;
         }
         let (path, file) = self.last_input.as_mut().ok_or(BadInput::OutOfOrder("the first file has no name"))?;
         self.files.entry(path.clone()).or_default().content.update(content);
         let written = file.write_all(content);
-        self.unless_full(written)
+        // A full disk is the caller's error, so it is checked first.
+        self.check_disk()?;
+        Ok(written.step(STEP)?)
     }
 
-    /// Where the disk is only sampled, the last inputs may not have been counted yet.
-    pub fn check_inputs(&self) -> Result<(), RunError> {
-        if self.fresh.is_empty() {
+    fn begin_file(&mut self, path: RelativePath) -> Result<(), RunError> {
+        if self.batch.contains(&path) {
+            return Err(BadInput::DuplicateInput(path).into());
+        }
+        // If something is in the way and cannot be removed, creating the file fails below.
+        let _ = self.work_dir.remove(&path);
+        self.files.remove(&path);
+        let file = match self.work_dir.create(&path) {
+            Ok(file) => file,
+            Err(error) if matches!(error.kind(), ErrorKind::AlreadyExists | ErrorKind::NotADirectory) => {
+                return Err(BadInput::FileAndDirectory(path).into());
+            }
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                return Err(BadInput::FileName { name: path.to_string(), problem: "is in a locked directory" }.into());
+            }
+            Err(error) => self.check_disk().and(Err(error).step(STEP).map_err(RunError::from))?,
+        };
+        self.batch.insert(path.clone());
+        self.last_input = Some((path, file));
+        Ok(())
+    }
+
+    /// Removes what was written of a file that could not be written whole.
+    pub fn discard_last_input(&mut self) {
+        if let Some((path, _)) = self.last_input.take() {
+            let _ = self.work_dir.remove(&path);
+            self.files.remove(&path);
+            self.batch.remove(&path);
+        }
+    }
+
+    /// Returns the number of inputs in the batch. Later inputs may replace them.
+    pub fn end_batch_of_inputs(&mut self) -> usize {
+        self.last_input = None;
+        mem::take(&mut self.batch).len()
+    }
+
+    /// Without namespaces the disk is only sampled, so the last inputs may not have been counted yet.
+    pub fn check_inputs_fit(&self) -> Result<(), RunError> {
+        if self.batch.is_empty() {
             return Ok(());
         }
         self.disk.measure().step(STEP)?;
-        self.unless_full(Ok(()))
+        self.check_disk()
     }
 
-    fn unless_full<T>(&self, result: io::Result<T>) -> Result<T, RunError> {
+    /// Saves reading large inputs again to see that they are unchanged. Call it only before any code has run.
+    pub async fn stamp_large_inputs(&mut self) {
+        let is_large = |file: &KnownFile| file.content.size >= LARGE_INPUT_BYTES;
+        if !self.files.values().any(is_large) {
+            return;
+        }
+        tokio::time::sleep(STAMP_SETTLING_TIME).await;
+        for listed in self.work_dir.list().files {
+            if let Some(file) = self.files.get_mut(&listed.path).filter(|file| is_large(file)) {
+                file.stamp = Some(listed.stamp);
+            }
+        }
+    }
+
+    pub(super) fn forget_stamps(&mut self) {
+        self.files.values_mut().for_each(|file| file.stamp = None);
+    }
+
+    fn check_disk(&self) -> Result<(), RunError> {
         let disk = self.disk.sample().step(STEP)?;
         if disk.has_too_many_bytes {
             return Err(BadInput::InputsTooLarge(self.limits.disk_bytes).into());
@@ -124,6 +155,6 @@ impl Workspace {
         if disk.has_too_many_files {
             return Err(BadInput::TooManyInputs(self.limits.file_count).into());
         }
-        Ok(result.step(STEP)?)
+        Ok(())
     }
 }

@@ -1,240 +1,212 @@
-//! Gathers what a run did and was refused, from the hook, the kernel and the proxy. Every list in it is bounded.
-
-pub mod observer;
-pub mod stacks;
-#[cfg(target_os = "linux")]
-pub mod syscall_observer;
+//! Gathers refusals from the precheck, the audit hook, the kernel and the proxy, and finds the script's line for each.
+//!
+//! The daemon sees a system call from outside, where there are no line numbers. So it signals the calling thread, which
+//! writes its stack once the call has been answered. The refusal stays pending until that stack is next needed.
 
 use std::{
-    collections::{BTreeSet, VecDeque},
+    collections::VecDeque,
     mem,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{
+        Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use anvil_policy::{Explanation, Layer, MAX_DENIALS, Refusal, Rule, Rules};
-use anvil_protocol::{Connection, Denial};
+use anvil_protocol::Denial;
 
-use self::stacks::Stacks;
+use super::{stacks::StackReader, summary::Observations};
 
-const MAX_CONNECTIONS: usize = 100;
-const MAX_FILES: usize = 200;
-const MAX_GLANCES: usize = 32;
-const MAX_PATH_BYTES: usize = 1024;
+const MAX_RECENT_STATS: usize = 32;
 
-pub struct Journal {
-    stacks: Option<Stacks>,
-    pages: Mutex<Pages>,
+pub struct ObservationLog {
+    stacks: Option<StackReader>,
+    state: Mutex<LogState>,
+    may_have_shared_mapping: AtomicBool,
 }
 
 #[derive(Default)]
-struct Pages {
+struct LogState {
+    /// The path of the script in which lines are counted.
     script: String,
-    entries: Vec<Entry>,
-    /// What a thread was doing when it was asked for its line.
-    awaiting_line: Option<Awaited>,
-    /// The latest paths outside the roots that were only asked about.
-    glances: VecDeque<Refusal>,
-    observed: Observed,
+    refusals: Vec<LoggedRefusal>,
+    pending: Option<Pending>,
+    /// The latest paths outside the roots that were only asked about, newest first.
+    recent_stats: VecDeque<Refusal>,
+    observed: Observations,
 }
 
-enum Awaited {
-    Refused(Entry),
-    Glance(Refusal),
+/// What a thread was doing when it was asked for its stack.
+enum Pending {
+    Refusal(LoggedRefusal),
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+    Stat(Refusal),
 }
 
-struct Entry {
+struct LoggedRefusal {
     layer: Layer,
     refusal: Refusal,
     count: u64,
-    /// Where its first and its last time came among all the run's refusals.
+    /// The positions of its first and last occurrence among all of the run's refusals.
     first: u64,
     last: u64,
 }
 
-#[derive(Default)]
-pub struct Observed {
-    pub denials: Vec<Denial>,
-    /// With repeats, and with those that were left out.
-    pub denial_count: u64,
-    pub connections: Vec<Connection>,
-    pub files_read: BTreeSet<String>,
-    pub files_written: BTreeSet<String>,
-    has_more_files: bool,
-    has_more_connections: bool,
-}
-
-impl Journal {
-    pub fn new(stacks: Option<Stacks>) -> Self {
-        Self { stacks, pages: Mutex::default() }
+impl ObservationLog {
+    /// The log begins with the capabilities that the request asked for and was refused.
+    pub fn new(rules: &Rules, stacks: Option<StackReader>) -> Self {
+        // Without seccomp the daemon does not see `mmap`, so it must assume a shared mapping.
+        let may_have_shared_mapping = (!rules.isolation.has_seccomp()).into();
+        let log = Self { stacks, state: Mutex::default(), may_have_shared_mapping };
+        rules.refused_capabilities().for_each(|refusal| log.note_refusal(Layer::Capability, refusal));
+        log
     }
 
-    /// Lines are counted in this file.
-    pub fn follow(&self, script: &str) {
-        script.clone_into(&mut self.pages().script);
+    pub fn set_script(&self, path: &str) {
+        path.clone_into(&mut self.state().script);
     }
 
-    pub fn note(&self, layer: Layer, refusal: Refusal) {
-        let mut pages = self.pages();
-        let entry = pages.entry(layer, refusal);
-        pages.file(entry);
+    pub fn note_refusal(&self, layer: Layer, refusal: Refusal) {
+        let mut state = self.state();
+        let logged = state.count(layer, refusal);
+        state.insert(logged);
     }
 
-    /// For a refusal seen from outside, while `thread` (or else the main one) still waits to hear of it.
-    pub fn note_and_locate(&self, layer: Layer, refusal: Refusal, thread: Option<u32>) {
-        let mut pages = self.settled();
-        pages.awaiting_line = Some(Awaited::Refused(pages.entry(layer, refusal)));
-        self.stacks.iter().for_each(|stacks| stacks.ask(thread));
+    /// For a refusal that `thread` is still waiting to hear of. With no thread, the main thread's line is used.
+    pub fn note_refusal_and_find_line(&self, layer: Layer, refusal: Refusal, thread: Option<u32>) {
+        let mut state = self.resolved_state();
+        state.pending = Some(Pending::Refusal(state.count(layer, refusal)));
+        self.request_stack(thread);
     }
 
-    /// Asking whether a file exists is no denial, unless the answer is what ends the run.
-    pub fn note_glance(&self, refusal: Refusal, thread: u32) {
-        let mut pages = self.settled();
-        pages.awaiting_line = Some(Awaited::Glance(refusal));
-        self.stacks.iter().for_each(|stacks| stacks.ask(Some(thread)));
+    pub fn note_unlisted_denials(&self, count: u64) {
+        self.state().observed.denial_count += count;
     }
 
-    /// The longest of the paths lately asked about that `error` names.
-    pub fn glance_named_in(&self, error: &str) -> Option<Refusal> {
-        let pages = self.settled();
-        let named =
-            pages.glances.iter().filter(|glance| glance.written.as_ref().is_some_and(|path| error.contains(path)));
-        named.max_by_key(|glance| glance.target.len()).cloned()
-    }
-
-    pub fn note_findings_left_out(&self, count: u64) {
-        self.pages().observed.denial_count += count;
-    }
-
+    /// For a connection that the proxy allowed. `address` is set if it was made.
     pub fn note_connection(&self, target: &str, address: Option<String>) {
-        self.pages().observed.note_connection(target, true, address);
+        self.state().observed.note_connection(target, true, address);
     }
 
-    pub fn note_file(&self, name: &str, is_written: bool) {
-        self.pages().observed.note_file(name, is_written);
+    pub fn may_have_shared_mapping(&self) -> bool {
+        self.may_have_shared_mapping.load(Ordering::Relaxed)
     }
 
-    /// The latest refusal that `fits`.
-    pub fn find(&self, rules: &Rules, fits: impl Fn(&Refusal) -> bool) -> Option<Denial> {
-        let pages = self.settled();
-        let fitting = pages.entries.iter().filter(|entry| fits(&entry.refusal));
-        fitting.max_by_key(|entry| entry.last).map(|entry| entry.to_denial(rules))
+    pub fn latest_refusal(&self, is_wanted: impl Fn(&Refusal) -> bool) -> Option<Refusal> {
+        let state = self.resolved_state();
+        let wanted = state.refusals.iter().filter(|logged| is_wanted(&logged.refusal));
+        wanted.max_by_key(|logged| logged.last).map(|logged| logged.refusal.clone())
     }
 
-    /// All that has been noted since the last time.
-    pub fn take(&self, rules: &Rules) -> Observed {
-        let Pages { mut entries, observed, .. } = mem::take(&mut *self.settled());
-        entries.sort_by_key(|entry| entry.first);
-        let explain = |entry: Entry| entry.to_denial(rules);
-        Observed { denials: entries.into_iter().map(explain).collect(), ..observed }
+    /// The longest of the recently asked-about paths that appears in an exception's text.
+    pub fn recent_stat_named_in(&self, error: &str) -> Option<Refusal> {
+        let state = self.resolved_state();
+        let named = state.recent_stats.iter().filter(|stat| stat.written.as_ref().is_some_and(|path| error.contains(path)));
+        named.max_by_key(|stat| stat.target.len()).cloned()
     }
 
-    fn settled(&self) -> MutexGuard<'_, Pages> {
-        let mut pages = self.pages();
-        let Some(awaited) = pages.awaiting_line.take() else { return pages };
-        let place = self.stacks.as_ref().map(|stacks| stacks.place_in(&pages.script)).unwrap_or_default();
-        let mut entry = match awaited {
-            // Libraries look for their settings as they load.
-            Awaited::Refused(entry) if entry.refusal.rule == Rule::Read && place.is_importing_a_library => {
-                pages.observed.denial_count -= 1;
-                return pages;
+    /// Returns everything that was noted since the previous call.
+    pub fn take(&self, rules: &Rules) -> Observations {
+        let LogState { mut refusals, mut observed, .. } = mem::take(&mut *self.resolved_state());
+        refusals.sort_by_key(|logged| logged.first);
+        observed.denials = refusals.into_iter().map(|logged| logged.into_denial(rules)).collect();
+        observed
+    }
+
+    fn request_stack(&self, thread: Option<u32>) {
+        if let Some(stacks) = &self.stacks {
+            stacks.request(thread);
+        }
+    }
+
+    /// Reads the stack for the pending event, if there is one, and logs that event.
+    fn resolved_state(&self) -> MutexGuard<'_, LogState> {
+        let mut state = self.state();
+        let Some(pending) = state.pending.take() else { return state };
+        let site = self.stacks.as_ref().map(|stacks| stacks.call_site(&state.script)).unwrap_or_default();
+        let mut logged = match pending {
+            // Libraries look for their settings while they are imported. That is no denial of the script's.
+            Pending::Refusal(logged) if logged.refusal.rule == Rule::Read && site.is_importing_a_library => {
+                state.observed.denial_count -= 1;
+                return state;
             }
-            Awaited::Refused(entry) => entry,
-            // pyarrow looks only at what it has been told to open.
-            Awaited::Glance(refusal) if place.innermost_file.contains("/pyarrow/") => {
-                pages.entry(Layer::Kernel, refusal)
-            }
-            Awaited::Glance(refusal) => {
-                pages.glances.truncate(MAX_GLANCES);
-                pages.glances.push_front(refusal);
-                return pages;
+            Pending::Refusal(logged) => logged,
+            // pyarrow asks only about paths that it was told to open, so its `stat` counts as a denial.
+            Pending::Stat(refusal) if site.innermost_file.contains("/pyarrow/") => state.count(Layer::Kernel, refusal),
+            Pending::Stat(refusal) => {
+                state.recent_stats.truncate(MAX_RECENT_STATS);
+                state.recent_stats.push_front(refusal);
+                return state;
             }
         };
-        entry.refusal.line = place.line;
-        pages.file(entry);
-        pages
+        logged.refusal.line = site.line;
+        state.insert(logged);
+        state
     }
 
-    fn pages(&self) -> MutexGuard<'_, Pages> {
-        self.pages.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl Entry {
-    fn to_denial(&self, rules: &Rules) -> Denial {
-        let Explanation { operation, message, hint } = rules.explain(&self.refusal);
-        let Refusal { target, line, column, .. } = self.refusal.clone();
-        let (layer, operation) = (self.layer.to_string(), operation.to_owned());
-        Denial { layer, operation, target, line, column, message, hint, count: self.count }
+    fn state(&self) -> MutexGuard<'_, LogState> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Pages {
-    fn entry(&mut self, layer: Layer, refusal: Refusal) -> Entry {
+/// What only the system calls show.
+#[cfg(target_os = "linux")]
+impl ObservationLog {
+    /// Asking whether a file exists is no denial, unless the answer is what ends the run.
+    pub(super) fn note_stat(&self, refusal: Refusal, thread: u32) {
+        let mut state = self.resolved_state();
+        state.pending = Some(Pending::Stat(refusal));
+        self.request_stack(Some(thread));
+    }
+
+    pub(super) fn note_file(&self, name: &str, is_written: bool) {
+        self.state().observed.note_file(name, is_written);
+    }
+
+    pub(super) fn note_shared_mapping(&self) {
+        self.may_have_shared_mapping.store(true, Ordering::Relaxed);
+    }
+}
+
+impl LogState {
+    /// Counts a refusal, whether or not it will be listed.
+    fn count(&mut self, layer: Layer, refusal: Refusal) -> LoggedRefusal {
         let refusal = refusal.bounded();
         if matches!(refusal.rule, Rule::Connect | Rule::UnlistedHost | Rule::PrivateAddress) {
             self.observed.note_connection(&refusal.target, false, None);
         }
         self.observed.denial_count += 1;
-        Entry { layer, refusal, count: 1, first: self.observed.denial_count, last: self.observed.denial_count }
+        LoggedRefusal { layer, refusal, count: 1, first: self.observed.denial_count, last: self.observed.denial_count }
     }
 
-    fn file(&mut self, new: Entry) {
-        // A thread that has its signals blocked, as around `vfork`, gives its line only at a later try.
-        let placed = |old: &Entry| Refusal { line: old.refusal.line.or(new.refusal.line), ..old.refusal.clone() };
-        let is_same = |old: &&mut Entry| {
-            old.layer == new.layer && old.refusal.target == new.refusal.target && placed(old) == new.refusal
-        };
-        if let Some(old) = self.entries.iter_mut().find(is_same) {
-            (old.count, old.last, old.refusal) = (old.count + 1, new.last, new.refusal);
+    fn insert(&mut self, new: LoggedRefusal) {
+        if let Some(old) = self.refusals.iter_mut().find(|old| old.is_repeated_by(&new)) {
+            *old = LoggedRefusal { count: old.count + 1, first: old.first, ..new };
             return;
         }
-        if self.entries.len() == MAX_DENIALS {
-            // The newest may be the one that ends the run. What the worker says never displaces what the daemon saw.
+        if self.refusals.len() == MAX_DENIALS {
+            // The newest refusal may be the one that ends the run, so an older one makes room. The hook's go first:
+            // the worker can forge those, so they must never push out one that the daemon saw itself.
             let newest = self.observed.denial_count;
-            let said = self.entries.iter().rposition(|old| old.layer == Layer::Hook && old.last < newest);
-            let Some(displaced) =
-                said.or(matches!(new.layer, Layer::Kernel | Layer::Capability).then_some(MAX_DENIALS - 1))
-            else {
-                return;
-            };
-            self.entries.remove(displaced);
+            let from_hook = self.refusals.iter().rposition(|old| old.layer == Layer::Hook && old.last < newest);
+            let was_seen_by_daemon = matches!(new.layer, Layer::Kernel | Layer::Capability);
+            let Some(replaced) = from_hook.or(was_seen_by_daemon.then_some(MAX_DENIALS - 1)) else { return };
+            self.refusals.remove(replaced);
         }
-        self.entries.push(new);
+        self.refusals.push(new);
     }
 }
 
-impl Observed {
-    pub fn note_file(&mut self, name: &str, is_written: bool) {
-        let files = if is_written { &mut self.files_written } else { &mut self.files_read };
-        let name = &name[..name.floor_char_boundary(MAX_PATH_BYTES)];
-        if files.len() < MAX_FILES {
-            files.insert(name.to_owned());
-        } else {
-            self.has_more_files |= !files.contains(name);
-        }
+impl LoggedRefusal {
+    /// A thread that has signals blocked, as around `vfork`, gives no line. So a refusal without one matches any line.
+    fn is_repeated_by(&self, new: &Self) -> bool {
+        let with_line = || Refusal { line: self.refusal.line.or(new.refusal.line), ..self.refusal.clone() };
+        self.layer == new.layer && self.refusal.target == new.refusal.target && with_line() == new.refusal
     }
 
-    pub fn notices(&self) -> impl Iterator<Item = String> + use<> {
-        let unlisted = self.denial_count - self.denials.iter().map(|denial| denial.count).sum::<u64>();
-        [
-            (unlisted > 0).then(|| format!("{unlisted} more denials are not listed")),
-            self.has_more_connections.then(|| "there were more connections than are listed".to_owned()),
-            self.has_more_files.then(|| format!("the blast radius lists only {MAX_FILES} files of each kind")),
-        ]
-        .into_iter()
-        .flatten()
-    }
-
-    fn note_connection(&mut self, target: &str, allowed: bool, address: Option<String>) {
-        let is_same = |old: &&mut Connection| old.target == target && old.allowed == allowed && old.address == address;
-        // Counted apart, so that refused attempts cannot crowd out a host that was reached.
-        let has_room = self.connections.iter().filter(|old| old.allowed == allowed).count() < MAX_CONNECTIONS;
-        match self.connections.iter_mut().find(is_same) {
-            Some(old) => old.count += 1,
-            None if has_room => {
-                self.connections.push(Connection { target: target.to_owned(), allowed, address, count: 1 })
-            }
-            None => self.has_more_connections = true,
-        }
+    fn into_denial(self, rules: &Rules) -> Denial {
+        let Explanation { operation, message, hint } = rules.explain(&self.refusal);
+        let Refusal { target, line, column, .. } = self.refusal;
+        Denial { layer: self.layer.to_string(), operation: operation.to_owned(), target, line, column, message, hint, count: self.count }
     }
 }

@@ -1,88 +1,86 @@
-//! Keeps a run's inputs as they came, in memory that the jail cannot reach, to compare its outputs with.
+//! Keeps a copy of a run's inputs where the jail cannot reach it, so that the outputs can be compared with them.
 
 use std::{
     collections::BTreeMap,
     fs::File,
     io::{self, Read},
     ops::Range,
-    os::{fd::AsFd, unix::fs::FileExt},
+    os::unix::fs::FileExt,
 };
 
-use anvil_inspector::{Differ, FileSource};
-use anvil_policy::{Fingerprint, MB, Megabytes, RelativePath};
-use anvil_protocol::{Diff, mirrors::Artifact};
+use anvil_inspector::FileSource;
+use anvil_policy::{Fingerprint, Megabytes, RelativePath};
 use anvil_sheets::MAX_FILE_BYTES;
 
-use crate::execution::workspace::Workspace;
-
-/// With this much listed, a result still fits the 4 MB that gRPC clients accept by default.
-pub const ROOM_BYTES: usize = MB as usize;
+use crate::execution::Workspace;
 
 #[derive(Default)]
 pub struct Originals {
-    /// All of them, end to end.
+    /// All the inputs, one after another, in a file with no name.
     spool: Option<File>,
-    length: u64,
-    places: Vec<(RelativePath, Option<Range<u64>>)>,
-    /// Taken before the code runs.
+    spool_bytes: u64,
+    /// Where each input is in the spool. An input that did not fit has no range.
+    ranges: Vec<(RelativePath, Option<Range<u64>>)>,
     fingerprints: BTreeMap<RelativePath, Fingerprint>,
 }
 
-struct Slice<'a>(&'a File, Range<u64>);
-
-impl Read for Slice<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let most = buffer.len().min((self.1.end - self.1.start) as usize);
-        self.0.read_at(&mut buffer[..most], self.1.start).inspect(|count| self.1.start += *count as u64)
-    }
-}
-
 impl Originals {
-    /// Begins a file, or with no path continues the last one. What does not fit is not kept.
+    /// Begins a file, or with no path continues the previous one.
     pub fn add(&mut self, path: Option<RelativePath>, content: &[u8]) {
-        self.places.extend(path.map(|path| (path, Some(self.length..self.length))));
-        let Some((_, place @ Some(_))) = self.places.last_mut() else { return };
-        let fits = self.length + content.len() as u64 <= MAX_FILE_BYTES;
+        self.ranges.extend(path.map(|path| (path, Some(self.spool_bytes..self.spool_bytes))));
+        let Some((_, kept)) = self.ranges.last_mut() else { return };
+        let Some(range) = kept.take() else { return };
         if self.spool.is_none() {
-            self.spool = anvil_jail::anonymous_file().ok();
+            self.spool = anonymous_file().ok();
         }
-        if fits && self.spool.as_ref().is_some_and(|spool| spool.write_all_at(content, self.length).is_ok()) {
-            self.length += content.len() as u64;
-            place.iter_mut().for_each(|place| place.end = self.length);
+        let end = range.end + content.len() as u64;
+        if end <= MAX_FILE_BYTES && self.spool.as_ref().is_some_and(|spool| spool.write_all_at(content, range.end).is_ok()) {
+            *kept = Some(range.start..end);
+            self.spool_bytes = end;
         } else {
-            self.length = place.take().map_or(self.length, |place| place.start);
+            self.spool_bytes = range.start;
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.places.is_empty()
+        self.ranges.is_empty()
     }
 
-    pub fn close(&mut self, workspace: &Workspace) {
-        self.fingerprints = workspace.files.iter().map(|(path, file)| (path.clone(), file.content.clone())).collect();
+    /// Call this after the last input, and before any code runs.
+    pub fn note_fingerprints(&mut self, workspace: &Workspace) {
+        self.fingerprints = workspace.fingerprints().map(|(path, content)| (path.clone(), content.clone())).collect();
     }
 
-    pub async fn compare(
-        &self,
-        workspace: &Workspace,
-        artifacts: &[Artifact],
-        output_directory: &str,
-        differ: Differ<'_>,
-    ) -> Vec<Diff> {
-        let input = |(path, place): &(RelativePath, Option<Range<u64>>)| {
-            let place = place.clone();
-            let unkept = || io::Error::other(format!("the inputs are more than {}", Megabytes(MAX_FILE_BYTES)));
-            let open =
-                move || self.spool.as_ref().zip(place.clone()).map(|kept| Slice(kept.0, kept.1)).ok_or_else(unkept);
+    pub fn sources(&self) -> Vec<FileSource<'_>> {
+        let sources = self.ranges.iter().filter_map(|(path, range)| {
+            let open = move || match (&self.spool, range) {
+                (Some(spool), Some(range)) => Ok(RangeReader { file: spool, unread: range.clone() }),
+                _ => Err(io::Error::other(format!("the inputs are more than {}", Megabytes(MAX_FILE_BYTES)))),
+            };
             Some(FileSource::new(path.as_str(), self.fingerprints.get(path)?.finish(), open))
-        };
-        let outputs = artifacts.iter().map(|Artifact { path, size, sha256, .. }| {
-            FileSource::new(path.as_str(), (*size, sha256.clone()), move || {
-                let _ids = workspace.user.for_files();
-                anvil_jail::open_beneath(workspace.directory.as_fd(), &path)
-            })
         });
-        let (inputs, outputs): (Vec<_>, Vec<_>) = (self.places.iter().filter_map(input).collect(), outputs.collect());
-        differ.compare_outputs(&inputs, &outputs, output_directory).await.diffs
+        sources.collect()
+    }
+}
+
+/// On Linux the file stays in memory. macOS has no such file, so there it is an unlinked temporary file.
+fn anonymous_file() -> io::Result<File> {
+    #[cfg(target_os = "linux")]
+    return Ok(rustix::fs::memfd_create("anvil", rustix::fs::MemfdFlags::CLOEXEC)?.into());
+    #[cfg(not(target_os = "linux"))]
+    tempfile::tempfile()
+}
+
+struct RangeReader<'a> {
+    file: &'a File,
+    unread: Range<u64>,
+}
+
+impl Read for RangeReader<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = buffer.len().min((self.unread.end - self.unread.start) as usize);
+        let count = self.file.read_at(&mut buffer[..length], self.unread.start)?;
+        self.unread.start += count as u64;
+        Ok(count)
     }
 }

@@ -1,7 +1,7 @@
 //! Lets Python's grpcio connect with its default options.
 //!
-//! It sends the percent-encoded socket path as `:authority`, and the HTTP/2 library resets such a stream. This turns
-//! `%` into `-` in that one header. Every length stays the same, so the HPACK tables of both sides stay in step.
+//! grpcio sends the percent-encoded socket path as `:authority`, and the `h2` crate resets such a stream. This decoder
+//! turns `%` into `-` in that one header. No length changes, so the HPACK tables of both sides still agree.
 
 use std::io;
 
@@ -19,23 +19,23 @@ const PRIORITY: u8 = 0x20;
 /// The index of `:authority` in the static table of RFC 7541.
 const AUTHORITY: usize = 1;
 
-pub struct AuthorityMender {
+pub struct AuthorityRewriter {
     /// Bytes to pass on before the next frame begins.
-    passing: usize,
+    bytes_to_pass: usize,
 }
 
-impl Default for AuthorityMender {
+impl Default for AuthorityRewriter {
     fn default() -> Self {
-        Self { passing: PREFACE_BYTES }
+        Self { bytes_to_pass: PREFACE_BYTES }
     }
 }
 
-impl Decoder for AuthorityMender {
+impl Decoder for AuthorityRewriter {
     type Item = Bytes;
     type Error = io::Error;
 
     fn decode(&mut self, buffer: &mut BytesMut) -> io::Result<Option<Bytes>> {
-        if self.passing == 0 {
+        if self.bytes_to_pass == 0 {
             let Some(&[high, middle, low, kind, flags, ..]) = buffer.first_chunk::<FRAME_HEADER_BYTES>() else {
                 return Ok(None);
             };
@@ -49,17 +49,18 @@ impl Decoder for AuthorityMender {
                     payload[value].iter_mut().filter(|byte| **byte == b'%').for_each(|byte| *byte = b'-');
                 }
             }
-            self.passing = FRAME_HEADER_BYTES + length;
+            self.bytes_to_pass = FRAME_HEADER_BYTES + length;
         }
-        let count = self.passing.min(buffer.len());
-        self.passing -= count;
+        let count = self.bytes_to_pass.min(buffer.len());
+        self.bytes_to_pass -= count;
         Ok((count > 0).then(|| buffer.split_to(count).freeze()))
     }
 }
 
-/// Where the block spells out the value of `:authority`, if it does so without Huffman coding.
+/// Finds the value of `:authority` in an HPACK header block, if it is a literal without Huffman coding.
 fn find_authority(block: &[u8], mut at: usize) -> Option<std::ops::Range<usize>> {
     loop {
+        // The first bits say what kind of field follows. See RFC 7541, section 6.
         let (index_bits, is_literal) = match *block.get(at)? {
             0x80.. => (7, false),
             0x40.. => (6, true),
@@ -77,7 +78,7 @@ fn find_authority(block: &[u8], mut at: usize) -> Option<std::ops::Range<usize>>
     }
 }
 
-/// Steps over a string. The inner `None` is for one in Huffman coding.
+/// Steps over a string, and returns where it is. The inner `None` means that it is Huffman-coded.
 fn string(block: &[u8], at: &mut usize) -> Option<Option<std::ops::Range<usize>>> {
     let is_plain = block.get(*at)? & 0x80 == 0;
     let length = integer(block, at, 7)?;
@@ -86,6 +87,7 @@ fn string(block: &[u8], at: &mut usize) -> Option<Option<std::ops::Range<usize>>
     block.get(range.clone()).map(|_| is_plain.then_some(range))
 }
 
+/// Steps over an integer whose first byte has `prefix_bits` bits of it, and returns it. See RFC 7541, section 5.1.
 fn integer(block: &[u8], at: &mut usize, prefix_bits: u32) -> Option<usize> {
     let mut next = || block.get(*at).map(|&byte| usize::from(byte)).inspect(|_| *at += 1);
     let full = (1 << prefix_bits) - 1;
@@ -109,13 +111,13 @@ mod tests {
 
     use super::*;
 
-    fn mend(frames: &[(u8, Vec<u8>)], piece_bytes: usize) -> (Vec<u8>, Vec<u8>) {
+    fn rewrite(frames: &[(u8, Vec<u8>)], piece_bytes: usize) -> (Vec<u8>, Vec<u8>) {
         let mut sent = vec![b'%'; PREFACE_BYTES];
         for (kind, payload) in frames {
             sent.extend([0, (payload.len() >> 8) as u8, payload.len() as u8, *kind, 0, 0, 0, 0, 1]);
             sent.extend(payload);
         }
-        let passed = crate::server::fuzz::mend(&sent, piece_bytes);
+        let passed = crate::server::fuzz::rewrite(&sent, piece_bytes);
         (sent, passed)
     }
 
@@ -126,12 +128,12 @@ mod tests {
         fn only_the_authority_changes_however_the_bytes_arrive(piece_bytes in 1..80usize) {
             let block = |authority: &[u8]| [b"\x83\x40\x01x\x01%\x40\x0a:authority\x05", authority].concat();
             let frames = |authority| [(0, block(b"a%2Fb")), (HEADERS, block(authority))];
-            prop_assert_eq!(mend(&frames(b"a%2Fb"), piece_bytes).1, mend(&frames(b"a-2Fb"), 1).0);
+            prop_assert_eq!(rewrite(&frames(b"a%2Fb"), piece_bytes).1, rewrite(&frames(b"a-2Fb"), 1).0);
         }
 
         #[test]
         fn any_frames_pass_at_their_length(frames in vec((0..3u8, vec(any::<u8>(), 0..300)), 0..4), piece_bytes in 1..80usize) {
-            let (sent, passed) = mend(&frames, piece_bytes);
+            let (sent, passed) = rewrite(&frames, piece_bytes);
             prop_assert_eq!(sent.len(), passed.len());
             prop_assert!(sent.iter().zip(&passed).all(|(&before, &after)| before == after || (before, after) == (b'%', b'-')));
         }

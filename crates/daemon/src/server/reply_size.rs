@@ -1,78 +1,87 @@
-//! Builds the unary call's reply, which has to fit the 4 MB that gRPC clients accept by default.
+//! Cuts a result down to the 4 MB that gRPC clients accept by default.
 
 use std::collections::BTreeMap;
 
 use anvil_policy::MB;
-use anvil_protocol as v1;
-use anvil_protocol::mirrors::RunResult;
+use anvil_protocol::{Diff, File, RunResult, run_stream_response::Event};
 use prost::Message;
 use tokio::sync::mpsc::Receiver;
 
-use crate::supervisor::Event;
-
+/// For each of stdout and stderr in the reply to the unary call.
 pub const MAX_OUTPUT_BYTES: u64 = MB;
-/// Leaves room for the notice, and for the tags and lengths that content adds.
+/// This leaves room for the notices that say what was left out.
 const MAX_REPLY_BYTES: usize = (4 << 20) - 4096;
 const MAX_DIFFS_BYTES: usize = 3 << 19;
+/// The tags and lengths that an artifact's content adds.
 const CONTENT_OVERHEAD_BYTES: usize = 12;
 
-/// The content of the artifacts that could fit a reply, by path.
-pub async fn gather(mut events: Receiver<Event>) -> BTreeMap<String, Vec<u8>> {
-    let (mut files, mut current, mut total_bytes) = (BTreeMap::<_, Vec<u8>>::new(), String::new(), 0);
+/// Gathers the content of artifacts by path. A file that would not fit in a reply is dropped.
+pub async fn gather_files(mut events: Receiver<Event>) -> BTreeMap<String, Vec<u8>> {
+    let mut files = BTreeMap::<_, Vec<u8>>::new();
+    let (mut current_path, mut total_bytes) = (String::new(), 0);
     while let Some(event) = events.recv().await {
-        let Event::Piece(path, piece) = event else { continue };
-        if let Some(path) = path {
-            current = path.to_string();
-            files.insert(current.clone(), Vec::new());
+        let Event::File(File { path, content: piece }) = event else { continue };
+        if !path.is_empty() {
+            files.insert(path.clone(), Vec::new());
+            current_path = path;
         }
-        let Some(content) = files.get_mut(&current) else { continue };
+        let Some(content) = files.get_mut(&current_path) else { continue };
         content.extend_from_slice(&piece);
         total_bytes += piece.len();
         if total_bytes > MAX_REPLY_BYTES {
             total_bytes -= content.len();
-            files.remove(&current);
+            files.remove(&current_path);
         }
     }
     files
 }
 
-/// Leaves out the cells and lines of the last diffs, if all would be too much. Counts and warnings stay.
-pub fn fit_diffs(diffs: &mut [v1::Diff]) {
-    let mut room = MAX_DIFFS_BYTES;
+/// Drops the cells and lines of each diff that does not fit after those before it. Counts and warnings stay.
+pub fn fit_diffs(diffs: &mut [Diff]) {
+    let mut bytes_left = MAX_DIFFS_BYTES;
     for diff in diffs {
-        if diff.encoded_len() > room {
-            (diff.truncated, diff.sheets, diff.lines) = (true, Vec::new(), Vec::new());
+        if diff.encoded_len() > bytes_left {
+            diff.truncated = true;
+            diff.sheets.clear();
+            diff.lines.clear();
         }
-        room = room.saturating_sub(diff.encoded_len());
+        bytes_left = bytes_left.saturating_sub(diff.encoded_len());
     }
 }
 
-pub fn fit(result: RunResult, mut files: BTreeMap<String, Vec<u8>>) -> v1::RunResult {
-    let mut reply = v1::RunResult::from(result);
+/// Builds the reply to the unary call, with the content of as many artifacts as fit.
+pub fn fit_result(mut reply: RunResult, mut files: BTreeMap<String, Vec<u8>>) -> RunResult {
     reply.artifacts.iter_mut().for_each(|artifact| artifact.content_omitted = true);
     fit_diffs(&mut reply.diffs);
-    let entries =
-        |reply: &v1::RunResult| reply.artifacts.len() + reply.left_out.len() + reply.deleted.len() + reply.diffs.len();
-    let all_entries = entries(&reply);
-    while reply.encoded_len() > MAX_REPLY_BYTES && entries(&reply) > 0 {
-        reply.artifacts.truncate(reply.artifacts.len() * 3 / 4);
-        reply.left_out.truncate(reply.left_out.len() * 3 / 4);
-        reply.diffs.truncate(reply.diffs.len() * 3 / 4);
-        reply.deleted.truncate(reply.deleted.len() * 3 / 4);
-    }
-    let mut room = MAX_REPLY_BYTES.saturating_sub(reply.encoded_len());
+    let dropped_entries = shorten_lists(&mut reply);
+    let mut bytes_left = MAX_REPLY_BYTES.saturating_sub(reply.encoded_len());
     for artifact in &mut reply.artifacts {
         if let Some(content) = files.remove(&artifact.path)
-            && let Some(left) = room.checked_sub(content.len() + CONTENT_OVERHEAD_BYTES)
+            && let Some(left) = bytes_left.checked_sub(content.len() + CONTENT_OVERHEAD_BYTES)
         {
-            (artifact.content, artifact.content_omitted, room) = (content.into(), false, left);
+            artifact.content = content.into();
+            artifact.content_omitted = false;
+            bytes_left = left;
         }
     }
     let omitted = reply.artifacts.iter().filter(|artifact| artifact.content_omitted).count();
-    for (what, count) in [("files' content", omitted), ("entries of the file lists", all_entries - entries(&reply))] {
+    for (what, count) in [("files' content", omitted), ("entries of the file lists", dropped_entries)] {
         if count > 0 {
             reply.notices.push(format!("left out to keep this reply within 4 MB: {count} {what}; use RunStream"));
         }
     }
     reply
+}
+
+/// Cuts a quarter off each list of files until the reply fits. Returns how many entries it dropped.
+fn shorten_lists(reply: &mut RunResult) -> usize {
+    let entries = |reply: &RunResult| reply.artifacts.len() + reply.left_out.len() + reply.deleted.len() + reply.diffs.len();
+    let all_entries = entries(reply);
+    while reply.encoded_len() > MAX_REPLY_BYTES && entries(reply) > 0 {
+        reply.artifacts.truncate(reply.artifacts.len() * 3 / 4);
+        reply.left_out.truncate(reply.left_out.len() * 3 / 4);
+        reply.diffs.truncate(reply.diffs.len() * 3 / 4);
+        reply.deleted.truncate(reply.deleted.len() * 3 / 4);
+    }
+    all_entries - entries(reply)
 }

@@ -2,35 +2,41 @@
 
 use std::{future::pending, sync::Arc};
 
-use anvil_policy::{BadInput, Caller, RelativePath};
-use anvil_protocol as v1;
-use anvil_protocol::{run_stream_request::Message, run_stream_response, sandbox_server::Sandbox};
-use futures_util::{StreamExt, stream::BoxStream};
+use anvil_policy::{BadInput, Caller};
+use anvil_protocol::{
+    self as v1, run_stream_request::Message, run_stream_response::Event, sandbox_server::Sandbox,
+};
+use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
 use tokio::{sync::mpsc, time::timeout};
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::{connection::caller_of, events, reply};
+use super::{
+    connection::caller_of,
+    reply_size,
+    response_stream::{MAX_EVENTS_IN_FLIGHT, spawn_handler},
+};
 use crate::{
+    error::{CALLER_TIMEOUT, RunError},
     reload::Reloader,
     run::Run,
-    supervisor::{CALLER_PATIENCE, Event, RunError, Supervisor},
+    supervisor::Supervisor,
 };
 
-pub struct Service {
+pub struct SandboxService {
     pub supervisor: Arc<Supervisor>,
     pub reloader: Arc<Reloader>,
     pub stop: CancellationToken,
 }
 
 #[tonic::async_trait]
-impl Sandbox for Service {
+impl Sandbox for SandboxService {
     async fn run(&self, request: Request<v1::RunRequest>) -> Result<Response<v1::RunResult>, Status> {
-        let mut run = admit(&self.supervisor, &caller_of(&request)?, request.into_inner()).await?;
-        run.keep_output_within(reply::MAX_OUTPUT_BYTES);
-        let (events, received) = mpsc::channel(events::IN_FLIGHT);
-        let (result, files) = tokio::join!(run.execute(events, pending()), reply::gather(received));
-        Ok(Response::new(reply::fit(result?, files)))
+        let mut run = start_run(&self.supervisor, &caller_of(&request)?, request.into_inner()).await?;
+        run.limit_output(reply_size::MAX_OUTPUT_BYTES);
+        let (events, received) = mpsc::channel(MAX_EVENTS_IN_FLIGHT);
+        let (result, files) = tokio::join!(run.execute(events, pending()), reply_size::gather_files(received));
+        Ok(Response::new(reply_size::fit_result(result?, files)))
     }
 
     type RunStreamStream = BoxStream<'static, Result<v1::RunStreamResponse, Status>>;
@@ -40,24 +46,20 @@ impl Sandbox for Service {
         request: Request<Streaming<v1::RunStreamRequest>>,
     ) -> Result<Response<Self::RunStreamStream>, Status> {
         let (supervisor, caller) = (self.supervisor.clone(), caller_of(&request)?);
-        let events =
-            events::respond(|events| converse(supervisor, caller, request.into_inner(), events), events::of_run);
-        Ok(Response::new(events.map(|event| event.map(|event| v1::RunStreamResponse { event: Some(event) })).boxed()))
+        let events = spawn_handler(|events| handle_run_stream(supervisor, caller, request.into_inner(), events));
+        Ok(Response::new(events.map_ok(|event| v1::RunStreamResponse { event: Some(event) }).boxed()))
     }
 
     async fn check(&self, request: Request<v1::RunRequest>) -> Result<Response<v1::CheckResult>, Status> {
-        let (caller, request) = (caller_of(&request)?, request.into_inner());
-        let inputs = request.files.iter().map(|file| RelativePath::new(&file.path)).collect::<Result<Vec<_>, _>>();
-        let result = self.supervisor.check(&caller, request.into(), &inputs.map_err(RunError::from)?).await?;
-        Ok(Response::new(result.into()))
+        Ok(Response::new(self.supervisor.check(&caller_of(&request)?, request.get_ref()).await?))
     }
 
     async fn diff(&self, request: Request<v1::DiffRequest>) -> Result<Response<v1::Diff>, Status> {
-        let (caller, v1::DiffRequest { old, new, options }) = (caller_of(&request)?, request.into_inner());
+        let caller = caller_of(&request)?;
+        let v1::DiffRequest { old, new, options } = request.into_inner();
         let (old, new) = old.zip(new).ok_or_else(|| Status::invalid_argument("a diff needs both `old` and `new`"))?;
-        let files = [&old, &new].map(|file| (file.path.as_str(), &file.content[..]));
-        let mut diff = v1::Diff::from(self.supervisor.diff(&caller, files, &options.unwrap_or_default()).await?);
-        reply::fit_diffs(std::slice::from_mut(&mut diff));
+        let mut diff = self.supervisor.diff(&caller, [&old, &new], options.unwrap_or_default()).await?;
+        reply_size::fit_diffs(std::slice::from_mut(&mut diff));
         if diff.error.is_empty() { Ok(Response::new(diff)) } else { Err(Status::invalid_argument(diff.error)) }
     }
 
@@ -66,45 +68,39 @@ impl Sandbox for Service {
     }
 
     async fn status(&self, request: Request<v1::StatusRequest>) -> Result<Response<v1::StatusResponse>, Status> {
-        Ok(Response::new(self.supervisor.status(&caller_of(&request)?).into()))
+        Ok(Response::new(self.supervisor.status(&caller_of(&request)?)))
     }
 
     async fn list(&self, request: Request<v1::ListRequest>) -> Result<Response<v1::ListResponse>, Status> {
-        let runs = self.supervisor.list(&caller_of(&request)?).into_iter().map(Into::into).collect();
-        Ok(Response::new(v1::ListResponse { runs }))
+        Ok(Response::new(v1::ListResponse { runs: self.supervisor.list(&caller_of(&request)?) }))
     }
 
-    async fn cancel_run(
-        &self,
-        request: Request<v1::CancelRunRequest>,
-    ) -> Result<Response<v1::CancelRunResponse>, Status> {
+    async fn cancel_run(&self, request: Request<v1::CancelRunRequest>) -> Result<Response<v1::CancelRunResponse>, Status> {
         let (caller, run_id) = (caller_of(&request)?, &request.get_ref().run_id);
         if !self.supervisor.cancel(&caller, run_id) {
-            return Err(Status::not_found(format!(
-                "you can see no live run '{run_id:.100}'; `anvil ps` lists those you can"
-            )));
+            let message = format!("you can see no live run '{run_id:.100}'; `anvil ps` lists those you can");
+            return Err(Status::not_found(message));
         }
         tracing::info!(uid = caller.uid, cancelled = %run_id, "cancelled a run");
         Ok(Response::new(v1::CancelRunResponse {}))
     }
 
     async fn reload(&self, request: Request<v1::ReloadRequest>) -> Result<Response<v1::ReloadResponse>, Status> {
-        let reloaded = self.reloader.reload(Some(operator(&request, "reload")?));
-        let fixed =
-            reloaded.map_err(|error| Status::failed_precondition(format!("the old configuration stays: {error}")))?;
-        Ok(Response::new(v1::ReloadResponse { needs_restart: fixed.into_iter().map(Into::into).collect() }))
+        let reloaded = self.reloader.reload(Some(require_operator(&request, "reload")?));
+        let keys = reloaded.map_err(|error| Status::failed_precondition(format!("the old configuration stays: {error}")))?;
+        Ok(Response::new(v1::ReloadResponse { needs_restart: keys.into_iter().map(Into::into).collect() }))
     }
 
     async fn stop(&self, request: Request<v1::StopRequest>) -> Result<Response<v1::StopResponse>, Status> {
-        let uid = operator(&request, "stop")?;
+        let uid = require_operator(&request, "stop")?;
         tracing::info!(uid, "asked to stop");
         self.stop.cancel();
         Ok(Response::new(v1::StopResponse {}))
     }
 }
 
-/// The caller's uid, if it may do this to the daemon.
-fn operator<T>(request: &Request<T>, verb: &str) -> Result<u32, Status> {
+/// Returns the caller's uid, if it is root or the daemon's own user.
+fn require_operator<T>(request: &Request<T>, verb: &str) -> Result<u32, Status> {
     let caller = caller_of(request)?;
     if !caller.is_operator() {
         tracing::warn!(uid = caller.uid, "refused to {verb}");
@@ -113,29 +109,31 @@ fn operator<T>(request: &Request<T>, verb: &str) -> Result<u32, Status> {
     Ok(caller.uid)
 }
 
-async fn admit(supervisor: &Supervisor, caller: &Caller, mut request: v1::RunRequest) -> Result<Run, RunError> {
+/// Also adds the files that came within the request.
+async fn start_run(supervisor: &Supervisor, caller: &Caller, mut request: v1::RunRequest) -> Result<Run, RunError> {
     let files = std::mem::take(&mut request.files);
-    let mut run = supervisor.admit(caller, request.into()).await?;
+    let mut run = supervisor.start_run(caller, request).await?;
     for file in files {
         run.add_input(Some(&file.path), &file.content).await?;
     }
     Ok(run)
 }
 
-async fn converse(
+/// The caller sends `run`, any number of `file` pieces, and `start`. After that it may send `cancel`.
+async fn handle_run_stream(
     supervisor: Arc<Supervisor>,
     caller: Caller,
     mut messages: Streaming<v1::RunStreamRequest>,
     events: mpsc::Sender<Event>,
-) -> Result<Option<run_stream_response::Event>, Status> {
+) -> Result<Option<Event>, Status> {
     let out_of_order = |problem| Status::from(RunError::from(BadInput::OutOfOrder(problem)));
-    let Some(Message::Run(request)) = next(&mut messages).await? else {
+    let Some(Message::Run(request)) = next_message(&mut messages).await? else {
         return Err(out_of_order("the first message must be `run`"));
     };
-    let mut run = admit(&supervisor, &caller, request).await?;
-    events.send(Event::Admitted { run_id: run.id().to_owned() }).await.map_err(|_| RunError::CallerGone)?;
+    let mut run = start_run(&supervisor, &caller, request).await?;
+    events.send(Event::RunId(run.id().to_owned())).await.map_err(|_| RunError::CallerGone)?;
     loop {
-        match next(&mut messages).await? {
+        match next_message(&mut messages).await? {
             Some(Message::File(piece)) => {
                 run.add_input(Some(piece.path.as_str()).filter(|path| !path.is_empty()), &piece.content).await?;
             }
@@ -144,37 +142,23 @@ async fn converse(
             Some(Message::Run(_)) => return Err(out_of_order("`run` came twice")),
         }
     }
-    let cancelled = async {
-        loop {
-            match messages.message().await {
-                Ok(Some(v1::RunStreamRequest { message: Some(Message::Cancel(_)) })) | Err(_) => return,
-                Ok(Some(_)) => {}
-                Ok(None) => pending().await,
-            }
-        }
-    };
-    let mut result = v1::RunResult::from(run.execute(events, cancelled).await?);
-    reply::fit_diffs(&mut result.diffs);
-    Ok(Some(run_stream_response::Event::Result(result)))
+    let mut result = run.execute(events, wait_for_cancel(messages)).await?;
+    reply_size::fit_diffs(&mut result.diffs);
+    Ok(Some(Event::Result(result)))
 }
 
-async fn next(messages: &mut Streaming<v1::RunStreamRequest>) -> Result<Option<Message>, Status> {
-    let request = timeout(CALLER_PATIENCE, messages.message()).await.map_err(|_| RunError::CallerGone)??;
+async fn next_message(messages: &mut Streaming<v1::RunStreamRequest>) -> Result<Option<Message>, Status> {
+    let request = timeout(CALLER_TIMEOUT, messages.message()).await.map_err(|_| RunError::CallerGone)??;
     request.map(|request| request.message.ok_or_else(|| Status::invalid_argument("a message is empty"))).transpose()
 }
 
-impl From<RunError> for Status {
-    fn from(error: RunError) -> Self {
-        let code = match error {
-            RunError::BadInput(_) => tonic::Code::InvalidArgument,
-            RunError::NotListed { .. } => tonic::Code::PermissionDenied,
-            RunError::QueueFull { .. } | RunError::TooManySessions(_) => tonic::Code::ResourceExhausted,
-            RunError::TooWeak { .. } => tonic::Code::FailedPrecondition,
-            RunError::Ended(_) => tonic::Code::Aborted,
-            RunError::Stopping => tonic::Code::Unavailable,
-            RunError::CallerGone | RunError::Expired(_) => tonic::Code::DeadlineExceeded,
-            RunError::Jail(_) => tonic::Code::Internal,
-        };
-        Self::new(code, error.to_string())
+/// A broken stream cancels the run too. A caller that only closes its side still wants the result.
+async fn wait_for_cancel(mut messages: Streaming<v1::RunStreamRequest>) {
+    loop {
+        match messages.message().await {
+            Ok(Some(v1::RunStreamRequest { message: Some(Message::Cancel(_)) })) | Err(_) => return,
+            Ok(Some(_)) => {}
+            Ok(None) => pending().await,
+        }
     }
 }

@@ -3,101 +3,98 @@
 use std::{sync::Arc, task::Poll};
 
 use anvil_policy::{BadInput, Caller};
-use anvil_protocol as v1;
-use anvil_protocol::{session_request::Message, session_response, sessions_server};
-use futures_util::{
-    StreamExt,
-    stream::{self, BoxStream},
+use anvil_protocol::{
+    SessionRequest, SessionResponse, session_request::Message, session_response::Event, sessions_server::Sessions,
 };
+use futures_util::{Stream, StreamExt, TryStreamExt, stream, stream::BoxStream};
 use tokio::{sync::mpsc, time::timeout};
 use tonic::{Request, Response, Status, Streaming};
 
-use super::{connection::caller_of, events};
+use super::{connection::caller_of, response_stream::spawn_handler};
 use crate::{
-    execution::event_loop::Word,
-    supervisor::{CALLER_PATIENCE, Event, RunError, Supervisor},
+    error::{CALLER_TIMEOUT, RunError},
+    session::CallerMessage,
+    supervisor::Supervisor,
 };
 
-pub struct Sessions {
+pub struct SessionsService {
     pub supervisor: Arc<Supervisor>,
 }
 
 #[tonic::async_trait]
-impl sessions_server::Sessions for Sessions {
-    type SessionStream = BoxStream<'static, Result<v1::SessionResponse, Status>>;
+impl Sessions for SessionsService {
+    type SessionStream = BoxStream<'static, Result<SessionResponse, Status>>;
 
-    async fn session(
-        &self,
-        request: Request<Streaming<v1::SessionRequest>>,
-    ) -> Result<Response<Self::SessionStream>, Status> {
+    async fn session(&self, request: Request<Streaming<SessionRequest>>) -> Result<Response<Self::SessionStream>, Status> {
         let (supervisor, caller) = (self.supervisor.clone(), caller_of(&request)?);
-        let inbox = Inbox { messages: request.into_inner(), early: None };
-        let responses = events::respond(|events| converse(supervisor, caller, inbox, events), events::of_session);
-        Ok(Response::new(responses.map(|event| event.map(|event| v1::SessionResponse { event: Some(event) })).boxed()))
+        let requests = RequestStream { stream: request.into_inner(), read_ahead: None };
+        let events = spawn_handler(|events| handle_session(supervisor, caller, requests, events));
+        Ok(Response::new(events.map_ok(|event| SessionResponse { event: Some(event) }).boxed()))
     }
 }
 
-struct Inbox {
-    messages: Streaming<v1::SessionRequest>,
-    /// What came for the next step, or the end of the stream, while a step was running.
-    early: Option<Result<Option<Message>, Status>>,
+/// A message, the end of the stream, or an error.
+type Received = Result<Option<Message>, Status>;
+
+struct RequestStream {
+    stream: Streaming<SessionRequest>,
+    /// What was read during a step but is not meant for it, such as the next step.
+    read_ahead: Option<Received>,
 }
 
-impl Inbox {
-    async fn next(&mut self) -> Result<Option<Message>, Status> {
-        match self.early.take() {
-            Some(early) => early,
-            None => unwrap(self.messages.next().await),
+impl RequestStream {
+    async fn next(&mut self) -> Received {
+        match self.read_ahead.take() {
+            Some(received) => received,
+            None => message_of(self.stream.next().await),
         }
     }
 
-    /// What the caller says to the step in progress. Once it has moved on, it has no more to say to this one.
-    fn words(&mut self) -> impl futures_util::Stream<Item = Word> + Send + Unpin {
+    /// The messages for the step in progress. They end at the first message of any other kind.
+    fn for_current_step(&mut self) -> impl Stream<Item = CallerMessage> + Send + Unpin {
         stream::poll_fn(|context| {
-            if self.early.is_some() {
+            if self.read_ahead.is_some() {
                 return Poll::Ready(None);
             }
-            self.messages.poll_next_unpin(context).map(|request| match unwrap(request) {
-                Ok(Some(Message::ToolResult(result))) => Some(Word::ToolResult(result.into())),
-                Ok(Some(Message::Cancel(_))) => Some(Word::Cancel),
-                other => self.early.insert(other).is_err().then_some(Word::Cancel),
+            self.stream.poll_next_unpin(context).map(|request| match message_of(request) {
+                Ok(Some(Message::ToolResult(result))) => Some(CallerMessage::ToolResult(result)),
+                Ok(Some(Message::Cancel(_))) => Some(CallerMessage::Cancel),
+                // A broken stream also cancels the step.
+                other => self.read_ahead.insert(other).is_err().then_some(CallerMessage::Cancel),
             })
         })
     }
 }
 
-fn unwrap(request: Option<Result<v1::SessionRequest, Status>>) -> Result<Option<Message>, Status> {
-    let message =
-        |request: v1::SessionRequest| request.message.ok_or_else(|| Status::invalid_argument("a message is empty"));
-    request.transpose()?.map(message).transpose()
+fn message_of(request: Option<Result<SessionRequest, Status>>) -> Received {
+    let Some(request) = request.transpose()? else { return Ok(None) };
+    request.message.map(Some).ok_or_else(|| Status::invalid_argument("a message is empty"))
 }
 
-async fn converse(
+/// The caller sends `open`, and then for each step any number of `file` pieces and a `step`.
+async fn handle_session(
     supervisor: Arc<Supervisor>,
     caller: Caller,
-    mut inbox: Inbox,
+    mut requests: RequestStream,
     events: mpsc::Sender<Event>,
-) -> Result<Option<session_response::Event>, Status> {
+) -> Result<Option<Event>, Status> {
     let out_of_order = |problem| Status::from(RunError::from(BadInput::OutOfOrder(problem)));
-    let Some(Message::Open(open)) =
-        timeout(CALLER_PATIENCE, inbox.next()).await.map_err(|_| RunError::CallerGone)??
-    else {
-        return Err(out_of_order("the first message must be `open`"));
-    };
-    let mut session = supervisor.open_session(&caller, open.live_output, open.into()).await?;
-    let opened = Event::Opened { capabilities: session.capabilities(), imports: session.imports() };
-    events.send(opened).await.map_err(|_| RunError::CallerGone)?;
+    let first = timeout(CALLER_TIMEOUT, requests.next()).await.map_err(|_| RunError::CallerGone)??;
+    let Some(Message::Open(open)) = first else { return Err(out_of_order("the first message must be `open`")) };
+    let mut session = supervisor.open_session(&caller, open).await?;
+    events.send(Event::Opened(session.opened())).await.map_err(|_| RunError::CallerGone)?;
     loop {
-        match session.idle(inbox.next()).await?? {
+        match session.idle(requests.next()).await?? {
             Some(Message::File(piece)) => {
                 session.add_input(Some(piece.path.as_str()).filter(|path| !path.is_empty()), &piece.content).await?;
             }
             Some(Message::Step(step)) => {
-                if !session.step(step.into(), &events, &mut inbox.words()).await? {
+                let has_state = session.step(step, &events, &mut requests.for_current_step()).await?;
+                if !has_state {
                     return Ok(None);
                 }
             }
-            // They crossed with the end of their step.
+            // These were sent for a step that has ended in the meantime.
             Some(Message::ToolResult(_) | Message::Cancel(_)) => {}
             Some(Message::Open(_)) => return Err(out_of_order("`open` came twice")),
             None => return Ok(None),

@@ -1,4 +1,5 @@
-//! The daemon's part in calls to host tools: one at a time, each passed on unread and answered exactly once.
+//! Relays a session's calls to host tools. There is one call at a time, and each is answered exactly once.
+//! The daemon never parses the arguments or the result.
 
 use std::collections::BTreeSet;
 
@@ -6,41 +7,48 @@ use anvil_jail::Control;
 use anvil_protocol::{ToolCall, ToolResult};
 
 #[derive(Default)]
-pub struct Calls {
+pub struct ToolCalls {
+    /// The tools that the caller has defined.
     pub names: BTreeSet<String>,
-    /// Not yet passed to the caller.
+    /// The call in progress, until it has been sent to the caller.
     pub unsent: Option<ToolCall>,
-    /// The caller's id for it and the worker's. The worker's cannot be trusted to be unique.
-    awaited: Option<(u64, u64)>,
-    count: u64,
+    /// The worker's id for the call in progress.
+    worker_id: Option<u64>,
+    /// The id that the caller sees. The daemon numbers the calls itself, because the worker could repeat an id.
+    caller_id: u64,
 }
 
-impl Calls {
+impl ToolCalls {
     pub fn is_waiting(&self) -> bool {
-        self.awaited.is_some()
+        self.worker_id.is_some()
     }
 
     pub fn begin(&mut self, call: ToolCall, control: &mut Control) {
-        self.count += 1;
-        self.awaited = Some((self.count, call.id));
+        self.caller_id += 1;
+        self.worker_id = Some(call.id);
         if self.names.contains(&call.name) {
-            self.unsent = Some(ToolCall { id: self.count, ..call });
+            self.unsent = Some(ToolCall { id: self.caller_id, ..call });
         } else {
             self.fail("the caller has no tool of that name", control);
         }
     }
 
-    /// An answer to any other call than the one in progress is dropped.
+    /// A result for any call but the one in progress is dropped.
     pub fn finish(&mut self, result: ToolResult, control: &mut Control) {
-        if let Some((_, id)) = self.awaited.take_if(|(id, _)| *id == result.id) {
+        if let Some(id) = self.worker_id.take_if(|_| result.id == self.caller_id) {
             self.unsent = None;
             control.queue(&ToolResult { id, ..result });
         }
     }
 
-    /// Answers the call in progress, if there is one, in the caller's place.
-    pub fn fail(&mut self, why: &str, control: &mut Control) {
-        let (error_types, error_message) = (vec!["RuntimeError".to_owned()], why.to_owned());
-        self.finish(ToolResult { id: self.count, value_json: String::new(), error_types, error_message }, control);
+    /// Answers the call in progress, if there is one, with a `RuntimeError`.
+    pub fn fail(&mut self, message: &str, control: &mut Control) {
+        let error = ToolResult {
+            id: self.caller_id,
+            value_json: String::new(),
+            error_types: vec!["RuntimeError".to_owned()],
+            error_message: message.to_owned(),
+        };
+        self.finish(error, control);
     }
 }

@@ -1,88 +1,92 @@
-//! Raises one profile's workers, in the way that the isolation allows.
+//! Starts one profile's workers, by forking a template or by executing an interpreter for each.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use anvil_jail::{Capacity, StepError, View};
+use anvil_jail::{Guest, Jail, Step, StepError, Worker};
 use anvil_policy::{Layout, Profile, Roots};
 use anvil_protocol::ProfileStatus;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::OnceCell;
 
-use super::{Worker, font_cache::FontCache, host_files::HostFiles};
-use crate::supervisor::Host;
-
 #[cfg(target_os = "linux")]
-use super::template::Templates;
-
-/// For an interpreter to start and import the profile's libraries.
-pub const START_DEADLINE: Duration = Duration::from_secs(300);
-pub const START: &str = "start the interpreter";
+use super::template::TemplateManager;
+use super::{
+    font_cache::FontCache,
+    host::Host,
+    host_files::HostFiles,
+    worker_spec::{self, ReadyWorker, START_DEADLINE},
+};
 
 pub struct WorkerFactory {
     pub host: Arc<Host>,
     pub profile: Arc<Profile>,
     pub roots: Arc<Roots>,
-    /// As they were when `roots` was made, which is before any template started.
-    pub host_files: HostFiles,
-    pub font_cache: OnceCell<FontCache>,
+    /// The host's files as they were before any template started.
+    pub(super) host_files: HostFiles,
+    font_cache: OnceCell<FontCache>,
     #[cfg(target_os = "linux")]
-    templates: Templates,
+    templates: TemplateManager,
 }
 
 impl WorkerFactory {
     pub fn new(host: Arc<Host>, profile: Arc<Profile>) -> Self {
-        let interpreter = [&host.interpreter.readable[..], &host.interpreter.listable].concat();
+        let host_files = HostFiles::snapshot(&host.interpreter, &profile.files.read_only);
+        let interpreter_paths = [&host.interpreter.readable[..], &host.interpreter.listable].concat();
+        let roots = Arc::new(Roots::new(&interpreter_paths, &profile.files, Layout::usual(host.isolation)));
         Self {
-            host_files: HostFiles::as_they_are(&host.interpreter, &profile.files.read_only),
-            font_cache: OnceCell::new(),
-            roots: Roots::new(&interpreter, &profile.files, Layout::usual(host.isolation)).into(),
+            #[cfg(target_os = "linux")]
+            templates: TemplateManager::new(host.clone(), profile.clone(), roots.clone()),
             host,
             profile,
-            #[cfg(target_os = "linux")]
-            templates: Templates::default(),
+            roots,
+            host_files,
+            font_cache: OnceCell::new(),
         }
     }
 
-    pub async fn spawn_worker(&self) -> Result<Worker, StepError> {
-        // macOS cannot safely fork a process that has loaded its frameworks.
+    pub(super) async fn spawn_worker(&self) -> Result<ReadyWorker, StepError> {
         #[cfg(target_os = "linux")]
         if self.host.isolation != anvil_policy::Isolation::Seatbelt {
-            return self.templates.spawn_worker(self).await;
+            return self.templates.fork_worker(&self.host_files).await;
         }
-        Worker::start(self).await
+        // The first worker builds the font cache, and the others wait for it and get a copy.
+        let mut first = None;
+        let build = async { self.spawn_exec(None).await.map(|worker| FontCache::read_from(&first.insert(worker).jail)) };
+        let font_cache = self.font_cache.get_or_try_init(|| build).await?;
+        let worker = match first {
+            Some(worker) => worker,
+            None => self.spawn_exec(Some(font_cache)).await?,
+        };
+        Ok(ReadyWorker { worker, notices: Vec::new() })
+    }
+
+    async fn spawn_exec(&self, font_cache: Option<&FontCache>) -> Result<Worker, StepError> {
+        let Self { host, profile, .. } = self;
+        let capacity = (&profile.limits.defaults()).into();
+        let jail = Jail::on_host(&host.host_dirs, profile.files.writable_subdirectory(), capacity)?;
+        if let Some(font_cache) = font_cache {
+            font_cache.write_to(&jail).step("copy the font cache")?;
+        }
+        let cache_directory = FontCache::directory(&jail).display().to_string();
+        let guest = worker_spec::guest(host, json!({ "preload": profile.preload }));
+        let environment = &[guest.environment, &[("MPLCONFIGDIR", cache_directory.as_str())]].concat();
+        let paths = worker_spec::visible_paths(host, profile);
+        Worker::spawn_exec(jail, host.isolation, &paths, Guest { environment, ..guest }, START_DEADLINE, &host.cleanup).await
     }
 
     pub fn status(&self) -> ProfileStatus {
-        let status = ProfileStatus { name: self.profile.name.clone(), ..ProfileStatus::default() };
         #[cfg(target_os = "linux")]
-        let status = self.templates.describe(status);
-        status
+        if let Some(status) = self.templates.status() {
+            return status;
+        }
+        ProfileStatus { name: self.profile.name.clone(), ..ProfileStatus::default() }
     }
 
-    /// That of the interpreter which is running, since the host may have upgraded it.
+    /// The version that the template is running. The host may have upgraded Python since the daemon started.
     pub fn python_version(&self) -> Option<String> {
         #[cfg(target_os = "linux")]
         return self.templates.python_version();
         #[cfg(not(target_os = "linux"))]
         None
-    }
-
-    pub fn view(&self) -> View {
-        let (interpreter, files) = (&self.host.interpreter, &self.profile.files);
-        let readable = [interpreter.readable.as_slice(), &files.read_only].concat();
-        View::new(&readable, &interpreter.listable, files.writable_subdirectory())
-    }
-
-    pub fn capacity(&self) -> Capacity {
-        (&self.profile.limits.defaults()).into()
-    }
-
-    /// A jail's directories, as its worker is told of them.
-    pub fn place(&self, layout: &Layout) -> Value {
-        json!({
-            "work": layout.work,
-            "figures": layout.writable(self.profile.files.writable_subdirectory()).first(),
-            "temporary": layout.temporary.first(),
-        })
     }
 }

@@ -1,4 +1,4 @@
-//! Workers that wait, already locked in their jails, so that a request does not.
+//! One caller's waiting workers for one profile.
 
 use std::{
     pin::Pin,
@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anvil_jail::StepError;
+use anvil_jail::{StepError, Worker};
 use futures_util::{FutureExt, StreamExt, stream::Peekable};
 use tokio::{
     sync::{Mutex, OwnedSemaphorePermit, Semaphore, mpsc},
@@ -15,93 +15,101 @@ use tokio::{
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Worker, factory::WorkerFactory};
+use super::{factory::WorkerFactory, worker_spec::ReadyWorker};
 
-/// One jail is built while the template forks for another. More builders would only queue for the template.
+/// One task builds a jail while the template forks for the other. More would only queue for the template.
 const BUILDERS: usize = 2;
-/// Most runs are over by then, and have not had to share the processors with the building of their successor.
-const HEAD_START: Duration = Duration::from_millis(50);
-/// For the reply to reach its caller before the kernel sets about taking the jail down.
-const REPLY_TIME: Duration = Duration::from_millis(3);
+/// A nearly full pool waits this long before it refills. Most runs are over by then, and had the processors alone.
+const REFILL_DELAY: Duration = Duration::from_millis(50);
+/// Lets the reply reach its caller before the kernel starts to take the jail down.
+const TEARDOWN_DELAY: Duration = Duration::from_millis(3);
 
-/// After code with one of these, the next worker copies the pages that those libraries write to.
-const LIBRARIES: [&str; 3] = ["pandas", "matplotlib", "openpyxl"];
-/// A pool that is asked again sooner is too busy to gain by it.
-const PRIMING_DELAY: Duration = Duration::from_millis(20);
-/// Then the worker is replaced by one that holds less memory.
-const PRIMED_FOR: Duration = Duration::from_secs(120);
+/// After code that names one of these, the next worker copies the pages that they write to while it waits.
+const PREFAULTED_LIBRARIES: [&str; 3] = ["pandas", "matplotlib", "openpyxl"];
+/// A pool that gets its next request sooner than this is too busy to gain from prefaulting.
+const PREFAULT_DELAY: Duration = Duration::from_millis(20);
+/// After this long, a prefaulted worker is replaced by one that holds less memory.
+const PREFAULTED_LIFETIME: Duration = Duration::from_secs(120);
 
-/// Failures queue like workers do, so a host that cannot build jails is retried on demand and not in a loop.
-type Built = Result<Worker, (Instant, StepError)>;
+/// A failed build takes a place in the pool too. So a host that cannot build jails is retried on demand, not in a loop.
+struct BuiltWorker {
+    result: Result<ReadyWorker, StepError>,
+    started: Instant,
+    /// Dropping it lets a builder make the next worker.
+    _place: OwnedSemaphorePermit,
+}
 
-type Waiting = Peekable<UnboundedReceiverStream<(Built, OwnedSemaphorePermit)>>;
+type WaitingWorkers = Arc<Mutex<Peekable<UnboundedReceiverStream<BuiltWorker>>>>;
 
 pub struct Pool {
     pub factory: Arc<WorkerFactory>,
-    waiting: Arc<Mutex<Waiting>>,
-    priming: std::sync::Mutex<Option<AbortOnDropHandle<()>>>,
+    waiting: WaitingWorkers,
+    prefault_task: std::sync::Mutex<Option<AbortOnDropHandle<()>>>,
 }
 
 impl Pool {
-    pub fn new(factory: &Arc<WorkerFactory>, size: usize) -> Self {
-        let ((sender, receiver), places) = (mpsc::unbounded_channel(), Arc::new(Semaphore::new(size)));
+    pub(super) fn new(factory: &Arc<WorkerFactory>, size: usize) -> Self {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        let places = Arc::new(Semaphore::new(size));
         for _ in 0..BUILDERS {
-            let (sender, places, builder) = (sender.clone(), places.clone(), factory.clone());
-            factory.host.cleanup.spawn(async move {
-                // A pool that is dropped gives up the places of its workers.
-                while let Ok(place) = places.clone().acquire_owned().await {
-                    if size > BUILDERS && places.available_permits() == 0 && !sender.is_closed() {
-                        sleep(HEAD_START).await;
-                    }
-                    if sender.is_closed() {
-                        return;
-                    }
-                    let begun = Instant::now();
-                    let _ = sender.send((builder.spawn_worker().await.map_err(|error| (begun, error)), place));
-                }
-            });
+            factory.host.cleanup.spawn(keep_filled(factory.clone(), size, places.clone(), sender.clone()));
         }
         let waiting = Arc::new(UnboundedReceiverStream::new(receiver).peekable().into());
-        Self { factory: factory.clone(), waiting, priming: None.into() }
+        Self { factory: factory.clone(), waiting, prefault_task: None.into() }
     }
 
-    /// Takes down a worker that has run `source`, and expects more of the same.
-    pub fn retire(&self, worker: Worker, source: &str) {
-        self.factory.host.cleanup.spawn(async move {
-            sleep(REPLY_TIME).await;
-            worker.process.kill();
-            drop(worker);
-        });
-        if LIBRARIES.iter().any(|library| source.contains(library)) {
-            self.set_priming(Some(AbortOnDropHandle::new(tokio::spawn(prime(self.waiting.clone())))));
-        }
-    }
-
-    fn set_priming(&self, task: Option<AbortOnDropHandle<()>>) {
-        *self.priming.lock().unwrap_or_else(PoisonError::into_inner) = task;
-    }
-
-    pub async fn take(&self) -> Result<Worker, StepError> {
+    pub async fn take(&self) -> Result<ReadyWorker, StepError> {
         let asked = Instant::now();
-        self.set_priming(None);
+        self.set_prefault_task(None);
         let mut waiting = self.waiting.lock().await;
         loop {
-            match waiting.next().await.ok_or_else(|| StepError::new("take a worker", "the pool has closed"))?.0 {
-                Ok(worker) if worker.is_waiting() => return Ok(worker),
-                Err((begun, error)) if begun >= asked => return Err(error),
-                // It died while waiting, or its failure may no longer hold.
+            let built = waiting.next().await.ok_or_else(|| StepError::new("take a worker", "the pool has closed"))?;
+            match built.result {
+                Ok(ready) if ready.worker.is_alive() => return Ok(ready),
+                Err(error) if built.started >= asked => return Err(error),
+                // The worker died while it waited, or the failure is old and its cause may be gone.
                 _ => {}
             }
         }
     }
+
+    /// Ends a worker that has run `source`, and prepares the next worker for similar code.
+    pub fn retire(&self, worker: Worker, source: &str) {
+        self.factory.host.cleanup.spawn(async move {
+            sleep(TEARDOWN_DELAY).await;
+            drop(worker);
+        });
+        if PREFAULTED_LIBRARIES.iter().any(|library| source.contains(library)) {
+            self.set_prefault_task(Some(AbortOnDropHandle::new(tokio::spawn(prefault_next(self.waiting.clone())))));
+        }
+    }
+
+    /// Aborts the previous task, if there is one.
+    fn set_prefault_task(&self, task: Option<AbortOnDropHandle<()>>) {
+        *self.prefault_task.lock().unwrap_or_else(PoisonError::into_inner) = task;
+    }
 }
 
-async fn prime(waiting: Arc<Mutex<Waiting>>) {
-    sleep(PRIMING_DELAY).await;
+/// Builds a worker for each free place, until the pool is dropped. That frees every place, which wakes this task.
+async fn keep_filled(factory: Arc<WorkerFactory>, size: usize, places: Arc<Semaphore>, pool: mpsc::UnboundedSender<BuiltWorker>) {
+    while let Ok(_place) = places.clone().acquire_owned().await {
+        if size > BUILDERS && places.available_permits() == 0 && !pool.is_closed() {
+            sleep(REFILL_DELAY).await;
+        }
+        if pool.is_closed() {
+            return;
+        }
+        let started = Instant::now();
+        let _ = pool.send(BuiltWorker { result: factory.spawn_worker().await, started, _place });
+    }
+}
+
+async fn prefault_next(waiting: WaitingWorkers) {
+    sleep(PREFAULT_DELAY).await;
     match Pin::new(&mut *waiting.lock().await).peek_mut().now_or_never() {
-        Some(Some((Ok(worker), _))) => drop(worker.control.send(&"prime").await),
+        Some(Some(BuiltWorker { result: Ok(ready), .. })) => drop(ready.worker.control.send(&"prefault_libraries").await),
         _ => return,
     }
-    sleep(PRIMED_FOR).await;
+    sleep(PREFAULTED_LIFETIME).await;
     waiting.lock().await.next().now_or_never();
 }

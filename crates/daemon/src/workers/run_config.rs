@@ -1,14 +1,15 @@
-//! What a worker is told: first the limits to set on itself, its proxy and the rules for its audit hook, then the code.
+//! The messages that start code in a worker: one `RunConfig`, and then a `CodeMessage` for the script or for each step.
 
 use std::collections::BTreeMap;
 
-use anvil_jail::{Jail, Rlimit};
-use anvil_policy::{Capability, ImportTable, Layer, Limits, PROXY, Refusal, Roots, Rule, Rules, as_source};
-use anvil_protocol::{Tool, mirrors::RunSpec};
+use anvil_jail::{Rlimit, Worker};
+use anvil_policy::{Capability, ImportTable, Layer, Limits, PROXY, Refusal, Roots, Rule, Rules};
+use anvil_protocol::Tool;
 use serde::Serialize;
 
-/// The hook puts its target in place of this.
-const TARGET: &str = "\0";
+/// The audit hook replaces this in a message with the path, module or host that it refused.
+const TARGET_PLACEHOLDER: &str = "\0";
+/// The rules that the audit hook can find broken.
 const HOOK_RULES: [Rule; 8] = [
     Rule::Read,
     Rule::Write,
@@ -19,26 +20,37 @@ const HOOK_RULES: [Rule; 8] = [
     Rule::Connect,
     Rule::Listen,
 ];
+const PROXY_VARIABLES: [&str; 4] = ["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"];
 
+/// `worker.py` applies this.
 #[derive(Serialize)]
-pub struct Briefing<'a> {
-    /// Set for a session.
-    rich_values: Option<&'a [String]>,
+pub struct RunConfig<'a> {
+    mode: WorkerMode<'a>,
     path: String,
-    argv: Vec<&'a String>,
+    argv: Vec<&'a str>,
     rlimits: Vec<Rlimit>,
     environment: BTreeMap<&'static str, String>,
-    hook: Option<Hook<'a>>,
+    /// `None` if the request skips the hook.
+    hook: Option<HookChoice<'a>>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "snake_case")]
-enum Hook<'a> {
-    /// The one that its template has made ready.
-    Usual,
-    Own(HookPlan<'a>),
+pub enum WorkerMode<'a> {
+    Run,
+    /// `rich_values` are the kinds of value that the caller can decode.
+    Session { rich_values: &'a [String] },
 }
 
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+enum HookChoice<'a> {
+    /// The hook that the template has prepared.
+    Default,
+    Custom(HookPlan<'a>),
+}
+
+/// What `hook.py` needs to know of a request's rules.
 #[derive(Serialize)]
 pub struct HookPlan<'a> {
     roots: &'a Roots,
@@ -47,47 +59,42 @@ pub struct HookPlan<'a> {
     messages: BTreeMap<Rule, String>,
 }
 
+#[derive(Serialize)]
+pub struct CodeMessage<'a> {
+    pub source: &'a str,
+    /// The file name that tracebacks show. No such file exists.
+    pub path: String,
+    pub tools: &'a [Tool],
+    /// Each value is JSON.
+    pub variables: Option<&'a BTreeMap<String, String>>,
+}
+
+impl<'a> RunConfig<'a> {
+    pub fn new(mode: WorkerMode<'a>, script_name: &'a str, args: &'a [String], rules: &'a Rules, limits: &Limits, worker: &Worker) -> Self {
+        let total_cpu_time = matches!(mode, WorkerMode::Run).then_some(limits.cpu_time);
+        let proxy_variables = PROXY_VARIABLES.into_iter().filter(|_| rules.grants(Capability::Network));
+        // Without namespaces, each jail has its own paths, so the template's hook does not fit it.
+        let fits_default_hook = rules.isolation.has_namespaces() && rules.requested_capabilities().next().is_none();
+        let hook = || if fits_default_hook { HookChoice::Default } else { HookChoice::Custom(HookPlan::new(rules)) };
+        Self {
+            mode,
+            path: worker.jail.layout.script(script_name),
+            argv: [script_name].into_iter().chain(args.iter().map(String::as_str)).collect(),
+            rlimits: worker.rlimits(limits, total_cpu_time),
+            environment: proxy_variables.map(|name| (name, format!("http://{PROXY}"))).collect(),
+            hook: rules.applies(Layer::Hook).then(hook),
+        }
+    }
+}
+
 impl<'a> HookPlan<'a> {
     pub fn new(rules: &'a Rules) -> Self {
-        let message = |rule| (rule, rules.explain(&Refusal::new(rule, TARGET)).message);
+        let message = |rule| (rule, rules.explain(&Refusal::new(rule, TARGET_PLACEHOLDER)).message);
         Self {
             roots: &rules.roots,
             imports: &rules.imports,
             proxy: rules.grants(Capability::Network).then(|| (PROXY.ip().to_string(), PROXY.port())),
             messages: HOOK_RULES.map(message).into(),
         }
-    }
-}
-
-impl<'a> Briefing<'a> {
-    pub fn new(spec: &'a RunSpec, rules: &'a Rules, limits: &Limits, jail: &Jail) -> Self {
-        let variables = ["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"];
-        let variables = variables.into_iter().filter(|_| rules.grants(Capability::Network));
-        // Without namespaces each jail has directories, and so roots, of its own.
-        let is_usual = rules.isolation.has_namespaces() && rules.requested_capabilities().next().is_none();
-        Self {
-            rich_values: spec.rich_values.as_deref(),
-            path: jail.layout.script(&spec.script_name),
-            argv: [&spec.script_name].into_iter().chain(&spec.args).collect(),
-            rlimits: anvil_jail::rlimits(limits, spec.rich_values.is_some(), jail.has_own_user_namespace),
-            environment: variables.map(|name| (name, format!("http://{PROXY}"))).collect(),
-            hook: rules
-                .applies(Layer::Hook)
-                .then(|| if is_usual { Hook::Usual } else { Hook::Own(HookPlan::new(rules)) }),
-        }
-    }
-}
-
-#[derive(Serialize)]
-pub struct Code<'a> {
-    pub source: &'a str,
-    pub path: String,
-    pub tools: &'a [Tool],
-    pub variables: Option<&'a BTreeMap<String, String>>,
-}
-
-impl<'a> Code<'a> {
-    pub fn new(code: &'a str, path: String) -> Self {
-        Self { source: as_source(code), path, tools: &[], variables: None }
     }
 }

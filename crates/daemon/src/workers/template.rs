@@ -1,4 +1,4 @@
-//! A profile's template: the warm interpreter that its workers are forked from.
+//! Keeps a profile's template running. The template is the warm interpreter that the profile's workers are forked from.
 
 use std::{
     sync::{
@@ -8,9 +8,8 @@ use std::{
     time::Duration,
 };
 
-use anvil_guest::GUEST_MODULES;
-use anvil_jail::{Plot, Site, Step, StepError, TemplateProcess};
-use anvil_policy::{Rules, TEMPORARY_DIRECTORIES};
+use anvil_jail::{JailPlan, Step, StepError, TemplateProcess, UsageMonitor};
+use anvil_policy::{Profile, Roots, Rules};
 use anvil_protocol::ProfileStatus;
 use serde::Deserialize;
 use serde_json::json;
@@ -18,173 +17,197 @@ use tokio::{io::AsyncReadExt, process::Child, time::timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Worker,
-    factory::{START, START_DEADLINE, WorkerFactory},
-    program::guest_program,
+    host::Host,
+    host_files::HostFiles,
     run_config::HookPlan,
+    worker_spec::{self, ReadyWorker, START_DEADLINE},
 };
-use crate::execution::output::Capture;
 
-/// For each try at a worker. Any of the processes that build a jail may have been killed, and the template may hang.
-const WORKER_DEADLINES: [Duration; 3] = [Duration::from_secs(10), Duration::from_secs(30), Duration::from_secs(60)];
-const BUILD: &str = "build a jail";
-const LAST_WORDS_BYTES: u64 = 2000;
+/// The deadline for each try at a worker. A process that builds the jail may have been killed, or the template may hang.
+const FORK_DEADLINES: [Duration; 3] = [Duration::from_secs(10), Duration::from_secs(30), Duration::from_secs(60)];
+/// A template's channel closes a moment before the process is reaped.
+const REAPING_TIME: Duration = Duration::from_millis(50);
+const BUILD_STEP: &str = "build a jail";
+const START_STEP: &str = "start the interpreter";
+const STDERR_BYTES_IN_ERROR: usize = 2000;
 
-pub struct Template {
-    pub process: TemplateProcess,
-    /// Fires once it has been reaped, by when its workers are the daemon's children.
-    pub ended: CancellationToken,
-    pub notices: Vec<String>,
+/// Starts a template when it is first needed, and again whenever it has died or gone bad.
+pub struct TemplateManager {
+    host: Arc<Host>,
+    profile: Arc<Profile>,
+    roots: Arc<Roots>,
+    current: std::sync::Mutex<Option<Arc<Template>>>,
+    /// Locked while a template starts, so that only one does.
+    unforkable_steps: tokio::sync::Mutex<Vec<UnforkableStep>>,
+}
+
+struct Template {
+    process: TemplateProcess,
+    pid: Option<u32>,
+    preloaded: Preloaded,
     /// Cancelling it kills the template. Its workers live on.
     discarded: CancellationToken,
     has_forked: AtomicBool,
-    pid: Option<u32>,
+}
+
+/// The template's first message.
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum StartReport {
+    Ready(Preloaded),
+    Unforkable(UnforkableStep),
+}
+
+#[derive(Deserialize)]
+struct Preloaded {
+    /// Python's version.
     version: String,
-    preloaded: Vec<String>,
-    /// Its home, where it has no /tmp of its own.
-    _home: Option<Plot>,
+    modules: Vec<String>,
+    notices: Vec<String>,
+}
+
+/// A preload step that made the template unsafe to fork. Later templates leave it out.
+#[derive(Deserialize)]
+struct UnforkableStep {
+    step: String,
+    /// What the step does, such as "starts threads".
+    obstacle: String,
+}
+
+impl TemplateManager {
+    pub fn new(host: Arc<Host>, profile: Arc<Profile>, roots: Arc<Roots>) -> Self {
+        Self { host, profile, roots, current: None.into(), unforkable_steps: Vec::new().into() }
+    }
+
+    pub async fn fork_worker(&self, host_files: &HostFiles) -> Result<ReadyWorker, StepError> {
+        let mut last_error = StepError::new(BUILD_STEP, "it was not tried");
+        for (earlier_failures, deadline) in FORK_DEADLINES.into_iter().enumerate() {
+            let template = self.running_template().await?;
+            let (is_template_bad, error) = match timeout(deadline, self.fork_from(&template)).await.step(BUILD_STEP) {
+                Ok(Ok(ready)) => return Ok(ready),
+                // If this template has never forked, the host is at fault, and a new template would fail too.
+                Ok(Err(error)) => (earlier_failures > 0 && template.has_forked.load(Relaxed), error),
+                Err(timed_out) => (true, timed_out),
+            };
+            if is_template_bad || host_files.first_changed().is_some() {
+                template.discard(&error.to_string());
+            }
+            let _ = timeout(REAPING_TIME, template.process.reaped.cancelled()).await;
+            last_error = error;
+        }
+        Err(last_error)
+    }
+
+    /// Returns `None` if no template is running. One that a signal or a debugger has stopped is discarded.
+    pub fn status(&self) -> Option<ProfileStatus> {
+        let template = self.usable_template()?;
+        if template.pid.and_then(anvil_jail::read_status).is_some_and(|status| status.state.starts_with(['T', 't'])) {
+            template.discard("it has been stopped");
+            return None;
+        }
+        Some(ProfileStatus {
+            name: self.profile.name.clone(),
+            template_pid: template.pid,
+            preloaded: template.preloaded.modules.clone(),
+            notices: template.preloaded.notices.clone(),
+        })
+    }
+
+    pub fn python_version(&self) -> Option<String> {
+        self.usable_template().map(|template| template.preloaded.version.clone())
+    }
+
+    async fn fork_from(&self, template: &Template) -> Result<ReadyWorker, StepError> {
+        let worker = template.process.spawn_fork(self.host.cgroups.as_deref(), &self.host.cleanup).await?;
+        // This does the slow part of measuring a worker now, while no request is waiting for it.
+        UsageMonitor::start(&worker, &self.profile.limits.defaults())?;
+        template.has_forked.store(true, Relaxed);
+        Ok(ReadyWorker { worker, notices: template.preloaded.notices.clone() })
+    }
+
+    fn usable_template(&self) -> Option<Arc<Template>> {
+        self.current.lock().unwrap_or_else(PoisonError::into_inner).clone().filter(|template| template.is_usable())
+    }
+
+    async fn running_template(&self) -> Result<Arc<Template>, StepError> {
+        let mut unforkable_steps = self.unforkable_steps.lock().await;
+        loop {
+            if let Some(template) = self.usable_template() {
+                return Ok(template);
+            }
+            if let Some(template) = timeout(START_DEADLINE, self.start(&mut unforkable_steps)).await.step(START_STEP)?? {
+                for notice in &template.preloaded.notices {
+                    tracing::warn!(profile = %self.profile.name, "{notice}");
+                }
+                let template = Arc::new(template);
+                *self.current.lock().unwrap_or_else(PoisonError::into_inner) = Some(template.clone());
+                return Ok(template);
+            }
+        }
+    }
+
+    /// Returns `None` if it has found one more step to skip, and has added that to `skipped`.
+    async fn start(&self, skipped: &mut Vec<UnforkableStep>) -> Result<Option<Template>, StepError> {
+        let (process, child) = self.launch(skipped).await?;
+        let (pid, discarded) = (child.id(), CancellationToken::new());
+        let ended = tokio::spawn(reap_template(child, process.reaped.clone(), discarded.clone()));
+        match process.receive_report().await.transpose()? {
+            None => Err(StepError::new(START_STEP, ended.await.step(START_STEP)?)),
+            Some(StartReport::Unforkable(step)) => {
+                skipped.push(step);
+                Ok(None)
+            }
+            Some(StartReport::Ready(mut preloaded)) => {
+                preloaded.notices.extend(skipped.iter().map(|UnforkableStep { step, obstacle }| {
+                    format!("runs are slower than they could be: '{step}' is left out of the warm interpreter, since it {obstacle}")
+                }));
+                Ok(Some(Template { process, pid, preloaded, discarded, has_forked: false.into() }))
+            }
+        }
+    }
+
+    async fn launch(&self, skipped: &[UnforkableStep]) -> Result<(TemplateProcess, Child), StepError> {
+        let Self { host, profile, roots, .. } = self;
+        let default_rules = Rules::new(profile, host.isolation, roots, &[], &[]).step(START_STEP)?;
+        let guest_plan = json!({
+            "hook": HookPlan::new(&default_rules),
+            "preload": profile.preload,
+            "skipped": Vec::from_iter(skipped.iter().map(|unforkable| &unforkable.step)),
+        });
+        let jail_plan = JailPlan {
+            isolation: host.isolation,
+            user: host.user,
+            paths: worker_spec::visible_paths(host, profile),
+            capacity: (&profile.limits.defaults()).into(),
+        };
+        TemplateProcess::launch(jail_plan, host.host_dirs.clone(), worker_spec::guest(host, guest_plan)).await
+    }
 }
 
 impl Template {
+    fn is_usable(&self) -> bool {
+        !(self.process.reaped.is_cancelled() || self.discarded.is_cancelled())
+    }
+
     fn discard(&self, why: &str) {
-        if !(self.ended.is_cancelled() || self.discarded.is_cancelled()) {
+        if self.is_usable() {
             tracing::warn!(pid = self.pid, why, "discarding the warm interpreter");
             self.discarded.cancel();
         }
     }
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Answer {
-    Ready { version: String, modules: Vec<String>, notices: Vec<String> },
-    Unforkable(Obstacle),
-}
-
-/// A step of preloading, and what it did that makes forking unsafe.
-#[derive(Deserialize)]
-struct Obstacle(String, String);
-
-/// Starts a profile's template when it is first needed, and again whenever it has died or gone bad.
-#[derive(Default)]
-pub struct Templates {
-    current: std::sync::Mutex<Option<Arc<Template>>>,
-    /// Locked while a template starts.
-    obstacles: tokio::sync::Mutex<Vec<Obstacle>>,
-}
-
-impl Templates {
-    pub async fn spawn_worker(&self, factory: &WorkerFactory) -> Result<Worker, StepError> {
-        let mut failure = StepError::new(BUILD, "it was not tried");
-        for (failures, deadline) in WORKER_DEADLINES.into_iter().enumerate() {
-            let template = self.template(factory).await?;
-            let (is_bad, error) = match timeout(deadline, Worker::fork(factory, &template)).await.step(BUILD) {
-                Ok(Ok(worker)) => {
-                    template.has_forked.store(true, Relaxed);
-                    return Ok(worker);
-                }
-                // If it never forked, the host is at fault, and a new template would fare no better.
-                Ok(Err(error)) => (failures > 0 && template.has_forked.load(Relaxed), error),
-                Err(timed_out) => (true, timed_out),
-            };
-            if is_bad || factory.host_files.changed().is_some() {
-                template.discard(&error.to_string());
-            }
-            // A template's channel closes a moment before it is seen to have ended.
-            let _ = timeout(Duration::from_millis(50), template.ended.cancelled()).await;
-            failure = error;
-        }
-        Err(failure)
-    }
-
-    pub fn describe(&self, status: ProfileStatus) -> ProfileStatus {
-        if let Some(template) = self.living().filter(|template| template.pid.is_some_and(anvil_jail::is_stopped)) {
-            template.discard("it has been stopped");
-        }
-        let Some(template) = self.living() else { return status };
-        let (preloaded, notices) = (template.preloaded.clone(), template.notices.clone());
-        ProfileStatus { template_pid: template.pid, preloaded, notices, ..status }
-    }
-
-    pub fn python_version(&self) -> Option<String> {
-        self.living().map(|template| template.version.clone())
-    }
-
-    fn living(&self) -> Option<Arc<Template>> {
-        let current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
-        current.clone().filter(|template| !(template.ended.is_cancelled() || template.discarded.is_cancelled()))
-    }
-
-    async fn template(&self, factory: &WorkerFactory) -> Result<Arc<Template>, StepError> {
-        let mut obstacles = self.obstacles.lock().await;
-        loop {
-            if let Some(template) = self.living() {
-                return Ok(template);
-            }
-            match timeout(START_DEADLINE, Self::start(factory, &obstacles)).await.step(START)?? {
-                Err(obstacle) => obstacles.push(obstacle),
-                Ok(template) => {
-                    for notice in &template.notices {
-                        tracing::warn!(profile = %factory.profile.name, "{notice}");
-                    }
-                    let template = Arc::new(template);
-                    *self.current.lock().unwrap_or_else(PoisonError::into_inner) = Some(template.clone());
-                    return Ok(template);
-                }
-            }
-        }
-    }
-
-    async fn start(factory: &WorkerFactory, known: &[Obstacle]) -> Result<Result<Template, Obstacle>, StepError> {
-        let (host, isolation) = (&factory.host, factory.host.isolation);
-        let yard = (!isolation.has_namespaces()).then(|| host.yard.clone());
-        let home = yard.as_ref().map(|yard| yard.plot()).transpose()?;
-        let program = guest_program(
-            &host.interpreter,
-            "template",
-            home.as_ref().map_or(TEMPORARY_DIRECTORIES[0].as_ref(), |home| &home.path),
-        );
-        let (process, child) =
-            TemplateProcess::launch(Site { isolation, user: host.user, view: factory.view(), yard }, program).await?;
-        let (pid, ended, discarded) = (child.id(), CancellationToken::new(), CancellationToken::new());
-        let last_words = tokio::spawn(attend(child, ended.clone(), discarded.clone()));
-        let filters = isolation.has_seccomp().then(|| anvil_jail::compile_filters(isolation)).transpose()?;
-        let usual = Rules::new(&factory.profile, isolation, &factory.roots, &[], &[]).step(START)?;
-        let plan = json!({
-            "hook": HookPlan::new(&usual),
-            "preload": factory.profile.preload,
-            "skipped": known.iter().map(|Obstacle(step, _)| step).collect::<Vec<_>>(),
-            "filters": filters.into_iter().flatten().map(hex::encode).collect::<Vec<_>>(),
-            "own_pid": anvil_jail::OWN_PID,
-            "has_namespaces": isolation.has_namespaces(),
-        });
-        // If this cannot be sent the process has failed, and its answer says how.
-        let _ = process.channel.send(&(GUEST_MODULES, plan), &[]).await;
-        let Ok((answer, _)) = process.channel.receive::<Result<Answer, StepError>>().await else {
-            return Err(StepError::new(START, last_words.await.step(START)?));
-        };
-        Ok(match answer? {
-            Answer::Unforkable(obstacle) => Err(obstacle),
-            Answer::Ready { version, modules: preloaded, mut notices } => {
-                notices.extend(known.iter().map(|Obstacle(step, what)| {
-                    format!("runs are slower than they could be: '{step}' is left out of the warm interpreter, since it {what}")
-                }));
-                let has_forked = false.into();
-                Ok(Template { process, ended, notices, discarded, has_forked, pid, version, preloaded, _home: home })
-            }
-        })
-    }
-}
-
-/// Reaps a template, and returns how it ended with the end of its stderr.
-async fn attend(mut child: Child, ended: CancellationToken, discarded: CancellationToken) -> String {
-    let mut capture = Capture::new(LAST_WORDS_BYTES);
+/// Waits for a template to end, or kills it once it is `discarded`. Returns how it ended, with the end of its stderr.
+async fn reap_template(mut child: Child, reaped: CancellationToken, discarded: CancellationToken) -> String {
     let stderr = child.stderr.take();
-    let read = async {
-        let (Some(mut stderr), mut buffer) = (stderr, [0; 1024]) else { return };
+    let read_stderr = async {
+        let (mut tail, mut buffer) = (Vec::new(), [0; 1024]);
+        let Some(mut stderr) = stderr else { return tail };
         while let Ok(count @ 1..) = stderr.read(&mut buffer).await {
-            capture.push(&buffer[..count]);
+            tail.extend(&buffer[..count]);
+            tail.drain(..tail.len().saturating_sub(STDERR_BYTES_IN_ERROR));
         }
+        tail
     };
     let wait = async {
         let pid = child.id();
@@ -192,10 +215,10 @@ async fn attend(mut child: Child, ended: CancellationToken, discarded: Cancellat
             let _ = child.start_kill();
         }
         let status = child.wait().await;
-        ended.cancel();
-        tokio::spawn(anvil_jail::reap_strays(pid));
+        reaped.cancel();
+        tokio::spawn(anvil_jail::reap_process_group(pid));
         status.map_or_else(|error| error.to_string(), |status| status.to_string())
     };
-    let ((), status) = tokio::join!(read, wait);
-    format!("the interpreter ended ({status}) {}", String::from_utf8_lossy(&capture.finish().kept).trim())
+    let (stderr, status) = tokio::join!(read_stderr, wait);
+    format!("the interpreter ended ({status}) {}", String::from_utf8_lossy(&stderr).trim())
 }

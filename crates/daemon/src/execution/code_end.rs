@@ -1,0 +1,36 @@
+//! How one script or step ended, and what it printed and used.
+
+use anvil_jail::Exit;
+use anvil_protocol::{Outcome, Usage};
+
+use super::output::CapturedOutput;
+use crate::verdict::Verdict;
+
+pub struct CodeEnd {
+    pub verdict: Verdict,
+    pub exit: Option<Exit>,
+    pub usage: Usage,
+    pub peak_disk_bytes: u64,
+    pub stdout: CapturedOutput,
+    pub stderr: CapturedOutput,
+    /// The value of a step's last expression.
+    pub value_json: String,
+    /// Whether the worker can run another step.
+    pub keeps_state: bool,
+}
+
+impl CodeEnd {
+    /// For code that the precheck kept from running.
+    pub fn blocked(reason: String) -> Self {
+        Self {
+            verdict: Verdict::new(Outcome::Blocked, reason),
+            exit: None,
+            usage: Usage::default(),
+            peak_disk_bytes: 0,
+            stdout: CapturedOutput::default(),
+            stderr: CapturedOutput::default(),
+            value_json: String::new(),
+            keeps_state: true,
+        }
+    }
+}

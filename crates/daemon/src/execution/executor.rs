@@ -1,0 +1,115 @@
+//! A worker that has been given to a request, with its working directory and its rules.
+
+use std::sync::Arc;
+
+use anvil_jail::{Step, StepError, Worker};
+use anvil_policy::{Capability, Limits, Rules};
+use tokio::{runtime::Handle, sync::mpsc::Sender, task::spawn_blocking};
+use tokio_util::sync::DropGuard;
+
+use super::{
+    collect::{self, Collected},
+    limit_monitor::LimitMonitor,
+    responses::{ResponseEvent, send},
+    workspace::Workspace,
+};
+use crate::{
+    egress,
+    error::RunError,
+    observations::{self, ObservationLog},
+    queue::Slot,
+    workers::{CodeMessage, Pool, ReadyWorker, RunConfig, WorkerMode},
+};
+
+/// What a request has been granted: its rules, and the pool that its worker comes from.
+pub struct Grant {
+    pub uid: u32,
+    pub rules: Arc<Rules>,
+    pub pool: Arc<Pool>,
+}
+
+pub struct Executor {
+    pub grant: Grant,
+    /// For the next code that runs.
+    pub limits: Limits,
+    pub workspace: Workspace,
+    pub worker: Worker,
+    pub log: Arc<ObservationLog>,
+    /// From the worker's template. They go into the first result.
+    pub(super) notices: Vec<String>,
+    _proxy: Option<DropGuard>,
+    /// Anvil's own scripts run outside the queue, and have none.
+    pub slot: Option<Slot>,
+}
+
+impl Executor {
+    /// Takes a waiting worker, and fits its jail to the request.
+    pub async fn new(mut grant: Grant, limits: Limits, slot: Option<Slot>) -> Result<Self, RunError> {
+        let ReadyWorker { mut worker, notices } = grant.pool.take().await?;
+        // Without namespaces, each jail has its directories at different paths.
+        if worker.jail.layout != grant.rules.roots.layout {
+            grant.rules = grant.rules.placed_in(&worker.jail.layout).into();
+        }
+        worker.jail.resize((&limits).into()).await?;
+        let log = observations::observe(&mut worker, &grant.rules);
+        let mut _proxy = None;
+        if grant.rules.grants(Capability::Network) {
+            _proxy = Some(egress::start(worker.jail.listen().await?, grant.rules.clone(), log.clone()));
+        }
+        let workspace = Workspace::new(&worker.jail, limits);
+        Ok(Self { grant, limits, workspace, worker, log, notices, _proxy, slot })
+    }
+
+    /// Adds a piece of an input. A piece without a path continues the previous file.
+    pub async fn add_input(&mut self, path: Option<&str>, content: &[u8]) -> Result<(), RunError> {
+        // This blocks, but a piece is seldom more than a few MB. That is written sooner than another thread is woken.
+        let written = self.workspace.write(path, content);
+        tokio::task::consume_budget().await;
+        if let Some(slot) = &self.slot {
+            slot.update_memory(|held| held + content.len() as u64);
+            if let Some(cause) = slot.stop_cause() {
+                return Err(RunError::Stopped(cause.killed().reason));
+            }
+        }
+        written
+    }
+
+    /// Sends the worker its `RunConfig`, and starts to measure it. Call this once, before the first `send_code`.
+    pub fn configure_worker(&mut self, mode: WorkerMode, script_name: &str, args: &[String]) -> Result<LimitMonitor, StepError> {
+        let config = RunConfig::new(mode, script_name, args, &self.grant.rules, &self.limits, &self.worker);
+        self.worker.control.queue(&config);
+        LimitMonitor::start(&self.worker, self.limits)
+    }
+
+    pub fn send_code(&mut self, code: &CodeMessage) {
+        self.log.set_script(&code.path);
+        self.worker.control.queue(code);
+        self.worker.process.set_paused(false);
+    }
+
+    /// Sends the caller each file that the code created or changed.
+    pub async fn collect<E: ResponseEvent>(&mut self, events: &Sender<E>) -> Result<Collected, RunError> {
+        // A write through a shared mapping may leave a file's stamp as it was.
+        if self.log.may_have_shared_mapping() {
+            self.workspace.forget_stamps();
+        }
+        if collect::is_unchanged(&self.workspace) {
+            return Ok(Collected::default());
+        }
+        // The limits are not checked while the caller takes the files, so the jail's threads must not run.
+        self.worker.process.set_paused(true);
+        let (mut workspace, events) = (self.workspace.take(), events.clone());
+        let collecting = spawn_blocking(move || {
+            let mut deliver = |piece| Handle::current().block_on(send(&events, E::file(piece)));
+            (collect::collect(&mut workspace, &mut deliver), workspace)
+        });
+        let (collected, workspace) = collecting.await.step("collect the artifacts")?;
+        self.workspace = workspace;
+        collected
+    }
+
+    /// Ends the jail in the background, after it has run `source`.
+    pub fn retire(self, source: &str) {
+        self.grant.pool.retire(self.worker, source);
+    }
+}

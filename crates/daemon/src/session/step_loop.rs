@@ -1,0 +1,86 @@
+//! Follows one step to its end. Unlike a script, a step can call tools, and is interrupted before it is killed.
+
+use std::time::Duration;
+
+use anvil_protocol::{ToolResult, session_response::Event};
+use futures_util::{Stream, StreamExt};
+use tokio::sync::mpsc::Sender;
+
+use super::tool_calls::ToolCalls;
+use crate::{
+    execution::{CodeEnd, EventLoop, LoopExit, WorkerEvent},
+    verdict::StopCause,
+};
+
+/// How long a step has to stop by itself after it is interrupted.
+const INTERRUPT_GRACE: Duration = Duration::from_secs(2);
+
+/// What a caller may send while a step runs.
+pub enum CallerMessage {
+    Cancel,
+    ToolResult(ToolResult),
+}
+
+/// Once this stream ends, the step's tool calls fail.
+pub type CallerMessages<'a> = &'a mut (dyn Stream<Item = CallerMessage> + Send + Unpin);
+
+pub async fn run_step(
+    mut event_loop: EventLoop<'_, Event>,
+    tool_calls: &mut ToolCalls,
+    events: &Sender<Event>,
+    messages: CallerMessages<'_>,
+) -> CodeEnd {
+    let exit = wait_for_end(&mut event_loop, tool_calls, events, messages).await;
+    let exceeded = event_loop.check_limits();
+    let has_ended_in_order = matches!(exit, LoopExit::Finished { .. } | LoopExit::Interrupted(_));
+    if has_ended_in_order && exceeded.as_ref().is_none_or(StopCause::allows_interrupt) {
+        return event_loop.finish_keeping_state(exit, exceeded);
+    }
+    event_loop.worker().process.kill();
+    event_loop.finish(exit, exceeded).await
+}
+
+async fn wait_for_end(
+    event_loop: &mut EventLoop<'_, Event>,
+    tool_calls: &mut ToolCalls,
+    events: &Sender<Event>,
+    messages: CallerMessages<'_>,
+) -> LoopExit {
+    let mut interrupted: Option<StopCause> = None;
+    let mut is_caller_answering = true;
+    loop {
+        event_loop.set_waiting_for_tool(tool_calls.is_waiting());
+        let mut stop_cause = None;
+        tokio::select! {
+            event = event_loop.next_event() => match (event, &interrupted) {
+                (WorkerEvent::Finished { end, value_json }, None) => return LoopExit::Finished { end, value_json },
+                (WorkerEvent::Finished { .. }, Some(cause)) => return LoopExit::Interrupted(cause.clone()),
+                (WorkerEvent::Died, None) => return LoopExit::Died,
+                (WorkerEvent::Died | WorkerEvent::Deadline(_), Some(cause)) => return LoopExit::Stopped(cause.clone()),
+                (WorkerEvent::Deadline(cause) | WorkerEvent::OverLimit(cause), _) => stop_cause = Some(cause),
+                (WorkerEvent::ToolCall(call), _) => tool_calls.begin(call, &mut event_loop.worker().control),
+            },
+            Ok(permit) = events.reserve(), if tool_calls.unsent.is_some() => {
+                if let Some(call) = tool_calls.unsent.take() {
+                    permit.send(Event::ToolCall(call));
+                }
+            }
+            message = messages.next(), if is_caller_answering => match message {
+                Some(CallerMessage::Cancel) => stop_cause = Some(StopCause::cancelled_by_caller()),
+                Some(CallerMessage::ToolResult(result)) => tool_calls.finish(result, &mut event_loop.worker().control),
+                None => is_caller_answering = false,
+            },
+        }
+        match stop_cause {
+            Some(cause) if !cause.allows_interrupt() => return LoopExit::Stopped(cause),
+            Some(cause) if interrupted.is_none() => {
+                event_loop.interrupt(INTERRUPT_GRACE);
+                interrupted = Some(cause);
+            }
+            _ => {}
+        }
+        if interrupted.is_some() || !is_caller_answering {
+            tool_calls.fail("the caller answers no more calls in this step", &mut event_loop.worker().control);
+        }
+    }
+}
