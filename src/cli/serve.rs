@@ -68,7 +68,7 @@ pub fn serve(socket: Option<PathBuf>, args: Args) -> Result<ExitCode, Failure> {
     };
     daemon_log::start(args.log.as_deref())
         .map_err(|error| Failure::usage(format_args!("cannot open the log: {error}")))?;
-    anvil_jail::heap::keep_in_one_piece();
+    anvil_jail::heap::use_single_arena();
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(THREADS).enable_all().build();
     let idle_exit = args.idle_exit.map(|seconds| Duration::from_secs(seconds.into()));
     let runtime = runtime.map_err(Failure::internal)?;

@@ -57,7 +57,7 @@ impl Canaries {
         let listen = || {
             let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
             let address = listener.local_addr()?;
-            let _ids = self.user.for_files();
+            let _ids = self.user.use_for_files();
             TcpStream::connect(address)?;
             listener.accept()?;
             listener.set_nonblocking(true).map(|()| (listener, address.port()))
@@ -86,7 +86,7 @@ impl Canaries {
             format!("uid {} could not reach {PLACE} even without a jail", self.user.uid)
         })?;
         let mut command = Command::new("/bin/sh");
-        self.user.impose_on(command.args(["-c", script]).arg(path).env_clear().current_dir("/").stdin(Stdio::null()));
+        self.user.apply_to(command.args(["-c", script]).arg(path).env_clear().current_dir("/").stdin(Stdio::null()));
         Ok(command.env("PATH", "/usr/bin:/bin").output().await.map_err(unusable)?.stdout)
     }
 }

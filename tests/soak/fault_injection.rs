@@ -71,7 +71,7 @@ async fn killing_a_helper_process_causes_at_most_a_clear_error() {
                     for pid in processes::descendants(monitored.pid()) {
                         kinds.entry(process_kind(pid, monitored.pid())).or_default().push(pid);
                     }
-                    kinds.retain(|kind, _| !["", "anvil-warden"].contains(&kind.as_str()));
+                    kinds.retain(|kind, _| !["", "anvil-cleanup"].contains(&kind.as_str()));
                     let choice = rng.random_range(0..kinds.len().max(1));
                     if let Some((kind, pids)) = kinds.into_iter().nth(choice) {
                         // The process may have exited since it was listed.

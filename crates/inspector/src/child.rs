@@ -8,7 +8,7 @@ use std::{
     process::ExitCode,
 };
 
-use anvil_jail::computation;
+use anvil_jail::parser_sandbox;
 use anvil_policy::MB;
 use anvil_protocol::DiffFile;
 use serde::{Serialize, de::DeserializeOwned};
@@ -39,7 +39,7 @@ pub fn run_if_inspector() -> Option<ExitCode> {
 
 /// Confines this process, and tells the parent whether that worked.
 fn confine(memory_bytes: u64) -> io::Result<()> {
-    let confined = computation::confine(memory_bytes, STACK_BYTES);
+    let confined = parser_sandbox::confine(memory_bytes, STACK_BYTES);
     send(&confined)?;
     confined.map_err(io::Error::other)
 }

@@ -2,7 +2,7 @@
 
 use std::{io::Read, os::unix::process::ExitStatusExt, time::Duration};
 
-use anvil_jail::{Control, JailUser, Step, StepError, computation};
+use anvil_jail::{Control, JailUser, Step, StepError, parser_sandbox};
 use anvil_policy::MB;
 use anvil_protocol::PIECE_BYTES;
 use anvil_sheets::MAX_FILE_BYTES;
@@ -42,7 +42,7 @@ impl InspectorProcess {
     pub async fn start(name: &str, user: JailUser) -> Result<Self, StepError> {
         const STEP: &str = "start the inspector";
         let (mut control, child_end) = Control::pair(DEFAULT_MAX_REPLY_BYTES).step(STEP)?;
-        let child = computation::spawn(name, user, child_end)?;
+        let child = parser_sandbox::spawn(name, user, child_end)?;
         let confined: Result<(), StepError> = control.receive().await.step(STEP)?;
         confined.map(|()| Self { control, child })
     }

@@ -160,16 +160,6 @@ impl<'a, E: ResponseEvent> EventLoop<'a, E> {
         self.monitor.check(worker, worker.process.sample(), slot.as_ref())
     }
 
-    /// For a step after which the worker lives on. `exceeded` is from `check_limits`.
-    pub fn finish_keeping_state(self, exit: LoopExit, exceeded: Option<StopCause>) -> CodeEnd {
-        let end = match exit {
-            LoopExit::Finished { end, value_json } => self.finished(end, value_json, exceeded.map(|cause| cause.interrupted())),
-            LoopExit::Interrupted(cause) | LoopExit::Stopped(cause) => self.into_code_end(cause.interrupted(), None),
-            LoopExit::Died => unreachable!("a worker that has died keeps no state"),
-        };
-        CodeEnd { keeps_state: true, ..end }
-    }
-
     /// For a worker that has died, or has been killed or paused for good. `exceeded` is from `check_limits`.
     pub async fn finish(mut self, exit: LoopExit, exceeded: Option<StopCause>) -> CodeEnd {
         let (verdict, exit) = match exit {
@@ -196,14 +186,16 @@ impl<'a, E: ResponseEvent> EventLoop<'a, E> {
         self.into_code_end(verdict, exit)
     }
 
-    fn finished(self, end: ScriptEnd, value_json: String, over_limit: Option<Verdict>) -> CodeEnd {
+    /// For code that reported its own end. `over_limit` replaces the verdict that follows from that report.
+    pub fn finished(self, end: ScriptEnd, value_json: String, over_limit: Option<Verdict>) -> CodeEnd {
         let Executor { log, grant, limits, .. } = &*self.executor;
         let exit = Some(Exit::Code(end.exit_code.into()));
         let verdict = over_limit.unwrap_or_else(|| end.verdict(log, &grant.rules, limits));
         CodeEnd { value_json, ..self.into_code_end(verdict, exit) }
     }
 
-    fn into_code_end(self, verdict: Verdict, exit: Option<Exit>) -> CodeEnd {
+    /// Reads the rest of the output.
+    pub fn into_code_end(self, verdict: Verdict, exit: Option<Exit>) -> CodeEnd {
         CodeEnd {
             verdict,
             exit,

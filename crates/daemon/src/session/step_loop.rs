@@ -2,15 +2,12 @@
 
 use std::time::Duration;
 
-use anvil_protocol::{ToolResult, session_response::Event};
+use anvil_protocol::{Outcome, ToolResult, session_response::Event};
 use futures_util::{Stream, StreamExt};
 use tokio::sync::mpsc::Sender;
 
 use super::tool_calls::ToolCalls;
-use crate::{
-    execution::{CodeEnd, EventLoop, LoopExit, WorkerEvent},
-    verdict::StopCause,
-};
+use crate::{execution::{CodeEnd, EventLoop, LoopExit, WorkerEvent}, verdict::StopCause};
 
 /// How long a step has to stop by itself after it is interrupted.
 const INTERRUPT_GRACE: Duration = Duration::from_secs(2);
@@ -32,12 +29,19 @@ pub async fn run_step(
 ) -> CodeEnd {
     let exit = wait_for_end(&mut event_loop, tool_calls, events, messages).await;
     let exceeded = event_loop.check_limits();
-    let has_ended_in_order = matches!(exit, LoopExit::Finished { .. } | LoopExit::Interrupted(_));
-    if has_ended_in_order && exceeded.as_ref().is_none_or(StopCause::allows_interrupt) {
-        return event_loop.finish_keeping_state(exit, exceeded);
-    }
-    event_loop.worker().process.kill();
-    event_loop.finish(exit, exceeded).await
+    // CPU time counts for each step. Any other limit that is still exceeded now ends the session.
+    let can_continue = exceeded.as_ref().is_none_or(|cause| cause.outcome == Outcome::CpuLimit);
+    let end = match exit {
+        LoopExit::Finished { end, value_json } if can_continue => {
+            event_loop.finished(end, value_json, exceeded.map(|cause| cause.interrupted()))
+        }
+        LoopExit::Interrupted(cause) if can_continue => event_loop.into_code_end(cause.interrupted(), None),
+        exit => {
+            event_loop.worker().process.kill();
+            return event_loop.finish(exit, exceeded).await;
+        }
+    };
+    CodeEnd { keeps_state: true, ..end }
 }
 
 async fn wait_for_end(
