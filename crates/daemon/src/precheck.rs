@@ -29,11 +29,18 @@ pub enum PrecheckDecision {
     Run,
     /// The code is still run, so that CPython reports the error in its own words.
     SyntaxError(Refusal),
-    Blocked { reason: String },
+    Blocked {
+        reason: String,
+    },
 }
 
 /// Checks code that is about to run in `executor`, unless the request skips the precheck.
-pub async fn before_running(executor: &Executor, source: &str, history: &History, trace: &mut Trace) -> Result<Prechecked, StepError> {
+pub async fn before_running(
+    executor: &Executor,
+    source: &str,
+    history: &History,
+    trace: &mut Trace,
+) -> Result<Prechecked, StepError> {
     let grant = &executor.grant;
     let prechecked = check(grant, source, local_modules(executor.workspace.paths()), history, &executor.log).await?;
     if grant.rules.applies(Layer::Precheck) {

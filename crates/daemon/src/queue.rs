@@ -230,7 +230,8 @@ impl Queue {
         self.0.send_modify(|state| {
             number = state.check_room(phase, owner.uid).map(|()| state.next_number);
             if number.is_ok() {
-                let entry = QueueEntry { owner, phase, wake, since: Instant::now(), memory_bytes: 0, stop: stop.clone() };
+                let entry =
+                    QueueEntry { owner, phase, wake, since: Instant::now(), memory_bytes: 0, stop: stop.clone() };
                 state.entries.insert(state.next_number, entry);
                 state.next_number += 1;
                 state.give_turns();

@@ -2,9 +2,9 @@
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use anvil_policy::{Callers, Config, Profile, load_profiles};
 use anvil_guest::Interpreter;
 use anvil_jail::{JailUser, Step};
+use anvil_policy::{Callers, Config, Profile, load_profiles};
 
 use crate::{error::ServeError, settings::Settings, supervisor::Supervisor, trust};
 

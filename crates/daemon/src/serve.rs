@@ -52,7 +52,9 @@ pub async fn serve(
 
     let set_callers = Box::new(move |callers| caller_filter.replace(callers));
     let reloader = Arc::new(Reloader { config, python, supervisor: supervisor.clone(), set_callers });
-    server.open(SandboxService { supervisor: supervisor.clone(), reloader: reloader.clone(), stop: stop.clone() }).await?;
+    server
+        .open(SandboxService { supervisor: supervisor.clone(), reloader: reloader.clone(), stop: stop.clone() })
+        .await?;
     announce(&supervisor, &socket);
     wait_for_stop(&supervisor, &reloader, hangups, &stop, idle_exit).await;
 

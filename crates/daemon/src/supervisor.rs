@@ -46,7 +46,10 @@ struct Reloadable {
 
 impl Reloadable {
     fn new(host: &Arc<Host>, profiles: &[Arc<Profile>], settings: Settings) -> Self {
-        Self { pools: Pools::new(host, profiles, settings.waiting_workers), session_idle_limit: settings.session_idle_limit }
+        Self {
+            pools: Pools::new(host, profiles, settings.waiting_workers),
+            session_idle_limit: settings.session_idle_limit,
+        }
     }
 }
 
@@ -194,7 +197,13 @@ impl Supervisor {
     }
 
     /// Checks that the caller may use the profile at this daemon's isolation level, and decides the capabilities.
-    fn grant(&self, caller: &Caller, profile: &str, capabilities: &[String], skip: &[String]) -> Result<Grant, RunError> {
+    fn grant(
+        &self,
+        caller: &Caller,
+        profile: &str,
+        capabilities: &[String],
+        skip: &[String],
+    ) -> Result<Grant, RunError> {
         let pools = &mut self.reloadable().pools;
         let factory = pools.factory(if profile.is_empty() { RunRequest::DEFAULT_PROFILE } else { profile })?;
         let (profile, actual) = (&factory.profile, self.host.isolation);
@@ -202,7 +211,11 @@ impl Supervisor {
             return Err(RunError::CallerNotListed { profile: profile.name.clone(), uid: caller.uid });
         }
         if actual.is_weaker_than(profile.min_isolation) {
-            return Err(RunError::IsolationTooWeak { profile: profile.name.clone(), needed: profile.min_isolation, actual });
+            return Err(RunError::IsolationTooWeak {
+                profile: profile.name.clone(),
+                needed: profile.min_isolation,
+                actual,
+            });
         }
         let rules = Rules::new(profile, actual, &factory.roots, capabilities, skip)?.into();
         Ok(Grant { uid: caller.uid, rules, pool: pools.pool(caller.uid, &factory) })

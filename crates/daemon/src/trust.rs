@@ -1,6 +1,12 @@
 //! Checks that only root could have written the interpreter and the configuration of a daemon that root runs for others.
 
-use std::{collections::BTreeSet, fs::Metadata, os::unix::fs::MetadataExt, path::{Path, PathBuf}, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    fs::Metadata,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use anvil_guest::{Interpreter, StartupPaths};
 use anvil_policy::{Config, Profile};
@@ -40,7 +46,9 @@ fn check_code(directories: BTreeSet<PathBuf>) -> Result<(), ServeError> {
         let is_code = path.extension().is_some_and(|own| CODE_EXTENSIONS.iter().any(|code| own == *code));
         if is_link && (is_code || path.is_dir()) {
             check_path(path)?;
-        } else if (is_code || entry.file_type().is_dir()) && path.metadata().is_ok_and(|metadata| others_can_write(&metadata)) {
+        } else if (is_code || entry.file_type().is_dir())
+            && path.metadata().is_ok_and(|metadata| others_can_write(&metadata))
+        {
             return Err(ServeError::Untrusted(path.to_owned()));
         }
     }

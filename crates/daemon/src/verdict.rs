@@ -26,7 +26,8 @@ impl Verdict {
                 StopCause::new(Outcome::DiskLimit, format!("a file grew past the {cap} cap")).killed()
             }
             Some(Exit::Signal(number)) => {
-                let name = Signal::try_from(number).map_or_else(|_| format!("signal {number}"), |name| name.to_string());
+                let name =
+                    Signal::try_from(number).map_or_else(|_| format!("signal {number}"), |name| name.to_string());
                 Self::new(Outcome::Crashed, format!("crashed: the interpreter was ended by {name}"))
             }
             None => Self::new(Outcome::Crashed, "crashed: the interpreter ended, and its status was lost"),

@@ -1,6 +1,10 @@
 //! What an interpreter loads as it starts, found without starting it.
 
-use std::{collections::BTreeSet, fs, path::{Path, PathBuf}};
+use std::{
+    collections::BTreeSet,
+    fs,
+    path::{Path, PathBuf},
+};
 
 use anvil_policy::resolve;
 use walkdir::WalkDir;
@@ -55,7 +59,8 @@ fn lib_directories(executable: &Path, venv_config: Option<&str>) -> Vec<PathBuf>
     let bin_directories = [real_executable.as_deref().and_then(Path::parent), venv_bin, setting("home").map(Path::new)];
     let prefixes = BTreeSet::from_iter(bin_directories.into_iter().flatten().filter_map(Path::parent));
     // Debian keeps the packages that pip installs below local/lib.
-    let has_base_packages = setting("include-system-site-packages").is_none_or(|value| value.eq_ignore_ascii_case("true"));
+    let has_base_packages =
+        setting("include-system-site-packages").is_none_or(|value| value.eq_ignore_ascii_case("true"));
     let names = ["lib", "lib64"].into_iter().chain(has_base_packages.then_some("local/lib"));
     prefixes.iter().flat_map(|prefix| names.clone().map(|name| prefix.join(name))).collect()
 }

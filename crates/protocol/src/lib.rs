@@ -4,7 +4,6 @@
 //! write. The `grpc` feature adds the client and server stubs.
 
 mod limits;
-pub mod mirrors;
 mod outcome;
 mod run_request;
 mod socket_path;

@@ -4,6 +4,7 @@ use std::{
     env,
     fs::{self, File, TryLockError},
     io::{self, Write},
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     process::Stdio,
     time::Duration,
@@ -11,6 +12,7 @@ use std::{
 
 use anvil_guest::Progress;
 use anvil_policy::Config;
+use procfs_core::{FromRead, LockType, Locks};
 use semver::Version;
 use tokio::process::{Child, Command};
 
@@ -102,7 +104,7 @@ async fn lock_startup(path: &Path, socket: &Path) -> Result<File, ClientError> {
         () = poll_until(|| is_free() || is_listening(socket)) => {}
         () = sleep_running_seconds(SECONDS_TO_ANSWER) => {
             let recorded_pid = || fs::read_to_string(path).ok()?.parse().ok();
-            return Err(ClientError::StartLocked { pid: anvil_jail::lock_holder(&lock).or_else(recorded_pid), lock: path.to_owned() });
+            return Err(ClientError::StartLocked { pid: lock_holder(&lock).or_else(recorded_pid), lock: path.to_owned() });
         }
     }
     // Record the pid for the error above, since not every kernel reports who holds a lock.
@@ -139,4 +141,13 @@ fn startup_error_from_log(log: &Path) -> ClientError {
         }
         Err(error) => did_not_start(error),
     }
+}
+
+/// The process that holds an `flock` on this file. `None` on macOS, and for a process in another pid namespace.
+fn lock_holder(file: &File) -> Option<u32> {
+    // Only the inode is compared, because on overlayfs `stat` reports a different device than /proc/locks does.
+    let inode = file.metadata().ok()?.ino();
+    let Locks(locks) = Locks::from_file("/proc/locks").ok()?;
+    let on_file = locks.into_iter().filter(|lock| lock.lock_type == LockType::FLock && lock.inode == inode);
+    on_file.filter_map(|lock| u32::try_from(lock.pid?).ok()).find(|pid| *pid != 0)
 }

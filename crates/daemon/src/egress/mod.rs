@@ -8,9 +8,19 @@ use std::{convert::Infallible, error::Error, net::SocketAddr, sync::Arc, time::D
 use anvil_policy::{HostName, Layer, Refusal, Rule, Rules};
 use bytes::Bytes;
 use http_body_util::{Either, Full};
-use hyper::{Method, Request, Response, StatusCode, Uri, body::Incoming, ext::ReasonPhrase, header::{HOST, PROXY_AUTHORIZATION}, service::service_fn};
+use hyper::{
+    Method, Request, Response, StatusCode, Uri,
+    body::Incoming,
+    ext::ReasonPhrase,
+    header::{HOST, PROXY_AUTHORIZATION},
+    service::service_fn,
+};
 use hyper_util::rt::TokioIo;
-use tokio::{net::{TcpListener, TcpStream, lookup_host}, sync::{OwnedSemaphorePermit, Semaphore}, time::{sleep, timeout}};
+use tokio::{
+    net::{TcpListener, TcpStream, lookup_host},
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::{sleep, timeout},
+};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::observations::ObservationLog;
@@ -25,8 +35,8 @@ type ProxyResponse = Response<Either<Incoming, Full<Bytes>>>;
 type ProxyError = Box<dyn Error + Send + Sync>;
 
 enum Upstream {
- Connected(TcpStream),
- Refused(Refusal),
+    Connected(TcpStream),
+    Refused(Refusal),
 }
 
 struct Proxy {
@@ -60,7 +70,9 @@ impl Proxy {
         let _ = stream.set_nodelay(true);
         let service = service_fn(async |request| {
             let reply = self.relay(request, permit.clone()).await;
-            Ok::<_, Infallible>(reply.unwrap_or_else(|error| error_response(StatusCode::BAD_GATEWAY, error.to_string())))
+            Ok::<_, Infallible>(
+                reply.unwrap_or_else(|error| error_response(StatusCode::BAD_GATEWAY, error.to_string())),
+            )
         });
         let mut server = hyper::server::conn::http1::Builder::new();
         server.preserve_header_case(true).auto_date_header(false).max_buf_size(MAX_BUFFER_BYTES);
@@ -68,10 +80,17 @@ impl Proxy {
         let _ = server.serve_connection(TokioIo::new(stream), service).with_upgrades().await;
     }
 
-    async fn relay(&self, mut request: Request<Incoming>, permit: Arc<OwnedSemaphorePermit>) -> Result<ProxyResponse, ProxyError> {
+    async fn relay(
+        &self,
+        mut request: Request<Incoming>,
+        permit: Arc<OwnedSemaphorePermit>,
+    ) -> Result<ProxyResponse, ProxyError> {
         let (uri, is_tunnel) = (request.uri().clone(), request.method() == Method::CONNECT);
         if !is_tunnel && uri.scheme_str() != Some("http") {
-            return Ok(error_response(StatusCode::BAD_REQUEST, "this is a proxy: send CONNECT, or a whole http URL".into()));
+            return Ok(error_response(
+                StatusCode::BAD_REQUEST,
+                "this is a proxy: send CONNECT, or a whole http URL".into(),
+            ));
         }
         let mut upstream = match self.connect(uri.host().unwrap_or_default(), uri.port_u16().unwrap_or(80)).await? {
             Upstream::Connected(upstream) => upstream,
@@ -99,9 +118,9 @@ impl Proxy {
         let mut client = hyper::client::conn::http1::Builder::new();
         let (mut sender, connection) = client.preserve_header_case(true).handshake(TokioIo::new(upstream)).await?;
         self.spawn(async move {
-let _permit = permit;
-connection.await
-});
+            let _permit = permit;
+            connection.await
+        });
         Ok(sender.send_request(request).await?.map(Either::Left))
     }
 

@@ -42,14 +42,17 @@ pub fn is_unchanged(workspace: &Workspace) -> bool {
         return false;
     }
     let FileListing { files, skipped } = workspace.work_dir.list();
-    skipped.is_empty() && files.len() == workspace.files.len() && files.iter().all(|file| has_known_stamp(workspace, file))
+    skipped.is_empty()
+        && files.len() == workspace.files.len()
+        && files.iter().all(|file| has_known_stamp(workspace, file))
 }
 
 pub fn collect(workspace: &mut Workspace, deliver: Deliver) -> Result<Collected, RunError> {
     let FileListing { mut files, skipped } = workspace.work_dir.list();
     files.sort_by(|one, other| one.path.cmp(&other.path));
     let deleted = take_deleted(workspace, &files, &skipped);
-    let mut left_out: Vec<_> = skipped.into_iter().map(|(path, why)| LeftOut { path, reason: describe(&why) }).collect();
+    let mut left_out: Vec<_> =
+        skipped.into_iter().map(|(path, why)| LeftOut { path, reason: describe(&why) }).collect();
     let total_bytes = files.iter().fold(0u64, |total, file| total.saturating_add(file.size));
     let is_past_disk_limit = total_bytes > workspace.limits.disk_bytes;
     let mut artifacts = Vec::new();
@@ -90,7 +93,11 @@ fn take_deleted(workspace: &mut Workspace, files: &[ListedFile], skipped: &[(Str
 }
 
 /// Delivers the file and returns its artifact, unless its content is what the caller already has.
-fn collect_file(workspace: &mut Workspace, file: &ListedFile, deliver: Deliver) -> Result<Option<Artifact>, CollectError> {
+fn collect_file(
+    workspace: &mut Workspace,
+    file: &ListedFile,
+    deliver: Deliver,
+) -> Result<Option<Artifact>, CollectError> {
     let has_settled = SystemTime::UNIX_EPOCH.elapsed().is_ok_and(|now| now > file.stamp.ctime + STAMP_SETTLING_TIME);
     let known = workspace.files.get(&file.path).map(|known| &known.content);
     let (content, artifact) = if let Some(known) = known.filter(|known| known.size == file.size)

@@ -38,7 +38,10 @@ pub enum WorkerMessage {
 
 /// Something that the run or the session must decide on.
 pub enum WorkerEvent {
-    Finished { end: ScriptEnd, value_json: String },
+    Finished {
+        end: ScriptEnd,
+        value_json: String,
+    },
     ToolCall(ToolCall),
     Died,
     /// The timeout has passed, or the grace period after `interrupt`.
@@ -48,7 +51,10 @@ pub enum WorkerEvent {
 
 /// Why the run or the session stopped asking for events.
 pub enum LoopExit {
-    Finished { end: ScriptEnd, value_json: String },
+    Finished {
+        end: ScriptEnd,
+        value_json: String,
+    },
     /// A step ended by itself after it was interrupted.
     Interrupted(StopCause),
     /// The code is still running, and is to be killed.
@@ -175,7 +181,8 @@ impl<'a, E: ResponseEvent> EventLoop<'a, E> {
             LoopExit::Died => {
                 let WorkerExit { exit, usage } = self.wait_for_exit().await;
                 let Executor { worker, slot, limits, .. } = &*self.executor;
-                let exceeded = self.monitor.check(worker, usage, slot.as_ref()).or_else(|| self.monitor.check_cgroup(worker));
+                let exceeded =
+                    self.monitor.check(worker, usage, slot.as_ref()).or_else(|| self.monitor.check_cgroup(worker));
                 (exceeded.map_or_else(|| Verdict::from_exit(exit, limits), |cause| cause.killed()), exit)
             }
         };

@@ -75,7 +75,12 @@ impl Executor {
     }
 
     /// Sends the worker its `RunConfig`, and starts to measure it. Call this once, before the first `send_code`.
-    pub fn configure_worker(&mut self, mode: WorkerMode, script_name: &str, args: &[String]) -> Result<LimitMonitor, StepError> {
+    pub fn configure_worker(
+        &mut self,
+        mode: WorkerMode,
+        script_name: &str,
+        args: &[String],
+    ) -> Result<LimitMonitor, StepError> {
         let config = RunConfig::new(mode, script_name, args, &self.grant.rules, &self.limits, &self.worker);
         self.worker.control.queue(&config);
         LimitMonitor::start(&self.worker, self.limits)

@@ -2,7 +2,7 @@
 
 use std::{io::Write, os::unix::net::UnixStream, sync::LazyLock};
 
-use anvil_jail::{MAX_MESSAGE_BYTES, Control};
+use anvil_jail::{Control, MAX_MESSAGE_BYTES};
 use anvil_policy::{Isolation, Layer, Layout, MAX_DENIALS, Roots, Rules, load_profiles};
 use tokio::runtime::{Builder, Runtime};
 

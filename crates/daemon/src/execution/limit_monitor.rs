@@ -104,7 +104,10 @@ impl LimitMonitor {
             ExceededLimit::Memory => {
                 // Rounded up, so that the peak never reads as equal to the cap.
                 let peak = (self.usage.peak_memory_bytes as f64 / MB as f64 * 10.0).ceil() / 10.0;
-                StopCause::new(Outcome::MemoryLimit, format!("peak {peak:.1} MB > {} cap", Megabytes(limits.memory_bytes)))
+                StopCause::new(
+                    Outcome::MemoryLimit,
+                    format!("peak {peak:.1} MB > {} cap", Megabytes(limits.memory_bytes)),
+                )
             }
             ExceededLimit::DiskBytes => StopCause::past_disk_limit("files", limits),
             ExceededLimit::FileCount => {

@@ -33,7 +33,15 @@ impl OutputCapture {
     pub fn new(limit_bytes: u64) -> Self {
         let tail_bytes = limit_bytes as usize / 2;
         let head_bytes = limit_bytes as usize - tail_bytes;
-        Self { head: Vec::new(), tail: VecDeque::new(), head_bytes, tail_bytes, dropped_bytes: 0, sent_bytes: 0, unsent: None }
+        Self {
+            head: Vec::new(),
+            tail: VecDeque::new(),
+            head_bytes,
+            tail_bytes,
+            dropped_bytes: 0,
+            sent_bytes: 0,
+            unsent: None,
+        }
     }
 
     /// Like `new`, but the caller is sent every byte, including those that the result does not keep.
@@ -43,8 +51,8 @@ impl OutputCapture {
 
     pub fn push(&mut self, bytes: &[u8]) {
         if let Some(unsent) = &mut self.unsent {
-unsent.extend_from_slice(bytes);
-}
+            unsent.extend_from_slice(bytes);
+        }
         let (head, rest) = bytes.split_at(bytes.len().min(self.head_bytes - self.head.len()));
         self.head.extend(head);
         self.tail.extend(rest);

@@ -87,6 +87,9 @@ fn blast_radius(observed: &Observations, end: &CodeEnd, rules: &Rules, limits: &
             peak(Limit::MemoryMb, megabytes(end.usage.peak_memory_bytes), megabytes(limits.memory_bytes)),
             peak(Limit::DiskMb, megabytes(end.peak_disk_bytes), megabytes(limits.disk_bytes)),
         ],
-        layers: explaining_layers.map(|layer| layer.to_string()).chain(rules.isolation.mechanisms().map(String::from)).collect(),
+        layers: explaining_layers
+            .map(|layer| layer.to_string())
+            .chain(rules.isolation.mechanisms().map(String::from))
+            .collect(),
     }
 }

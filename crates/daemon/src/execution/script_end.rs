@@ -44,7 +44,9 @@ impl ScriptEnd {
         let explanation = match exception.limit {
             Some(Limit::Threads) => format!(" (the cap is {} threads)", limits.threads),
             Some(Limit::Descriptors) => format!(" (the cap is {} descriptors)", limits.descriptors),
-            Some(Limit::DiskMb) => format!(" (the cap is {} in {} files)", Megabytes(limits.disk_bytes), limits.file_count),
+            Some(Limit::DiskMb) => {
+                format!(" (the cap is {} in {} files)", Megabytes(limits.disk_bytes), limits.file_count)
+            }
             _ if exception.is_missing_module => format!(" ({NOT_INSTALLED})"),
             _ => String::new(),
         };

@@ -18,7 +18,11 @@ impl Trace {
     /// Ends a stage, which began when the previous one ended.
     pub fn finish(&mut self, stage: &str) {
         let (start, end) = (self.last_end, self.started.elapsed());
-        self.stages.push(Stage { stage: stage.into(), start_ms: milliseconds(start), duration_ms: milliseconds(end - start) });
+        self.stages.push(Stage {
+            stage: stage.into(),
+            start_ms: milliseconds(start),
+            duration_ms: milliseconds(end - start),
+        });
         self.last_end = end;
     }
 }

@@ -101,7 +101,8 @@ impl ObservationLog {
     /// The longest of the recently asked-about paths that appears in an exception's text.
     pub fn recent_stat_named_in(&self, error: &str) -> Option<Refusal> {
         let state = self.resolved_state();
-        let named = state.recent_stats.iter().filter(|stat| stat.written.as_ref().is_some_and(|path| error.contains(path)));
+        let named =
+            state.recent_stats.iter().filter(|stat| stat.written.as_ref().is_some_and(|path| error.contains(path)));
         named.max_by_key(|stat| stat.target.len()).cloned()
     }
 
@@ -207,6 +208,15 @@ impl LoggedRefusal {
     fn into_denial(self, rules: &Rules) -> Denial {
         let Explanation { operation, message, hint } = rules.explain(&self.refusal);
         let Refusal { target, line, column, .. } = self.refusal;
-        Denial { layer: self.layer.to_string(), operation: operation.to_owned(), target, line, column, message, hint, count: self.count }
+        Denial {
+            layer: self.layer.to_string(),
+            operation: operation.to_owned(),
+            target,
+            line,
+            column,
+            message,
+            hint,
+            count: self.count,
+        }
     }
 }

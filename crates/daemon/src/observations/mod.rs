@@ -21,6 +21,9 @@ pub fn observe(worker: &mut Worker, rules: &Arc<Rules>) -> Arc<ObservationLog> {
     let stacks = worker.stack_pipe.take().map(|pipe| StackReader::new(worker.process.pid, pipe, &worker.jail.layout));
     let log = Arc::new(ObservationLog::new(rules, stacks));
     #[cfg(target_os = "linux")]
-    worker.set_rules(rules.clone(), Box::new(syscall_observer::DenialExplainer { log: log.clone(), rules: rules.clone() }));
+    worker.set_rules(
+        rules.clone(),
+        Box::new(syscall_observer::DenialExplainer { log: log.clone(), rules: rules.clone() }),
+    );
     log
 }

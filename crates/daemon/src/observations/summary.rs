@@ -38,7 +38,9 @@ impl Observations {
         let has_room = self.connections.iter().filter(|old| old.allowed == allowed).count() < MAX_CONNECTIONS;
         match self.connections.iter_mut().find(is_same) {
             Some(old) => old.count += 1,
-            None if has_room => self.connections.push(Connection { target: target.to_owned(), allowed, address, count: 1 }),
+            None if has_room => {
+                self.connections.push(Connection { target: target.to_owned(), allowed, address, count: 1 })
+            }
             None => self.has_more_connections = true,
         }
     }

@@ -52,7 +52,9 @@ pub fn decode(call: &Syscall, memory: &WorkerMemory) -> Attempt {
             Attempt::StartProcess(format!("execve('{}')", program.display()))
         }
         "fork" | "vfork" | "clone" => Attempt::StartProcess("fork".into()),
-        _ => Attempt::ChangeMetadata(broker::decode(call, memory).map(|(argument, _)| FileUse { access: Write, argument })),
+        _ => Attempt::ChangeMetadata(
+            broker::decode(call, memory).map(|(argument, _)| FileUse { access: Write, argument }),
+        ),
     }
 }
 
@@ -82,7 +84,9 @@ fn decode_file_call(&Syscall { name, args, .. }: &Syscall, memory: &WorkerMemory
         "symlink" => one(at_cwd(args[1], Write, false)),
         "symlinkat" => one(at(args[1], args[2], Write, false)),
         "rename" | "link" => two(at_cwd(args[0], Write, false), at_cwd(args[1], Write, false)),
-        "renameat" | "renameat2" | "linkat" => two(at(args[0], args[1], Write, false), at(args[2], args[3], Write, false)),
+        "renameat" | "renameat2" | "linkat" => {
+            two(at(args[0], args[1], Write, false), at(args[2], args[3], Write, false))
+        }
         _ => return None,
     })
 }
@@ -107,7 +111,9 @@ pub fn describe(address: Option<SocketAddress>) -> String {
     match address {
         None => "a socket".to_owned(),
         // With no resolv.conf, libc sends its DNS queries here.
-        Some(SocketAddress::Internet(address)) if address.port() == 53 && address.ip().is_loopback() => "a name server".to_owned(),
+        Some(SocketAddress::Internet(address)) if address.port() == 53 && address.ip().is_loopback() => {
+            "a name server".to_owned()
+        }
         Some(SocketAddress::Internet(address)) => address.to_string(),
         Some(SocketAddress::Other(libc::AF_UNIX, bytes)) => {
             // An abstract name begins with a NUL, which is shown as @.

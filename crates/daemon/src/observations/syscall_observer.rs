@@ -47,7 +47,9 @@ impl ObservedCall<'_> {
     /// For a call that goes on to the kernel.
     fn continued(&self, attempt: Attempt) -> Advice {
         match attempt {
-            Attempt::UseFiles(files) if matches!(&files[..], [file] if self.is_missing_memory_map(file)) => Advice::OwnMemoryMap,
+            Attempt::UseFiles(files) if matches!(&files[..], [file] if self.is_missing_memory_map(file)) => {
+                Advice::OwnMemoryMap
+            }
             Attempt::UseFiles(files) => self.use_files(&files),
             Attempt::ChangeMetadata(file) => self.use_files(file.as_slice()),
             Attempt::Stat(Some(file)) => match self.predict(&file) {

@@ -78,7 +78,8 @@ impl Run {
         let (end, collected) = if let PrecheckDecision::Blocked { reason } = prechecked.decision {
             (CodeEnd::blocked(reason), Collected::default())
         } else {
-            let name = if request.script_name.is_empty() { RunRequest::DEFAULT_SCRIPT_NAME } else { &request.script_name };
+            let name =
+                if request.script_name.is_empty() { RunRequest::DEFAULT_SCRIPT_NAME } else { &request.script_name };
             let script = Script { source, name, args: &request.args, whole_stdout: request.whole_stdout };
             let end = executor.run_script(script, Some(events), cancelled).await?;
             send_unsent_output(&end, events).await?;
@@ -110,7 +111,8 @@ impl Run {
         let Executor { grant, workspace, .. } = &self.executor;
         let differ = grant.pool.factory.host.inspectors.differ(options, MAX_LISTED_DIFF_BYTES);
         let outputs: Vec<_> = collected.artifacts.iter().map(|artifact| workspace.output_source(artifact)).collect();
-        let comparison = differ.compare_outputs(&self.originals.sources(), &outputs, &grant.rules.output_directory()).await;
+        let comparison =
+            differ.compare_outputs(&self.originals.sources(), &outputs, &grant.rules.output_directory()).await;
         self.trace.finish("diff");
         comparison.diffs
     }

@@ -34,7 +34,9 @@ impl Originals {
             self.spool = anonymous_file().ok();
         }
         let end = range.end + content.len() as u64;
-        if end <= MAX_FILE_BYTES && self.spool.as_ref().is_some_and(|spool| spool.write_all_at(content, range.end).is_ok()) {
+        if end <= MAX_FILE_BYTES
+            && self.spool.as_ref().is_some_and(|spool| spool.write_all_at(content, range.end).is_ok())
+        {
             *kept = Some(range.start..end);
             self.spool_bytes = end;
         } else {

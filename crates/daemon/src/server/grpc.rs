@@ -8,10 +8,19 @@ use anvil_protocol::{sandbox_server::SandboxServer, sessions_server::SessionsSer
 use hyper::Request;
 use tokio::{net::UnixListener, sync::SetOnce, task::JoinHandle};
 use tokio_util::sync::CancellationToken;
-use tonic::{Status, body::Body, service::{InterceptorLayer, Routes}, transport};
+use tonic::{
+    Status,
+    body::Body,
+    service::{InterceptorLayer, Routes},
+    transport,
+};
 use tower::{ServiceExt, service_fn};
 
-use super::{connection::{self, CallerFilter}, sandbox_service::SandboxService, sessions_service::SessionsService};
+use super::{
+    connection::{self, CallerFilter},
+    sandbox_service::SandboxService,
+    sessions_service::SessionsService,
+};
 
 /// The largest message that the daemon takes. Larger files travel in pieces.
 const MAX_MESSAGE_BYTES: usize = 16 << 20;

@@ -75,7 +75,8 @@ pub fn fit_result(mut reply: RunResult, mut files: BTreeMap<String, Vec<u8>>) ->
 
 /// Cuts a quarter off each list of files until the reply fits. Returns how many entries it dropped.
 fn shorten_lists(reply: &mut RunResult) -> usize {
-    let entries = |reply: &RunResult| reply.artifacts.len() + reply.left_out.len() + reply.deleted.len() + reply.diffs.len();
+    let entries =
+        |reply: &RunResult| reply.artifacts.len() + reply.left_out.len() + reply.deleted.len() + reply.diffs.len();
     let all_entries = entries(reply);
     while reply.encoded_len() > MAX_REPLY_BYTES && entries(reply) > 0 {
         reply.artifacts.truncate(reply.artifacts.len() * 3 / 4);

@@ -3,9 +3,7 @@
 use std::{future::pending, sync::Arc};
 
 use anvil_policy::{BadInput, Caller};
-use anvil_protocol::{
-    self as v1, run_stream_request::Message, run_stream_response::Event, sandbox_server::Sandbox,
-};
+use anvil_protocol::{self as v1, run_stream_request::Message, run_stream_response::Event, sandbox_server::Sandbox};
 use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
 use tokio::{sync::mpsc, time::timeout};
 use tokio_util::sync::CancellationToken;
@@ -75,7 +73,10 @@ impl Sandbox for SandboxService {
         Ok(Response::new(v1::ListResponse { runs: self.supervisor.list(&caller_of(&request)?) }))
     }
 
-    async fn cancel_run(&self, request: Request<v1::CancelRunRequest>) -> Result<Response<v1::CancelRunResponse>, Status> {
+    async fn cancel_run(
+        &self,
+        request: Request<v1::CancelRunRequest>,
+    ) -> Result<Response<v1::CancelRunResponse>, Status> {
         let (caller, run_id) = (caller_of(&request)?, &request.get_ref().run_id);
         if !self.supervisor.cancel(&caller, run_id) {
             let message = format!("you can see no live run '{run_id:.100}'; `anvil ps` lists those you can");
@@ -87,7 +88,8 @@ impl Sandbox for SandboxService {
 
     async fn reload(&self, request: Request<v1::ReloadRequest>) -> Result<Response<v1::ReloadResponse>, Status> {
         let reloaded = self.reloader.reload(Some(require_operator(&request, "reload")?));
-        let keys = reloaded.map_err(|error| Status::failed_precondition(format!("the old configuration stays: {error}")))?;
+        let keys =
+            reloaded.map_err(|error| Status::failed_precondition(format!("the old configuration stays: {error}")))?;
         Ok(Response::new(v1::ReloadResponse { needs_restart: keys.into_iter().map(Into::into).collect() }))
     }
 

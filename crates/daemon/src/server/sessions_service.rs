@@ -25,7 +25,10 @@ pub struct SessionsService {
 impl Sessions for SessionsService {
     type SessionStream = BoxStream<'static, Result<SessionResponse, Status>>;
 
-    async fn session(&self, request: Request<Streaming<SessionRequest>>) -> Result<Response<Self::SessionStream>, Status> {
+    async fn session(
+        &self,
+        request: Request<Streaming<SessionRequest>>,
+    ) -> Result<Response<Self::SessionStream>, Status> {
         let (supervisor, caller) = (self.supervisor.clone(), caller_of(&request)?);
         let requests = RequestStream { stream: request.into_inner(), read_ahead: None };
         let events = spawn_handler(|events| handle_session(supervisor, caller, requests, events));

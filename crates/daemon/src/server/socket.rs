@@ -1,6 +1,11 @@
 //! Binds the daemon's socket. A stale socket is replaced, but never one that another daemon is listening on.
 
-use std::{fs::{self, File, Permissions, TryLockError}, io::{self, ErrorKind}, os::unix::fs::{FileTypeExt, OpenOptionsExt, PermissionsExt}, path::{Path, PathBuf}};
+use std::{
+    fs::{self, File, Permissions, TryLockError},
+    io::{self, ErrorKind},
+    os::unix::fs::{FileTypeExt, OpenOptionsExt, PermissionsExt},
+    path::{Path, PathBuf},
+};
 
 use anvil_protocol::check_socket_path;
 use tokio::net::UnixListener;

@@ -48,7 +48,12 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(request: OpenSession, mut executor: Executor, idle_limit: Duration, daemon_stopping: CancellationToken) -> Self {
+    pub fn new(
+        request: OpenSession,
+        mut executor: Executor,
+        idle_limit: Duration,
+        daemon_stopping: CancellationToken,
+    ) -> Self {
         executor.worker.control.allow_values();
         Self {
             request,
@@ -106,7 +111,12 @@ impl Session {
     }
 
     /// Runs a step, and sends its result or its refusal. Returns false once the state has been lost.
-    pub async fn step(&mut self, step: Step, events: &Sender<Event>, messages: CallerMessages<'_>) -> Result<bool, RunError> {
+    pub async fn step(
+        &mut self,
+        step: Step,
+        events: &Sender<Event>,
+        messages: CallerMessages<'_>,
+    ) -> Result<bool, RunError> {
         let files_taken = self.executor.workspace.end_batch_of_inputs() as u32;
         match self.check_step(&step) {
             Ok(limits) => self.executor.limits = limits,
@@ -158,7 +168,8 @@ impl Session {
             self.executor.workspace.stamp_large_inputs().await;
         }
         trace.finish("inputs");
-        let prechecked = precheck::before_running(&self.executor, as_source(&step.code), &self.history, &mut trace).await?;
+        let prechecked =
+            precheck::before_running(&self.executor, as_source(&step.code), &self.history, &mut trace).await?;
         let (mut end, collected) = if let PrecheckDecision::Blocked { reason } = prechecked.decision {
             (CodeEnd::blocked(reason), Collected::default())
         } else {
@@ -171,10 +182,19 @@ impl Session {
         };
         let state_lost = !end.keeps_state || collected.is_past_disk_limit;
         let value_json = std::mem::take(&mut end.value_json);
-        Ok(StepResult { result: self.executor.build_result(run_id, end, collected, &mut trace), value_json, state_lost })
+        Ok(StepResult {
+            result: self.executor.build_result(run_id, end, collected, &mut trace),
+            value_json,
+            state_lost,
+        })
     }
 
-    async fn run_code(&mut self, step: &Step, events: &Sender<Event>, messages: CallerMessages<'_>) -> Result<CodeEnd, RunError> {
+    async fn run_code(
+        &mut self,
+        step: &Step,
+        events: &Sender<Event>,
+        messages: CallerMessages<'_>,
+    ) -> Result<CodeEnd, RunError> {
         let executor = &mut self.executor;
         let monitor = match &mut self.monitor {
             Some(monitor) => {

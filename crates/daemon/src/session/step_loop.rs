@@ -7,7 +7,10 @@ use futures_util::{Stream, StreamExt};
 use tokio::sync::mpsc::Sender;
 
 use super::tool_calls::ToolCalls;
-use crate::{execution::{CodeEnd, EventLoop, LoopExit, WorkerEvent}, verdict::StopCause};
+use crate::{
+    execution::{CodeEnd, EventLoop, LoopExit, WorkerEvent},
+    verdict::StopCause,
+};
 
 /// How long a step has to stop by itself after it is interrupted.
 const INTERRUPT_GRACE: Duration = Duration::from_secs(2);

@@ -51,7 +51,8 @@ impl WorkerFactory {
         }
         // The first worker builds the font cache, and the others wait for it and get a copy.
         let mut first = None;
-        let build = async { self.spawn_exec(None).await.map(|worker| FontCache::read_from(&first.insert(worker).jail)) };
+        let build =
+            async { self.spawn_exec(None).await.map(|worker| FontCache::read_from(&first.insert(worker).jail)) };
         let font_cache = self.font_cache.get_or_try_init(|| build).await?;
         let worker = match first {
             Some(worker) => worker,
@@ -71,7 +72,8 @@ impl WorkerFactory {
         let guest = worker_spec::guest(host, json!({ "preload": profile.preload }));
         let environment = &[guest.environment, &[("MPLCONFIGDIR", cache_directory.as_str())]].concat();
         let paths = worker_spec::visible_paths(host, profile);
-        Worker::spawn_exec(jail, host.isolation, &paths, Guest { environment, ..guest }, START_DEADLINE, &host.cleanup).await
+        Worker::spawn_exec(jail, host.isolation, &paths, Guest { environment, ..guest }, START_DEADLINE, &host.cleanup)
+            .await
     }
 
     pub fn status(&self) -> ProfileStatus {

@@ -9,15 +9,15 @@ mod host;
 mod host_files;
 mod pool;
 mod pools;
-mod worker_spec;
 mod run_config;
 #[cfg(target_os = "linux")]
 mod template;
+mod worker_spec;
 
 pub use self::{
     host::Host,
     pool::Pool,
     pools::Pools,
-    worker_spec::ReadyWorker,
     run_config::{CodeMessage, RunConfig, WorkerMode},
+    worker_spec::ReadyWorker,
 };

@@ -91,7 +91,12 @@ impl Pool {
 }
 
 /// Builds a worker for each free place, until the pool is dropped. That frees every place, which wakes this task.
-async fn keep_filled(factory: Arc<WorkerFactory>, size: usize, places: Arc<Semaphore>, pool: mpsc::UnboundedSender<BuiltWorker>) {
+async fn keep_filled(
+    factory: Arc<WorkerFactory>,
+    size: usize,
+    places: Arc<Semaphore>,
+    pool: mpsc::UnboundedSender<BuiltWorker>,
+) {
     while let Ok(_place) = places.clone().acquire_owned().await {
         if size > BUILDERS && places.available_permits() == 0 && !pool.is_closed() {
             sleep(REFILL_DELAY).await;
@@ -107,7 +112,9 @@ async fn keep_filled(factory: Arc<WorkerFactory>, size: usize, places: Arc<Semap
 async fn prefault_next(waiting: WaitingWorkers) {
     sleep(PREFAULT_DELAY).await;
     match Pin::new(&mut *waiting.lock().await).peek_mut().now_or_never() {
-        Some(Some(BuiltWorker { result: Ok(ready), .. })) => drop(ready.worker.control.send(&"prefault_libraries").await),
+        Some(Some(BuiltWorker { result: Ok(ready), .. })) => {
+            drop(ready.worker.control.send(&"prefault_libraries").await)
+        }
         _ => return,
     }
     sleep(PREFAULTED_LIFETIME).await;

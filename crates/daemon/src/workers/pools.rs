@@ -19,7 +19,8 @@ pub struct Pools {
 
 impl Pools {
     pub fn new(host: &Arc<Host>, profiles: &[Arc<Profile>], pool_size: usize) -> Self {
-        let factory = |profile: &Arc<Profile>| (profile.name.clone(), WorkerFactory::new(host.clone(), profile.clone()).into());
+        let factory =
+            |profile: &Arc<Profile>| (profile.name.clone(), WorkerFactory::new(host.clone(), profile.clone()).into());
         Self { pool_size, factories: profiles.iter().map(factory).collect(), pools: HashMap::new() }
     }
 

@@ -39,7 +39,9 @@ pub struct RunConfig<'a> {
 pub enum WorkerMode<'a> {
     Run,
     /// `rich_values` are the kinds of value that the caller can decode.
-    Session { rich_values: &'a [String] },
+    Session {
+        rich_values: &'a [String],
+    },
 }
 
 #[derive(Serialize)]
@@ -70,7 +72,14 @@ pub struct CodeMessage<'a> {
 }
 
 impl<'a> RunConfig<'a> {
-    pub fn new(mode: WorkerMode<'a>, script_name: &'a str, args: &'a [String], rules: &'a Rules, limits: &Limits, worker: &Worker) -> Self {
+    pub fn new(
+        mode: WorkerMode<'a>,
+        script_name: &'a str,
+        args: &'a [String],
+        rules: &'a Rules,
+        limits: &Limits,
+        worker: &Worker,
+    ) -> Self {
         let total_cpu_time = matches!(mode, WorkerMode::Run).then_some(limits.cpu_time);
         let proxy_variables = PROXY_VARIABLES.into_iter().filter(|_| rules.grants(Capability::Network));
         // Without namespaces, each jail has its own paths, so the template's hook does not fit it.

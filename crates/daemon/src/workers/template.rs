@@ -135,7 +135,9 @@ impl TemplateManager {
             if let Some(template) = self.usable_template() {
                 return Ok(template);
             }
-            if let Some(template) = timeout(START_DEADLINE, self.start(&mut unforkable_steps)).await.step(START_STEP)?? {
+            if let Some(template) =
+                timeout(START_DEADLINE, self.start(&mut unforkable_steps)).await.step(START_STEP)??
+            {
                 for notice in &template.preloaded.notices {
                     tracing::warn!(profile = %self.profile.name, "{notice}");
                 }
