@@ -7,7 +7,7 @@ use std::{
 };
 
 use anvil_client::{ClientError, Inputs, Store, elide_middle};
-use anvil_policy::{inert, inert_line};
+use anvil_policy::{escape_line, escape_text};
 use serde_json::json;
 
 use super::{
@@ -78,7 +78,7 @@ pub async fn ask(socket: Option<&Path>, args: Args) -> Result<ExitCode, Failure>
     if let Ok(file) = Store::open().and_then(|store| store.find(&result.run_id)?.open_output(ANSWER_FILE))
         && let Ok(answer) = io::read_to_string(file)
     {
-        terminal::print(&inert(answer.trim_end()))?;
+        terminal::print(&escape_text(answer.trim_end()))?;
     }
     // The answer to a question has just been printed. Do not offer to create its file as well.
     if !result.deleted.is_empty() || result.artifacts.iter().any(|artifact| artifact.path != ANSWER_FILE) {
@@ -91,7 +91,7 @@ fn show_event(endpoint: &Endpoint, event: AskEvent) {
     match event {
         AskEvent::Sending(parts) => {
             notify(&format!("sending to {endpoint}:"));
-            parts.iter().for_each(|part| eprint(&format!("  {}", inert_line(part))));
+            parts.iter().for_each(|part| eprint(&format!("  {}", escape_line(part))));
         }
         AskEvent::Note(note) => notify(&note),
         AskEvent::Step { number, code } => eprint(&format!("\nStep {number}:{}", indented(code))),

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anvil_client::Inputs;
-use anvil_policy::inert_line;
+use anvil_policy::escape_line;
 use anvil_protocol::Outcome;
 use serde_json::json;
 
@@ -46,7 +46,7 @@ pub async fn check(socket: Option<&Path>, args: Args) -> Result<ExitCode, Failur
     } else {
         let lines = summary::denial_lines(&request.script_name, &result.denials).chain(result.notices);
         let verdict = (outcome == Outcome::Ok).then(|| format!("{}: ok", request.script_name));
-        lines.chain(verdict).try_for_each(|line| terminal::print(&inert_line(&line)))?;
+        lines.chain(verdict).try_for_each(|line| terminal::print(&escape_line(&line)))?;
     }
     Ok(failure::exit_code(outcome))
 }

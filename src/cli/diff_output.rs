@@ -7,7 +7,7 @@ use std::{
 };
 
 use anvil_client::{Audience, Proposal};
-use anvil_policy::{inert, inert_keeping_tabs};
+use anvil_policy::{escape_line_keeping_tabs, escape_text};
 use anvil_sheets::{
     extension,
     render::{self, Detail, Tone},
@@ -34,7 +34,7 @@ impl ViewOptions {
         let page = || render::page(&proposal.headlines(), &proposal.diffs, &proposal.new_files(Detail::ALL));
         match self.html.as_deref() {
             None => Ok(false),
-            Some(path) if path == "-" => terminal::print(&inert(&page())).map(|()| true),
+            Some(path) if path == "-" => terminal::print(&escape_text(&page())).map(|()| true),
             // In `anvil diff --html a.csv b.csv c.csv`, clap takes a file to compare for this option's value.
             Some(path) if path.is_file() && !extension(&path.to_string_lossy()).starts_with("htm") => {
                 Err(Failure::usage(format_args!("{} is not a page, and was not overwritten", path.display())))
@@ -51,7 +51,7 @@ pub fn write_proposal(stream: impl Write + IsTerminal, proposal: &Proposal, show
     let mut stream = io::BufWriter::new(stream);
     let lines = proposal.lines(if show_all { Detail::ALL } else { Detail::USUAL }, Audience::Person);
     let written = lines.into_iter().try_for_each(|(tone, line)| {
-        let line = inert_keeping_tabs(&line);
+        let line = escape_line_keeping_tabs(&line);
         match colour(tone).filter(|_| has_colour) {
             Some(colour) => writeln!(stream, "\x1b[{colour}m{line}\x1b[0m"),
             None => writeln!(stream, "{line}"),

@@ -23,7 +23,7 @@ pub enum Command {
 
 pub async fn env(Command::Add { packages }: Command) -> Result<ExitCode, Failure> {
     let dirs = UserDirs::find()?;
-    if let Some(python) = Config::load_if_present(&dirs.config()).map_err(ClientError::from)?.named_python() {
+    if let Some(python) = Config::load_if_present(&dirs.config()).map_err(ClientError::from)?.configured_python() {
         let python = python.display();
         return Err(Failure::usage(format_args!(
             "Anvil is set to use {python}: install with its own pip, then run `anvil stop`"

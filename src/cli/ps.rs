@@ -3,7 +3,7 @@
 use std::{path::Path, process::ExitCode};
 
 use anvil_client::{Client, ClientError};
-use anvil_policy::{Megabytes, inert_line};
+use anvil_policy::{Megabytes, escape_line};
 use anvil_protocol::LiveRun;
 
 use super::{failure::Failure, terminal};
@@ -22,7 +22,7 @@ pub async fn ps(socket: Option<&Path>, as_json: bool) -> Result<ExitCode, Failur
     ))?;
     for LiveRun { run_id, uid, profile, state, age_seconds, memory_bytes } in runs {
         let memory = Megabytes(memory_bytes).to_string();
-        terminal::print(&inert_line(&format!(
+        terminal::print(&escape_line(&format!(
             "{run_id}  {uid:10}  {state:7}  {age_seconds:7.1} s  {memory:>10}  {profile}"
         )))?;
     }

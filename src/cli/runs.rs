@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anvil_client::{Store, StoredRun};
-use anvil_policy::inert_line;
+use anvil_policy::escape_line;
 
 use super::{
     failure::Failure,
@@ -37,7 +37,7 @@ pub fn headline(run: &StoredRun) -> Result<String, Failure> {
         Some(_) => "  (applied)",
     };
     let time = time.strftime("%F %H:%M");
-    Ok(inert_line(&format!("{}  {time}  {outcome:12} {}{arrow}{outputs}{state}", record.run_id, record.script_name)))
+    Ok(escape_line(&format!("{}  {time}  {outcome:12} {}{arrow}{outputs}{state}", record.run_id, record.script_name)))
 }
 
 pub fn runs(args: &Args) -> Result<ExitCode, Failure> {

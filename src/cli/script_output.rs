@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use anvil_policy::{MB, inert};
+use anvil_policy::{MB, escape_text};
 use anvil_protocol::Stream;
 use bytes::Bytes;
 use encoding_rs::{Decoder, UTF_8};
@@ -99,7 +99,7 @@ impl<W: Write + IsTerminal> Sink<W> {
             Some(decoder) => {
                 let mut text = String::with_capacity(decoder.max_utf8_buffer_length(bytes.len()).unwrap_or_default());
                 let _ = decoder.decode_to_string(bytes, &mut text, false);
-                self.writer.write_all(inert(&text).as_bytes())
+                self.writer.write_all(escape_text(&text).as_bytes())
             }
             None => self.writer.write_all(bytes),
         };

@@ -81,7 +81,7 @@ pub fn serve(socket: Option<PathBuf>, args: Args) -> Result<ExitCode, Failure> {
 }
 
 async fn check_config(config: &Config, python: Option<PathBuf>) -> Result<ExitCode, Failure> {
-    let profiles = anvil_daemon::check(config, python.or(config.named_python())).await;
+    let profiles = anvil_daemon::check(config, python.or(config.configured_python())).await;
     let profiles = profiles.map_err(|error| Failure::internal(error).with_lines())?;
     terminal::notify(&format!("the configuration is in order, with the profiles {}", profiles.join(", ")));
     Ok(ExitCode::SUCCESS)

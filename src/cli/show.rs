@@ -3,7 +3,7 @@
 use std::{io, process::ExitCode};
 
 use anvil_client::{Proposal, Store, StoredRun};
-use anvil_policy::inert_line;
+use anvil_policy::escape_line;
 use serde_json::{Map, Value, json};
 
 use super::{
@@ -66,7 +66,7 @@ fn print_run(run: &StoredRun, result: &Value) -> Result<(), Failure> {
         ("Output", text(&result["stdout"])),
         ("Errors", text(&result["stderr"])),
         ("Refused", line_per_item(&result["denials"], |denial| text(&denial["message"]))),
-        ("Ended", inert_line(&text(&result["reason"]))),
+        ("Ended", escape_line(&text(&result["reason"]))),
         ("Files", line_per_item(&result["artifacts"], artifact_line)),
     ];
     for (title, body) in sections.iter().filter(|(_, body)| !body.is_empty()) {
@@ -80,5 +80,5 @@ fn text(value: &Value) -> String {
 }
 
 fn line_per_item(list: &Value, line: impl Fn(&Value) -> String) -> String {
-    Vec::from_iter(list.as_array().into_iter().flatten().map(|item| inert_line(&line(item)))).join("\n")
+    Vec::from_iter(list.as_array().into_iter().flatten().map(|item| escape_line(&line(item)))).join("\n")
 }

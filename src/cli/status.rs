@@ -3,7 +3,7 @@
 use std::{path::Path, process::ExitCode};
 
 use anvil_client::{Client, ClientError};
-use anvil_policy::{Megabytes, inert_line};
+use anvil_policy::{Megabytes, escape_line};
 use anvil_protocol::StatusResponse;
 use serde::Serialize;
 
@@ -27,7 +27,7 @@ pub async fn status(socket: Option<&Path>, as_json: bool) -> Result<ExitCode, Fa
         terminal::print_json(&StatusJson { socket, status: &status })?;
     } else {
         for (label, text) in rows(&socket, &status) {
-            terminal::print(&format!("{label:<10} {}", inert_line(&text)))?;
+            terminal::print(&format!("{label:<10} {}", escape_line(&text)))?;
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use anvil_policy::{inert_keeping_tabs, inert_line};
+use anvil_policy::{escape_line, escape_line_keeping_tabs};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
@@ -15,7 +15,7 @@ use super::failure::Failure;
 
 /// Escapes `text`, and puts a newline and an indent before each line, so that none can pass for Anvil's own output.
 pub fn indented(text: &str) -> String {
-    text.lines().map(|line| format!("\n  {}", inert_keeping_tabs(line))).collect()
+    text.lines().map(|line| format!("\n  {}", escape_line_keeping_tabs(line))).collect()
 }
 
 /// Writes a line to stderr, unescaped. A failure is ignored, since there is nowhere to report it.
@@ -25,7 +25,7 @@ pub fn eprint(line: &str) {
 
 /// Writes "anvil: " and a line to stderr. The line is escaped, so it may contain names from a jail.
 pub fn notify(line: &str) {
-    eprint(&format!("anvil: {}", inert_line(line)));
+    eprint(&format!("anvil: {}", escape_line(line)));
 }
 
 /// Writes a line to stdout, unescaped.
@@ -46,7 +46,7 @@ pub fn report_failure(failure: &Failure, also_as_json: bool) -> ExitCode {
         // If stdout is closed, stderr still gets the message.
         let _ = print_json(&serde_json::json!({ "error": failure.message }));
     }
-    let lines = failure.message.split(|character| failure.has_lines && character == '\n').map(inert_line);
+    let lines = failure.message.split(|character| failure.has_lines && character == '\n').map(escape_line);
     eprint(&format!("anvil: {}", Vec::from_iter(lines).join("\n")));
     failure.exit_code.into()
 }
@@ -65,8 +65,8 @@ impl Spinner {
         });
         // Without a terminal there is no spinner, and a minute of silence would look like a hang.
         if bar.is_hidden() && ["Building", "Installing", "Waiting"].iter().any(|step| line.starts_with(step)) {
-            eprint(&format!("anvil: {:.100}", inert_line(line)));
+            eprint(&format!("anvil: {:.100}", escape_line(line)));
         }
-        bar.set_message(inert_line(line));
+        bar.set_message(escape_line(line));
     }
 }

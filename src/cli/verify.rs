@@ -2,7 +2,7 @@
 
 use std::{path::Path, process::ExitCode};
 
-use anvil_policy::inert_line;
+use anvil_policy::escape_line;
 use anvil_protocol::RunRequest;
 
 use super::{connect::connect, failure::Failure, terminal};
@@ -30,7 +30,7 @@ pub async fn verify(socket: Option<&Path>, args: Args) -> Result<ExitCode, Failu
     } else {
         for check in &report.checks {
             let verdict = if check.passed { "ok  " } else { "FAIL" };
-            terminal::print(&inert_line(&format!("{verdict}  {:25} {}", check.name, check.detail)))?;
+            terminal::print(&escape_line(&format!("{verdict}  {:25} {}", check.name, check.detail)))?;
         }
         let passed = report.checks.iter().filter(|check| check.passed).count();
         let total = report.checks.len();
@@ -38,7 +38,7 @@ pub async fn verify(socket: Option<&Path>, args: Args) -> Result<ExitCode, Failu
             "{passed} of {total} checks passed in {:.1} s, under the '{}' isolation",
             report.seconds, report.isolation
         );
-        terminal::print(&inert_line(&summary))?;
+        terminal::print(&escape_line(&summary))?;
     }
     Ok(if report.passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -1,7 +1,7 @@
 //! Asks the user, through the MCP client, whether a run's changes may be made to their files.
 
 use anvil_client::{Audience, Proposal, StoredRun, has_pending_changes};
-use anvil_policy::inert_line;
+use anvil_policy::escape_line;
 use rmcp::{
     Peer, RoleServer,
     model::{CallToolResult, ContentBlock},
@@ -35,7 +35,7 @@ pub async fn apply(
     let id = &run.record.run_id;
     let proposal = run.propose(run.diffs().await?, named).await?;
     let reply = |lines: Vec<String>| {
-        let lines = Vec::from_iter(lines.iter().chain(&proposal.notes).map(|line| inert_line(line)));
+        let lines = Vec::from_iter(lines.iter().chain(&proposal.notes).map(|line| escape_line(line)));
         vec![ContentBlock::text(lines.join("\n"))]
     };
     if proposal.offers.is_empty() {

@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use anvil_client::{Audience, Inputs, Proposal, RunReport, StoredRun, elide_middle, result_for_model};
-use anvil_policy::{MB, RelativePath, inert_keeping_tabs, inert_line};
+use anvil_policy::{MB, RelativePath, escape_line, escape_line_keeping_tabs};
 use anvil_protocol::Outcome;
 use anvil_sheets::render::Detail;
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -39,8 +39,8 @@ impl FinishedCall {
 
 /// A proposal and its notes, as escaped plain text.
 pub fn proposal_text(proposal: &Proposal, detail: Detail, audience: Audience) -> String {
-    let lines = proposal.lines(detail, audience).into_iter().map(|(_, line)| inert_keeping_tabs(&line));
-    Vec::from_iter(lines.chain(proposal.notes.iter().map(|note| inert_line(note)))).join("\n")
+    let lines = proposal.lines(detail, audience).into_iter().map(|(_, line)| escape_line_keeping_tabs(&line));
+    Vec::from_iter(lines.chain(proposal.notes.iter().map(|note| escape_line(note)))).join("\n")
 }
 
 /// `run` is the stored run, if the call was stored.
@@ -54,11 +54,11 @@ pub fn tool_result(
     let is_ok = report.result.outcome() == Outcome::Ok;
     let mut lines = vec![result_for_model(report)];
     if !value_json.is_empty() {
-        lines.push(format!("value: {}", elide_middle(&inert_line(value_json), MAX_VALUE_CHARACTERS)));
+        lines.push(format!("value: {}", elide_middle(&escape_line(value_json), MAX_VALUE_CHARACTERS)));
     }
     if !is_ok && inputs.names().next().is_some() {
         let names = Vec::from_iter(inputs.names().take(MAX_LISTED_INPUTS).map(RelativePath::as_str)).join(", ");
-        lines.push(format!("the files went in as: {}", inert_line(&names)));
+        lines.push(format!("the files went in as: {}", escape_line(&names)));
     }
     if *is_session_lost {
         lines.push("the session has ended, and its variables and files are gone".to_owned());

@@ -3,7 +3,7 @@
 use std::{borrow::Cow, path::PathBuf, sync::Arc};
 
 use anvil_client::{Audience, HiddenFiles, Inputs, denial_lines, elide_middle, run_on_blocking_thread};
-use anvil_policy::inert_line;
+use anvil_policy::escape_line;
 use anvil_protocol::RunRequest;
 use rmcp::{
     Peer, RoleServer, ServerHandler, ServiceExt,
@@ -132,7 +132,7 @@ impl Server {
     ) -> CallToolResult {
         let server = self.clone();
         let result = run_on_blocking_thread(async move || call(server).await).await;
-        result.unwrap_or_else(|error| CallToolResult::error(vec![ContentBlock::text(inert_line(&error.to_string()))]))
+        result.unwrap_or_else(|error| CallToolResult::error(vec![ContentBlock::text(escape_line(&error.to_string()))]))
     }
 
     async fn inputs(&self, files: &[String], client: &Peer<RoleServer>) -> Result<Inputs, ToolError> {

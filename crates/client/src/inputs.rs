@@ -258,7 +258,7 @@ impl Inputs {
             _ => false,
         };
         match self.files.insert(name.clone(), source.clone()) {
-            Some(earlier) if !is_same_file(&earlier) => Err(BadInput::DuplicateInput(name).into()),
+            Some(earlier) if !is_same_file(&earlier) => Err(BadInput::DuplicateInput(name.to_string()).into()),
             _ => Ok(()),
         }
     }

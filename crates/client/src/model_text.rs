@@ -1,6 +1,6 @@
 //! A run's result as short text for a model. Everything from the jail is escaped and limited in length.
 
-use anvil_policy::{inert, inert_line};
+use anvil_policy::{escape_line, escape_text};
 use anvil_protocol::{Denial, Outcome};
 
 use crate::RunReport;
@@ -14,12 +14,14 @@ pub fn result_for_model(report: &RunReport) -> String {
     let result = &report.result;
     let mut lines = vec![match result.outcome() {
         Outcome::Ok => "outcome: ok".to_owned(),
-        outcome => format!("outcome: {outcome} ({})", inert_line(&elide_middle(&result.reason, MAX_REASON_CHARACTERS))),
+        outcome => {
+            format!("outcome: {outcome} ({})", escape_line(&elide_middle(&result.reason, MAX_REASON_CHARACTERS)))
+        }
     }];
     for (name, bytes) in [("stdout", &result.stdout), ("stderr", &result.stderr)] {
         if !bytes.is_empty() {
             let text = elide_middle(String::from_utf8_lossy(bytes).trim_end(), MAX_OUTPUT_CHARACTERS);
-            lines.push(format!("{name}:\n{}", inert(&text)));
+            lines.push(format!("{name}:\n{}", escape_text(&text)));
         }
     }
     lines.extend(denial_lines(&result.denials));
@@ -31,7 +33,7 @@ pub fn result_for_model(report: &RunReport) -> String {
         .chain(capped_list(&result.deleted, |path| format!("deleted the copy of {path}")))
         .chain(capped_list(&result.left_out, |file| format!("left out {}: {}", file.path, file.reason)))
         .chain(capped_list(&result.notices, |notice| format!("note: {notice}")));
-    lines.extend(files.map(|line| inert_line(&line)));
+    lines.extend(files.map(|line| escape_line(&line)));
     lines.join("\n")
 }
 
@@ -39,7 +41,7 @@ pub fn result_for_model(report: &RunReport) -> String {
 pub fn denial_lines(denials: &[Denial]) -> impl Iterator<Item = String> {
     capped_list(denials, |Denial { layer, line, message, hint, .. }| {
         let location = line.map(|line| format!(" at line {line}")).unwrap_or_default();
-        format!("refused by the {layer}{location}: {}\n  hint: {}", inert_line(message), inert_line(hint))
+        format!("refused by the {layer}{location}: {}\n  hint: {}", escape_line(message), escape_line(hint))
     })
 }
 

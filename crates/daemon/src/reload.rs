@@ -62,10 +62,10 @@ pub struct Reloader {
 impl Reloader {
     /// Changes nothing if any file has an error. Returns the changed keys that take effect only after a restart.
     pub fn reload(&self, uid: Option<u32>) -> Result<Vec<&'static str>, ServeError> {
-        let loaded = self.config.load_again().map_err(ServeError::from).and_then(|config| {
+        let loaded = self.config.reload().map_err(ServeError::from).and_then(|config| {
             self.supervisor.reload(&trusted_profiles(&config, Some(&self.python))?, Settings::new(&config));
             (self.set_callers)(config.allow.clone());
-            Ok(self.config.fixed_keys_changed_in(&config))
+            Ok(self.config.keys_needing_restart(&config))
         });
         match &loaded {
             Ok(keys) => tracing::info!(uid, needs_restart = ?keys, "reloaded the configuration"),

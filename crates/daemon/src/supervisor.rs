@@ -8,7 +8,7 @@ use std::{
 
 use anvil_inspector::{FileSource, check_diff_options};
 use anvil_jail::Cgroups;
-use anvil_policy::{BadInput, Caller, Fingerprint, Isolation, Limits, Profile, RelativePath, Rules, as_source};
+use anvil_policy::{BadInput, Caller, Fingerprint, Isolation, Limits, Profile, RelativePath, Rules, strip_bom};
 use anvil_protocol::{
     CheckResult, Diff, DiffOptions, File, LiveRun, OpenSession, RejectedRung, RunRequest, StatusResponse,
 };
@@ -100,7 +100,7 @@ impl Supervisor {
         let inputs = request.files.iter().map(|file| RelativePath::new(&file.path)).collect::<Result<Vec<_>, _>>()?;
         let grant = self.grant_for_run(caller, request)?;
         let _slot = self.queue.wait_for_turn(SlotOwner::unlisted(caller.uid)).await?;
-        Ok(precheck::check_only(&grant, as_source(&request.code), &inputs).await?)
+        Ok(precheck::check_only(&grant, strip_bom(&request.code), &inputs).await?)
     }
 
     /// `files` are the old file and the new one.
@@ -122,7 +122,7 @@ impl Supervisor {
     /// An operator sees the counts and quotas of all callers. Any other caller sees its own.
     pub fn status(&self, caller: &Caller) -> StatusResponse {
         let Host { isolation, user, interpreter, cgroups, .. } = &*self.host;
-        let (quotas, only_uid) = (self.queue.quotas(), caller.sees_only());
+        let (quotas, only_uid) = (self.queue.quotas(), caller.only_visible_uid());
         let count = |phase| self.queue.count(phase, only_uid);
         let max = |quota: Quota| if only_uid.is_some() { quota.per_user.min(quota.total) } else { quota.total };
         let capability_notice = user.dac_capability().map(|capability| {
@@ -130,7 +130,7 @@ impl Supervisor {
         });
         let factories = self.reloadable().pools.factories();
         let running_version = factories.iter().find_map(|factory| factory.python_version());
-        let usable = factories.iter().filter(|factory| factory.profile.callers.admits(caller));
+        let usable = factories.iter().filter(|factory| factory.profile.callers.allows(caller));
         StatusResponse {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             pid: std::process::id(),
@@ -154,12 +154,12 @@ impl Supervisor {
     }
 
     pub fn list(&self, caller: &Caller) -> Vec<LiveRun> {
-        self.queue.list(caller.sees_only())
+        self.queue.list(caller.only_visible_uid())
     }
 
     /// Returns false if the caller can see no such run.
     pub fn cancel(&self, caller: &Caller, run_id: &str) -> bool {
-        self.queue.cancel(run_id, caller.sees_only(), caller.uid)
+        self.queue.cancel(run_id, caller.only_visible_uid(), caller.uid)
     }
 
     /// Returns once there has been no run and no session for `period`.
@@ -207,7 +207,7 @@ impl Supervisor {
         let pools = &mut self.reloadable().pools;
         let factory = pools.factory(if profile.is_empty() { RunRequest::DEFAULT_PROFILE } else { profile })?;
         let (profile, actual) = (&factory.profile, self.host.isolation);
-        if !profile.callers.admits(caller) {
+        if !profile.callers.allows(caller) {
             return Err(RunError::CallerNotListed { profile: profile.name.clone(), uid: caller.uid });
         }
         if actual.is_weaker_than(profile.min_isolation) {

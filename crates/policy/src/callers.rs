@@ -17,7 +17,7 @@ impl Caller {
     }
 
     /// The one uid whose runs it may know of. An operator may know of all.
-    pub fn sees_only(&self) -> Option<u32> {
+    pub fn only_visible_uid(&self) -> Option<u32> {
         (!self.is_operator()).then_some(self.uid)
     }
 }
@@ -35,7 +35,7 @@ enum Entry {
 }
 
 impl Callers {
-    pub fn admits(&self, caller: &Caller) -> bool {
+    pub fn allows(&self, caller: &Caller) -> bool {
         self.0.iter().any(|entry| match entry {
             Entry::Anyone => true,
             Entry::User(uid) => *uid == caller.uid,

@@ -31,14 +31,14 @@ impl FromStr for Capability {
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Offers {
+pub struct OfferedCapabilities {
     eval: bool,
     network: bool,
     pub hosts: HostList,
 }
 
-impl Offers {
-    pub fn offers(&self, capability: Capability) -> bool {
+impl OfferedCapabilities {
+    pub fn includes(&self, capability: Capability) -> bool {
         match capability {
             Capability::Network => self.network,
             Capability::Eval => self.eval,

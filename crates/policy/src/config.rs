@@ -79,7 +79,7 @@ impl Config {
     }
 
     /// As its file is now.
-    pub fn load_again(&self) -> Result<Self, ConfigError> {
+    pub fn reload(&self) -> Result<Self, ConfigError> {
         match (&self.sought, &self.file) {
             (Some(path), _) => Self::load_if_present(path),
             (None, file) => file.as_deref().map_or_else(|| Ok(Self::default()), Self::load),
@@ -87,7 +87,7 @@ impl Config {
     }
 
     /// The keys that differ in `new`, and that a running daemon cannot change.
-    pub fn fixed_keys_changed_in(&self, new: &Self) -> Vec<&'static str> {
+    pub fn keys_needing_restart(&self, new: &Self) -> Vec<&'static str> {
         let keys = [
             ("python", self.python != new.python),
             ("jail_user", self.jail_user != new.jail_user),
@@ -107,7 +107,7 @@ impl Config {
     }
 
     /// The interpreter that the environment or this file names.
-    pub fn named_python(&self) -> Option<PathBuf> {
+    pub fn configured_python(&self) -> Option<PathBuf> {
         std::env::var_os("ANVIL_PYTHON").filter(|name| !name.is_empty()).map(PathBuf::from).or(self.python.clone())
     }
 

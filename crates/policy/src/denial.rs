@@ -61,10 +61,10 @@ pub struct Refusal {
 
 impl Refusal {
     pub fn new(rule: Rule, target: impl fmt::Display) -> Self {
-        Self { rule, target: target.to_string(), written: None, line: None, column: None }.bounded()
+        Self { rule, target: target.to_string(), written: None, line: None, column: None }.truncated()
     }
 
-    pub fn bounded(mut self) -> Self {
+    pub fn truncated(mut self) -> Self {
         for text in self.written.iter_mut().chain([&mut self.target]) {
             text.truncate(text.floor_char_boundary(MAX_TARGET_BYTES));
         }

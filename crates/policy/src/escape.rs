@@ -1,17 +1,17 @@
 //! Text from a jail or a file stays text: it cannot move a cursor, start a line or reorder what stands around it.
 
 /// Spells out control characters other than line ends and tabs.
-pub fn inert(text: &str) -> String {
+pub fn escape_text(text: &str) -> String {
     escape(text, |character| character.is_control() && !matches!(character, '\n' | '\t' | '\r'))
 }
 
 /// For a name or reason inside a line of Anvil's own, which it must not break or reorder.
-pub fn inert_line(text: &str) -> String {
+pub fn escape_line(text: &str) -> String {
     escape(text, disturbs_a_line)
 }
 
 /// For a line of code or of output, in which a tab is an indent.
-pub fn inert_keeping_tabs(line: &str) -> String {
+pub fn escape_line_keeping_tabs(line: &str) -> String {
     escape(line, |character| character != '\t' && disturbs_a_line(character))
 }
 

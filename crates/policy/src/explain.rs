@@ -29,7 +29,7 @@ impl Rules {
     pub fn reason_to_refuse(&self, capability: Capability) -> Option<String> {
         match capability {
             Capability::Process => Some(format!("{NO_PROCESSES}, in every profile; use threads")),
-            _ if !self.profile.capabilities.offers(capability) => {
+            _ if !self.profile.capabilities.includes(capability) => {
                 Some(format!("the '{}' profile does not grant it", self.profile.name))
             }
             Capability::Network if !self.isolation.has_namespaces() => Some(format!(
@@ -121,7 +121,7 @@ impl Rules {
                 let capability = target.parse().unwrap_or(Capability::Process);
                 let hint = match capability {
                     Capability::Process => USE_THREADS,
-                    _ if self.profile.capabilities.offers(capability) => "pass the data as an input file",
+                    _ if self.profile.capabilities.includes(capability) => "pass the data as an input file",
                     _ => "do without it, or name a profile that grants it",
                 };
                 ("request", blocked("capability ", &self.reason_to_refuse(capability).unwrap_or_default()), hint.into())

@@ -76,7 +76,7 @@ impl HostList {
         self.0.iter().map(|entry| entry.text.as_str())
     }
 
-    pub fn lists(&self, host: &HostName, port: u16) -> bool {
+    pub fn allows_host(&self, host: &HostName, port: u16) -> bool {
         self.patterns(port).any(|pattern| match (pattern, host) {
             (Pattern::Any, _) => true,
             (Pattern::Below(suffix), HostName::Name(name)) => name.ends_with(suffix),
@@ -86,7 +86,7 @@ impl HostList {
     }
 
     /// Whether a listed host may turn out to be at `address`: it is public, or is itself listed.
-    pub fn admits(&self, address: SocketAddr) -> bool {
+    pub fn allows_address(&self, address: SocketAddr) -> bool {
         let ip = address.ip().to_canonical();
         let is_named = |pattern: &Pattern| match pattern {
             Pattern::Exactly(HostName::Address(listed)) => *listed == ip,
@@ -144,7 +144,7 @@ mod tests {
             ("a.example.org.test", 8443, false),
             ("[0::1]", 9, true),
         ] {
-            assert_eq!(list.lists(&HostName::new(host).unwrap(), port), expected, "{host}:{port}");
+            assert_eq!(list.allows_host(&HostName::new(host).unwrap(), port), expected, "{host}:{port}");
         }
         for host in ["", "a..b", "a\0.example.org", "a%2eexample.org", "a/.example.org", "é.example.org"] {
             assert_eq!(HostName::new(host), None);
@@ -158,10 +158,10 @@ mod tests {
                        [::1] [::ffff:10.0.0.6] [64:ff9b::a00:6] [2002:a00:6::] [fd00::1] [fe80::1] [ff02::1]";
         for (addresses, expected) in [(private, false), ("10.0.0.5 172.32.0.1 [::ffff:9.9.9.9] [2620:fe::9]", true)] {
             for address in addresses.split_whitespace() {
-                assert_eq!(list.admits(format!("{address}:443").parse().unwrap()), expected, "{address}");
+                assert_eq!(list.allows_address(format!("{address}:443").parse().unwrap()), expected, "{address}");
             }
         }
-        assert!(!list.admits("10.0.0.5:80".parse().unwrap()));
+        assert!(!list.allows_address("10.0.0.5:80".parse().unwrap()));
     }
 
     #[test]

@@ -40,16 +40,16 @@ impl Imports {
 
 impl ImportTable {
     /// The public names that can be imported, where the top-level modules in `installed` exist.
-    pub fn allowed_among(&self, installed: &HashSet<String>) -> Vec<String> {
+    pub fn allowed_modules(&self, installed: &HashSet<String>) -> Vec<String> {
         let is_importable = |name: &&String| {
-            !name.starts_with('_') && installed.contains(top_level(name)) && self.judge(name).is_none()
+            !name.starts_with('_') && installed.contains(top_level(name)) && self.check(name).is_none()
         };
         let names: BTreeSet<_> = installed.iter().chain(self.entries.keys()).filter(is_importable).collect();
         names.into_iter().cloned().collect()
     }
 
     /// The rule that importing `name` would break, and the part of the name that breaks it.
-    pub fn judge<'a>(&self, name: &'a str) -> Option<(Rule, &'a str)> {
+    pub fn check<'a>(&self, name: &'a str) -> Option<(Rule, &'a str)> {
         let mut packages = std::iter::successors(Some(name), |name| Some(name.rsplit_once('.')?.0));
         match packages.find_map(|package| Some((*self.entries.get(package)?, package))) {
             Some((rule, package)) => Some((rule?, package)),

@@ -20,7 +20,7 @@ pub struct Layout {
 
 impl Layout {
     /// With namespaces this is every jail's. Without, it stands in until a run has its own.
-    pub fn usual(isolation: Isolation) -> Self {
+    pub fn default_for(isolation: Isolation) -> Self {
         let temporary =
             TEMPORARY_DIRECTORIES.iter().filter(|_| isolation.has_namespaces()).map(PathBuf::from).collect();
         // A worker is the second process of its jail.
@@ -37,7 +37,7 @@ impl Layout {
         [work].into_iter().chain(self.temporary.iter().cloned()).collect()
     }
 
-    pub fn script(&self, name: &str) -> String {
+    pub fn script_path(&self, name: &str) -> String {
         format!("{}/{name}", self.work.display())
     }
 }

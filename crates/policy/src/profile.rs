@@ -10,7 +10,7 @@ use std::{
 use serde::Deserialize;
 use toml::{Table, Value};
 
-use crate::{Callers, Isolation, RelativePath, capability::Offers, imports::Imports, limits::LimitRanges};
+use crate::{Callers, Isolation, RelativePath, capability::OfferedCapabilities, imports::Imports, limits::LimitRanges};
 
 const DEFAULT: &str = include_str!("../profiles/default.toml");
 const STRICT: &str = include_str!("../profiles/strict.toml");
@@ -29,7 +29,7 @@ pub struct Profile {
     pub allow_skip: bool,
     pub files: Files,
     pub imports: Imports,
-    pub capabilities: Offers,
+    pub capabilities: OfferedCapabilities,
     pub limits: LimitRanges,
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::{Capability, Layer, Limit, MB, Megabytes, RelativePath};
+use crate::{Capability, Layer, Limit, MB, Megabytes};
 
 pub const MAX_CODE_BYTES: u64 = MB;
 const MAX_ARGS_BYTES: u64 = MB;
@@ -10,7 +10,7 @@ const MAX_ARGS_BYTES: u64 = MB;
 pub const MAX_VALUE_BYTES: usize = 128 * MB as usize;
 
 /// The code as Python is to read it.
-pub fn as_source(code: &str) -> &str {
+pub fn strip_bom(code: &str) -> &str {
     code.strip_prefix('\u{feff}').unwrap_or(code)
 }
 
@@ -18,7 +18,7 @@ pub fn check_code(code: &str) -> Result<(), BadInput> {
     if code.len() as u64 > MAX_CODE_BYTES {
         return Err(BadInput::CodeTooLarge);
     }
-    if as_source(code).trim().is_empty() { Err(BadInput::EmptyCode) } else { Ok(()) }
+    if strip_bom(code).trim().is_empty() { Err(BadInput::EmptyCode) } else { Ok(()) }
 }
 
 pub fn check_args(args: &[String]) -> Result<(), BadInput> {
@@ -47,9 +47,9 @@ pub enum BadInput {
     #[error("the file name '{name}' {problem}")]
     FileName { name: String, problem: &'static str },
     #[error("two inputs have the same name, '{0}'")]
-    DuplicateInput(RelativePath),
+    DuplicateInput(String),
     #[error("the input '{0}' uses one name for both a file and a directory")]
-    FileAndDirectory(RelativePath),
+    FileAndDirectory(String),
     #[error("the inputs are larger than the disk limit of {}", Megabytes(*.0))]
     InputsTooLarge(u64),
     #[error("the inputs are more than the limit of {0} files and directories")]
@@ -67,7 +67,7 @@ pub enum BadInput {
     #[error("the profile '{0}' does not allow layers to be skipped")]
     SkipNotAllowed(String),
     #[error("'{0:.100}' is empty or too long to be the name of a tool or a variable")]
-    Name(String),
+    InvalidName(String),
     #[error("a session can have at most {0} tools")]
     TooManyTools(usize),
     #[error("'{given:.100}' cannot be the {what}, which is {wanted}")]

@@ -49,10 +49,10 @@ impl Roots {
         let (system, data): (Vec<_>, Vec<_>) = files.read_only.iter().partition(|path| roots.is_probe(path));
         roots.data.extend(spellings(data));
         roots.libraries = spellings(interpreter.iter().chain(system));
-        roots.placed_in(layout, files)
+        roots.with_layout(layout, files)
     }
 
-    pub fn placed_in(self, layout: Layout, files: &Files) -> Self {
+    pub fn with_layout(self, layout: Layout, files: &Files) -> Self {
         let changeable = layout.writable(files.writable_subdirectory());
         let devices = DEVICES.into_iter().chain(DEVICE_LINKS.map(|(link, _)| link)).map(PathBuf::from);
         let descriptors = own_proc_names(&layout).map(|own| own.join("fd"));
@@ -61,7 +61,7 @@ impl Roots {
     }
 
     /// `path` is absolute and resolved. `written` is how the code gave it.
-    pub fn judge(&self, access: Access, path: &Path, written: &Path) -> Option<Refusal> {
+    pub fn check(&self, access: Access, path: &Path, written: &Path) -> Option<Refusal> {
         let readable = || self.writable.iter().chain([&self.layout.work]).chain(&self.data).chain(&self.libraries);
         let is_readable =
             || readable().any(|root| path.starts_with(root)) || is_within(path, &own_proc_names(&self.layout));
@@ -73,7 +73,7 @@ impl Roots {
             Access::MakeDirectory => (is_within(path, &self.writable) || leads_to_a_root(), Rule::Write),
         };
         let written = || Some(written.display().to_string());
-        (!is_allowed).then(|| Refusal { written: written(), ..Refusal::new(rule, path.display()) }.bounded())
+        (!is_allowed).then(|| Refusal { written: written(), ..Refusal::new(rule, path.display()) }.truncated())
     }
 
     pub fn is_library(&self, path: &Path) -> bool {
@@ -82,12 +82,12 @@ impl Roots {
 
     /// Whether a file there is the user's, or the run's own.
     pub fn is_data(&self, path: &Path) -> bool {
-        let is_own = path.starts_with(&self.layout.work) || self.is_changeable(path);
+        let is_own = path.starts_with(&self.layout.work) || self.is_in_writable_directory(path);
         (is_own || is_within(path, &self.data)) && !self.is_library(path)
     }
 
     /// Whether a resolved path is in the jail's own writable directories.
-    pub fn is_changeable(&self, path: &Path) -> bool {
+    pub fn is_in_writable_directory(&self, path: &Path) -> bool {
         is_within(path, &self.changeable)
     }
 

@@ -43,8 +43,11 @@ impl Rules {
     }
 
     /// The same, for a jail whose directories are not the usual ones.
-    pub fn placed_in(&self, layout: &Layout) -> Self {
-        Self { roots: Roots::clone(&self.roots).placed_in(layout.clone(), &self.profile.files).into(), ..self.clone() }
+    pub fn with_layout(&self, layout: &Layout) -> Self {
+        Self {
+            roots: Roots::clone(&self.roots).with_layout(layout.clone(), &self.profile.files).into(),
+            ..self.clone()
+        }
     }
 
     pub fn grants(&self, capability: Capability) -> bool {

@@ -133,7 +133,7 @@ impl<'a> Walk<'a> {
         };
         // Code that first asks whether a file is there will hear that it is not, and has another plan.
         let is_guarded = access == Access::Read && resolved.ancestors().any(|path| self.tested_paths.contains(path));
-        if !is_guarded && let Some(refusal) = self.policy.roots.judge(access, &resolved, Path::new(written)) {
+        if !is_guarded && let Some(refusal) = self.policy.roots.check(access, &resolved, Path::new(written)) {
             self.findings.push((*offset, refusal));
         }
     }

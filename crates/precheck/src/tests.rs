@@ -8,7 +8,7 @@ fn report(profile: &str, source: &str) -> PrecheckReport {
         std::sync::LazyLock::new(|| load_profiles(None).unwrap());
     let profile = PROFILES.iter().find(|found| found.name == profile).unwrap();
     let (roots, imports) = (
-        Roots::new(&[], &profile.files, anvil_policy::Layout::usual(anvil_policy::Isolation::Full)),
+        Roots::new(&[], &profile.files, anvil_policy::Layout::default_for(anvil_policy::Isolation::Full)),
         profile.imports.table(false),
     );
     let request =

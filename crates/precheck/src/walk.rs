@@ -128,7 +128,7 @@ impl<'a> Walk<'a> {
 
     /// Whether the module may be imported.
     pub fn import(&mut self, module: &str, offset: TextSize) -> bool {
-        match self.policy.imports.judge(module) {
+        match self.policy.imports.check(module) {
             Some((Rule::UnlistedImport, name)) if self.request.local_modules.contains(name) => {}
             Some((rule, name)) => {
                 self.findings.push((offset, Refusal::new(rule, name)));

@@ -1,6 +1,6 @@
 //! What applying a run would change, and how that is shown: first a line for each file, then the diffs.
 
-use anvil_policy::{inert_keeping_tabs, inert_line};
+use anvil_policy::{escape_line, escape_line_keeping_tabs};
 use anvil_protocol::Diff;
 use anvil_sheets::render::{self, Detail, Tone};
 
@@ -139,14 +139,14 @@ impl Offer {
         for mark in &marks {
             line += &format!("  ! {mark}");
         }
-        (if marks.is_empty() { tone } else { Tone::Warning }, inert_line(&line))
+        (if marks.is_empty() { tone } else { Tone::Warning }, escape_line(&line))
     }
 }
 
 fn full_text_lines(name: &str, text: &str) -> Vec<(Tone, String)> {
     let state = if text.is_empty() { "is empty" } else { "in full, since tools may run it unasked" };
-    let numbered = |(number, line)| (Tone::Added, format!("+ {number:>4} {}", inert_keeping_tabs(line)));
-    [(Tone::Heading, format!("{} {state}", inert_line(name)))]
+    let numbered = |(number, line)| (Tone::Added, format!("+ {number:>4} {}", escape_line_keeping_tabs(line)));
+    [(Tone::Heading, format!("{} {state}", escape_line(name)))]
         .into_iter()
         .chain((1..).zip(text.lines()).map(numbered))
         .collect()

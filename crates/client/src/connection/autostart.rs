@@ -48,7 +48,7 @@ impl Client {
 
 /// Returns the `named` or configured interpreter, or else that of the private environment, which is built if need be.
 pub fn choose_python(named: Option<PathBuf>, config: &Config, progress: Progress) -> Result<PathBuf, ClientError> {
-    if let Some(python) = named.or_else(|| config.named_python()) {
+    if let Some(python) = named.or_else(|| config.configured_python()) {
         return Ok(which::which(&python).unwrap_or(python));
     }
     if config.is_system() {

@@ -15,9 +15,9 @@ pub fn hosts(input: &[u8]) {
     let Some(host) = HostName::new(written) else { return };
     let looked_up = host.to_string();
     assert_eq!(HostName::new(&looked_up).as_ref(), Some(&host), "it has two spellings");
-    assert!(list(json!([format!("{written}:{port}")])).unwrap().lists(&host, port));
+    assert!(list(json!([format!("{written}:{port}")])).unwrap().allows_host(&host, port));
 
-    if list(json!(["example.com", "*.example.org:8443", "10.0.0.5:*"])).unwrap().lists(&host, port) {
+    if list(json!(["example.com", "*.example.org:8443", "10.0.0.5:*"])).unwrap().allows_host(&host, port) {
         assert!(match Host::parse(&looked_up) {
             Ok(Host::Domain(name)) if name == "example.com" => [80, 443].contains(&port),
             Ok(Host::Domain(name)) => name.ends_with(".example.org") && port == 8443,
@@ -27,7 +27,7 @@ pub fn hosts(input: &[u8]) {
         });
     }
     if let Ok(address) = format!("{looked_up}:{port}").parse::<SocketAddr>() {
-        assert!(!(is_local(address.ip()) && list(json!(["*:*"])).unwrap().admits(address)));
+        assert!(!(is_local(address.ip()) && list(json!(["*:*"])).unwrap().allows_address(address)));
     }
 }
 

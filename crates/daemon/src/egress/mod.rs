@@ -127,14 +127,15 @@ impl Proxy {
     /// Parses the name once, resolves it once, and connects only to the addresses that passed the check.
     async fn connect(&self, host: &str, port: u16) -> Result<Upstream, ProxyError> {
         let hosts = &self.rules.profile.capabilities.hosts;
-        let Some(name) = HostName::new(host).filter(|name| hosts.lists(name, port)) else {
+        let Some(name) = HostName::new(host).filter(|name| hosts.allows_host(name, port)) else {
             return Ok(Upstream::Refused(Refusal::new(Rule::UnlistedHost, format_args!("{host}:{port}"))));
         };
         let target = format!("{name}:{port}");
         // The DNS query alone leaves the machine, so the attempt is logged even if the script hangs up first.
         let mut attempt = LoggedConnection { log: &self.log, target: Some(target.clone()), reached: None };
         let connected = timeout(CONNECT_DEADLINE, async {
-            let addresses: Vec<_> = lookup_host(&target).await?.filter(|&address| hosts.admits(address)).collect();
+            let addresses: Vec<_> =
+                lookup_host(&target).await?.filter(|&address| hosts.allows_address(address)).collect();
             if addresses.is_empty() {
                 attempt.target = None;
                 return Ok(Upstream::Refused(Refusal::new(Rule::PrivateAddress, &target)));

@@ -48,7 +48,7 @@ impl Executor {
         let ReadyWorker { mut worker, notices } = grant.pool.take().await?;
         // Without namespaces, each jail has its directories at different paths.
         if worker.jail.layout != grant.rules.roots.layout {
-            grant.rules = grant.rules.placed_in(&worker.jail.layout).into();
+            grant.rules = grant.rules.with_layout(&worker.jail.layout).into();
         }
         worker.jail.resize((&limits).into()).await?;
         let log = observations::observe(&mut worker, &grant.rules);

@@ -17,7 +17,7 @@ static RULES: LazyLock<Rules> = LazyLock::new(|| {
     Rules::kernel_only(
         &profile,
         Isolation::Full,
-        &Roots::new(&[], &profile.files, Layout::usual(Isolation::Full)).into(),
+        &Roots::new(&[], &profile.files, Layout::default_for(Isolation::Full)).into(),
     )
 });
 

@@ -34,7 +34,7 @@ impl Executor {
         cancelled: impl Future<Output = ()>,
     ) -> Result<CodeEnd, StepError> {
         let mut monitor = self.configure_worker(WorkerMode::Run, script.name, script.args)?;
-        let path = self.worker.jail.layout.script(script.name);
+        let path = self.worker.jail.layout.script_path(script.name);
         self.send_code(&CodeMessage { source: script.source, path, tools: &[], variables: None });
         let new_capture = if script.whole_stdout { OutputCapture::sending_all } else { OutputCapture::new };
         let stdout = new_capture(self.limits.output_bytes);

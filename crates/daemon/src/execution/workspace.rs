@@ -85,7 +85,7 @@ impl Workspace {
 
     fn begin_file(&mut self, path: RelativePath) -> Result<(), RunError> {
         if self.batch.contains(&path) {
-            return Err(BadInput::DuplicateInput(path).into());
+            return Err(BadInput::DuplicateInput(path.to_string()).into());
         }
         // If something is in the way and cannot be removed, creating the file fails below.
         let _ = self.work_dir.remove(&path);
@@ -93,7 +93,7 @@ impl Workspace {
         let file = match self.work_dir.create(&path) {
             Ok(file) => file,
             Err(error) if matches!(error.kind(), ErrorKind::AlreadyExists | ErrorKind::NotADirectory) => {
-                return Err(BadInput::FileAndDirectory(path).into());
+                return Err(BadInput::FileAndDirectory(path.to_string()).into());
             }
             Err(error) if error.kind() == ErrorKind::PermissionDenied => {
                 return Err(BadInput::FileName { name: path.to_string(), problem: "is in a locked directory" }.into());

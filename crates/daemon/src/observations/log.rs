@@ -172,7 +172,7 @@ impl ObservationLog {
 impl LogState {
     /// Counts a refusal, whether or not it will be listed.
     fn count(&mut self, layer: Layer, refusal: Refusal) -> LoggedRefusal {
-        let refusal = refusal.bounded();
+        let refusal = refusal.truncated();
         if matches!(refusal.rule, Rule::Connect | Rule::UnlistedHost | Rule::PrivateAddress) {
             self.observed.note_connection(&refusal.target, false, None);
         }

@@ -28,7 +28,7 @@ pub struct CallSite {
 
 impl StackReader {
     pub fn new(pid: u32, pipe: OwnedFd, layout: &Layout) -> Self {
-        Self { pid, pipe, work_prefix: layout.script("") }
+        Self { pid, pipe, work_prefix: layout.script_path("") }
     }
 
     /// Discards any earlier stack, and signals `thread`, or else the main thread.

@@ -133,7 +133,7 @@ impl ObservedCall<'_> {
             return Prediction::Allowed;
         }
         let Some(path) = self.memory.resolve(self.thread, argument) else { return Prediction::Allowed };
-        if let Some(refusal) = roots.judge(*access, &path, &argument.path) {
+        if let Some(refusal) = roots.check(*access, &path, &argument.path) {
             let is_device_or_cache = path.starts_with("/dev") || path.starts_with("/var");
             let is_routine = roots.is_probe(&path) && (refusal.rule == Rule::Read || is_device_or_cache);
             return if is_routine { Prediction::RoutineProbe } else { Prediction::Refused(refusal) };

@@ -3,7 +3,7 @@
 mod originals;
 
 use anvil_inspector::check_diff_options;
-use anvil_policy::{RelativePath, as_source};
+use anvil_policy::{RelativePath, strip_bom};
 use anvil_precheck::History;
 use anvil_protocol::{Diff, Outcome, RunRequest, RunResult, run_stream_response::Event};
 use tokio::sync::mpsc::Sender;
@@ -73,7 +73,7 @@ impl Run {
     ) -> Result<RunResult, RunError> {
         self.finish_inputs().await?;
         let Self { request, executor, trace, .. } = self;
-        let source = as_source(&request.code);
+        let source = strip_bom(&request.code);
         let prechecked = precheck::before_running(executor, source, &History::default(), trace).await?;
         let (end, collected) = if let PrecheckDecision::Blocked { reason } = prechecked.decision {
             (CodeEnd::blocked(reason), Collected::default())

@@ -90,7 +90,7 @@ impl Interceptor for CallerFilter {
     fn call(&mut self, request: Request<()>) -> Result<Request<()>, Status> {
         let caller = caller_of(&request)?;
         if caller.uid == Uid::effective().as_raw()
-            || self.0.read().unwrap_or_else(PoisonError::into_inner).admits(&caller)
+            || self.0.read().unwrap_or_else(PoisonError::into_inner).allows(&caller)
         {
             return Ok(request);
         }

@@ -5,7 +5,7 @@ mod tool_calls;
 
 use std::{pin::pin, time::Duration};
 
-use anvil_policy::{BadInput, Limit, Limits, RequestedLimits, as_source, check_code};
+use anvil_policy::{BadInput, Limit, Limits, RequestedLimits, check_code, strip_bom};
 use anvil_precheck::History;
 use anvil_protocol::{
     OpenSession, Outcome, RunRequest, SessionOpened, Step, StepRefused, StepResult, session_response::Event,
@@ -71,7 +71,7 @@ impl Session {
     /// The first event of the stream.
     pub fn opened(&self) -> SessionOpened {
         let grant = &self.executor.grant;
-        let imports = grant.rules.imports.allowed_among(&grant.pool.factory.host.interpreter.modules);
+        let imports = grant.rules.imports.allowed_modules(&grant.pool.factory.host.interpreter.modules);
         SessionOpened { capabilities: capability_decisions(&grant.rules), imports }
     }
 
@@ -142,7 +142,7 @@ impl Session {
         self.input_error.take().map_or(Ok(()), Err)?;
         check_code(&step.code)?;
         if let Some(name) = defined_names(step).find(|name| name.is_empty() || name.len() > MAX_NAME_BYTES) {
-            return Err(BadInput::Name(name.clone()));
+            return Err(BadInput::InvalidName(name.clone()));
         }
         if self.tool_calls.names.len() + step.tools.len() > MAX_TOOLS {
             return Err(BadInput::TooManyTools(MAX_TOOLS));
@@ -169,7 +169,7 @@ impl Session {
         }
         trace.finish("inputs");
         let prechecked =
-            precheck::before_running(&self.executor, as_source(&step.code), &self.history, &mut trace).await?;
+            precheck::before_running(&self.executor, strip_bom(&step.code), &self.history, &mut trace).await?;
         let (mut end, collected) = if let PrecheckDecision::Blocked { reason } = prechecked.decision {
             (CodeEnd::blocked(reason), Collected::default())
         } else {
@@ -207,8 +207,8 @@ impl Session {
             }
         };
         executor.send_code(&CodeMessage {
-            source: as_source(&step.code),
-            path: executor.worker.jail.layout.script(&format!("step_{}.py", self.step_count)),
+            source: strip_bom(&step.code),
+            path: executor.worker.jail.layout.script_path(&format!("step_{}.py", self.step_count)),
             tools: &step.tools,
             variables: Some(&step.variables),
         });

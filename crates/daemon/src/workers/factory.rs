@@ -32,7 +32,7 @@ impl WorkerFactory {
     pub fn new(host: Arc<Host>, profile: Arc<Profile>) -> Self {
         let host_files = HostFiles::snapshot(&host.interpreter, &profile.files.read_only);
         let interpreter_paths = [&host.interpreter.readable[..], &host.interpreter.listable].concat();
-        let roots = Arc::new(Roots::new(&interpreter_paths, &profile.files, Layout::usual(host.isolation)));
+        let roots = Arc::new(Roots::new(&interpreter_paths, &profile.files, Layout::default_for(host.isolation)));
         Self {
             #[cfg(target_os = "linux")]
             templates: TemplateManager::new(host.clone(), profile.clone(), roots.clone()),

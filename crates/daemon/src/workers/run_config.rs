@@ -87,7 +87,7 @@ impl<'a> RunConfig<'a> {
         let hook = || if fits_default_hook { HookChoice::Default } else { HookChoice::Custom(HookPlan::new(rules)) };
         Self {
             mode,
-            path: worker.jail.layout.script(script_name),
+            path: worker.jail.layout.script_path(script_name),
             argv: [script_name].into_iter().chain(args.iter().map(String::as_str)).collect(),
             rlimits: worker.rlimits(limits, total_cpu_time),
             environment: proxy_variables.map(|name| (name, format!("http://{PROXY}"))).collect(),

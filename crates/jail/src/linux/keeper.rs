@@ -86,7 +86,8 @@ fn run_as_init(daemon: BorrowedFd, plan: &JailPlan, has_own_user_namespace: bool
     }
     descriptors.insert("work", mounts::enter(&plan.paths, ProcMount::Own)?);
     if plan.isolation.has_landlock() {
-        descriptors.insert("ruleset", landlock::ruleset(&plan.paths, &Layout::usual(plan.isolation), plan.isolation)?);
+        descriptors
+            .insert("ruleset", landlock::ruleset(&plan.paths, &Layout::default_for(plan.isolation), plan.isolation)?);
     }
     let empty = statvfs("/tmp").step("measure the jail's disk")?;
     let resize = |Capacity { bytes, files }| {

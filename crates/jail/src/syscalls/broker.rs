@@ -27,7 +27,7 @@ pub enum MetadataChange {
 /// Makes the change if the file is in one of the jail's own writable directories.
 pub(super) fn perform(call: &Syscall, roots: &Roots, memory: &WorkerMemory) -> SyscallAnswer {
     let Some((file, change)) = decode(call, memory) else { return SyscallAnswer::Refuse(Errno::PERM) };
-    match memory.resolve(call.thread, &file).filter(|path| roots.is_changeable(path)) {
+    match memory.resolve(call.thread, &file).filter(|path| roots.is_in_writable_directory(path)) {
         Some(path) => SyscallAnswer::Emulated(memory.open_path(&path).and_then(|file| apply(&file, &change))),
         None => SyscallAnswer::Refuse(Errno::ACCESS),
     }

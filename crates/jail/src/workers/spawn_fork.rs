@@ -132,7 +132,7 @@ impl TemplateProcess {
         let directory = descriptors.remove("work").ok_or("the working directory is missing").step(STEP)?;
         let jail = Jail {
             user,
-            layout: Layout::usual(isolation),
+            layout: Layout::default_for(isolation),
             disk: Disk::Tmpfs(directory.try_clone().step(STEP)?).into(),
             work_dir: WorkDir { user, directory }.into(),
             has_own_user_namespace: descriptors.contains_key("user"),
