@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use anvil_client::ProgressLine;
 use anvil_policy::{escape_line, escape_line_keeping_tabs};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
@@ -56,7 +57,8 @@ pub fn report_failure(failure: &Failure, also_as_json: bool) -> ExitCode {
 pub struct Spinner(OnceCell<ProgressBar>);
 
 impl Spinner {
-    pub fn report(&self, line: &str) {
+    pub fn report(&self, progress: ProgressLine) {
+        let (ProgressLine::SlowStep(line) | ProgressLine::Detail(line)) = progress;
         let bar = self.0.get_or_init(|| {
             let style = ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}");
             let bar = ProgressBar::new_spinner().with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
@@ -64,7 +66,7 @@ impl Spinner {
             bar.with_finish(ProgressFinish::AndClear)
         });
         // Without a terminal there is no spinner, and a minute of silence would look like a hang.
-        if bar.is_hidden() && ["Building", "Installing", "Waiting"].iter().any(|step| line.starts_with(step)) {
+        if bar.is_hidden() && matches!(progress, ProgressLine::SlowStep(_)) {
             eprint(&format!("anvil: {:.100}", escape_line(line)));
         }
         bar.set_message(escape_line(line));

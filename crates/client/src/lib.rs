@@ -25,6 +25,7 @@ mod run_report;
 mod store;
 mod user_dirs;
 
+pub use anvil_guest::ProgressLine;
 pub use apply::{Audience, Proposal, has_pending_changes};
 pub use compare::diff_files;
 pub use connection::{Client, Job, Session, StepReport, choose_python};

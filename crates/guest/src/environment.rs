@@ -44,8 +44,24 @@ pub struct Environment {
     directory: PathBuf,
 }
 
-/// Takes a line for a progress display.
-pub type Progress<'a> = &'a dyn Fn(&str);
+/// Takes lines for a progress display.
+pub type Progress<'a> = &'a dyn Fn(ProgressLine);
+
+#[derive(Clone, Copy)]
+pub enum ProgressLine<'a> {
+    /// Something slow has begun. The user should be told even if there is no terminal to show a spinner on.
+    SlowStep(&'a str),
+    /// Anything else.
+    Detail(&'a str),
+}
+
+impl<'a> ProgressLine<'a> {
+    /// pip announces its slow steps only in its ordinary output.
+    fn from_tool_output(line: &'a str) -> Self {
+        let is_slow_step = ["Building", "Installing"].iter().any(|verb| line.starts_with(verb));
+        if is_slow_step { Self::SlowStep(line) } else { Self::Detail(line) }
+    }
+}
 
 impl Environment {
     pub fn at(directory: PathBuf) -> Self {
@@ -84,7 +100,9 @@ impl Environment {
             run("pip", pip)
         };
         if !self.is_ready() {
-            progress("Building a private Python environment with the data stack. This happens once");
+            progress(ProgressLine::SlowStep(
+                "Building a private Python environment with the data stack. This happens once",
+            ));
             let mut venv = Command::new(base_python()?);
             venv.args(["-I", "-m", "venv", "--clear"]).arg(&self.directory);
             run("venv", venv)?;
@@ -98,7 +116,7 @@ impl Environment {
         fs::create_dir_all(self.directory.parent().unwrap_or(Path::new("/")))?;
         let lock = File::options().create(true).read(true).append(true).open(self.directory.with_extension("lock"))?;
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            progress("Waiting for another anvil to finish installing");
+            progress(ProgressLine::SlowStep("Waiting for another anvil to finish installing"));
         }
         lock.lock()?;
         Ok(lock)
@@ -127,7 +145,7 @@ fn run_with_progress(mut command: Command, lock: &File, progress: Progress) -> i
     let mut lines = Vec::new();
     for line in BufReader::new(reader).split(b'\n') {
         let line = String::from_utf8_lossy(&line?).into_owned();
-        progress(line.trim());
+        progress(ProgressLine::from_tool_output(line.trim()));
         lines.push(line);
     }
     let succeeded = child.wait()?.success();

@@ -9,7 +9,7 @@ mod interpreter;
 mod modules;
 mod startup;
 
-pub use environment::{Environment, EnvironmentError, Progress};
+pub use environment::{Environment, EnvironmentError, Progress, ProgressLine};
 pub use interpreter::Interpreter;
 pub use modules::{ENVIRONMENT_VARIABLES, MODULES};
 pub use startup::StartupPaths;

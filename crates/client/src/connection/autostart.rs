@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use anvil_guest::Progress;
+use anvil_guest::{Progress, ProgressLine};
 use anvil_policy::Config;
 use procfs_core::{FromRead, LockType, Locks};
 use semver::Version;
@@ -69,7 +69,7 @@ async fn start_daemon(progress: Progress<'_>) -> Result<Client, ClientError> {
     let lock = lock_startup(&dirs.runtime()?.join("start.lock"), &socket).await?;
     let mut started = None;
     if !is_listening(&socket) {
-        progress("Starting the daemon");
+        progress(ProgressLine::Detail("Starting the daemon"));
         let daemon = started.insert(spawn(&socket, &python, &log).map_err(did_not_start)?);
         let pid = daemon.id();
         tokio::select! {
