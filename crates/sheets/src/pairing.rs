@@ -1,4 +1,4 @@
-//! What files' names say: what kind each is, and which input an output may be a new version of.
+//! Decides from file names which inputs an output may be a new version of.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -7,57 +7,41 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-/// An input that more outputs than this would take after was split or summarised, and none of them is its new version.
+use crate::model::{extension, is_table};
+
+/// If more outputs than this are guessed to come from one input, the input was probably split or summarised. None of
+/// those outputs is then treated as its new version.
 const MAX_GUESSES_PER_INPUT: usize = 4;
+/// The longest run of words in an output's name that is looked up among the inputs' names.
 const MAX_STEM_WORDS: usize = 8;
-/// A table that is named so is made from others, and is no new version of one.
+/// A table with one of these words in its name is derived from other tables, and is not a new version of one.
 const SUMMARY_WORDS: [&str; 6] = ["pivot", "report", "stats", "summary", "total", "totals"];
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Family {
-    Workbook,
-    Delimited,
-    Other,
+/// Any two tables can be compared. Other files can be compared if they have the same extension.
+fn are_comparable(input: &str, output: &str) -> bool {
+    (is_table(input) && is_table(output)) || extension(input) == extension(output)
 }
 
-pub fn extension(name: &str) -> String {
-    Path::new(name).extension().unwrap_or_default().to_string_lossy().to_lowercase()
-}
-
-pub fn family(name: &str) -> Family {
-    match extension(name).as_str() {
-        "xlsx" | "xlsm" | "xltx" | "xltm" | "xls" | "xlsb" | "ods" => Family::Workbook,
-        "csv" | "tsv" | "tab" => Family::Delimited,
-        _ => Family::Other,
-    }
-}
-
-pub fn is_table(name: &str) -> bool {
-    family(name) != Family::Other
-}
-
-/// Tables compare with tables, and other files with those of the same extension.
-fn kind(name: &str) -> Option<String> {
-    (!is_table(name)).then(|| extension(name))
-}
-
-/// Why an output is taken for a new version of an input. The best reason first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+/// Why an output is treated as a new version of an input. The most reliable reason comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
 pub enum PairedBy {
+    /// The user named the pair.
     Named,
+    /// The output has the input's path.
     SamePath,
-    /// It is in the output directory, and stands for the input.
+    /// The output has the input's path within the output directory. See [`stands_for`].
     StandsFor,
-    /// This and the rest are guesses, among tables. The two must also be somewhat alike.
+    /// Two tables have the same file name in different directories. This and the following reasons are guesses, so the
+    /// tables' content must also be somewhat similar.
     SameName,
-    /// As `orders_clean.xlsx` is to `orders.xlsx`.
+    /// The output's name contains the input's, as `orders_clean.xlsx` does `orders.xlsx`.
     SimilarName,
-    /// The two must be much alike.
+    /// The names give no hint, so the content must be very similar.
     Content,
 }
 
 impl PairedBy {
-    /// As `paired_by` gives it.
+    /// The value of a diff's `paired_by` field.
     pub fn name(self) -> &'static str {
         match self {
             Self::Named => "named",
@@ -68,12 +52,13 @@ impl PairedBy {
         }
     }
 
+    /// Whether the pairing must still be confirmed by the files' content.
     pub fn is_guess(self) -> bool {
         self >= Self::SameName
     }
 }
 
-/// An output, and the inputs that it is to be tried against.
+/// An output and the inputs that it may be a new version of, as indexes into the lists given to [`candidates`].
 pub struct Candidates {
     pub output: usize,
     pub inputs: Vec<usize>,
@@ -84,48 +69,52 @@ fn file_name(path: &str) -> String {
     path.rsplit('/').next().unwrap_or(path).to_owned()
 }
 
-fn words(name: &str) -> Vec<String> {
+/// The lower-cased words of a file name without its extension: `Orders_2024.csv` gives `orders` and `2024`.
+fn stem_words(name: &str) -> Vec<String> {
     let stem = Path::new(name).file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
     stem.split(|character: char| !character.is_alphanumeric()).filter(|word| !word.is_empty()).map(Into::into).collect()
 }
 
-pub fn names_a_summary_of(output: &str, input: &str) -> bool {
-    let known = words(input);
-    words(output).iter().any(|word| SUMMARY_WORDS.contains(&word.as_str()) && !known.contains(word))
+/// True if the output's name adds a word such as "summary" to the input's.
+pub fn is_named_as_summary(output: &str, input: &str) -> bool {
+    let input_words = stem_words(input);
+    stem_words(output).iter().any(|word| SUMMARY_WORDS.contains(&word.as_str()) && !input_words.contains(word))
 }
 
-/// The inputs, by all that an output's name can have in common with them.
-struct Index<'a> {
+/// The inputs, indexed by everything that an output's name can have in common with them.
+struct InputIndex<'a> {
     by_path: HashMap<&'a str, usize>,
     tables: Vec<usize>,
     tables_by_name: HashMap<String, Vec<usize>>,
     tables_by_stem: HashMap<Vec<String>, Vec<usize>>,
 }
 
-impl<'a> Index<'a> {
+impl<'a> InputIndex<'a> {
     fn new(inputs: &[&'a str]) -> Self {
         let tables: Vec<_> = (0..inputs.len()).filter(|&index| is_table(inputs[index])).collect();
-        let (mut tables_by_name, mut tables_by_stem) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
+        let mut tables_by_name = HashMap::<_, Vec<_>>::new();
+        let mut tables_by_stem = HashMap::<_, Vec<_>>::new();
         for &index in &tables {
             tables_by_name.entry(file_name(inputs[index])).or_default().push(index);
-            tables_by_stem.entry(words(inputs[index])).or_default().push(index);
+            tables_by_stem.entry(stem_words(inputs[index])).or_default().push(index);
         }
         Self { by_path: inputs.iter().copied().zip(0..).collect(), tables, tables_by_name, tables_by_stem }
     }
 
+    /// The best reason to pair `output`, and the inputs that the reason applies to. The list is never empty.
     fn find(
         &self,
         output: &str,
         against: &BTreeMap<String, String>,
         output_directory: &str,
     ) -> Option<(PairedBy, &[usize])> {
-        let at = |paired_by, path: &str| Some((paired_by, std::slice::from_ref(self.by_path.get(path)?)));
-        let for_all = against.get("").filter(|input| kind(input) == kind(output));
-        if let Some(input) = against.get(output).or(for_all) {
-            return at(PairedBy::Named, input);
+        let input_at = |paired_by, path: &str| Some((paired_by, std::slice::from_ref(self.by_path.get(path)?)));
+        let named_for_all = against.get("").filter(|input| are_comparable(input, output));
+        if let Some(input) = against.get(output).or(named_for_all) {
+            return input_at(PairedBy::Named, input);
         }
-        at(PairedBy::SamePath, output)
-            .or_else(|| at(PairedBy::StandsFor, stands_for(output, output_directory)))
+        input_at(PairedBy::SamePath, output)
+            .or_else(|| input_at(PairedBy::StandsFor, stands_for(output, output_directory)))
             .or_else(|| (is_table(output) && !self.tables.is_empty()).then(|| self.guess(output)))
     }
 
@@ -133,7 +122,7 @@ impl<'a> Index<'a> {
         if let Some(input @ [_]) = self.tables_by_name.get(&file_name(table)).map(Vec::as_slice) {
             return (PairedBy::SameName, input);
         }
-        let words = words(table);
+        let words = stem_words(table);
         let stems = (1..=words.len().min(MAX_STEM_WORDS)).rev().flat_map(|length| words.windows(length));
         match [words.as_slice()].into_iter().chain(stems).find_map(|stem| self.tables_by_stem.get(stem)) {
             Some(inputs) => (PairedBy::SimilarName, inputs),
@@ -158,17 +147,21 @@ pub fn candidates(
     against: &BTreeMap<String, String>,
     output_directory: &str,
 ) -> Vec<Candidates> {
-    let index = Index::new(inputs);
-    let found = outputs
-        .iter()
-        .enumerate()
-        .filter_map(|(output, name)| Some((output, index.find(name, against, output_directory)?)));
-    let found: Vec<_> = found.collect();
-    let mut claims = HashMap::<_, usize>::new();
-    found.iter().for_each(|(_, (paired_by, inputs))| *claims.entry((*paired_by as u8, inputs[0])).or_default() += 1);
-    let is_plausible = |paired_by: PairedBy, inputs: &[usize]| {
-        !paired_by.is_guess() || claims[&(paired_by as u8, inputs[0])] <= MAX_GUESSES_PER_INPUT
-    };
-    let plausible = found.into_iter().filter(|(_, (paired_by, inputs))| is_plausible(*paired_by, inputs));
-    plausible.map(|(output, (paired_by, inputs))| Candidates { output, inputs: inputs.to_vec(), paired_by }).collect()
+    let index = InputIndex::new(inputs);
+    let mut all = Vec::new();
+    for (output, name) in outputs.iter().enumerate() {
+        if let Some((paired_by, inputs)) = index.find(name, against, output_directory) {
+            all.push((output, paired_by, inputs));
+        }
+    }
+    let mut outputs_per_input = HashMap::<_, usize>::new();
+    for &(_, paired_by, inputs) in &all {
+        *outputs_per_input.entry((paired_by, inputs[0])).or_default() += 1;
+    }
+    all.retain(|&(_, paired_by, inputs)| {
+        !paired_by.is_guess() || outputs_per_input[&(paired_by, inputs[0])] <= MAX_GUESSES_PER_INPUT
+    });
+    all.into_iter()
+        .map(|(output, paired_by, inputs)| Candidates { output, inputs: inputs.to_vec(), paired_by })
+        .collect()
 }

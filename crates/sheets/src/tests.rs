@@ -1,15 +1,18 @@
-//! Properties of the diff, on random tables and random changes.
+//! Property tests of the diff, on random tables with random changes.
 
 use std::{collections::BTreeMap, convert::Infallible};
 
 use anvil_policy::Fingerprint;
-use anvil_protocol::Cell;
+use anvil_protocol::{Cell, Dialect, Diff, DiffFile, DiffSummary};
 use proptest::{prelude::*, sample::Index, test_runner::RngSeed};
 
-use crate::*;
+use crate::{
+    CompareRequest, PairedBy, compare, hash,
+    model::{Address, column_index},
+};
 
 type Grid = Vec<Vec<String>>;
-/// By row and column, from 0.
+/// The text of each non-empty cell, by row and column, counting from 0.
 type Cells = BTreeMap<(u32, u32), String>;
 
 fn diff(old: &Grid, new: &Grid) -> Diff {
@@ -36,19 +39,20 @@ fn cells(grid: &Grid) -> Cells {
     all.filter(|(_, text)| !text.is_empty()).collect()
 }
 
-fn place(cell: &Cell) -> (u32, u32) {
-    let (letters, digits) = cell.address.split_at(cell.address.find(|digit: char| digit.is_ascii_digit()).unwrap());
-    (digits.parse::<u32>().unwrap() - 1, address::column_of(letters).unwrap())
+fn position(cell: &Cell) -> (u32, u32) {
+    let Address { column, row } = Address::parse(&cell.address).unwrap();
+    (row, column)
 }
 
-/// Where each old position goes: what is not removed or moved fills, in order, the places that are not spoken for.
+/// Maps each old position to its new one, or to `None` if it was removed. `changes` are the reported additions,
+/// removals and moves. All other positions fill the remaining places in order.
 fn destinations(length: u32, changes: Vec<(Option<u32>, Option<u32>)>) -> BTreeMap<u32, Option<u32>> {
     let stated: BTreeMap<_, _> = changes.iter().filter_map(|(old, new)| Some(((*old)?, *new))).collect();
     let mut free = (0..).filter(|new| changes.iter().all(|change| change.1 != Some(*new)));
     (0..length).map(|old| (old, stated.get(&old).copied().unwrap_or_else(|| free.next()))).collect()
 }
 
-/// Uses nothing but what the diff reports, and checks each old value that it shows.
+/// Applies a diff to the old cells, using only what the diff reports. Also checks each old value that the diff shows.
 fn patched(mut old: Cells, diff: &Diff) -> Cells {
     let sheet = &diff.sheets[0];
     let edits = || sheet.edits.iter().flat_map(|group| &group.cells);
@@ -58,8 +62,8 @@ fn patched(mut old: Cells, diff: &Diff) -> Cells {
             .chain(sheet.columns.iter().filter(move |column| column.change == change).flat_map(|column| &column.cells))
     };
     let gone: Vec<_> = listed("removed").chain(edits().map(|edit| &edit.old)).collect();
-    gone.iter().for_each(|cell| assert_eq!(old.get(&place(cell)).map_or("", |text| text), cell.value));
-    gone.iter().for_each(|cell| drop(old.remove(&place(cell))));
+    gone.iter().for_each(|cell| assert_eq!(old.get(&position(cell)).map_or("", |text| text), cell.value));
+    gone.iter().for_each(|cell| drop(old.remove(&position(cell))));
 
     let rows = sheet.rows.iter().flat_map(|row| {
         (row.row - 1..row.row - 1 + row.count)
@@ -68,13 +72,13 @@ fn patched(mut old: Cells, diff: &Diff) -> Cells {
     let moves =
         sheet.moves.iter().flat_map(|run| (0..run.count).map(|at| (Some(run.old - 1 + at), Some(run.new - 1 + at))));
     let columns = sheet.columns.iter().flat_map(|column| {
-        let at = |letters: &str, offset| address::column_of(letters).map(|first| first + offset);
+        let at = |letters: &str, offset| column_index(letters).map(|first| first + offset);
         (0..column.count).map(move |offset| (at(&column.old, offset), at(&column.new, offset)))
     });
     let (rows, columns) = (destinations(400, rows.chain(moves).collect()), destinations(20, columns.collect()));
     let mut new: Cells =
         old.into_iter().map(|((y, x), text)| ((rows[&y].unwrap(), columns[&x].unwrap()), text)).collect();
-    new.extend(listed("added").chain(edits().map(|edit| &edit.new)).map(|cell| (place(cell), cell.value.clone())));
+    new.extend(listed("added").chain(edits().map(|edit| &edit.new)).map(|cell| (position(cell), cell.value.clone())));
     new.retain(|_, text| !text.is_empty());
     new
 }
@@ -112,6 +116,7 @@ fn change(grid: &mut Grid, change: Change) {
     }
 }
 
+/// A random table with a header. Column `x` draws from `values[x]` different values.
 fn tables_and_changes() -> impl Strategy<Value = (Grid, Vec<Change>)> {
     let alphabets = prop::sample::select(vec!["[ab]", "[ab]?", "[abAB 01]{0,2}", "[a-z]{3}", "(x|[0-9]{1,3})?"]);
     (alphabets, 1..7usize, prop_oneof![1..8usize, 1..200usize]).prop_flat_map(|(text, width, height)| {
@@ -174,20 +179,20 @@ proptest! {
     #[test]
     fn counts_are_exact_whatever_else_changed(seed: u64, is_sorted: bool, is_column_rewritten: bool, height in 100..3000usize) {
         let values = [u64::MAX, 3, 1000, 50, u64::MAX, 2];
-        let (old, strangers) = (table(seed, height, &values), table(seed ^ 1, height, &values));
+        let (old, unrelated) = (table(seed, height, &values), table(seed ^ 1, height, &values));
         let (mut new, mut expected) = (vec![old[0].clone()], DiffSummary::default());
         for (y, row) in old.iter().enumerate().skip(1) {
-            let (fate, mut row) = (hash::hash((seed, y)) % 50, row.clone());
-            if fate == 0 {
+            let (roll, mut row) = (hash::hash((seed, y)) % 50, row.clone());
+            if roll == 0 {
                 expected.rows_removed += 1;
                 continue;
             }
-            if fate == 1 {
-                new.push(strangers[y].clone());
+            if roll == 1 {
+                new.push(unrelated[y].clone());
                 expected.rows_added += 1;
             }
-            if (2..7).contains(&fate) {
-                row[[0, 1, 3, 4, 5][fate as usize - 2]] = format!("edit {y}");
+            if (2..7).contains(&roll) {
+                row[[0, 1, 3, 4, 5][roll as usize - 2]] = format!("edit {y}");
                 expected.cells_changed += 1;
             }
             if is_column_rewritten {

@@ -1,17 +1,15 @@
-//! Puts cell text and counts into words.
+//! Helpers for putting file content and counts into sentences.
 
 use std::{
     borrow::Borrow,
     fmt::{self, Write},
 };
 
-use anvil_protocol::Cell;
-
-/// How many characters of a text go into a sentence.
-const QUOTED_CHARACTERS: usize = 60;
+/// How many characters of a text are quoted in a sentence.
+pub const QUOTED_CHARACTERS: usize = 60;
 const LISTED_NAMES: usize = 5;
 
-/// Spaces of every kind, control characters, and Unicode's default-ignorable characters.
+/// True for whitespace, control characters, and Unicode's default-ignorable characters.
 pub fn is_invisible(character: char) -> bool {
     character.is_whitespace()
         || character.is_control()
@@ -21,19 +19,22 @@ pub fn is_invisible(character: char) -> bool {
             | '\u{fe00}'..='\u{fe0f}' | '\u{feff}' | '\u{ffa0}' | '\u{fff0}'..='\u{fffb}' | '\u{e0000}'..='\u{e0fff}')
 }
 
-/// Spells out all that could not be seen. Only a single space between two words stays as it is.
+/// Makes invisible characters visible: a tab becomes `⟨TAB⟩`, and a leading space `·`. Only a single space between two
+/// visible characters stays as it is. The result is safe to print in a terminal.
 pub fn visible(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for (at, character) in text.char_indices() {
-        let is_bare = |neighbour: Option<char>| neighbour.is_none_or(is_invisible);
+        let is_blank = |neighbour: Option<char>| neighbour.is_none_or(is_invisible);
         match character {
-            ' ' if is_bare(text[..at].chars().next_back()) || is_bare(text[at + 1..].chars().next()) => shown.push('·'),
+            ' ' if is_blank(text[..at].chars().next_back()) || is_blank(text[at + 1..].chars().next()) => {
+                shown.push('·')
+            }
             ' ' => shown.push(' '),
             '\t' => shown.push_str("⟨TAB⟩"),
             '\n' => shown.push_str("⟨LF⟩"),
             '\r' => shown.push_str("⟨CR⟩"),
             '\u{a0}' => shown.push_str("⟨NBSP⟩"),
-            // A separate accent looks the same as one that is part of its letter.
+            // A combining accent looks the same as a precomposed one, so it is spelt out too.
             _ if is_invisible(character) || ('\u{300}'..='\u{36f}').contains(&character) => {
                 let _ = write!(shown, "⟨U+{:04X}⟩", u32::from(character));
             }
@@ -43,34 +44,20 @@ pub fn visible(text: &str) -> String {
     shown
 }
 
-/// At most `length` characters, from `start` on.
+/// At most `length` characters of `text` from `start` on, made visible, with `…` where text was cut.
 pub fn excerpt(text: &str, start: usize, length: usize) -> String {
     let mut rest = text.chars().skip(start);
     let kept = visible(&rest.by_ref().take(length).collect::<String>());
     format!("{}{kept}{}", if start > 0 { "…" } else { "" }, if rest.next().is_some() { "…" } else { "" })
 }
 
+/// The beginning of `text`, made visible and put in double quotes.
 pub fn quoted(text: &str) -> String {
     format!("\"{}\"", excerpt(text, 0, QUOTED_CHARACTERS))
 }
 
-pub fn cell_text(cell: &Cell) -> String {
-    cell_excerpt(cell, 0, QUOTED_CHARACTERS)
-}
-
-/// A formula if it has one. Text is quoted, so that "8" is not taken for 8, nor "=A1" for a formula.
-pub fn cell_excerpt(cell: &Cell, start: usize, length: usize) -> String {
-    let is_plain = |text: &str| text.chars().all(|character| character.is_ascii_digit() || ".,:-".contains(character));
-    match cell.r#type.as_str() {
-        _ if !cell.formula.is_empty() => excerpt(&cell.formula, start, length),
-        "empty" => "(empty)".to_owned(),
-        "untyped" if is_plain(&cell.value) => excerpt(&cell.value, start, length),
-        "text" | "untyped" => format!("\"{}\"", excerpt(&cell.value, start, length)),
-        _ => excerpt(&cell.value, start, length),
-    }
-}
-
-/// `noun` is a singular, or `singular|plural`.
+/// A count with its noun, such as "1 row" or "1,200 rows". For an irregular plural, write the noun as
+/// `singular|plural`.
 pub fn counted(count: u64, noun: &str) -> String {
     match (count, noun.split_once('|')) {
         (1, forms) => format!("1 {}", forms.map_or(noun, |(singular, _)| singular)),
@@ -79,7 +66,7 @@ pub fn counted(count: u64, noun: &str) -> String {
     }
 }
 
-/// The first few, and how many more there are.
+/// Lists the first few names and counts the rest: "a, b, c, d, e and 3 more".
 pub fn abbreviated_list(names: &[impl Borrow<str>]) -> String {
     let listed = names[..names.len().min(LISTED_NAMES)].join(", ");
     match names.len().saturating_sub(LISTED_NAMES) {
@@ -88,7 +75,7 @@ pub fn abbreviated_list(names: &[impl Borrow<str>]) -> String {
     }
 }
 
-/// With commas between the thousands.
+/// Displays a number with commas between the thousands.
 pub struct Thousands(pub u64);
 
 impl fmt::Display for Thousands {

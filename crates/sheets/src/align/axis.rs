@@ -1,25 +1,42 @@
-//! Completes a pairing of rows, or of columns, with the empty ones between them.
+//! The alignment along one axis of a sheet: its rows, or its columns. A "position" is a row or column number.
+//!
+//! The input is a pairing of positions by their content. This file accounts for all the other positions, including the
+//! empty ones: each is paired, added or removed.
 
 use std::{collections::VecDeque, ops::Range};
 
-use super::sequence::{Pair, gaps, in_order};
+use super::sequence::{Pair, gaps, longest_increasing};
 
-/// Empty rows before a removed last row went with it. Many more than this are just the distance to a stray cell.
-const MAX_TRAILING_BLANKS: u32 = 1000;
+/// When a sheet's last row is removed, up to this many empty rows before it count as removed too. A longer run is only
+/// the distance to a stray cell, and is not reported.
+const MAX_TRAILING_EMPTY: u32 = 1000;
 
-pub struct Extent {
-    /// Each position that holds something, and whether it is solid: has content that was looked for on the other side.
-    pub used: Vec<(u32, bool)>,
+/// Which positions of one sheet are in use.
+pub struct Occupancy {
+    /// The positions that have a cell, in order.
+    pub used: Vec<UsedPosition>,
     pub length: u32,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct UsedPosition {
+    pub position: u32,
+    /// Whether its content was searched for in the other sheet. False for a row whose only cells are in added or
+    /// removed columns. Such a row is paired by position, like an empty one.
+    pub is_matchable: bool,
+}
+
+/// How empty positions are paired.
 #[derive(PartialEq)]
-pub enum Blanks {
+pub enum EmptyPairing {
+    /// Only within the same gap between paired positions.
     InPlace,
-    /// When most rows have moved, an empty one has no neighbours to be known by.
+    /// The same, unless many positions have moved. Then an empty row cannot be recognised by its neighbours, so it may
+    /// be paired with any other.
     AnywhereIfShuffled,
 }
 
+/// `length` consecutive old positions that became consecutive new positions.
 #[derive(Clone, Copy, Debug)]
 pub struct Run {
     pub old: u32,
@@ -29,115 +46,136 @@ pub struct Run {
 
 #[derive(Default)]
 pub struct Axis {
-    /// Where every old position went, in the old order.
+    /// Where every surviving old position went, in the old order.
     runs: Vec<Run>,
-    /// Those of which either side holds something, in the old order.
+    /// The paired positions that have a cell in either sheet, in the old order.
     pub pairs: Vec<Pair>,
-    /// Without these the rest keep their order.
+    /// The runs that moved. All other positions keep their relative order.
     pub moves: Vec<Run>,
+    /// How many positions with content moved.
     pub moved: u64,
-    /// Each is one position that holds something, or several empty ones.
+    /// Each range is either one used position or several empty ones. The same holds for `added`.
     pub removed: Vec<Range<u32>>,
     pub added: Vec<Range<u32>>,
 }
 
+/// One used position, or a run of empty ones.
 #[derive(Clone, Copy)]
-struct Stretch {
+struct Segment {
     start: u32,
     length: u32,
     is_used: bool,
-    is_solid: bool,
+    is_matchable: bool,
 }
 
+/// The positions on one side of a gap that are not paired yet, in order.
 struct Unpaired {
-    stretches: VecDeque<Stretch>,
+    segments: VecDeque<Segment>,
     length: u32,
 }
 
 impl Unpaired {
-    fn within(range: Range<u32>, extent: &Extent, paired: &[u32]) -> Self {
-        let first = extent.used.partition_point(|used| used.0 < range.start);
-        let (mut stretches, mut start) = (VecDeque::new(), range.start);
-        let blank = |start: u32, end: u32| Stretch { start, length: end - start, is_used: false, is_solid: false };
-        for &(position, is_solid) in extent.used[first..].iter().take_while(|used| used.0 < range.end) {
-            stretches.push_back(blank(start, position));
+    /// `paired` holds the positions that moved, which are left out. It is sorted.
+    fn within(range: Range<u32>, occupancy: &Occupancy, paired: &[u32]) -> Self {
+        let first = occupancy.used.partition_point(|used| used.position < range.start);
+        let mut segments = VecDeque::new();
+        let mut start = range.start;
+        let empty = |start: u32, end: u32| Segment { start, length: end - start, is_used: false, is_matchable: false };
+        for &UsedPosition { position, is_matchable } in
+            occupancy.used[first..].iter().take_while(|used| used.position < range.end)
+        {
+            segments.push_back(empty(start, position));
             if paired.binary_search(&position).is_err() {
-                stretches.push_back(Stretch { start: position, length: 1, is_used: true, is_solid });
+                segments.push_back(Segment { start: position, length: 1, is_used: true, is_matchable });
             }
             start = position + 1;
         }
-        stretches.push_back(blank(start, range.end));
-        stretches.retain(|stretch| stretch.length > 0);
-        Self { length: stretches.iter().map(|stretch| stretch.length).sum(), stretches }
+        segments.push_back(empty(start, range.end));
+        segments.retain(|segment| segment.length > 0);
+        Self { length: segments.iter().map(|segment| segment.length).sum(), segments }
     }
 
-    fn take(&mut self, most: u32) -> Range<u32> {
-        let Some(first) = self.stretches.front_mut() else { return 0..0 };
-        let taken = first.start..first.start + most.min(first.length);
-        (first.start, first.length) = (taken.end, first.length - taken.len() as u32);
+    /// Takes up to `max_length` positions from the first segment.
+    fn take(&mut self, max_length: u32) -> Range<u32> {
+        let Some(first) = self.segments.front_mut() else { return 0..0 };
+        let taken = first.start..first.start + max_length.min(first.length);
+        first.start = taken.end;
+        first.length -= taken.len() as u32;
         self.length -= taken.len() as u32;
         if first.length == 0 {
-            self.stretches.pop_front();
+            self.segments.pop_front();
         }
         taken
     }
 }
 
+/// Where a gap lies.
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum GapKind {
+    /// Before an anchor.
     Between,
-    /// After the last pair, where empty positions go on for ever.
+    /// After the last anchor, where empty positions go on without end.
     Last,
+    /// The whole sheet, whose positions were shuffled.
     Anywhere,
 }
 
 impl Axis {
-    /// `pairs` is sorted, and holds only solid positions.
-    pub fn new(old: &Extent, new: &Extent, pairs: Vec<Pair>, blanks: Blanks) -> Self {
-        let anchors = in_order(&pairs);
-        let mut moves: Vec<_> = pairs.iter().filter(|pair| anchors.binary_search(pair).is_err()).map(single).collect();
-        let is_shuffled = blanks == Blanks::AnywhereIfShuffled && moves.len() > 1 && moves.len() * 4 > pairs.len();
-        // Only a pair that is no anchor can lie in a gap.
-        let movers = if is_shuffled { pairs.iter().map(single).collect() } else { moves.clone() };
-        let (ours, mut theirs): (Vec<_>, Vec<_>) = movers.iter().map(|run| (run.old, run.new)).unzip();
-        theirs.sort_unstable();
+    /// `pairs` must be sorted, and hold only matchable positions.
+    pub fn new(old: &Occupancy, new: &Occupancy, pairs: Vec<Pair>, empty_pairing: EmptyPairing) -> Self {
+        // The anchors are the largest set of pairs that kept their order. Every other pair counts as moved.
+        let anchors = longest_increasing(&pairs);
+        let mut moves: Vec<_> =
+            pairs.iter().filter(|pair| anchors.binary_search(pair).is_err()).map(unit_run).collect();
+        let is_shuffled =
+            empty_pairing == EmptyPairing::AnywhereIfShuffled && moves.len() > 1 && moves.len() * 4 > pairs.len();
+        // A gap can contain positions that moved. They are paired already, so the gap must skip them.
+        let movers = if is_shuffled { pairs.iter().map(unit_run).collect() } else { moves.clone() };
+        let (moved_old, mut moved_new): (Vec<_>, Vec<_>) = movers.iter().map(|run| (run.old, run.new)).unzip();
+        moved_new.sort_unstable();
         let mut axis =
-            Self { runs: pairs.iter().map(single).collect(), pairs, moved: moves.len() as u64, ..Self::default() };
+            Self { runs: pairs.iter().map(unit_run).collect(), pairs, moved: moves.len() as u64, ..Self::default() };
         for (old_gap, new_gap) in gaps(if is_shuffled { &[] } else { &anchors }, 0..old.length, 0..new.length) {
-            let place = match old_gap.end == old.length {
-                _ if is_shuffled => Place::Anywhere,
-                true => Place::Last,
-                false => Place::Between,
+            let gap_kind = if is_shuffled {
+                GapKind::Anywhere
+            } else if old_gap.end == old.length {
+                GapKind::Last
+            } else {
+                GapKind::Between
             };
-            let (old_gap, new_gap) = (Unpaired::within(old_gap, old, &ours), Unpaired::within(new_gap, new, &theirs));
-            axis.settle(old_gap, new_gap, place, new.length);
+            let (old_gap, new_gap) =
+                (Unpaired::within(old_gap, old, &moved_old), Unpaired::within(new_gap, new, &moved_new));
+            axis.resolve_gap(old_gap, new_gap, gap_kind, new.length);
         }
         if is_shuffled {
             moves = axis.runs.clone();
         }
-        // What lies below the last row moves with it, but not with rows that were only appended.
-        let appended = axis.added.iter().rev().scan(new.length, |end, added| {
-            (added.end == *end).then(|| {
-                *end = added.start;
-                added.start
-            })
-        });
-        let new_end = appended.last().unwrap_or(new.length);
+        // The empty space below the last row shifts along with that row. Rows that were only appended do not shift it.
+        let mut new_end = new.length;
+        for added in axis.added.iter().rev() {
+            if added.end != new_end {
+                break;
+            }
+            new_end = added.start;
+        }
         axis.runs.push(Run { old: old.length, new: new_end, length: u32::MAX - old.length.max(new_end) });
         axis.pairs.sort();
-        (axis.runs, axis.moves) = (joined(axis.runs), joined(moves));
+        axis.runs = merge_runs(axis.runs);
+        axis.moves = merge_runs(moves);
         axis
     }
 
-    fn settle(&mut self, mut old: Unpaired, mut new: Unpaired, place: Place, new_length: u32) {
+    /// Goes through both sides of a gap in step, and marks each position as paired, removed or added.
+    fn resolve_gap(&mut self, mut old: Unpaired, mut new: Unpaired, gap_kind: GapKind, new_length: u32) {
         loop {
-            let (ours, theirs) = (old.stretches.front().copied(), new.stretches.front().copied());
-            let removes = match (ours, theirs) {
+            let (old_next, new_next) = (old.segments.front().copied(), new.segments.front().copied());
+            let removes = match (old_next, new_next) {
                 (None, None) => return,
-                (Some(ours), Some(theirs)) => {
-                    // With nothing shifted, a row that was cleared or filled in is still the same row.
-                    let is_in_place = place == Place::Between && old.length == new.length;
-                    match (ours.is_solid, theirs.is_solid) {
+                (Some(old_next), Some(new_next)) => {
+                    // If both sides of the gap are equally long, nothing has shifted. A row that was cleared or filled
+                    // in is then still the same row.
+                    let is_in_place = gap_kind == GapKind::Between && old.length == new.length;
+                    match (old_next.is_matchable, new_next.is_matchable) {
                         (true, true) if is_in_place => {
                             self.removed.push(old.take(1));
                             self.added.push(new.take(1));
@@ -145,63 +183,73 @@ impl Axis {
                         }
                         (true, true) => old.length > new.length,
                         (true, false) | (false, true) if !is_in_place => {
-                            if place == Place::Between {
+                            if gap_kind == GapKind::Between {
                                 old.length > new.length
                             } else {
-                                ours.is_solid
+                                old_next.is_matchable
                             }
                         }
                         _ => {
-                            let length = ours.length.min(theirs.length);
+                            let length = old_next.length.min(new_next.length);
                             self.runs.push(Run { old: old.take(length).start, new: new.take(length).start, length });
-                            self.pairs.extend((ours.is_used || theirs.is_used).then_some((ours.start, theirs.start)));
+                            if old_next.is_used || new_next.is_used {
+                                self.pairs.push((old_next.start, new_next.start));
+                            }
                             continue;
                         }
                     }
                 }
-                _ => ours.is_some(),
+                _ => old_next.is_some(),
             };
-            let most = if place == Place::Between { old.length.abs_diff(new.length) } else { u32::MAX };
-            let is_used = if removes { ours } else { theirs }.is_some_and(|stretch| stretch.is_used);
-            let is_news = is_used || place != Place::Last;
+            let max_length = if gap_kind == GapKind::Between { old.length.abs_diff(new.length) } else { u32::MAX };
+            let is_used = if removes { old_next } else { new_next }.is_some_and(|segment| segment.is_used);
+            let is_reported = is_used || gap_kind != GapKind::Last;
             if removes {
-                let taken = old.take(most);
-                self.removed.extend((is_news || taken.len() as u32 <= MAX_TRAILING_BLANKS).then_some(taken));
+                let taken = old.take(max_length);
+                if is_reported || taken.len() as u32 <= MAX_TRAILING_EMPTY {
+                    self.removed.push(taken);
+                }
             } else {
-                let taken = new.take(most);
-                self.added.extend((is_news || taken.end == new_length).then_some(taken));
+                let taken = new.take(max_length);
+                if is_reported || taken.end == new_length {
+                    self.added.push(taken);
+                }
             }
         }
     }
 
-    /// The first position from `old` on that was not removed, and its new place.
+    /// The first surviving position at or after `old`, with its new position.
     pub fn first_from(&self, old: u32) -> Option<Pair> {
         let run = self.runs.get(self.runs.partition_point(|run| run.old + run.length <= old))?;
         let offset = old.saturating_sub(run.old);
         Some((run.old + offset, run.new + offset))
     }
 
-    /// The last one up to `old`, likewise.
+    /// The last surviving position at or before `old`, with its new position.
     pub fn last_until(&self, old: u32) -> Option<Pair> {
         let run = self.runs[self.runs.partition_point(|run| run.old <= old).checked_sub(1)?];
         let offset = (old - run.old).min(run.length - 1);
         Some((run.old + offset, run.new + offset))
     }
 
+    /// True if nothing was removed and every used position is where it was.
     pub fn is_unchanged(&self) -> bool {
         self.removed.is_empty() && self.pairs.iter().all(|(old, new)| old == new)
     }
 }
 
-fn single(&(old, new): &Pair) -> Run {
+fn unit_run(&(old, new): &Pair) -> Run {
     Run { old, new, length: 1 }
 }
 
-fn joined(mut runs: Vec<Run>) -> Vec<Run> {
+/// Sorts runs, and merges those that continue one another.
+fn merge_runs(mut runs: Vec<Run>) -> Vec<Run> {
     runs.sort_by_key(|run| run.old);
     runs.dedup_by(|next, run| {
         let continues = (run.old + run.length, run.new + run.length) == (next.old, next.new);
-        run.length += if continues { next.length } else { 0 };
+        if continues {
+            run.length += next.length;
+        }
         continues
     });
     runs.shrink_to_fit();

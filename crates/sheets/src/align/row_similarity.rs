@@ -1,71 +1,83 @@
-//! How alike two rows are. Agreeing on a rare value counts for more than agreeing on a common one.
+//! Scores how similar two rows are. A match on a rare value counts for more than a match on a common one.
+//!
+//! Only the paired columns are used. Each pair of columns has a "slot", which is its index in the list of pairs. Rows
+//! are identified by their index in `HashedRows::rows`, and not by their number in the sheet.
 
 use std::cell::OnceCell;
 
 use super::sequence::{Keyed, Pair, join};
 use crate::{
-    book::{Cell, Row, Sheet},
     hash::hash,
+    model::{Cell, Row, Sheet},
 };
 
 const SAMPLED_ROWS: usize = 512;
-/// In bits: the least and the most that agreeing on a cell says.
-const WEIGHTS: (f64, f64) = (0.25, 8.0);
-/// A column that kept less of its values than this was rewritten, and says nothing.
-const LEAST_KEPT: f64 = 0.3;
-/// The share of weight on which rows in the same place must agree to be one row.
-const LEAST_LIKENESS: f64 = 0.3;
+/// The range of a column's weight, which is how many bits of evidence a match in that column gives.
+const MIN_WEIGHT: f64 = 0.25;
+const MAX_WEIGHT: f64 = 8.0;
+/// A column that kept a smaller fraction of its values than this was rewritten, and is no help in matching rows.
+const MIN_KEPT_FRACTION: f64 = 0.3;
+/// The similarity at which two rows in the same place count as one edited row.
+const MIN_SIMILARITY: f64 = 0.3;
 
-/// A row's cells in the shared columns: the column's slot, and a hash that ignores small differences.
+/// A row's cells as pairs of slot and `cell_key`, sorted by slot.
 type Profile = Box<[(u16, u32)]>;
 
-/// One sheet's rows that hold something in the shared columns.
-pub struct Side<'a> {
+/// The rows of one sheet that have a cell in a paired column.
+pub struct HashedRows<'a> {
     pub rows: Vec<Row<'a>>,
-    pub exact: Vec<u64>,
-    /// Rows with content in other columns alone.
-    pub others: Vec<u32>,
-    /// By column.
+    /// For each row, a hash of its exact text in the paired columns.
+    pub exact_hashes: Vec<u64>,
+    /// The numbers of the rows whose only cells are in unpaired columns.
+    pub unmatchable_rows: Vec<u32>,
+    /// Each column's slot, if the column is paired.
     slots: Vec<Option<u16>>,
+    /// Whether formula cells are matched by their formula. If not, they are matched by their result.
     uses_formulas: bool,
+    /// Computed on demand, because most rows are matched by their exact hash alone.
     profiles: Vec<OnceCell<Profile>>,
 }
 
-/// A formula's numbers change when its row moves, and its result may be missing.
-pub fn key(cell: &Cell, uses_formulas: bool) -> u64 {
+/// A hash of a cell that ignores small differences. A formula is hashed without its digits, because its row numbers
+/// change when it moves, and its result is ignored because the file may not store it.
+pub fn cell_key(cell: &Cell, uses_formulas: bool) -> u64 {
     if uses_formulas && !cell.formula.is_empty() {
         cell.formula.bytes().filter(|byte| !byte.is_ascii_digit()).fold(0, |so_far, byte| hash((so_far, byte)))
     } else {
-        cell.value.likeness()
+        cell.value.loose_hash()
     }
 }
 
-impl<'a> Side<'a> {
+impl<'a> HashedRows<'a> {
     pub fn new(sheet: &'a Sheet, shared_columns: impl Iterator<Item = u32>, uses_formulas: bool) -> Self {
         let mut slots = vec![None; sheet.width as usize];
-        shared_columns.zip(0..=u16::MAX).for_each(|(column, slot)| slots[column as usize] = Some(slot));
-        let (mut rows, mut exact, mut others) = (Vec::new(), Vec::new(), Vec::new());
+        for (column, slot) in shared_columns.zip(0..=u16::MAX) {
+            slots[column as usize] = Some(slot);
+        }
+        let mut rows = Vec::new();
+        let mut exact_hashes = Vec::new();
+        let mut unmatchable_rows = Vec::new();
         for row in sheet.rows() {
             let hashes = row.cells().filter_map(|cell| {
                 let slot = slots[cell.at.column as usize]?;
                 let is_formula = uses_formulas && !cell.formula.is_empty();
-                Some(if is_formula { hash((slot, key(&cell, true))) } else { hash((slot, cell.value.text)) })
+                Some(if is_formula { hash((slot, cell_key(&cell, true))) } else { hash((slot, cell.value.text)) })
             });
             match hashes.reduce(u64::wrapping_add) {
                 Some(sum) => {
                     rows.push(row);
-                    exact.push(sum);
+                    exact_hashes.push(sum);
                 }
-                None => others.push(row.number),
+                None => unmatchable_rows.push(row.number),
             }
         }
-        Self { profiles: vec![OnceCell::new(); rows.len()], rows, exact, others, slots, uses_formulas }
+        Self { profiles: vec![OnceCell::new(); rows.len()], rows, exact_hashes, unmatchable_rows, slots, uses_formulas }
     }
 
     fn profile(&self, row: u32) -> &[(u16, u32)] {
         self.profiles[row as usize].get_or_init(|| {
             let entry =
-                |cell: Cell| Some((self.slots[cell.at.column as usize]?, key(&cell, self.uses_formulas) as u32));
+                |cell: Cell| Some((self.slots[cell.at.column as usize]?, cell_key(&cell, self.uses_formulas) as u32));
             let mut profile = Vec::with_capacity(self.rows[row as usize].cells().len());
             profile.extend(self.rows[row as usize].cells().filter_map(entry));
             profile.sort_unstable();
@@ -73,6 +85,8 @@ impl<'a> Side<'a> {
         })
     }
 
+    /// One entry for each cell of the given rows. Its key has the slot in the high half and the cell's key in the low
+    /// half.
     fn cells_of(&self, rows: &[u32]) -> Vec<Keyed> {
         let keyed =
             |row: u32| self.profile(row).iter().map(move |&(slot, key)| (u64::from(slot) << 32 | u64::from(key), row));
@@ -83,7 +97,7 @@ impl<'a> Side<'a> {
         (0..self.rows.len() as u32).step_by(self.rows.len() / SAMPLED_ROWS + 1).collect()
     }
 
-    /// True if a column only counts the rows.
+    /// True if the column just numbers the rows consecutively.
     fn is_serial(&self, column: u32) -> bool {
         let offset = |row: &u32| Some(self.rows[*row as usize].cell(column).value.number()?.float - f64::from(*row));
         let sample = self.sample();
@@ -92,105 +106,114 @@ impl<'a> Side<'a> {
     }
 }
 
-pub struct Agreement {
-    /// The weight of the cells that differ, and of all.
+/// The result of comparing two rows.
+pub struct RowScore {
+    /// The total weight of the cells that differ.
     pub differing_weight: f64,
+    /// The total weight of all cells.
     pub weight: f64,
     pub differing_cells: u32,
     has_same_key: bool,
 }
 
-impl Agreement {
-    pub fn likeness(&self) -> f64 {
+impl RowScore {
+    pub fn similarity(&self) -> f64 {
         if self.weight > 0.0 { 1.0 - self.differing_weight / self.weight } else { 0.0 }
     }
 
-    /// Enough for rows that are in the same place.
+    /// Similar enough to pair two rows that are in the same place.
     pub fn is_plausible(&self) -> bool {
-        self.differing_cells <= 1 || self.has_same_key || self.likeness() >= LEAST_LIKENESS
+        self.differing_cells <= 1 || self.has_same_key || self.similarity() >= MIN_SIMILARITY
     }
 
-    /// Enough for rows anywhere.
+    /// Similar enough to pair two rows wherever they are.
     pub fn is_convincing(&self) -> bool {
-        self.likeness() > 0.5
+        self.similarity() > 0.5
     }
 
-    /// What pairing the two is worth. In a table of few values an edit is far likelier than a shift that happens to fit.
+    /// The value of pairing the two rows, for `best_path`. An edited row earns at least half as much as an identical
+    /// one, because in a table with few distinct values an edit is far more likely than a shift that happens to fit.
     pub fn gain(&self) -> Option<f64> {
-        self.is_plausible().then(|| 2.0 - self.differing_weight / self.weight.max(WEIGHTS.1))
+        self.is_plausible().then(|| 2.0 - self.differing_weight / self.weight.max(MAX_WEIGHT))
     }
 }
 
-pub struct Judge<'a> {
-    pub old: &'a Side<'a>,
-    pub new: &'a Side<'a>,
-    /// By slot.
+/// Compares old rows with new rows, using a weight for each column.
+pub struct RowScorer<'a> {
+    pub old: &'a HashedRows<'a>,
+    pub new: &'a HashedRows<'a>,
+    /// Indexed by slot.
     weights: Vec<f64>,
-    /// The first column whose values all differ.
+    /// The first column whose values are all different, which probably identifies the rows.
     key_slot: Option<u16>,
-    /// Rows that share a value which no other unmatched row has.
-    pub suspects: Vec<Pair>,
+    /// Pairs of rows that share a value which no other unmatched row has.
+    pub likely_pairs: Vec<Pair>,
 }
 
-impl<'a> Judge<'a> {
-    /// `free` are the rows that have no exact and unique twin.
-    pub fn new(old: &'a Side, new: &'a Side, columns: &[Pair], free: &[Vec<u32>; 2]) -> Self {
-        let mut weights = rarities(old, columns.len());
-        let key_slot = weights.iter().position(|weight| *weight >= WEIGHTS.1);
+impl<'a> RowScorer<'a> {
+    /// `free` lists the old and the new rows that have no unique exact match on the other side.
+    pub fn new(old: &'a HashedRows, new: &'a HashedRows, columns: &[Pair], free: &[Vec<u32>; 2]) -> Self {
+        let mut weights = rarity_weights(old, columns.len());
+        let key_slot = weights.iter().position(|weight| *weight >= MAX_WEIGHT);
         if let Some(slot) = key_slot {
+            // A column that numbers the rows is renumbered after a deletion, so it does not identify them.
             let is_renumbered = old.is_serial(columns[slot].0) && new.is_serial(columns[slot].1);
-            weights[slot] = if is_renumbered { WEIGHTS.0 } else { WEIGHTS.1 * 1.5 };
+            weights[slot] = if is_renumbered { MIN_WEIGHT } else { MAX_WEIGHT * 1.5 };
         }
-        let (ours, theirs) = (old.cells_of(&free[0]), new.cells_of(&free[1]));
-        let slot_of = |cell: &Keyed| (cell.0 >> 32) as usize;
-        let [old_sizes, new_sizes] = [&ours, &theirs].map(|cells| {
+        let (old_cells, new_cells) = (old.cells_of(&free[0]), new.cells_of(&free[1]));
+        let [old_sizes, new_sizes] = [&old_cells, &new_cells].map(|cells| {
             let mut sizes = vec![0usize; columns.len()];
-            cells.iter().for_each(|cell| sizes[slot_of(cell)] += 1);
+            for cell in cells {
+                sizes[slot_of(cell)] += 1;
+            }
             sizes
         });
-        let (mut kept, mut suspects) = (vec![0; columns.len()], Vec::new());
-        join(ours, theirs, |ours, theirs| {
-            kept[slot_of(&ours[0])] += ours.len().min(theirs.len());
-            if let ([ours], [theirs]) = (ours, theirs) {
-                suspects.push((ours.1, theirs.1));
+        let mut kept = vec![0; columns.len()];
+        let mut likely_pairs = Vec::new();
+        join(old_cells, new_cells, |old_cells, new_cells| {
+            kept[slot_of(&old_cells[0])] += old_cells.len().min(new_cells.len());
+            if let ([(_, old_row)], [(_, new_row)]) = (old_cells, new_cells) {
+                likely_pairs.push((*old_row, *new_row));
             }
         });
-        suspects.sort_unstable();
-        suspects.dedup();
+        likely_pairs.sort_unstable();
+        likely_pairs.dedup();
         let is_rewritten = |slot: usize| {
             let (fewer, more) = (old_sizes[slot].min(new_sizes[slot]), old_sizes[slot].max(new_sizes[slot]));
-            // A column that was emptied keeps only its header.
-            (kept[slot] as f64) < LEAST_KEPT * if fewer > 1 { fewer } else { more } as f64
+            // A column that was emptied keeps only its header, so measure against the fuller side.
+            (kept[slot] as f64) < MIN_KEPT_FRACTION * if fewer > 1 { fewer } else { more } as f64
         };
-        let stable: Vec<_> =
+        let stable_weights: Vec<_> =
             (0..columns.len()).map(|slot| if is_rewritten(slot) { 0.0 } else { weights[slot] }).collect();
         let are_nearly_all_changed = old.rows.len() - free[0].len() <= old.rows.len().min(new.rows.len()) / 4 + 1;
-        // Otherwise these are other rows, and not the same ones with columns rewritten.
-        let are_recognisable =
-            stable.iter().sum::<f64>() >= 0.15 * weights.iter().sum::<f64>() && !key_slot.is_some_and(is_rewritten);
+        // If nearly every row changed, whole columns were probably rewritten, and those should be ignored. But the
+        // remaining columns must still identify the rows, or the row count must be unchanged. Otherwise these are
+        // simply different rows.
+        let are_recognisable = stable_weights.iter().sum::<f64>() >= 0.15 * weights.iter().sum::<f64>()
+            && !key_slot.is_some_and(is_rewritten);
         if are_nearly_all_changed && (are_recognisable || old.rows.len() == new.rows.len()) {
-            weights = stable;
+            weights = stable_weights;
         }
-        Self { old, new, weights, key_slot: key_slot.map(|slot| slot as u16), suspects }
+        Self { old, new, weights, key_slot: key_slot.map(|slot| slot as u16), likely_pairs }
     }
 
-    /// The same for rows that differ only in small ways, or in columns that were rewritten.
-    pub fn loose(&self, side: &Side, row: u32) -> u64 {
-        let telling = side.profile(row).iter().filter(|(slot, _)| self.weights[usize::from(*slot)] > 0.0);
-        telling.map(hash).fold(0, u64::wrapping_add)
+    /// A hash that is equal for rows that differ only in small ways, or only in rewritten columns.
+    pub fn loose_hash(&self, side: &HashedRows, row: u32) -> u64 {
+        let weighted = side.profile(row).iter().filter(|(slot, _)| self.weights[usize::from(*slot)] > 0.0);
+        weighted.map(hash).fold(0, u64::wrapping_add)
     }
 
     pub fn is_exact(&self, (old, new): Pair) -> bool {
-        self.old.exact[old as usize] == self.new.exact[new as usize]
+        self.old.exact_hashes[old as usize] == self.new.exact_hashes[new as usize]
     }
 
-    pub fn compare(&self, (old, new): Pair) -> Agreement {
-        let mut agreement = Agreement { differing_weight: 0.0, weight: 0.0, differing_cells: 0, has_same_key: false };
+    pub fn compare(&self, (old, new): Pair) -> RowScore {
+        let mut score = RowScore { differing_weight: 0.0, weight: 0.0, differing_cells: 0, has_same_key: false };
         if self.is_exact((old, new)) {
-            return Agreement { weight: 1.0, ..agreement };
+            return RowScore { weight: 1.0, ..score };
         }
-        let (mut ours, mut theirs) = (self.old.profile(old), self.new.profile(new));
-        while let Some(slot) = ours.first().into_iter().chain(theirs.first()).map(|cell| cell.0).min() {
+        let (mut old_cells, mut new_cells) = (self.old.profile(old), self.new.profile(new));
+        while let Some(slot) = old_cells.first().into_iter().chain(new_cells.first()).map(|cell| cell.0).min() {
             let take = |cells: &mut &[(u16, u32)]| match cells.split_first() {
                 Some((first, rest)) if first.0 == slot => {
                     *cells = rest;
@@ -198,31 +221,39 @@ impl<'a> Judge<'a> {
                 }
                 _ => None,
             };
-            let (agrees, weight) = (take(&mut ours) == take(&mut theirs), self.weights[usize::from(slot)]);
-            agreement.weight += weight;
-            agreement.has_same_key |= agrees && self.key_slot == Some(slot);
+            let agrees = take(&mut old_cells) == take(&mut new_cells);
+            let weight = self.weights[usize::from(slot)];
+            score.weight += weight;
+            score.has_same_key |= agrees && self.key_slot == Some(slot);
             if !agrees && weight > 0.0 {
-                agreement.differing_weight += weight;
-                agreement.differing_cells += 1;
+                score.differing_weight += weight;
+                score.differing_cells += 1;
             }
         }
-        agreement
+        score
     }
 }
 
-/// For each slot, how unlikely two rows are to agree by chance, in bits.
-fn rarities(side: &Side, slots: usize) -> Vec<f64> {
+/// For each slot, how unlikely it is that two rows match there by chance, in bits.
+fn rarity_weights(side: &HashedRows, slots: usize) -> Vec<f64> {
     let mut cells = side.cells_of(&side.sample());
     cells.sort_unstable();
-    let (mut sizes, mut agreements) = (vec![0.0f64; slots], vec![0.0; slots]);
+    let mut sizes = vec![0.0f64; slots];
+    let mut agreements = vec![0.0; slots];
     for same in cells.chunk_by(|one, next| one.0 == next.0) {
-        let (slot, count) = ((same[0].0 >> 32) as usize, same.len() as f64);
+        let slot = slot_of(&same[0]);
+        let count = same.len() as f64;
         sizes[slot] += count;
         agreements[slot] += count * (count - 1.0);
     }
     let rarity = |(size, agreements): (f64, f64)| match agreements {
-        0.0 => WEIGHTS.1,
-        _ => (size * (size - 1.0) / agreements).log2().clamp(WEIGHTS.0, WEIGHTS.1 - 0.5),
+        0.0 => MAX_WEIGHT,
+        _ => (size * (size - 1.0) / agreements).log2().clamp(MIN_WEIGHT, MAX_WEIGHT - 0.5),
     };
     sizes.into_iter().zip(agreements).map(rarity).collect()
+}
+
+/// The slot of an entry from `HashedRows::cells_of`.
+fn slot_of(cell: &Keyed) -> usize {
+    (cell.0 >> 32) as usize
 }

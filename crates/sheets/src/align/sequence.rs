@@ -1,30 +1,31 @@
-//! Algorithms on two sequences. A pair is a position in the old one and a position in the new one.
+//! General algorithms for matching an old sequence with a new one.
 
 use std::ops::Range;
 
+/// A position in the old sequence, and a position in the new one.
 pub type Pair = (u32, u32);
 /// A key, and the position that has it.
 pub type Keyed = (u64, u32);
 
-/// A table of this many cells is always filled in whole.
+/// `best_path` fills in its whole table if the table has at most this many cells.
 const FULL_TABLE_CELLS: usize = 1 << 20;
-/// How far a path through a larger one may stray from the diagonal.
+/// In a larger table, how far a path may stray from the diagonal.
 const BAND: usize = 32;
 
-/// Visits the old and the new positions, in order, of each key that both sides have.
+/// For each key that both sides have, calls `visit` with the old and the new entries that have the key.
 pub fn join(mut old: Vec<Keyed>, mut new: Vec<Keyed>, mut visit: impl FnMut(&[Keyed], &[Keyed])) {
     old.sort_unstable();
     new.sort_unstable();
-    let mut theirs = new.chunk_by(|one, next| one.0 == next.0).peekable();
-    for ours in old.chunk_by(|one, next| one.0 == next.0) {
-        while theirs.next_if(|theirs| theirs[0].0 < ours[0].0).is_some() {}
-        if let Some(theirs) = theirs.next_if(|theirs| theirs[0].0 == ours[0].0) {
-            visit(ours, theirs);
+    let mut new_groups = new.chunk_by(|one, next| one.0 == next.0).peekable();
+    for old_group in old.chunk_by(|one, next| one.0 == next.0) {
+        while new_groups.next_if(|new_group| new_group[0].0 < old_group[0].0).is_some() {}
+        if let Some(new_group) = new_groups.next_if(|new_group| new_group[0].0 == old_group[0].0) {
+            visit(old_group, new_group);
         }
     }
 }
 
-/// Pairs the keys that each side has once.
+/// Pairs the keys that occur exactly once on each side.
 pub fn unique_pairs(old: Vec<Keyed>, new: Vec<Keyed>) -> Vec<Pair> {
     let mut pairs = Vec::new();
     join(old, new, |old, new| {
@@ -35,21 +36,28 @@ pub fn unique_pairs(old: Vec<Keyed>, new: Vec<Keyed>) -> Vec<Pair> {
     pairs
 }
 
-/// Pairs the first of each key with the first, the second with the second, and so on.
+/// Pairs each key's first old occurrence with its first new one, the second with the second, and so on.
 pub fn equal_pairs(old: Vec<Keyed>, new: Vec<Keyed>) -> Vec<Pair> {
     let mut pairs = Vec::new();
     join(old, new, |old, new| pairs.extend(old.iter().zip(new).map(|(old, new)| (old.1, new.1))));
     pairs
 }
 
-/// The most pairs that keep their order. `pairs` is sorted.
-pub fn in_order(pairs: &[Pair]) -> Vec<Pair> {
-    let (mut ends, mut previous) = (Vec::<usize>::new(), Vec::with_capacity(pairs.len()));
+/// The largest subset of pairs whose new positions increase: a longest increasing subsequence. `pairs` must be sorted.
+pub fn longest_increasing(pairs: &[Pair]) -> Vec<Pair> {
+    // `ends[n]` is the best last pair for a subsequence of length n + 1. `previous` links each pair to the one before
+    // it.
+    let mut ends = Vec::<usize>::new();
+    let mut previous = Vec::with_capacity(pairs.len());
     for (index, &(_, new)) in pairs.iter().enumerate() {
         let extends_longest = ends.last().is_none_or(|&end| pairs[end].1 < new);
         let length = if extends_longest { ends.len() } else { ends.partition_point(|&end| pairs[end].1 < new) };
         previous.push(length.checked_sub(1).map(|shorter| ends[shorter] as u32));
-        if extends_longest { ends.push(index) } else { ends[length] = index }
+        if extends_longest {
+            ends.push(index);
+        } else {
+            ends[length] = index;
+        }
     }
     let chain = std::iter::successors(ends.last().copied(), |&index| previous[index].map(|index| index as usize));
     let mut kept: Vec<_> = chain.map(|index| pairs[index]).collect();
@@ -57,7 +65,7 @@ pub fn in_order(pairs: &[Pair]) -> Vec<Pair> {
     kept
 }
 
-/// What lies before, between and after ordered pairs. Gaps that are empty on both sides are left out.
+/// The ranges before, between and after the ordered `anchors`. Gaps that are empty on both sides are left out.
 pub fn gaps(anchors: &[Pair], old: Range<u32>, new: Range<u32>) -> impl Iterator<Item = (Range<u32>, Range<u32>)> {
     let starts = [(old.start, new.start)].into_iter().chain(anchors.iter().map(|(old, new)| (old + 1, new + 1)));
     let ends = anchors.iter().copied().chain([(old.end, new.end)]);
@@ -65,7 +73,7 @@ pub fn gaps(anchors: &[Pair], old: Range<u32>, new: Range<u32>) -> impl Iterator
     all.filter(|(old, new)| !(old.is_empty() && new.is_empty()))
 }
 
-/// Pairs all of the shorter side, if the longer one only has more.
+/// If the shorter side is a subsequence of the longer one, pairs all of its items.
 pub fn subsequence(old: &[u32], new: &[u32], is_equal: impl Fn(u32, u32) -> bool) -> Option<Vec<Pair>> {
     let (mut old_rest, mut new_rest) = (old.iter(), new.iter());
     if old.len() >= new.len() {
@@ -82,12 +90,14 @@ enum Step {
     SkipNew,
 }
 
-/// The ordered pairs with the greatest total gain. The cost is linear in the longer side.
+/// Finds the order-preserving pairs with the greatest total gain, by dynamic programming as in Needleman-Wunsch. `gain`
+/// is `None` for items that must not be paired. Large tables are banded, so the cost is linear in the longer side.
 pub fn best_path(old: &[u32], new: &[u32], gain: impl Fn(u32, u32) -> Option<f64>) -> Vec<Pair> {
     let (height, width) = (old.len(), new.len());
     if height == 0 || width == 0 {
         return Vec::new();
     }
+    // The columns of the table that are filled in for a row.
     let window = |row: usize| {
         let (start, end) = if height * width <= FULL_TABLE_CELLS {
             (0, width)
@@ -98,8 +108,11 @@ pub fn best_path(old: &[u32], new: &[u32], gain: impl Fn(u32, u32) -> Option<f64
         };
         start..end.min(width) + 1
     };
-    // Each row's totals overwrite those of the row above. Right of its window they are still out of reach.
-    let (mut totals, mut steps, mut starts) = (vec![f64::NEG_INFINITY; width + 1], Vec::new(), Vec::new());
+    // Only one row of totals is kept, and each row overwrites the one above. Columns right of the window are still at
+    // negative infinity, which means unreachable.
+    let mut totals = vec![f64::NEG_INFINITY; width + 1];
+    let mut steps = Vec::new();
+    let mut starts = Vec::new();
     totals[window(0)].fill(0.0);
     for row in 1..=height {
         let columns = window(row);
@@ -110,14 +123,18 @@ pub fn best_path(old: &[u32], new: &[u32], gain: impl Fn(u32, u32) -> Option<f64
         for column in columns {
             let paired = column.checked_sub(1).and_then(|at| gain(old[row - 1], new[at])).map(|gain| diagonal + gain);
             let skipped = if totals[column] >= left { (totals[column], Step::SkipOld) } else { (left, Step::SkipNew) };
-            // On a tie the earlier of two equal rows is kept, as dropping duplicates does.
+            // On a tie, pair the earlier of two equal rows. That is the one that dropping duplicates keeps.
             let (total, step) =
                 paired.filter(|paired| *paired > skipped.0).map_or(skipped, |total| (total, Step::Pair));
-            (diagonal, left, totals[column]) = (totals[column], total, total);
+            diagonal = totals[column];
+            left = total;
+            totals[column] = total;
             steps.push(step);
         }
     }
-    let (mut row, mut column, mut pairs) = (height, width, Vec::new());
+    // Trace the best path back from the last cell.
+    let (mut row, mut column) = (height, width);
+    let mut pairs = Vec::new();
     while row > 0 && column > 0 {
         match steps[starts[row - 1] + column - window(row).start] {
             Step::Pair => {
@@ -131,7 +148,7 @@ pub fn best_path(old: &[u32], new: &[u32], gain: impl Fn(u32, u32) -> Option<f64
     pairs
 }
 
-/// Pairs in which no position comes twice.
+/// A set of pairs in which no position occurs twice. A position that is in no pair is "free".
 #[derive(Clone)]
 pub struct Matching {
     new_of: Vec<Option<u32>>,
@@ -143,38 +160,41 @@ impl Matching {
         Self { new_of: vec![None; old_length], is_new_taken: vec![false; new_length] }
     }
 
-    /// Takes each pair whose two positions are still free.
+    /// Adds each pair whose two positions are both still free.
     pub fn extend(&mut self, pairs: impl IntoIterator<Item = Pair>) {
         for (old, new) in pairs {
             if self.new_of[old as usize].is_none() && !self.is_new_taken[new as usize] {
-                (self.new_of[old as usize], self.is_new_taken[new as usize]) = (Some(new), true);
+                self.new_of[old as usize] = Some(new);
+                self.is_new_taken[new as usize] = true;
             }
         }
     }
 
-    /// Likewise, from the highest score down, and among equals the nearest first.
+    /// Like `extend`, from the highest score down. Among equal scores, the pair with the closest positions goes first.
     pub fn extend_by_score(&mut self, mut scored: Vec<(f64, Pair)>) {
         let distance = |(old, new): Pair| (old.abs_diff(new), old);
         scored.sort_by(|one, other| other.0.total_cmp(&one.0).then(distance(one.1).cmp(&distance(other.1))));
         self.extend(scored.into_iter().map(|(_, pair)| pair));
     }
 
-    /// Sorted.
+    /// The pairs, sorted by old position.
     pub fn pairs(&self) -> Vec<Pair> {
         (0..).zip(&self.new_of).filter_map(|(old, new)| Some((old, (*new)?))).collect()
     }
 
+    /// The free positions within two ranges: old, then new.
     pub fn free_in(&self, old: Range<u32>, new: Range<u32>) -> [Vec<u32>; 2] {
         let old = old.filter(|&old| self.new_of[old as usize].is_none());
         [old.collect(), new.filter(|&new| !self.is_new_taken[new as usize]).collect()]
     }
 
-    pub fn whole(&self) -> (Range<u32>, Range<u32>) {
+    /// The ranges of all old and all new positions.
+    pub fn ranges(&self) -> (Range<u32>, Range<u32>) {
         (0..self.new_of.len() as u32, 0..self.is_new_taken.len() as u32)
     }
 
     pub fn free(&self) -> [Vec<u32>; 2] {
-        let (old, new) = self.whole();
+        let (old, new) = self.ranges();
         self.free_in(old, new)
     }
 }

@@ -1,16 +1,16 @@
-//! Names what happened to one cell's content.
+//! Classifies the change to one cell.
 
 use crate::{
-    book::Cell,
-    number::Number,
-    render::is_invisible,
-    value::{Kind, Value},
+    model::{Cell, CellType, CellValue, EditKind, Number, StyleAspects},
+    wording::is_invisible,
 };
 
+/// What happened to a cell. Cells of one column with the same `Edit` form a group in the diff.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Edit {
     Cleared,
     Filled,
+    /// Only spaces or invisible characters changed.
     Spaces,
     UpperCased,
     LowerCased,
@@ -18,59 +18,64 @@ pub enum Edit {
     LeadingZerosLost,
     PrecisionLost,
     Rounded,
-    /// The value may have changed too.
-    Type(Kind, Kind),
+    /// The old type and the new one. The value may have changed too.
+    Type(CellType, CellType),
+    /// The value changed, in none of the ways above.
     Value,
+    /// A formula was replaced by a fixed value, or by nothing.
     FormulaReplaced,
     FormulaAdded,
     Formula,
+    /// The formula is the same, and its cached result changed.
     Result,
+    /// The formula's references were rewritten to follow data that moved.
     FormulaAdjusted,
-    /// In CSV, such as 12.50 to 12.5.
+    /// In CSV, the same value is written differently, such as 12.50 and 12.5.
     Spelling,
-    /// Which aspects, as `Style::differences` gives them.
-    Format(u8),
+    /// These aspects of the cell's style changed.
+    Format(StyleAspects),
 }
 
 impl Edit {
-    /// Its `kind`, and what a reader is told.
-    pub fn words(self) -> (&'static str, String) {
+    /// The `kind` and the `description` of a group of such edits.
+    pub fn kind_and_description(self) -> (EditKind, String) {
         let (kind, description) = match self {
-            Self::Cleared => ("cleared", "cleared"),
-            Self::Filled => ("filled", "filled in"),
-            Self::Spaces => ("spaces", "spaces or invisible characters changed"),
-            Self::UpperCased => ("case", "upper-cased"),
-            Self::LowerCased => ("case", "lower-cased"),
-            Self::Case => ("case", "letter case changed"),
-            Self::LeadingZerosLost => ("leading_zeros", "leading zeros lost"),
-            Self::PrecisionLost => ("precision", "digits lost"),
-            Self::Rounded => ("rounded", "rounded"),
-            Self::Type(old, new) => return ("type", format!("changed from {} to {}", old.name(), new.name())),
-            Self::Value => ("value", "changed"),
-            Self::FormulaReplaced => ("formula_replaced", "formula removed"),
-            Self::FormulaAdded => ("formula_added", "formula added"),
-            Self::Formula => ("formula", "formula changed"),
-            Self::Result => ("result", "new result of the same formula"),
-            Self::FormulaAdjusted => ("formula_adjusted", "formula adjusted to follow its data"),
-            Self::Spelling => ("format", "same value, written differently"),
-            Self::Format(aspects) => return ("format", format!("new {}", super::style::aspect_names(aspects))),
+            Self::Cleared => (EditKind::Cleared, "cleared"),
+            Self::Filled => (EditKind::Filled, "filled in"),
+            Self::Spaces => (EditKind::Spaces, "spaces or invisible characters changed"),
+            Self::UpperCased => (EditKind::Case, "upper-cased"),
+            Self::LowerCased => (EditKind::Case, "lower-cased"),
+            Self::Case => (EditKind::Case, "letter case changed"),
+            Self::LeadingZerosLost => (EditKind::LeadingZeros, "leading zeros lost"),
+            Self::PrecisionLost => (EditKind::Precision, "digits lost"),
+            Self::Rounded => (EditKind::Rounded, "rounded"),
+            Self::Type(old, new) => return (EditKind::Type, format!("changed from {} to {}", old.name(), new.name())),
+            Self::Value => (EditKind::Value, "changed"),
+            Self::FormulaReplaced => (EditKind::FormulaReplaced, "formula removed"),
+            Self::FormulaAdded => (EditKind::FormulaAdded, "formula added"),
+            Self::Formula => (EditKind::Formula, "formula changed"),
+            Self::Result => (EditKind::Result, "new result of the same formula"),
+            Self::FormulaAdjusted => (EditKind::FormulaAdjusted, "formula adjusted to follow its data"),
+            Self::Spelling => (EditKind::Format, "same value, written differently"),
+            Self::Format(aspects) => return (EditKind::Format, format!("new {}", aspects.names())),
         };
         (kind, description.to_owned())
     }
 
-    /// False for what leaves both the value and its meaning alone.
+    /// False for edits that leave the value and its meaning as they were.
     pub fn changes_content(self) -> bool {
         !matches!(self, Self::FormulaAdjusted | Self::Spelling | Self::Format(_))
     }
 }
 
-/// The two types, if both files have types and they differ.
-pub fn type_change(old: Value, new: Value) -> Option<Edit> {
-    let is_typed = |value: Value| !matches!(value.kind, Kind::Untyped | Kind::Empty);
+/// `Edit::Type`, if both values have a type and the types differ.
+pub fn type_change(old: CellValue, new: CellValue) -> Option<Edit> {
+    let is_typed = |value: CellValue| !matches!(value.kind, CellType::Untyped | CellType::Empty);
     (is_typed(old) && is_typed(new) && old.kind != new.kind).then_some(Edit::Type(old.kind, new.kind))
 }
 
-pub fn of_values(old: Value, new: Value) -> Option<Edit> {
+/// Classifies the change between two values. `None` if they count as the same.
+pub fn classify_values(old: CellValue, new: CellValue) -> Option<Edit> {
     if old.text == new.text && (old.has_decimal_comma == new.has_decimal_comma || !old.text.contains([',', '.'])) {
         return type_change(old, new);
     }
@@ -78,31 +83,33 @@ pub fn of_values(old: Value, new: Value) -> Option<Edit> {
         return Some(if new.text.is_empty() { Edit::Cleared } else { Edit::Filled });
     }
     let both = |kind| old.kind == kind && new.kind == kind;
-    // Text that is typed as text has no other spelling.
-    let is_literal = both(Kind::Text) || (old.kind == Kind::Text && new.kind == Kind::Untyped);
+    // In a cell of type text every character matters: "1.0" is not another way to write "1".
+    let is_literal = both(CellType::Text) || (old.kind == CellType::Text && new.kind == CellType::Untyped);
+    // The edit when the two texts stand for the same number, date or boolean.
     let same_value = || match type_change(old, new) {
         None if is_literal => (old.text != new.text).then_some(Edit::Value),
-        None if both(Kind::Untyped) && !differs_in_marks_alone(old, new) => Some(Edit::Spelling),
+        None if both(CellType::Untyped) && !differs_only_in_decimal_mark(old, new) => Some(Edit::Spelling),
         edit => edit,
     };
     if let (Some(before), Some(after)) = (old.number(), new.number()) {
-        let is_text_kept = old.text == new.text && (old.kind == Kind::Text || new.kind == Kind::Text);
-        return match of_numbers(&before, &after) {
+        let is_text_kept = old.text == new.text && (old.kind == CellType::Text || new.kind == CellType::Text);
+        return match classify_numbers(&before, &after) {
             _ if is_text_kept => type_change(old, new),
             None => same_value(),
             Some(Edit::Value | Edit::Rounded) if type_change(old, new).is_some() => type_change(old, new),
             edit => edit,
         };
     }
-    let is_truth = [old.kind, new.kind].contains(&Kind::Boolean) && old.text.eq_ignore_ascii_case(new.text);
-    if old.text == new.text || is_truth || (old.date().is_some() && old.date() == new.date()) {
+    let is_same_boolean = [old.kind, new.kind].contains(&CellType::Boolean) && old.text.eq_ignore_ascii_case(new.text);
+    if old.text == new.text || is_same_boolean || (old.date().is_some() && old.date() == new.date()) {
         return same_value();
     }
-    Some(type_change(old, new).unwrap_or_else(|| of_texts(old.text, new.text)))
+    Some(type_change(old, new).unwrap_or_else(|| classify_texts(old.text, new.text)))
 }
 
-/// That is the dialect's change, which is reported once.
-fn differs_in_marks_alone(old: Value, new: Value) -> bool {
+/// True if the texts differ only because the file's decimal mark changed. That is reported once, as a change of
+/// dialect, and not for each cell.
+fn differs_only_in_decimal_mark(old: CellValue, new: CellValue) -> bool {
     let swapped = |character| match character {
         ',' => '.',
         '.' => ',',
@@ -112,8 +119,8 @@ fn differs_in_marks_alone(old: Value, new: Value) -> bool {
         || (old.has_decimal_comma != new.has_decimal_comma && old.text.chars().map(swapped).eq(new.text.chars()))
 }
 
-fn of_numbers(old: &Number, new: &Number) -> Option<Edit> {
-    if old.equals(new) || old.looks_like(new) {
+fn classify_numbers(old: &Number, new: &Number) -> Option<Edit> {
+    if old.equals(new) || old.nearly_equals(new) {
         match (old.leading_zeros, new.leading_zeros) {
             (before, after) if before > after => Some(Edit::LeadingZerosLost),
             (before, after) => (before < after).then_some(Edit::Value),
@@ -125,7 +132,7 @@ fn of_numbers(old: &Number, new: &Number) -> Option<Edit> {
     }
 }
 
-fn of_texts(old: &str, new: &str) -> Edit {
+fn classify_texts(old: &str, new: &str) -> Edit {
     let visible = |text| str::chars(text).filter(|character| !is_invisible(*character));
     if visible(old).eq(visible(new)) {
         Edit::Spaces
@@ -140,10 +147,10 @@ fn of_texts(old: &str, new: &str) -> Edit {
     }
 }
 
-/// A number that only its format padded with zeros, as postcodes often are, and that the new format does not pad.
+/// True if the old number format padded a number with zeros, as is common for postcodes, and the new format does not.
 pub fn loses_padding(old: &Cell, old_format: &str, new: &Cell, new_format: &str) -> bool {
     let width = |format: &str| if format.bytes().all(|byte| byte == b'0') { format.len() } else { 0 };
-    old.value.kind == Kind::Number
+    old.value.kind == CellType::Number
         && old.value.text == new.value.text
         && width(old_format) > old.value.text.len().max(width(new_format))
 }

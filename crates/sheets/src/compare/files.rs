@@ -1,174 +1,140 @@
-//! Compares two files: tables cell by cell, text line by line. Bytes in, findings out.
+//! Compares a new file with the old file that it most resembles.
 
-mod address;
-mod align;
-mod book;
-mod cells;
-mod edit;
-mod formula;
-mod hash;
-mod lines;
-mod listing;
-mod names;
-mod number;
-mod parts;
-mod patterns;
-mod preview;
-mod read;
-pub mod render;
-mod resemblance;
-mod sheet;
-mod style;
-mod tables;
-mod targets;
-#[cfg(test)]
-mod tests;
-mod value;
-mod warnings;
+use std::{borrow::Cow, collections::HashMap};
 
-use anvil_policy::MB;
 use anvil_protocol::{Dialect, Diff, DiffFile, DiffSummary};
-pub use names::{Candidates, PairedBy, candidates, extension, is_table, stands_for};
-pub use preview::{Preview, PreviewLimits, preview};
 use serde::{Deserialize, Serialize};
 
-use self::{
-    listing::Listing,
-    read::{Document, Format, Problem},
-    warnings::Warning,
+use super::{
+    lines,
+    listing::ListingBudget,
+    similarity::table_similarity,
+    warnings::{sort_by_severity, warning},
+    workbooks,
 };
-
-pub const MAX_FILE_BYTES: u64 = 256 * MB;
+use crate::{
+    limits::MAX_FILE_BYTES,
+    model::{Change, WarningKind, extension},
+    pairing::{PairedBy, is_named_as_summary},
+    read::{Document, ParsedFile, RawFile, set_decimal_mark},
+};
 
 #[derive(Deserialize, Serialize)]
 pub struct CompareRequest {
-    /// The one that is likest to the new file is compared with it.
+    /// The candidates for the old version. The one most similar to `new` is compared with it.
     pub old: Vec<DiffFile>,
     pub new: DiffFile,
+    /// Why these files are compared. If that is a guess, their content must confirm it.
     pub paired_by: PairedBy,
+    /// What the user said about how the files are written: old, then new.
     pub dialects: [Dialect; 2],
-    /// How much may be listed.
+    /// Roughly how many bytes of cells and lines the diff may list. Its counts are always complete.
     pub max_listed_bytes: usize,
 }
 
-/// Which of the old files was chosen, and how the new one differs from it.
+/// The old file that was chosen, and how the new file differs from it.
 #[derive(Deserialize, Serialize)]
 pub struct BestMatch {
+    /// An index into `CompareRequest::old`.
     pub old_index: usize,
     pub diff: Diff,
 }
 
-struct Opened {
-    facts: DiffFile,
-    document: Result<Document, String>,
-}
-
-/// `content` gives the new file's bytes and then each old file's, but for those past `MAX_FILE_BYTES`.
+/// Compares the files of a request. The result is `None` if the pairing was a guess and no old file is similar enough.
+///
+/// `content` is called for the new file's bytes, and then for each old file's in order. It is not called for a file
+/// that is larger than [`MAX_FILE_BYTES`].
 pub fn compare<E>(
     request: &CompareRequest,
     mut content: impl FnMut(&DiffFile) -> Result<Vec<u8>, E>,
 ) -> Result<Option<BestMatch>, E> {
-    let mut bytes_of = |file: &DiffFile| (file.size <= MAX_FILE_BYTES).then(|| content(file)).transpose();
+    let mut bytes_of =
+        |file: &DiffFile| (file.size <= MAX_FILE_BYTES).then(|| content(file).map(Cow::Owned)).transpose();
+    let [old_dialect, new_dialect] = &request.dialects;
     let partner = request.old.first().unwrap_or(&request.new);
-    let new_bytes = bytes_of(&request.new)?;
-    let mut new = Opened::new(&request.new, partner, new_bytes.as_deref(), &request.dialects[1], None);
-    let new_bytes = new_bytes.filter(|_| new.storage().is_some_and(read::Storage::is_code_page));
-    let mut best = None::<(f64, usize, Opened)>;
+    let raw_new = RawFile::new(&request.new, partner, bytes_of(&request.new)?, new_dialect);
+
+    // The old file's code page decides the new file's, so the old file is parsed first. Candidates that lead to the
+    // same encoding share one parse of the new file.
+    let mut new_by_encoding = HashMap::new();
+    let mut best = None::<ScoredFile>;
     for (index, file) in request.old.iter().enumerate() {
-        let old = Opened::new(file, &request.new, bytes_of(file)?.as_deref(), &request.dialects[0], None);
-        if let Some(score) = old.resemblance(&new, request)
-            && best.as_ref().is_none_or(|best| score > best.0)
+        let old = RawFile::new(file, &request.new, bytes_of(file)?, old_dialect).parse();
+        let encoding = raw_new.encoding_to_match(&old);
+        let new = new_by_encoding.entry(encoding).or_insert_with(|| raw_new.parse_in(encoding));
+        if let Some(score) = pairing_score(&old, new, request)
+            && best.as_ref().is_none_or(|best| score > best.score)
         {
-            best = Some((score, index, old));
+            best = Some(ScoredFile { index, score, file: old });
         }
     }
-    let Some((_, index, old)) = best else { return Ok(None) };
-    if new.storage().zip(old.storage()).is_some_and(|(new, old)| new.yields_to(old)) {
-        new = Opened::new(&request.new, &old.facts, new_bytes.as_deref(), &request.dialects[1], old.storage());
-    }
-    Ok(Some(BestMatch { old_index: index, diff: differences(old, new, &mut Listing::new(request.max_listed_bytes)) }))
+    let Some(best) = best else { return Ok(None) };
+    let new = new_by_encoding.remove(&raw_new.encoding_to_match(&best.file));
+    // Comparing takes the most memory, so free what it does not need.
+    drop((raw_new, new_by_encoding));
+    let mut listing = ListingBudget::new(request.max_listed_bytes);
+    Ok(new.map(|new| BestMatch { old_index: best.index, diff: diff_files(best.file, new, &mut listing) }))
 }
 
-/// Compares two small tables, so that the next comparison finds the sniffer's patterns compiled.
+struct ScoredFile {
+    index: usize,
+    score: f64,
+    file: ParsedFile,
+}
+
+/// Compares two small tables. This makes the CSV sniffer compile its regular expressions before a real comparison.
 pub fn warm_up() {
     let mut tables = ["name,count\n\"a\",1\nb,2.5\n", "name,count\na,2\nc,2020-01-01\n"].into_iter();
     let file = DiffFile { name: "table.csv".into(), ..DiffFile::default() };
-    let (old, dialects) = (vec![file.clone()], Default::default());
-    let request = CompareRequest { old, new: file, paired_by: PairedBy::Content, dialects, max_listed_bytes: 0 };
+    let request = CompareRequest {
+        old: vec![file.clone()],
+        new: file,
+        paired_by: PairedBy::Content,
+        dialects: Default::default(),
+        max_listed_bytes: 0,
+    };
     let _ = compare(&request, |_| tables.next().map(Vec::from).ok_or(()));
 }
 
-impl Opened {
-    fn new(
-        file: &DiffFile,
-        partner: &DiffFile,
-        bytes: Option<&[u8]>,
-        dialect: &Dialect,
-        like: Option<&read::Storage>,
-    ) -> Self {
-        // A pipe or a backup has no telling name, and is taken for what its partner is.
-        let name = if !is_table(&file.name) && is_table(&partner.name) { "table.csv" } else { &file.name };
-        let document = match bytes {
-            None if !is_table(name) => Ok(Document::Bytes),
-            None => Err(Problem::TooLarge),
-            // The libraries that parse workbooks panic on some damaged ones.
-            Some(bytes) => {
-                std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| read::read(name, bytes, dialect, like)))
-                    .unwrap_or_else(|_| Err(Problem::damaged("it is malformed")))
-            }
-        };
-        let (format, dialect) = match &document {
-            Ok(Document::Table(book, notation)) => {
-                (book.format.name(), notation.as_ref().map(read::Notation::describe).unwrap_or_default())
-            }
-            Ok(Document::Text(text)) => ("text", text.storage.describe()),
-            _ => ("bytes", String::new()),
-        };
-        let facts = DiffFile { format: format.to_owned(), dialect, ..file.clone() };
-        Self { document: document.map_err(|problem| format!("{} {problem}", file.name)), facts }
+/// How likely `new` is to be a version of `old`, from 0 to 1. `None` if the two should not be compared.
+fn pairing_score(old: &ParsedFile, new: &ParsedFile, request: &CompareRequest) -> Option<f64> {
+    if !request.paired_by.is_guess() {
+        return Some(1.0);
     }
-
-    fn storage(&self) -> Option<&read::Storage> {
-        match &self.document {
-            Ok(Document::Table(_, notation)) => notation.as_ref().map(|notation| &notation.storage),
-            Ok(Document::Text(text)) => Some(&text.storage),
-            _ => None,
-        }
+    if is_named_as_summary(&new.info.name, &old.info.name) {
+        return None;
     }
-
-    fn resemblance(&self, new: &Self, request: &CompareRequest) -> Option<f64> {
-        match (&self.document, &new.document) {
-            _ if !request.paired_by.is_guess() => Some(1.0),
-            _ if names::names_a_summary_of(&new.facts.name, &self.facts.name) => None,
-            (Ok(Document::Table(old, _)), Ok(Document::Table(new, _))) => {
-                resemblance::resemblance(old, new, request.paired_by)
-            }
-            // The diff then says which of the two is damaged.
-            _ => (request.paired_by < PairedBy::Content && request.old.len() == 1).then_some(0.0),
-        }
+    match (&old.document, &new.document) {
+        (Ok(Document::Table(old, _)), Ok(Document::Table(new, _))) => table_similarity(old, new, request.paired_by),
+        // One of them is unreadable. If the names point to just this pair, keep it, so that the diff reports the damage.
+        _ => (request.paired_by < PairedBy::Content && request.old.len() == 1).then_some(0.0),
     }
 }
 
-fn differences(old: Opened, new: Opened, listing: &mut Listing) -> Diff {
-    let is_identical = old.facts.sha256 == new.facts.sha256;
-    let mut diff = Diff { old: old.facts, new: new.facts, ..Diff::default() };
+fn diff_files(old: ParsedFile, new: ParsedFile, listing: &mut ListingBudget) -> Diff {
+    let is_identical = old.info.sha256 == new.info.sha256;
+    let mut diff = Diff { old: old.info, new: new.info, ..Diff::default() };
     let dialect_changes = match (old.document, new.document) {
         (Err(error), _) | (_, Err(error)) => return Diff { error, ..diff },
-        (Ok(Document::Table(mut old, ours)), Ok(Document::Table(mut new, theirs))) => {
-            ours.iter().for_each(|ours| read::agree_on_decimals(&mut old, ours, theirs.as_ref()));
-            theirs.iter().for_each(|theirs| read::agree_on_decimals(&mut new, theirs, ours.as_ref()));
-            tables::compare(&old, &new, &mut diff, listing);
+        (Ok(Document::Table(mut old, old_dialect)), Ok(Document::Table(mut new, new_dialect))) => {
+            if let Some(dialect) = &old_dialect {
+                set_decimal_mark(&mut old, dialect, new_dialect.as_ref());
+            }
+            if let Some(dialect) = &new_dialect {
+                set_decimal_mark(&mut new, dialect, old_dialect.as_ref());
+            }
+            workbooks::compare(&old, &new, &mut diff, listing);
+            // A new format is worth a warning only if the extension hides it, as with xlsx content in an `.xls` file.
             let is_misnamed = extension(&diff.old.name) == extension(&diff.new.name) && old.format != new.format;
-            match ours.zip(theirs) {
-                Some((ours, theirs)) => ours.changes(&theirs),
-                None => Vec::from_iter(
-                    is_misnamed.then(|| format!("format from {} to {}", old.format.name(), new.format.name())),
-                ),
+            match (old_dialect, new_dialect) {
+                (Some(old_dialect), Some(new_dialect)) => old_dialect.changes(&new_dialect),
+                _ if is_misnamed => vec![format!("format from {} to {}", old.format.name(), new.format.name())],
+                _ => Vec::new(),
             }
         }
         (Ok(Document::Text(old)), Ok(Document::Text(new))) => {
             lines::compare(&old.content, &new.content, &mut diff, listing);
-            old.storage.changes(&new.storage)
+            old.format.changes(&new.format)
         }
         _ if is_identical => Vec::new(),
         _ => {
@@ -178,28 +144,16 @@ fn differences(old: Opened, new: Opened, listing: &mut Listing) -> Diff {
     };
     if !dialect_changes.is_empty() {
         let message = format!("the file is written differently: {}", dialect_changes.join("; "));
-        diff.warnings.push(Warning::DialectChanged.about("", 1, message));
+        diff.warnings.push(warning(WarningKind::DialectChanged, "", 1, message));
     }
-    warnings::sort(&mut diff.warnings);
+    sort_by_severity(&mut diff.warnings);
     diff.truncated = listing.is_truncated;
     diff.same = diff.summary == DiffSummary::default()
         && diff.warnings.is_empty()
         && diff.notes.is_empty()
-        && diff.sheets.iter().all(|sheet| sheet.change == "same");
+        && diff.sheets.iter().all(|sheet| Change::of(&sheet.change) == Change::Same);
     if is_identical {
         diff.not_compared.clear();
     }
     diff
-}
-
-impl Format {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Xlsx => "xlsx",
-            Self::Xlsb => "xlsb",
-            Self::Xls => "xls",
-            Self::Ods => "ods",
-            Self::Csv => "csv",
-        }
-    }
 }

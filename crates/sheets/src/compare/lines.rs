@@ -1,31 +1,38 @@
-//! Compares text that is no table.
+//! Compares plain text line by line.
 
 use std::time::{Duration, Instant};
 
 use anvil_protocol::{Diff, LineChange};
 use similar::{Algorithm, ChangeTag, capture_diff_slices_deadline, group_diff_ops};
 
-use crate::listing::Listing;
+use super::listing::ListingBudget;
+use crate::model::Change;
 
 const CONTEXT_LINES: usize = 3;
-/// After this the diff is still right, but may not be the shortest.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// After this long, the search for the shortest diff stops. The diff is still correct, but may be longer.
+const SEARCH_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub fn compare(old: &str, new: &str, diff: &mut Diff, listing: &mut Listing) {
-    let [ours, theirs] = [old, new].map(|text| text.lines().collect::<Vec<_>>());
-    let operations = capture_diff_slices_deadline(Algorithm::Myers, &ours, &theirs, Some(Instant::now() + PATIENCE));
+pub fn compare(old: &str, new: &str, diff: &mut Diff, listing: &mut ListingBudget) {
+    let [old_lines, new_lines] = [old, new].map(|text| text.lines().collect::<Vec<_>>());
+    let operations =
+        capture_diff_slices_deadline(Algorithm::Myers, &old_lines, &new_lines, Some(Instant::now() + SEARCH_TIMEOUT));
     for operation in group_diff_ops(operations, CONTEXT_LINES).into_iter().flatten() {
-        for line in operation.iter_changes(&ours, &theirs) {
+        for line in operation.iter_changes(&old_lines, &new_lines) {
             let change = match line.tag() {
-                ChangeTag::Equal => "same",
-                ChangeTag::Delete => "removed",
-                ChangeTag::Insert => "added",
+                ChangeTag::Equal => Change::Same,
+                ChangeTag::Delete => Change::Removed,
+                ChangeTag::Insert => Change::Added,
             };
-            diff.summary.lines_removed += u64::from(line.tag() == ChangeTag::Delete);
-            diff.summary.lines_added += u64::from(line.tag() == ChangeTag::Insert);
-            if listing.admits(line.value().len()) {
+            diff.summary.lines_removed += u64::from(change == Change::Removed);
+            diff.summary.lines_added += u64::from(change == Change::Added);
+            if listing.try_reserve(line.value().len()) {
                 let [old, new] = [line.old_index(), line.new_index()].map(|index| index.map(|index| index as u32 + 1));
-                diff.lines.push(LineChange { change: change.to_owned(), old, new, text: line.value().to_owned() });
+                diff.lines.push(LineChange {
+                    change: change.name().to_owned(),
+                    old,
+                    new,
+                    text: line.value().to_owned(),
+                });
             }
         }
     }

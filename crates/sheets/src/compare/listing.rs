@@ -1,42 +1,32 @@
-//! Counts are always complete. Cells and lines are listed for as long as there is room.
+//! Limits how many cells and lines a diff lists. Its counts are always complete.
 
-use anvil_protocol::Cell;
+use crate::model::Cell;
 
-use crate::book;
-
-/// About what an entry takes besides its text.
+/// Roughly how many bytes an entry takes besides its text.
 const ENTRY_BYTES: usize = 64;
 
-pub struct Listing {
-    room_bytes: usize,
+pub struct ListingBudget {
+    remaining_bytes: usize,
     pub is_truncated: bool,
 }
 
-impl Listing {
-    pub fn new(room_bytes: usize) -> Self {
-        Self { room_bytes, is_truncated: false }
+impl ListingBudget {
+    pub fn new(remaining_bytes: usize) -> Self {
+        Self { remaining_bytes, is_truncated: false }
     }
 
-    pub fn admits(&mut self, text_bytes: usize) -> bool {
-        let left = self.room_bytes.checked_sub(text_bytes + ENTRY_BYTES);
-        self.room_bytes = left.unwrap_or(self.room_bytes);
-        self.is_truncated |= left.is_none();
-        left.is_some()
+    /// Reserves room for one entry. If it does not fit, returns false and marks the diff as truncated.
+    pub fn try_reserve(&mut self, text_bytes: usize) -> bool {
+        let Some(remaining) = self.remaining_bytes.checked_sub(text_bytes + ENTRY_BYTES) else {
+            self.is_truncated = true;
+            return false;
+        };
+        self.remaining_bytes = remaining;
+        true
     }
 
-    pub fn admits_cells<'a>(&mut self, cells: impl Iterator<Item = book::Cell<'a>>) -> bool {
-        self.admits(cells.map(|cell| cell.value.text.len() + cell.formula.len() + ENTRY_BYTES).sum())
-    }
-}
-
-impl From<book::Cell<'_>> for Cell {
-    fn from(cell: book::Cell) -> Self {
-        Self {
-            address: cell.at.to_string(),
-            r#type: cell.value.kind.name().to_owned(),
-            value: cell.value.text.to_owned(),
-            formula: if cell.formula.is_empty() { String::new() } else { format!("={}", cell.formula) },
-            format: String::new(),
-        }
+    /// Reserves room for all of the cells, or for none.
+    pub fn try_reserve_cells<'a>(&mut self, cells: impl Iterator<Item = Cell<'a>>) -> bool {
+        self.try_reserve(cells.map(|cell| cell.value.text.len() + cell.formula.len() + ENTRY_BYTES).sum())
     }
 }

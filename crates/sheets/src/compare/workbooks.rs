@@ -1,52 +1,45 @@
-//! Compares two workbooks, or two CSV files, or one of each.
+//! Compares two workbooks. Either or both may be a CSV file.
 
 use anvil_protocol::{Diff, SheetDiff};
 
+use super::{cells::SheetPair, listing::ListingBudget, parts, sheet, warnings::warning};
 use crate::{
     align::{Alignment, pair_sheets},
-    book::Book,
-    cells::Comparison,
-    listing::Listing,
-    parts,
-    render::{counted, quoted},
-    sheet,
-    targets::Targets,
-    warnings::Warning,
+    formula::FormulaRefs,
+    model::{Change, Sheet, WarningKind, Workbook},
+    wording::{counted, quoted},
 };
 
-pub fn compare(old: &Book, new: &Book, diff: &mut Diff, listing: &mut Listing) {
+pub fn compare(old: &Workbook, new: &Workbook, diff: &mut Diff, listing: &mut ListingBudget) {
     let pairs = pair_sheets(&old.sheets, &new.sheets);
-    let (mut alignments, mut homes) = (Vec::from_iter(old.sheets.iter().map(|_| None)), vec![None; new.sheets.len()]);
-    for (ours, theirs) in pairs.iter().map(|&(ours, theirs)| (ours as usize, theirs as usize)) {
-        (alignments[ours], homes[theirs]) = (Some(Alignment::new(&old.sheets[ours], &new.sheets[theirs])), Some(ours));
+    let mut alignments: Vec<_> = old.sheets.iter().map(|_| None).collect();
+    let mut old_index_of = vec![None; new.sheets.len()];
+    for (old_index, new_index) in pairs.iter().map(|&(old, new)| (old as usize, new as usize)) {
+        alignments[old_index] = Some(Alignment::new(&old.sheets[old_index], &new.sheets[new_index]));
+        old_index_of[new_index] = Some(old_index);
     }
-    let (targets, mut lost_results) = (Targets::new(old, &alignments), 0);
-    let mut written: Vec<_> = homes.iter().map(|_| None).collect();
-    for (home, written) in homes.iter().zip(&mut written) {
-        let Some((home, alignment)) = home.and_then(|home| Some((home, alignments[home].as_ref()?))) else { continue };
-        let (sheet, lost) =
-            sheet::write_up(&Comparison { books: [old, new], alignment, targets: &targets, home }, diff, listing);
-        let SheetDiff { notes, columns, edits, rows_added, rows_removed, .. } = &sheet;
-        diff.summary.sheets_renamed += u64::from(alignment.is_renamed());
-        let is_same = notes.is_empty() && columns.is_empty() && edits.is_empty() && rows_added + rows_removed == 0;
-        *written = Some(SheetDiff { change: if is_same { "same" } else { "changed" }.to_owned(), ..sheet });
-        lost_results += lost;
+    let formula_refs = FormulaRefs::new(old, &alignments);
+
+    // Paired sheets are listed first, because an added or removed sheet can use up the whole budget.
+    let mut paired_diffs = vec![None; new.sheets.len()];
+    let mut lost_results = 0;
+    for (paired_diff, old_index) in paired_diffs.iter_mut().zip(old_index_of) {
+        if let Some(old_sheet_index) = old_index
+            && let Some(alignment) = &alignments[old_sheet_index]
+        {
+            let pair = SheetPair { workbooks: [old, new], alignment, formula_refs: &formula_refs, old_sheet_index };
+            let (sheet_diff, lost) = sheet::diff_paired(&pair, diff, listing);
+            *paired_diff = Some(sheet_diff);
+            lost_results += lost;
+        }
     }
-    // Whole sheets are listed last, as they can take all the room there is.
-    for (removed, _) in old.sheets.iter().zip(&alignments).filter(|(_, alignment)| alignment.is_none()) {
-        let hidden = if removed.is_hidden { "hidden " } else { "" };
-        let cells = counted(removed.cell_count() as u64, "cell");
-        let message = format!("the {hidden}sheet {} was removed, with {cells}", quoted(&removed.name));
-        diff.warnings.push(Warning::SheetRemoved.about(&removed.name, 1, message));
-        diff.summary.sheets_removed += 1;
-        diff.sheets.push(sheet::whole("removed", removed, listing));
+    let removed = old.sheets.iter().zip(&alignments).filter(|(_, alignment)| alignment.is_none());
+    let removed_diffs: Vec<_> = removed.map(|(sheet, _)| diff_removed_sheet(sheet, diff, listing)).collect();
+    for (paired_diff, sheet) in paired_diffs.into_iter().zip(&new.sheets) {
+        diff.summary.sheets_added += u64::from(paired_diff.is_none());
+        diff.sheets.push(paired_diff.unwrap_or_else(|| sheet::diff_unpaired(Change::Added, sheet, listing)));
     }
-    let present = written.into_iter().zip(&new.sheets).map(|(written, added)| {
-        diff.summary.sheets_added += u64::from(written.is_none());
-        written.unwrap_or_else(|| sheet::whole("added", added, listing))
-    });
-    let present: Vec<_> = present.collect();
-    diff.sheets.splice(0..0, present);
+    diff.sheets.extend(removed_diffs);
 
     if !pairs.is_sorted_by_key(|pair| pair.1) {
         diff.notes.push("the sheets are in a new order".to_owned());
@@ -58,22 +51,32 @@ pub fn compare(old: &Book, new: &Book, diff: &mut Diff, listing: &mut Listing) {
         ));
     }
     parts::compare(old, new, diff);
-    warn_of_stale_parts(old, new, &targets, diff);
+    warn_of_stale_parts(old, new, &formula_refs, diff);
     diff.not_compared = parts::not_compared([old.format, new.format]);
 }
 
-/// Charts and defined names have formulas too.
-fn warn_of_stale_parts(old: &Book, new: &Book, targets: &Targets, diff: &mut Diff) {
+/// Counts a removed sheet and warns about it, and returns its diff.
+fn diff_removed_sheet(sheet: &Sheet, diff: &mut Diff, listing: &mut ListingBudget) -> SheetDiff {
+    let hidden = if sheet.is_hidden { "hidden " } else { "" };
+    let cells = counted(sheet.cell_count() as u64, "cell");
+    let message = format!("the {hidden}sheet {} was removed, with {cells}", quoted(&sheet.name));
+    diff.warnings.push(warning(WarningKind::SheetRemoved, &sheet.name, 1, message));
+    diff.summary.sheets_removed += 1;
+    sheet::diff_unpaired(Change::Removed, sheet, listing)
+}
+
+/// Charts and defined names refer to cells by formulas, which can go stale as a cell's formula can.
+fn warn_of_stale_parts(old: &Workbook, new: &Workbook, formula_refs: &FormulaRefs, diff: &mut Diff) {
     let stale: Vec<_> = (old.parts.kept_in(&new.parts))
         .filter_map(|(part, content)| {
-            let fate = content.formulas.iter().find_map(|formula| targets.why_stale(formula, None))?;
+            let reason = content.formulas.iter().find_map(|formula| formula_refs.why_stale(formula, None))?;
             let name = if content.text.is_empty() { String::new() } else { format!(" {}", quoted(&content.text)) };
-            Some(format!("a {}{name} now points at other data: {fate}", part.noun()))
+            Some(format!("a {}{name} now points at other data: {reason}", part.noun()))
         })
         .collect();
     if let Some(first) = stale.first() {
         let others =
             if stale.len() > 1 { format!("; so do {} more charts or names", stale.len() - 1) } else { String::new() };
-        diff.warnings.push(Warning::StaleFormula.about("", stale.len() as u64, format!("{first}{others}")));
+        diff.warnings.push(warning(WarningKind::StaleFormula, "", stale.len() as u64, format!("{first}{others}")));
     }
 }

@@ -1,40 +1,50 @@
-//! Tells whether a formula still points at the data that it used to.
+//! Checks whether a formula still points at the same data after rows, columns or sheets have changed.
+//!
+//! A spreadsheet program rewrites references when it moves data. openpyxl and pandas do not, which leaves a formula
+//! "stale": its text is the same, but it now reads other cells.
 
 use std::{cell::OnceCell, collections::HashMap, ops::RangeInclusive};
 
+use super::parse::{self, Reference, Span};
 use crate::{
-    address::{Address, letters},
     align::{Alignment, Axis},
-    book::Book,
-    formula::{self, Reference, Span},
     hash::hash,
-    render::quoted,
+    model::{Address, Workbook, column_letters},
+    wording::quoted,
 };
 
-pub struct Targets<'a> {
-    /// By old sheet.
+pub struct FormulaRefs<'a> {
+    /// Indexed by old sheet. `None` for a sheet that was removed.
     alignments: &'a [Option<Alignment<'a>>],
-    indexes: Vec<OnceCell<Index>>,
+    /// Indexed by old sheet, and built when a formula first refers to that sheet.
+    indexes: Vec<OnceCell<RangeIndex>>,
+    /// Each old sheet's index, by its name in lower case.
     by_name: HashMap<String, usize>,
+    /// If false, no formula can be stale.
     is_anything_displaced: bool,
 }
 
-/// Running sums over the rows that survived, which compare two ranges' rows in two look-ups each.
-struct Index {
-    by_old: Sums,
-    by_new: Sums,
-    /// Counts the columns that are no longer where they were.
-    displaced_columns: Sums,
-    /// Counts the rows, and the columns, that hold something: old, then new.
-    used_rows: [Sums; 2],
-    used_columns: [Sums; 2],
+/// Prefix sums that tell, in a few binary searches, whether a range still covers the same rows and columns.
+struct RangeIndex {
+    /// A hash of each surviving row's identity, placed at its old row number in `by_old` and at its new one in
+    /// `by_new`. A range covers the same rows as before if the two sums over it are equal.
+    by_old: PrefixSums,
+    by_new: PrefixSums,
+    /// Counts the non-empty columns that moved, at both their old and their new position.
+    displaced_columns: PrefixSums,
+    /// Counts the non-empty rows: old, then new.
+    used_rows: [PrefixSums; 2],
+    /// Counts each column's cells: old, then new.
+    used_columns: [PrefixSums; 2],
 }
 
-struct Sums(Vec<(u32, u64)>);
+/// Positions in order, each with the wrapping sum of all values up to and including it.
+struct PrefixSums(Vec<(u32, u64)>);
 
-impl Sums {
+impl PrefixSums {
     fn new(items: impl Iterator<Item = (u32, u64)>) -> Self {
-        let (mut items, mut sum) = (items.collect::<Vec<_>>(), 0u64);
+        let mut items = items.collect::<Vec<_>>();
+        let mut sum = 0u64;
         items.sort_unstable();
         for item in &mut items {
             sum = sum.wrapping_add(item.1);
@@ -43,103 +53,108 @@ impl Sums {
         Self(items)
     }
 
-    fn over(&self, range: &RangeInclusive<u32>) -> u64 {
+    fn sum_over(&self, range: &RangeInclusive<u32>) -> u64 {
         let before = |end: u32| self.0[..self.0.partition_point(|item| item.0 < end)].last().map_or(0, |item| item.1);
         before(range.end() + 1).wrapping_sub(before(*range.start()))
     }
 }
 
-impl Index {
+impl RangeIndex {
     fn new(Alignment { old, new, rows, columns, .. }: &Alignment) -> Self {
         let kept = rows.pairs.iter().filter(|(row, _)| old.row(*row).cells().len() > 0);
         let sizes = [old.column_sizes(), new.column_sizes()];
         let is_used = |column: u32| sizes[0].get(column as usize).is_some_and(|size| *size > 0);
         let displaced = columns.pairs.iter().filter(|(old, new)| old != new);
         Self {
-            by_old: Sums::new(kept.clone().map(|(old, _)| (*old, hash(old)))),
-            by_new: Sums::new(kept.map(|(old, new)| (*new, hash(old)))),
-            displaced_columns: Sums::new(
+            by_old: PrefixSums::new(kept.clone().map(|(old, _)| (*old, hash(old)))),
+            by_new: PrefixSums::new(kept.map(|(old, new)| (*new, hash(old)))),
+            displaced_columns: PrefixSums::new(
                 displaced.filter(|(old, _)| is_used(*old)).flat_map(|(old, new)| [(*old, 1), (*new, 1)]),
             ),
-            used_rows: [old, new].map(|sheet| Sums::new(sheet.rows().map(|row| (row.number, 1)))),
-            used_columns: sizes.map(|sizes| Sums::new((0..).zip(sizes.into_iter().map(u64::from)))),
+            used_rows: [old, new].map(|sheet| PrefixSums::new(sheet.rows().map(|row| (row.number, 1)))),
+            used_columns: sizes.map(|sizes| PrefixSums::new((0..).zip(sizes.into_iter().map(u64::from)))),
         }
     }
 }
 
-impl<'a> Targets<'a> {
-    pub fn new(old: &Book, alignments: &'a [Option<Alignment<'a>>]) -> Self {
-        let is_still = |found: &Alignment| {
-            found.old.name == found.new.name && found.rows.is_unchanged() && found.columns.is_unchanged()
+impl<'a> FormulaRefs<'a> {
+    pub fn new(old: &Workbook, alignments: &'a [Option<Alignment<'a>>]) -> Self {
+        let is_unchanged = |alignment: &Alignment| {
+            alignment.old.name == alignment.new.name
+                && alignment.rows.is_unchanged()
+                && alignment.columns.is_unchanged()
         };
         Self {
             alignments,
             indexes: alignments.iter().map(|_| OnceCell::new()).collect(),
             by_name: old.sheets.iter().map(|sheet| sheet.name.to_lowercase()).zip(0..).collect(),
-            is_anything_displaced: !alignments.iter().all(|found| found.as_ref().is_some_and(is_still)),
+            is_anything_displaced: !alignments.iter().all(|alignment| alignment.as_ref().is_some_and(is_unchanged)),
         }
     }
 
-    fn sheet_of(&self, reference: &Reference, home: Option<usize>) -> Option<usize> {
-        reference.sheet.as_ref().map_or(home, |name| self.by_name.get(&name.to_lowercase()).copied())
+    /// The index of the old sheet that a reference points into.
+    fn sheet_of(&self, reference: &Reference, home_sheet: Option<usize>) -> Option<usize> {
+        reference.sheet.as_ref().map_or(home_sheet, |name| self.by_name.get(&name.to_lowercase()).copied())
     }
 
-    /// For a formula whose text has not changed: what became of its data, if it no longer points there.
-    pub fn why_stale(&self, formula: &str, home: Option<usize>) -> Option<String> {
-        let references = if self.is_anything_displaced { formula::split(formula).0 } else { Vec::new() };
-        references.iter().find_map(|reference| self.fate(reference, self.sheet_of(reference, home)?))
+    /// For a formula whose text has not changed: if it is stale, a phrase that says what became of its data.
+    /// `home_sheet` is the index of the old sheet that holds the formula. Charts and defined names have none.
+    pub fn why_stale(&self, formula: &str, home_sheet: Option<usize>) -> Option<String> {
+        if !self.is_anything_displaced {
+            return None;
+        }
+        let references = parse::split(formula).references;
+        references
+            .iter()
+            .find_map(|reference| self.why_reference_is_stale(reference, self.sheet_of(reference, home_sheet)?))
     }
 
-    fn fate(&self, reference: &Reference, sheet: usize) -> Option<String> {
+    fn why_reference_is_stale(&self, reference: &Reference, sheet: usize) -> Option<String> {
         let Some(alignment) = &self.alignments[sheet] else {
             return Some("the sheet that it names was removed".to_owned());
         };
         if reference.sheet.as_ref().is_some_and(|name| name.to_lowercase() != alignment.new.name.to_lowercase()) {
             return Some(format!("the sheet that it names is now called {}", quoted(&alignment.new.name)));
         }
-        let index = self.indexes[sheet].get_or_init(|| Index::new(alignment));
-        let is_emptied =
-            |used: &[Sums; 2], span: &Span| used[0].over(&span.range) > 0 && used[1].over(&span.range) == 0;
+        let index = self.indexes[sheet].get_or_init(|| RangeIndex::new(alignment));
+        let is_emptied = |used: &[PrefixSums; 2], span: &Span| {
+            used[0].sum_over(&span.range) > 0 && used[1].sum_over(&span.range) == 0
+        };
         let has_other_rows = reference.rows.as_ref().is_some_and(|rows| {
-            index.by_old.over(&rows.range) != index.by_new.over(&rows.range)
-                || (index.by_old.over(&rows.range) == 0 && is_emptied(&index.used_rows, rows))
+            index.by_old.sum_over(&rows.range) != index.by_new.sum_over(&rows.range)
+                || (index.by_old.sum_over(&rows.range) == 0 && is_emptied(&index.used_rows, rows))
         });
         let has_other_columns = reference.columns.as_ref().is_some_and(|columns| {
-            index.displaced_columns.over(&columns.range) > 0
-                || (is_emptied(&index.used_columns, columns) && followed(&alignment.columns, columns).is_none())
+            index.displaced_columns.sum_over(&columns.range) > 0
+                || (is_emptied(&index.used_columns, columns) && moved_span(&alignment.columns, columns).is_none())
         });
-        (has_other_rows || has_other_columns).then(|| {
-            let area = reference.text.rsplit('!').next().unwrap_or_default();
-            let place = |axis, span: &Option<Span>| span.as_ref().map(|span| followed(axis, span));
-            match (place(&alignment.columns, &reference.columns), place(&alignment.rows, &reference.rows)) {
-                (Some(None), _) | (_, Some(None)) => format!("what {area} held was removed"),
-                (Some(Some(columns)), Some(Some(rows))) if !area.contains(':') => {
-                    format!("what {area} held is now in {}", Address { column: *columns.start(), row: *rows.start() })
-                }
-                (Some(Some(columns)), _) if !has_other_rows => {
-                    format!("the data of {area} now starts in column {}", letters(*columns.start()))
-                }
-                _ => format!("{area} now covers other rows"),
-            }
-        })
+        (has_other_rows || has_other_columns).then(|| describe_displacement(reference, alignment, has_other_rows))
     }
 
-    /// True when `new` is what a spreadsheet program would have made of `old`, had it moved the data itself.
-    pub fn follows(&self, old: &str, new: &str, home: usize) -> bool {
-        let ((ours, around_ours), (theirs, around_theirs)) = (formula::split(old), formula::split(new));
-        around_ours == around_theirs && ours.iter().zip(&theirs).all(|(old, new)| self.is_followed_by(old, new, home))
+    /// True if `new` is what a spreadsheet program would have turned `old` into, had it moved the data itself.
+    pub fn is_adjusted(&self, old: &str, new: &str, home_sheet: usize) -> bool {
+        let (old, new) = (parse::split(old), parse::split(new));
+        old.other_text == new.other_text
+            && old
+                .references
+                .iter()
+                .zip(&new.references)
+                .all(|(old, new)| self.is_reference_adjusted(old, new, home_sheet))
     }
 
-    fn is_followed_by(&self, old: &Reference, new: &Reference, home: usize) -> bool {
-        let Some(alignment) = self.sheet_of(old, Some(home)).and_then(|sheet| self.alignments[sheet].as_ref()) else {
+    fn is_reference_adjusted(&self, old: &Reference, new: &Reference, home_sheet: usize) -> bool {
+        let Some(alignment) = self.sheet_of(old, Some(home_sheet)).and_then(|sheet| self.alignments[sheet].as_ref())
+        else {
             return old == new;
         };
         let is_same_sheet = match &new.sheet {
             Some(name) => name.to_lowercase() == alignment.new.name.to_lowercase(),
-            None => self.sheet_of(old, Some(home)) == Some(home),
+            None => self.sheet_of(old, Some(home_sheet)) == Some(home_sheet),
         };
         let is_moved = |axis, old: &Option<Span>, new: &Option<Span>| match (old, new) {
-            (Some(old), Some(new)) => old.is_fixed == new.is_fixed && followed(axis, old).as_ref() == Some(&new.range),
+            (Some(old), Some(new)) => {
+                old.is_absolute == new.is_absolute && moved_span(axis, old).as_ref() == Some(&new.range)
+            }
             _ => old == new,
         };
         is_same_sheet
@@ -148,8 +163,28 @@ impl<'a> Targets<'a> {
     }
 }
 
-/// Where a span's two ends went. An end that was removed gives way to its neighbour within the span.
-fn followed(axis: &Axis, span: &Span) -> Option<RangeInclusive<u32>> {
+/// Says where the data of a stale reference went.
+fn describe_displacement(reference: &Reference, alignment: &Alignment, has_other_rows: bool) -> String {
+    let area = reference.text.rsplit('!').next().unwrap_or_default();
+    let is_removed = |axis, span: &Option<Span>| span.as_ref().is_some_and(|span| moved_span(axis, span).is_none());
+    if is_removed(&alignment.columns, &reference.columns) || is_removed(&alignment.rows, &reference.rows) {
+        return format!("what {area} held was removed");
+    }
+    let new_start = |axis, span: &Option<Span>| Some(*moved_span(axis, span.as_ref()?)?.start());
+    match (new_start(&alignment.columns, &reference.columns), new_start(&alignment.rows, &reference.rows)) {
+        (Some(column), Some(row)) if !area.contains(':') => {
+            format!("what {area} held is now in {}", Address { column, row })
+        }
+        (Some(column), _) if !has_other_rows => {
+            format!("the data of {area} now starts in column {}", column_letters(column))
+        }
+        _ => format!("{area} now covers other rows"),
+    }
+}
+
+/// The new positions of a span's two ends. If an end was removed, the nearest surviving position within the span
+/// replaces it. `None` if the whole span was removed.
+fn moved_span(axis: &Axis, span: &Span) -> Option<RangeInclusive<u32>> {
     let (first, last) = (axis.first_from(*span.range.start())?, axis.last_until(*span.range.end())?);
     (first.0 <= last.0).then_some(first.1..=last.1)
 }

@@ -1,28 +1,14 @@
-//! A workbook or a CSV file in memory. Only cells that hold something are kept, so size follows content.
+//! A sheet and its cells. Only non-empty cells are stored, so memory use follows the content and not the sheet's
+//! extent.
 
+use super::{Address, CellType, CellValue};
 use crate::{
-    address::Address,
-    parts::Parts,
-    read::{Format, Problem},
-    style::Style,
-    value::{Kind, Value},
+    error::ReadError,
+    limits::{MAX_CELLS, MAX_COLUMNS, MAX_ROWS, MAX_TEXT_BYTES},
 };
 
-pub const MAX_CELLS: usize = 20_000_000;
-pub const MAX_TEXT_BYTES: usize = 1 << 30;
-pub const MAX_COLUMNS: u32 = 65_535;
-pub const MAX_SHEETS: usize = 4096;
-const MAX_ROWS: u32 = 1 << 30;
-/// How far down a header is looked for.
-const HEADER_WITHIN: usize = 20;
-
-pub struct Book {
-    pub format: Format,
-    pub sheets: Vec<Sheet>,
-    /// By a cell's style number. Empty when this format's styles are not read.
-    pub styles: Vec<Style>,
-    pub parts: Parts,
-}
+/// How many non-empty rows are searched for the header.
+const HEADER_SEARCH_ROWS: usize = 20;
 
 #[derive(Default)]
 pub struct Sheet {
@@ -31,46 +17,55 @@ pub struct Sheet {
     pub is_hidden: bool,
     pub has_decimal_comma: bool,
     pub has_formulas: bool,
-    /// In CSV this includes rows of bare delimiters at the end.
+    /// The number of rows up to the last one in use. In CSV this includes trailing rows that hold only delimiters.
     pub height: u32,
     pub width: u32,
-    /// Each row's number, and the index of its first cell.
-    rows: Vec<(u32, u32)>,
-    cells: Vec<Stored>,
-    /// Each cell's value and then its formula, end to end.
+    rows: Vec<StoredRow>,
+    cells: Vec<StoredCell>,
+    /// Each cell's value followed by its formula, all in one string to avoid an allocation per cell.
     text: String,
     is_out_of_order: bool,
 }
 
-struct Stored {
+/// A row that has cells.
+#[derive(Clone, Copy)]
+struct StoredRow {
+    number: u32,
+    /// An index into `Sheet::cells`.
+    first_cell: u32,
+}
+
+struct StoredCell {
+    /// Where the cell's text ends in `Sheet::text`. It starts where the previous cell's text ends.
     end: u32,
     formula_bytes: u32,
     column: u16,
     style: u16,
-    kind: Kind,
+    kind: CellType,
 }
 
+/// A view of one cell of a sheet.
 #[derive(Clone, Copy)]
 pub struct Cell<'a> {
     pub at: Address,
-    pub value: Value<'a>,
-    /// Without its `=`. Empty when there is none.
+    pub value: CellValue<'a>,
+    /// The formula without its `=`. Empty if the cell has none.
     pub formula: &'a str,
     pub style: u16,
 }
 
 impl<'a> Cell<'a> {
-    pub fn new(at: Address, kind: Kind, text: &'a str) -> Self {
-        Self { at, value: Value { kind, text, has_decimal_comma: false }, formula: "", style: 0 }
+    pub fn new(at: Address, kind: CellType, text: &'a str) -> Self {
+        Self { at, value: CellValue { kind, text, has_decimal_comma: false }, formula: "", style: 0 }
     }
 
     pub fn empty(at: Address) -> Self {
-        Self::new(at, Kind::Empty, "")
+        Self::new(at, CellType::Empty, "")
     }
 
-    /// A formula that gave "", unlike one whose result was not stored.
+    /// For a formula: true if its result is the empty string, and false if the file stores no result at all.
     pub fn has_empty_result(&self) -> bool {
-        self.value.text.is_empty() && self.value.kind == Kind::Text
+        self.value.text.is_empty() && self.value.kind == CellType::Text
     }
 
     pub fn is_empty(&self) -> bool {
@@ -78,9 +73,9 @@ impl<'a> Cell<'a> {
     }
 }
 
-/// How much of the limits a book has used.
+/// Counts the cells and text of a workbook while it is read, to enforce the limits across all its sheets.
 #[derive(Default)]
-pub struct Usage {
+pub struct CellBudget {
     cells: usize,
     text_bytes: usize,
 }
@@ -90,20 +85,21 @@ impl Sheet {
         Self { name: name.to_owned(), is_hidden, ..Self::default() }
     }
 
-    pub fn push(&mut self, cell: Cell, usage: &mut Usage) -> Result<(), Problem> {
+    /// Adds a cell, unless it is empty. Fails if that takes the workbook over a limit.
+    pub fn push(&mut self, cell: Cell, budget: &mut CellBudget) -> Result<(), ReadError> {
         if cell.is_empty() {
             return Ok(());
         }
-        usage.cells += 1;
-        usage.text_bytes += cell.value.text.len() + cell.formula.len();
-        if usage.cells > MAX_CELLS {
-            Err(Problem::TooManyCells)
-        } else if usage.text_bytes > MAX_TEXT_BYTES {
-            Err(Problem::TooMuchText)
+        budget.cells += 1;
+        budget.text_bytes += cell.value.text.len() + cell.formula.len();
+        if budget.cells > MAX_CELLS {
+            Err(ReadError::TooManyCells)
+        } else if budget.text_bytes > MAX_TEXT_BYTES {
+            Err(ReadError::TooMuchText)
         } else if cell.at.column >= MAX_COLUMNS {
-            Err(Problem::TooManyColumns)
+            Err(ReadError::TooManyColumns)
         } else if cell.at.row >= MAX_ROWS {
-            Err(Problem::damaged("a cell lies beyond the last row"))
+            Err(ReadError::damaged("a cell lies beyond the last row"))
         } else {
             self.append(cell);
             Ok(())
@@ -111,21 +107,24 @@ impl Sheet {
     }
 
     fn append(&mut self, Cell { at, value, formula, style }: Cell) {
-        let last = self.rows.last().zip(self.cells.last()).map(|(row, cell)| (row.0, u32::from(cell.column)));
+        let last = self.rows.last().zip(self.cells.last()).map(|(row, cell)| (row.number, u32::from(cell.column)));
         self.is_out_of_order |= last >= Some((at.row, at.column));
         if last.map(|(row, _)| row) != Some(at.row) {
-            self.rows.push((at.row, self.cells.len() as u32));
+            self.rows.push(StoredRow { number: at.row, first_cell: self.cells.len() as u32 });
         }
         self.text.push_str(value.text);
         self.text.push_str(formula);
-        let (end, formula_bytes) = (self.text.len() as u32, formula.len() as u32);
-        self.cells.push(Stored { end, formula_bytes, column: at.column as u16, style, kind: value.kind });
+        let end = self.text.len() as u32;
+        let formula_bytes = formula.len() as u32;
+        self.cells.push(StoredCell { end, formula_bytes, column: at.column as u16, style, kind: value.kind });
         self.has_formulas |= !formula.is_empty();
-        (self.height, self.width) = (self.height.max(at.row + 1), self.width.max(at.column + 1));
+        self.height = self.height.max(at.row + 1);
+        self.width = self.width.max(at.column + 1);
     }
 
-    /// Some programs write cells out of order, or twice. The later one counts.
-    pub fn in_order(self) -> Self {
+    /// Sorts the cells. Some programs write cells out of order, or write a cell twice, in which case the later one
+    /// wins.
+    pub fn into_sorted(self) -> Self {
         if !self.is_out_of_order {
             return self;
         }
@@ -134,11 +133,13 @@ impl Sheet {
         cells.sort_by_key(|cell| (cell.at.row, cell.at.column));
         cells.dedup_by_key(|cell| cell.at);
         let mut sheet = Self::named(&self.name, self.is_hidden);
-        cells.into_iter().for_each(|cell| sheet.append(cell));
+        for cell in cells {
+            sheet.append(cell);
+        }
         sheet
     }
 
-    /// The rows that hold something.
+    /// The rows that have at least one cell.
     pub fn rows(&self) -> impl ExactSizeIterator<Item = Row<'_>> + Clone {
         (0..self.rows.len()).map(|index| self.row_at(index))
     }
@@ -147,22 +148,27 @@ impl Sheet {
         self.cursor()(number)
     }
 
-    /// Looks rows up as `row` does, and faster when each follows the last.
+    /// Returns a function that looks rows up as `row` does, but without a search when the rows are asked for in order.
     pub fn cursor<'a>(&'a self) -> impl FnMut(u32) -> Row<'a> {
         let mut next = 0;
         move |number| {
-            if self.rows.get(next).is_none_or(|row| row.0 != number) {
-                next = self.rows.partition_point(|row| row.0 < number);
+            if self.rows.get(next).is_none_or(|row| row.number != number) {
+                next = self.rows.partition_point(|row| row.number < number);
             }
-            let is_used = self.rows.get(next).is_some_and(|row| row.0 == number);
+            let is_used = self.rows.get(next).is_some_and(|row| row.number == number);
             next += usize::from(is_used);
             if is_used { self.row_at(next - 1) } else { Row { sheet: self, number, start: 0, end: 0 } }
         }
     }
 
     fn row_at(&self, index: usize) -> Row<'_> {
-        let (number, start) = self.rows[index];
-        Row { sheet: self, number, start, end: self.rows.get(index + 1).map_or(self.cells.len() as u32, |row| row.1) }
+        let StoredRow { number, first_cell: start } = self.rows[index];
+        Row {
+            sheet: self,
+            number,
+            start,
+            end: self.rows.get(index + 1).map_or(self.cells.len() as u32, |row| row.first_cell),
+        }
     }
 
     pub fn cells(&self) -> impl Iterator<Item = Cell<'_>> {
@@ -176,19 +182,24 @@ impl Sheet {
     /// How many cells each column holds.
     pub fn column_sizes(&self) -> Vec<u32> {
         let mut sizes = vec![0; self.width as usize];
-        self.cells.iter().for_each(|cell| sizes[usize::from(cell.column)] += 1);
+        for cell in &self.cells {
+            sizes[usize::from(cell.column)] += 1;
+        }
         sizes
     }
 
-    /// The first row with about as many words as any near the top, which passes over titles.
+    /// Guesses the header: the first row that has more than two thirds as many words as the wordiest row near the top.
+    /// This skips titles, which have few cells.
     pub fn header(&self) -> Option<Row<'_>> {
         let is_word = |cell: &Cell| cell.formula.is_empty() && cell.value.is_word();
-        let words: Vec<_> = self.rows().take(HEADER_WITHIN).map(|row| row.cells().filter(is_word).count()).collect();
-        let most = *words.iter().max()?;
-        words.iter().position(|count| count * 3 > most * 2).map(|index| self.row_at(index))
+        let word_counts: Vec<_> =
+            self.rows().take(HEADER_SEARCH_ROWS).map(|row| row.cells().filter(is_word).count()).collect();
+        let max_words = *word_counts.iter().max()?;
+        word_counts.iter().position(|count| count * 3 > max_words * 2).map(|index| self.row_at(index))
     }
 }
 
+/// A view of one row of a sheet. `start..end` is its range in `Sheet::cells`.
 #[derive(Clone, Copy)]
 pub struct Row<'a> {
     sheet: &'a Sheet,
@@ -204,17 +215,31 @@ impl<'a> Row<'a> {
 
     pub fn cell(self, column: u32) -> Cell<'a> {
         let cells = &self.sheet.cells[self.start as usize..self.end as usize];
-        let found = cells.binary_search_by_key(&column, |cell| cell.column.into());
-        found.map_or(Cell::empty(Address { column, row: self.number }), |at| self.cell_at(self.start as usize + at))
+        match cells.binary_search_by_key(&column, |cell| cell.column.into()) {
+            Ok(offset) => self.cell_at(self.start as usize + offset),
+            Err(_) => Cell::empty(Address { column, row: self.number }),
+        }
     }
 
     #[inline]
     fn cell_at(self, index: usize) -> Cell<'a> {
         let Sheet { cells, text, has_decimal_comma, .. } = self.sheet;
-        let Stored { end, formula_bytes, column, style, kind } = cells[index];
+        let StoredCell { end, formula_bytes, column, style, kind } = cells[index];
         let start = index.checked_sub(1).map_or(0, |previous| cells[previous].end);
         let (text, formula) = text[start as usize..end as usize].split_at((end - start - formula_bytes) as usize);
-        let value = Value { kind, text, has_decimal_comma: *has_decimal_comma };
+        let value = CellValue { kind, text, has_decimal_comma: *has_decimal_comma };
         Cell { at: Address { column: column.into(), row: self.number }, value, formula, style }
+    }
+}
+
+impl From<Cell<'_>> for anvil_protocol::Cell {
+    fn from(cell: Cell) -> Self {
+        Self {
+            address: cell.at.to_string(),
+            r#type: cell.value.kind.name().to_owned(),
+            value: cell.value.text.to_owned(),
+            formula: if cell.formula.is_empty() { String::new() } else { format!("={}", cell.formula) },
+            format: String::new(),
+        }
     }
 }

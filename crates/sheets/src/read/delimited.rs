@@ -1,40 +1,39 @@
-//! Reads CSV and TSV, numbering rows as a spreadsheet program does.
+//! Reads CSV and TSV. Rows are numbered as a spreadsheet program would number them.
 
 use anvil_protocol::Dialect;
 
-use super::{
-    Format, Problem,
-    text::{Storage, Text, change},
-};
+use super::text::{DecodedText, LineEnds, TextFormat, describe_change};
 use crate::{
-    address::Address,
-    book::{Book, Cell, Sheet, Usage},
-    number::Number,
-    parts::Parts,
-    value::Kind,
+    error::ReadError,
+    model::{Address, Cell, CellBudget, CellType, FileFormat, Number, Parts, Sheet, Workbook},
 };
 
-/// The sniffer also offers spaces and slashes, which would split a single column of names or dates.
+/// The delimiters that may be guessed. The sniffer also suggests spaces and slashes, but those would split a single
+/// column of names or dates.
 const DELIMITERS: &[u8] = b",;\t|";
 const SNIFFED_BYTES: usize = 64 * 1024;
-const CELLS_THAT_VOTE: usize = 20_000;
+/// How many cells are examined to guess the decimal mark.
+const DECIMAL_SAMPLE_CELLS: usize = 20_000;
+const LINE_ENDS: [(&[u8], LineEnds); 3] = [(b"\r\n", LineEnds::CrLf), (b"\n", LineEnds::Lf), (b"\r", LineEnds::Cr)];
 
-/// How a table was written down.
-pub struct Notation {
-    pub storage: Storage,
+/// How a CSV file is written, as far as that was named or could be detected.
+pub struct CsvDialect {
+    pub text_format: TextFormat,
     delimiter: u8,
+    /// False if the file has a single column, and so does not show its delimiter.
     has_columns: bool,
-    /// `None` when no number shows it.
+    /// `None` if no number in the file shows the decimal mark.
     has_decimal_comma: Option<bool>,
 }
 
-pub fn read(text: Text, dialect: &Dialect, usual_delimiter: u8) -> Result<(Book, Notation), Problem> {
-    let Text { content, mut storage } = text;
+/// `dialect` holds what the user named. The rest is detected.
+pub fn read(text: DecodedText, dialect: &Dialect, default_delimiter: u8) -> Result<(Workbook, CsvDialect), ReadError> {
+    let DecodedText { content, format: mut text_format } = text;
     let sample = &content[..content.floor_char_boundary(SNIFFED_BYTES)];
     if sample.matches('\0').count() * 5 > sample.len() {
-        return Err(Problem::NotText);
+        return Err(ReadError::NotText);
     }
-    // Excel takes a first line such as `sep=;` for an instruction, and shows no row for it.
+    // Excel treats a first line such as `sep=;` as a declaration of the delimiter, and shows no row for it.
     let (declared, content) = match content.as_bytes() {
         [b's', b'e', b'p', b'=', delimiter, b'\r', b'\n', rest @ ..]
         | [b's', b'e', b'p', b'=', delimiter, b'\r' | b'\n', rest @ ..] => (Some(*delimiter), rest),
@@ -45,71 +44,85 @@ pub fn read(text: Text, dialect: &Dialect, usual_delimiter: u8) -> Result<(Book,
         .bytes()
         .next()
         .or(declared)
-        .or_else(|| guess(sample, usual_delimiter))
-        .unwrap_or(usual_delimiter);
-    let (sheet, line_ends) = parse(content, delimiter)?;
-    storage.line_ends = line_ends;
-    let has_decimal_comma = if dialect.decimal.is_empty() { vote(&sheet) } else { Some(dialect.decimal == ",") };
-    let notation = Notation { storage, delimiter, has_columns: sheet.width > 1, has_decimal_comma };
-    Ok((Book { format: Format::Csv, sheets: vec![sheet], styles: Vec::new(), parts: Parts::default() }, notation))
+        .or_else(|| guess_delimiter(sample, default_delimiter))
+        .unwrap_or(default_delimiter);
+    let (sheet, line_ends) = parse_records(content, delimiter)?;
+    text_format.line_ends = line_ends;
+    let has_decimal_comma =
+        if dialect.decimal.is_empty() { guess_decimal_comma(&sheet) } else { Some(dialect.decimal == ",") };
+    let csv_dialect = CsvDialect { text_format, delimiter, has_columns: sheet.width > 1, has_decimal_comma };
+    Ok((
+        Workbook { format: FileFormat::Csv, sheets: vec![sheet], styles: Vec::new(), parts: Parts::default() },
+        csv_dialect,
+    ))
 }
 
-fn guess(sample: &str, usual: u8) -> Option<u8> {
+fn guess_delimiter(sample: &str, default_delimiter: u8) -> Option<u8> {
     let present: Vec<_> =
         DELIMITERS.iter().copied().filter(|delimiter| sample.as_bytes().contains(delimiter)).collect();
-    // The sniffer takes 20 ms to start, and here it could not change the answer.
-    if present.iter().all(|delimiter| *delimiter == usual) {
+    // The sniffer takes 20 ms to start, so skip it when no other delimiter occurs in the sample.
+    if present.iter().all(|delimiter| *delimiter == default_delimiter) {
         return None;
     }
     let sniffed = csv_nose::Sniffer::new().sniff_bytes(sample.as_bytes()).ok()?;
     Some(sniffed.dialect.delimiter).filter(|delimiter| present.contains(delimiter))
 }
 
-/// The cells, and what ends the rows. Line breaks within cells often differ from that.
-fn parse(content: &[u8], delimiter: u8) -> Result<(Sheet, Option<&'static str>), Problem> {
+/// Returns the cells, and the line ends between records. Line breaks inside cells are not counted, because they often
+/// differ from those between records.
+fn parse_records(content: &[u8], delimiter: u8) -> Result<(Sheet, Option<LineEnds>), ReadError> {
     let mut reader =
         csv::ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(content);
-    let (mut sheet, mut usage, mut record) = (Sheet::default(), Usage::default(), csv::StringRecord::new());
-    let (mut row, mut line_ends) = (0, None);
+    let mut sheet = Sheet::default();
+    let mut budget = CellBudget::default();
+    let mut record = csv::StringRecord::new();
+    let mut row = 0;
+    let mut line_ends = None;
     loop {
-        // The reader passes over blank lines, but each is a row. Its position is just past the first byte of a line end.
+        // The csv crate skips blank lines, but a spreadsheet program shows a row for each, so count the line ends here.
+        // After a record, the reader's position is one byte into the line end.
         let position = reader.position().byte() as usize;
         let mut rest = &content[position.saturating_sub(1)..];
         if position > 0 && !matches!(rest.first(), Some(b'\r' | b'\n')) {
             rest = &[];
         }
-        while let Some(end) =
-            [("\r\n", "CRLF"), ("\n", "LF"), ("\r", "CR")].iter().find(|end| rest.starts_with(end.0.as_bytes()))
-        {
-            line_ends = Some(if line_ends.is_none_or(|seen| seen == end.1) { end.1 } else { "mixed" });
-            (rest, row) = (&rest[end.0.len()..], row + 1);
+        while let Some(&(bytes, kind)) = LINE_ENDS.iter().find(|(bytes, _)| rest.starts_with(bytes)) {
+            line_ends = Some(if line_ends.is_none_or(|seen| seen == kind) { kind } else { LineEnds::Mixed });
+            rest = &rest[bytes.len()..];
+            row += 1;
         }
-        if !reader.read_record(&mut record).map_err(Problem::damaged)? {
+        if !reader.read_record(&mut record).map_err(ReadError::damaged)? {
             return Ok((sheet, line_ends));
         }
         for (column, field) in (0..).zip(&record) {
-            sheet.push(Cell::new(Address { column, row }, Kind::Untyped, field), &mut usage)?;
+            sheet.push(Cell::new(Address { column, row }, CellType::Untyped, field), &mut budget)?;
         }
         sheet.height = row + 1;
     }
 }
 
-/// Only numbers that can be read in just one way have a say: 1,5 does and 1,500 does not.
-fn vote(sheet: &Sheet) -> Option<bool> {
-    let marked = sheet.cells().take(CELLS_THAT_VOTE).filter(|cell| cell.value.text.contains([',', '.']));
-    let reads = |cell: &Cell, has_decimal_comma| i32::from(Number::parse(cell.value.text, has_decimal_comma).is_some());
-    let lead: i32 = marked.map(|cell| reads(&cell, true) - reads(&cell, false)).sum();
-    (lead != 0).then_some(lead > 0)
+/// Whether the decimal mark is a comma, by a majority of the unambiguous numbers. `1,5` is unambiguous, and `1,500` is
+/// not.
+fn guess_decimal_comma(sheet: &Sheet) -> Option<bool> {
+    let marked = sheet.cells().take(DECIMAL_SAMPLE_CELLS).filter(|cell| cell.value.text.contains([',', '.']));
+    let parses =
+        |cell: &Cell, has_decimal_comma| i32::from(Number::parse(cell.value.text, has_decimal_comma).is_some());
+    let comma_lead: i32 = marked.map(|cell| parses(&cell, true) - parses(&cell, false)).sum();
+    (comma_lead != 0).then_some(comma_lead > 0)
 }
 
-/// A file whose numbers do not show its decimal mark has the other's, if their delimiters agree, or else the usual one.
-pub fn agree_on_decimals(book: &mut Book, notation: &Notation, other: Option<&Notation>) {
-    let other = other.filter(|other| other.delimiter == notation.delimiter).and_then(|other| other.has_decimal_comma);
-    let has_decimal_comma = notation.has_decimal_comma.or(other).unwrap_or(notation.delimiter == b';');
-    book.sheets.iter_mut().for_each(|sheet| sheet.has_decimal_comma = has_decimal_comma);
+/// Tells a CSV file's sheet which decimal mark it uses. If the file's own numbers do not show it, use the other file's
+/// mark, provided that both have the same delimiter. Failing that, semicolons imply a decimal comma.
+pub fn set_decimal_mark(workbook: &mut Workbook, csv_dialect: &CsvDialect, other: Option<&CsvDialect>) {
+    let other =
+        other.filter(|other| other.delimiter == csv_dialect.delimiter).and_then(|other| other.has_decimal_comma);
+    let has_decimal_comma = csv_dialect.has_decimal_comma.or(other).unwrap_or(csv_dialect.delimiter == b';');
+    for sheet in &mut workbook.sheets {
+        sheet.has_decimal_comma = has_decimal_comma;
+    }
 }
 
-impl Notation {
+impl CsvDialect {
     fn delimiter_name(&self) -> Option<String> {
         self.has_columns.then(|| match self.delimiter {
             b',' => "comma".to_owned(),
@@ -126,12 +139,13 @@ impl Notation {
     pub fn describe(&self) -> String {
         let delimiter = self.delimiter_name().map_or("one column".to_owned(), |name| format!("{name}-separated"));
         let decimal = self.decimal_name().map(|name| format!(", decimal {name}")).unwrap_or_default();
-        format!("{delimiter}{decimal}, {}", self.storage.describe())
+        format!("{delimiter}{decimal}, {}", self.text_format.describe())
     }
 
+    /// A phrase for each way in which `new` is written differently.
     pub fn changes(&self, new: &Self) -> Vec<String> {
-        let delimiter = change("delimiter", self.delimiter_name().zip(new.delimiter_name()));
-        let decimal = change("decimal mark", self.decimal_name().zip(new.decimal_name()));
-        delimiter.into_iter().chain(decimal).chain(self.storage.changes(&new.storage)).collect()
+        let delimiter = describe_change("delimiter", self.delimiter_name(), new.delimiter_name());
+        let decimal = describe_change("decimal mark", self.decimal_name(), new.decimal_name());
+        delimiter.into_iter().chain(decimal).chain(self.text_format.changes(&new.text_format)).collect()
     }
 }

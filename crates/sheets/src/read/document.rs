@@ -1,119 +1,164 @@
-//! Turns a file's bytes into a book or into text.
+//! Tells what kind of file some bytes are, and hands them to the right parser.
 
-mod biff;
-mod delimited;
-mod excel;
-mod ods;
-mod package;
-mod survey;
-mod text;
-mod xml;
-
-use std::fmt::Display;
-
-use anvil_policy::Megabytes;
-use anvil_protocol::Dialect;
-
-use crate::{
-    MAX_FILE_BYTES,
-    book::{Book, MAX_CELLS, MAX_COLUMNS, MAX_SHEETS, MAX_TEXT_BYTES},
-    names::{Family, extension, family},
-    render::Thousands,
+use std::{
+    borrow::Cow,
+    panic::{AssertUnwindSafe, catch_unwind},
 };
 
-pub use delimited::{Notation, agree_on_decimals};
-pub use text::{Storage, Text};
+use anvil_protocol::{Dialect, DiffFile};
+use encoding_rs::Encoding;
 
-const ZIP: &[u8] = b"PK\x03\x04";
-const COMPOUND_FILE: &[u8] = b"\xd0\xcf\x11\xe0";
+use super::{
+    biff,
+    delimited::{self, CsvDialect},
+    excel, ods,
+    package::Package,
+    package_scan::PackageScan,
+    text::{DecodedText, DetectedEncoding, TextFormat},
+};
+use crate::{
+    error::ReadError,
+    model::{FileFormat, FileKind, Workbook, extension, is_table},
+};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
-    Xlsx,
-    Xlsb,
-    Xls,
-    Ods,
-    Csv,
-}
+const ZIP_SIGNATURE: &[u8] = b"PK\x03\x04";
+/// The container of xls files, and of encrypted xlsx files.
+const COMPOUND_FILE_SIGNATURE: &[u8] = b"\xd0\xcf\x11\xe0";
 
-/// Why a file cannot be compared. Each follows the file's name.
-#[derive(Debug, thiserror::Error)]
-pub enum Problem {
-    #[error("is damaged, or is not a workbook: {0:.300}")]
-    Damaged(String),
-    #[error("is encrypted; save a copy without a password")]
-    Encrypted,
-    #[error("is empty, so it is not a workbook")]
-    Empty,
-    #[error("holds text, not a workbook; if that is CSV, give it a name that ends in .csv")]
-    TextAsWorkbook,
-    #[error("is not text; if it is UTF-16 without a byte-order mark, say so with --encoding utf-16le")]
-    NotText,
-    #[error("is not valid {0}; name its encoding with --encoding")]
-    Encoding(&'static str),
-    #[error("is larger than the limit of {}", Megabytes(MAX_FILE_BYTES))]
-    TooLarge,
-    #[error("unpacks to more than the limit of {}", Megabytes(package::MAX_UNPACKED_BYTES))]
-    TooLargeUnpacked,
-    #[error("has more than the limit of {} cells", Thousands(MAX_CELLS as u64))]
-    TooManyCells,
-    #[error("has more than the limit of {} of text in its cells", Megabytes(MAX_TEXT_BYTES as u64))]
-    TooMuchText,
-    #[error("has more than the limit of {} columns", Thousands(MAX_COLUMNS.into()))]
-    TooManyColumns,
-    #[error("has more than the limit of {} sheets", Thousands(MAX_SHEETS as u64))]
-    TooManySheets,
-}
-
-impl Problem {
-    pub fn damaged(cause: impl Display) -> Self {
-        Self::Damaged(cause.to_string())
-    }
-}
-
+/// The content of a parsed file.
 pub enum Document {
-    /// A CSV file has a notation.
-    Table(Book, Option<Notation>),
-    Text(Text<'static>),
+    /// A workbook, or a CSV file with its dialect.
+    Table(Workbook, Option<CsvDialect>),
+    Text(DecodedText<'static>),
+    /// Neither a table nor text. Only its size and hash can be compared.
     Bytes,
 }
 
-/// `name` says what the file is meant to be. A workbook's own format is told by its content.
-pub fn read(name: &str, bytes: &[u8], dialect: &Dialect, like: Option<&Storage>) -> Result<Document, Problem> {
-    let family = if dialect.delimiter.is_empty() { family(name) } else { Family::Delimited };
-    let is_workbook = bytes.starts_with(ZIP) || bytes.starts_with(COMPOUND_FILE);
-    match family {
-        Family::Workbook | Family::Delimited if is_workbook => Ok(Document::Table(workbook(bytes)?, None)),
-        Family::Workbook if bytes.is_empty() => Err(Problem::Empty),
-        Family::Workbook if !bytes.contains(&0) => Err(Problem::TextAsWorkbook),
-        Family::Workbook => Err(Problem::damaged("it does not begin as any workbook does")),
-        Family::Delimited => {
-            let text = Text::decode(bytes, &dialect.encoding, like)?;
-            let usual_delimiter = if ["tsv", "tab"].contains(&extension(name).as_str()) { b'\t' } else { b',' };
-            let (book, notation) = delimited::read(text, dialect, usual_delimiter)?;
-            Ok(Document::Table(book, Some(notation)))
+impl Document {
+    /// The `format` and `dialect` fields of a `DiffFile`.
+    fn describe(&self) -> (FileFormat, String) {
+        match self {
+            Self::Table(workbook, dialect) => {
+                (workbook.format, dialect.as_ref().map(CsvDialect::describe).unwrap_or_default())
+            }
+            Self::Text(text) => (FileFormat::Text, text.format.describe()),
+            Self::Bytes => (FileFormat::Bytes, String::new()),
         }
-        Family::Other => match Text::decode(bytes, &dialect.encoding, like) {
-            Ok(text) if !text.content.contains('\0') => Ok(Document::Text(text.into_owned())),
-            Err(problem) if !dialect.encoding.is_empty() => Err(problem),
-            _ => Ok(Document::Bytes),
-        },
     }
 }
 
-fn workbook(bytes: &[u8]) -> Result<Book, Problem> {
-    if bytes.starts_with(COMPOUND_FILE) {
-        let parts = biff::parts(bytes)?;
+/// A file that is ready to be parsed. If it is text, its encoding has been detected.
+pub struct RawFile<'a> {
+    info: &'a DiffFile,
+    /// `None` if the file is larger than `MAX_FILE_BYTES`.
+    bytes: Option<Cow<'a, [u8]>>,
+    dialect: &'a Dialect,
+    /// The name whose extension decides how the file is parsed.
+    name: &'a str,
+    /// `None` if the file will not be decoded as text.
+    encoding: Option<DetectedEncoding>,
+}
+
+pub struct ParsedFile {
+    /// What the caller said about the file, with `format` and `dialect` filled in.
+    pub info: DiffFile,
+    /// The error is a sentence that begins with the file's name.
+    pub document: Result<Document, String>,
+}
+
+impl<'a> RawFile<'a> {
+    /// `partner` is the file that this one will be compared with.
+    pub fn new(info: &'a DiffFile, partner: &DiffFile, bytes: Option<Cow<'a, [u8]>>, dialect: &'a Dialect) -> Self {
+        // A pipe or a backup (`orders.csv.bak`) has no useful extension. If its partner is a table, assume that it is too.
+        let name = if !is_table(&info.name) && is_table(&partner.name) { "table.csv" } else { &info.name };
+        let is_text = |bytes: &&[u8]| match expected_kind(name, dialect) {
+            FileKind::Workbook => false,
+            FileKind::Delimited => !has_workbook_signature(bytes),
+            FileKind::Other => true,
+        };
+        let encoding = bytes.as_deref().filter(is_text).map(|bytes| DetectedEncoding::of(bytes, &dialect.encoding));
+        Self { info, bytes, dialect, name, encoding }
+    }
+
+    /// The encoding in which to parse this file for a comparison with `old`. `None` if this file is not text.
+    pub fn encoding_to_match(&self, old: &ParsedFile) -> Option<&'static Encoding> {
+        self.encoding.map(|detected| detected.resolve(old.text_format()))
+    }
+
+    /// Parses the file, in its own encoding if it is text.
+    pub fn parse(self) -> ParsedFile {
+        self.parse_in(self.encoding.map(|detected| detected.resolve(None)))
+    }
+
+    /// Parses the file in an encoding that `encoding_to_match` gave.
+    pub fn parse_in(&self, encoding: Option<&'static Encoding>) -> ParsedFile {
+        let document = match &self.bytes {
+            None if is_table(self.name) => Err(ReadError::TooLarge),
+            None => Ok(Document::Bytes),
+            // The libraries that parse workbooks panic on some damaged files.
+            Some(bytes) => catch_unwind(AssertUnwindSafe(|| self.read_document(bytes, encoding)))
+                .unwrap_or_else(|_| Err(ReadError::damaged("it is malformed"))),
+        };
+        let (format, dialect) = document.as_ref().unwrap_or(&Document::Bytes).describe();
+        ParsedFile {
+            info: DiffFile { format: format.name().to_owned(), dialect, ..self.info.clone() },
+            document: document.map_err(|error| format!("{} {error}", self.info.name)),
+        }
+    }
+
+    fn read_document(&self, bytes: &[u8], encoding: Option<&'static Encoding>) -> Result<Document, ReadError> {
+        let Some(encoding) = encoding else { return Ok(Document::Table(read_workbook(bytes)?, None)) };
+        let text = DecodedText::decode(bytes, encoding);
+        if expected_kind(self.name, self.dialect) == FileKind::Delimited {
+            let default_delimiter = if ["tsv", "tab"].contains(&extension(self.name).as_str()) { b'\t' } else { b',' };
+            let (workbook, dialect) = delimited::read(text?, self.dialect, default_delimiter)?;
+            return Ok(Document::Table(workbook, Some(dialect)));
+        }
+        match text {
+            Ok(text) if !text.content.contains('\0') => Ok(Document::Text(text.into_owned())),
+            // The user named an encoding, so the file was meant to be text.
+            Err(error) if !self.dialect.encoding.is_empty() => Err(error),
+            _ => Ok(Document::Bytes),
+        }
+    }
+}
+
+impl ParsedFile {
+    fn text_format(&self) -> Option<&TextFormat> {
+        match self.document.as_ref().ok()? {
+            Document::Table(_, dialect) => dialect.as_ref().map(|dialect| &dialect.text_format),
+            Document::Text(text) => Some(&text.format),
+            Document::Bytes => None,
+        }
+    }
+}
+
+/// What a file is meant to be. Naming a delimiter makes any file a delimited one.
+fn expected_kind(name: &str, dialect: &Dialect) -> FileKind {
+    if dialect.delimiter.is_empty() { FileKind::of(name) } else { FileKind::Delimited }
+}
+
+fn has_workbook_signature(bytes: &[u8]) -> bool {
+    bytes.starts_with(ZIP_SIGNATURE) || bytes.starts_with(COMPOUND_FILE_SIGNATURE)
+}
+
+/// A workbook's format is told from its content, whatever its extension says.
+fn read_workbook(bytes: &[u8]) -> Result<Workbook, ReadError> {
+    if !has_workbook_signature(bytes) {
+        return Err(match bytes {
+            [] => ReadError::Empty,
+            _ if !bytes.contains(&0) => ReadError::TextAsWorkbook,
+            _ => ReadError::damaged("it does not begin as any workbook does"),
+        });
+    }
+    if bytes.starts_with(COMPOUND_FILE_SIGNATURE) {
+        let parts = biff::count_parts(bytes)?;
         return excel::read_xls(bytes, parts);
     }
-    let mut package = package::Package::open(bytes)?;
+    let mut package = Package::open(bytes)?;
     if package.has("content.xml") {
         return ods::read(&mut package);
     }
-    let survey = survey::Survey::of(&mut package)?;
-    if survey.is_binary { excel::read_xlsb(bytes, survey.parts) } else { excel::read_xlsx(bytes, package, survey) }
-}
-
-fn check_sheet_count(count: usize) -> Result<(), Problem> {
-    if count > MAX_SHEETS { Err(Problem::TooManySheets) } else { Ok(()) }
+    let scan = PackageScan::of(&mut package)?;
+    if scan.is_binary { excel::read_xlsb(bytes, scan.parts) } else { excel::read_xlsx(bytes, package, scan) }
 }

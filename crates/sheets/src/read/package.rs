@@ -1,4 +1,4 @@
-//! The zip file that holds a workbook's parts.
+//! The zip file that holds the parts of an xlsx, xlsb or ods workbook.
 
 use std::{
     collections::HashMap,
@@ -6,92 +6,93 @@ use std::{
     path::Path,
 };
 
-use anvil_policy::{MB, resolve_lexically};
+use anvil_policy::resolve_lexically;
 use sha2::{Digest, Sha256};
 use zip::ZipArchive;
 
-use super::{
-    Problem,
-    xml::{self, Node},
-};
-
-pub const MAX_UNPACKED_BYTES: u64 = 2048 * MB;
+use super::xml::{self, Node};
+use crate::{error::ReadError, limits::MAX_UNPACKED_BYTES};
 
 pub struct Package<'a> {
     zip: ZipArchive<Cursor<&'a [u8]>>,
-    /// Part names ignore case, and some writers use backslashes.
+    /// Each part's index in the zip file, by its normalised name.
     indexes: HashMap<String, usize>,
 }
 
+/// A link from one part to another, or to something outside the package.
 pub struct Relationship {
     pub id: String,
-    /// The last word of its type, which is the same in strict and transitional files.
+    /// The last segment of the relationship's type URI, which is the same in strict and transitional files.
     pub kind: String,
-    /// A part's name, or an outside address.
+    /// A part's name, or an external URL.
     pub target: String,
 }
 
-fn normal(name: &str) -> String {
+/// Part names are case-insensitive, and some programs write them with backslashes.
+fn normalize_name(name: &str) -> String {
     name.replace('\\', "/").trim_start_matches('/').to_lowercase()
 }
 
 impl<'a> Package<'a> {
-    pub fn open(bytes: &'a [u8]) -> Result<Self, Problem> {
-        let mut zip = ZipArchive::new(Cursor::new(bytes)).map_err(Problem::damaged)?;
-        let (mut indexes, mut unpacked_bytes) = (HashMap::new(), 0u64);
+    pub fn open(bytes: &'a [u8]) -> Result<Self, ReadError> {
+        let mut zip = ZipArchive::new(Cursor::new(bytes)).map_err(ReadError::damaged)?;
+        let mut indexes = HashMap::new();
+        let mut unpacked_bytes = 0u64;
         for index in 0..zip.len() {
-            let entry = zip.by_index_raw(index).map_err(Problem::damaged)?;
+            let entry = zip.by_index_raw(index).map_err(ReadError::damaged)?;
             if entry.encrypted() {
-                return Err(Problem::Encrypted);
+                return Err(ReadError::Encrypted);
             }
             unpacked_bytes = unpacked_bytes.saturating_add(entry.size());
-            indexes.insert(normal(&String::from_utf8_lossy(entry.name_raw())), index);
+            indexes.insert(normalize_name(&String::from_utf8_lossy(entry.name_raw())), index);
         }
-        if unpacked_bytes > MAX_UNPACKED_BYTES { Err(Problem::TooLargeUnpacked) } else { Ok(Self { zip, indexes }) }
+        if unpacked_bytes > MAX_UNPACKED_BYTES { Err(ReadError::TooLargeUnpacked) } else { Ok(Self { zip, indexes }) }
     }
 
     pub fn has(&self, name: &str) -> bool {
-        self.indexes.contains_key(&normal(name))
+        self.indexes.contains_key(&normalize_name(name))
     }
 
-    fn reader(&mut self, name: &str) -> Result<Option<impl Read>, Problem> {
-        let Some(&index) = self.indexes.get(&normal(name)) else { return Ok(None) };
-        let entry = self.zip.by_index(index).map_err(Problem::damaged)?;
-        // The limit was checked against this size, which could be a lie.
+    fn reader(&mut self, name: &str) -> Result<Option<impl Read>, ReadError> {
+        let Some(&index) = self.indexes.get(&normalize_name(name)) else { return Ok(None) };
+        let entry = self.zip.by_index(index).map_err(ReadError::damaged)?;
+        // `open` checked the declared sizes against the limit, but a declared size can be false. Stop reading just past
+        // it.
         let size = entry.size();
         Ok(Some(entry.take(size + 1)))
     }
 
-    /// A part that is missing has no nodes.
-    pub fn walk(&mut self, name: &str, visit: impl FnMut(Node) -> Result<(), Problem>) -> Result<(), Problem> {
+    /// Calls `visit` for each XML node of a part. A missing part is treated as empty.
+    pub fn walk(&mut self, name: &str, visit: impl FnMut(Node) -> Result<(), ReadError>) -> Result<(), ReadError> {
         self.reader(name)?.map_or(Ok(()), |reader| xml::walk(BufReader::with_capacity(1 << 16, reader), visit))
     }
 
-    pub fn digest(&mut self, name: &str) -> Result<String, Problem> {
+    /// The SHA-256 of a part, in hex.
+    pub fn digest(&mut self, name: &str) -> Result<String, ReadError> {
         let mut content = Vec::new();
         if let Some(mut reader) = self.reader(name)? {
-            reader.read_to_end(&mut content).map_err(Problem::damaged)?;
+            reader.read_to_end(&mut content).map_err(ReadError::damaged)?;
         }
         Ok(hex::encode(Sha256::digest(content)))
     }
 
-    /// What a part refers to. The part "" is the package itself.
-    pub fn relationships(&mut self, part: &str) -> Result<Vec<Relationship>, Problem> {
+    /// The links that start at a part. The part "" is the package itself.
+    pub fn relationships(&mut self, part: &str) -> Result<Vec<Relationship>, ReadError> {
         let (directory, name) = part.rsplit_once('/').unwrap_or(("", part));
-        let mut found = Vec::new();
+        let mut relationships = Vec::new();
         self.walk(&format!("{directory}/_rels/{name}.rels"), |node| {
             if let Node::Open("Relationship", element) = node {
                 let (kind, target) = (element.text("Type"), element.text("Target"));
                 let target = if element.is("TargetMode", "External") { target } else { resolve(directory, &target) };
                 let kind = kind.rsplit('/').next().unwrap_or_default().to_owned();
-                found.push(Relationship { id: element.text("Id"), kind, target });
+                relationships.push(Relationship { id: element.text("Id"), kind, target });
             }
             Ok(())
         })?;
-        Ok(found)
+        Ok(relationships)
     }
 }
 
 fn resolve(directory: &str, target: &str) -> String {
-    normal(&resolve_lexically(&Path::new("/").join(directory), Path::new(target)).to_string_lossy())
+    normalize_name(&resolve_lexically(&Path::new("/").join(directory), Path::new(target)).to_string_lossy())
 }

@@ -1,4 +1,4 @@
-//! Walks XML, by local names.
+//! A streaming XML reader that ignores namespace prefixes.
 
 use std::{borrow::Cow, io::BufRead};
 
@@ -8,7 +8,7 @@ use quick_xml::{
     events::{BytesStart, Event},
 };
 
-use super::Problem;
+use crate::error::ReadError;
 
 pub enum Node<'a> {
     Open(&'a str, Element<'a>),
@@ -16,30 +16,34 @@ pub enum Node<'a> {
     Close(&'a str),
 }
 
+/// A start tag. Its methods look attributes up by their local name.
 #[derive(Clone, Copy)]
 pub struct Element<'a>(&'a BytesStart<'a>);
 
 impl<'a> Element<'a> {
-    /// An attribute, by its name without a prefix.
+    /// The value of an attribute.
     pub fn get(self, name: &str) -> Option<Cow<'a, str>> {
         self.all(name).next()
     }
 
+    /// The values of all attributes with this local name, which may have different prefixes.
     pub fn all(self, name: &str) -> impl Iterator<Item = Cow<'a, str>> {
         let mut attributes = self.0.attributes();
         attributes.with_checks(false);
-        let named = attributes.flatten().filter(move |each| each.key.local_name().as_ref() == name);
-        named.filter_map(|each| each.normalized_value(XmlVersion::Implicit1_0).ok())
+        let named = attributes.flatten().filter(move |attribute| attribute.key.local_name().as_ref() == name);
+        named.filter_map(|attribute| attribute.normalized_value(XmlVersion::Implicit1_0).ok())
     }
 
+    /// The value of an attribute, or the empty string.
     pub fn text(self, name: &str) -> String {
         self.get(name).unwrap_or_default().into_owned()
     }
 
     pub fn is(self, name: &str, value: &str) -> bool {
-        self.get(name).is_some_and(|found| found == value)
+        self.get(name).is_some_and(|actual| actual == value)
     }
 
+    /// Whether a boolean attribute is true.
     pub fn is_set(self, name: &str) -> bool {
         matches!(self.get(name).as_deref(), Some("1" | "true"))
     }
@@ -49,20 +53,23 @@ impl<'a> Element<'a> {
     }
 
     pub fn has_prefix(self, prefix: &str) -> bool {
-        self.0.name().prefix().is_some_and(|found| found.as_ref() == prefix)
+        self.0.name().prefix().is_some_and(|actual| actual.as_ref() == prefix)
     }
 }
 
-/// Leaves out each `Fallback`, which repeats its sibling for older programs.
-pub fn walk(source: impl BufRead, mut visit: impl FnMut(Node) -> Result<(), Problem>) -> Result<(), Problem> {
+/// Calls `visit` for each node in document order. Skips `Fallback` elements, which repeat their sibling's content for
+/// older programs.
+pub fn walk(source: impl BufRead, mut visit: impl FnMut(Node) -> Result<(), ReadError>) -> Result<(), ReadError> {
     let mut reader = Reader::from_reader(source);
     reader.config_mut().expand_empty_elements = true;
-    let (mut buffer, mut skipped, mut depth) = (Vec::new(), Vec::new(), 0u64);
+    let mut buffer = Vec::new();
+    let mut skipped = Vec::new();
+    let mut depth = 0u64;
     loop {
         buffer.clear();
-        match reader.read_event_into(&mut buffer).map_err(Problem::damaged)? {
+        match reader.read_event_into(&mut buffer).map_err(ReadError::damaged)? {
             Event::Start(start) if start.local_name().as_ref() == "Fallback" => {
-                reader.read_to_end_into(start.name(), &mut skipped).map_err(Problem::damaged)?;
+                reader.read_to_end_into(start.name(), &mut skipped).map_err(ReadError::damaged)?;
             }
             Event::Start(start) => {
                 depth += 1;
@@ -74,11 +81,11 @@ pub fn walk(source: impl BufRead, mut visit: impl FnMut(Node) -> Result<(), Prob
             }
             Event::Text(text) => visit(Node::Text(&text.xml10_content()))?,
             Event::CData(text) => visit(Node::Text(&text.xml10_content()))?,
-            Event::GeneralRef(entity) => match entity.resolve_char_ref().map_err(Problem::damaged)? {
+            Event::GeneralRef(entity) => match entity.resolve_char_ref().map_err(ReadError::damaged)? {
                 Some(character) => visit(Node::Text(character.encode_utf8(&mut [0; 4])))?,
                 None => visit(Node::Text(resolve_xml_entity(entity.as_ref()).unwrap_or_default()))?,
             },
-            Event::Eof if depth > 0 => return Err(Problem::damaged("its XML is cut short")),
+            Event::Eof if depth > 0 => return Err(ReadError::damaged("its XML is cut short")),
             Event::Eof => return Ok(()),
             _ => {}
         }

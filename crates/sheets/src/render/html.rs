@@ -1,37 +1,43 @@
-//! Diffs as one page that loads nothing and runs nothing.
+//! Renders diffs as one self-contained HTML page, which loads nothing and runs no script.
 
-use anvil_protocol::{Cell, Diff, SheetDiff};
+use anvil_protocol::{Cell, ColumnChange, Diff, EditGroup, SheetDiff};
 
-use super::{
-    Tone, outline,
-    words::{Thousands, cell_excerpt, counted, visible},
+use super::{cell_text::cell_excerpt, phrases, text::Tone};
+use crate::{
+    model::Change,
+    wording::{Thousands, counted, visible},
 };
 
 const STYLE: &str = include_str!("page.css");
-/// A longer list starts folded.
+/// A list with more rows than this starts collapsed.
 const OPEN_ROWS: usize = 30;
 
-/// Markup. The only way to make some from text is `text`.
+/// Markup that is safe to emit. A string that is not a literal can only become `Html` through `text`, which escapes it.
 struct Html(String);
 
 fn text(text: impl AsRef<str>) -> Html {
     Html(html_escape::encode_text(text.as_ref()).into_owned())
 }
 
-/// `tag` may have attributes.
+/// `tag` may include attributes, as in `td class=old`.
 fn element(tag: &'static str, children: impl IntoIterator<Item = Html>) -> Html {
     let name = tag.split(' ').next().unwrap_or(tag);
     Html(format!("<{tag}>{}</{name}>\n", children.into_iter().map(|child| child.0).collect::<String>()))
 }
 
+/// An element that contains only text.
 fn leaf(tag: &'static str, content: impl AsRef<str>) -> Html {
     element(tag, [text(content)])
 }
 
-/// `before` and `after` are lines to put around the diffs.
+/// The whole page. `before` and `after` are lines to show above and below the diffs.
 pub fn page(before: &[(Tone, String)], diffs: &[Diff], after: &[(Tone, String)]) -> String {
-    let title = leaf("title", diffs.iter().map(outline::title).collect::<Vec<_>>().join(", ")).0;
-    let body = element("body", listing(before).into_iter().chain(diffs.iter().map(section)).chain(listing(after))).0;
+    let title = leaf("title", diffs.iter().map(phrases::title).collect::<Vec<_>>().join(", ")).0;
+    let body = element(
+        "body",
+        lines_section(before).into_iter().chain(diffs.iter().map(diff_section)).chain(lines_section(after)),
+    )
+    .0;
     format!(
         "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n\
          <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
@@ -40,7 +46,7 @@ pub fn page(before: &[(Tone, String)], diffs: &[Diff], after: &[(Tone, String)])
     )
 }
 
-fn listing(lines: &[(Tone, String)]) -> Option<Html> {
+fn lines_section(lines: &[(Tone, String)]) -> Option<Html> {
     let line = |(tone, line): &(Tone, String)| match tone {
         Tone::Heading => leaf("h2", line),
         Tone::Warning => leaf("pre class=warning", line),
@@ -51,80 +57,90 @@ fn listing(lines: &[(Tone, String)]) -> Option<Html> {
     (!lines.is_empty()).then(|| element("section", lines.iter().map(line)))
 }
 
-fn section(diff: &Diff) -> Html {
-    let mut parts = vec![leaf("h1", outline::title(diff)), leaf("p class=verdict", outline::verdict(diff))];
-    let warning = |kind, message| element("p class=warning", [leaf("b", kind), text(message)]);
-    parts.extend(diff.warnings.iter().map(|each| warning(each.kind.as_str(), each.message.as_str())));
-    parts.extend(diff.truncated.then(|| leaf("p class=warning", outline::TRUNCATED)));
+fn diff_section(diff: &Diff) -> Html {
+    let mut parts = vec![leaf("h1", phrases::title(diff)), leaf("p class=verdict", phrases::verdict(diff))];
+    let paragraph = |kind, message| element("p class=warning", [leaf("b", kind), text(message)]);
+    parts.extend(diff.warnings.iter().map(|warning| paragraph(warning.kind.as_str(), warning.message.as_str())));
+    parts.extend(diff.truncated.then(|| leaf("p class=warning", phrases::TRUNCATED)));
     parts.extend(diff.notes.iter().map(|note| leaf("p", note)));
-    parts.extend(diff.sheets.iter().filter(|sheet| sheet.change != "same").flat_map(sheet));
+    parts.extend(phrases::changed_sheets(diff).flat_map(sheet));
     let number = |number: Option<u32>| leaf("th", number.map(|number| number.to_string()).unwrap_or_default());
     let lines = diff.lines.iter().map(|line| {
-        element("tr", [number(line.old), number(line.new), leaf(cell_tag(&line.change), visible(&line.text))])
+        element(
+            "tr",
+            [number(line.old), number(line.new), leaf(cell_tag(Change::of(&line.change)), visible(&line.text))],
+        )
     });
     parts.extend((!diff.lines.is_empty()).then(|| element("table", lines)));
-    parts.extend(outline::facts(diff).iter().map(|fact| leaf("p class=faint", fact)));
+    parts.extend(phrases::file_details(diff).iter().map(|footnote| leaf("p class=faint", footnote)));
     parts.extend(diff.not_compared.iter().map(|gap| leaf("p class=faint", format!("Not compared: {gap}"))));
     element("section", parts)
 }
 
-fn cell_tag(change: &str) -> &'static str {
+fn cell_tag(change: Change) -> &'static str {
     match change {
-        "removed" => "td class=old",
-        "added" => "td class=new",
+        Change::Removed => "td class=old",
+        Change::Added => "td class=new",
         _ => "td",
     }
 }
 
-fn list(tag: &'static str, title: String, rows: Vec<Html>, unlisted: u64) -> Html {
+/// A collapsible table. `unlisted` is the number of rows that the diff counts but does not list.
+fn collapsible_list(tag: &'static str, title: String, rows: Vec<Html>, unlisted: u64) -> Html {
     let folding = if rows.len() <= OPEN_ROWS { "details open" } else { "details" };
     let rest = (unlisted > 0).then(|| leaf("p class=faint", format!("… and {} more", Thousands(unlisted))));
     element(folding, [leaf(tag, title), element("div", [element("table", rows)])].into_iter().chain(rest))
 }
 
 fn sheet(sheet: &SheetDiff) -> Vec<Html> {
-    let mut parts = Vec::from_iter(outline::sheet_title(sheet).map(|title| leaf("h2", title)));
+    let mut parts = Vec::from_iter(phrases::sheet_title(sheet).map(|title| leaf("h2", title)));
     parts.extend(sheet.notes.iter().map(|note| leaf("p", note)));
-    let content = |change, cell: &Cell| leaf(cell_tag(change), cell_excerpt(cell, 0, usize::MAX));
-    for column in &sheet.columns {
-        let rows: Vec<_> = column
-            .cells
-            .iter()
-            .map(|cell| element("tr", [leaf("th", &cell.address), content(&column.change, cell)]))
-            .collect();
-        let (title, unlisted) = (outline::column_change(column), column.cell_count - rows.len() as u64);
-        parts.push(if column.cell_count == 0 { leaf("p", title) } else { list("summary", title, rows, unlisted) });
+    parts.extend(sheet.columns.iter().map(column_list));
+    for (change, count) in [(Change::Removed, sheet.rows_removed), (Change::Added, sheet.rows_added)] {
+        if count > 0 {
+            parts.push(row_list(sheet, change, count));
+        }
     }
-    for (change, count) in [("removed", sheet.rows_removed), ("added", sheet.rows_added)] {
-        let listed = sheet.rows.iter().filter(|row| row.change == change);
-        let rows = listed.clone().map(|row| {
-            let labelled = |cell: &Cell| {
-                element(
-                    cell_tag(change),
-                    [leaf("small", &cell.address), leaf("bdi", cell_excerpt(cell, 0, usize::MAX))],
-                )
-            };
-            let empty = row.cells.is_empty().then(|| leaf("td class=faint", "(empty)"));
-            element(
-                "tr",
-                [leaf("th", outline::row_numbers(row))].into_iter().chain(row.cells.iter().map(labelled)).chain(empty),
-            )
-        });
-        let unlisted = count - listed.map(|row| u64::from(row.count)).sum::<u64>();
-        let title = format!("{} {change}", counted(count, "row"));
-        parts.extend((count > 0).then(|| list("summary", title, rows.collect(), unlisted)));
-    }
-    for group in &sheet.edits {
-        let rows = group.cells.iter().map(|change| {
-            let [old, new] = outline::sides(group, change, usize::MAX);
-            let arrow = leaf("td class=faint", "→");
-            element(
-                "tr",
-                [leaf("th", outline::place(change)), leaf("td class=old", old), arrow, leaf("td class=new", new)],
-            )
-        });
-        let tag = if group.odd { "summary class=odd" } else { "summary" };
-        parts.push(list(tag, outline::group_title(group), rows.collect(), group.count - group.cells.len() as u64));
-    }
+    parts.extend(sheet.edits.iter().map(edit_list));
     parts
+}
+
+fn column_list(column: &ColumnChange) -> Html {
+    let title = phrases::column_change(column);
+    if column.cell_count == 0 {
+        return leaf("p", title);
+    }
+    let tag = cell_tag(Change::of(&column.change));
+    let row = |cell: &Cell| element("tr", [leaf("th", &cell.address), leaf(tag, cell_excerpt(cell, 0, usize::MAX))]);
+    collapsible_list(
+        "summary",
+        title,
+        column.cells.iter().map(row).collect(),
+        column.cell_count - column.cells.len() as u64,
+    )
+}
+
+/// The added or the removed rows of a sheet, of which there are `count` in all.
+fn row_list(sheet: &SheetDiff, change: Change, count: u64) -> Html {
+    let listed = sheet.rows.iter().filter(|row| Change::of(&row.change) == change);
+    let labelled = |cell: &Cell| {
+        element(cell_tag(change), [leaf("small", &cell.address), leaf("bdi", cell_excerpt(cell, 0, usize::MAX))])
+    };
+    let rows = listed.clone().map(|row| {
+        let number = leaf("th", phrases::row_numbers(row));
+        let empty = row.cells.is_empty().then(|| leaf("td class=faint", "(empty)"));
+        element("tr", [number].into_iter().chain(row.cells.iter().map(labelled)).chain(empty))
+    });
+    let unlisted = count - listed.map(|row| u64::from(row.count)).sum::<u64>();
+    collapsible_list("summary", format!("{} {}", counted(count, "row"), change.name()), rows.collect(), unlisted)
+}
+
+fn edit_list(group: &EditGroup) -> Html {
+    let rows = group.cells.iter().map(|change| {
+        let [old, new] = phrases::old_and_new_text(group, change, usize::MAX);
+        let location = leaf("th", phrases::cell_location(change));
+        element("tr", [location, leaf("td class=old", old), leaf("td class=faint", "→"), leaf("td class=new", new)])
+    });
+    let tag = if group.odd { "summary class=odd" } else { "summary" };
+    collapsible_list(tag, phrases::group_title(group), rows.collect(), group.count - group.cells.len() as u64)
 }

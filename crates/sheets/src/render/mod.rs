@@ -1,12 +1,16 @@
-//! Shows a diff to a person. Whatever came from a file passes through `visible`, and stays text.
+//! Shows a diff to a person: as lines of `text`, as an `html` page, or as `grid`s for the console.
+//!
+//! All text that came from a file passes through [`visible`], and is never interpreted as markup or escape codes.
 
+mod cell_text;
 pub mod grid;
 mod html;
-mod outline;
+mod phrases;
 mod text;
-mod words;
 
+pub(crate) use cell_text::cell_text;
 pub use html::page;
-pub use outline::column_name;
+pub(crate) use phrases::column_name;
 pub use text::{Detail, Tone, lines};
-pub use words::{Thousands, abbreviated_list, cell_text, counted, is_invisible, quoted, visible};
+
+pub use crate::wording::{Thousands, abbreviated_list, counted, quoted, visible};

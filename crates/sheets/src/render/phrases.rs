@@ -1,19 +1,52 @@
-//! The sentences that the terminal and the page share.
+//! The titles and sentences that the text, HTML and grid renderers share.
 
-use anvil_protocol::{CellChange, ColumnChange, Diff, DiffFile, EditGroup, RowChange, SheetDiff};
+use anvil_protocol::{CellChange, ColumnChange, Diff, DiffSummary, EditGroup, RowChange, SheetDiff};
 
-use super::words::{Thousands, cell_excerpt, counted, excerpt, quoted, visible};
+use super::cell_text::cell_excerpt;
+use crate::{
+    model::{Change, EditKind, FileFormat},
+    wording::{Thousands, counted, excerpt, quoted, visible},
+};
 
-/// How much is kept before the first difference of two long texts.
+/// When two long texts are cut, this many characters are kept before their first difference.
 const LEAD_CHARACTERS: usize = 15;
 
+/// The files' names.
 pub fn title(diff: &Diff) -> String {
     let (old, new) = (visible(&diff.old.name), visible(&diff.new.name));
     if old == new { old } else { format!("{old} → {new}") }
 }
 
+/// The one-line summary, such as "3 cells changed, 1 row removed, 1 warning".
 pub fn verdict(diff: &Diff) -> String {
-    let summary = &diff.summary;
+    if !diff.error.is_empty() {
+        return format!("Cannot be compared: {}", visible(&diff.error));
+    }
+    if diff.same && diff.old.sha256 == diff.new.sha256 {
+        return "No changes: the files are identical".to_owned();
+    }
+    if diff.same {
+        return "No changes in what was compared, though the files' bytes differ".to_owned();
+    }
+    let mut phrases = change_counts(&diff.summary);
+    if phrases.is_empty() {
+        let phrase = match formats(diff) {
+            [Some(FileFormat::Text), Some(FileFormat::Text)] => "No line changed, but the files differ",
+            [Some(FileFormat::Bytes | FileFormat::Text), _] | [_, Some(FileFormat::Bytes | FileFormat::Text)] => {
+                "The files differ"
+            }
+            _ => "No cell changed, but the files differ",
+        };
+        phrases.push(phrase.to_owned());
+    }
+    if !diff.warnings.is_empty() {
+        phrases.push(counted(diff.warnings.len() as u64, "warning"));
+    }
+    phrases.join(", ")
+}
+
+/// A phrase for each count that is not zero.
+fn change_counts(summary: &DiffSummary) -> Vec<String> {
     let counts = [
         (summary.cells_changed, "cell", "changed"),
         (summary.rows_removed, "row", "removed"),
@@ -30,55 +63,48 @@ pub fn verdict(diff: &Diff) -> String {
         (summary.lines_removed, "line", "removed"),
         (summary.lines_added, "line", "added"),
     ];
-    let counts = counts
-        .iter()
-        .filter(|count| count.0 > 0)
-        .map(|(count, noun, fate)| format!("{} {fate}", counted(*count, noun)));
-    let mut phrases: Vec<_> = counts.collect();
-    if !diff.error.is_empty() {
-        return format!("Cannot be compared: {}", visible(&diff.error));
-    } else if diff.same {
-        return match diff.old.sha256 == diff.new.sha256 {
-            true => "No changes: the files are identical".to_owned(),
-            false => "No changes in what was compared, though the files' bytes differ".to_owned(),
-        };
-    } else if phrases.is_empty() {
-        phrases.push(
-            match [diff.old.format.as_str(), diff.new.format.as_str()] {
-                ["text", "text"] => "No line changed, but the files differ",
-                ["bytes" | "text", _] | [_, "bytes" | "text"] => "The files differ",
-                _ => "No cell changed, but the files differ",
-            }
-            .to_owned(),
-        );
-    }
-    phrases.extend((!diff.warnings.is_empty()).then(|| counted(diff.warnings.len() as u64, "warning")));
-    phrases.join(", ")
+    let nonzero = counts.iter().filter(|(count, ..)| *count > 0);
+    nonzero.map(|(count, noun, verb)| format!("{} {verb}", counted(*count, noun))).collect()
 }
 
-/// What a reader needs to know of the two files themselves.
-pub fn facts(diff: &Diff) -> Vec<String> {
-    let files = [("old", &diff.old), ("new", &diff.new)];
-    let describe = |(age, file): (&str, &DiffFile)| match file.format.as_str() {
-        _ if diff.old.format == "bytes" || diff.new.format == "bytes" => {
-            Some(format!("{age}: {} bytes, SHA-256 {}", Thousands(file.size), file.sha256))
-        }
-        "csv" if diff.old.dialect == diff.new.dialect => (age == "old").then(|| format!("read as {}", file.dialect)),
-        "csv" => Some(format!("{age}: read as {}", file.dialect)),
-        _ => None,
-    };
-    files.into_iter().filter_map(describe).collect()
+/// The formats of the old and the new file. `None` if a file was never read.
+fn formats(diff: &Diff) -> [Option<FileFormat>; 2] {
+    [&diff.old, &diff.new].map(|file| FileFormat::parse(&file.format))
+}
+
+/// Footnotes about the files themselves: how a CSV file was read, or the size and hash of a binary file.
+pub fn file_details(diff: &Diff) -> Vec<String> {
+    let formats = formats(diff);
+    let files = [("old", &diff.old), ("new", &diff.new)].into_iter();
+    if formats.contains(&Some(FileFormat::Bytes)) {
+        return files
+            .map(|(label, file)| format!("{label}: {} bytes, SHA-256 {}", Thousands(file.size), file.sha256))
+            .collect();
+    }
+    if formats[0] == Some(FileFormat::Csv) && diff.old.dialect == diff.new.dialect {
+        return vec![format!("read as {}", diff.old.dialect)];
+    }
+    let csv_files = files.zip(formats).filter(|(_, format)| *format == Some(FileFormat::Csv));
+    csv_files.map(|((label, file), _)| format!("{label}: read as {}", file.dialect)).collect()
+}
+
+/// The sheets that are worth showing.
+pub fn changed_sheets(diff: &Diff) -> impl Iterator<Item = &SheetDiff> {
+    diff.sheets.iter().filter(|sheet| Change::of(&sheet.change) != Change::Same)
 }
 
 pub fn not_compared(diff: &Diff) -> Option<String> {
     (!diff.not_compared.is_empty()).then(|| format!("Not compared: {}", diff.not_compared.join("; ")))
 }
 
-/// `None` for a CSV file's only sheet.
+/// `None` for the single, unnamed sheet of a CSV file.
 pub fn sheet_title(sheet: &SheetDiff) -> Option<String> {
     let name = if sheet.name.is_empty() { &sheet.old_name } else { &sheet.name };
-    let fate = if sheet.change == "changed" { String::new() } else { format!(" {}", sheet.change) };
-    (!name.is_empty()).then(|| format!("Sheet {}{fate}", quoted(name)))
+    let suffix = match Change::of(&sheet.change) {
+        Change::Changed => String::new(),
+        change => format!(" {}", change.name()),
+    };
+    (!name.is_empty()).then(|| format!("Sheet {}{suffix}", quoted(name)))
 }
 
 pub fn column_name(letters: &str, header: &str) -> String {
@@ -86,11 +112,13 @@ pub fn column_name(letters: &str, header: &str) -> String {
 }
 
 pub fn column_change(column: &ColumnChange) -> String {
-    let place = if column.old.is_empty() { &column.new } else { &column.old };
-    match (column.change.as_str(), column.cell_count) {
-        ("moved", _) => format!("{} moved to {}", column_name(place, &column.header), column.new),
-        (change, 0) => format!("{} {change} at {place}", counted(column.count.into(), "empty column")),
-        (change, cells) => format!("{} {change}, with {}", column_name(place, &column.header), counted(cells, "cell")),
+    let letters = if column.old.is_empty() { &column.new } else { &column.old };
+    match (Change::of(&column.change), column.cell_count) {
+        (Change::Moved, _) => format!("{} moved to {}", column_name(letters, &column.header), column.new),
+        (change, 0) => format!("{} {} at {letters}", counted(column.count.into(), "empty column"), change.name()),
+        (change, cells) => {
+            format!("{} {}, with {}", column_name(letters, &column.header), change.name(), counted(cells, "cell"))
+        }
     }
 }
 
@@ -100,26 +128,28 @@ pub fn row_numbers(row: &RowChange) -> String {
 
 pub fn group_title(group: &EditGroup) -> String {
     let odd = if group.odd { " (unlike the rest)" } else { "" };
-    let (column, cells) = (column_name(&group.column, &group.header), counted(group.count, "cell"));
+    let column = column_name(&group.column, &group.header);
+    let cells = counted(group.count, "cell");
     format!("{column}, {cells}: {}{odd}", group.description)
 }
 
-pub fn place(change: &CellChange) -> String {
+/// The cell's new address, and its old one if it moved.
+pub fn cell_location(change: &CellChange) -> String {
     let (old, new) = (&change.old.address, &change.new.address);
     if old == new { new.clone() } else { format!("{new} (was {old})") }
 }
 
-/// The two sides of an edit, cut to `length` characters around their first difference.
-pub fn sides(group: &EditGroup, CellChange { old, new }: &CellChange, length: usize) -> [String; 2] {
+/// The old and new text of an edit, each cut to `length` characters around their first difference.
+pub fn old_and_new_text(group: &EditGroup, CellChange { old, new }: &CellChange, length: usize) -> [String; 2] {
     if !old.format.is_empty() {
         return [old, new].map(|cell| visible(&cell.format));
     }
-    if group.kind == "result" {
+    if EditKind::parse(&group.kind) == Some(EditKind::Result) {
         return [old, new]
             .map(|cell| if cell.value.is_empty() { "(empty)".to_owned() } else { excerpt(&cell.value, 0, length) });
     }
-    let [ours, theirs] = [old, new].map(|cell| if cell.formula.is_empty() { &cell.value } else { &cell.formula });
-    let common = ours.chars().zip(theirs.chars()).take_while(|(ours, theirs)| ours == theirs).count();
+    let [old_text, new_text] = [old, new].map(|cell| if cell.formula.is_empty() { &cell.value } else { &cell.formula });
+    let common = old_text.chars().zip(new_text.chars()).take_while(|(old_text, new_text)| old_text == new_text).count();
     let start = if common + LEAD_CHARACTERS > length { common - LEAD_CHARACTERS } else { 0 };
     [old, new].map(|cell| cell_excerpt(cell, start, length))
 }

@@ -1,12 +1,14 @@
-//! A diff as lines for a terminal, or for a model.
+//! Renders a diff as lines of text, for a terminal or for a model.
 
 use anvil_protocol::{Cell, Diff, SheetDiff};
 
-use super::{
-    outline,
-    words::{Thousands, cell_excerpt, excerpt},
+use super::{cell_text::cell_excerpt, phrases};
+use crate::{
+    model::{Change, EditKind},
+    wording::{Thousands, excerpt},
 };
 
+/// What a line is for. The caller chooses a colour for each.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tone {
     Heading,
@@ -17,16 +19,19 @@ pub enum Tone {
     Faint,
 }
 
-/// How much of each kind is shown.
+/// How much of a diff is shown.
 #[derive(Clone, Copy)]
 pub struct Detail {
-    /// A group up to this size is shown whole, and of a larger one a quarter as many.
+    /// A group with up to this many edits is shown in full. A larger group shows a quarter of this many.
     pub edits: usize,
     pub removed_rows: usize,
+    /// Also the limit for the rows of a sheet that was removed.
     pub added_rows: usize,
+    /// Characters of each cell. A line of a text file gets 25 times as many.
     pub characters: usize,
+    /// Lines of a text file.
     pub lines: usize,
-    /// How to see the rest.
+    /// Appended to "… and 5 more", to say how to see the rest.
     pub hint: &'static str,
 }
 
@@ -43,35 +48,43 @@ impl Detail {
     };
 }
 
-struct Writer {
+struct LineWriter {
     lines: Vec<(Tone, String)>,
     detail: Detail,
 }
 
+/// The lines of a diff, without line ends.
 pub fn lines(diff: &Diff, detail: Detail) -> Vec<(Tone, String)> {
-    let mut writer = Writer { lines: vec![(Tone::Heading, outline::title(diff))], detail };
+    let mut writer = LineWriter { lines: vec![(Tone::Heading, phrases::title(diff))], detail };
     for warning in &diff.warnings {
         writer.add(Tone::Warning, 0, format!("! {}: {}", warning.kind, warning.message));
     }
-    diff.sheets.iter().filter(|sheet| sheet.change != "same").for_each(|sheet| writer.sheet(sheet));
+    for sheet in phrases::changed_sheets(diff) {
+        writer.sheet(sheet);
+    }
     writer.text(diff);
-    diff.notes.iter().for_each(|note| writer.add(Tone::Plain, 0, format!("Note: {note}")));
-    outline::facts(diff).into_iter().for_each(|fact| writer.add(Tone::Faint, 0, format!("({fact})")));
-    if let Some(gaps) = outline::not_compared(diff) {
-        writer.add(Tone::Faint, 0, gaps);
+    for note in &diff.notes {
+        writer.add(Tone::Plain, 0, format!("Note: {note}"));
+    }
+    for footnote in phrases::file_details(diff) {
+        writer.add(Tone::Faint, 0, format!("({footnote})"));
+    }
+    if let Some(not_compared) = phrases::not_compared(diff) {
+        writer.add(Tone::Faint, 0, not_compared);
     }
     if diff.truncated {
-        writer.add(Tone::Warning, 0, outline::TRUNCATED.to_owned());
+        writer.add(Tone::Warning, 0, phrases::TRUNCATED.to_owned());
     }
-    writer.add(if diff.error.is_empty() { Tone::Heading } else { Tone::Warning }, 0, outline::verdict(diff));
+    writer.add(if diff.error.is_empty() { Tone::Heading } else { Tone::Warning }, 0, phrases::verdict(diff));
     writer.lines
 }
 
-impl Writer {
+impl LineWriter {
     fn add(&mut self, tone: Tone, depth: usize, line: String) {
         self.lines.push((tone, "  ".repeat(depth) + &line));
     }
 
+    /// Says how many items were left out, if any were.
     fn more(&mut self, depth: usize, count: u64, what: &str) {
         if count > 0 {
             self.add(Tone::Faint, depth, format!("… and {} more{what}{}", Thousands(count), self.detail.hint));
@@ -83,80 +96,94 @@ impl Writer {
         cells.iter().map(shown).collect::<Vec<_>>().join(", ")
     }
 
-    fn shown_of(&self, count: usize) -> usize {
+    /// How many items of a list of `count` are shown.
+    fn shown_count(&self, count: usize) -> usize {
         if count <= self.detail.edits { count } else { self.detail.edits / 4 }
     }
 
     fn sheet(&mut self, sheet: &SheetDiff) {
-        outline::sheet_title(sheet).into_iter().for_each(|title| self.add(Tone::Heading, 0, title));
-        sheet.notes.iter().for_each(|note| self.add(Tone::Plain, 1, note.clone()));
+        if let Some(title) = phrases::sheet_title(sheet) {
+            self.add(Tone::Heading, 0, title);
+        }
+        for note in &sheet.notes {
+            self.add(Tone::Plain, 1, note.clone());
+        }
         for column in &sheet.columns {
-            let tone = tone_of(&column.change);
-            self.add(tone, 1, outline::column_change(column));
-            let shown = &column.cells[..self.shown_of(column.cells.len())];
+            let tone = tone_of(Change::of(&column.change));
+            self.add(tone, 1, phrases::column_change(column));
+            let shown = &column.cells[..self.shown_count(column.cells.len())];
             if !shown.is_empty() {
                 self.add(tone, 2, self.cells(shown));
                 self.more(2, column.cell_count - shown.len() as u64, "");
             }
         }
-        let most_removed = if sheet.change == "removed" { self.detail.added_rows } else { self.detail.removed_rows };
-        self.rows(sheet, "removed", sheet.rows_removed, most_removed);
-        self.rows(sheet, "added", sheet.rows_added, self.detail.added_rows);
+        let max_removed = if Change::of(&sheet.change) == Change::Removed {
+            self.detail.added_rows
+        } else {
+            self.detail.removed_rows
+        };
+        self.rows(sheet, Change::Removed, sheet.rows_removed, max_removed);
+        self.rows(sheet, Change::Added, sheet.rows_added, self.detail.added_rows);
         for group in &sheet.edits {
-            self.add(if group.odd { Tone::Warning } else { Tone::Plain }, 1, outline::group_title(group));
-            let most = if group.kind == "formula_adjusted" { self.detail.edits / 20 } else { usize::MAX };
-            let shown = &group.cells[..self.shown_of(group.cells.len()).min(most)];
+            self.add(if group.odd { Tone::Warning } else { Tone::Plain }, 1, phrases::group_title(group));
+            // Adjusted formulas are harmless, so fewer of them are shown.
+            let max_shown = if EditKind::parse(&group.kind) == Some(EditKind::FormulaAdjusted) {
+                self.detail.edits / 20
+            } else {
+                usize::MAX
+            };
+            let shown = &group.cells[..self.shown_count(group.cells.len()).min(max_shown)];
             for change in shown {
-                let [old, new] = outline::sides(group, change, self.detail.characters);
-                self.add(Tone::Plain, 2, format!("{}: {old} → {new}", outline::place(change)));
+                let [old, new] = phrases::old_and_new_text(group, change, self.detail.characters);
+                self.add(Tone::Plain, 2, format!("{}: {old} → {new}", phrases::cell_location(change)));
             }
             self.more(2, group.count - shown.len() as u64, "");
         }
     }
 
-    /// Rows with content are never crowded out by empty ones.
-    fn rows(&mut self, sheet: &SheetDiff, change: &str, mut unshown: u64, most: usize) {
+    /// Shows the added or the removed rows, of which there are `unshown` in all. Empty rows have a limit of their own,
+    /// so that they cannot displace rows with content.
+    fn rows(&mut self, sheet: &SheetDiff, change: Change, mut unshown: u64, max_shown: usize) {
         let (empty, full): (Vec<_>, Vec<_>) =
-            sheet.rows.iter().filter(|row| row.change == change).partition(|row| row.cells.is_empty());
-        let mut shown: Vec<_> = empty.into_iter().take(self.detail.edits).chain(full.into_iter().take(most)).collect();
+            sheet.rows.iter().filter(|row| Change::of(&row.change) == change).partition(|row| row.cells.is_empty());
+        let mut shown: Vec<_> =
+            empty.into_iter().take(self.detail.edits).chain(full.into_iter().take(max_shown)).collect();
         shown.sort_by_key(|row| row.row);
         for row in shown {
             let content =
                 if row.cells.is_empty() { " (empty)".to_owned() } else { format!(": {}", self.cells(&row.cells)) };
-            self.add(tone_of(change), 1, format!("{} {change}{content}", outline::row_numbers(row)));
+            self.add(tone_of(change), 1, format!("{} {}{content}", phrases::row_numbers(row), change.name()));
             unshown -= u64::from(row.count);
         }
-        self.more(1, unshown, &format!(" rows {change}"));
+        self.more(1, unshown, &format!(" rows {}", change.name()));
     }
 
     fn text(&mut self, diff: &Diff) {
-        let (mut last_old, mut unshown) = (None, diff.summary.lines_added + diff.summary.lines_removed);
+        let mut last_old = None;
+        let mut unshown = diff.summary.lines_added + diff.summary.lines_removed;
         for line in diff.lines.iter().take(self.detail.lines) {
             if last_old.zip(line.old).is_some_and(|(last, next)| next > last + 1) {
                 self.add(Tone::Faint, 1, "⋮".to_owned());
             }
             last_old = line.old.or(last_old);
-            let sign = match tone_of(&line.change) {
-                Tone::Removed => '-',
-                Tone::Added => '+',
+            let change = Change::of(&line.change);
+            let sign = match change {
+                Change::Removed => '-',
+                Change::Added => '+',
                 _ => ' ',
             };
             unshown -= u64::from(sign != ' ');
             let text = excerpt(&line.text, 0, self.detail.characters.saturating_mul(25));
-            self.add(
-                tone_of(&line.change),
-                0,
-                format!("{sign} {:>4} {text}", line.new.or(line.old).unwrap_or_default()),
-            );
+            self.add(tone_of(change), 0, format!("{sign} {:>4} {text}", line.new.or(line.old).unwrap_or_default()));
         }
         self.more(1, unshown, " changed lines");
     }
 }
 
-fn tone_of(change: &str) -> Tone {
+fn tone_of(change: Change) -> Tone {
     match change {
-        "removed" => Tone::Removed,
-        "added" => Tone::Added,
+        Change::Removed => Tone::Removed,
+        Change::Added => Tone::Added,
         _ => Tone::Plain,
     }
 }

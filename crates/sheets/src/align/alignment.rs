@@ -1,0 +1,45 @@
+//! The alignment of one old sheet with one new sheet.
+
+use super::{
+    axis::{Axis, EmptyPairing, Occupancy, UsedPosition},
+    columns,
+    rows::{self, Sort},
+};
+use crate::model::Sheet;
+
+pub struct Alignment<'a> {
+    pub old: &'a Sheet,
+    pub new: &'a Sheet,
+    pub columns: Axis,
+    pub rows: Axis,
+    /// Set if rows moved, and the new rows are sorted in a way that the old ones were not.
+    pub sort: Option<Sort>,
+}
+
+impl<'a> Alignment<'a> {
+    pub fn new(old: &'a Sheet, new: &'a Sheet) -> Self {
+        let sizes = [old.column_sizes(), new.column_sizes()];
+        let shared_columns = columns::pair(old, new, &sizes);
+        let [old_columns, new_columns] = sizes.map(|sizes| Occupancy {
+            length: sizes.len() as u32,
+            used: (0..)
+                .zip(sizes)
+                .filter(|(_, size)| *size > 0)
+                .map(|(position, _)| UsedPosition { position, is_matchable: true })
+                .collect(),
+        });
+        let rows::RowPairing { pairs, occupancy, sort } = rows::pair(old, new, &shared_columns);
+        Self {
+            old,
+            new,
+            columns: Axis::new(&old_columns, &new_columns, shared_columns, EmptyPairing::InPlace),
+            rows: Axis::new(&occupancy[0], &occupancy[1], pairs, EmptyPairing::AnywhereIfShuffled),
+            sort,
+        }
+    }
+
+    /// A CSV file's sheet has no name, so it is never renamed.
+    pub fn is_renamed(&self) -> bool {
+        self.old.name != self.new.name && !(self.old.name.is_empty() || self.new.name.is_empty())
+    }
+}

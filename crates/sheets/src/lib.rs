@@ -1,0 +1,32 @@
+//! Compares two files: tables cell by cell, and text line by line. The crate is pure: bytes in, values out.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `pairing` | Decides from file names which input each output should be compared with |
+//! | `model` | Workbooks, sheets, cells and values in memory |
+//! | `read` | Parses xlsx, xlsb, xls, ods, CSV and plain text into the model |
+//! | `align` | Works out which new sheet, column and row each old one has become |
+//! | `formula` | Finds a formula's references, and checks that they still point at the same data |
+//! | `compare` | Builds the `Diff`: edits, counts and warnings. Start reading at [`compare()`] |
+//! | `render` | Shows a `Diff` as text, as an HTML page or as grids |
+//! | `error`, `hash`, `limits`, `wording` | Small helpers that the modules above share |
+
+mod align;
+mod compare;
+mod error;
+mod formula;
+mod hash;
+mod limits;
+mod model;
+mod pairing;
+mod read;
+pub mod render;
+#[cfg(test)]
+mod tests;
+mod wording;
+
+pub use compare::{BestMatch, CompareRequest, compare, warm_up};
+pub use limits::MAX_FILE_BYTES;
+pub use model::{Preview, PreviewLimits, extension, is_table};
+pub use pairing::{Candidates, PairedBy, candidates, stands_for};
+pub use read::preview;

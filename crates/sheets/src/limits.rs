@@ -1,0 +1,15 @@
+//! The largest files that are read. These limits bound the memory that a damaged or hostile file can take.
+
+use anvil_policy::MB;
+
+/// A larger table is refused. A larger file of any other kind is compared by its size and hash alone.
+pub const MAX_FILE_BYTES: u64 = 256 * MB;
+/// The total size of a zipped workbook's parts.
+pub const MAX_UNPACKED_BYTES: u64 = 2048 * MB;
+/// Non-empty cells, over all sheets.
+pub const MAX_CELLS: usize = 20_000_000;
+/// The text of values and formulas, over all sheets.
+pub const MAX_TEXT_BYTES: usize = 1 << 30;
+pub const MAX_SHEETS: usize = 4096;
+pub const MAX_COLUMNS: u32 = 65_535;
+pub const MAX_ROWS: u32 = 1 << 30;
