@@ -1,71 +1,85 @@
-//! What the earlier steps of a session mean for the next one.
+//! What the earlier steps of a session tell the precheck about the next step.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
-use crate::{survey::Survey, symbols, value::Value};
+use crate::{symbols, value::StaticValue};
 
-/// Past this many, new names are forgotten, and so left to the hook.
+/// Names beyond this many are not remembered, so their uses are checked only at run time.
 const MAX_NAMES: usize = 500;
 
+/// What is known about a session's global names after its steps so far.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct History {
-    /// Those with a known value, and those that hide a builtin.
-    names: BTreeMap<String, Value>,
-    pub(super) shared_names: BTreeSet<String>,
-    pub(super) starred: Vec<String>,
-    pub(super) changes_directory: bool,
-    pub(super) mocks: bool,
-    pub(super) adds_modules: bool,
+    /// The names that have a known value, and the names that shadow a builtin.
+    names: BTreeMap<String, StaticValue>,
+    /// Names that were declared `global` or `nonlocal`.
+    pub(crate) shared_names: BTreeSet<String>,
+    /// The modules of `from module import *` statements.
+    pub(crate) star_imports: Vec<String>,
+    pub(crate) effects: SideEffects,
+}
+
+/// Things that code may do which change what a path or an import means. Once seen, they hold for the whole session.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
+pub struct SideEffects {
+    /// Relative paths can no longer be resolved.
+    pub changes_directory: bool,
+    /// `open` and the like may be mocks, which touch no file.
+    pub uses_mocks: bool,
+    /// The code may write or unpack a module, or change where modules are found.
+    pub adds_modules: bool,
 }
 
 impl History {
-    /// For a name that the caller defines.
+    /// Records a name that the caller defines for the session, such as a tool.
     pub fn define(&mut self, name: &str) {
-        self.bind(name, Value::Unknown);
+        self.bind(name, StaticValue::Unknown);
     }
 
-    /// Takes on what a step has left. If it did not finish, any of its assignments may not have happened.
+    /// Moves on to the history that a step's report gave. If the step did not finish, any of its assignments may not
+    /// have happened, so the strings and paths that it assigned become unknown.
     pub fn advance(&mut self, mut after: Self, has_finished: bool) {
         if !has_finished {
-            let is_new =
-                |name: &String, value: &Value| value.as_text().is_some() && self.names.get(name) != Some(value);
-            after
-                .names
-                .iter_mut()
-                .filter(|(name, value)| is_new(name, value))
-                .for_each(|(_, value)| *value = Value::Unknown);
+            for (name, value) in &mut after.names {
+                if value.as_text().is_some() && self.names.get(name) != Some(value) {
+                    *value = StaticValue::Unknown;
+                }
+            }
         }
         *self = after;
     }
 
-    pub(super) fn value(&self, name: &str) -> Option<Value> {
+    pub(crate) fn value(&self, name: &str) -> Option<StaticValue> {
         self.names.get(name).cloned()
     }
 
-    pub(super) fn after<'a>(
+    /// The history after a step, given what the walk of that step found.
+    pub(crate) fn after<'a>(
         &self,
-        survey: &Survey,
-        starred: &[&str],
-        bound: impl Iterator<Item = (&'a str, Value)>,
+        effects: SideEffects,
+        shared_names: &FxHashSet<&str>,
+        star_imports: &[&str],
+        bound: impl Iterator<Item = (&'a str, StaticValue)>,
     ) -> Self {
-        let Survey { changes_directory, mocks, adds_modules, .. } = *survey;
         let mut after = Self {
             names: self.names.clone(),
-            shared_names: survey.shared_names.iter().take(MAX_NAMES).map(|name| name.to_string()).collect(),
-            starred: starred.iter().map(|module| module.to_string()).collect(),
-            changes_directory,
-            mocks,
-            adds_modules,
+            shared_names: shared_names.iter().take(MAX_NAMES).map(|name| name.to_string()).collect(),
+            star_imports: star_imports.iter().map(|module| module.to_string()).collect(),
+            effects,
         };
-        bound.for_each(|(name, value)| after.bind(name, value));
+        for (name, value) in bound {
+            after.bind(name, value);
+        }
         after
     }
 
-    fn bind(&mut self, name: &str, value: Value) {
+    fn bind(&mut self, name: &str, value: StaticValue) {
         self.names.remove(name);
-        if symbols::unbound(name, &[]).is_some() || (value != Value::Unknown && self.names.len() < MAX_NAMES) {
+        let shadows_builtin = symbols::resolve_unbound(name, &[]).is_some();
+        if shadows_builtin || (value != StaticValue::Unknown && self.names.len() < MAX_NAMES) {
             self.names.insert(name.to_owned(), value);
         }
     }

@@ -1,81 +1,65 @@
-//! Reads Python without running it, and finds what the jail would refuse.
+//! Reads Python source without running it, and finds what the policy would refuse. The crate is pure: source in,
+//! findings out.
 //!
-//! It explains and does not enforce, so where it cannot be sure it says nothing and leaves the matter to the hook.
+//! The precheck explains and does not enforce. A false finding would block honest code, so when it cannot be sure it
+//! reports nothing, and leaves the decision to the checks at run time.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `request` | What [`check`] takes and returns |
+//! | `prescan` | A first pass over the whole script, for things that make names and paths unreliable |
+//! | `walk` | The main pass, which produces the findings |
+//! | `scope`, `value` | What is known about the value of each name |
+//! | `symbols`, `path_arguments` | Tables of refused functions, and of the arguments that are paths |
+//! | `history` | What one step of a session passes on to the next |
 
-mod calls;
 mod history;
-mod paths;
+mod path_arguments;
+mod prescan;
+mod request;
 mod scope;
-mod survey;
 mod symbols;
 #[cfg(test)]
 mod tests;
 mod value;
 mod walk;
 
-use std::{
-    collections::BTreeSet,
-    time::{Duration, Instant},
-};
+use std::time::Instant;
 
-use anvil_policy::{ImportTable, MAX_DENIALS, Refusal, Roots, Rule};
+use anvil_policy::{MAX_DENIALS, Refusal, Rule};
 use ruff_python_ast::PySourceType;
 use ruff_source_file::LineIndex;
-use ruff_text_size::TextSize;
-use serde::{Deserialize, Serialize};
 
-use self::walk::Walk;
+use self::walk::{SourceFinding, WalkResult};
+pub use self::{
+    history::History,
+    request::{PrecheckPolicy, PrecheckReport, PrecheckRequest},
+};
 
-pub use self::history::History;
-
-/// What the precheck needs of a request's rules.
-#[derive(Deserialize, Serialize)]
-pub struct PrecheckPolicy {
-    pub roots: Roots,
-    pub imports: ImportTable,
-    pub may_eval: bool,
-}
-
-#[derive(Deserialize, Serialize)]
-pub struct PrecheckRequest {
-    pub source: String,
-    /// Modules among the inputs.
-    pub local_modules: BTreeSet<String>,
-    pub history: History,
-}
-
-#[derive(Debug, Default, Deserialize, Serialize)]
-pub struct PrecheckReport {
-    /// In the order of the source.
-    pub findings: Vec<Refusal>,
-    pub left_out: u64,
-    /// Modules that the script cannot do without, each as the finding that it is if it is not installed.
-    pub required_modules: Vec<Refusal>,
-    /// As it will be if this code runs to its end.
-    pub history: History,
-    pub duration: Duration,
-}
-
-/// `deliver` gets the report before the syntax tree is taken apart, which takes a while.
+/// Checks a script, and passes the report to `deliver`.
+///
+/// The report goes to a callback so that the caller can send it on before the syntax tree is freed, which is slow for
+/// a large script.
 pub fn check<T>(request: &PrecheckRequest, policy: &PrecheckPolicy, deliver: impl FnOnce(PrecheckReport) -> T) -> T {
     let started = Instant::now();
     let parsed = ruff_python_parser::parse_unchecked_source(&request.source, PySourceType::Python);
-    let (mut findings, needs, history) = Walk::through(parsed.suite(), request, policy);
+    let WalkResult { mut findings, required_modules, history } = walk::walk(parsed.suite(), request, policy);
     if let Some(error) = parsed.errors().first() {
-        findings.push((error.location.start(), Refusal::new(Rule::Syntax, &error.error)));
+        findings
+            .push(SourceFinding { offset: error.location.start(), refusal: Refusal::new(Rule::Syntax, &error.error) });
     }
-    findings.sort_by_key(|(offset, _)| *offset);
+    findings.sort_by_key(|finding| finding.offset);
     findings.dedup();
     let lines = LineIndex::from_source_text(&request.source);
-    let place = |(offset, refusal): (TextSize, Refusal)| {
-        let place = lines.line_column(offset, &request.source);
-        Refusal { line: Some(place.line.get() as u32), column: Some(place.column.get() as u32), ..refusal }
+    let with_location = |SourceFinding { offset, refusal }| {
+        let location = lines.line_column(offset, &request.source);
+        Refusal { line: Some(location.line.get() as u32), column: Some(location.column.get() as u32), ..refusal }
     };
     deliver(PrecheckReport {
         history,
         left_out: findings.len().saturating_sub(MAX_DENIALS) as u64,
-        findings: findings.into_iter().take(MAX_DENIALS).map(place).collect(),
-        required_modules: needs.into_iter().map(place).collect(),
+        findings: findings.into_iter().take(MAX_DENIALS).map(with_location).collect(),
+        required_modules: required_modules.into_iter().map(with_location).collect(),
         duration: started.elapsed(),
     })
 }

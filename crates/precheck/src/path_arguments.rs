@@ -1,20 +1,27 @@
-//! Which arguments of which calls are paths. A string anywhere else is only a string.
+//! Which arguments of which functions are paths. A string anywhere else is never treated as a path.
 
 use anvil_policy::Access::{self, Enter, MakeDirectory, Read, Write};
 
+/// What a function does with a path.
 #[derive(Clone, Copy)]
-pub enum Use {
+pub enum PathUse {
     Always(Access),
-    /// As the `mode` argument, at this position, says.
+    /// Reads or writes, depending on the `mode` argument at this position.
     ByMode(usize),
-    /// Only asks whether it exists.
-    Test,
+    /// Only asks whether the path exists.
+    TestsExistence,
 }
 
-/// An argument's position, the keywords that may name it, and what is done to the path.
-pub type PathArgument = (usize, &'static [&'static str], Use);
+/// A parameter that takes a path.
+pub struct PathArgument {
+    pub position: usize,
+    /// The keywords by which it may be passed.
+    pub keywords: &'static [&'static str],
+    pub usage: PathUse,
+}
 
-const ANY: &[&str] = &[
+/// The names that various libraries give to their path parameter.
+const PATH_KEYWORDS: &[&str] = &[
     "file",
     "filename",
     "fname",
@@ -29,15 +36,16 @@ const ANY: &[&str] = &[
     "excel_writer",
     "buf",
 ];
-const READS: &[PathArgument] = &[(0, ANY, Use::Always(Read))];
-const WRITES: &[PathArgument] = &[(0, ANY, Use::Always(Write))];
+const READS: &[PathArgument] = &[PathArgument { position: 0, keywords: PATH_KEYWORDS, usage: PathUse::Always(Read) }];
+const WRITES: &[PathArgument] = &[PathArgument { position: 0, keywords: PATH_KEYWORDS, usage: PathUse::Always(Write) }];
 
+/// The path parameters of a function, given its full name.
 pub fn of_function(symbol: &str) -> &'static [PathArgument] {
     let Some((module, name)) = symbol.rsplit_once('.') else { return &[] };
     match (module, name) {
         ("builtins" | "io" | "codecs" | "gzip" | "bz2" | "lzma" | "tarfile" | "wave", "open")
         | ("io", "FileIO")
-        | ("zipfile", "ZipFile") => &[(0, ANY, Use::ByMode(1))],
+        | ("zipfile", "ZipFile") => &[PathArgument { position: 0, keywords: PATH_KEYWORDS, usage: PathUse::ByMode(1) }],
         ("os", "listdir" | "scandir" | "walk")
         | ("numpy", "load" | "loadtxt" | "genfromtxt" | "fromfile")
         | ("openpyxl", "load_workbook")
@@ -52,20 +60,26 @@ pub fn of_function(symbol: &str) -> &'static [PathArgument] {
         | ("pandas", "ExcelWriter")
         | ("xlsxwriter", "Workbook")
         | ("matplotlib.pyplot" | "matplotlib.image", "imsave" | "savefig") => WRITES,
-        ("os", "mkdir" | "makedirs") => &[(0, ANY, Use::Always(MakeDirectory))],
-        ("os", "chdir") => &[(0, ANY, Use::Always(Enter))],
-        ("os", "rename" | "replace") | ("shutil", "move") => {
-            &[(0, &["src"], Use::Always(Write)), (1, &["dst"], Use::Always(Write))]
+        ("os", "mkdir" | "makedirs") => {
+            &[PathArgument { position: 0, keywords: PATH_KEYWORDS, usage: PathUse::Always(MakeDirectory) }]
         }
-        ("shutil", "copy" | "copy2" | "copyfile" | "copytree") => {
-            &[(0, &["src"], Use::Always(Read)), (1, &["dst"], Use::Always(Write))]
+        ("os", "chdir") => &[PathArgument { position: 0, keywords: PATH_KEYWORDS, usage: PathUse::Always(Enter) }],
+        ("os", "rename" | "replace") | ("shutil", "move") => &[
+            PathArgument { position: 0, keywords: &["src"], usage: PathUse::Always(Write) },
+            PathArgument { position: 1, keywords: &["dst"], usage: PathUse::Always(Write) },
+        ],
+        ("shutil", "copy" | "copy2" | "copyfile" | "copytree") => &[
+            PathArgument { position: 0, keywords: &["src"], usage: PathUse::Always(Read) },
+            PathArgument { position: 1, keywords: &["dst"], usage: PathUse::Always(Write) },
+        ],
+        ("os.path", "exists" | "isfile" | "isdir") | ("os", "access") => {
+            &[PathArgument { position: 0, keywords: PATH_KEYWORDS, usage: PathUse::TestsExistence }]
         }
-        ("os.path", "exists" | "isfile" | "isdir") | ("os", "access") => &[(0, ANY, Use::Test)],
         _ => &[],
     }
 }
 
-/// For a method of an object of unknown type, such as a table or a figure.
+/// The path parameters of a method on an object of unknown type, such as a data frame or a figure.
 pub fn of_method(name: &str) -> &'static [PathArgument] {
     match name {
         "to_csv" | "to_excel" | "to_json" | "to_parquet" | "to_feather" | "to_pickle" | "to_html" | "to_markdown"
@@ -75,15 +89,15 @@ pub fn of_method(name: &str) -> &'static [PathArgument] {
 }
 
 /// What a method of `pathlib.Path` does to the path itself.
-pub fn of_path_method(name: &str) -> Option<Use> {
+pub fn of_path_method(name: &str) -> Option<PathUse> {
     Some(match name {
-        "open" => Use::ByMode(0),
-        "read_text" | "read_bytes" | "iterdir" | "glob" | "rglob" | "walk" => Use::Always(Read),
+        "open" => PathUse::ByMode(0),
+        "read_text" | "read_bytes" | "iterdir" | "glob" | "rglob" | "walk" => PathUse::Always(Read),
         "write_text" | "write_bytes" | "touch" | "unlink" | "rmdir" | "chmod" | "rename" | "replace" => {
-            Use::Always(Write)
+            PathUse::Always(Write)
         }
-        "mkdir" => Use::Always(MakeDirectory),
-        "exists" | "is_file" | "is_dir" => Use::Test,
+        "mkdir" => PathUse::Always(MakeDirectory),
+        "exists" | "is_file" | "is_dir" => PathUse::TestsExistence,
         _ => return None,
     })
 }

@@ -1,4 +1,5 @@
-//! Facts about the whole script that make its literal names and paths mean something else than they seem to.
+//! A first pass over the whole script. It looks for things that make a name or a literal path mean something other than
+//! it seems to, such as `global` or `os.chdir`.
 
 use ruff_python_ast::{
     Alias, Expr, Stmt,
@@ -6,42 +7,41 @@ use ruff_python_ast::{
 };
 use rustc_hash::FxHashSet;
 
-use crate::History;
+use crate::history::{History, SideEffects};
 
-pub struct Survey<'a> {
-    /// Declared `global` or `nonlocal`, so any call may rebind them.
+pub struct Prescan<'a> {
+    /// Names that are declared `global` or `nonlocal`. Any call may rebind them, so their values are never known.
     pub shared_names: FxHashSet<&'a str>,
-    /// Functions and attributes that the script defines, whatever a library means by the same name.
+    /// Functions and attributes that the script defines itself. A script's own `to_json`, say, is not the pandas method
+    /// of that name.
     pub own_attributes: FxHashSet<&'a str>,
-    pub changes_directory: bool,
-    pub mocks: bool,
-    /// It may write or unpack a module, or change where modules are found.
-    pub adds_modules: bool,
+    pub effects: SideEffects,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> Prescan<'a> {
     pub fn of(module: &'a [Stmt], history: &'a History) -> Self {
-        let History { changes_directory, mocks, adds_modules, .. } = *history;
         let shared_names = history.shared_names.iter().map(String::as_str).collect();
-        let mut survey =
-            Self { shared_names, own_attributes: FxHashSet::default(), changes_directory, mocks, adds_modules };
-        survey.visit_body(module);
-        survey
+        let mut prescan = Self { shared_names, own_attributes: FxHashSet::default(), effects: history.effects };
+        prescan.visit_body(module);
+        prescan
     }
 
     fn note_name(&mut self, name: &str) {
-        self.changes_directory |= matches!(name, "chdir" | "fchdir");
-        self.mocks |= matches!(name, "patch" | "mock_open");
-        self.adds_modules |= matches!(name, "modules" | "meta_path" | "addsitedir" | "extractall" | "unpack_archive");
+        self.effects.changes_directory |= matches!(name, "chdir" | "fchdir");
+        self.effects.uses_mocks |= matches!(name, "patch" | "mock_open");
+        self.effects.adds_modules |=
+            matches!(name, "modules" | "meta_path" | "addsitedir" | "extractall" | "unpack_archive");
     }
 }
 
-impl<'a> Visitor<'a> for Survey<'a> {
+impl<'a> Visitor<'a> for Prescan<'a> {
     fn visit_stmt(&mut self, statement: &'a Stmt) {
         match statement {
             Stmt::Global(global) => self.shared_names.extend(global.names.iter().map(|name| name.as_str())),
             Stmt::Nonlocal(nonlocal) => self.shared_names.extend(nonlocal.names.iter().map(|name| name.as_str())),
-            Stmt::FunctionDef(function) => self.own_attributes.extend([function.name.as_str()]),
+            Stmt::FunctionDef(function) => {
+                self.own_attributes.insert(function.name.as_str());
+            }
             _ => {}
         }
         visitor::walk_stmt(self, statement);
@@ -55,7 +55,7 @@ impl<'a> Visitor<'a> for Survey<'a> {
         match expression {
             Expr::Attribute(attribute) => {
                 self.note_name(&attribute.attr);
-                self.adds_modules |= attribute.attr.as_str() == "path"
+                self.effects.adds_modules |= attribute.attr.as_str() == "path"
                     && attribute.value.as_name_expr().is_some_and(|module| module.id == "sys");
                 if attribute.ctx.is_store() {
                     self.own_attributes.insert(attribute.attr.as_str());
@@ -67,12 +67,13 @@ impl<'a> Visitor<'a> for Survey<'a> {
         visitor::walk_expr(self, expression);
     }
 
+    /// A script that mentions a `.py` file may write a module and then import it.
     fn visit_string_literal(&mut self, literal: &'a ruff_python_ast::StringLiteral) {
-        self.adds_modules |= literal.as_str().ends_with(".py");
+        self.effects.adds_modules |= literal.as_str().ends_with(".py");
     }
 
     fn visit_interpolated_string_element(&mut self, element: &'a ruff_python_ast::InterpolatedStringElement) {
-        self.adds_modules |= element.as_literal().is_some_and(|literal| literal.ends_with(".py"));
+        self.effects.adds_modules |= element.as_literal().is_some_and(|literal| literal.ends_with(".py"));
         visitor::walk_interpolated_string_element(self, element);
     }
 }

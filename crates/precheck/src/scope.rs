@@ -1,67 +1,82 @@
 //! Python's scopes, and the values of the names in them.
 //!
-//! A name that is bound once has that value everywhere. One that is bound several times has a known value only until
-//! the next branch, loop or function.
+//! A name that is bound only once has that value everywhere. A name that is bound several times has a known value only
+//! within the basic block that assigned it, that is, until the next branch, loop or function.
 
 use anvil_policy::top_level;
 use ruff_python_ast::{
-    Alias, Comprehension, ExceptHandler, Expr, Parameter, Pattern, Stmt, StmtImportFrom,
+    Alias, Comprehension, ExceptHandler, Expr, Parameter, Parameters, Pattern, Stmt, StmtImportFrom,
     visitor::{self, Visitor},
 };
 use rustc_hash::FxHashMap;
 
-use crate::value::Value;
+use crate::value::StaticValue;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
-    /// A module or a class, where a name that is not bound yet is looked up further out.
-    Open,
-    Closed,
+pub enum ScopeKind {
+    /// A name that is not bound yet is looked up in the enclosing scope.
+    ModuleOrClass,
+    /// Also a lambda or a comprehension. A name that is bound anywhere in the scope is local throughout.
+    Function,
 }
 
 #[derive(Default)]
 struct Binding {
+    /// Whether more than one statement binds the name.
     is_rebound: bool,
-    /// Importing one thing twice binds a name only once.
-    import: Option<Value>,
-    /// The value, and the stretch of straight code in which it was given.
-    latest: Option<(Value, u32)>,
+    /// The imported symbol, if an import binds the name. Importing the same symbol again does not count as rebinding.
+    import: Option<StaticValue>,
+    latest: Option<Assignment>,
+}
+
+struct Assignment {
+    value: StaticValue,
+    /// The number of the basic block that made the assignment.
+    block: u32,
 }
 
 pub struct Scope<'a> {
-    kind: Kind,
+    kind: ScopeKind,
     bindings: FxHashMap<&'a str, Binding>,
 }
 
 impl<'a> Scope<'a> {
-    /// A scope with the names that `declare` visits bindings of.
-    pub fn new(kind: Kind, declare: impl FnOnce(&mut Self)) -> Self {
+    /// Creates a scope. `declare` must visit the scope's code, which declares the names that the code binds.
+    pub fn new(kind: ScopeKind, declare: impl FnOnce(&mut Self)) -> Self {
         let mut scope = Self { kind, bindings: FxHashMap::default() };
         declare(&mut scope);
         scope
     }
 
-    /// False if the name belongs to another scope.
-    pub fn assign(&mut self, name: &str, value: &Value, stretch: u32) -> bool {
-        self.bindings.get_mut(name).map(|binding| binding.latest = Some((value.clone(), stretch))).is_some()
+    /// Records an assignment. Returns false if the name does not belong to this scope.
+    pub fn assign(&mut self, name: &str, value: &StaticValue, block: u32) -> bool {
+        let Some(binding) = self.bindings.get_mut(name) else { return false };
+        binding.latest = Some(Assignment { value: value.clone(), block });
+        true
     }
 
-    /// `None` if the name is to be looked up further out.
-    pub fn value(&self, name: &str, stretch: u32) -> Option<Value> {
+    /// The name's value in the given basic block. `None` if the name must be looked up in the enclosing scope.
+    pub fn value(&self, name: &str, block: u32) -> Option<StaticValue> {
         let binding = self.bindings.get(name)?;
         match &binding.latest {
-            Some((value, given)) if !binding.is_rebound || *given == stretch => Some(value.clone()),
-            None if self.kind == Kind::Open => None,
-            _ => Some(Value::Unknown),
+            Some(latest) if !binding.is_rebound || latest.block == block => Some(latest.value.clone()),
+            None if self.kind == ScopeKind::ModuleOrClass => None,
+            _ => Some(StaticValue::Unknown),
         }
     }
 
-    /// Each name that has been bound, with its value at the end of `stretch`.
-    pub fn bound(&self, stretch: u32) -> impl Iterator<Item = (&'a str, Value)> {
-        self.bindings.keys().filter_map(move |name| Some((*name, self.value(name, stretch)?)))
+    /// Each name that has been bound, with its value at the end of `block`.
+    pub fn bound(&self, block: u32) -> impl Iterator<Item = (&'a str, StaticValue)> {
+        self.bindings.keys().filter_map(move |name| Some((*name, self.value(name, block)?)))
     }
 
-    fn declare(&mut self, name: &'a str, import: Option<Value>) {
+    pub fn declare_parameters(&mut self, parameters: &'a Parameters) {
+        for parameter in parameters {
+            self.visit_parameter(parameter.as_parameter());
+        }
+    }
+
+    fn declare(&mut self, name: &'a str, import: Option<StaticValue>) {
         self.bindings
             .entry(name)
             .and_modify(|binding| binding.is_rebound |= import.is_none() || binding.import != import)
@@ -69,14 +84,16 @@ impl<'a> Scope<'a> {
     }
 }
 
-/// Visits the bindings of one scope, and none of the scopes within it.
+/// Declares the names that one scope binds, without entering the scopes nested in it.
 impl<'a> Visitor<'a> for Scope<'a> {
     fn visit_stmt(&mut self, statement: &'a Stmt) {
         match statement {
             Stmt::FunctionDef(function) => self.declare(&function.name, None),
             Stmt::ClassDef(class) => self.declare(&class.name, None),
             Stmt::Import(import) => {
-                import.names.iter().map(imported).for_each(|(name, value)| self.declare(name, Some(value)));
+                for (name, value) in import.names.iter().map(imported) {
+                    self.declare(name, Some(value));
+                }
             }
             Stmt::ImportFrom(import) => {
                 for (name, value) in import.names.iter().map(|alias| imported_from(import, alias)) {
@@ -96,7 +113,10 @@ impl<'a> Visitor<'a> for Scope<'a> {
     }
 
     fn visit_comprehension(&mut self, comprehension: &'a Comprehension) {
-        comprehension.ifs.iter().for_each(|condition| self.visit_expr(condition));
+        // The loop variables belong to the comprehension's own scope, but a `:=` in a condition binds in this one.
+        for condition in &comprehension.ifs {
+            self.visit_expr(condition);
+        }
     }
 
     fn visit_parameter(&mut self, parameter: &'a Parameter) {
@@ -104,34 +124,41 @@ impl<'a> Visitor<'a> for Scope<'a> {
     }
 
     fn visit_except_handler(&mut self, handler: &'a ExceptHandler) {
-        caught_as(handler).into_iter().for_each(|name| self.declare(name, None));
+        if let Some(name) = caught_as(handler) {
+            self.declare(name, None);
+        }
         visitor::walk_except_handler(self, handler);
     }
 
     fn visit_pattern(&mut self, pattern: &'a Pattern) {
-        captured_as(pattern).into_iter().for_each(|name| self.declare(name, None));
+        if let Some(name) = captured_as(pattern) {
+            self.declare(name, None);
+        }
         visitor::walk_pattern(self, pattern);
     }
 }
 
-/// The name that `import` binds, and its value.
-pub fn imported(alias: &Alias) -> (&str, Value) {
+/// The name that one clause of an `import` statement binds, and its value.
+pub fn imported(alias: &Alias) -> (&str, StaticValue) {
     match &alias.asname {
-        Some(name) => (name, Value::Symbol(alias.name.to_string())),
-        None => (top_level(&alias.name), Value::Symbol(top_level(&alias.name).to_owned())),
+        Some(name) => (name, StaticValue::Symbol(alias.name.to_string())),
+        None => (top_level(&alias.name), StaticValue::Symbol(top_level(&alias.name).to_owned())),
     }
 }
 
-pub fn imported_from<'a>(import: &StmtImportFrom, alias: &'a Alias) -> (&'a str, Value) {
+/// The same for `from module import name`. The value of a relative import is unknown.
+pub fn imported_from<'a>(import: &StmtImportFrom, alias: &'a Alias) -> (&'a str, StaticValue) {
     let module = import.module.as_ref().filter(|_| import.level == 0);
-    let value = module.map_or(Value::Unknown, |module| Value::symbol(module, &alias.name));
+    let value = module.map_or(StaticValue::Unknown, |module| StaticValue::symbol(module, &alias.name));
     (alias.asname.as_ref().unwrap_or(&alias.name), value)
 }
 
+/// The name that `except ... as name` binds.
 pub fn caught_as(ExceptHandler::ExceptHandler(handler): &ExceptHandler) -> Option<&str> {
     handler.name.as_deref()
 }
 
+/// The name that a `match` pattern binds.
 pub fn captured_as(pattern: &Pattern) -> Option<&str> {
     match pattern {
         Pattern::MatchAs(capture) => capture.name.as_deref(),

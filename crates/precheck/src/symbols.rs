@@ -2,8 +2,8 @@
 
 use anvil_policy::Rule;
 
-/// The rule that using `symbol` breaks, and the name to show for it.
-pub fn judge(symbol: &str) -> Option<(Rule, &str)> {
+/// The rule that using `symbol` would break, and the name to show in the finding.
+pub fn broken_rule(symbol: &str) -> Option<(Rule, &str)> {
     let (module, name) = symbol.rsplit_once('.')?;
     let starts_a_process = match module {
         "builtins" => {
@@ -14,9 +14,9 @@ pub fn judge(symbol: &str) -> Option<(Rule, &str)> {
             };
         }
         "os" => {
-            let families = ["execl", "execv", "spawnl", "spawnv", "posix_spawn"];
+            let prefixes = ["execl", "execv", "spawnl", "spawnv", "posix_spawn"];
             matches!(name, "fork" | "forkpty" | "system" | "popen")
-                || families.iter().any(|family| name.starts_with(family))
+                || prefixes.iter().any(|prefix| name.starts_with(prefix))
         }
         "asyncio" => matches!(name, "create_subprocess_exec" | "create_subprocess_shell"),
         "concurrent.futures" | "concurrent.futures.process" => name == "ProcessPoolExecutor",
@@ -26,7 +26,8 @@ pub fn judge(symbol: &str) -> Option<(Rule, &str)> {
     starts_a_process.then_some((Rule::Process, symbol))
 }
 
-/// Whether an attribute leads from any object to every other.
+/// Whether an attribute lets code get from an ordinary object to any other, as in
+/// `().__class__.__base__.__subclasses__()`.
 pub fn is_traversal(attribute: &str) -> bool {
     let through_classes = matches!(attribute, "__subclasses__" | "__mro__" | "__bases__" | "__base__");
     let through_functions = matches!(attribute, "__globals__" | "__builtins__" | "__closure__");
@@ -35,14 +36,15 @@ pub fn is_traversal(attribute: &str) -> bool {
     through_classes || through_functions || to_frames || through_frames
 }
 
-/// What a name means that the script does not bind. `starred` are the modules that it imports `*` from.
-pub fn unbound(name: &str, starred: &[&str]) -> Option<String> {
+/// The symbol that a name stands for if the script does not bind it: a builtin, or a member of a module in
+/// `star_imports`. `None` unless the symbol matters to the precheck.
+pub fn resolve_unbound(name: &str, star_imports: &[&str]) -> Option<String> {
     let exports = |module: &&&str| match **module {
         "re" | "regex" => name == "compile",
         "os" | "gzip" | "codecs" | "tarfile" | "PIL.Image" if name == "open" => true,
-        module => judge(&[module, name].join(".")).is_some(),
+        module => broken_rule(&[module, name].join(".")).is_some(),
     };
-    match (starred.iter().find(exports), name) {
+    match (star_imports.iter().find(exports), name) {
         (Some(module), _) => Some([module, name].join(".")),
         (None, "__builtins__") => Some("builtins".to_owned()),
         (None, "eval" | "exec" | "compile" | "__import__" | "open" | "getattr" | "str") => {

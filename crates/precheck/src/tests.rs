@@ -1,12 +1,14 @@
-use anvil_policy::load_profiles;
+//! Checks that refused code is found, and that honest code is not.
+
+use anvil_policy::{Refusal, Roots, load_profiles};
 use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed};
 
-use crate::*;
+use crate::{History, PrecheckPolicy, PrecheckReport, PrecheckRequest, check};
 
 fn report(profile: &str, source: &str) -> PrecheckReport {
     static PROFILES: std::sync::LazyLock<Vec<std::sync::Arc<anvil_policy::Profile>>> =
         std::sync::LazyLock::new(|| load_profiles(None).unwrap());
-    let profile = PROFILES.iter().find(|found| found.name == profile).unwrap();
+    let profile = PROFILES.iter().find(|candidate| candidate.name == profile).unwrap();
     let (roots, imports) = (
         Roots::new(&[], &profile.files, anvil_policy::Layout::default_for(anvil_policy::Isolation::Full)),
         profile.imports.table(false),
@@ -16,7 +18,7 @@ fn report(profile: &str, source: &str) -> PrecheckReport {
     check(&request, &PrecheckPolicy { roots, imports, may_eval: false }, |report| report)
 }
 
-fn found(profile: &str, source: &str) -> String {
+fn findings(profile: &str, source: &str) -> String {
     let show = |finding: &Refusal| format!("{:?} {}", finding.rule, finding.target);
     report(profile, source).findings.iter().map(show).collect::<Vec<_>>().join("; ")
 }
@@ -81,10 +83,10 @@ const HONEST: &[&str] = &[
 #[test]
 fn refused_code_is_named() {
     for (source, expected) in REFUSED {
-        assert_eq!(found("default", source), *expected, "{source}");
+        assert_eq!(findings("default", source), *expected, "{source}");
     }
-    assert_eq!(found("default", "from os import *; fork()"), "Process os.fork");
-    assert_eq!(found("default", "eval = eval; eval('1')"), "Eval eval");
+    assert_eq!(findings("default", "from os import *; fork()"), "Process os.fork");
+    assert_eq!(findings("default", "eval = eval; eval('1')"), "Eval eval");
 }
 
 #[test]
@@ -98,15 +100,18 @@ fn honest_code_passes() {
         "class Api:\n  def to_json(self, route): pass\nApi().to_json('/users')",
     ];
     for source in HONEST.iter().chain(&whole_scripts) {
-        assert_eq!(found("default", source), "", "{source}");
+        assert_eq!(findings("default", source), "", "{source}");
     }
 }
 
 #[test]
 fn the_strict_profile_has_a_short_list_and_one_writable_directory() {
-    assert_eq!(found("strict", "import pandas.io, mine, os.path; from os import path; open('artifacts/x', 'w')"), "");
-    assert_eq!(found("strict", "from sklearn.svm import A, B"), "UnlistedImport sklearn");
-    assert_eq!(found("strict", "open('x'); open('x', 'r+')"), "Write /anvil/work/x");
+    assert_eq!(
+        findings("strict", "import pandas.io, mine, os.path; from os import path; open('artifacts/x', 'w')"),
+        ""
+    );
+    assert_eq!(findings("strict", "from sklearn.svm import A, B"), "UnlistedImport sklearn");
+    assert_eq!(findings("strict", "open('x'); open('x', 'r+')"), "Write /anvil/work/x");
 }
 
 #[test]
@@ -129,7 +134,7 @@ proptest! {
         line_end in select(&["\n", "\r\n", "\r"]),
     ) {
         let source = [&before[..], &[refused], &after].concat().join("\n").replace('\n', line_end);
-        prop_assert_eq!(found("default", &source), expected);
+        prop_assert_eq!(findings("default", &source), expected);
         let lines_before: usize = before.iter().map(|code| code.lines().count()).sum();
         let (alone, among) = (&report("default", refused).findings[0], &report("default", &source).findings[0]);
         prop_assert_eq!((among.line, among.column), (alone.line.map(|line| line + lines_before as u32), alone.column));

@@ -1,15 +1,16 @@
-//! What little is known of an expression's value.
+//! What can be known about an expression's value without running the code.
 
 use serde::{Deserialize, Serialize};
 
-/// No path or module name is longer. The bound also keeps `p = p + p` from growing without end.
+/// Longer strings count as unknown. No real path or module name is longer, and the limit keeps repeated `p = p + p`
+/// from using up memory.
 const MAX_BYTES: usize = 1024;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
-pub enum Value {
+pub enum StaticValue {
     #[default]
     Unknown,
-    /// A module or something in one, by its full name, such as `os.path.join` or `builtins.open`.
+    /// A module or a member of one, by its full name, such as `os.path.join` or `builtins.open`.
     Symbol(String),
     /// A `str` or `bytes`.
     Text(String),
@@ -17,13 +18,13 @@ pub enum Value {
     Path(String),
 }
 
-impl Value {
+impl StaticValue {
     pub fn text(text: &str) -> Self {
         if text.len() > MAX_BYTES { Self::Unknown } else { Self::Text(text.to_owned()) }
     }
 
     pub fn symbol(module: &str, name: &str) -> Self {
-        // The same functions under the names that `os` takes them from.
+        // `os` re-exports the functions of `posix`, so `posix.fork` is `os.fork`.
         let module = if module == "posix" { "os" } else { module };
         if module.len() + name.len() > MAX_BYTES { Self::Unknown } else { Self::Symbol([module, name].join(".")) }
     }
@@ -49,7 +50,7 @@ impl Value {
         }
     }
 
-    /// As `os.path.join` does.
+    /// Joins path components as `os.path.join` does.
     pub fn join<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Self {
         let mut path = std::path::PathBuf::new();
         for part in parts {

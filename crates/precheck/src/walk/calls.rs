@@ -1,4 +1,4 @@
-//! Judges a call's path arguments, and works out the few results that can be known.
+//! Checks the path arguments of calls, and evaluates the few calls whose result can be known, such as `os.path.join`.
 
 use std::path::Path;
 
@@ -6,34 +6,51 @@ use anvil_policy::{Access, WORK_DIR, resolve_lexically};
 use ruff_python_ast::{Expr, ExprCall};
 use ruff_text_size::{Ranged, TextSize};
 
+use super::walker::Walker;
 use crate::{
-    paths::{self, PathArgument, Use},
-    value::Value,
-    walk::Walk,
+    path_arguments::{self, PathArgument, PathUse},
+    value::StaticValue,
 };
 
+struct Argument {
+    offset: TextSize,
+    value: StaticValue,
+}
+
 #[derive(Default)]
-struct Arguments<'a> {
-    /// Up to the first `*args`.
-    positional: Vec<(TextSize, Value)>,
-    keywords: Vec<(&'a str, (TextSize, Value))>,
+struct CallArguments<'a> {
+    /// The positional arguments before the first `*args`. The positions of later ones are unknown.
+    positional: Vec<Argument>,
+    keywords: Vec<(&'a str, Argument)>,
     has_starred: bool,
 }
 
-impl Arguments<'_> {
-    fn find(&self, position: usize, keywords: &[&str]) -> Option<&(TextSize, Value)> {
-        let named = || self.keywords.iter().find(|(keyword, _)| keywords.contains(keyword)).map(|(_, found)| found);
+impl CallArguments<'_> {
+    fn find(&self, position: usize, keywords: &[&str]) -> Option<&Argument> {
+        let named =
+            || self.keywords.iter().find(|(keyword, _)| keywords.contains(keyword)).map(|(_, argument)| argument);
         self.positional.get(position).or_else(named)
     }
 
-    fn joined(&self, first: Option<&Value>) -> Value {
-        let parts = first.into_iter().chain(self.positional.iter().map(|(_, part)| part));
-        if self.has_starred { Value::Unknown } else { Value::join(parts) }
+    /// The access that the `mode` argument asks for. An unknown mode counts as reading.
+    fn access_by_mode(&self, position: usize) -> Access {
+        let Some(Argument { value: StaticValue::Text(mode), .. }) = self.find(position, &["mode"]) else {
+            return Access::Read;
+        };
+        // In tarfile's modes, such as "r:xz", the part after the colon names the compression.
+        let mode = mode.split(':').next().unwrap_or_default();
+        if mode.contains(['w', 'a', 'x', '+']) { Access::Write } else { Access::Read }
+    }
+
+    /// The positional arguments joined as a path, after `first`.
+    fn joined(&self, first: Option<&StaticValue>) -> StaticValue {
+        let parts = first.into_iter().chain(self.positional.iter().map(|argument| &argument.value));
+        if self.has_starred { StaticValue::Unknown } else { StaticValue::join(parts) }
     }
 }
 
-impl<'a> Walk<'a> {
-    pub(super) fn call(&mut self, call: &'a ExprCall) -> Value {
+impl<'a> Walker<'a> {
+    pub fn call(&mut self, call: &'a ExprCall) -> StaticValue {
         let (function, method) = match &*call.func {
             Expr::Attribute(attribute) => {
                 let receiver = self.evaluate(&attribute.value);
@@ -43,98 +60,99 @@ impl<'a> Walk<'a> {
         };
         let arguments = self.arguments(call);
         match (function, method) {
-            (Value::Symbol(symbol), _) => self.call_function(&symbol, &arguments, call),
-            (_, Some((path @ Value::Path(_), name))) => {
-                if let Some(usage) = paths::of_path_method(name) {
-                    self.use_path(&(call.start(), path.clone()), usage, &arguments);
+            (StaticValue::Symbol(symbol), _) => self.call_function(&symbol, &arguments, call),
+            (_, Some((path @ StaticValue::Path(_), name))) => {
+                if let Some(usage) = path_arguments::of_path_method(name) {
+                    self.check_path(&Argument { offset: call.start(), value: path.clone() }, usage, &arguments);
                 }
                 match name {
                     "joinpath" => arguments.joined(Some(&path)).into_path(),
                     "resolve" | "absolute" => path,
-                    _ => Value::Unknown,
+                    _ => StaticValue::Unknown,
                 }
             }
-            (_, Some((_, name))) if !self.survey.own_attributes.contains(name) => {
-                // Much is saved that is no file, under keys that look like paths.
-                let text = arguments.positional.first().and_then(|(_, path)| path.as_text());
+            (_, Some((_, name))) if !self.prescan.own_attributes.contains(name) => {
+                // Many objects have a `save` method that takes a key and writes no file, as in
+                // `store.save("/users/1")`. So for `save`, only a string with an extension counts as a path.
+                let text = arguments.positional.first().and_then(|argument| argument.value.as_text());
                 if name != "save" || text.is_some_and(|path| Path::new(path).extension().is_some()) {
-                    self.use_paths(paths::of_method(name), &arguments);
+                    self.check_paths(path_arguments::of_method(name), &arguments);
                 }
-                Value::Unknown
+                StaticValue::Unknown
             }
-            _ => Value::Unknown,
+            _ => StaticValue::Unknown,
         }
     }
 
-    fn arguments(&mut self, call: &'a ExprCall) -> Arguments<'a> {
-        let mut arguments = Arguments::default();
+    fn arguments(&mut self, call: &'a ExprCall) -> CallArguments<'a> {
+        let mut arguments = CallArguments::default();
         for argument in &call.arguments.args {
             let value = self.evaluate(argument);
             arguments.has_starred |= argument.is_starred_expr();
             if !arguments.has_starred {
-                arguments.positional.push((argument.start(), value));
+                arguments.positional.push(Argument { offset: argument.start(), value });
             }
         }
         for keyword in &call.arguments.keywords {
             let value = self.evaluate(&keyword.value);
-            arguments.keywords.push((keyword.arg.as_deref().unwrap_or_default(), (keyword.value.start(), value)));
+            arguments
+                .keywords
+                .push((keyword.arg.as_deref().unwrap_or_default(), Argument { offset: keyword.value.start(), value }));
         }
         arguments
     }
 
-    fn call_function(&mut self, symbol: &str, arguments: &Arguments, call: &ExprCall) -> Value {
-        self.use_paths(paths::of_function(symbol), arguments);
+    fn call_function(&mut self, symbol: &str, arguments: &CallArguments, call: &ExprCall) -> StaticValue {
+        self.check_paths(path_arguments::of_function(symbol), arguments);
         match (symbol, arguments.positional.as_slice()) {
             ("pathlib.Path" | "pathlib.PosixPath" | "pathlib.PurePath", _) => arguments.joined(None).into_path(),
             ("os.path.join", _) => arguments.joined(None),
-            ("builtins.str" | "os.fspath" | "os.path.abspath" | "os.path.realpath", [(_, path)]) => {
-                path.as_text().map_or(Value::Unknown, Value::text)
+            ("builtins.str" | "os.fspath" | "os.path.abspath" | "os.path.realpath", [path]) => {
+                path.value.as_text().map_or(StaticValue::Unknown, StaticValue::text)
             }
-            ("builtins.getattr", [(_, object), (_, Value::Text(name)), ..]) => self.attribute(object, name, call),
-            ("importlib.import_module", [(offset, Value::Text(module))]) => {
-                self.import(module, *offset);
-                Value::Symbol(module.clone())
+            ("builtins.getattr", [object, Argument { value: StaticValue::Text(name), .. }, ..]) => {
+                self.attribute(&object.value, name, call)
             }
-            _ => Value::Unknown,
+            ("importlib.import_module", [Argument { offset, value: StaticValue::Text(module) }]) => {
+                self.check_import(module, *offset);
+                StaticValue::Symbol(module.clone())
+            }
+            _ => StaticValue::Unknown,
         }
     }
 
-    fn use_paths(&mut self, wanted: &[PathArgument], arguments: &Arguments) {
-        for &(position, keywords, usage) in wanted {
+    fn check_paths(&mut self, parameters: &[PathArgument], arguments: &CallArguments) {
+        for &PathArgument { position, keywords, usage } in parameters {
             if let Some(path) = arguments.find(position, keywords) {
-                self.use_path(path, usage, arguments);
+                self.check_path(path, usage, arguments);
             }
         }
     }
 
-    fn use_path(&mut self, (offset, path): &(TextSize, Value), usage: Use, arguments: &Arguments) {
-        // Some libraries expand `~`, and some take a URL.
+    /// Reports a path that the policy refuses, if it is certain which file the path names.
+    fn check_path(&mut self, Argument { offset, value: path }: &Argument, usage: PathUse, arguments: &CallArguments) {
+        // Some libraries expand `~` and some accept a URL, so such a string may not be the path that is opened.
         let Some(written) = path.as_text().filter(|text| !text.starts_with('~') && !text.contains("://")) else {
             return;
         };
-        let has_other_base =
-            self.survey.changes_directory || arguments.keywords.iter().any(|(keyword, _)| keyword.ends_with("dir_fd"));
-        if self.survey.mocks || (has_other_base && !written.starts_with('/')) {
+        let has_other_base = self.prescan.effects.changes_directory
+            || arguments.keywords.iter().any(|(keyword, _)| keyword.ends_with("dir_fd"));
+        if self.prescan.effects.uses_mocks || (has_other_base && !written.starts_with('/')) {
             return;
         }
         let resolved = resolve_lexically(Path::new(WORK_DIR), Path::new(written));
         let access = match usage {
-            Use::Always(access) => access,
-            Use::ByMode(position) => match arguments.find(position, &["mode"]) {
-                // What follows a colon names tarfile's compression.
-                Some((_, Value::Text(mode)))
-                    if mode.split(':').take(1).any(|mode| mode.contains(['w', 'a', 'x', '+'])) =>
-                {
-                    Access::Write
-                }
-                _ => Access::Read,
-            },
-            Use::Test => return self.tested_paths.extend([resolved]),
+            PathUse::Always(access) => access,
+            PathUse::ByMode(position) => arguments.access_by_mode(position),
+            PathUse::TestsExistence => {
+                self.tested_paths.insert(resolved);
+                return;
+            }
         };
-        // Code that first asks whether a file is there will hear that it is not, and has another plan.
+        // Code that first tests whether a file exists is told that it does not, and presumably handles that case.
         let is_guarded = access == Access::Read && resolved.ancestors().any(|path| self.tested_paths.contains(path));
         if !is_guarded && let Some(refusal) = self.policy.roots.check(access, &resolved, Path::new(written)) {
-            self.findings.push((*offset, refusal));
+            self.report(*offset, refusal);
         }
     }
 }

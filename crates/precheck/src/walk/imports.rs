@@ -1,0 +1,56 @@
+//! Checks imports against the policy, and records the modules that the script requires.
+
+use anvil_policy::{MAX_DENIALS, Refusal, Rule, top_level};
+use ruff_python_ast::StmtImportFrom;
+use ruff_text_size::{Ranged, TextSize};
+
+use super::walker::{SourceFinding, Walker};
+use crate::{scope, value::StaticValue};
+
+/// Further `import *` statements are ignored, because every unbound name is looked up in each such module.
+const MAX_STAR_IMPORTS: usize = 32;
+
+impl<'a> Walker<'a> {
+    /// Reports the module if the policy refuses it. Returns whether it may be imported.
+    pub fn check_import(&mut self, module: &str, offset: TextSize) -> bool {
+        match self.policy.imports.check(module) {
+            Some((Rule::UnlistedImport, name)) if self.request.local_modules.contains(name) => {}
+            Some((rule, name)) => {
+                self.report(offset, Refusal::new(rule, name));
+                return false;
+            }
+            None => {}
+        }
+        true
+    }
+
+    /// Checks an import statement's module, and records it as required if the script cannot run without it.
+    pub fn import_module(&mut self, module: &str, offset: TextSize) {
+        if !self.check_import(module, offset) {
+            return;
+        }
+        let name = top_level(module);
+        // A nested import may never run, or its failure may be caught. A script that adds modules may supply this one.
+        let is_required =
+            self.depth == 0 && !self.prescan.effects.adds_modules && !self.request.local_modules.contains(name);
+        if is_required
+            && self.required_modules.len() < MAX_DENIALS
+            && !self.required_modules.iter().any(|required| required.refusal.target == name)
+        {
+            self.required_modules.push(SourceFinding { offset, refusal: Refusal::new(Rule::NotInstalled, name) });
+        }
+    }
+
+    pub fn import_from(&mut self, import: &'a StmtImportFrom) {
+        for alias in &import.names {
+            let (name, value) = scope::imported_from(import, alias);
+            if let StaticValue::Symbol(symbol) = &value {
+                self.import_module(symbol, import.start());
+            }
+            if name == "*" && self.star_imports.len() < MAX_STAR_IMPORTS {
+                self.star_imports.extend(import.module.as_deref());
+            }
+            self.assign(name, &value);
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! Walks the syntax tree in the order in which Python would run it, and tracks what each name stands for.
+//!
+//! `walker` holds the state. The other files each add the methods for one kind of syntax.
+
+mod calls;
+mod expressions;
+mod imports;
+mod statements;
+mod walker;
+
+use ruff_python_ast::{Stmt, visitor};
+
+pub use self::walker::SourceFinding;
+use self::walker::Walker;
+use crate::{
+    history::History,
+    request::{PrecheckPolicy, PrecheckRequest},
+};
+
+pub struct WalkResult {
+    pub findings: Vec<SourceFinding>,
+    pub required_modules: Vec<SourceFinding>,
+    /// What the script leaves for a session's next step.
+    pub history: History,
+}
+
+pub fn walk(module: &[Stmt], request: &PrecheckRequest, policy: &PrecheckPolicy) -> WalkResult {
+    let mut walker = Walker::new(module, request, policy);
+    visitor::walk_body(&mut walker, module);
+    // Take the history now. Walking the function bodies leaves the module's last basic block, and so forgets the values
+    // of rebound names.
+    let globals = walker.scopes[0].bound(walker.block);
+    let history =
+        request.history.after(walker.prescan.effects, &walker.prescan.shared_names, &walker.star_imports, globals);
+    walker.walk_deferred_functions();
+    WalkResult { findings: walker.findings, required_modules: walker.required_modules, history }
+}
