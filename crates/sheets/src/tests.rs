@@ -145,6 +145,29 @@ fn table(seed: u64, height: usize, values: &[u64]) -> Grid {
     (0..=height).map(|y| (0..values.len()).map(|x| text(y, x)).collect()).collect()
 }
 
+#[test]
+fn the_new_file_is_read_in_the_code_page_of_the_candidate_that_is_chosen() {
+    let files = BTreeMap::from([
+        ("russian.csv", b"a,b\n7,\xcf\xf0\xe8\xe2\xe5\xf2\n8,\xcc\xee\xf1\xea\xe2\xe0\n".as_slice()),
+        ("german.csv", b"k,v\n1,M\xfcller\n2,K\xf6ln\n"),
+        // By itself, this file is guessed to be in windows-1250.
+        ("new.csv", b"k,v\n1,n\xe9\n"),
+    ]);
+    let file = |name: &str| DiffFile { name: name.into(), ..DiffFile::default() };
+    for candidates in [["russian.csv", "german.csv"], ["german.csv", "russian.csv"]] {
+        let request = CompareRequest {
+            old: candidates.map(file).into(),
+            new: file("new.csv"),
+            paired_by: PairedBy::SimilarName,
+            dialects: Default::default(),
+            max_listed_bytes: usize::MAX,
+        };
+        let best = compare(&request, |file| Ok::<_, Infallible>(files[file.name.as_str()].to_vec())).unwrap().unwrap();
+        assert_eq!(candidates[best.old_index], "german.csv");
+        assert_eq!(best.diff.new.dialect, "comma-separated, windows-1252, LF line ends");
+    }
+}
+
 fn config(cases: u32) -> ProptestConfig {
     ProptestConfig { cases, rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..ProptestConfig::default() }
 }

@@ -143,8 +143,8 @@ impl Axis {
             } else {
                 GapKind::Between
             };
-            let (old_gap, new_gap) =
-                (Unpaired::within(old_gap, old, &moved_old), Unpaired::within(new_gap, new, &moved_new));
+            let old_gap = Unpaired::within(old_gap, old, &moved_old);
+            let new_gap = Unpaired::within(new_gap, new, &moved_new);
             axis.resolve_gap(old_gap, new_gap, gap_kind, new.length);
         }
         if is_shuffled {
@@ -169,6 +169,8 @@ impl Axis {
     fn resolve_gap(&mut self, mut old: Unpaired, mut new: Unpaired, gap_kind: GapKind, new_length: u32) {
         loop {
             let (old_next, new_next) = (old.segments.front().copied(), new.segments.front().copied());
+            // Either deal with both sides at once and continue, or decide whether to remove from the old side or to add
+            // from the new one. Between anchors, the longer side gives way.
             let removes = match (old_next, new_next) {
                 (None, None) => return,
                 (Some(old_next), Some(new_next)) => {
@@ -203,6 +205,7 @@ impl Axis {
             };
             let max_length = if gap_kind == GapKind::Between { old.length.abs_diff(new.length) } else { u32::MAX };
             let is_used = if removes { old_next } else { new_next }.is_some_and(|segment| segment.is_used);
+            // Empty positions after the last anchor are mostly just the unused rest of the sheet.
             let is_reported = is_used || gap_kind != GapKind::Last;
             if removes {
                 let taken = old.take(max_length);

@@ -106,7 +106,8 @@ fn pairing_score(old: &ParsedFile, new: &ParsedFile, request: &CompareRequest) -
     }
     match (&old.document, &new.document) {
         (Ok(Document::Table(old, _)), Ok(Document::Table(new, _))) => table_similarity(old, new, request.paired_by),
-        // One of them is unreadable. If the names point to just this pair, keep it, so that the diff reports the damage.
+        // One of them is unreadable. If the names point to just this pair, keep the pair, so that the diff reports the
+        // damage.
         _ => (request.paired_by < PairedBy::Content && request.old.len() == 1).then_some(0.0),
     }
 }

@@ -69,7 +69,8 @@ pub struct ParsedFile {
 impl<'a> RawFile<'a> {
     /// `partner` is the file that this one will be compared with.
     pub fn new(info: &'a DiffFile, partner: &DiffFile, bytes: Option<Cow<'a, [u8]>>, dialect: &'a Dialect) -> Self {
-        // A pipe or a backup (`orders.csv.bak`) has no useful extension. If its partner is a table, assume that it is too.
+        // A pipe or a backup (`orders.csv.bak`) has no useful extension. If its partner is a table, assume that this
+        // file is a table too.
         let name = if !is_table(&info.name) && is_table(&partner.name) { "table.csv" } else { &info.name };
         let is_text = |bytes: &&[u8]| match expected_kind(name, dialect) {
             FileKind::Workbook => false,
