@@ -4,6 +4,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anvil_jail::{Cgroups, JailUser, Step, StepError};
 use anvil_policy::{Config, Isolation};
+use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
 use sd_notify::NotifyState;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
@@ -39,7 +40,7 @@ pub async fn serve(
     let server = GrpcServer::listen(listener, caller_filter.clone(), stop.clone());
 
     let python = choose_python(&config)?;
-    anvil_jail::become_supervisor()?;
+    prepare_process()?;
     let user = JailUser::choose(config.jail_user.as_deref())?;
     let cgroups = Cgroups::find().map(Arc::new);
     let python = LocatedPython::locate(python, user, &config).await?;
@@ -66,6 +67,17 @@ pub async fn serve(
     // A client that holds an idle connection may never acknowledge the shutdown.
     let _ = tokio::time::timeout(LAST_REPLIES_DEADLINE, server.task).await;
     Ok(())
+}
+
+/// Prepares this process to own jails.
+fn prepare_process() -> Result<(), StepError> {
+    // The daemon must reap orphans: every keeper, and the workers of a template that has died.
+    #[cfg(target_os = "linux")]
+    nix::sys::prctl::set_child_subreaper(true).step("become a subreaper")?;
+    let (_, hard_limit) = getrlimit(RLIMIT_NOFILE).step("read the descriptor limit")?;
+    // macOS refuses a soft limit above OPEN_MAX.
+    let soft_limit = if cfg!(target_os = "macos") { hard_limit.min(10_240) } else { hard_limit };
+    setrlimit(RLIMIT_NOFILE, soft_limit, hard_limit).step("raise the descriptor limit")
 }
 
 fn announce(supervisor: &Supervisor, socket: &Socket) {

@@ -8,14 +8,17 @@ use std::{
 
 use anvil_policy::Layout;
 
-#[cfg(target_os = "linux")]
-use crate::linux::keeper_client::Keeper;
 use crate::{
     error::{Step, StepError},
     files::{Capacity, Disk, HostDirs, JailDir, WorkDir},
+    processes::Process,
     user::JailUser,
 };
 
+#[cfg(target_os = "linux")]
+use crate::linux::keeper_client::Keeper;
+
+/// Dropping it kills its worker.
 pub struct Jail {
     pub user: JailUser,
     /// The jail's directories, as its code sees them.
@@ -30,7 +33,10 @@ pub struct Jail {
 pub enum Backend {
     #[cfg(target_os = "linux")]
     Namespaces(Keeper),
-    HostDirectory(Arc<JailDir>),
+    HostDirectory {
+        directory: Arc<JailDir>,
+        worker: Option<Arc<Process>>,
+    },
 }
 
 /// Keeps a jail's directory until its worker has ended. Dropping it kills whatever that worker started.
@@ -51,7 +57,7 @@ impl Jail {
             Ok((work_dir.into(), Disk::for_directory(&directory.path, user, capacity)?.into()))
         };
         let (work_dir, disk) = create().step("make the working directory")?;
-        let backend = Backend::HostDirectory(directory.into());
+        let backend = Backend::HostDirectory { directory: directory.into(), worker: None };
         Ok(Self { user, layout, work_dir, disk, has_own_user_namespace: false, backend })
     }
 
@@ -76,11 +82,11 @@ impl Jail {
     }
 
     /// Without a pid namespace, the cleanup process must know the worker. Hold the guard until the worker has ended.
-    pub(crate) fn register_worker(&mut self, pid: u32) -> Result<Option<CleanupGuard>, StepError> {
-        let directory = match &self.backend {
+    pub(crate) fn register_worker(&mut self, process: &Arc<Process>) -> Result<Option<CleanupGuard>, StepError> {
+        let (directory, pid) = match &mut self.backend {
             #[cfg(target_os = "linux")]
             Backend::Namespaces(_) => return Ok(None),
-            Backend::HostDirectory(directory) => directory.clone(),
+            Backend::HostDirectory { directory, worker } => (directory.clone(), worker.insert(process.clone()).pid),
         };
         self.layout.own_proc = format!("/proc/{pid}").into();
         if let Some(mut counter) = self.disk.counter() {
@@ -88,6 +94,15 @@ impl Jail {
         }
         directory.root.cleanup.add_worker(pid)?;
         Ok(Some(CleanupGuard { directory, pid }))
+    }
+}
+
+impl Drop for Backend {
+    /// With namespaces, dropping the keeper is enough.
+    fn drop(&mut self) {
+        if let Self::HostDirectory { worker: Some(worker), .. } = self {
+            worker.kill();
+        }
     }
 }
 

@@ -10,9 +10,10 @@
 //! | `processes` | Starting, signalling and measuring processes; rlimits and cgroups |
 //! | `files` | Which host paths a jail sees, and safe access to the files in a jail |
 //! | `syscalls` | The seccomp filter, and the answers to the calls that it passes to the daemon |
-//! | `linux`, `macos` | Building a jail: namespaces, mounts and Landlock, or Seatbelt |
+//! | `linux` | Building a jail from namespaces, mounts and Landlock |
 //! | `lockdown` | The Python with which a worker locks itself in |
 //! | `control`, `jail`, `workers` | Starting a worker in a jail, talking to it, and holding it to its limits |
+//! | `macos` | Starting a worker under Seatbelt |
 //! | `parser_sandbox` | The confinement of the inspector, which parses untrusted files |
 
 #![allow(unsafe_code)]
@@ -48,7 +49,7 @@ pub use self::{
     files::*,
     jail::Jail,
     lockdown::Guest,
-    processes::{Cgroups, Exit, Sample, become_supervisor, is_running, rlimits::Rlimit},
+    processes::{Cgroups, Exit, Sample, is_running, rlimits::Rlimit},
     sys::{close_stray_descriptors, heap, inherited_listener, peer_groups, signal_thread, total_memory_bytes},
     user::JailUser,
     workers::*,

@@ -55,7 +55,7 @@ impl LimitMonitor {
     }
 
     /// Checks a running worker, and holds it to its CPU share.
-    pub(super) fn tick(&mut self, worker: &mut Worker, slot: Option<&Slot>) -> Option<StopCause> {
+    pub(super) fn tick(&mut self, worker: &Worker, slot: Option<&Slot>) -> Option<StopCause> {
         let exceeded = self.usage.tick(worker, &self.limits, self.started.elapsed());
         self.stop_cause(exceeded, slot)
     }

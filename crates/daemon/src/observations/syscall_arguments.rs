@@ -1,6 +1,8 @@
 //! Works out what a system call is trying to do, from its arguments and the worker's memory.
 
-use anvil_jail::syscalls::{PathArgument, SocketAddress, Syscall, WorkerMemory, broker};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use anvil_jail::syscalls::{PathArgument, Syscall, WorkerMemory, broker};
 use anvil_policy::Access::{self, Enter, MakeDirectory, Read, Write};
 use nix::sys::socket::AddressFamily;
 
@@ -31,6 +33,12 @@ pub struct FileUse {
     pub argument: PathArgument,
 }
 
+pub enum SocketAddress {
+    Internet(SocketAddr),
+    /// The family, and the bytes that follow it.
+    Other(i32, Vec<u8>),
+}
+
 pub fn decode(call: &Syscall, memory: &WorkerMemory) -> Attempt {
     if let Some(attempt) = decode_file_call(call, memory) {
         return attempt;
@@ -42,10 +50,10 @@ pub fn decode(call: &Syscall, memory: &WorkerMemory) -> Attempt {
         "socket" if args[0] as i32 == libc::AF_UNIX => Attempt::CreateUnixSocket,
         "socket" => Attempt::Send(format!("a raw or {} socket", family_name(args[0] as i32))),
         "socketpair" => Attempt::Send("a pair of datagram sockets".into()),
-        "connect" => Attempt::Connect(memory.socket_address(args[1], args[2])),
-        "sendto" => Attempt::Send(describe(memory.socket_address(args[4], args[5]))),
+        "connect" => Attempt::Connect(socket_address(memory, args[1], args[2])),
+        "sendto" => Attempt::Send(describe(socket_address(memory, args[4], args[5]))),
         "sendmsg" | "sendmmsg" => Attempt::Send(describe(message_address(memory, args[1]))),
-        "bind" => Attempt::Listen(memory.socket_address(args[1], args[2])),
+        "bind" => Attempt::Listen(socket_address(memory, args[1], args[2])),
         "listen" => Attempt::Listen(None),
         "execve" | "execveat" => {
             let program = memory.path(args[usize::from(call.name == "execveat")]).unwrap_or_default();
@@ -99,11 +107,22 @@ fn open_access(flags: u64) -> Access {
     }
 }
 
+fn socket_address(memory: &WorkerMemory, address: u64, length: u64) -> Option<SocketAddress> {
+    let bytes = memory.read(address, (length as u32 as usize).min(size_of::<libc::sockaddr_storage>()))?;
+    let (family, rest) = bytes.split_first_chunk()?;
+    let ip = match i32::from(u16::from_ne_bytes(*family)) {
+        libc::AF_INET => Ipv4Addr::from(*rest.get(2..)?.first_chunk::<4>()?).into(),
+        libc::AF_INET6 => Ipv6Addr::from(*rest.get(6..)?.first_chunk::<16>()?).into(),
+        family => return Some(SocketAddress::Other(family, rest.to_vec())),
+    };
+    Some(SocketAddress::Internet(SocketAddr::new(ip, u16::from_be_bytes(*rest.first_chunk()?))))
+}
+
 /// A `msghdr` begins with a pointer to the address, and then its length.
 fn message_address(memory: &WorkerMemory, header: u64) -> Option<SocketAddress> {
     let header = memory.read(header, 12)?;
     let (pointer, length) = header.split_first_chunk()?;
-    memory.socket_address(u64::from_ne_bytes(*pointer), u32::from_ne_bytes(*length.first_chunk()?).into())
+    socket_address(memory, u64::from_ne_bytes(*pointer), u32::from_ne_bytes(*length.first_chunk()?).into())
 }
 
 /// An address as a denial names it.

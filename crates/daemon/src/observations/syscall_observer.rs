@@ -1,14 +1,17 @@
 //! Logs what a worker's system calls touch or are refused. The jail crate has already decided each call's answer.
 
-use std::{path::Path, sync::Arc};
+use std::{net::SocketAddr, path::Path, sync::Arc};
 
-use anvil_jail::syscalls::{Advice, SocketAddress, Syscall, SyscallAnswer, SyscallObserver, WorkerMemory};
-use anvil_policy::{Access, Layer, Refusal, Rule, Rules};
-use rustix::fs::{FileType, fstat};
+use anvil_jail::syscalls::{Advice, Syscall, SyscallAnswer, SyscallObserver, WorkerMemory};
+use anvil_policy::{Access, Layer, PROXY, Refusal, Rule, Rules};
+use rustix::{
+    fs::{FileType, fstat},
+    io::Errno,
+};
 
 use super::{
     log::ObservationLog,
-    syscall_arguments::{Attempt, FileUse, decode, describe},
+    syscall_arguments::{Attempt, FileUse, SocketAddress, decode, describe},
 };
 
 pub struct DenialExplainer {
@@ -61,6 +64,12 @@ impl ObservedCall<'_> {
                 }
             },
             Attempt::Access(Some(file)) if !matches!(self.predict(&file), Prediction::Allowed) => self.hide(),
+            Attempt::Connect(None | Some(SocketAddress::Internet(SocketAddr::V4(PROXY)))) => Advice::None,
+            // Nothing else listens in the jail's network. A refusal tells the script why, and names the address.
+            Attempt::Connect(address) => {
+                self.refused(Attempt::Connect(address));
+                Advice::Refuse(Errno::PERM)
+            }
             Attempt::SharedMapping => {
                 self.log.note_shared_mapping();
                 Advice::None
@@ -98,9 +107,9 @@ impl ObservedCall<'_> {
         self.log.note_refusal_and_find_line(Layer::Kernel, refusal, Some(self.thread));
     }
 
-    /// Makes a path outside the roots look missing. With namespaces, the mounts do that already.
+    /// Makes a path outside the roots look missing, which libraries cope with. With namespaces, the mounts do that.
     fn hide(&self) -> Advice {
-        if self.rules.isolation.has_namespaces() { Advice::None } else { Advice::NotFound }
+        if self.rules.isolation.has_namespaces() { Advice::None } else { Advice::Refuse(Errno::NOENT) }
     }
 
     /// scikit-learn reads `/proc/self/maps` to find its thread pools, because it saw a `/proc` when it was preloaded.

@@ -77,6 +77,7 @@ impl Pool {
     pub fn retire(&self, worker: Worker, source: &str) {
         self.factory.host.cleanup.spawn(async move {
             sleep(TEARDOWN_DELAY).await;
+            worker.process.kill();
             drop(worker);
         });
         if PREFAULTED_LIBRARIES.iter().any(|library| source.contains(library)) {

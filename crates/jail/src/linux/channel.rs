@@ -4,8 +4,10 @@ use std::{
     io::{self, IoSlice, IoSliceMut},
     mem::MaybeUninit,
     os::fd::{AsFd, BorrowedFd, OwnedFd},
+    process::ExitCode,
 };
 
+use nix::sys::stat::{Mode, umask};
 use rustix::net::{
     AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
     SendFlags, SocketFlags, SocketType,
@@ -14,7 +16,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use tokio::io::{Interest, unix::AsyncFd};
 
 use crate::{
-    error::{name_disconnect, peer_ended},
+    error::{Step, StepError, name_disconnect, peer_ended},
     sys,
 };
 
@@ -72,4 +74,30 @@ impl Channel {
     pub async fn receive<T: DeserializeOwned>(&self) -> io::Result<(T, Vec<OwnedFd>)> {
         self.0.async_io(Interest::READABLE, |socket| receive(socket.as_fd())).await.map_err(name_disconnect)
     }
+}
+
+/// Runs a helper's `main` with its channel to the daemon, and reports a failure there.
+pub fn run_helper_main(main: fn(BorrowedFd) -> Result<(), StepError>) -> ExitCode {
+    umask(Mode::from_bits_truncate(0o022));
+    let daemon = io::stdin();
+    match sys::close_stray_descriptors().step("close stray descriptors").and_then(|()| main(daemon.as_fd())) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            // If this fails, the daemon has gone and there is nobody to tell.
+            let _ = send(daemon.as_fd(), &Err::<(), _>(error), &[]);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// A helper answers `Ok` with a value, or `Err` with the step that failed.
+pub fn send_answer(daemon: BorrowedFd, value: impl Serialize, descriptors: &[OwnedFd]) -> Result<(), StepError> {
+    let descriptors: Vec<_> = descriptors.iter().map(OwnedFd::as_fd).collect();
+    send(daemon, &Ok::<_, ()>(value), &descriptors).step("answer the daemon")
+}
+
+/// `step` names the failure if the helper dies without an answer.
+pub async fn receive_answer<T: DeserializeOwned>(helper: &Channel, step: &str) -> Result<(T, Vec<OwnedFd>), StepError> {
+    let (answer, descriptors): (Result<T, StepError>, _) = helper.receive().await.step(step)?;
+    Ok((answer?, descriptors))
 }

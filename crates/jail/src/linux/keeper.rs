@@ -18,8 +18,7 @@ use rustix::process::{PidfdFlags, getpid, pidfd_open};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    channel,
-    helper_protocol::send_answer,
+    channel::{self, send_answer},
     landlock, loopback,
     mounts::{self, ProcMount},
 };

@@ -8,10 +8,8 @@ use std::{
 use tokio::net::TcpListener;
 use tokio_util::task::TaskTracker;
 
-pub use super::keeper::{JailPlan, NAMESPACES};
 use super::{
-    channel::Channel,
-    helper_protocol::receive_answer,
+    channel::{Channel, receive_answer},
     keeper::{self, KeeperRequest},
 };
 use crate::{
@@ -19,6 +17,8 @@ use crate::{
     files::Capacity,
     processes::{Process, helper, reap_process_group},
 };
+
+pub use super::keeper::{JailPlan, NAMESPACES};
 
 /// Descriptors, by the names under which `confine.py` looks them up.
 pub type NamedDescriptors = BTreeMap<String, OwnedFd>;

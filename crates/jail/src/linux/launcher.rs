@@ -21,8 +21,7 @@ use nix::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    channel::{self, Channel},
-    helper_protocol::{receive_answer, send_answer},
+    channel::{self, Channel, receive_answer, send_answer},
     mounts::{self, ProcMount},
 };
 use crate::{

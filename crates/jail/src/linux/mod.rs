@@ -6,7 +6,6 @@
 
 pub mod channel;
 pub mod confinement;
-pub mod helper_protocol;
 mod keeper;
 pub mod keeper_client;
 pub mod landlock;
@@ -20,8 +19,8 @@ pub use launcher::run_unprivileged;
 
 pub fn run_helper(name: &str) -> Option<ExitCode> {
     match name {
-        keeper::NAME => Some(helper_protocol::run(keeper::main)),
-        launcher::NAME => Some(helper_protocol::run(launcher::main)),
+        keeper::NAME => Some(channel::run_helper_main(keeper::main)),
+        launcher::NAME => Some(channel::run_helper_main(launcher::main)),
         _ => None,
     }
 }

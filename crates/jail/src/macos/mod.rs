@@ -1,8 +1,10 @@
-//! Confinement on macOS. `seatbelt` only builds a command line, so it is also compiled and tested on Linux.
+//! Jails on macOS. `seatbelt` and `spawn_exec` also compile on Linux, where the tests run them with a stand-in for
+//! `sandbox-exec`.
 
 #[cfg(target_os = "macos")]
 mod helpers;
-pub mod seatbelt;
+mod seatbelt;
+mod spawn_exec;
 
 #[cfg(target_os = "macos")]
 pub use helpers::{confine_parser, run_unprivileged};

@@ -1,20 +1,20 @@
 //! Starts a worker as an interpreter of its own. macOS needs this: it cannot fork once it has loaded its frameworks.
 
-use std::{os::unix::process::ExitStatusExt, process::Stdio, time::Duration};
+use std::{os::unix::process::ExitStatusExt, process::Stdio, sync::Arc, time::Duration};
 
 use anvil_policy::Isolation;
 use tokio::{io::AsyncReadExt, process::Command, sync::watch, time::timeout};
 use tokio_util::task::TaskTracker;
 
-use super::worker::{MAX_MESSAGE_BYTES, Worker, WorkerExit, WorkerProcess, output_pipe};
+use super::seatbelt;
 use crate::{
     control::Control,
     error::{Step, StepError},
     files::VisiblePaths,
     jail::Jail,
     lockdown::{self, Guest},
-    macos::seatbelt,
     processes::{Exit, Process},
+    workers::worker::{MAX_MESSAGE_BYTES, Worker, WorkerExit, output_pipe},
 };
 
 const STEP: &str = "start the interpreter";
@@ -48,11 +48,11 @@ impl Worker {
         // The command holds the worker's ends open.
         drop(command);
 
-        let process = WorkerProcess::new(Process::open(child.id().unwrap_or_default()).step(STEP)?);
-        let until_reaped = jail.register_worker(process.pid)?;
+        let process = Arc::new(Process::open(child.id().unwrap_or_default()).step(STEP)?);
+        let until_reaped = jail.register_worker(&process)?;
         let (announce_exit, exit) = watch::channel(None);
         #[cfg(target_os = "macos")]
-        let reaped = process.inner.clone();
+        let reaped = process.clone();
         cleanup.spawn(async move {
             let status = child.wait().await.ok();
             #[cfg(target_os = "macos")]

@@ -11,14 +11,10 @@ use std::{
     process::Stdio,
 };
 
-use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 
-use crate::{
-    error::{Step, StepError},
-    sys,
-};
+use crate::sys;
 
 /// A command line, with all of its environment.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -44,15 +40,4 @@ pub fn command(name: &str, channel: OwnedFd) -> Command {
     command.arg0(name).env_clear().current_dir("/").process_group(0).kill_on_drop(true);
     command.stdin(channel).stdout(Stdio::null()).stderr(Stdio::null());
     command
-}
-
-/// Prepares this process to own jails.
-pub fn become_supervisor() -> Result<(), StepError> {
-    // The daemon must reap orphans: every keeper, and the workers of a template that has died.
-    #[cfg(target_os = "linux")]
-    nix::sys::prctl::set_child_subreaper(true).step("become a subreaper")?;
-    let (_, hard_limit) = getrlimit(RLIMIT_NOFILE).step("read the descriptor limit")?;
-    // macOS refuses a soft limit above OPEN_MAX.
-    let soft_limit = if cfg!(target_os = "macos") { hard_limit.min(10_240) } else { hard_limit };
-    setrlimit(RLIMIT_NOFILE, soft_limit, hard_limit).step("raise the descriptor limit")
 }

@@ -8,7 +8,10 @@ use std::{
         unix::fs::MetadataExt,
     },
     path::Path,
-    sync::OnceLock,
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -30,11 +33,13 @@ pub struct Process {
     pidfd: AsyncFd<OwnedFd>,
     /// `/proc/PID/status` stays open, because opening it costs as much as reading it.
     status_file: OnceLock<Option<File>>,
+    is_paused: AtomicBool,
 }
 
 impl Process {
     pub fn new(pid: u32, pidfd: OwnedFd) -> io::Result<Self> {
-        Ok(Self { pid, pidfd: sys::register_async(pidfd, Interest::READABLE)?, status_file: OnceLock::new() })
+        let pidfd = sys::register_async(pidfd, Interest::READABLE)?;
+        Ok(Self { pid, pidfd, status_file: OnceLock::new(), is_paused: false.into() })
     }
 
     /// `pid` must be a child that has not been reaped.
@@ -48,7 +53,9 @@ impl Process {
     }
 
     pub fn set_paused(&self, paused: bool) {
-        let _ = pidfd_send_signal(&self.pidfd, if paused { Signal::STOP } else { Signal::CONT });
+        if self.is_paused.swap(paused, Ordering::Relaxed) != paused {
+            let _ = pidfd_send_signal(&self.pidfd, if paused { Signal::STOP } else { Signal::CONT });
+        }
     }
 
     /// Sends SIGINT to the main thread, so that a sleep or read there is cut short.

@@ -22,6 +22,7 @@ pub struct Process {
     pub pid: u32,
     /// Once it is reaped, another process may reuse its pid.
     is_reaped: AtomicBool,
+    is_paused: AtomicBool,
 }
 
 #[repr(C)]
@@ -45,7 +46,7 @@ unsafe extern "C" {
 impl Process {
     /// `pid` is a child that has not been reaped, and leads its group.
     pub fn open(pid: u32) -> io::Result<Self> {
-        Ok(Self { pid, is_reaped: false.into() })
+        Ok(Self { pid, is_reaped: false.into(), is_paused: false.into() })
     }
 
     pub fn note_reaped(&self) {
@@ -61,7 +62,9 @@ impl Process {
     }
 
     pub fn set_paused(&self, paused: bool) {
-        self.signal(if paused { Signal::SIGSTOP } else { Signal::SIGCONT });
+        if self.is_paused.swap(paused, Ordering::Relaxed) != paused {
+            self.signal(if paused { Signal::SIGSTOP } else { Signal::SIGCONT });
+        }
     }
 
     fn signal(&self, signal: Signal) {

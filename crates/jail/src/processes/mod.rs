@@ -10,7 +10,6 @@ pub mod rlimits;
 mod status;
 
 pub use cgroup::{Cgroup, Cgroups};
-pub use helper::become_supervisor;
 #[cfg(target_os = "linux")]
 pub use linux::*;
 #[cfg(target_os = "macos")]

@@ -1,7 +1,7 @@
 //! Compiles `profiles/syscalls.toml` to BPF.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, HashMap},
     error::Error,
     slice,
     sync::LazyLock,
@@ -48,7 +48,7 @@ struct SyscallRule {
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Action {
+pub enum Action {
     Allow,
     Observe,
     Broker,
@@ -82,20 +82,14 @@ pub fn apply_parser_filter() -> Result<(), StepError> {
     seccompiler::apply_filter(&program).step("load the seccomp filter")
 }
 
-/// Whether the table passes this call to the daemon only to be observed.
-pub fn is_observed(name: &str) -> bool {
-    static CALLS: LazyLock<HashSet<String>> = LazyLock::new(|| calls_with(Action::Observe));
-    CALLS.contains(name)
-}
-
-pub fn is_brokered(name: &str) -> bool {
-    static CALLS: LazyLock<HashSet<String>> = LazyLock::new(|| calls_with(Action::Broker));
-    CALLS.contains(name)
-}
-
-fn calls_with(action: Action) -> HashSet<String> {
-    let rules = table().into_iter().flat_map(|table| table.rule);
-    rules.filter(|rule| rule.action == action).flat_map(|rule| rule.calls).collect()
+/// The action with which the table passes a call to the daemon: `Observe`, `Broker`, or else `Notify`.
+pub fn action_in_daemon(name: &str) -> Action {
+    static ACTIONS: LazyLock<HashMap<String, Action>> = LazyLock::new(|| {
+        let rules = table().into_iter().flat_map(|table| table.rule);
+        let rules = rules.filter(|rule| matches!(rule.action, Action::Observe | Action::Broker));
+        rules.flat_map(|rule| rule.calls.into_iter().map(move |call| (call, rule.action))).collect()
+    });
+    ACTIONS.get(name).copied().unwrap_or(Action::Notify)
 }
 
 fn table() -> Result<Table, StepError> {
@@ -175,8 +169,10 @@ mod tests {
     /// The handler goes by a call's name alone, so a name under two of these actions would get the laxer answer.
     #[test]
     fn no_call_reaches_the_daemon_under_two_actions() {
-        let [observed, brokered, notified] = [Action::Observe, Action::Broker, Action::Notify].map(calls_with);
-        assert!(observed.contains("openat") && brokered.contains("fchmodat") && notified.contains("connect"));
-        assert!(observed.is_disjoint(&brokered) && observed.is_disjoint(&notified) && brokered.is_disjoint(&notified));
+        for rule in table().unwrap().rule {
+            if matches!(rule.action, Action::Observe | Action::Broker | Action::Notify) {
+                assert!(rule.calls.iter().all(|call| action_in_daemon(call) == rule.action), "{}", rule.why);
+            }
+        }
     }
 }

@@ -2,18 +2,18 @@
 
 use std::{
     io,
-    net::SocketAddr,
     sync::{Arc, OnceLock},
     thread,
 };
 
-use anvil_policy::{Capability, PROXY, Rules};
+use anvil_policy::{Capability, Rules};
 use rustix::io::Errno;
 
 use super::{
-    broker, filter,
+    broker,
+    filter::{self, Action},
     listener::{Listener, Syscall, SyscallAnswer},
-    worker_memory::{SocketAddress, WorkerMemory},
+    worker_memory::WorkerMemory,
 };
 use crate::user::JailUser;
 
@@ -27,8 +27,8 @@ pub trait SyscallObserver: Send + Sync {
 /// What an observer may ask for in place of `SyscallAnswer::Continue`.
 pub enum Advice {
     None,
-    /// Fail the call with ENOENT. Libraries cope with a missing file, but often not with a forbidden one.
-    NotFound,
+    /// Fail the call with an error that libraries cope with better than with the kernel's own.
+    Refuse(Errno),
     /// Open the worker's own memory map, for a jail that has no `/proc`.
     OwnMemoryMap,
 }
@@ -43,14 +43,18 @@ pub fn start(listener: Listener, memory: WorkerMemory, user: JailUser, policy: R
         while let Some(call) = listener.next() {
             let Some((rules, observer)) = policy.get() else {
                 // Only Anvil's own code has run so far, and it needs nothing but files.
-                listener.answer(&call, if filter::is_observed(call.name) { SyscallAnswer::Continue } else { REFUSE });
+                let is_observed = filter::action_in_daemon(call.name) == Action::Observe;
+                listener.answer(&call, if is_observed { SyscallAnswer::Continue } else { REFUSE });
                 continue;
             };
             let answer = decide(&call, rules, &memory);
             match (answer, observer.observe(&call, answer, &memory)) {
                 (SyscallAnswer::Continue, Advice::OwnMemoryMap) if listener.answer_with_memory_map(&call).is_ok() => {}
-                (SyscallAnswer::Continue, Advice::OwnMemoryMap | Advice::NotFound) => {
-                    listener.answer(&call, SyscallAnswer::Refuse(Errno::NOENT));
+                (SyscallAnswer::Continue, Advice::OwnMemoryMap) => {
+                    listener.answer(&call, SyscallAnswer::Refuse(Errno::NOENT))
+                }
+                (SyscallAnswer::Continue, Advice::Refuse(errno)) => {
+                    listener.answer(&call, SyscallAnswer::Refuse(errno))
                 }
                 _ => listener.answer(&call, answer),
             }
@@ -60,19 +64,16 @@ pub fn start(listener: Listener, memory: WorkerMemory, user: JailUser, policy: R
 }
 
 fn decide(call: &Syscall, rules: &Rules, memory: &WorkerMemory) -> SyscallAnswer {
-    // A worker can create Unix sockets or it can connect, but never both. So if it swaps the address of a `connect`
-    // after the check below, it still reaches only its own network namespace, where nothing but the proxy listens.
     let has_network = rules.grants(Capability::Network);
-    match call.name {
-        name if filter::is_observed(name) => SyscallAnswer::Continue,
+    match (filter::action_in_daemon(call.name), call.name) {
+        (Action::Observe, _) => SyscallAnswer::Continue,
         // With namespaces, every host path is on a read-only mount.
-        name if filter::is_brokered(name) && rules.isolation.has_namespaces() => SyscallAnswer::Continue,
-        name if filter::is_brokered(name) => broker::perform(call, &rules.roots, memory),
-        "socket" if !has_network && call.args[0] as i32 == libc::AF_UNIX => SyscallAnswer::Continue,
-        "connect" if has_network => match memory.socket_address(call.args[1], call.args[2]) {
-            None | Some(SocketAddress::Internet(SocketAddr::V4(PROXY))) => SyscallAnswer::Continue,
-            Some(_) => REFUSE,
-        },
+        (Action::Broker, _) if rules.isolation.has_namespaces() => SyscallAnswer::Continue,
+        (Action::Broker, _) => broker::perform(call, &rules.roots, memory),
+        // A worker can create Unix sockets or it can connect, but never both. The network capability needs
+        // namespaces, so a connection reaches only the jail's own network, where nothing but the proxy listens.
+        (_, "socket") if !has_network && call.args[0] as i32 == libc::AF_UNIX => SyscallAnswer::Continue,
+        (_, "connect") if has_network => SyscallAnswer::Continue,
         _ => REFUSE,
     }
 }

@@ -11,4 +11,4 @@ mod worker_memory;
 
 pub use handler::{Advice, SyscallObserver};
 pub use listener::{Syscall, SyscallAnswer};
-pub use worker_memory::{PathArgument, SocketAddress, WorkerMemory};
+pub use worker_memory::{PathArgument, WorkerMemory};

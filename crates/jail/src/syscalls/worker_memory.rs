@@ -4,7 +4,6 @@ use std::{
     ffi::OsStr,
     fs::{self, File},
     io,
-    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
     os::{
         fd::OwnedFd,
         unix::{ffi::OsStrExt, fs::FileExt},
@@ -30,12 +29,6 @@ pub struct PathArgument {
     pub path: PathBuf,
     /// Whether a symbolic link at the end of the path is followed.
     pub follows_link: bool,
-}
-
-pub enum SocketAddress {
-    Internet(SocketAddr),
-    /// The family, and the bytes that follow it.
-    Other(i32, Vec<u8>),
 }
 
 pub struct WorkerMemory {
@@ -67,17 +60,6 @@ impl WorkerMemory {
             let bytes = self.read(address, length)?;
             Some(OsStr::from_bytes(&bytes[..bytes.iter().position(|&byte| byte == 0)?]).into())
         })
-    }
-
-    pub fn socket_address(&self, address: u64, length: u64) -> Option<SocketAddress> {
-        let bytes = self.read(address, (length as u32 as usize).min(size_of::<libc::sockaddr_storage>()))?;
-        let (family, rest) = bytes.split_first_chunk()?;
-        let ip = match i32::from(u16::from_ne_bytes(*family)) {
-            libc::AF_INET => Ipv4Addr::from(*rest.get(2..)?.first_chunk::<4>()?).into(),
-            libc::AF_INET6 => Ipv6Addr::from(*rest.get(6..)?.first_chunk::<16>()?).into(),
-            family => return Some(SocketAddress::Other(family, rest.to_vec())),
-        };
-        Some(SocketAddress::Internet(SocketAddr::new(ip, u16::from_be_bytes(*rest.first_chunk()?))))
     }
 
     /// The absolute path, as the jail sees it, that an argument from `thread` leads to.

@@ -1,10 +1,9 @@
 //! A worker is the Python process in a jail. It is started and locked in ahead of demand, and used once.
 
-mod spawn_exec;
 #[cfg(target_os = "linux")]
 mod spawn_fork;
 mod usage_monitor;
-mod worker;
+pub(crate) mod worker;
 
 #[cfg(target_os = "linux")]
 pub use spawn_fork::TemplateProcess;

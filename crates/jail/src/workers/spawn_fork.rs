@@ -14,16 +14,15 @@ use serde_json::json;
 use tokio::{process::Child, sync::watch};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::worker::{MAX_MESSAGE_BYTES, Worker, WorkerExit, WorkerProcess, output_pipe};
+use super::worker::{MAX_MESSAGE_BYTES, Worker, WorkerExit, output_pipe};
 use crate::{
     control::Control,
     error::{Step, StepError},
     files::{Disk, HostDirs, JailDir, WorkDir},
     jail::{Backend, Jail},
     linux::{
-        channel::Channel,
+        channel::{Channel, receive_answer},
         confinement,
-        helper_protocol::receive_answer,
         keeper_client::{JailPlan, Keeper, NamedDescriptors},
         landlock,
         launcher::{self, LaunchPlan},
@@ -101,8 +100,8 @@ impl TemplateProcess {
         let process = self.request_fork(&jail, &jail_descriptors, ends, &reports).await?;
 
         let (announce_exit, exit) = watch::channel(None);
-        let until_reaped = (cgroup.clone(), jail.register_worker(process.pid)?);
-        let reaped = wait_for_exit(reports, process.inner.clone(), self.reaped.clone());
+        let until_reaped = (cgroup.clone(), jail.register_worker(&process)?);
+        let reaped = wait_for_exit(reports, process.clone(), self.reaped.clone());
         cleanup.spawn(async move {
             announce_exit.send_replace(Some(reaped.await));
             drop(until_reaped);
@@ -147,7 +146,7 @@ impl TemplateProcess {
         jail_descriptors: &NamedDescriptors,
         ends: Vec<(&str, OwnedFd)>,
         reports: &Channel,
-    ) -> Result<WorkerProcess, StepError> {
+    ) -> Result<Arc<Process>, StepError> {
         let of_jail = jail_descriptors.iter().map(|(name, descriptor)| (name.as_str(), descriptor.as_fd()));
         let (names, descriptors): (Vec<_>, Vec<_>) =
             of_jail.chain(ends.iter().map(|(name, end)| (*name, end.as_fd()))).unzip();
@@ -158,7 +157,7 @@ impl TemplateProcess {
         // With the daemon's copies closed, each channel ends when the process at its other end dies.
         drop(ends);
         let (pid, mut pidfd) = receive_answer(reports, STEP).await?;
-        Ok(WorkerProcess::new(Process::new(pid, pidfd.pop().ok_or("no pidfd came").step(STEP)?).step(STEP)?))
+        Ok(Arc::new(Process::new(pid, pidfd.pop().ok_or("no pidfd came").step(STEP)?).step(STEP)?))
     }
 
     async fn await_lockdown(

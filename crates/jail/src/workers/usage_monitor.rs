@@ -63,7 +63,7 @@ impl UsageMonitor {
     }
 
     /// Checks a running worker, and pauses or resumes it to hold it to its CPU share.
-    pub fn tick(&mut self, worker: &mut Worker, limits: &Limits, elapsed: Duration) -> Option<ExceededLimit> {
+    pub fn tick(&mut self, worker: &Worker, limits: &Limits, elapsed: Duration) -> Option<ExceededLimit> {
         let sample = worker.process.sample();
         if sample.is_none() {
             // The worker is exiting, or it ended its main thread so that the other threads cannot be measured.

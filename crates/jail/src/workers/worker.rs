@@ -26,7 +26,7 @@ pub struct WorkerExit {
 
 /// Dropping it kills the worker and takes its jail down.
 pub struct Worker {
-    pub process: WorkerProcess,
+    pub process: Arc<Process>,
     pub jail: Jail,
     pub control: Control,
     pub stdout: pipe::Receiver,
@@ -35,9 +35,9 @@ pub struct Worker {
     pub exit: watch::Receiver<Option<WorkerExit>>,
     /// The pipe to which the worker writes a thread's stack on SIGURG. `None` if a signal could break a waiting call.
     pub stack_pipe: Option<OwnedFd>,
-    pub(super) cgroup: Option<Arc<Cgroup>>,
+    pub(crate) cgroup: Option<Arc<Cgroup>>,
     #[cfg(target_os = "linux")]
-    pub(super) run_policy: crate::syscalls::handler::RunPolicy,
+    pub(crate) run_policy: crate::syscalls::handler::RunPolicy,
 }
 
 impl Worker {
@@ -54,38 +54,6 @@ impl Worker {
 
     pub fn is_alive(&self) -> bool {
         self.exit.borrow().is_none()
-    }
-}
-
-/// Kills the process when dropped, also if a later step of its set-up fails.
-pub struct WorkerProcess {
-    pub(super) inner: Arc<Process>,
-    is_paused: bool,
-}
-
-impl WorkerProcess {
-    pub(super) fn new(process: Process) -> Self {
-        Self { inner: process.into(), is_paused: false }
-    }
-
-    pub fn set_paused(&mut self, paused: bool) {
-        if std::mem::replace(&mut self.is_paused, paused) != paused {
-            self.inner.set_paused(paused);
-        }
-    }
-}
-
-impl std::ops::Deref for WorkerProcess {
-    type Target = Process;
-
-    fn deref(&self) -> &Process {
-        &self.inner
-    }
-}
-
-impl Drop for WorkerProcess {
-    fn drop(&mut self) {
-        self.inner.kill();
     }
 }
 
