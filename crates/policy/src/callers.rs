@@ -1,9 +1,9 @@
-//! Who is calling, and lists of who may.
+//! The identity of a caller, and allowlists of callers.
 
 use nix::unistd::{Group, Uid, User};
 use serde::Deserialize;
 
-/// A peer as the kernel reported it when it connected.
+/// The user at the other end of the daemon's socket, as the kernel reported it at the time of connecting.
 #[derive(Clone, Debug)]
 pub struct Caller {
     pub uid: u32,
@@ -11,24 +11,25 @@ pub struct Caller {
 }
 
 impl Caller {
-    /// Root, or the daemon's own user.
+    /// Whether the caller is root or the daemon's own user.
     pub fn is_operator(&self) -> bool {
         [0, Uid::effective().as_raw()].contains(&self.uid)
     }
 
-    /// The one uid whose runs it may know of. An operator may know of all.
+    /// The uid whose runs the caller may list and cancel. It is `None` for an operator, who sees everyone's.
     pub fn only_visible_uid(&self) -> Option<u32> {
         (!self.is_operator()).then_some(self.uid)
     }
 }
 
-/// An allowlist of callers. An empty one admits nobody.
+/// An allowlist of callers. An empty list allows nobody.
 #[derive(Clone, Debug, Default, Deserialize)]
-pub struct Callers(Vec<Entry>);
+pub struct Callers(Vec<CallerPattern>);
 
+/// Written as `*`, `USER` or `@GROUP`. A user or group is a name or a number.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
-enum Entry {
+enum CallerPattern {
     Anyone,
     User(u32),
     Group(u32),
@@ -37,9 +38,9 @@ enum Entry {
 impl Callers {
     pub fn allows(&self, caller: &Caller) -> bool {
         self.0.iter().any(|entry| match entry {
-            Entry::Anyone => true,
-            Entry::User(uid) => *uid == caller.uid,
-            Entry::Group(gid) => caller.groups.contains(gid),
+            CallerPattern::Anyone => true,
+            CallerPattern::User(uid) => *uid == caller.uid,
+            CallerPattern::Group(gid) => caller.groups.contains(gid),
         })
     }
 
@@ -48,7 +49,7 @@ impl Callers {
     }
 }
 
-impl TryFrom<String> for Entry {
+impl TryFrom<String> for CallerPattern {
     type Error = String;
 
     fn try_from(entry: String) -> Result<Self, String> {

@@ -1,4 +1,4 @@
-//! What a request may ask for beyond the plain jail, and what a profile offers.
+//! Capabilities: the extra permissions that a request can ask for, and that a profile can offer.
 
 use std::{fmt, str::FromStr};
 
@@ -9,8 +9,11 @@ use crate::{BadInput, HostList};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Capability {
+    /// Connecting to the profile's hosts through the egress proxy.
     Network,
+    /// Running text as code, with `eval` or `exec`.
     Eval,
+    /// Starting processes. No profile offers this. It has a name so that a request for it gets a clear answer.
     Process,
 }
 
@@ -29,6 +32,7 @@ impl FromStr for Capability {
     }
 }
 
+/// A profile's `[capabilities]` table.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct OfferedCapabilities {

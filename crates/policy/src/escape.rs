@@ -1,33 +1,35 @@
-//! Text from a jail or a file stays text: it cannot move a cursor, start a line or reorder what stands around it.
+//! Makes text from a jail or a file safe to print, by writing control characters as escapes such as `\u{1b}`.
+//!
+//! Otherwise that text could move the cursor, forge a line of Anvil's output, or reorder the text around it.
 
-/// Spells out control characters other than line ends and tabs.
+/// For text of several lines. Escapes all control characters except line ends and tabs.
 pub fn escape_text(text: &str) -> String {
     escape(text, |character| character.is_control() && !matches!(character, '\n' | '\t' | '\r'))
 }
 
-/// For a name or reason inside a line of Anvil's own, which it must not break or reorder.
+/// For a name or reason inside one of Anvil's own lines. Also escapes whatever could break or reorder that line.
 pub fn escape_line(text: &str) -> String {
-    escape(text, disturbs_a_line)
+    escape(text, can_break_or_reorder_line)
 }
 
-/// For a line of code or of output, in which a tab is an indent.
+/// Like `escape_line`, for a line of code or of output, where tabs are indentation.
 pub fn escape_line_keeping_tabs(line: &str) -> String {
-    escape(line, |character| character != '\t' && disturbs_a_line(character))
+    escape(line, |character| character != '\t' && can_break_or_reorder_line(character))
 }
 
-/// Control characters, the line and paragraph separators, and the controls of the direction of writing.
-fn disturbs_a_line(character: char) -> bool {
+/// True for control characters, Unicode's line and paragraph separators, and its bidirectional controls.
+fn can_break_or_reorder_line(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-fn escape(text: &str, is_active: impl Fn(char) -> bool) -> String {
-    let mut shown = String::with_capacity(text.len());
+fn escape(text: &str, needs_escape: impl Fn(char) -> bool) -> String {
+    let mut escaped = String::with_capacity(text.len());
     for character in text.chars() {
-        if is_active(character) {
-            shown.extend(character.escape_default());
+        if needs_escape(character) {
+            escaped.extend(character.escape_default());
         } else {
-            shown.push(character);
+            escaped.push(character);
         }
     }
-    shown
+    escaped
 }

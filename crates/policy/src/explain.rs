@@ -1,15 +1,15 @@
-//! The words for each refusal: what, why, and what to do instead.
+//! The message for each rule: what was refused, why, and what to do instead.
 
 use std::path::Path;
 
-use crate::{Capability, Refusal, Rule, Rules, WORK_DIR, resolve_lexically};
+use crate::{Capability, Refusal, Rule, Rules, WORK_DIR, resolve_lexically, rules::NO_PROCESSES};
 
 const NO_NETWORK: &str = "network is denied by policy";
+/// Why an import failed, when no rule forbids it.
 pub const NOT_INSTALLED: &str = "the profile allows it, but it is not installed";
-const NO_PROCESSES: &str = "process creation is denied by policy";
 const USE_THREADS: &str = "use threads (concurrent.futures.ThreadPoolExecutor), or a library in place of a program";
 
-/// A refusal in words.
+/// The text that turns a `Refusal` into the proto's `Denial`.
 pub struct Explanation {
     /// The kind of thing that was tried, such as `read` or `connect`.
     pub operation: &'static str,
@@ -20,32 +20,13 @@ pub struct Explanation {
 }
 
 impl Rules {
+    /// The message and the hint for `refusal`.
     pub fn explain(&self, refusal: &Refusal) -> Explanation {
-        let (operation, message, hint) = self.words(refusal);
-        Explanation { operation, message, hint }
-    }
-
-    /// Why the profile does not grant `capability`, if it does not.
-    pub fn reason_to_refuse(&self, capability: Capability) -> Option<String> {
-        match capability {
-            Capability::Process => Some(format!("{NO_PROCESSES}, in every profile; use threads")),
-            _ if !self.profile.capabilities.includes(capability) => {
-                Some(format!("the '{}' profile does not grant it", self.profile.name))
-            }
-            Capability::Network if !self.isolation.has_namespaces() => Some(format!(
-                "the '{}' isolation cannot hold a run to the listed hosts, since that takes a network namespace",
-                self.isolation
-            )),
-            _ => None,
-        }
-    }
-
-    fn words(&self, refusal: &Refusal) -> (&'static str, String, String) {
         let (target, profile) = (&refusal.target, &self.profile.name);
         let blocked = |what: &str, why: &str| format!("blocked: {what}{target} ({why})");
         let scratch = if self.isolation.has_namespaces() { "/tmp" } else { "tempfile.gettempdir()" };
-        let outside = |access, roots: &str| outside(access, refusal, roots, &self.roots.layout.work);
-        match refusal.rule {
+        let outside = |access, roots: &str| outside_roots_message(access, refusal, roots, &self.roots.layout.work);
+        let (operation, message, hint) = match refusal.rule {
             Rule::Read => (
                 "read",
                 outside("read", &format!("./, {scratch}")),
@@ -68,7 +49,7 @@ impl Rules {
             Rule::UnlistedImport => (
                 "import",
                 blocked("import ", &format!("it is outside the '{profile}' profile's allowlist")),
-                format!("use only: {}", list(&self.profile.imports.allow)),
+                format!("use only: {}", comma_list(&self.profile.imports.allow)),
             ),
             Rule::NotInstalled => (
                 "import",
@@ -110,7 +91,7 @@ impl Rules {
             Rule::UnlistedHost => (
                 "connect",
                 blocked("connect to ", &format!("the '{profile}' profile does not list this host and port")),
-                format!("the hosts that it lists are: {}", list(self.profile.capabilities.hosts.entries())),
+                format!("the hosts that it lists are: {}", comma_list(self.profile.capabilities.hosts.entries())),
             ),
             Rule::PrivateAddress => (
                 "connect",
@@ -132,13 +113,15 @@ impl Rules {
                 blocked("", "it is too deeply nested or too intricate to be checked"),
                 "split long expressions into statements, and pass data as a file".into(),
             ),
-        }
+        };
+        Explanation { operation, message, hint }
     }
 
     fn network_hint(&self) -> String {
         self.or_request("pass the data as an input file", Capability::Network)
     }
 
+    /// Adds the suggestion to request `capability`, if that request would be granted.
     fn or_request(&self, advice: &str, capability: Capability) -> String {
         match self.reason_to_refuse(capability) {
             None => format!("{advice}, or request the '{capability}' capability"),
@@ -147,16 +130,17 @@ impl Rules {
     }
 }
 
-fn outside(access: &str, Refusal { target, written, .. }: &Refusal, roots: &str, work: &Path) -> String {
+fn outside_roots_message(access: &str, Refusal { target, written, .. }: &Refusal, roots: &str, work: &Path) -> String {
     let shown = written.as_ref().unwrap_or(target);
-    // A link, another directory or a descriptor has led it somewhere that its spelling does not show.
-    let leads_there = |base: &&Path| resolve_lexically(base, Path::new(shown)) == Path::new(target);
-    let is_evident = shown == target || [work, Path::new(WORK_DIR)].iter().any(leads_there);
-    let destination = if is_evident { String::new() } else { format!(": it leads to {target}") };
+    // A symbolic link, a `chdir` or a directory descriptor can make a path lead somewhere that its text does not show.
+    // The message then names the real target too.
+    let resolves_to_target = |base: &&Path| resolve_lexically(base, Path::new(shown)) == Path::new(target);
+    let is_target_obvious = shown == target || [work, Path::new(WORK_DIR)].iter().any(resolves_to_target);
+    let destination = if is_target_obvious { String::new() } else { format!(": it leads to {target}") };
     format!("blocked: {access} path '{shown}' is outside the allowed roots ({roots}){destination}")
 }
 
-fn list(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+fn comma_list(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let items: Vec<_> = items.into_iter().map(|item| item.as_ref().to_owned()).collect();
     if items.is_empty() { "none".to_owned() } else { items.join(", ") }
 }

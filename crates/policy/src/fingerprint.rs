@@ -1,4 +1,4 @@
-//! The size and SHA-256 of content, taken as it passes.
+//! Computes the size and SHA-256 of a file while it is being streamed.
 
 use std::io::{self, Read, Write};
 
@@ -11,9 +11,10 @@ pub struct Fingerprint {
 }
 
 impl Fingerprint {
-    /// Of all that `source` holds, which is also written to `copy`.
+    /// Copies all of `source` to `copy`, and returns its fingerprint.
     pub fn of_copy(mut source: impl Read, mut copy: impl Write) -> io::Result<Self> {
-        let (mut fingerprint, mut piece) = (Self::default(), Vec::new());
+        let mut fingerprint = Self::default();
+        let mut piece = Vec::new();
         while source.by_ref().take(1 << 18).read_to_end(&mut piece)? > 0 {
             fingerprint.update(&piece);
             copy.write_all(&piece)?;
@@ -31,10 +32,12 @@ impl Fingerprint {
         self.hasher.update(bytes);
     }
 
+    /// The hash of the bytes so far, in hexadecimal.
     pub fn sha256(&self) -> String {
         hex::encode(self.hasher.clone().finalize())
     }
 
+    /// The size and the hash.
     pub fn finish(&self) -> (u64, String) {
         (self.size, self.sha256())
     }

@@ -1,4 +1,4 @@
-//! The hosts that a run with the network may reach.
+//! The hosts that a run with the network capability may reach.
 
 use std::{
     fmt,
@@ -11,7 +11,8 @@ use serde::Deserialize;
 
 const WEB_PORTS: [u16; 2] = [80, 443];
 
-/// From IANA's special-purpose registries. Of IPv6, only 2000::/3 is public in the first place.
+/// The address ranges that are not public, from IANA's special-purpose registries. In IPv6 that includes everything
+/// outside 2000::/3.
 static NOT_PUBLIC: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
     let ranges = "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.0.0.0/24 \
                   192.0.2.0/24 192.88.99.0/24 192.168.0.0/16 198.18.0.0/15 198.51.100.0/24 203.0.113.0/24 224.0.0.0/3 \
@@ -19,7 +20,7 @@ static NOT_PUBLIC: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
     ranges.split_whitespace().flat_map(str::parse).collect()
 });
 
-/// A host in its one spelling, so that what is checked is what is looked up.
+/// A host in canonical form. The proxy checks and then resolves this same value, so the two steps cannot disagree.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum HostName {
     Address(IpAddr),
@@ -27,6 +28,7 @@ pub enum HostName {
 }
 
 impl HostName {
+    /// Returns `None` unless `text` is an IP address or an ASCII domain name.
     pub fn new(text: &str) -> Option<Self> {
         let text = text.strip_suffix('.').unwrap_or(text);
         if let Ok(address) = text.trim_start_matches('[').trim_end_matches(']').parse::<IpAddr>() {
@@ -50,24 +52,25 @@ impl fmt::Display for HostName {
     }
 }
 
-/// An allowlist. An empty one admits nothing.
+/// An allowlist of hosts and ports. An empty list allows nothing.
 #[derive(Debug, Deserialize)]
-pub struct HostList(Vec<Entry>);
+pub struct HostList(Vec<HostEntry>);
 
 #[derive(Debug, Deserialize)]
 #[serde(try_from = "String")]
-struct Entry {
+struct HostEntry {
+    /// The entry as the profile wrote it, such as `*.example.com:8443`.
     text: String,
-    pattern: Pattern,
-    /// `None` for any.
+    pattern: HostPattern,
+    /// `None` allows every port.
     ports: Option<Vec<u16>>,
 }
 
 #[derive(Debug)]
-enum Pattern {
+enum HostPattern {
     Any,
-    /// Holds the leading dot.
-    Below(String),
+    /// Holds the suffix with its leading dot: `.example.com` for `*.example.com`.
+    SubdomainOf(String),
     Exactly(HostName),
 }
 
@@ -78,31 +81,32 @@ impl HostList {
 
     pub fn allows_host(&self, host: &HostName, port: u16) -> bool {
         self.patterns(port).any(|pattern| match (pattern, host) {
-            (Pattern::Any, _) => true,
-            (Pattern::Below(suffix), HostName::Name(name)) => name.ends_with(suffix),
-            (Pattern::Below(_), HostName::Address(_)) => false,
-            (Pattern::Exactly(listed), _) => listed == host,
+            (HostPattern::Any, _) => true,
+            (HostPattern::SubdomainOf(suffix), HostName::Name(name)) => name.ends_with(suffix),
+            (HostPattern::SubdomainOf(_), HostName::Address(_)) => false,
+            (HostPattern::Exactly(listed), _) => listed == host,
         })
     }
 
-    /// Whether a listed host may turn out to be at `address`: it is public, or is itself listed.
+    /// Whether the proxy may connect to `address`, which an allowed host resolved to. The address must be public or
+    /// be listed itself, so that a DNS record cannot point a run at a private network.
     pub fn allows_address(&self, address: SocketAddr) -> bool {
         let ip = address.ip().to_canonical();
-        let is_named = |pattern: &Pattern| match pattern {
-            Pattern::Exactly(HostName::Address(listed)) => *listed == ip,
-            Pattern::Exactly(HostName::Name(name)) => name == "localhost" && ip.is_loopback(),
+        let lists_address = |pattern: &HostPattern| match pattern {
+            HostPattern::Exactly(HostName::Address(listed)) => *listed == ip,
+            HostPattern::Exactly(HostName::Name(name)) => name == "localhost" && ip.is_loopback(),
             _ => false,
         };
-        !NOT_PUBLIC.iter().any(|range| range.contains(&ip)) || self.patterns(address.port()).any(is_named)
+        !NOT_PUBLIC.iter().any(|range| range.contains(&ip)) || self.patterns(address.port()).any(lists_address)
     }
 
-    fn patterns(&self, port: u16) -> impl Iterator<Item = &Pattern> {
-        let has_port = move |entry: &&Entry| entry.ports.as_ref().is_none_or(|ports| ports.contains(&port));
+    fn patterns(&self, port: u16) -> impl Iterator<Item = &HostPattern> {
+        let has_port = move |entry: &&HostEntry| entry.ports.as_ref().is_none_or(|ports| ports.contains(&port));
         self.0.iter().filter(has_port).map(|entry| &entry.pattern)
     }
 }
 
-impl TryFrom<String> for Entry {
+impl TryFrom<String> for HostEntry {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
@@ -114,10 +118,10 @@ impl TryFrom<String> for Entry {
             None => (text.as_str(), Some(WEB_PORTS.into())),
         };
         let pattern = match host.strip_prefix("*.").map(HostName::new) {
-            _ if host == "*" => Pattern::Any,
-            Some(Some(HostName::Name(name))) => Pattern::Below(format!(".{name}")),
+            _ if host == "*" => HostPattern::Any,
+            Some(Some(HostName::Name(name))) => HostPattern::SubdomainOf(format!(".{name}")),
             Some(_) => return Err(malformed()),
-            None => Pattern::Exactly(HostName::new(host).ok_or_else(malformed)?),
+            None => HostPattern::Exactly(HostName::new(host).ok_or_else(malformed)?),
         };
         Ok(Self { text, pattern, ports })
     }
@@ -152,7 +156,7 @@ mod tests {
     }
 
     #[test]
-    fn a_wildcard_never_admits_a_private_address() {
+    fn a_wildcard_never_allows_a_private_address() {
         let list = hosts(&["*:*", "10.0.0.5:443"]);
         let private = "0.0.0.0 10.0.0.6 100.64.0.1 127.9.9.9 169.254.1.1 172.31.0.1 192.168.1.1 255.255.255.255 [::] \
                        [::1] [::ffff:10.0.0.6] [64:ff9b::a00:6] [2002:a00:6::] [fd00::1] [fe80::1] [ff02::1]";
@@ -167,7 +171,7 @@ mod tests {
     #[test]
     fn a_malformed_entry_is_an_error() {
         for entry in ["", "https://example.com", "a*.com", "::1", "example.com:99999", "*.10.0.0.1"] {
-            assert!(Entry::try_from(entry.to_owned()).is_err(), "{entry}");
+            assert!(HostEntry::try_from(entry.to_owned()).is_err(), "{entry}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Which modules the user's own code may import. Libraries import what they like, and are judged by what they do.
+//! Which modules the user's own code may import. Libraries may import anything: only their actions are checked.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -7,22 +7,26 @@ use serde::{Deserialize, Serialize};
 use crate::Rule;
 
 const EVERYTHING: &str = "*";
-/// The parts of the standard library that are of no use without a network, or without processes.
+/// The modules of the standard library that are useless without a network.
 const NETWORK: &str = "_socket asynchat asyncore ftplib http.client http.server imaplib nntplib poplib smtpd smtplib \
                        socket socketserver telnetlib urllib.request urllib.robotparser wsgiref.simple_server \
                        xmlrpc.client xmlrpc.server";
+/// The modules of the standard library that are useless without processes.
 const PROCESSES: &str = "_posixsubprocess antigravity asyncio.subprocess ensurepip pty subprocess venv webbrowser";
 
+/// A profile's `[imports]` table.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Imports {
     pub allow: Vec<String>,
 }
 
-/// The longest entry that is a module's name, or a package above it, decides. `None` allows.
+/// The rule, if any, that importing each module breaks. `_anvil/imports.py` reads this as JSON.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct ImportTable {
+    /// The most specific entry decides: for `a.b.c` that is `a.b.c`, else `a.b`, else `a`. `None` allows the import.
     entries: BTreeMap<String, Option<Rule>>,
+    /// Applies to a module that no entry covers.
     otherwise: Option<Rule>,
 }
 
@@ -39,7 +43,7 @@ impl Imports {
 }
 
 impl ImportTable {
-    /// The public names that can be imported, where the top-level modules in `installed` exist.
+    /// The public modules that are both allowed and installed, sorted. `installed` holds top-level names.
     pub fn allowed_modules(&self, installed: &HashSet<String>) -> Vec<String> {
         let is_importable = |name: &&String| {
             !name.starts_with('_') && installed.contains(top_level(name)) && self.check(name).is_none()
@@ -58,6 +62,7 @@ impl ImportTable {
     }
 }
 
+/// The first part of a dotted name: `os` for `os.path`.
 pub fn top_level(module: &str) -> &str {
     module.split_once('.').map_or(module, |(package, _)| package)
 }

@@ -1,10 +1,10 @@
-//! The ladder of isolations.
+//! The isolation levels: which kernel mechanisms confine a jail.
 
 use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-/// The best first.
+/// An isolation level. The strongest comes first, and the methods rely on that order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Isolation {
@@ -22,13 +22,13 @@ impl Isolation {
         self > other
     }
 
-    /// What every result and the status must say of it.
+    /// The warning that every result and the daemon's status must carry at this level, if any.
     pub fn notice(self) -> Option<String> {
         let unconfined = "isolation is rlimit-only: nothing kept this code from your files, processes or network";
         (self == Self::RlimitOnly).then(|| unconfined.to_owned())
     }
 
-    /// Then a jail has a file system and a network of its own. Otherwise it has a directory on the host.
+    /// With namespaces, a jail has its own file system and network. Without them, it has a directory on the host.
     pub fn has_namespaces(self) -> bool {
         self <= Self::Namespaces
     }
@@ -37,11 +37,12 @@ impl Isolation {
         matches!(self, Self::Full | Self::Landlock)
     }
 
-    /// Then the kernel's denials are named.
+    /// With seccomp, the daemon sees what the kernel refuses, and can report it as a denial.
     pub fn has_seccomp(self) -> bool {
         self <= Self::Landlock
     }
 
+    /// The names of the kernel mechanisms that this level uses.
     pub fn mechanisms(self) -> impl Iterator<Item = &'static str> {
         let all = [
             (self.has_namespaces(), "namespaces"),

@@ -8,18 +8,20 @@ use crate::Isolation;
 
 /// Where a jail with namespaces sees its working directory.
 pub const WORK_DIR: &str = "/anvil/work";
+/// The temporary directories of a jail with namespaces.
 pub const TEMPORARY_DIRECTORIES: [&str; 2] = ["/tmp", "/dev/shm"];
 
+/// The paths of one jail. `_anvil/paths.py` reads this as JSON.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Layout {
     pub work: PathBuf,
     pub temporary: Vec<PathBuf>,
-    /// Where `/proc/self` leads.
+    /// The worker's own directory in `/proc`, which is the target of `/proc/self`.
     pub own_proc: PathBuf,
 }
 
 impl Layout {
-    /// With namespaces this is every jail's. Without, it stands in until a run has its own.
+    /// The layout of every jail with namespaces. Without namespaces, it is a placeholder until the run has a jail.
     pub fn default_for(isolation: Isolation) -> Self {
         let temporary =
             TEMPORARY_DIRECTORIES.iter().filter(|_| isolation.has_namespaces()).map(PathBuf::from).collect();
@@ -27,6 +29,7 @@ impl Layout {
         Self { work: WORK_DIR.into(), temporary, own_proc: "/proc/2".into() }
     }
 
+    /// The layout of a jail without namespaces, whose files are in `directory` on the host.
     pub fn on_host(directory: &Path) -> Self {
         Self { work: directory.join("work"), temporary: vec![directory.join("tmp")], own_proc: "/proc/self".into() }
     }
@@ -37,6 +40,7 @@ impl Layout {
         [work].into_iter().chain(self.temporary.iter().cloned()).collect()
     }
 
+    /// The path that tracebacks show for the script called `name`.
     pub fn script_path(&self, name: &str) -> String {
         format!("{}/{name}", self.work.display())
     }

@@ -1,5 +1,17 @@
-//! The vocabulary that every other module shares. Nothing here touches a jail.
+//! The types that say what a run may do. Every other crate uses them, and nothing here touches a jail.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `config`, `profile` | The operator's configuration file, and the profiles |
+//! | `callers`, `capability`, `hosts`, `imports`, `isolation`, `limit_ranges` | One part of a profile each |
+//! | `limits` | The resource limits of a run, and the size limits of a request |
+//! | `request`, `relative_path`, `bad_input` | Checking what a caller sent, and the error if it is wrong |
+//! | `layout`, `roots` | A jail's own directories, and the paths that its code may read and write |
+//! | `rules` | Everything that applies to one request |
+//! | `denial`, `explain` | What was refused, and the message and hint for it |
+//! | `escape`, `fingerprint` | Printing untrusted text safely; hashing files |
 
+mod bad_input;
 mod callers;
 mod capability;
 mod config;
@@ -11,6 +23,7 @@ mod hosts;
 mod imports;
 mod isolation;
 mod layout;
+mod limit_ranges;
 mod limits;
 mod profile;
 mod relative_path;
@@ -18,6 +31,7 @@ mod request;
 mod roots;
 mod rules;
 
+pub use bad_input::BadInput;
 pub use callers::{Caller, Callers};
 pub use capability::Capability;
 pub use config::{Config, ConfigError, ModelConfig};
@@ -29,15 +43,12 @@ pub use hosts::{HostList, HostName};
 pub use imports::{ImportTable, top_level};
 pub use isolation::Isolation;
 pub use layout::{Layout, TEMPORARY_DIRECTORIES, WORK_DIR};
-pub use limits::{Limit, Limits, MB, Megabytes, RequestedLimits};
+pub use limits::{Limit, Limits, MAX_CODE_BYTES, MAX_VALUE_BYTES, MB, Megabytes, RequestedLimits};
 pub use profile::{Profile, ProfileError, load_profiles};
 pub use relative_path::RelativePath;
-pub use request::{
-    BadInput, MAX_CODE_BYTES, MAX_VALUE_BYTES, check_args, check_code, parse_capabilities, parse_skipped_layers,
-    strip_bom,
-};
+pub use request::{check_args, check_code, parse_capabilities, parse_skipped_layers, strip_bom};
 pub use roots::{Access, DEVICE_LINKS, DEVICES, Roots, resolve, resolve_lexically};
 pub use rules::Rules;
 
-/// Where a jail with the network finds the egress proxy, on its own loopback interface.
+/// The egress proxy's address, on the loopback interface of a jail that has the network capability.
 pub const PROXY: std::net::SocketAddrV4 = std::net::SocketAddrV4::new(std::net::Ipv4Addr::LOCALHOST, 3128);

@@ -1,4 +1,4 @@
-//! Profiles: all that an operator grants.
+//! Loads profiles. A profile is a TOML file in which an operator sets what a run may do.
 
 use std::{
     collections::BTreeMap,
@@ -10,11 +10,14 @@ use std::{
 use serde::Deserialize;
 use toml::{Table, Value};
 
-use crate::{Callers, Isolation, RelativePath, capability::OfferedCapabilities, imports::Imports, limits::LimitRanges};
+use crate::{
+    Callers, Isolation, RelativePath, capability::OfferedCapabilities, imports::Imports, limit_ranges::LimitRanges,
+};
 
 const DEFAULT: &str = include_str!("../profiles/default.toml");
 const STRICT: &str = include_str!("../profiles/strict.toml");
 
+/// `profiles/default.toml` describes each key.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Profile {
@@ -27,21 +30,22 @@ pub struct Profile {
     pub preload: Vec<String>,
     pub min_isolation: Isolation,
     pub allow_skip: bool,
-    pub files: Files,
+    pub files: FileAccess,
     pub imports: Imports,
     pub capabilities: OfferedCapabilities,
     pub limits: LimitRanges,
 }
 
+/// A profile's `[files]` table.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Files {
+pub struct FileAccess {
     writable: String,
     pub read_only: Vec<PathBuf>,
     pub probes: Vec<String>,
 }
 
-impl Files {
+impl FileAccess {
     /// The one directory that code may change, or `None` when that is the whole working directory.
     pub fn writable_subdirectory(&self) -> Option<&str> {
         Some(self.writable.as_str()).filter(|writable| *writable != ".")
@@ -68,7 +72,7 @@ pub enum ProfileError {
     Invalid { name: String, problem: String },
 }
 
-/// The built-in profiles, and each `NAME.toml` in `directory`, which may also amend a built-in one.
+/// Loads the built-in profiles, and each `NAME.toml` in `directory`. A file with a built-in profile's name amends it.
 pub fn load_profiles(directory: Option<&Path>) -> Result<Vec<Arc<Profile>>, ProfileError> {
     let mut files = BTreeMap::from([("default".to_owned(), None), ("strict".to_owned(), None)]);
     if let Some(directory) = directory {
@@ -89,16 +93,17 @@ fn load(name: String, file: Option<PathBuf>) -> Result<Profile, ProfileError> {
         Some(path) => fs::read_to_string(path).map_err(|cause| ProfileError::Read { path: path.clone(), cause })?,
         None => String::new(),
     };
-    match parse_layers(&[DEFAULT, if name == "strict" { STRICT } else { "" }, &text]) {
+    match parse_merged(&[DEFAULT, if name == "strict" { STRICT } else { "" }, &text]) {
         Ok(profile) => Ok(Profile { name, file, ..profile }),
         Err(problem) => Err(ProfileError::Invalid { name, problem }),
     }
 }
 
-fn parse_layers(layers: &[&str]) -> Result<Profile, String> {
+/// Parses TOML documents into one profile. Keys in later documents override those in earlier ones.
+fn parse_merged(texts: &[&str]) -> Result<Profile, String> {
     let mut merged = Table::new();
-    for layer in layers {
-        overlay(&mut merged, toml::from_str(layer).map_err(|error| error.to_string())?);
+    for text in texts {
+        overlay(&mut merged, toml::from_str(text).map_err(|error| error.to_string())?);
     }
     let profile: Profile = merged.try_into().map_err(|error| error.to_string())?;
     profile.files.check()?;
@@ -109,7 +114,9 @@ fn overlay(base: &mut Table, changes: Table) {
     for (key, value) in changes {
         match (base.get_mut(&key), value) {
             (Some(Value::Table(inner)), Value::Table(changes)) => overlay(inner, changes),
-            (_, value) => drop(base.insert(key, value)),
+            (_, value) => {
+                base.insert(key, value);
+            }
         }
     }
 }

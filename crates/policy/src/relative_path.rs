@@ -10,7 +10,7 @@ const MAX_BYTES: usize = 1024;
 const MAX_PART_BYTES: usize = 255;
 const MAX_PARTS: usize = 32;
 
-/// A path that stays below whichever directory it is joined to, and has one spelling.
+/// A path that stays below any directory that it is joined to. It is normalised, so `./a//b` becomes `a/b`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct RelativePath(String);
 

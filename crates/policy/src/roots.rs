@@ -1,11 +1,14 @@
-//! Where a jail may read and write, as the explaining layers need to know it. The kernel has rules of its own.
+//! The paths that a jail's code may read and write, and the resolution of symbolic links.
+//!
+//! The precheck, the audit hook and the daemon use these to explain denials. The kernel's rules are built separately.
 
 use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Layout, Refusal, Rule, profile::Files};
+use crate::{Layout, Refusal, Rule, profile::FileAccess};
 
+/// The devices that every jail can open.
 pub const DEVICES: [&str; 4] = ["/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"];
 /// Links to the worker's own descriptors, and their targets.
 pub const DEVICE_LINKS: [(&str, &str); 4] = [
@@ -14,73 +17,87 @@ pub const DEVICE_LINKS: [(&str, &str); 4] = [
     ("/dev/stdout", "/proc/self/fd/1"),
     ("/dev/stderr", "/proc/self/fd/2"),
 ];
-/// As many as the kernel follows.
+/// The most symbolic links that Linux follows in one path.
 const MAX_LINKS: u32 = 40;
 
+/// What code wants to do with a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
     Read,
     Write,
-    /// Changing into a directory or making sure of one, which is harmless wherever the jail has one.
+    /// Changing into a directory. This is also allowed for the parents of a root, which exist in the jail.
     Enter,
+    /// Also allowed for the parents of a root, since `os.makedirs` may try to create directories that exist.
     MakeDirectory,
 }
 
+/// The directories and files that code may use. `_anvil/paths.py` reads this as JSON.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Roots {
     pub layout: Layout,
-    /// The part of `layout` that code may change.
-    changeable: Vec<PathBuf>,
-    /// That, the devices, and the worker's own descriptors.
+    /// The directories of `layout` that code may change.
+    writable_directories: Vec<PathBuf>,
+    /// `writable_directories`, the devices, and the worker's own descriptors.
     writable: Vec<PathBuf>,
-    /// The profile's own paths.
+    /// The read-only data that the profile shares with its jails.
     data: Vec<PathBuf>,
-    /// The interpreter and what it needs of the system.
+    /// The interpreter, and the system files that it needs.
     libraries: Vec<PathBuf>,
-    /// Prefixes of the paths that libraries try as a matter of routine.
+    /// Prefixes of the paths that libraries routinely try to read. See `is_probe`.
     probes: Vec<String>,
 }
 
 impl Roots {
-    pub fn new(interpreter: &[PathBuf], files: &Files, layout: Layout) -> Self {
-        let (changeable, writable, data, libraries) = Default::default();
-        let mut roots =
-            Self { layout: layout.clone(), changeable, writable, data, libraries, probes: files.probes.clone() };
+    pub fn new(interpreter: &[PathBuf], files: &FileAccess, layout: Layout) -> Self {
+        let mut roots = Self {
+            layout: layout.clone(),
+            writable_directories: Vec::new(),
+            writable: Vec::new(),
+            data: Vec::new(),
+            libraries: Vec::new(),
+            probes: files.probes.clone(),
+        };
+        // A read-only path that libraries also probe, such as /usr, belongs to the system and is not the user's data.
         let (system, data): (Vec<_>, Vec<_>) = files.read_only.iter().partition(|path| roots.is_probe(path));
-        roots.data.extend(spellings(data));
-        roots.libraries = spellings(interpreter.iter().chain(system));
+        roots.data = with_canonical_forms(data);
+        roots.libraries = with_canonical_forms(interpreter.iter().chain(system));
         roots.with_layout(layout, files)
     }
 
-    pub fn with_layout(self, layout: Layout, files: &Files) -> Self {
-        let changeable = layout.writable(files.writable_subdirectory());
+    /// The same roots, for a jail whose own directories are at `layout`.
+    pub fn with_layout(self, layout: Layout, files: &FileAccess) -> Self {
+        let writable_directories = layout.writable(files.writable_subdirectory());
         let devices = DEVICES.into_iter().chain(DEVICE_LINKS.map(|(link, _)| link)).map(PathBuf::from);
         let descriptors = own_proc_names(&layout).map(|own| own.join("fd"));
-        let writable = changeable.iter().cloned().chain(devices).chain(descriptors).collect();
-        Self { layout, changeable, writable, ..self }
+        let writable = writable_directories.iter().cloned().chain(devices).chain(descriptors).collect();
+        Self { layout, writable_directories, writable, ..self }
     }
 
-    /// `path` is absolute and resolved. `written` is how the code gave it.
+    /// Returns a refusal unless `access` is allowed. `path` is absolute and resolved; `written` is how the code wrote it.
     pub fn check(&self, access: Access, path: &Path, written: &Path) -> Option<Refusal> {
         let readable = || self.writable.iter().chain([&self.layout.work]).chain(&self.data).chain(&self.libraries);
         let is_readable =
             || readable().any(|root| path.starts_with(root)) || is_within(path, &own_proc_names(&self.layout));
-        let leads_to_a_root = || readable().any(|root| root.starts_with(path));
+        let is_above_a_root = || readable().any(|root| root.starts_with(path));
         let (is_allowed, rule) = match access {
             Access::Read => (is_readable(), Rule::Read),
-            Access::Enter => (is_readable() || leads_to_a_root(), Rule::Read),
+            Access::Enter => (is_readable() || is_above_a_root(), Rule::Read),
             Access::Write => (is_within(path, &self.writable), Rule::Write),
-            Access::MakeDirectory => (is_within(path, &self.writable) || leads_to_a_root(), Rule::Write),
+            Access::MakeDirectory => (is_within(path, &self.writable) || is_above_a_root(), Rule::Write),
         };
-        let written = || Some(written.display().to_string());
-        (!is_allowed).then(|| Refusal { written: written(), ..Refusal::new(rule, path.display()) }.truncated())
+        if is_allowed {
+            return None;
+        }
+        let written = Some(written.display().to_string());
+        Some(Refusal { written, ..Refusal::new(rule, path.display()) }.truncated())
     }
 
+    /// Whether `path` belongs to the interpreter or the system. A path with `..` in it never counts.
     pub fn is_library(&self, path: &Path) -> bool {
         is_within(path, &self.libraries) && !path.components().any(|part| part == Component::ParentDir)
     }
 
-    /// Whether a file there is the user's, or the run's own.
+    /// Whether `path` is the user's data or a file of the run, as opposed to a library or a device.
     pub fn is_data(&self, path: &Path) -> bool {
         let is_own = path.starts_with(&self.layout.work) || self.is_in_writable_directory(path);
         (is_own || is_within(path, &self.data)) && !self.is_library(path)
@@ -88,17 +105,18 @@ impl Roots {
 
     /// Whether a resolved path is in the jail's own writable directories.
     pub fn is_in_writable_directory(&self, path: &Path) -> bool {
-        is_within(path, &self.changeable)
+        is_within(path, &self.writable_directories)
     }
 
-    /// Whether libraries try to read `path` whatever the script asked of them.
+    /// Whether reading `path` is a probe: something that libraries try by themselves, such as `/etc/localtime`.
     pub fn is_probe(&self, path: &Path) -> bool {
         let text = path.to_string_lossy();
-        let is_of_a_process = text.strip_prefix("/proc/").is_some_and(|rest| rest.starts_with(char::is_numeric));
-        // The loader looks for these wherever a wheel happened to be built.
+        let is_in_process_directory =
+            text.strip_prefix("/proc/").is_some_and(|rest| rest.starts_with(char::is_numeric));
+        // The dynamic loader looks for shared libraries in whichever directory a wheel was built in.
         let name = text.rsplit('/').next().unwrap_or_default();
         let is_shared_library = name.starts_with("lib") && (name.ends_with(".so") || name.contains(".so."));
-        is_shared_library || (!is_of_a_process && self.probes.iter().any(|prefix| text.starts_with(prefix)))
+        is_shared_library || (!is_in_process_directory && self.probes.iter().any(|prefix| text.starts_with(prefix)))
     }
 }
 
@@ -110,8 +128,8 @@ fn is_within(path: &Path, roots: &[impl AsRef<Path>]) -> bool {
     roots.iter().any(|root| path.starts_with(root))
 }
 
-/// Each path as it is given and as it resolves, without those that another holds.
-fn spellings<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<PathBuf> {
+/// Each path both as given and with its links resolved. A path that is inside another one is left out.
+fn with_canonical_forms<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<PathBuf> {
     let mut all: Vec<_> =
         paths.into_iter().flat_map(|path| [Ok(path.clone()), path.canonicalize()]).flatten().collect();
     all.sort();
@@ -119,17 +137,21 @@ fn spellings<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<PathBuf> {
     all
 }
 
-/// Where `path` leads from the resolved directory `base`. Parts that do not exist are taken for directories.
+/// Like `realpath`, starting from `base`, which is already resolved. Parts that do not exist count as directories.
+///
+/// `read_link` returns the target of a path that is a symbolic link, and `None` for any other path.
 pub fn resolve(base: &Path, path: &Path, read_link: &mut dyn FnMut(&Path) -> Option<PathBuf>) -> PathBuf {
-    follow(base.to_owned(), path, read_link, &mut { MAX_LINKS })
+    let mut links_left = MAX_LINKS;
+    follow(base.to_owned(), path, read_link, &mut links_left)
 }
 
+/// Like `resolve`, as if there were no symbolic links.
 pub fn resolve_lexically(base: &Path, path: &Path) -> PathBuf {
     resolve(base, path, &mut |_| None)
 }
 
 fn follow(
-    mut reached: PathBuf,
+    mut resolved: PathBuf,
     path: &Path,
     read_link: &mut dyn FnMut(&Path) -> Option<PathBuf>,
     links_left: &mut u32,
@@ -137,21 +159,23 @@ fn follow(
     for part in path.components() {
         match part {
             Component::CurDir => {}
-            Component::ParentDir => drop(reached.pop()),
-            Component::RootDir | Component::Prefix(_) => reached.push(part),
+            Component::ParentDir => {
+                resolved.pop();
+            }
+            Component::RootDir | Component::Prefix(_) => resolved.push(part),
             Component::Normal(name) => {
-                reached.push(name);
+                resolved.push(name);
                 if *links_left > 0
-                    && let Some(target) = read_link(&reached)
+                    && let Some(target) = read_link(&resolved)
                 {
                     *links_left -= 1;
-                    reached.pop();
-                    reached = follow(reached, &target, read_link, links_left);
+                    resolved.pop();
+                    resolved = follow(resolved, &target, read_link, links_left);
                 }
             }
         }
     }
-    reached
+    resolved
 }
 
 #[cfg(test)]

@@ -7,6 +7,9 @@ use crate::{
     parse_skipped_layers,
 };
 
+pub(crate) const NO_PROCESSES: &str = "process creation is denied by policy";
+
+/// The rules of one run or session.
 #[derive(Clone)]
 pub struct Rules {
     pub profile: Arc<Profile>,
@@ -25,7 +28,8 @@ impl Rules {
         capabilities: &[String],
         skip: &[String],
     ) -> Result<Self, BadInput> {
-        let (requested, skipped) = (parse_capabilities(capabilities)?, parse_skipped_layers(skip)?);
+        let requested = parse_capabilities(capabilities)?;
+        let skipped = parse_skipped_layers(skip)?;
         if !skipped.is_empty() && !profile.allow_skip {
             return Err(BadInput::SkipNotAllowed(profile.name.clone()));
         }
@@ -36,13 +40,14 @@ impl Rules {
         Ok(rules)
     }
 
-    /// With no capability, and neither explaining layer.
+    /// Rules with no capabilities, and with the precheck and the audit hook skipped.
     pub fn kernel_only(profile: &Arc<Profile>, isolation: Isolation, roots: &Arc<Roots>) -> Self {
-        let (imports, skipped) = (profile.imports.table(false), vec![Layer::Precheck, Layer::Hook]);
+        let imports = profile.imports.table(false);
+        let skipped = vec![Layer::Precheck, Layer::Hook];
         Self { profile: profile.clone(), isolation, roots: roots.clone(), imports, requested: BTreeSet::new(), skipped }
     }
 
-    /// The same, for a jail whose directories are not the usual ones.
+    /// The same rules, for a jail whose own directories are at `layout`.
     pub fn with_layout(&self, layout: &Layout) -> Self {
         Self {
             roots: Roots::clone(&self.roots).with_layout(layout.clone(), &self.profile.files).into(),
@@ -50,15 +55,32 @@ impl Rules {
         }
     }
 
+    /// Whether `capability` was requested and is allowed.
     pub fn grants(&self, capability: Capability) -> bool {
         self.requested.contains(&capability) && self.reason_to_refuse(capability).is_none()
     }
 
+    /// Why the profile does not grant `capability`, if it does not.
+    pub fn reason_to_refuse(&self, capability: Capability) -> Option<String> {
+        match capability {
+            Capability::Process => Some(format!("{NO_PROCESSES}, in every profile; use threads")),
+            _ if !self.profile.capabilities.includes(capability) => {
+                Some(format!("the '{}' profile does not grant it", self.profile.name))
+            }
+            Capability::Network if !self.isolation.has_namespaces() => Some(format!(
+                "the '{}' isolation cannot hold a run to the listed hosts, since that takes a network namespace",
+                self.isolation
+            )),
+            _ => None,
+        }
+    }
+
+    /// Whether `layer` is in force, and not skipped.
     pub fn applies(&self, layer: Layer) -> bool {
         !self.skipped.contains(&layer)
     }
 
-    /// The one directory that code may write in, or "".
+    /// The one subdirectory that code may write in, or "" if it may write anywhere in the working directory.
     pub fn output_directory(&self) -> String {
         self.profile.files.writable_subdirectory().unwrap_or_default().to_owned()
     }

@@ -1,0 +1,48 @@
+//! The error for a request that is wrong in itself, whatever its code would have done.
+
+use crate::limits::{Limit, MAX_ARGS_BYTES, MAX_CODE_BYTES, Megabytes};
+
+/// A mistake in a request. A precision such as `{0:.100}` cuts a name short, because the caller chooses its length.
+#[derive(Debug, thiserror::Error)]
+pub enum BadInput {
+    #[error("No code was received: the code is empty")]
+    EmptyCode,
+    #[error("the code is larger than the limit of {}; pass data as a file", Megabytes(MAX_CODE_BYTES))]
+    CodeTooLarge,
+    #[error("the arguments are larger than the limit of {}; pass data as a file", Megabytes(MAX_ARGS_BYTES))]
+    ArgsTooLarge,
+    #[error("the file name '{name}' {problem}")]
+    FileName { name: String, problem: &'static str },
+    #[error("two inputs have the same name, '{0}'")]
+    DuplicateInput(String),
+    #[error("the input '{0}' uses one name for both a file and a directory")]
+    FileAndDirectory(String),
+    #[error("the inputs are larger than the disk limit of {}", Megabytes(*.0))]
+    InputsTooLarge(u64),
+    #[error("the inputs are more than the limit of {0} files and directories")]
+    TooManyInputs(u64),
+    #[error("{limit} must be above zero, not {value}")]
+    LimitNotPositive { limit: Limit, value: f64 },
+    #[error("{limit} = {value} is above the profile's maximum of {max}")]
+    LimitAboveMaximum { limit: Limit, value: f64, max: f64 },
+    #[error("there is no profile named '{name:.100}'; there are: {known}")]
+    UnknownProfile { name: String, known: String },
+    #[error("there is no capability named '{0:.100}'; there are: network, eval, process")]
+    UnknownCapability(String),
+    #[error("'{0:.100}' cannot be skipped; only precheck and hook can")]
+    UnknownLayer(String),
+    #[error("the profile '{0}' does not allow layers to be skipped")]
+    SkipNotAllowed(String),
+    #[error("'{0:.100}' is empty or too long to be the name of a tool or a variable")]
+    InvalidName(String),
+    #[error("a session can have at most {0} tools")]
+    TooManyTools(usize),
+    #[error("'{given:.100}' cannot be the {what}, which is {wanted}")]
+    Dialect { what: &'static str, given: String, wanted: &'static str },
+    #[error("there is no input named '{0:.200}' to compare against")]
+    NoSuchInput(String),
+    #[error("the run has no output named '{0:.200}'")]
+    NoSuchOutput(String),
+    #[error("the stream is out of order: {0}")]
+    OutOfOrder(&'static str),
+}
