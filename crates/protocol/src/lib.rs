@@ -2,6 +2,13 @@
 //!
 //! The other crates use these messages directly, also for `--json`. `build.rs` lists those that serde can read and
 //! write. The `grpc` feature adds the client and server stubs.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `limits` | Converts the `Limits` message to and from the policy crate's type |
+//! | `outcome` | An outcome's name |
+//! | `run_request` | The defaults and checks of a `RunRequest` |
+//! | `socket_path` | The length limit on the socket's path |
 
 mod limits;
 mod outcome;
@@ -19,7 +26,7 @@ mod generated {
 /// The encoded file descriptor set, for gRPC reflection.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 
-/// How much of a file one message of a stream carries.
+/// The most bytes of a file, or of output, that one message of a stream carries.
 pub const PIECE_BYTES: usize = 256 * 1024;
 
 /// One of a script's two output streams.

@@ -1,8 +1,11 @@
+//! Checks that a path fits in the address of a Unix socket. The daemon and its clients give the same error.
+
 use std::{
     os::unix::net::SocketAddr,
     path::{Path, PathBuf},
 };
 
+/// The size of `sun_path`, less its terminating NUL.
 const MAX_BYTES: usize = if cfg!(target_os = "macos") { 103 } else { 107 };
 
 #[derive(Debug, thiserror::Error)]
