@@ -9,12 +9,13 @@ use std::{
 
 use nix::sys::stat::{Mode, umask};
 
+/// The packages that a new environment gets.
 const DATA_STACK: &[&str] = &[
     "numpy",
     "pandas",
     "matplotlib",
     "openpyxl",
-    // Without these two, openpyxl drops cells of spaces and images.
+    // Without these two, openpyxl drops images, and cells that hold only spaces.
     "lxml",
     "Pillow",
     "python-calamine",
@@ -25,8 +26,8 @@ const DATA_STACK: &[&str] = &[
     "PyYAML",
 ];
 
-/// Written last: an environment without it was interrupted, and is built again.
-const COMPLETE: &str = "anvil-complete";
+/// This file is written last. If it is missing, the build was interrupted and must be done again.
+const COMPLETE_MARKER: &str = "anvil-complete";
 const PYTHONS: &[&str] = &["python3", "python3.14", "python3.13", "python3.12", "python3.11", "python3.10"];
 const LINES_IN_AN_ERROR: usize = 12;
 
@@ -40,11 +41,12 @@ pub enum EnvironmentError {
     Tool { tool: &'static str, output: String },
 }
 
+/// A virtual environment, which may not have been built yet.
 pub struct Environment {
     directory: PathBuf,
 }
 
-/// Takes lines for a progress display.
+/// A callback that receives each line of progress.
 pub type Progress<'a> = &'a dyn Fn(ProgressLine);
 
 #[derive(Clone, Copy)]
@@ -72,9 +74,9 @@ impl Environment {
         self.directory.join("bin/python")
     }
 
-    /// Also false once the interpreter that it was built from has been removed.
+    /// Whether the build finished, and the interpreter that it was built from still exists.
     pub fn is_ready(&self) -> bool {
-        self.directory.join(COMPLETE).exists() && self.python().exists()
+        self.directory.join(COMPLETE_MARKER).exists() && self.python().exists()
     }
 
     /// Builds the environment unless it is ready, and installs `packages` into it.
@@ -88,16 +90,11 @@ impl Environment {
     }
 
     fn install_locked(&self, packages: &[&str], lock: &File, progress: Progress) -> Result<(), EnvironmentError> {
-        let run = |tool, command| match run_with_progress(command, lock, progress) {
-            Ok(Ok(())) => Ok(()),
-            Ok(Err(output)) => Err(EnvironmentError::Tool { tool, output }),
-            Err(cause) => Err(self.io_error(cause)),
-        };
         let pip = |packages: &[&str]| {
             let mut pip = Command::new(self.python());
             pip.args(["-I", "-m", "pip", "install", "--prefer-binary", "--disable-pip-version-check", "--no-input"]);
             pip.arg("--").args(packages);
-            run("pip", pip)
+            self.run_tool("pip", pip, lock, progress)
         };
         if !self.is_ready() {
             progress(ProgressLine::SlowStep(
@@ -105,13 +102,29 @@ impl Environment {
             ));
             let mut venv = Command::new(base_python()?);
             venv.args(["-I", "-m", "venv", "--clear"]).arg(&self.directory);
-            run("venv", venv)?;
+            self.run_tool("venv", venv, lock, progress)?;
             pip(DATA_STACK)?;
-            fs::write(self.directory.join(COMPLETE), "").map_err(|cause| self.io_error(cause))?;
+            fs::write(self.directory.join(COMPLETE_MARKER), "").map_err(|cause| self.io_error(cause))?;
         }
         if packages.is_empty() { Ok(()) } else { pip(packages) }
     }
 
+    fn run_tool(
+        &self,
+        tool: &'static str,
+        command: Command,
+        lock: &File,
+        progress: Progress,
+    ) -> Result<(), EnvironmentError> {
+        let output = run_with_progress(command, lock, progress).map_err(|cause| self.io_error(cause))?;
+        if output.succeeded {
+            return Ok(());
+        }
+        let last_lines = &output.lines[output.lines.len().saturating_sub(LINES_IN_AN_ERROR)..];
+        Err(EnvironmentError::Tool { tool, output: last_lines.join("\n") })
+    }
+
+    /// Waits until no other process is installing into this environment. Closing the file releases the lock.
     fn lock(&self, progress: Progress) -> io::Result<File> {
         fs::create_dir_all(self.directory.parent().unwrap_or(Path::new("/")))?;
         let lock = File::options().create(true).read(true).append(true).open(self.directory.with_extension("lock"))?;
@@ -129,18 +142,23 @@ impl Environment {
 
 fn base_python() -> Result<PathBuf, EnvironmentError> {
     let check = "import sys; sys.exit(sys.version_info < (3, 10) or sys.implementation.name != 'cpython')";
-    let suits = |python: &PathBuf| {
-        Command::new(python).args(["-I", "-c", check]).output().is_ok_and(|ran| ran.status.success())
+    let is_supported = |python: &PathBuf| {
+        Command::new(python).args(["-I", "-c", check]).output().is_ok_and(|output| output.status.success())
     };
-    PYTHONS.iter().filter_map(|name| which::which(name).ok()).find(suits).ok_or(EnvironmentError::NoPython)
+    PYTHONS.iter().filter_map(|name| which::which(name).ok()).find(is_supported).ok_or(EnvironmentError::NoPython)
 }
 
-/// The inner error is the end of what a failed command printed.
-fn run_with_progress(mut command: Command, lock: &File, progress: Progress) -> io::Result<Result<(), String>> {
+struct CommandOutput {
+    succeeded: bool,
+    /// Both stdout and stderr.
+    lines: Vec<String>,
+}
+
+fn run_with_progress(mut command: Command, lock: &File, progress: Progress) -> io::Result<CommandOutput> {
     let (reader, writer) = io::pipe()?;
-    // With the lock as its stdin, an installer that outlives this process keeps the next one out until it ends.
+    // The installer inherits the lock as its stdin. If it outlives this process, the next installer still waits for it.
     let mut child = command.stdin(lock.try_clone()?).stdout(writer.try_clone()?).stderr(writer).spawn()?;
-    // The command holds the pipe open too.
+    // `command` holds the pipe's write end, so the loop below would never reach the end of the output.
     drop(command);
     let mut lines = Vec::new();
     for line in BufReader::new(reader).split(b'\n') {
@@ -148,6 +166,5 @@ fn run_with_progress(mut command: Command, lock: &File, progress: Progress) -> i
         progress(ProgressLine::from_tool_output(line.trim()));
         lines.push(line);
     }
-    let succeeded = child.wait()?.success();
-    Ok(if succeeded { Ok(()) } else { Err(lines[lines.len().saturating_sub(LINES_IN_AN_ERROR)..].join("\n")) })
+    Ok(CommandOutput { succeeded: child.wait()?.success(), lines })
 }

@@ -1,23 +1,23 @@
-//! Asks an interpreter where it lives.
+//! Asks an interpreter which files it needs, and which modules it has.
 
 use std::{collections::HashSet, path::PathBuf, process::Output};
 
 use serde::Deserialize;
 
-/// What `guest/locate.py` reports.
+/// What `python/locate.py` reports.
 #[derive(Debug, Deserialize)]
 pub struct Interpreter {
     pub executable: PathBuf,
-    /// What starting it executes, with links resolved.
+    /// The files that are executed when the interpreter starts, with links resolved.
     pub programs: Vec<PathBuf>,
     pub version: String,
-    /// The top-level modules that it was seen to have.
+    /// The installed top-level modules. Those that only a custom import hook provides are missing.
     pub modules: HashSet<String>,
-    /// What it needs to read, and no more of the directories that hold these.
+    /// The paths that the interpreter needs to read. Their parents may hold secrets, and stay hidden from a jail.
     pub readable: Vec<PathBuf>,
     /// Directories on `sys.path` of which only the importable part is in `readable`.
     pub listable: Vec<PathBuf>,
-    /// Where it finds modules: `sys.path`, and editable packages.
+    /// Where the interpreter finds modules: `sys.path`, and editable packages.
     pub import_path: Vec<PathBuf>,
 }
 
@@ -25,7 +25,7 @@ impl Interpreter {
     /// The arguments that make an interpreter print what `from_output` reads.
     pub const LOCATE_ARGS: [&str; 4] = ["-I", "-B", "-c", include_str!("../python/locate.py")];
 
-    /// The error is the last line of the interpreter's stderr.
+    /// Parses the output of a run with `LOCATE_ARGS`. The error is the last line of the interpreter's stderr.
     pub fn from_output(output: &Output) -> Result<Self, String> {
         // The interpreter's start-up code may print before the report does.
         let stdout = String::from_utf8_lossy(&output.stdout);

@@ -32,8 +32,25 @@ pub const ENVIRONMENT_VARIABLES: &[(&str, &str)] = &[
     ("MPLBACKEND", "Agg"),
     // joblib then uses threads, without first warning that it cannot start processes.
     ("JOBLIB_MULTIPROCESSING", "0"),
-    // The template must have one thread when it forks, and a pool per core would not fit a low thread cap.
+    // No thread pools: the template must have one thread when it forks, and a thread per core could exceed a run's limit.
     ("OPENBLAS_NUM_THREADS", "1"),
     ("OMP_NUM_THREADS", "1"),
     ("JE_ARROW_MALLOC_CONF", "background_thread:false"),
 ];
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_modules_fit_in_the_start_up_message() {
+        const MAX_BYTES: usize = 150_000;
+        let json_bytes = serde_json::to_vec(MODULES).unwrap().len();
+        assert!(
+            json_bytes <= MAX_BYTES,
+            "the guest's Python is {json_bytes} bytes as JSON, and must stay within {MAX_BYTES}. It reaches a template \
+             in one SOCK_SEQPACKET message, together with the lockdown code and the plans, and by default Linux refuses \
+             a message of more than about 200 KB. Shrink the code, or send it in several messages."
+        );
+    }
+}

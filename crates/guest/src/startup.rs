@@ -1,4 +1,6 @@
-//! What an interpreter loads as it starts, found without starting it.
+//! Finds the files that an interpreter loads as it starts, without starting it.
+//!
+//! A system daemon checks who can write to these files before it runs the interpreter.
 
 use std::{
     collections::BTreeSet,
@@ -11,8 +13,9 @@ use walkdir::WalkDir;
 
 const VENV_CONFIG: &str = "pyvenv.cfg";
 
+/// The paths from which an interpreter can load code as it starts.
 pub struct StartupPaths {
-    /// The executable under each of its names, and the files that would set its paths if they existed.
+    /// The executable, the links that lead to it, and the files that would change `sys.path` if they existed.
     pub files: Vec<PathBuf>,
     /// The standard library, the packages, and the directories that their `.pth` files add.
     pub libraries: BTreeSet<PathBuf>,
@@ -24,10 +27,10 @@ impl StartupPaths {
         let venv_configs = Vec::from_iter(executable.ancestors().skip(1).take(2).map(|above| above.join(VENV_CONFIG)));
         let venv_config = venv_configs.iter().find_map(|path| fs::read_to_string(path).ok());
         let lib_directories = lib_directories(executable, venv_config.as_deref());
-        let mut libraries = BTreeSet::from_iter(lib_directories.iter().flat_map(|directory| python_parts(directory)));
-        libraries.extend(Vec::from_iter(libraries.iter().flat_map(|library| added_paths(library))));
+        let mut libraries = BTreeSet::from_iter(lib_directories.iter().flat_map(|directory| python_entries(directory)));
+        libraries.extend(Vec::from_iter(libraries.iter().flat_map(|library| pth_directories(library))));
 
-        let mut files = names_of(executable);
+        let mut files = link_chain(executable);
         files.extend(venv_configs);
         files.push(executable.with_added_extension("_pth"));
         files.extend(lib_directories);
@@ -36,7 +39,7 @@ impl StartupPaths {
 }
 
 /// The executable, and the target of each link on the way from it to the real file.
-fn names_of(executable: &Path) -> Vec<PathBuf> {
+fn link_chain(executable: &Path) -> Vec<PathBuf> {
     let mut names = vec![executable.to_owned()];
     resolve(&std::env::current_dir().unwrap_or_default(), executable, &mut |link| {
         let target = link.read_link().ok()?;
@@ -48,7 +51,7 @@ fn names_of(executable: &Path) -> Vec<PathBuf> {
     names
 }
 
-/// The `lib` directories of the interpreter's own prefix, of its virtual environment, and of that one's base.
+/// The `lib` directories of the interpreter's own prefix, of its virtual environment, and of the environment's base.
 fn lib_directories(executable: &Path, venv_config: Option<&str>) -> Vec<PathBuf> {
     let setting = |key: &str| {
         let mut pairs = venv_config?.lines().filter_map(|line| line.split_once('='));
@@ -66,20 +69,24 @@ fn lib_directories(executable: &Path, venv_config: Option<&str>) -> Vec<PathBuf>
 }
 
 /// The entries of a `lib` directory that belong to Python, such as `python3.12` and `libpython3.12.so`.
-fn python_parts(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+fn python_entries(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let is_python = |name: &str| name.trim_start_matches("lib").starts_with("python3");
     let entries = fs::read_dir(directory).into_iter().flatten().flatten();
     entries.filter(move |entry| is_python(&entry.file_name().to_string_lossy())).map(|entry| entry.path())
 }
 
 /// The directories that the `.pth` files in a library's packages put on `sys.path`.
-fn added_paths(library: &Path) -> Vec<PathBuf> {
+fn pth_directories(library: &Path) -> Vec<PathBuf> {
     let entries = WalkDir::new(library).max_depth(2).follow_links(true).into_iter().flatten();
     let mut added = Vec::new();
-    for path in entries.map(|entry| entry.into_path()).filter(|path| path.extension().is_some_and(|it| it == "pth")) {
+    for path in entries
+        .map(|entry| entry.into_path())
+        .filter(|path| path.extension().is_some_and(|extension| extension == "pth"))
+    {
         let text = String::from_utf8_lossy(&fs::read(&path).unwrap_or_default()).into_owned();
-        let is_a_path =
-            |line: &&str| !(line.is_empty() || ["#", "import ", "import\t"].iter().any(|it| line.starts_with(it)));
+        let is_a_path = |line: &&str| {
+            !(line.is_empty() || ["#", "import ", "import\t"].iter().any(|prefix| line.starts_with(prefix)))
+        };
         added.extend(text.lines().map(str::trim_end).filter(is_a_path).map(|line| path.with_file_name(line)));
     }
     added
