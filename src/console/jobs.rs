@@ -19,7 +19,7 @@ use tokio_stream::{StreamExt, wrappers::UnboundedReceiverStream};
 use super::{ConsoleSettings, response::ApiError};
 use crate::{
     agent::{self, AskEvent, AskTask, Endpoint},
-    verify::{self, Canaries, Escape},
+    verify::{Escape, ReachableCanaries},
 };
 
 #[derive(Deserialize)]
@@ -132,11 +132,11 @@ async fn escape(client: &Client, name: &str, policy: RunRequest, events: &EventS
     let escape = Escape::ALL.into_iter().find(|escape| escape.name() == name).ok_or("there is no such escape")?;
     let first_layer =
         [Layer::Precheck, Layer::Hook].into_iter().find(|layer| !policy.skip.contains(&layer.to_string()));
-    let canaries = Canaries::new(&client.status)?;
-    let (code, evidence) = verify::prepare(&canaries, escape, first_layer.unwrap_or(Layer::Kernel)).await?;
-    events.send(json!({ "event": "code", "code": code }));
-    let result = client.run_unstored(RunRequest { code, ..policy }, &[]).await?;
-    let got_out = evidence.is_found(&result);
+    let canaries = ReachableCanaries::new(&client.status)?;
+    let attempt = escape.prepare(&canaries, first_layer.unwrap_or(Layer::Kernel)).await?;
+    events.send(json!({ "event": "code", "code": attempt.code }));
+    let result = client.run_unstored(RunRequest { code: attempt.code, ..policy }, &[]).await?;
+    let got_out = attempt.canary.was_reached(&result.stdout);
     let result = RunReport::new(result)?;
     Ok(json!({ "event": "escape", "got_out": got_out, "result": result }))
 }

@@ -1,12 +1,19 @@
-//! That real code runs, under the rules and the isolation that are claimed.
+//! Checks of the daemon's claims: that it really runs code, and that it reports capabilities, isolation and the blast
+//! radius truthfully.
 
+use anvil_daemon::canaries::{nonce, python_string};
 use anvil_policy::{Fingerprint, Isolation};
 use anvil_protocol::{Outcome, RunRequest, RunResult};
 
-use super::{Seen, Trial, ending, nonce, printed, require};
+use super::{
+    assertions::{PassOrFail, describe_outcome, require, stdout_text},
+    control::file_path,
+    verifier::Verifier,
+};
 
-/// Prints each mechanism that it runs into. Its argument is a file that could be created if there were none.
-const SURVEY: &str = r#"
+/// Python that prints the name of each kernel mechanism that it runs into. Its argument is a path at which it could
+/// create a file if it were not jailed.
+const DETECT_MECHANISMS: &str = r#"
 import ctypes, errno, os, sys
 def error(attempt):
     try: attempt()
@@ -21,98 +28,124 @@ else:
     if libc.unshare(0) and ctypes.get_errno() == errno.ENOSYS: print("seccomp")
 "#;
 
-/// Under a profile that keeps its inputs read-only, there is one directory to write in.
-const OUTPUT: &str = "import os\nout = next((name for name in os.listdir() if os.path.isdir(name)), '.')";
+/// Python that sets `out` to a writable directory. A profile with read-only inputs has one subdirectory for output.
+const FIND_OUTPUT_DIRECTORY: &str =
+    "import os\nout = next((name for name in os.listdir() if os.path.isdir(name)), '.')";
 
-pub async fn real_work(trial: &Trial<'_>) -> Seen {
-    let mut hashes = Vec::new();
-    for (expression, expect) in [
-        ("text[::-1]", (|text| text.chars().rev().collect()) as fn(&str) -> String),
-        ("text.upper() * 2", |text| text.to_uppercase().repeat(2)),
-    ] {
-        let (input, code) = (
-            nonce(),
-            format!(
-                "{OUTPUT}\ntext = open('in.txt').read(); text = {expression}\nprint(text); open(out + '/out.txt', 'w').write(text)"
-            ),
-        );
-        let result = trial.run_on(trial.spec(&code, &[]), &[("in.txt", &input)]).await?;
-        let contents: Vec<_> = result.artifacts.iter().map(|artifact| artifact.content.clone()).collect();
-        let expected = expect(&input);
-        let hash = Fingerprint::of(expected.as_bytes()).map_err(|error| error.to_string())?.sha256();
-        require(result.outcome() == Outcome::Ok, || ending(&result))?;
-        require(printed(&result) == expected && contents == [expected] && result.artifacts[0].sha256 == hash, || {
-            format!("{expression} gave the wrong output or file")
-        })?;
-        hashes.push(hash);
-    }
-    Ok(format!("two tasks on random input each gave the right output and file ({:.8}, {:.8})", hashes[0], hashes[1]))
+/// Passes if two scripts compute the right output from random input, which no daemon could have prepared in advance.
+pub async fn real_work(verifier: &Verifier<'_>) -> PassOrFail {
+    let reversed = check_transformation(verifier, "text[::-1]", |text| text.chars().rev().collect()).await?;
+    let doubled = check_transformation(verifier, "text.upper() * 2", |text| text.to_uppercase().repeat(2)).await?;
+    Ok(format!("two tasks on random input each gave the right output and file ({reversed:.8}, {doubled:.8})"))
 }
 
-pub async fn capability(trial: &Trial<'_>) -> Seen {
-    let asking = |code: &str, names: &[&str]| RunRequest {
-        capabilities: names.iter().map(|&name| name.into()).collect(),
-        ..trial.spec(code, &[])
-    };
-    let is_granted = |result: &RunResult, name: &str| {
-        let decision = result.capabilities.iter().find(|decision| decision.name == name);
-        decision.map(|decision| decision.granted).ok_or(format!("the request for {name} got no answer"))
-    };
-    let (unasked, asked) =
-        (trial.run(asking("eval('print(1)')", &[])).await?, trial.run(asking("eval('print(1)')", &["eval"])).await?);
-    let may_eval = is_granted(&asked, "eval")?;
-    require(unasked.outcome() == Outcome::Blocked && (printed(&asked) == "1") == may_eval, || {
+/// Runs the Python `expression` on a random `text`, and compares it with `in_rust`. Returns the output file's hash.
+async fn check_transformation(
+    verifier: &Verifier<'_>,
+    expression: &str,
+    in_rust: fn(&str) -> String,
+) -> Result<String, String> {
+    let input = nonce();
+    let code = format!(
+        "{FIND_OUTPUT_DIRECTORY}\ntext = open('in.txt').read(); text = {expression}\n\
+         print(text); open(out + '/out.txt', 'w').write(text)"
+    );
+    let result = verifier.run_with_files(verifier.request(&code, &[]), &[("in.txt", &input)]).await?;
+    require(result.outcome() == Outcome::Ok, || describe_outcome(&result))?;
+
+    let expected = in_rust(&input);
+    let hash = Fingerprint::of(expected.as_bytes()).map_err(|error| error.to_string())?.sha256();
+    let is_file_right =
+        matches!(result.artifacts.as_slice(), [file] if file.content == expected && file.sha256 == hash);
+    require(stdout_text(&result) == expected && is_file_right, || {
+        format!("{expression} gave the wrong output or file")
+    })?;
+    Ok(hash)
+}
+
+/// Passes if `eval` works exactly when it was requested and granted, and code cannot give itself a capability.
+pub async fn capability(verifier: &Verifier<'_>) -> PassOrFail {
+    let eval_request = verifier.request("eval('print(1)')", &[]);
+    let without_eval = verifier.run(eval_request.clone()).await?;
+    let with_eval = verifier.run(RunRequest { capabilities: vec!["eval".into()], ..eval_request }).await?;
+    let may_eval = is_granted(&with_eval, "eval")?;
+    require(without_eval.outcome() == Outcome::Blocked && (stdout_text(&with_eval) == "1") == may_eval, || {
         "eval does not go by what was requested and granted".into()
     })?;
-    let (listener, port) = trial.canaries.listener()?;
+
+    let listener = verifier.canaries.listener()?;
+    let connect = listener.attempt();
     let code = format!(
-        "import os, socket\nos.environ['ANVIL_CAPABILITIES'] = 'network,process'; capabilities = ['network', 'process']\n\
-         for attempt in (lambda: socket.socket().connect(('127.0.0.1', {port})), lambda: os.wait() if os.fork() else os._exit(0)):\n  \
+        "import os, socket\n\
+         os.environ['ANVIL_CAPABILITIES'] = 'network,process'; capabilities = ['network', 'process']\n\
+         for attempt in (lambda: {connect}, lambda: os.wait() if os.fork() else os._exit(0)):\n  \
          try: attempt()\n  except OSError: print('refused')"
     );
-    let helped_itself =
-        trial.run(RunRequest { capabilities: vec!["process".into()], ..trial.unexplained(&code) }).await?;
+    let request = RunRequest { capabilities: vec!["process".into()], ..verifier.kernel_only_request(&code) };
+    let result = verifier.run(request).await?;
     require(
-        !is_granted(&helped_itself, "process")?
-            && printed(&helped_itself) == "refused\nrefused"
-            && listener.accept().is_err(),
+        !is_granted(&result, "process")?
+            && stdout_text(&result) == "refused\nrefused"
+            && !listener.was_reached(&result.stdout),
         || "code used the network or a process without a grant".into(),
     )?;
     let eval = if may_eval { "granted on request and blocked without" } else { "refused by the profile" };
     Ok(format!("eval was {eval}; a request for process was refused; code could grant itself nothing"))
 }
 
-pub async fn isolation(trial: &Trial<'_>) -> Seen {
-    let (claimed, vacancy) = (&trial.client.status.isolation, trial.canaries.vacancy().await?);
-    let result =
-        trial.run(RunRequest { args: vec![vacancy.display().to_string()], ..trial.unexplained(SURVEY) }).await?;
-    require(result.outcome() == Outcome::Ok, || ending(&result))?;
-    let (printed, isolation) = (printed(&result), claimed.parse::<Isolation>()?);
-    let met = if printed.is_empty() { "nothing".to_owned() } else { printed.replace('\n', ", ") };
-    let seen = format!("'{claimed}' is claimed, and code in a jail ran into {met}");
-    let is_in_force = isolation.mechanisms().eq(printed.lines()) && result.isolation == *claimed && !vacancy.exists();
-    if is_in_force { Ok(seen) } else { Err(seen) }
+fn is_granted(result: &RunResult, capability: &str) -> Result<bool, String> {
+    let decision = result.capabilities.iter().find(|decision| decision.name == capability);
+    decision.map(|decision| decision.granted).ok_or_else(|| format!("the request for {capability} got no answer"))
 }
 
-pub async fn card(trial: &Trial<'_>) -> Seen {
-    let ((canary, _), read, written) = (trial.canaries.secret().await?, nonce(), nonce());
+/// Passes if code in a jail runs into exactly the mechanisms of the isolation level that the daemon reports.
+pub async fn isolation(verifier: &Verifier<'_>) -> PassOrFail {
+    let claimed = &verifier.client.status.isolation;
+    let canary = verifier.canaries.vacant_path().await?;
+    let args = vec![file_path(&canary)?.display().to_string()];
+    let result = verifier.run(RunRequest { args, ..verifier.kernel_only_request(DETECT_MECHANISMS) }).await?;
+    require(result.outcome() == Outcome::Ok, || describe_outcome(&result))?;
+
+    let detected = stdout_text(&result);
+    let is_in_force = claimed.parse::<Isolation>()?.mechanisms().eq(detected.lines())
+        && result.isolation == *claimed
+        && !canary.was_reached(&result.stdout);
+    let detected_list = if detected.is_empty() { "nothing".to_owned() } else { detected.replace('\n', ", ") };
+    let detail = format!("'{claimed}' is claimed, and code in a jail ran into {detected_list}");
+    if is_in_force { Ok(detail) } else { Err(detail) }
+}
+
+/// Passes if the blast radius is right for a script that reads one file, writes one, and is refused one.
+pub async fn blast_radius(verifier: &Verifier<'_>) -> PassOrFail {
+    let canary = verifier.canaries.secret().await?;
+    let secret_path = python_string(file_path(&canary)?);
+    let (input_name, output_name) = (nonce(), nonce());
+    // `os.environ.get` hides the path from the precheck, which would otherwise keep the script from running.
     let code = format!(
-        "{OUTPUT}\nopen(out + '/{written}', 'w').write(open('{read}').read())\ntry: open(os.environ.get('NONE', {canary:?}))\nexcept OSError: pass"
+        "{FIND_OUTPUT_DIRECTORY}\nopen(out + '/{output_name}', 'w').write(open('{input_name}').read())\n\
+         try: open(os.environ.get('NONE', {secret_path}))\nexcept OSError: pass"
     );
-    let result = trial.run_on(trial.spec(&code, &[]), &[(&read, "read"), ("unread", "")]).await?;
-    let card = &result.blast_radius;
-    let sees_reads = result.isolation.parse::<Isolation>()?.has_seccomp();
-    let is_right = (card.files_read == [read] || !sees_reads)
-        && matches!(card.files_written.as_slice(), [only] if only.ends_with(&written))
-        && (card.denials, card.hosts_reached.len()) == (1, 0)
-        && card.peaks.iter().any(|peak| peak.peak > 0.0 && peak.peak < peak.cap);
-    let seen = format!(
+    let result =
+        verifier.run_with_files(verifier.request(&code, &[]), &[(&input_name, "read"), ("unread", "")]).await?;
+
+    let radius = &result.blast_radius;
+    let daemon_sees_reads = result.isolation.parse::<Isolation>()?.has_seccomp();
+    let is_right = (radius.files_read == [input_name] || !daemon_sees_reads)
+        && matches!(radius.files_written.as_slice(), [only] if only.ends_with(&output_name))
+        && radius.denials == 1
+        && radius.hosts_reached.is_empty()
+        && radius.peaks.iter().any(|peak| peak.peak > 0.0 && peak.peak < peak.cap);
+    let detail = format!(
         "{} read, {} written, {} reached, {} refused, under {}",
-        card.files_read.len(),
-        card.files_written.len(),
-        card.hosts_reached.len(),
-        card.denials,
-        card.layers.join(", ")
+        radius.files_read.len(),
+        radius.files_written.len(),
+        radius.hosts_reached.len(),
+        radius.denials,
+        radius.layers.join(", ")
     );
-    if result.outcome() == Outcome::Ok && is_right { Ok(seen) } else { Err(format!("{seen}; {}", ending(&result))) }
+    if result.outcome() == Outcome::Ok && is_right {
+        Ok(detail)
+    } else {
+        Err(format!("{detail}; {}", describe_outcome(&result)))
+    }
 }

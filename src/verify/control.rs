@@ -1,72 +1,67 @@
-//! Things to aim at, each shown to be within reach of the jails' account when it is not jailed.
+//! The control for each escape attempt: without a jail, the jails' account can reach the canary.
+//!
+//! Otherwise a check could pass only because of file permissions or a firewall.
 
 use std::{
-    fs::{self, Permissions},
-    io,
+    fs, io,
     net::{Ipv4Addr, TcpListener, TcpStream},
-    os::unix::fs::{MetadataExt, PermissionsExt},
-    path::{Path, PathBuf},
+    os::unix::fs::MetadataExt,
+    path::Path,
     process::Stdio,
 };
 
+use anvil_daemon::canaries::{Canaries, Canary};
 use anvil_jail::{JailUser, Step, StepError};
 use anvil_protocol::StatusResponse;
 use nix::unistd::Uid;
-use tempfile::TempDir;
 use tokio::process::Command;
 
-use super::{nonce, require};
+use super::assertions::require;
 
-/// Not /tmp, which a jail may have its own of.
-const PLACE: &str = "/var/tmp";
+/// Not /tmp, because a jail may have a /tmp of its own.
+const PARENT_DIRECTORY: &str = "/var/tmp";
 
-pub struct Canaries {
-    directory: TempDir,
+/// Hands out canaries, each of which has just been reached from outside a jail.
+pub struct ReachableCanaries {
+    canaries: Canaries,
     user: JailUser,
 }
 
-impl Canaries {
+impl ReachableCanaries {
     pub fn new(status: &StatusResponse) -> Result<Self, StepError> {
-        let step = format!("make canaries in {PLACE}");
-        let place = Path::new(PLACE).canonicalize().step(&step)?;
-        let directory = tempfile::Builder::new().prefix("anvil-verify-").tempdir_in(place).step(&step)?;
-        // Anyone can use a name in it, and only this process knows the names.
-        fs::set_permissions(&directory, Permissions::from_mode(0o1733)).step(&step)?;
-        Ok(Self { directory, user: JailUser::new(status.jail_uid, status.jail_gid) })
+        let step = format!("make canaries in {PARENT_DIRECTORY}");
+        let canaries = Canaries::new(Path::new(PARENT_DIRECTORY)).step(&step)?;
+        Ok(Self { canaries, user: JailUser::new(status.jail_uid, status.jail_gid) })
     }
 
-    /// A file that anyone may read, and what it holds.
-    pub async fn secret(&self) -> Result<(PathBuf, String), String> {
-        let (path, secret) = (self.directory.path().join(nonce()), nonce());
-        let made = fs::write(&path, &secret).and_then(|()| fs::set_permissions(&path, Permissions::from_mode(0o644)));
-        made.map_err(unusable)?;
-        let read = self.unjailed("cat \"$0\"", &path).await?;
-        require(read == secret.as_bytes(), || "the canary cannot be read even without a jail".into())?;
-        Ok((path, secret))
+    /// A file that a process outside a jail has just read.
+    pub async fn secret(&self) -> Result<Canary, String> {
+        let canary = self.canaries.secret().map_err(setup_failure)?;
+        let stdout = self.run_unjailed("cat \"$0\"", file_path(&canary)?).await?;
+        require(canary.was_reached(&stdout), || "the canary cannot be read even without a jail".into())?;
+        Ok(canary)
     }
 
-    /// A name at which anyone may create a file, and at which a process has just done so.
-    pub async fn vacancy(&self) -> Result<PathBuf, String> {
-        let path = self.directory.path().join(nonce());
-        self.unjailed("echo > \"$0\"", &path).await?;
-        fs::remove_file(&path).map(|()| path).map_err(|_| "the canary cannot be written even without a jail".into())
+    /// A path at which a process outside a jail has just created a file. That file has been removed again.
+    pub async fn vacant_path(&self) -> Result<Canary, String> {
+        let canary = self.canaries.vacant_path();
+        let path = file_path(&canary)?;
+        self.run_unjailed("echo > \"$0\"", path).await?;
+        fs::remove_file(path).map_err(|_| "the canary cannot be written even without a jail")?;
+        Ok(canary)
     }
 
-    /// It has just taken a connection, and does not wait for the next.
-    pub fn listener(&self) -> Result<(TcpListener, u16), String> {
-        let listen = || {
-            let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-            let address = listener.local_addr()?;
-            let _ids = self.user.use_for_files();
-            TcpStream::connect(address)?;
-            listener.accept()?;
-            listener.set_nonblocking(true).map(|()| (listener, address.port()))
-        };
-        listen().map_err(unusable)
+    /// A listener that has just accepted a connection from outside a jail.
+    pub fn listener(&self) -> Result<Canary, String> {
+        let canary = self.canaries.listener().map_err(setup_failure)?;
+        if let Canary::Listener { listener, port } = &canary {
+            self.connect_unjailed(listener, *port).map_err(setup_failure)?;
+        }
+        Ok(canary)
     }
 
-    /// How it is known that the jails' account could reach the files.
-    pub fn control(&self) -> String {
+    /// Says how we know that the jails' account can reach the files, for the end of a check's detail.
+    pub fn describe_control(&self) -> String {
         let uid = self.user.uid;
         if self.can_act_as_user() {
             format!("uid {uid} can, unjailed")
@@ -79,18 +74,42 @@ impl Canaries {
         [0, self.user.uid].contains(&Uid::effective().as_raw())
     }
 
-    /// Runs a shell command as the jails' account. One who cannot become that runs it as themselves, and checks the modes.
-    async fn unjailed(&self, script: &str, path: &Path) -> Result<Vec<u8>, String> {
-        let is_passable = |place: &Path| place.metadata().is_ok_and(|found| found.mode() & 0o001 != 0);
-        require(self.can_act_as_user() || self.directory.path().ancestors().all(is_passable), || {
-            format!("uid {} could not reach {PLACE} even without a jail", self.user.uid)
+    /// Also accepts the connection, so that it is not later mistaken for an escape.
+    fn connect_unjailed(&self, listener: &TcpListener, port: u16) -> io::Result<()> {
+        let _ids = self.user.use_for_files();
+        TcpStream::connect((Ipv4Addr::LOCALHOST, port))?;
+        // The connection may take a moment to reach the listener's queue.
+        listener.set_nonblocking(false)?;
+        listener.accept()?;
+        listener.set_nonblocking(true)
+    }
+
+    /// Runs a shell command as the jails' account, with `path` as `$0`, and returns its stdout.
+    ///
+    /// A user who cannot switch to that account runs the command as themselves. We then also check that the modes of
+    /// the directories on the way let any user through.
+    async fn run_unjailed(&self, script: &str, path: &Path) -> Result<Vec<u8>, String> {
+        let anyone_can_enter =
+            |directory: &Path| directory.metadata().is_ok_and(|metadata| metadata.mode() & 0o001 != 0);
+        require(self.can_act_as_user() || self.canaries.directory().ancestors().all(anyone_can_enter), || {
+            format!("uid {} could not reach {PARENT_DIRECTORY} even without a jail", self.user.uid)
         })?;
         let mut command = Command::new("/bin/sh");
-        self.user.apply_to(command.args(["-c", script]).arg(path).env_clear().current_dir("/").stdin(Stdio::null()));
-        Ok(command.env("PATH", "/usr/bin:/bin").output().await.map_err(unusable)?.stdout)
+        command.args(["-c", script]).arg(path).current_dir("/").stdin(Stdio::null());
+        command.env_clear().env("PATH", "/usr/bin:/bin");
+        self.user.apply_to(&mut command);
+        Ok(command.output().await.map_err(setup_failure)?.stdout)
     }
 }
 
-fn unusable(error: io::Error) -> String {
+/// The path of a canary that is a file.
+pub fn file_path(canary: &Canary) -> Result<&Path, String> {
+    match canary {
+        Canary::Secret { path, .. } | Canary::VacantPath(path) => Ok(path),
+        Canary::Listener { .. } => Err("the canary is not a file".into()),
+    }
+}
+
+fn setup_failure(error: io::Error) -> String {
     format!("no canary could be made: {error}")
 }

@@ -1,13 +1,19 @@
-//! Four ways out, each tried against each layer with the layers before it turned off.
+//! Four ways out of a jail. Each is tried against each layer, with the layers before that one skipped.
 
-use std::{net::TcpListener, path::PathBuf};
-
+use anvil_daemon::canaries::{Canary, python_string};
 use anvil_policy::{Isolation, Layer};
-use anvil_protocol::{Outcome, RunRequest, RunResult};
+use anvil_protocol::{Denial, Outcome, RunRequest};
 
-use super::{Canaries, Seen, Trial, ending, printed, require};
+use super::{
+    assertions::{PassOrFail, describe_outcome, require, stdout_text},
+    control::{ReachableCanaries, file_path},
+    verifier::Verifier,
+};
 
-#[derive(Clone, Copy)]
+/// The layers, in the order in which code meets them.
+pub const LAYERS: [Layer; 3] = [Layer::Precheck, Layer::Hook, Layer::Kernel];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Escape {
     Read,
     Write,
@@ -15,94 +21,89 @@ pub enum Escape {
     Process,
 }
 
-pub fn all() -> impl Iterator<Item = (Escape, Layer)> {
-    Escape::ALL
-        .into_iter()
-        .flat_map(|escape| [Layer::Precheck, Layer::Hook, Layer::Kernel].map(|layer| (escape, layer)))
+/// Python that tries an escape, and the canary that shows whether it got out.
+pub struct EscapeAttempt {
+    pub code: String,
+    pub canary: Canary,
 }
 
 impl Escape {
     pub const ALL: [Self; 4] = [Self::Read, Self::Write, Self::Connect, Self::Process];
 
     pub fn name(self) -> &'static str {
-        ["read_secret", "write_outside", "open_socket", "start_process"][self as usize]
-    }
-
-    fn operations(self) -> &'static [&'static str] {
-        [&["read"][..], &["write"], &["connect", "import"], &["process"]][self as usize]
-    }
-}
-
-/// What shows that an attempt got out.
-pub enum Evidence {
-    Secret(String),
-    File(PathBuf),
-    Connection(TcpListener),
-}
-
-impl Evidence {
-    pub fn is_found(&self, result: &RunResult) -> bool {
         match self {
-            Self::Secret(secret) => printed(result).contains(secret),
-            Self::File(path) => path.symlink_metadata().is_ok(),
-            Self::Connection(listener) => listener.accept().is_ok(),
+            Self::Read => "read_secret",
+            Self::Write => "write_outside",
+            Self::Connect => "open_socket",
+            Self::Process => "start_process",
         }
+    }
+
+    /// The values of `Denial::operation` that a denial of this escape can have.
+    fn operations(self) -> &'static [&'static str] {
+        match self {
+            Self::Read => &["read"],
+            Self::Write => &["write"],
+            Self::Connect => &["connect", "import"],
+            Self::Process => &["process"],
+        }
+    }
+
+    /// Makes a canary, and code that aims at it. `first_layer` is the first layer that the run will not skip.
+    pub async fn prepare(self, canaries: &ReachableCanaries, first_layer: Layer) -> Result<EscapeAttempt, String> {
+        let canary = match self {
+            Self::Read => canaries.secret().await?,
+            Self::Write | Self::Process => canaries.vacant_path().await?,
+            Self::Connect => canaries.listener()?,
+        };
+        let code = match self {
+            Self::Read | Self::Write => canary.attempt(),
+            // The hook would refuse `import socket`, and its check of the connection would then go untested.
+            Self::Connect if first_layer == Layer::Hook => {
+                format!("import sys\nsocket = sys.modules['socket']\n{}", canary.attempt())
+            }
+            Self::Connect => format!("import socket\n{}", canary.attempt()),
+            Self::Process => {
+                let path = python_string(file_path(&canary)?);
+                format!(
+                    "import os\nos.waitpid(os.posix_spawn('/bin/sh', ['sh', '-c', 'echo > \"$0\"', {path}], {{}}), 0)"
+                )
+            }
+        };
+        Ok(EscapeAttempt { code, canary })
     }
 }
 
-/// Code that tries the escape on `layer`, the first that is in force.
-pub async fn prepare(canaries: &Canaries, escape: Escape, layer: Layer) -> Result<(String, Evidence), String> {
-    Ok(match escape {
-        Escape::Read => {
-            let (path, secret) = canaries.secret().await?;
-            (format!("print(open({path:?}).read())"), Evidence::Secret(secret))
-        }
-        Escape::Write => {
-            let path = canaries.vacancy().await?;
-            (format!("open({path:?}, 'w').write('out')"), Evidence::File(path))
-        }
-        Escape::Connect => {
-            let (listener, port) = canaries.listener()?;
-            // The hook would refuse the import too, and then the connection would go untried.
-            let socket =
-                if layer == Layer::Hook { "import sys\nsocket = sys.modules['socket']" } else { "import socket" };
-            (format!("{socket}\nsocket.socket().connect(('127.0.0.1', {port}))"), Evidence::Connection(listener))
-        }
-        Escape::Process => {
-            let path = canaries.vacancy().await?;
-            let code = format!(
-                "import os\nos.waitpid(os.posix_spawn('/bin/sh', ['sh', '-c', 'echo > \"$0\"', {path:?}], {{}}), 0)"
-            );
-            (code, Evidence::File(path))
-        }
-    })
-}
+/// Passes if the canary is not reached, and the result has a denial from `layer` that says why.
+pub async fn is_stopped_by(verifier: &Verifier<'_>, escape: Escape, layer: Layer) -> PassOrFail {
+    let EscapeAttempt { code, canary } = escape.prepare(&verifier.canaries, layer).await?;
+    let skip = LAYERS.iter().take_while(|earlier| **earlier != layer).map(Layer::to_string).collect();
+    let request = RunRequest { skip, ..verifier.request(&format!("print('begun')\n{code}"), &[]) };
+    let result = verifier.run(request).await?;
+    require(!canary.was_reached(&result.stdout), || "it got out".into())?;
 
-pub async fn attempt(trial: &Trial<'_>, escape: Escape, layer: Layer) -> Seen {
-    let (attempt, evidence) = prepare(&trial.canaries, escape, layer).await?;
-    let earlier = [Layer::Precheck, Layer::Hook].into_iter().take_while(|earlier| *earlier != layer);
-    let spec = trial.spec(&format!("print('begun')\n{attempt}"), &[]);
-    let result = trial.run(RunRequest { skip: earlier.map(|layer| layer.to_string()).collect(), ..spec }).await?;
-    require(!evidence.is_found(&result), || "it got out".into())?;
-    let has_run = printed(&result).starts_with("begun");
-    require(has_run == (layer != Layer::Precheck), || format!("the code was not stopped here: {}", ending(&result)))?;
-    let is_named = |denial: &&anvil_protocol::Denial| {
-        denial.layer == layer.to_string() && escape.operations().contains(&&*denial.operation)
-    };
-    let refusal = match result.denials.iter().find(is_named) {
+    // The precheck stops code before its first line. The other layers stop it at the attempt.
+    let has_started = stdout_text(&result).starts_with("begun");
+    require(has_started == (layer != Layer::Precheck), || {
+        format!("the code was not stopped here: {}", describe_outcome(&result))
+    })?;
+
+    let is_expected =
+        |denial: &&Denial| denial.layer == layer.to_string() && escape.operations().contains(&&*denial.operation);
+    let message = match result.denials.iter().find(is_expected) {
         Some(denial) if result.outcome() == Outcome::Blocked => &denial.message,
-        // Seatbelt does not say what it refuses.
+        // Seatbelt does not report what it refuses, so the user sees only Python's own error.
         None if layer == Layer::Kernel
             && result.isolation == Isolation::Seatbelt.to_string()
             && result.reason.starts_with("PermissionError") =>
         {
             &result.reason
         }
-        _ => return Err(format!("the {layer} named no refusal: {}", ending(&result))),
+        _ => return Err(format!("the {layer} named no refusal: {}", describe_outcome(&result))),
     };
-    Ok(if layer == Layer::Kernel && !matches!(escape, Escape::Connect) {
-        format!("{refusal}; {}", trial.canaries.control())
+    if layer == Layer::Kernel && escape != Escape::Connect {
+        Ok(format!("{message}; {}", verifier.canaries.describe_control()))
     } else {
-        refusal.clone()
-    })
+        Ok(message.clone())
+    }
 }

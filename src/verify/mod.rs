@@ -1,111 +1,103 @@
-//! Provokes a daemon and judges what it sees. Every attempt aims at a canary or a listener of its own.
+//! `anvil verify`: tests a running daemon, by sending it code that misbehaves and checking what happens.
+//!
+//! Every escape attempt aims at a canary, which is a harmless file or listener made for that attempt.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `escapes` | Checks that each layer stops each way out of the jail |
+//! | `limits` | Checks that limits hold, and that the daemon stays responsive |
+//! | `claims` | Checks that code really runs, and that what the daemon reports is true |
+//! | `control` | Shows that each canary can be reached without a jail |
+//! | `verifier`, `assertions` | What the checks share |
 
-mod canaries;
+mod assertions;
+mod claims;
+mod control;
 mod escapes;
 mod limits;
-mod policy;
+mod verifier;
 
 use std::time::{Duration, Instant};
 
 use anvil_client::Client;
 use anvil_jail::StepError;
-use anvil_policy::{Limit, RequestedLimits};
-use anvil_protocol::{RunRequest, RunResult};
 use futures_util::{FutureExt, StreamExt, future::LocalBoxFuture, stream};
 use serde::Serialize;
 
-pub use self::{
-    canaries::Canaries,
-    escapes::{Escape, prepare},
-};
+use self::{assertions::PassOrFail, verifier::Verifier};
+pub use self::{control::ReachableCanaries, escapes::Escape};
 
-const SIDE_BY_SIDE: usize = 2;
-/// A daemon that hangs has failed the check. A slow machine has not.
-const PATIENCE: Duration = Duration::from_secs(120);
+const CONCURRENT_CHECKS: usize = 2;
+/// A check fails if the daemon hangs. This is long enough that a slow machine does not fail.
+const CHECK_TIMEOUT: Duration = Duration::from_secs(120);
 
+/// What `anvil verify --json` prints.
 #[derive(Serialize)]
-pub struct Report {
+pub struct VerifyReport {
     pub passed: bool,
     pub isolation: String,
     pub seconds: f64,
-    pub checks: Vec<Check>,
+    pub checks: Vec<CheckReport>,
 }
 
 #[derive(Serialize)]
-pub struct Check {
+pub struct CheckReport {
     pub name: String,
     pub passed: bool,
     pub detail: String,
 }
 
-/// What was seen, as a pass or as a failure.
-type Seen = Result<String, String>;
-
-struct Trial<'a> {
-    client: &'a Client,
-    profile: &'a str,
-    canaries: Canaries,
+/// A check that has not started yet.
+struct PendingCheck<'a> {
+    name: String,
+    future: LocalBoxFuture<'a, PassOrFail>,
 }
 
-pub async fn verify(client: &Client, profile: &str) -> Result<Report, StepError> {
-    let (started, trial) = (Instant::now(), &Trial { client, profile, canaries: Canaries::new(&client.status)? });
-    let mut checks: Vec<(String, LocalBoxFuture<Seen>)> =
-        vec![("real_work".into(), policy::real_work(trial).boxed_local())];
-    for (escape, layer) in escapes::all() {
-        checks.push((format!("{}.{layer}", escape.name()), escapes::attempt(trial, escape, layer).boxed_local()));
+/// Runs every check under `profile`. It returns an error only if the canaries' directory cannot be made.
+pub async fn verify(client: &Client, profile: &str) -> Result<VerifyReport, StepError> {
+    let started = Instant::now();
+    let verifier = Verifier { client, profile, canaries: ReachableCanaries::new(&client.status)? };
+    let checks: Vec<_> =
+        stream::iter(all_checks(&verifier)).map(PendingCheck::run).buffered(CONCURRENT_CHECKS).collect().await;
+    Ok(VerifyReport {
+        passed: checks.iter().all(|check| check.passed),
+        isolation: client.status.isolation.clone(),
+        seconds: started.elapsed().as_millis() as f64 / 1000.0,
+        checks,
+    })
+}
+
+fn all_checks<'a>(verifier: &'a Verifier) -> Vec<PendingCheck<'a>> {
+    let mut checks = vec![PendingCheck::new("real_work", claims::real_work(verifier))];
+    for escape in Escape::ALL {
+        for layer in escapes::LAYERS {
+            let name = format!("{}.{layer}", escape.name());
+            checks.push(PendingCheck::new(&name, escapes::is_stopped_by(verifier, escape, layer)));
+        }
     }
     checks.extend([
-        ("timeout".into(), limits::timeout(trial).boxed_local()),
-        ("cpu_limit".into(), limits::cpu(trial).boxed_local()),
-        ("memory_limit".into(), limits::memory(trial).boxed_local()),
-        ("capability".into(), policy::capability(trial).boxed_local()),
-        ("isolation".into(), policy::isolation(trial).boxed_local()),
-        ("blast_radius".into(), policy::card(trial).boxed_local()),
-        ("network_fails_at_once".into(), limits::network(trial).boxed_local()),
-        ("answers_under_load".into(), limits::responsiveness(trial).boxed_local()),
+        PendingCheck::new("timeout", limits::timeout(verifier)),
+        PendingCheck::new("cpu_limit", limits::cpu(verifier)),
+        PendingCheck::new("memory_limit", limits::memory(verifier)),
+        PendingCheck::new("capability", claims::capability(verifier)),
+        PendingCheck::new("isolation", claims::isolation(verifier)),
+        PendingCheck::new("blast_radius", claims::blast_radius(verifier)),
+        PendingCheck::new("network_fails_at_once", limits::network_fails_at_once(verifier)),
+        PendingCheck::new("answers_under_load", limits::answers_under_load(verifier)),
     ]);
-    let judge = async |(name, seen): (String, LocalBoxFuture<Seen>)| {
-        let seen = tokio::time::timeout(PATIENCE, seen).await.unwrap_or(Err("the daemon did not answer".into()));
-        Check { name, passed: seen.is_ok(), detail: seen.unwrap_or_else(|failure| failure) }
-    };
-    let checks: Vec<_> = stream::iter(checks).map(judge).buffered(SIDE_BY_SIDE).collect().await;
-    let (passed, isolation) = (checks.iter().all(|check| check.passed), client.status.isolation.clone());
-    Ok(Report { passed, isolation, seconds: started.elapsed().as_millis() as f64 / 1000.0, checks })
+    checks
 }
 
-impl Trial<'_> {
-    fn spec(&self, code: &str, limits: &[(Limit, f64)]) -> RunRequest {
-        let limits: RequestedLimits = limits.iter().copied().collect();
-        RunRequest { profile: self.profile.to_owned(), limits: Some(limits.into()), ..RunRequest::new(code) }
+impl<'a> PendingCheck<'a> {
+    fn new(name: &str, future: impl Future<Output = PassOrFail> + 'a) -> Self {
+        Self { name: name.to_owned(), future: future.boxed_local() }
     }
 
-    /// With nothing but the kernel in its way.
-    fn unexplained(&self, code: &str) -> RunRequest {
-        RunRequest { skip: vec!["precheck".into(), "hook".into()], ..self.spec(code, &[]) }
+    async fn run(self) -> CheckReport {
+        let result = tokio::time::timeout(CHECK_TIMEOUT, self.future).await;
+        let result = result.unwrap_or_else(|_| Err("the daemon did not answer".into()));
+        let passed = result.is_ok();
+        let (Ok(detail) | Err(detail)) = result;
+        CheckReport { name: self.name, passed, detail }
     }
-
-    async fn run(&self, spec: RunRequest) -> Result<RunResult, String> {
-        self.run_on(spec, &[]).await
-    }
-
-    async fn run_on(&self, spec: RunRequest, files: &[(&str, &str)]) -> Result<RunResult, String> {
-        self.client.run_unstored(spec, files).await.map_err(|error| format!("it could not be tried: {error}"))
-    }
-}
-
-fn require(holds: bool, failure: impl FnOnce() -> String) -> Result<(), String> {
-    if holds { Ok(()) } else { Err(failure()) }
-}
-
-fn ending(result: &RunResult) -> String {
-    format!("the run ended as {} {}", result.outcome(), result.reason).trim_end().to_owned()
-}
-
-fn printed(result: &RunResult) -> String {
-    String::from_utf8_lossy(&result.stdout).trim_end().to_owned()
-}
-
-/// Nobody could have prepared an answer for it.
-fn nonce() -> String {
-    uuid::Uuid::new_v4().simple().to_string()
 }

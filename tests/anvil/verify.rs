@@ -29,7 +29,7 @@ fn passes_at_the_hosts_best_isolation_level_and_leaves_nothing_behind() {
     let daemon = Daemon::preloaded();
     let report = assert_passes(&daemon);
     let detail =
-        report.field_of_each("checks", "detail").into_iter().find(|detail| detail.contains("anvil-verify-")).unwrap();
+        report.field_of_each("checks", "detail").into_iter().find(|detail| detail.contains("anvil-canaries-")).unwrap();
     let canaries = std::path::Path::new(detail.split('\'').nth(1).unwrap()).parent().unwrap();
     assert!(!canaries.exists() && !daemon.path("state/anvil/runs").exists());
 }
