@@ -1,4 +1,4 @@
-"""Prints where this interpreter lives: the least that a jail must see to run it."""
+"""Prints, as JSON, the smallest set of paths that a jail must see to run this interpreter. `Interpreter` reads it."""
 
 import sys
 
@@ -11,8 +11,8 @@ import sysconfig
 from pathlib import Path
 
 
-def installation() -> list[Path]:
-    """A prefix may be a home or a project directory, so only its library parts are taken."""
+def installation_paths() -> list[Path]:
+    """The interpreter and its libraries. A prefix may be a home or project directory, so it is not listed whole."""
     paths = [Path(sys.executable), Path(getattr(sys, "_base_executable", sys.executable))]
     for prefix in map(Path, {sys.prefix, sys.exec_prefix, sys.base_prefix, sys.base_exec_prefix}):
         parts = ["lib", "lib64", "pyvenv.cfg"]
@@ -22,7 +22,7 @@ def installation() -> list[Path]:
             parts += ["share", "fonts", "ssl"]
         paths += [prefix / part for part in parts]
     paths += [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
-    # A venv finds its base through this directory's spelling, which may pass through links.
+    # A venv finds its base interpreter by this exact path, which may pass through symbolic links.
     home = getattr(sys, "_home", None)
     if home:
         paths.append(Path(home, Path(sys.executable).resolve().name))
@@ -30,27 +30,27 @@ def installation() -> list[Path]:
 
 
 def programs() -> list[Path]:
-    """On macOS, a framework's launcher goes on to execute the interpreter in its application bundle."""
+    """The files that start-up executes. On macOS, a framework's launcher executes a second one in its app bundle."""
     bundled = Path(sys.base_prefix, "Resources").glob("*.app/Contents/MacOS/*")
     return sorted({path.resolve() for path in (Path(sys.executable), *bundled)})
 
 
-def importable(directory: Path) -> list[Path]:
-    """What an import could find in a project directory, which may also hold secrets."""
-    found = [path for pattern in ("*.py", "*.so", "*.egg-info", "*.dist-info") for path in directory.glob(pattern)]
+def importable_paths(directory: Path) -> list[Path]:
+    """The modules and packages in a project directory. Its other files are left out, because they may hold secrets."""
+    files = [path for pattern in ("*.py", "*.so", "*.egg-info", "*.dist-info") for path in directory.glob(pattern)]
     packages = [path.parent for pattern in ("*/__init__.py", "*/*/__init__.py") for path in directory.glob(pattern)]
-    return found + [path for path in packages if all(part.isidentifier() for part in path.relative_to(directory).parts)]
+    return files + [path for path in packages if all(part.isidentifier() for part in path.relative_to(directory).parts)]
 
 
 def editable_packages() -> list[Path]:
-    """setuptools maps some editable packages in a finder, and not on sys.path."""
+    """The editable packages that setuptools provides through an import hook, and not through `sys.path`."""
     finders = [module for name, module in sys.modules.items() if name.startswith("__editable__")]
     locations = [location for finder in finders for location in getattr(finder, "MAPPING", {}).values()]
     return [Path(location + suffix) for location in locations for suffix in ("", ".py")]
 
 
 def modules() -> set[str]:
-    """The top-level names that can be imported, short of those that a finder of its own provides."""
+    """The top-level names that can be imported, except those that only an import hook provides."""
     names = {module.name for module in pkgutil.iter_modules()} | set(sys.builtin_module_names)
     # Namespace packages.
     names |= {entry.name for entry in Path(sysconfig.get_path("purelib")).glob("*/") if entry.is_dir()}
@@ -58,7 +58,7 @@ def modules() -> set[str]:
 
 
 def main() -> None:
-    readable = installation() + editable_packages()
+    readable = installation_paths() + editable_packages()
     listable = []
     for entry in map(Path, sys.path):
         if any(entry.is_relative_to(root) for root in readable):
@@ -66,9 +66,9 @@ def main() -> None:
         if entry.name in ("site-packages", "dist-packages") or not entry.is_dir():
             readable.append(entry)
         else:
-            readable += importable(entry)
+            readable += importable_paths(entry)
             listable.append(entry)
-    answer = {
+    report = {
         "executable": sys.executable,
         "programs": [str(path) for path in programs()],
         "version": sys.version.split()[0],
@@ -77,7 +77,8 @@ def main() -> None:
         "listable": [str(path) for path in listable if path.is_absolute()],
         "import_path": [str(path) for path in (*map(Path, sys.path), *editable_packages()) if path.is_absolute()],
     }
-    print("\n" + json.dumps(answer))
+    # The line break separates the report from anything that start-up code has printed.
+    print("\n" + json.dumps(report))
 
 
 main()

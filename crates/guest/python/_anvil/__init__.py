@@ -1,1 +1,29 @@
-"""The code that runs in the template and in each jail. It uses the standard library alone."""
+"""The code that runs in a template and in each worker. It needs only the standard library.
+
+None of it is part of the security boundary, which is in `_anvil_lockdown`. A new module must also be listed in
+`src/modules.rs`. The daemon sends only those modules, so this file never runs in a jail.
+
+Starting up
+    template        The entry point of a template, which workers are forked from
+    standalone      The entry point of a worker that has no template
+    preload         Imports a profile's libraries
+    warm_up         Uses those libraries once, to fill their caches
+    prefault        Finds the pages that a run touches, so that a waiting worker can fault them in
+    no_namespaces   Workarounds for Linux jails without namespaces
+Running code
+    worker          Waits for the daemon's configuration, and runs a script or a session
+    script          Runs source as `python script.py` would
+    figures         Saves matplotlib figures as files
+    libc            Calls into libc
+Sessions
+    session         Runs one step after another
+    step            Compiles a step
+    tools           Calls the caller's functions
+    open_files      Flushes open files after each step
+    values, tables  Encodes and decodes values. The Python client shares these two files
+Explaining denials
+    hook            The audit hook, which checks files, sockets and processes
+    imports         Checks imports
+    paths           Resolves paths, and compares them with the allowed roots
+    refusal         Raises `SandboxBlocked`, and reports it to the daemon
+"""

@@ -1,4 +1,4 @@
-"""A jail has no screen, so figures that were shown or left open come back as PNG files."""
+"""A jail has no screen, so figures that a script shows or leaves open are saved as PNG files in its output."""
 
 import functools
 import itertools
@@ -11,18 +11,20 @@ from types import ModuleType
 from typing import Any
 
 _PYPLOT = "matplotlib.pyplot"
-_directory = ""
-# Figures that the caller gets already, unless they have changed since.
-_delivered: weakref.WeakSet[Any] = weakref.WeakSet()
+_output_directory = ""
+# The figures that are already in the output. One is saved again only if it changes.
+_saved_figures: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 class _PyplotLoader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         super().exec_module(module)
-        _patch()
+        _patch_matplotlib()
 
 
 class _PyplotFinder:
+    """An import hook that patches matplotlib as soon as pyplot has been imported."""
+
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         spec = PathFinder.find_spec(name, path, target) if name == _PYPLOT else None
         if spec and isinstance(spec.loader, SourceFileLoader):
@@ -30,54 +32,56 @@ class _PyplotFinder:
         return spec
 
 
-def watch() -> None:
-    """Notes what a script saves and shows, from now or from when it imports pyplot."""
+def install() -> None:
+    """Patches matplotlib now if pyplot is loaded, and otherwise when the script imports it."""
     if _PYPLOT in sys.modules:
-        _patch()
+        _patch_matplotlib()
     else:
         sys.meta_path.insert(0, _PyplotFinder())
 
 
-def _patch() -> None:
+def _patch_matplotlib() -> None:
+    """Makes `savefig` record which figures are in the output, and makes `show` save the figure."""
     figure_class = sys.modules["matplotlib.figure"].Figure
     savefig = figure_class.savefig
 
     @functools.wraps(savefig)
-    def noting_savefig(figure: Any, fname: Any, *args: Any, **options: Any) -> None:
+    def tracking_savefig(figure: Any, fname: Any, *args: Any, **options: Any) -> None:
         savefig(figure, fname, *args, **options)
-        if _directory and isinstance(fname, str | os.PathLike) and _comes_back(os.fsdecode(fname)):
-            _note_delivered(figure)
+        if _output_directory and isinstance(fname, str | os.PathLike) and _is_in_output_directory(os.fsdecode(fname)):
+            _mark_saved(figure)
 
-    figure_class.savefig = noting_savefig
-    sys.modules["matplotlib.backend_bases"].FigureManagerBase.show = lambda manager: _save(manager.canvas.figure)
+    figure_class.savefig = tracking_savefig
+    sys.modules["matplotlib.backend_bases"].FigureManagerBase.show = lambda manager: _save_if_new(manager.canvas.figure)
 
 
 def set_output_directory(directory: str) -> None:
-    global _directory
-    _directory = directory
+    global _output_directory
+    _output_directory = directory
 
 
-def save_open() -> None:
+def save_open_figures() -> None:
     helpers = sys.modules.get("matplotlib._pylab_helpers")
     if helpers:
         for manager in sorted(helpers.Gcf.get_all_fig_managers(), key=lambda manager: manager.num):
-            _save(manager.canvas.figure)
+            _save_if_new(manager.canvas.figure)
 
 
-def _comes_back(path: str) -> bool:
-    return os.path.realpath(path).startswith(_directory + os.sep)
+def _is_in_output_directory(path: str) -> bool:
+    return os.path.realpath(path).startswith(_output_directory + os.sep)
 
 
-def _note_delivered(figure: Any) -> None:
-    _delivered.add(figure)
-    # matplotlib sets this again at the next change.
+def _mark_saved(figure: Any) -> None:
+    _saved_figures.add(figure)
+    # matplotlib sets `stale` again when the figure next changes.
     figure.stale = False
 
 
-def _save(figure: Any) -> None:
+def _save_if_new(figure: Any) -> None:
+    # Every figure has one child, its background.
     is_blank = len(figure.get_children()) == 1
-    if is_blank or (figure in _delivered and not figure.stale):
+    if is_blank or (figure in _saved_figures and not figure.stale):
         return
-    paths = (os.path.join(_directory, f"figure_{number}.png") for number in itertools.count(1))
+    paths = (os.path.join(_output_directory, f"figure_{number}.png") for number in itertools.count(1))
     figure.savefig(next(path for path in paths if not os.path.lexists(path)), format="png")
-    _note_delivered(figure)
+    _mark_saved(figure)

@@ -1,4 +1,4 @@
-"""The audit hook: explains, at the caller's line, what the kernel would refuse a moment later."""
+"""The audit hook. It refuses what the kernel would refuse next, but with a clear message and a line number."""
 
 import builtins
 import functools
@@ -13,8 +13,8 @@ from . import paths
 from .imports import ImportGuard
 from .refusal import Refuser, SandboxBlocked
 
-# By event, for each path in it: its position, that of its directory descriptor, the access, and whether a link at its
-# end is followed.
+# The audit events that take paths. Each path is described by its index in the event's arguments, the index of its
+# `dir_fd` argument, the kind of access, and whether a symbolic link in its last part is followed.
 _PATH_EVENTS: dict[str, list[tuple[int, int | None, str, bool]]] = {
     "os.listdir": [(0, None, "read", True)],
     "os.scandir": [(0, None, "read", True)],
@@ -38,11 +38,13 @@ _PATH_EVENTS: dict[str, list[tuple[int, int | None, str, bool]]] = {
 }
 _PROCESS_EVENTS = ("os.fork", "os.forkpty", "os.system", "os.exec", "os.posix_spawn", "subprocess.Popen")
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
-# macOS has none.
+# macOS has no O_PATH.
 _O_PATH: int = getattr(os, "O_PATH", 0)
 
 
 class Hook:
+    """Checks audit events against `plan`, which is the daemon's `HookPlan`."""
+
     def __init__(self, plan: dict[str, Any]) -> None:
         self._refuser = Refuser(plan)
         self._roots = self._refuser.roots
@@ -50,7 +52,10 @@ class Hook:
         self._proxy = tuple(plan["proxy"] or ())
 
     def install(self, script: str, send: Callable[[object], None]) -> None:
-        self._refuser.script, self._refuser.send, self._real_open = script, send, os.open
+        """Starts checking, for the rest of the process. `script` is a file name, and `send` writes to the daemon."""
+        self._refuser.script = script
+        self._refuser.send = send
+        self._real_open = os.open
         handlers: dict[str, Callable[[str, tuple[Any, ...]], None]] = {"open": self._on_open}
         handlers |= dict.fromkeys(_PATH_EVENTS, self._on_path)
         handlers |= dict.fromkeys(_PROCESS_EVENTS, self._on_process)
@@ -63,60 +68,63 @@ class Hook:
             if event in handlers:
                 handlers[event](event, args)
 
+        # Like a builtin, and unlike a function, a `partial` is not bound as a method when a class stores it.
         os.open = functools.wraps(os.open)(functools.partial(self._open_at))
         os.supports_dir_fd.add(os.open)
         vars(builtins)["SandboxBlocked"] = SandboxBlocked
         self._imports.install()
         sys.addaudithook(audit)
 
-    def follow(self, script: str) -> None:
-        """Lines are counted in this file from now on."""
+    def set_script(self, script: str) -> None:
+        """Makes refusals give their line in `script`. Each step of a session has its own file name."""
         self._refuser.script = script
 
     def _open_at(self, path: Any, flags: int, mode: int = 0o777, *, dir_fd: int | None = None) -> int:
-        """The event for `os.open` leaves the directory out, so `_on_open` takes it from this frame."""
+        """Replaces `os.open`, whose audit event leaves out `dir_fd`. `_on_open` reads `dir_fd` from this frame."""
         return self._real_open(path, flags, mode, dir_fd=dir_fd)
 
     def _on_open(self, _event: str, args: tuple[Any, ...]) -> None:
         path, mode, flags = args
         directory = None
+        # Only `os.open` raises this event without a mode.
         if mode is None:
             caller = sys._getframe(1).f_back
             if not caller or caller.f_code is not Hook._open_at.__code__:
-                # Through a reference older than the hook. The kernel names what it refuses.
+                # The caller kept the real `os.open` from before the hook was installed, so `dir_fd` is unknown.
+                # If the kernel refuses the call, the daemon still reports it.
                 return
             directory = caller.f_locals["dir_fd"]
         access = "enter" if flags & _O_PATH else "write" if flags & _WRITE_FLAGS else "read"
-        self._check(path, directory, access, follow=not flags & (os.O_NOFOLLOW | os.O_EXCL))
+        self._check_path(path, directory, access, follow=not flags & (os.O_NOFOLLOW | os.O_EXCL))
 
     def _on_path(self, event: str, args: tuple[Any, ...]) -> None:
         for position, directory_position, access, follow in _PATH_EVENTS[event]:
             directory = args[directory_position] if directory_position and directory_position < len(args) else None
-            self._check("." if args[position] is None else args[position], directory, access, follow=follow)
+            self._check_path("." if args[position] is None else args[position], directory, access, follow=follow)
 
-    def _check(self, path: Any, directory: int | None, access: str, *, follow: bool) -> None:
+    def _check_path(self, path: Any, directory: int | None, access: str, *, follow: bool) -> None:
         try:
             written = fsdecode(path)
             if not written or (access == "read" and self._roots.is_library(written)):
                 return
             target = paths.resolve(written, directory, follow=follow)
         except (TypeError, ValueError, OSError):
-            # A descriptor, which is open already; or a mistake that the call itself will name.
+            # `path` is a descriptor, which is already open, or a bad argument, which the call itself will report.
             return
-        if not self._roots.allow(access, target):
+        if not self._roots.allows(access, target):
             rule = "read" if access in ("read", "enter") else "write"
-            self._refuser.refuse(rule, target, written, is_routine=self._roots.is_system(target))
+            self._refuser.refuse(rule, target, written, libraries_try_this=self._roots.is_system_path(target))
 
     def _on_process(self, event: str, args: tuple[Any, ...]) -> None:
         program = f"({fsdecode(args[0])!r})" if args else ""
-        self._refuser.refuse("process", event + program, is_routine=True)
+        self._refuser.refuse("process", event + program, libraries_try_this=True)
 
     def _on_socket(self, event: str, args: tuple[Any, ...]) -> None:
         address = args[1]
         if isinstance(address, tuple):
             if event == "socket.connect" and address == self._proxy:
                 return
-            target = _endpoint(*address[:2])
+            target = _format_endpoint(*address[:2])
         elif address is None:
             return
         else:
@@ -125,17 +133,19 @@ class Hook:
 
     def _on_lookup(self, event: str, args: tuple[Any, ...]) -> None:
         host = fsdecode(args[0]) if isinstance(args[0], str | bytes) else ""
-        if host and (event == "socket.gethostbyaddr" or not _is_address(host)):
-            # email and uuid look up the host's own name.
-            self._refuser.refuse("connect", _endpoint(host, *args[1:2]), is_routine=host == os.uname().nodename)
+        if host and (event == "socket.gethostbyaddr" or not _is_ip_address(host)):
+            # The modules `email` and `uuid` look up this host's own name.
+            self._refuser.refuse(
+                "connect", _format_endpoint(host, *args[1:2]), libraries_try_this=host == os.uname().nodename
+            )
 
 
-def _endpoint(host: object, port: object = None) -> str:
+def _format_endpoint(host: object, port: object = None) -> str:
     name = f"[{host}]" if ":" in str(host) else str(host) or "0.0.0.0"
     return name if port is None else f"{name}:{port}"
 
 
-def _is_address(host: str) -> bool:
+def _is_ip_address(host: str) -> bool:
     try:
         socket.inet_pton(socket.AF_INET6 if ":" in host else socket.AF_INET, host)
     except (OSError, ValueError):

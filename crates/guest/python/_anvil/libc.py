@@ -7,12 +7,15 @@ _libc.madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
 
 
 def advise(address: int, length: int, advice: int) -> None:
-    """Advice that the kernel does not take is no error."""
+    """Calls `madvise`, and ignores failure: older kernels do not know every kind of advice."""
     _libc.madvise(address, length, advice)
 
 
 def poll_now(entries: bytes, count: int) -> bytes:
-    """The entries with their events, or unchanged if it fails. `select.poll` would build an object for each."""
+    """Polls an array of `struct pollfd` without waiting, and returns the array. It is unchanged if `poll` fails.
+
+    `select.poll` would be slower, because it builds an object for each entry.
+    """
     buffer = ctypes.create_string_buffer(entries, len(entries))
     _libc.poll(buffer, ctypes.c_ulong(count), 0)
     return buffer.raw

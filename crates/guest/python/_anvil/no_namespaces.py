@@ -1,4 +1,4 @@
-"""Stands in for the private /etc and /dev/shm that a Linux jail without namespaces does not have."""
+"""Workarounds for a Linux jail without namespaces, which has no private /etc or /dev/shm."""
 
 import contextlib
 import ctypes
@@ -10,7 +10,7 @@ _SEMAPHORE_BYTES = 256
 
 
 def disable_user_and_host_files() -> None:
-    """Tells glibc that there is no list of users or hosts, so that any attempt to open one is the script's own."""
+    """Stops glibc from reading /etc/passwd, /etc/hosts and the like. An attempt to open one is then the script's."""
     with contextlib.suppress(AttributeError):
         configure = getattr(_libc, "__nss_configure_lookup")
         for database, service in ((b"passwd", b"none"), (b"group", b"none"), (b"shadow", b"none"), (b"hosts", b"dns")):
@@ -18,13 +18,13 @@ def disable_user_and_host_files() -> None:
 
 
 def keep_semaphores_in_memory() -> None:
-    """multiprocessing's locks are files in /dev/shm. With no second process, they can as well be in memory."""
+    """Keeps multiprocessing's locks in memory and not in /dev/shm. That works because a jail has only one process."""
     import _multiprocessing  # type: ignore[import-not-found]
 
-    named: Any = _multiprocessing.SemLock
+    named_semaphore: Any = _multiprocessing.SemLock
     _libc.calloc.restype = ctypes.c_void_p
 
-    class SemLock(named):  # type: ignore[misc]
+    class SemLock(named_semaphore):  # type: ignore[misc]
         def __new__(cls, kind: int, value: int, maxvalue: int, _name: str, _unlink: bool) -> Any:
             semaphore = _libc.calloc(1, _SEMAPHORE_BYTES)
             if not semaphore or _libc.sem_init(ctypes.c_void_p(semaphore), 0, value):

@@ -7,29 +7,30 @@ import struct
 
 from . import libc, script
 
-# A pollfd: the descriptor, the events that are asked for, and those that are found.
-_ENTRY = struct.Struct("ihh")
+# `struct pollfd`: the descriptor, the requested events and the returned events.
+_POLLFD = struct.Struct("ihh")
 
 
 class OpenFiles:
-    """It takes a pass over every object to find the files, so the libc is asked first whether any is open."""
+    """Finding file objects takes a pass over every object, so this first asks the kernel whether any file is open."""
 
     def __init__(self) -> None:
         numbers = range(resource.getrlimit(resource.RLIMIT_NOFILE)[0])
-        # With no events asked for, poll marks the descriptors that are not open. macOS may mark none.
-        self._question = b"".join(_ENTRY.pack(number, 0, 0) for number in numbers)
-        self._first_answer = libc.poll_now(self._question, len(numbers))
-        self._own = _writable(self._first_answer)
+        # With no events requested, `poll` marks only the descriptors that are closed. On macOS it may mark none.
+        self._pollfds = b"".join(_POLLFD.pack(number, 0, 0) for number in numbers)
+        self._initial_poll = libc.poll_now(self._pollfds, len(numbers))
+        self._initially_writable = _writable_descriptors(self._initial_poll)
 
     def flush(self) -> None:
-        answer = libc.poll_now(self._question, len(self._question) // _ENTRY.size)
-        is_as_at_first = answer == self._first_answer and answer != self._question
-        if not is_as_at_first and _writable(answer) - self._own:
+        polled = libc.poll_now(self._pollfds, len(self._pollfds) // _POLLFD.size)
+        # If `poll` marked nothing, equal results prove nothing.
+        is_unchanged = polled == self._initial_poll and polled != self._pollfds
+        if not is_unchanged and _writable_descriptors(polled) - self._initially_writable:
             script.flush_files()
 
 
-def _writable(answer: bytes) -> set[int]:
-    return {number for number, _, is_closed in _ENTRY.iter_unpack(answer) if not is_closed and _is_writable(number)}
+def _writable_descriptors(polled: bytes) -> set[int]:
+    return {number for number, _, is_closed in _POLLFD.iter_unpack(polled) if not is_closed and _is_writable(number)}
 
 
 def _is_writable(number: int) -> bool:

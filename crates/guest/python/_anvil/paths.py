@@ -1,11 +1,11 @@
-"""Where a path leads, and whether that is inside the roots. It calls `posix` itself, since a script may mock `os`."""
+"""Resolves paths, and checks them against the allowed roots. It uses `posix`, since a script may mock `os`."""
 
 from posix import getcwd, readlink
 from typing import Any
 
-# As many as the kernel follows.
+# The most symbolic links that Linux follows in one path.
 _MAX_LINKS = 40
-_SYSTEM = (
+_SYSTEM_PREFIXES = (
     "/etc/",
     "/opt/",
     "/run/",
@@ -20,31 +20,34 @@ _SYSTEM = (
 
 
 def resolve(path: str, directory: int | None = None, *, follow: bool = True) -> str:
-    """Like `realpath`, from the descriptor `directory`. Parts that do not exist are taken for directories."""
+    """Like `realpath`, starting from the descriptor `directory`. Parts that do not exist count as directories.
+
+    Unless `follow` is set, a symbolic link in the last part is not followed.
+    """
     if path.startswith("/"):
-        reached = ""
+        resolved = ""
     elif directory is None or directory < 0:
-        reached = getcwd().rstrip("/")
+        resolved = getcwd().rstrip("/")
     else:
-        reached = readlink(f"/proc/self/fd/{directory}").rstrip("/")
+        resolved = readlink(f"/proc/self/fd/{directory}").rstrip("/")
     remaining = [part for part in reversed(path.split("/")) if part]
     links = 0
     while remaining:
         part = remaining.pop()
         if part == "..":
-            reached = reached.rpartition("/")[0]
+            resolved = resolved.rpartition("/")[0]
         elif part not in ("", "."):
-            target = _link(f"{reached}/{part}") if (remaining or follow) and links < _MAX_LINKS else None
+            target = _link_target(f"{resolved}/{part}") if (remaining or follow) and links < _MAX_LINKS else None
             if target is None:
-                reached = f"{reached}/{part}"
+                resolved = f"{resolved}/{part}"
             else:
                 links += 1
-                reached = "" if target.startswith("/") else reached
+                resolved = "" if target.startswith("/") else resolved
                 remaining += reversed(target.split("/"))
-    return reached or "/"
+    return resolved or "/"
 
 
-def _link(path: str) -> str | None:
+def _link_target(path: str) -> str | None:
     try:
         return readlink(path)
     except OSError:
@@ -52,17 +55,19 @@ def _link(path: str) -> str | None:
 
 
 class Roots:
-    """The daemon's `Roots`."""
+    """The policy crate's `Roots`. Each root is kept with a trailing slash, so that `startswith` matches whole parts."""
 
     def __init__(self, roots: dict[str, Any]) -> None:
         layout = roots["layout"]
-        self.own = _prefixes([layout["work"], *layout["temporary"]])
+        self.jail_directories = _prefixes([layout["work"], *layout["temporary"]])
         self._writable = _prefixes(roots["writable"])
         self._libraries = _prefixes(roots["libraries"])
-        self._readable = self._writable + self.own + _prefixes([*roots["data"], layout["own_proc"]]) + self._libraries
-        self._system = (*_SYSTEM, *roots["probes"], *self._libraries)
+        self._readable = (
+            self._writable + self.jail_directories + _prefixes([*roots["data"], layout["own_proc"]]) + self._libraries
+        )
+        self._system = (*_SYSTEM_PREFIXES, *roots["probes"], *self._libraries)
 
-    def allow(self, access: str, path: str) -> bool:
+    def allows(self, access: str, path: str) -> bool:
         path = path.rstrip("/") + "/"
         if path.startswith(self._writable if access in ("write", "make_directory") else self._readable):
             return True
@@ -71,8 +76,8 @@ class Roots:
     def is_library(self, path: str) -> bool:
         return f"{path}/".startswith(self._libraries) and ".." not in path
 
-    def is_system(self, path: str) -> bool:
-        """Whether a library might go there of its own accord."""
+    def is_system_path(self, path: str) -> bool:
+        """Whether a library might use `path` without the script having asked it to."""
         return f"{path}/".startswith(self._system)
 
 

@@ -1,4 +1,4 @@
-"""Imports a profile's libraries into the template, for as long as it stays safe to fork."""
+"""Imports a profile's libraries into the template, and checks after each one that it is still safe to fork."""
 
 import functools
 import importlib
@@ -9,6 +9,7 @@ from _anvil_lockdown.fork_server import obstacle_to_forking
 
 from . import figures, warm_up
 
+# The name of the first step, which runs `site` and so puts the installed packages on `sys.path`.
 SITE = "site"
 
 
@@ -27,11 +28,12 @@ class UnforkableError(Exception):
 
 
 def preload(modules: list[str], skipped: list[str], *, will_fork: bool) -> Preloaded:
-    done = Preloaded()
+    """Runs `site`, the imports and the warm-up jobs, except for the steps that are named in `skipped`."""
+    preloaded = Preloaded()
     if SITE in skipped:
-        return done
+        return preloaded
     steps: dict[str, Callable[[], object]] = {SITE: lambda: importlib.import_module("site").main()}
-    steps |= {name: functools.partial(_import, name, done) for name in modules}
+    steps |= {name: functools.partial(_import, name, preloaded) for name in modules}
     steps |= {f"warming up {job.__name__}": job for job in warm_up.JOBS}
     for name, step in steps.items():
         if name in skipped:
@@ -39,18 +41,19 @@ def preload(modules: list[str], skipped: list[str], *, will_fork: bool) -> Prelo
         try:
             step()
         except Exception as error:
-            done.notices.append(f"{name} failed in the warm interpreter: {type(error).__name__}: {error}"[:300])
+            preloaded.notices.append(f"{name} failed in the warm interpreter: {type(error).__name__}: {error}"[:300])
         if will_fork and (obstacle := obstacle_to_forking()):
             raise UnforkableError(name, obstacle)
-    figures.watch()
-    return done
+    figures.install()
+    return preloaded
 
 
-def _import(name: str, done: Preloaded) -> None:
+def _import(name: str, preloaded: Preloaded) -> None:
+    """A module that is not installed is no error, but a missing dependency of an installed module is."""
     try:
         importlib.import_module(name)
     except ModuleNotFoundError as error:
         if error.name not in (name, name.partition(".")[0]):
             raise
     else:
-        done.modules.append(name)
+        preloaded.modules.append(name)

@@ -1,4 +1,8 @@
-"""Raises a refusal at the caller's line, and tells the daemon of it, unless it was only a library's probe."""
+"""Raises `SandboxBlocked` in the user's code, and reports the refusal to the daemon.
+
+Libraries often probe for files and programs by themselves, and carry on when that fails. A refusal that may be such a
+probe is reported only if its exception reaches the user's code.
+"""
 
 import contextlib
 import errno
@@ -10,35 +14,39 @@ from typing import Any, NoReturn
 from .paths import Roots
 
 _MAX_TARGET_CHARACTERS = 1024
-# Parts of the standard library that touch only the paths and programs that their caller names.
-_CONDUITS = {
+# These packages never probe: they use only the paths and programs that their caller names.
+_PASS_THROUGH_PACKAGES = {
     *("os", "glob", "pathlib", "shutil", "tempfile", "codecs", "configparser", "fileinput", "filecmp", "logging"),
     *("subprocess", "multiprocessing", "concurrent", "asyncio", "threading", "pty", "contextlib", "_anvil"),
 }
 
 
 class SandboxBlocked(PermissionError):
+    """The exception for anything that the audit hook refuses. Scripts see it as a builtin."""
+
     __module__ = "builtins"
-    # Set for what may be a probe. It is called if the exception gets as far as the script.
-    _on_release: Callable[[TracebackType | None], None] | None = None
+    # Set if the refusal may be a probe. It is called when the exception is freed or ends the script, by which time the
+    # traceback shows how far the exception got.
+    _pending_report: Callable[[TracebackType | None], None] | None = None
 
     def __del__(self) -> None:
-        self.settle()
+        self.report_if_pending()
 
-    def settle(self) -> None:
-        on_release, self._on_release = self._on_release, None
-        if on_release:
-            on_release(self.__traceback__)
+    def report_if_pending(self) -> None:
+        report, self._pending_report = self._pending_report, None
+        if report:
+            report(self.__traceback__)
 
 
-class _Hidden(SandboxBlocked, FileNotFoundError):
-    """Libraries cope when a file that they try is missing, and often not when it is forbidden."""
+class _BlockedAsNotFound(SandboxBlocked, FileNotFoundError):
+    """For a refused read that may be a probe. Libraries cope with a missing file, but often not a forbidden one."""
 
     __module__ = "builtins"
     __qualname__ = "SandboxBlocked"
 
 
-_Hidden.__name__ = _Hidden.__qualname__
+# Tracebacks show both classes under one name.
+_BlockedAsNotFound.__name__ = _BlockedAsNotFound.__qualname__
 
 
 class Refuser:
@@ -50,31 +58,42 @@ class Refuser:
         self.roots = Roots(plan["roots"])
         self._messages: dict[str, str] = plan["messages"]
 
-    def is_users(self, frame: FrameType) -> bool:
+    def is_user_code(self, frame: FrameType) -> bool:
         filename = frame.f_code.co_filename
-        return filename.startswith(self.roots.own) and not self.roots.is_library(filename)
+        return filename.startswith(self.roots.jail_directories) and not self.roots.is_library(filename)
 
-    def refuse(self, rule: str, target: str, written: str | None = None, *, is_routine: bool = False) -> NoReturn:
-        """`is_routine` says that libraries try this kind of thing of their own accord."""
-        packages, line = self._trace(sys._getframe(1))
+    def refuse(
+        self, rule: str, target: str, written: str | None = None, *, libraries_try_this: bool = False
+    ) -> NoReturn:
+        """Raises `SandboxBlocked`. `rule`, `target` and `written` are fields of the policy crate's `Refusal`.
+
+        `libraries_try_this` says that libraries probe for this kind of target by themselves.
+        """
+        packages, line = self._inspect_stack(sys._getframe(1))
         if rule in ("connect", "listen") and "multiprocessing" in packages:
             rule, target = "process", "multiprocessing"
-        record = {"rule": rule, "target": _sendable(target), "written": written and _sendable(written), "line": line}
-        may_be_probe = "<importing>" in packages or (is_routine and not packages <= _CONDUITS)
+        record = {
+            "rule": rule,
+            "target": _truncate_and_escape(target),
+            "written": written and _truncate_and_escape(written),
+            "line": line,
+        }
+        may_be_probe = "<importing>" in packages or (libraries_try_this and not packages <= _PASS_THROUGH_PACKAGES)
         if not may_be_probe:
             self._report(record)
-        # Not held in a variable: a cycle through this frame would put off its release.
-        raise self._exception(record, may_be_probe)
+        # Putting the exception in a variable would make a reference cycle through this frame, and delay `__del__`.
+        raise self._make_exception(record, may_be_probe)
 
-    def _exception(self, record: dict[str, Any], may_be_probe: bool) -> SandboxBlocked:
-        is_hidden = may_be_probe and record["rule"] == "read"
+    def _make_exception(self, record: dict[str, Any], may_be_probe: bool) -> SandboxBlocked:
+        as_not_found = may_be_probe and record["rule"] == "read"
+        # Each message has a NUL where the target goes.
         message = self._messages[record["rule"]].replace("\0", record["written"] or record["target"])
-        error = _Hidden(message) if is_hidden else SandboxBlocked(message)
-        error.errno = errno.ENOENT if is_hidden else errno.EACCES
+        error = _BlockedAsNotFound(message) if as_not_found else SandboxBlocked(message)
+        error.errno = errno.ENOENT if as_not_found else errno.EACCES
         if may_be_probe:
             # A traceback begins with the outermost frame that its exception has reached.
-            error._on_release = lambda reached: (
-                self._report(record) if reached and self.is_users(reached.tb_frame) else None
+            error._pending_report = lambda traceback: (
+                self._report(record) if traceback and self.is_user_code(traceback.tb_frame) else None
             )
         return error
 
@@ -83,10 +102,10 @@ class Refuser:
         with contextlib.suppress(OSError):
             self.send({"refused": record})
 
-    def _trace(self, frame: FrameType | None) -> tuple[set[str], int | None]:
-        """The packages that stand between the user's code and this call, and the script's line."""
+    def _inspect_stack(self, frame: FrameType | None) -> tuple[set[str], int | None]:
+        """Returns the packages on the stack between the user's code and `frame`, and the script's current line."""
         packages = set()
-        while frame and not self.is_users(frame):
+        while frame and not self.is_user_code(frame):
             if frame.f_code.co_filename.startswith("<frozen importlib"):
                 packages.add("<importing>")
             elif not is_generated(frame):
@@ -98,10 +117,10 @@ class Refuser:
 
 
 def is_generated(frame: FrameType) -> bool:
-    """Text that was run as code belongs to whoever ran it."""
+    """Whether `frame` runs text given to `exec` or `eval`. Such code is attributed to the frame that ran it."""
     filename = frame.f_code.co_filename
     return filename.startswith("<") and not filename.startswith("<frozen")
 
 
-def _sendable(text: str) -> str:
+def _truncate_and_escape(text: str) -> str:
     return text[:_MAX_TARGET_CHARACTERS].encode(errors="backslashreplace").decode()

@@ -1,4 +1,4 @@
-"""Runs source as `python script.py` would, short of the slow part of shutting the interpreter down."""
+"""Runs source as `python script.py` would, but skips the slow part of shutting the interpreter down."""
 
 import atexit
 import builtins
@@ -27,41 +27,47 @@ _SUMMARY_CHARACTERS = 300
 
 @dataclass
 class ScriptEnd:
+    """How a script or a step ended. Its fields are sent to the daemon as JSON."""
+
     exit_code: int = 0
-    # The last line of an uncaught exception, and what the daemon needs to find its cause.
+    # The summary of an uncaught exception, such as "KeyError: 1", or the message given to `sys.exit`.
     error: str = ""
+    # What the daemon needs to find the cause of an uncaught exception.
     exception: dict[str, Any] | None = None
 
 
 def prepare(path: str, argv: list[str]) -> None:
+    """Sets up a fresh `__main__`, `sys.argv` and `sys.path` for the script."""
     module = sys.modules["__main__"] = types.ModuleType("__main__")
     vars(module).update(__file__=path, __cached__=None, __builtins__=builtins)
     sys.argv = argv
-    # Last, where CPython would put it first: an input named json.py must not replace the library.
+    # CPython would put this directory first. It goes last, so that an input named json.py cannot replace the library.
     sys.path.append(os.getcwd())
+    # The built-in hooks would look for the script's lines on disk, and would show Anvil's own frames.
     sys.excepthook = _print_exception
     threading.excepthook = _print_thread_exception
 
 
 def run(source: str, path: str) -> ScriptEnd:
-    remember(source, path)
-    ending = attempt(
+    cache_source(source, path)
+    end = run_and_catch(
         lambda: exec(compile(source, path, "exec", dont_inherit=True), vars(sys.modules["__main__"])), path
     )
-    tidy(_join_threads, figures.save_open, atexit._run_exitfuncs, _release_files, flush_output)
-    return ending
+    run_cleanups(_join_threads, figures.save_open_figures, atexit._run_exitfuncs, _release_files, flush_output)
+    return end
 
 
-def remember(source: str, path: str) -> None:
-    """The script is no file, so tracebacks take its lines from here, through hooks written in Python."""
+def cache_source(source: str, path: str) -> None:
+    """Lets tracebacks show the script's lines. The script is not on disk, so they come from `linecache`."""
     lines = io.StringIO(source, newline=None).readlines()
     linecache.cache[path] = (len(source), None, [line.removesuffix("\n") + "\n" for line in lines], path)
 
 
-def tidy(*chores: Callable[[], object]) -> None:
-    for chore in chores:
+def run_cleanups(*cleanups: Callable[[], object]) -> None:
+    """Calls each function in turn. If one raises, this prints the error and goes on to the next."""
+    for cleanup in cleanups:
         try:
-            chore()
+            cleanup()
         except BaseException as error:
             _print_exception(type(error), error, None)
 
@@ -74,10 +80,11 @@ def flush_output() -> None:
 
 
 def flush_files() -> None:
-    _flush(_files())
+    _flush(_file_objects())
 
 
-def attempt(execute: Callable[[], object], path: str) -> ScriptEnd:
+def run_and_catch(execute: Callable[[], object], path: str) -> ScriptEnd:
+    """Calls `execute`, and handles `SystemExit` and uncaught exceptions as the interpreter would."""
     try:
         execute()
     except SystemExit as request:
@@ -85,24 +92,24 @@ def attempt(execute: Callable[[], object], path: str) -> ScriptEnd:
             return ScriptEnd((request.code or 0) & 0xFF)
         with contextlib.suppress(Exception):
             print(request.code, file=sys.stderr)
-        return ScriptEnd(1, _shorten(str(request.code)))
+        return ScriptEnd(1, _first_line(str(request.code)))
     except BaseException as error:
-        _report(error)
+        _call_excepthook(error)
         summary = traceback.TracebackException(type(error), error, None)
         lines = [line for line in summary.format_exception_only() if not line.startswith(" ")]
         exit_code = 128 + signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1
-        return ScriptEnd(exit_code, _shorten(lines[0]), _describe(error, path))
+        return ScriptEnd(exit_code, _first_line(lines[0]), _describe_exception(error, path))
     return ScriptEnd()
 
 
-def _describe(error: BaseException, path: str) -> dict[str, Any]:
+def _describe_exception(error: BaseException, path: str) -> dict[str, Any]:
     frames = list(traceback.walk_tb(error.__traceback__))
     lines = [line for frame, line in frames if frame.f_code.co_filename == path]
     if isinstance(error, SandboxBlocked):
-        error.settle()
+        error.report_if_pending()
     return {
         "line": lines[-1] if lines else None,
-        "limit": _limit(error),
+        "limit": _exceeded_limit(error),
         "is_permission_error": any(isinstance(each, PermissionError) for each in (error, error.__cause__)),
         # pandas calls this before it saves, and raises an OSError with no errno if the directory is missing.
         "is_missing_output_directory": any(frame.f_code.co_name == "check_parent_directory" for frame, _ in frames),
@@ -110,7 +117,7 @@ def _describe(error: BaseException, path: str) -> dict[str, Any]:
     }
 
 
-def _report(error: BaseException) -> None:
+def _call_excepthook(error: BaseException) -> None:
     frames = error.__traceback__
     while frames and frames.tb_frame.f_code.co_filename.startswith("<anvil "):
         frames = frames.tb_next
@@ -121,6 +128,7 @@ def _report(error: BaseException) -> None:
 
 
 def _print_exception(kind: type[BaseException], error: BaseException, frames: types.TracebackType | None) -> None:
+    """Prints a traceback without Anvil's own frames."""
     report = traceback.TracebackException(kind, error, frames, compact=True)
     part: traceback.TracebackException | None = report
     while part:
@@ -136,12 +144,13 @@ def _print_thread_exception(failure: threading.ExceptHookArgs) -> None:
         _print_exception(failure.exc_type, failure.exc_value, failure.exc_traceback)
 
 
-def _shorten(message: str) -> str:
+def _first_line(message: str) -> str:
     first_line = message[:_SUMMARY_CHARACTERS].strip().partition("\n")[0]
     return first_line.encode(errors="backslashreplace").decode()
 
 
-def _limit(error: BaseException) -> str | None:
+def _exceeded_limit(error: BaseException) -> str | None:
+    """The name of the limit that `error` points to, if any."""
     if isinstance(error, OSError):
         return {errno.EMFILE: "descriptors", errno.ENOSPC: "disk_mb"}.get(error.errno or 0)
     return "threads" if isinstance(error, RuntimeError) and error.args == ("can't start new thread",) else None
@@ -153,8 +162,8 @@ def _join_threads() -> None:
 
 def _release_files() -> None:
     """Drops the script's variables, which closes its files, and flushes those that something else still holds."""
-    files = [*map(weakref.ref, _files())]
-    # Also beforehand: collecting a cycle may close a file before the buffer in front of it.
+    files = [*map(weakref.ref, _file_objects())]
+    # Flush before collecting too, because collecting a cycle may close a raw file before the buffer that wraps it.
     _flush([file() for file in files])
     sys.modules.pop("__main__", None)
     # A full collection also empties the interpreter's free lists, which for a short script is most of the work.
@@ -162,9 +171,9 @@ def _release_files() -> None:
     _flush([file() for file in files])
 
 
-def _files() -> list[_IOBase]:
-    # The template's objects are frozen, so these are the script's own.
-    return [found for found in gc.get_objects() if issubclass(type(found), _IOBase)]
+def _file_objects() -> list[_IOBase]:
+    # `gc.get_objects` leaves out the template's objects, which are frozen. So these are the script's own files.
+    return [item for item in gc.get_objects() if issubclass(type(item), _IOBase)]
 
 
 def _flush(files: list[Any]) -> None:

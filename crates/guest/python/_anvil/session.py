@@ -14,9 +14,9 @@ from _anvil_lockdown.control import Control
 from . import figures, script, step, values
 from .hook import Hook
 from .open_files import OpenFiles
-from .tools import StepOver, Tools
+from .tools import StepEnded, Tools
 
-# A step that ends with a large table should not pay for sending it.
+# A larger last value is sent as its `repr`, so that a step that happens to end with a large table is not slowed down.
 _MAX_LAST_VALUE_BYTES = 16 << 20
 
 
@@ -28,52 +28,62 @@ class Session:
         self._tools = Tools(control, rich_kinds)
         self._defined_tools: dict[str, Callable[..., Any]] = {}
         self._open_files = OpenFiles()
-        self._names = vars(sys.modules["__main__"])
+        self._globals = vars(sys.modules["__main__"])
         self._is_running = False
-        self._value: object = None
+        # The value of the step's last statement. `_execute` replaces it with its JSON.
+        self._last_value: object = None
 
     def serve(self) -> None:
-        vars(builtins).update({step.KEEP: self._keep, step.UNWIND: self._tools.unwind_if_over})
-        self._tools.line.acquire()
+        vars(builtins).update(
+            {step.KEEP_VALUE: self._keep_value, step.RAISE_IF_STEP_ENDED: self._tools.raise_if_step_ended}
+        )
+        self._tools.call_lock.acquire()
         while True:
             request = self._control.receive()
-            # Otherwise it is the reply to a call that the last step gave up on.
+            # Any other message is a late reply to a tool call that the last step abandoned.
             if "source" in request:
-                self._step(request)
+                self._run_step(request)
 
-    def _step(self, request: dict[str, Any]) -> None:
+    def _run_step(self, request: dict[str, Any]) -> None:
         path = request["path"]
-        script.remember(request["source"], path)
+        script.cache_source(request["source"], path)
         if self._hook:
-            self._hook.follow(path)
+            self._hook.set_script(path)
         self._bind_tools(request)
-        # The script may have replaced it. `signal.signal` takes many times longer, to look its result up in an enum.
-        _signal.signal(signal.SIGINT, self._interrupt)
-        self._value, self._tools.is_step_over = None, False
-        self._tools.line.release()
-        ending = script.attempt(lambda: self._execute(request), path)
-        self._tools.line.acquire()
-        script.tidy(figures.save_open, self._open_files.flush, script.flush_output)
-        value, self._value = self._value, None
-        self._control.send({"ended": vars(ending)}, value if isinstance(value, str) and not ending.exit_code else "")
+        # The last step may have replaced the handler. `signal.signal` is many times slower than `_signal.signal`,
+        # because it converts its result to an enum.
+        _signal.signal(signal.SIGINT, self._on_interrupt)
+        self._last_value = None
+        self._tools.has_step_ended = False
+        self._tools.call_lock.release()
+        end = script.run_and_catch(lambda: self._execute(request), path)
+        self._tools.call_lock.acquire()
+        script.run_cleanups(figures.save_open_figures, self._open_files.flush, script.flush_output)
+        value, self._last_value = self._last_value, None
+        self._control.send({"ended": vars(end)}, value if isinstance(value, str) and not end.exit_code else "")
 
     def _bind_tools(self, request: dict[str, Any]) -> None:
-        """All of them, since the last step may have assigned to one's name. Only the caller can take a name back."""
+        """Binds every tool's name again, since the last step may have assigned to it.
+
+        A name stops being a tool only when the caller sends a variable of that name.
+        """
         for tool in request["tools"]:
             self._defined_tools[tool["name"]] = self._tools.define(tool["name"], ends_step=tool["ends_step"])
         for name in request["variables"]:
             self._defined_tools.pop(name, None)
-        self._names.update(self._defined_tools)
+        self._globals.update(self._defined_tools)
 
     def _execute(self, request: dict[str, Any]) -> None:
         try:
             self._is_running = True
-            self._names.update({name: values.decode(text) for name, text in request["variables"].items()})
-            with contextlib.suppress(StepOver):
-                exec(step.compile_step(request["source"], request["path"]), self._names)
-            self._value = None if self._value is None or self._tools.is_step_over else self._encode(self._value)
+            self._globals.update({name: values.decode(text) for name, text in request["variables"].items()})
+            with contextlib.suppress(StepEnded):
+                exec(step.compile_step(request["source"], request["path"]), self._globals)
+            self._last_value = (
+                None if self._last_value is None or self._tools.has_step_ended else self._encode(self._last_value)
+            )
         except SystemExit:
-            self._value = None
+            self._last_value = None
             raise
         finally:
             self._is_running = False
@@ -84,13 +94,13 @@ class Session:
         except Exception:
             return values.encode(values.describe(value))
 
-    def _keep(self, value: object) -> object:
-        self._value = value
+    def _keep_value(self, value: object) -> object:
+        self._last_value = value
         return value
 
-    def _interrupt(self, _number: int, _frame: FrameType | None) -> None:
-        # One that comes just too late must not land in Anvil's own code.
+    def _on_interrupt(self, _number: int, _frame: FrameType | None) -> None:
+        # An interrupt that arrives just after the step has ended must not raise in Anvil's own code.
         if self._is_running:
             self._is_running = False
-            if not self._tools.put_off_interrupt():
+            if not self._tools.defer_interrupt():
                 raise KeyboardInterrupt

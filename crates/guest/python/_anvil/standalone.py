@@ -1,4 +1,4 @@
-"""A worker that is no fork of a template: it was started in its jail, and imports the libraries itself."""
+"""Starts a worker that is not forked from a template. It begins inside its jail, and imports the libraries itself."""
 
 import os
 import sys
@@ -12,17 +12,17 @@ from . import preload, worker
 
 def main(plan: dict[str, Any], directories: dict[str, str]) -> None:
     control = Control(os.dup(0))
-    kept = {number: os.dup(number) for number in (1, 2)}
+    saved_streams = {number: os.dup(number) for number in (1, 2)}
     null = os.open(os.devnull, os.O_RDWR)
-    # What libraries print as they load is no part of a run's output.
-    for number in (0, *kept):
+    # What libraries print as they load is not part of a run's output.
+    for number in (0, *saved_streams):
         os.dup2(null, number)
     try:
         preload.preload(plan["preload"], [], will_fork=False)
         sys.stdout.flush()
     finally:
-        for number, copy in kept.items():
+        for number, copy in saved_streams.items():
             os.dup2(copy, number)
-        for number in (null, *kept.values()):
+        for number in (null, *saved_streams.values()):
             os.close(number)
     worker.serve(worker.WarmState(), control, Directories(**directories), None)

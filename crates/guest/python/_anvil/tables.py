@@ -1,6 +1,7 @@
-"""DataFrames and Series as data: an Arrow stream, or plain columns where Arrow will not do.
+"""Encodes DataFrames and Series as an Arrow stream, or as plain columns when Arrow cannot be used.
 
-The jail and the Python client share this file. A stream may be hostile, so it must be small once it is decoded too.
+The jail and the Python client share this file. A stream may be hostile, so decoding rejects any stream that could
+expand to much more than its own size.
 """
 
 import base64
@@ -11,14 +12,14 @@ import struct
 from collections.abc import Callable
 from typing import Any
 
-# The parts of Arrow's Message.fbs that lead to a batch's compression.
+# The field numbers in Arrow's Message.fbs on the path from a message to its batch's compression setting.
 _MESSAGE_HEADER, _DICTIONARY_DATA, _BATCH_COMPRESSION = 2, 1, 3
 _PANDAS_TYPES = ("pandas.period", "pandas.interval")
 
 
 def encode(table: Any, encode_value: Callable[[Any], Any], encode_bytes: Callable[[bytes], str]) -> dict[str, Any]:
     is_series = table.ndim == 1
-    # Arrow wants unique strings for names, so the real ones travel apart.
+    # Arrow needs column names to be unique strings. So the columns are numbered, and the real labels are sent apart.
     frame = table.to_frame() if is_series else table
     fields = {
         "is_series": is_series,
@@ -85,17 +86,17 @@ def _from_stream(stream: bytes, max_bytes: int) -> Any:
     if not all(_is_flat(field.type) for field in reader.schema):
         raise ValueError("the table has a nested column")
     table = reader.read_all()
-    # A column of nulls takes no room here, and columns can share their bytes.
+    # A small stream can describe a huge table: a column of nulls takes no bytes, and columns can share a buffer.
     if table.num_rows * max(table.num_columns, 1) > max_bytes or table.nbytes > max_bytes:
         raise ValueError("the table is larger than its data")
     table.validate(full=True)
-    described = table.schema.pandas_metadata
-    needed: dict[str, Any] = {key: described[key] for key in ("columns", "index_columns")} | {"column_indexes": []}
+    metadata = table.schema.pandas_metadata
+    needed: dict[str, Any] = {key: metadata[key] for key in ("columns", "index_columns")} | {"column_indexes": []}
     return table.replace_schema_metadata({"pandas": json.dumps(needed)}).to_pandas(use_threads=False)
 
 
 def _is_flat(kind: Any) -> bool:
-    """Whether each row holds one small value."""
+    """Whether a column of the Arrow type `kind` holds one simple value in each row, and no lists or structs."""
     from pyarrow import types
 
     if getattr(kind, "extension_name", None) in _PANDAS_TYPES:
@@ -103,23 +104,23 @@ def _is_flat(kind: Any) -> bool:
     if types.is_dictionary(kind):
         # Arrow cannot read back a dictionary of pandas' own types.
         return not hasattr(kind.value_type, "extension_name") and _is_flat(kind.value_type)
-    texts = (types.is_string, types.is_large_string, types.is_binary, types.is_large_binary)
-    return any(test(kind) for test in (types.is_null, types.is_primitive, types.is_decimal, *texts))
+    string_tests = (types.is_string, types.is_large_string, types.is_binary, types.is_large_binary)
+    return any(test(kind) for test in (types.is_null, types.is_primitive, types.is_decimal, *string_tests))
 
 
 def _is_compressed(message: Any) -> bool:
-    """pyarrow inflates a batch as it reads it, to whatever size it claims, and has no option against that."""
+    """Reads the message's header directly, because pyarrow always decompresses a batch, to whatever size it claims."""
     data = message.metadata.to_pybytes()
     if message.type == "schema":
         return False
-    batch = _child(data, struct.unpack_from("<I", data)[0], _MESSAGE_HEADER)
+    batch = _field_position(data, struct.unpack_from("<I", data)[0], _MESSAGE_HEADER)
     if message.type == "dictionary":
-        batch = _child(data, batch, _DICTIONARY_DATA)
-    return bool(_child(data, batch, _BATCH_COMPRESSION)) or b"experimental_compression" in data
+        batch = _field_position(data, batch, _DICTIONARY_DATA)
+    return bool(_field_position(data, batch, _BATCH_COMPRESSION)) or b"experimental_compression" in data
 
 
-def _child(data: bytes, table: int, field: int) -> int:
-    """Where a field of a FlatBuffers table points, or 0."""
+def _field_position(data: bytes, table: int, field: int) -> int:
+    """The position in `data` that a field of a FlatBuffers table points to, or 0 if the field is absent."""
     vtable = table - struct.unpack_from("<i", data, table)[0]
     slot = 4 + 2 * field
     offset = struct.unpack_from("<H", data, vtable + slot)[0] if slot < struct.unpack_from("<H", data, vtable)[0] else 0

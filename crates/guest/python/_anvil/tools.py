@@ -1,4 +1,4 @@
-"""The caller's functions, as the code of a session sees them."""
+"""Tools: functions of the caller that a session's code can call. Each call is a message to the daemon and a reply."""
 
 import builtins
 import contextlib
@@ -12,7 +12,7 @@ from _anvil_lockdown.control import Control
 from . import values
 
 
-class StepOver(BaseException):
+class StepEnded(BaseException):
     """Unwinds the step once a tool that ends it has been called."""
 
 
@@ -20,48 +20,53 @@ class Tools:
     def __init__(self, control: Control, rich_kinds: list[str]) -> None:
         self._control = control
         self._rich_kinds = rich_kinds
-        self._ids = itertools.count(1)
-        # One call at a time, and none between steps, when the session holds this.
-        self.line = threading.Lock()
-        self.is_step_over = False
-        self._caller: int | None = None
-        self._is_interrupted = False
+        self._call_ids = itertools.count(1)
+        # Allows one call at a time. The session holds this lock between steps, so that no thread can call a tool then.
+        self.call_lock = threading.Lock()
+        self.has_step_ended = False
+        self._calling_thread: int | None = None
+        self._has_deferred_interrupt = False
 
     def define(self, name: str, *, ends_step: bool) -> Callable[..., Any]:
+        """Returns the function that code calls to use the tool `name`."""
+
         def tool(*args: Any, **kwargs: Any) -> Any:
             reply = self._call(name, values.encode([list(args), kwargs], self._rich_kinds))
             if reply["error_types"]:
-                raise _rebuild(reply["error_types"], reply["error_message"])
-            self.is_step_over |= ends_step
-            self.unwind_if_over()
+                raise _rebuild_exception(reply["error_types"], reply["error_message"])
+            self.has_step_ended |= ends_step
+            self.raise_if_step_ended()
             return values.decode(reply["value_json"] or "null")
 
         tool.__name__ = tool.__qualname__ = name
         return tool
 
-    def unwind_if_over(self) -> None:
-        if self.is_step_over:
-            raise StepOver
+    def raise_if_step_ended(self) -> None:
+        if self.has_step_ended:
+            raise StepEnded
 
-    def put_off_interrupt(self) -> bool:
-        """True if this thread is in a call, which then raises it: a message cut short would ruin the channel."""
-        self._is_interrupted = self._caller == threading.get_ident()
-        return self._is_interrupted
+    def defer_interrupt(self) -> bool:
+        """Returns true if this thread is in a tool call, which will then raise `KeyboardInterrupt` when it ends.
+
+        Raising at once could cut a message short, and leave the channel to the daemon unusable.
+        """
+        self._has_deferred_interrupt = self._calling_thread == threading.get_ident()
+        return self._has_deferred_interrupt
 
     def _call(self, name: str, arguments: str) -> Any:
-        with self.line:
-            self.unwind_if_over()
+        with self.call_lock:
+            self.raise_if_step_ended()
             try:
-                self._caller = threading.get_ident()
+                self._calling_thread = threading.get_ident()
                 return self._exchange(name, arguments)
             finally:
-                self._caller = None
-                if self._is_interrupted:
-                    self._is_interrupted = False
+                self._calling_thread = None
+                if self._has_deferred_interrupt:
+                    self._has_deferred_interrupt = False
                     raise KeyboardInterrupt
 
     def _exchange(self, name: str, arguments: str) -> Any:
-        call_id = next(self._ids)
+        call_id = next(self._call_ids)
         self._control.send({"called": {"id": call_id, "name": name}}, arguments)
         # The script's own signal handler may have left an earlier call's reply unread.
         while (reply := self._control.receive()).get("id") != call_id:
@@ -69,19 +74,22 @@ class Tools:
         return reply
 
 
-def _rebuild(names: list[str], message: str) -> Exception:
-    """An exception that reads as the caller's did, and that its nearest builtin class catches."""
+def _rebuild_exception(names: list[str], message: str) -> Exception:
+    """Recreates an exception that a tool raised. `names` holds its class and then that class's bases.
+
+    The result prints like the original, and is an instance of the nearest builtin base.
+    """
     classes = (getattr(builtins, name, None) for name in names)
-    for base in (found for found in classes if isinstance(found, type) and issubclass(found, Exception)):
+    for base in (kind for kind in classes if isinstance(kind, type) and issubclass(kind, Exception)):
         # Some, such as UnicodeDecodeError, cannot be made from a message.
         with contextlib.suppress(TypeError):
             error = base(message)
             if base.__name__ == names[0] and str(error) == message:
                 return error
-            return _lookalike(names[0], base, message)
-    return _lookalike(names[0], Exception, message)
+            return _exception_named(names[0], base, message)
+    return _exception_named(names[0], Exception, message)
 
 
-def _lookalike(name: str, base: type[Exception], message: str) -> Exception:
+def _exception_named(name: str, base: type[Exception], message: str) -> Exception:
     kind: type[Exception] = type(name, (base,), {"__str__": lambda _: message, "__module__": "builtins"})
     return kind(message)

@@ -57,6 +57,7 @@ def charts() -> None:
         pyplot.close(figure)
 
 
+# Users see these functions' names in notices, as in "warming up tables failed".
 JOBS = (tables, workbooks, charts)
 
 

@@ -90,7 +90,7 @@ def _reset_interpreter(directories: Directories, stack_pipe: int | None, *, run_
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed()
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    # Python ignores SIGXFSZ. If it kills the worker instead, the exit status tells the daemon that a file was too large.
+    # Python ignores SIGXFSZ. If it kills the worker instead, its exit status tells the daemon of the oversized file.
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     # Line buffering makes output live, and lets a killed run keep what it printed.
     if isinstance(sys.stdout, io.TextIOWrapper):

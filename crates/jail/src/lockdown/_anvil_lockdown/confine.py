@@ -88,7 +88,7 @@ def _replace_descriptors(descriptors: dict[str, int], inherited: list[int]) -> N
 
 
 def _load_filters(handover: socket.socket, plan: LockdownPlan) -> None:
-    """Loads the main filter and hands its listener to the daemon. The second filter then refuses both of those calls."""
+    """Loads the main filter and hands its listener to the daemon. The second filter then refuses both calls."""
     main_filter, second_filter = plan.filters
     main_filter = main_filter.replace(struct.pack("I", plan.pid_placeholder), struct.pack("I", os.getpid()))
     listener, can_be_signalled = kernel.load_filter_with_listener(main_filter)
