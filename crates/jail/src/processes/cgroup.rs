@@ -1,8 +1,7 @@
 //! A memory cgroup for each jail. It stops a worker that allocates faster than the daemon samples.
 
 use std::{
-    fs::{self, File},
-    io,
+    fs, io,
     path::{Path, PathBuf},
     process,
     sync::atomic::{AtomicU64, Ordering},
@@ -117,8 +116,9 @@ pub struct Cgroup {
 
 impl Cgroup {
     /// A process joins the cgroup by writing `0` to this file.
-    pub fn open_procs_file(&self) -> io::Result<File> {
-        File::options().write(true).open(self.directory.join(self.version.procs_file))
+    #[cfg(target_os = "linux")]
+    pub fn open_procs_file(&self) -> io::Result<fs::File> {
+        fs::File::options().write(true).open(self.directory.join(self.version.procs_file))
     }
 
     pub fn set_limit(&self, bytes: u64) -> io::Result<()> {
