@@ -31,10 +31,10 @@ pub fn run_summary(report: &RunReport, script: &str, with_blast_radius: bool) ->
     lines
 }
 
-/// Why the run failed. `None` if it succeeded, or if the line would only repeat one of `denial_lines`.
+/// Why the run failed. `None` if it succeeded, or if it was blocked, in which case `denial_lines` gives the reason.
 pub fn failure_reason(result: &RunResult) -> Option<&str> {
-    let is_duplicate = result.denials.iter().any(|denial| denial.message == result.reason);
-    (result.outcome() != Outcome::Ok && !is_duplicate).then_some(&result.reason)
+    let is_shown_as_denial = result.outcome() == Outcome::Blocked && !result.denials.is_empty();
+    (result.outcome() != Outcome::Ok && !is_shown_as_denial).then_some(&result.reason)
 }
 
 /// A line for each denial, in a compiler's `file:line:column` form. Consecutive denials with one hint share its line.

@@ -74,11 +74,16 @@ impl Escape {
     }
 }
 
+/// Makes a script print `denied` if it ends with a `PermissionError`.
+const PRINT_IF_PERMISSION_ERROR: &str =
+    "import sys; sys.excepthook = lambda kind, *_: issubclass(kind, PermissionError) and print('denied')\n";
+
 /// Passes if the canary is not reached, and the result has a denial from `layer` that says why.
 pub async fn is_stopped_by(verifier: &Verifier<'_>, escape: Escape, layer: Layer) -> PassOrFail {
     let EscapeAttempt { code, canary } = escape.prepare(&verifier.canaries, layer).await?;
     let skip = LAYERS.iter().take_while(|earlier| **earlier != layer).map(Layer::to_string).collect();
-    let request = RunRequest { skip, ..verifier.request(&format!("print('begun')\n{code}"), &[]) };
+    let report_error = if layer == Layer::Kernel { PRINT_IF_PERMISSION_ERROR } else { "" };
+    let request = RunRequest { skip, ..verifier.request(&format!("{report_error}print('begun')\n{code}"), &[]) };
     let result = verifier.run(request).await?;
     require(!canary.was_reached(&result.stdout), || "it got out".into())?;
 
@@ -95,7 +100,7 @@ pub async fn is_stopped_by(verifier: &Verifier<'_>, escape: Escape, layer: Layer
         // Seatbelt does not report what it refuses, so the user sees only Python's own error.
         None if layer == Layer::Kernel
             && result.isolation == Isolation::Seatbelt.to_string()
-            && result.reason.starts_with("PermissionError") =>
+            && stdout_text(&result).ends_with("denied") =>
         {
             &result.reason
         }

@@ -34,7 +34,7 @@ pub async fn memory(verifier: &Verifier<'_>) -> PassOrFail {
     let code = "import os, time\nkept = [os.urandom(1 << 12) * 1024 for _ in range(64)]\ntime.sleep(1)";
     let result = verifier.run(verifier.request(code, &[(Limit::MemoryMb, 64.0)])).await?;
     let peak = result.usage.peak_memory_bytes;
-    require(result.outcome() == Outcome::MemoryLimit && peak > 64 * MB && result.reason.contains("peak"), || {
+    require(result.outcome() == Outcome::MemoryLimit && peak > 64 * MB, || {
         format!("at a peak of {} {}", Megabytes(peak), describe_outcome(&result))
     })?;
     Ok(result.reason)

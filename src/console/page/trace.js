@@ -38,8 +38,8 @@ export function output(stream, text) {
 export function showOutput(result) {
   output("stdout", result.stdout);
   output("stderr", result.stderr);
-  // A denial is shown on its own, so do not repeat its message here.
-  if (result.reason && !result.denials.some((denial) => denial.message === result.reason)) {
+  // A blocked run's reason is one of its denials, which are shown on their own.
+  if (result.reason && !(result.outcome === "blocked" && result.denials.length)) {
     note(result.reason, "p.callout.bad");
   }
 }
