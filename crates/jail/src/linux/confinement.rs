@@ -7,7 +7,7 @@ use anvil_policy::Isolation;
 use super::keeper_client::{NAMESPACES, NamedDescriptors};
 use crate::{
     error::{Step, StepError},
-    processes::read_status,
+    processes::{read_status, status_number},
     user::JailUser,
 };
 
@@ -48,8 +48,7 @@ fn require<T: PartialEq + std::fmt::Debug>(field: &str, actual: T, expected: T) 
 }
 
 /// `procfs_core` does not parse this field.
-fn count_filters(process: &str) -> Result<u32, StepError> {
+fn count_filters(process: &str) -> Result<u64, StepError> {
     let status = fs::read_to_string(format!("/proc/{process}/status")).step(STEP)?;
-    let count = status.lines().find_map(|line| line.strip_prefix("Seccomp_filters:"));
-    count.unwrap_or_default().trim().parse().step(STEP)
+    status_number(&status, "Seccomp_filters:").ok_or("the kernel does not count filters").step(STEP)
 }

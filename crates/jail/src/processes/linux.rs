@@ -2,10 +2,10 @@
 
 use std::{
     fs::{self, File},
-    io::{self, Read, Seek},
+    io::{self, Read},
     os::{
         fd::{AsFd, OwnedFd},
-        unix::fs::MetadataExt,
+        unix::fs::{FileExt, MetadataExt},
     },
     path::Path,
     sync::{
@@ -26,6 +26,8 @@ use tokio::io::{Interest, unix::AsyncFd};
 use super::status::{DeletedFile, Exit, Sample};
 use crate::sys;
 
+/// Enough for the fields up to `Threads`, even after a thousand groups.
+const STATUS_BYTES: usize = 16 * 1024;
 const REAP_INTERVAL: Duration = Duration::from_millis(10);
 
 pub struct Process {
@@ -73,17 +75,24 @@ impl Process {
 
     /// Returns `None` once the main thread has exited.
     pub fn sample(&self) -> Option<Sample> {
-        let mut file = self.status_file.get_or_init(|| open_proc(self.pid, "status")).as_ref()?;
-        file.rewind().ok()?;
-        let status: Status = parse(file)?;
+        let mut bytes = [0; STATUS_BYTES];
+        let length =
+            self.status_file.get_or_init(|| open_proc(self.pid, "status")).as_ref()?.read_at(&mut bytes, 0).ok()?;
+        // Each step of a session ends with a sample. Parsing every field with `procfs_core` would slow an empty step by 8%.
+        let status = String::from_utf8_lossy(&bytes[..length]);
         let cpu_time = ClockId::pid_cpu_clock_id(nix::unistd::Pid::from_raw(self.pid as i32)).ok()?.now().ok()?;
         Some(Sample {
             cpu_seconds: Duration::from(cpu_time).as_secs_f64(),
-            peak_resident_bytes: status.vmhwm? * 1024,
-            resident_bytes: status.vmrss? * 1024,
-            threads: status.threads,
+            peak_resident_bytes: status_number(&status, "VmHWM:")? * 1024,
+            resident_bytes: status_number(&status, "VmRSS:")? * 1024,
+            threads: status_number(&status, "Threads:")?,
         })
     }
+}
+
+/// One numeric field from the text of `/proc/PID/status`. Sizes are in kB.
+pub fn status_number(status: &str, label: &str) -> Option<u64> {
+    status.lines().find_map(|line| line.strip_prefix(label))?.split_whitespace().next()?.parse().ok()
 }
 
 /// Reaps the process group of `leader`, which has ended. It may have forked children that it had no time to report.
@@ -163,8 +172,10 @@ os.close(file); os.remove(sys.argv[1]); print(flush=True); input()";
         let mut child = python.stdin(piped()).stdout(piped()).spawn().unwrap();
         child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
         let (status, deleted) = (read_status(child.id()), deleted_files(child.id(), directory.path()));
+        let sample =
+            tokio::runtime::Runtime::new().unwrap().block_on(async { Process::open(child.id()).unwrap().sample() });
         child.kill().and_then(|()| child.wait()).unwrap();
-        assert!(status.unwrap().vmrss.unwrap() > 1000);
+        assert!(status.unwrap().vmrss.unwrap() > 1000 && sample.unwrap().resident_bytes > 1 << 20);
         assert_eq!(Vec::from_iter(deleted.iter().map(|file| file.bytes)), [5000]);
     }
 }
