@@ -3,11 +3,12 @@
 use std::{fs, os::unix::fs::MetadataExt};
 
 use anvil_policy::Isolation;
+use procfs_core::{FromBufRead, process::Status};
 
 use super::keeper_client::{NAMESPACES, NamedDescriptors};
 use crate::{
     error::{Step, StepError},
-    processes::{read_status, status_number},
+    processes::status_number,
     user::JailUser,
 };
 
@@ -21,7 +22,8 @@ pub fn check(pid: u32, isolation: Isolation, user: JailUser, jail: &NamedDescrip
             return Err(StepError::new(STEP, format_args!("it is outside the jail's {name} namespace")));
         }
     }
-    let status = read_status(pid).ok_or("its status cannot be read").step(STEP)?;
+    let status_text = fs::read_to_string(format!("/proc/{pid}/status")).step(STEP)?;
+    let status = Status::from_buf_read(status_text.as_bytes()).step(STEP)?;
     let capabilities = user.dac_capability().map_or(0, |capability| capability.bitmask());
     require("Uid", [status.ruid, status.euid, status.suid, status.fuid], [user.uid; 4])?;
     require("NoNewPrivs", status.nonewprivs, Some(1))?;
@@ -34,7 +36,8 @@ pub fn check(pid: u32, isolation: Isolation, user: JailUser, jail: &NamedDescrip
     if isolation.has_seccomp() {
         // In a container the daemon has a filter already, so the mode alone proves nothing.
         require("Seccomp", status.seccomp, Some(libc::SECCOMP_MODE_FILTER))?;
-        require("Seccomp_filters", count_filters(&pid.to_string())?, count_filters("self")? + 2)?;
+        let daemon_status_text = fs::read_to_string("/proc/self/status").step(STEP)?;
+        require("Seccomp_filters", count_filters(&status_text)?, count_filters(&daemon_status_text)? + 2)?;
     }
     Ok(())
 }
@@ -48,7 +51,6 @@ fn require<T: PartialEq + std::fmt::Debug>(field: &str, actual: T, expected: T) 
 }
 
 /// `procfs_core` does not parse this field.
-fn count_filters(process: &str) -> Result<u64, StepError> {
-    let status = fs::read_to_string(format!("/proc/{process}/status")).step(STEP)?;
-    status_number(&status, "Seccomp_filters:").ok_or("the kernel does not count filters").step(STEP)
+fn count_filters(status_text: &str) -> Result<u64, StepError> {
+    status_number(status_text, "Seccomp_filters:").ok_or("the kernel does not count filters").step(STEP)
 }
