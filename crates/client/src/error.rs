@@ -77,8 +77,8 @@ pub enum ClientError {
 /// Why `apply` or `undo` left one of the user's files as it was.
 #[derive(Debug, thiserror::Error)]
 pub enum ChangeError {
-    #[error("it has changed since {0}")]
     /// The text completes the message, as in "it was created".
+    #[error("it has changed since {0}")]
     Changed(&'static str),
     #[error("it is open in {program}; close it there, or if it is not, delete {}", lock.display())]
     OpenInProgram { program: &'static str, lock: PathBuf },

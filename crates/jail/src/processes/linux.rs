@@ -78,7 +78,7 @@ impl Process {
         let mut bytes = [0; STATUS_BYTES];
         let length =
             self.status_file.get_or_init(|| open_proc(self.pid, "status")).as_ref()?.read_at(&mut bytes, 0).ok()?;
-        // Each step of a session ends with a sample. Parsing every field with `procfs_core` would slow an empty step by 8%.
+        // Each session step ends with a sample. Parsing every field with `procfs_core` would slow an empty step by 8%.
         let status = String::from_utf8_lossy(&bytes[..length]);
         let cpu_time = ClockId::pid_cpu_clock_id(nix::unistd::Pid::from_raw(self.pid as i32)).ok()?.now().ok()?;
         Some(Sample {
