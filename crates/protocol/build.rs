@@ -9,9 +9,9 @@ const DERIVE_SERDE: &str = "#[derive(serde::Deserialize, serde::Serialize)]";
 const DERIVE_SERIALIZE: &str = "#[derive(serde::Serialize)]";
 
 /// The messages that Anvil stores, or passes between its processes, as JSON. Their field names are the JSON keys.
-const READ_AND_WRITTEN_AS_JSON: &str = "BlastRadius CapabilityDecision Cell CellChange ColumnChange Connection Denial \
-    Dialect Diff DiffFile DiffOptions DiffSummary DiffWarning EditGroup LeftOut LineChange Peak RowChange RowMove \
-    SheetDiff Stage Usage";
+const READ_AND_WRITTEN_AS_JSON: &str = "BlastRadius CapabilityDecision Cell CellChange ColumnChange ColumnSum \
+    Connection Denial Dialect Diff DiffFile DiffOptions DiffSummary DiffWarning EditGroup FormulaResult LeftOut \
+    LineChange Peak RowChange RowMove SheetDiff Split SplitFile Stage Uncalculated Usage";
 
 /// The messages that Anvil prints, or sends to a worker, as JSON, and never reads back.
 const ONLY_WRITTEN_AS_JSON: &str = "LiveRun ProfileStatus RejectedRung StatusResponse Tool ToolResult";

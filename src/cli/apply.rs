@@ -31,8 +31,8 @@ pub struct Args {
 
 pub async fn apply(args: Args) -> Result<ExitCode, Failure> {
     let run = Store::open()?.find_to_apply(&args.run_id)?;
-    let diffs = run.diffs_against(args.against.pairs(|path| run.input_name_of(path))).await?;
-    let proposal = run.propose(diffs, &args.outputs).await?;
+    let comparison = run.comparison_against(args.against.pairs(|path| run.input_name_of(path))).await?;
+    let proposal = run.propose(comparison, &args.outputs).await?;
     write_proposal(io::stdout(), &proposal, args.all)?;
     proposal.notes.iter().chain(&proposal.delivered_note).for_each(|note| notify(note));
     if proposal.offers.is_empty() {

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 
 use anvil_client::{ClientError, Proposal, RunReport, Store, StoredRun};
-use anvil_protocol::{Outcome, RunResult};
+use anvil_protocol::Outcome;
 use tokio::signal::ctrl_c;
 
 use super::{
@@ -13,17 +13,18 @@ use super::{
 };
 
 /// Shows what a run would do to the user's files, and asks about it if the run succeeded.
-pub async fn show_and_offer(report: RunReport, show_all: bool) -> Result<(), Failure> {
+pub async fn show_and_offer(mut report: RunReport, show_all: bool) -> Result<(), Failure> {
     if !report.has_changed_files() {
         return Ok(());
     }
     let is_ok = report.result.outcome() == Outcome::Ok;
-    let RunResult { run_id, diffs, .. } = report.result;
+    let comparison = report.take_comparison();
+    let run_id = report.result.run_id;
     // If the run could not be stored, a notice has already said so. Its diffs can still be shown.
     let Ok(run) = Store::open().and_then(|store| store.find(&run_id)) else {
-        return show(&Proposal::from_diffs(diffs), show_all);
+        return show(&Proposal::from_comparison(comparison), show_all);
     };
-    let proposal = run.propose(diffs, &[]).await?;
+    let proposal = run.propose(comparison, &[]).await?;
     show(&proposal, show_all)?;
     if proposal.offers.is_empty() {
         return Ok(());

@@ -31,7 +31,8 @@ pub async fn diff(args: Args) -> Result<ExitCode, Failure> {
         return Err(Failure::usage(diff.error));
     }
     let exit_code = if diff.same { ExitCode::SUCCESS } else { ExitCode::FAILURE };
-    print_diff(&args.view, &Proposal::from_diffs(vec![diff])).map_err(|failure| Failure::usage(failure.message))?;
+    print_diff(&args.view, &Proposal { diffs: vec![diff], ..Proposal::default() })
+        .map_err(|failure| Failure::usage(failure.message))?;
     Ok(exit_code)
 }
 

@@ -26,8 +26,8 @@ pub struct Args {
 
 pub async fn show(args: Args) -> Result<ExitCode, Failure> {
     let run = Store::open()?.find(&args.run_id)?;
-    let diffs = run.diffs_against(args.against.pairs(|path| run.input_name_of(path))).await?;
-    let proposal = run.propose(diffs, &[]).await?;
+    let comparison = run.comparison_against(args.against.pairs(|path| run.input_name_of(path))).await?;
+    let proposal = run.propose(comparison, &[]).await?;
     let result = run.result_json()?;
     if args.view.write_page(&proposal)? {
         return Ok(ExitCode::SUCCESS);
@@ -47,7 +47,8 @@ pub async fn show(args: Args) -> Result<ExitCode, Failure> {
 
 /// Prints one object with the fields of the run's summary and its result, and with its code, arguments and diffs.
 fn print_as_json(run: &StoredRun, result: Value, proposal: &Proposal) -> Result<(), Failure> {
-    let rest = json!({ "code": run.code()?, "args": run.record.args, "diffs": proposal.diffs });
+    let rest =
+        json!({ "code": run.code()?, "args": run.record.args, "diffs": proposal.diffs, "splits": proposal.splits });
     let mut merged = Map::new();
     for part in [run.summary()?, result, rest] {
         if let Value::Object(fields) = part {

@@ -3,7 +3,10 @@
 use anvil_client::{Session, Store, StoredRun, run_on_blocking_thread};
 use anvil_sheets::{
     PreviewLimits,
-    render::grid::{self, DiffGrids},
+    render::{
+        grid::{self, DiffGrids},
+        split_lines,
+    },
 };
 use axum::{
     body::Body,
@@ -30,6 +33,8 @@ struct RunDetails {
     /// The code is that of a session, and a denial's line number refers to its last step only.
     has_several_steps: bool,
     result: Value,
+    /// Lines about each table that was split into several files.
+    splits: Vec<String>,
     reviews: Vec<DiffGrids>,
 }
 
@@ -46,7 +51,8 @@ pub async fn show(Path(id): Path<String>) -> Response {
     json_response(async move || {
         let run = Store::open()?.find(&id)?;
         let mut reviews = Vec::new();
-        for diff in run.diffs().await? {
+        let comparison = run.comparison().await?;
+        for diff in comparison.diffs {
             // A diff has only the changed cells. The previews supply their neighbours, and nothing is compared again.
             let (old, new) = tokio::try_join!(
                 run.preview_input(&diff.old.name, CONTEXT_LIMITS),
@@ -59,6 +65,7 @@ pub async fn show(Path(id): Path<String>) -> Response {
             has_several_steps: Session::has_several_steps(&code),
             code,
             result: run.result_json()?,
+            splits: comparison.splits.iter().flat_map(split_lines).map(|(_, line)| line).collect(),
             reviews,
         })
     })

@@ -33,7 +33,7 @@ pub async fn apply(
     cancelled: &CancellationToken,
 ) -> Result<CallToolResult, ToolError> {
     let id = &run.record.run_id;
-    let proposal = run.propose(run.diffs().await?, named).await?;
+    let proposal = run.propose(run.comparison().await?, named).await?;
     let reply = |lines: Vec<String>| {
         let lines = Vec::from_iter(lines.iter().chain(&proposal.notes).map(|line| escape_line(line)));
         vec![ContentBlock::text(lines.join("\n"))]

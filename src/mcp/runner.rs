@@ -2,7 +2,6 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    mem,
     path::PathBuf,
     sync::Arc,
 };
@@ -63,13 +62,13 @@ impl Runner {
             Some(name) => self.run_in_session(name, call, &inputs, cancel).await?,
             None => self.run_once(call, &inputs, cancel).await?,
         };
-        let result = &mut finished.report.result;
+        let comparison = finished.report.take_comparison();
+        let result = &finished.report.result;
         self.own_run_ids.lock().await.insert(result.run_id.clone());
         let run = self.stored_run(&result.run_id).await.ok();
-        let diffs = mem::take(&mut result.diffs);
         let proposal = match &run {
-            Some(run) => run.propose(diffs, &[]).await?,
-            None => Proposal::from_diffs(diffs),
+            Some(run) => run.propose(comparison, &[]).await?,
+            None => Proposal::from_comparison(comparison),
         };
         Ok(tool_result(&finished, &inputs, run.as_ref(), &proposal))
     }

@@ -88,7 +88,7 @@ impl Server {
     async fn show_diff(&self, Parameters(call): Parameters<ShowArguments>) -> CallToolResult {
         self.run_tool(async move |server| {
             let run = server.runner.stored_run(&call.run_id).await?;
-            let proposal = run.propose(run.diffs().await?, &[]).await?;
+            let proposal = run.propose(run.comparison().await?, &[]).await?;
             Ok(text(match report::proposal_text(&proposal, report::USUAL_DETAIL, Audience::Model) {
                 listed if listed.is_empty() => "no output of this run is a new version of an input".to_owned(),
                 listed => elide_middle(&listed, MAX_DIFF_CHARACTERS),

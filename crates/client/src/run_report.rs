@@ -1,7 +1,11 @@
 //! A run's result together with what only the client knows about it, and the JSON form of the two.
 
-use std::collections::{BTreeSet, HashMap};
+use std::{
+    collections::{BTreeSet, HashMap},
+    mem,
+};
 
+use anvil_inspector::Comparison;
 use anvil_policy::{BadInput, RelativePath};
 use anvil_protocol::{Artifact, Outcome, RunResult};
 use serde::{Serialize, Serializer, ser::SerializeStruct};
@@ -24,6 +28,7 @@ impl RunReport {
         }
         // The client shows only diffs that it made itself, from the stored bytes that `apply` would write.
         result.diffs.clear();
+        result.splits.clear();
         let mut report = Self { result, saved_to: HashMap::new(), unfinished: BTreeSet::new() };
         if report.result.outcome() != Outcome::Ok {
             report.unfinished = report.changed_paths().cloned().collect();
@@ -34,6 +39,12 @@ impl RunReport {
     /// The paths of the files that the code created, modified or deleted.
     pub fn changed_paths(&self) -> impl Iterator<Item = &String> {
         self.result.artifacts.iter().map(|artifact| &artifact.path).chain(&self.result.deleted)
+    }
+
+    /// Takes the diffs and the splits out of the result.
+    pub fn take_comparison(&mut self) -> Comparison {
+        let (diffs, splits) = (mem::take(&mut self.result.diffs), mem::take(&mut self.result.splits));
+        Comparison { diffs, splits, is_incomplete: false }
     }
 
     pub fn has_changed_files(&self) -> bool {
@@ -78,7 +89,7 @@ impl Serialize for RunReport {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let result = &self.result;
         let artifacts: Vec<_> = result.artifacts.iter().map(|artifact| self.artifact_json(artifact)).collect();
-        let mut json = serializer.serialize_struct("RunReport", 21)?;
+        let mut json = serializer.serialize_struct("RunReport", 22)?;
         json.serialize_field("run_id", &result.run_id)?;
         json.serialize_field("outcome", &result.outcome())?;
         json.serialize_field("reason", &result.reason)?;
@@ -91,6 +102,7 @@ impl Serialize for RunReport {
         json.serialize_field("denials", &result.denials)?;
         json.serialize_field("artifacts", &artifacts)?;
         json.serialize_field("diffs", &result.diffs)?;
+        json.serialize_field("splits", &result.splits)?;
         json.serialize_field("deleted", &result.deleted)?;
         json.serialize_field("left_out", &result.left_out)?;
         json.serialize_field("usage", &result.usage)?;

@@ -11,7 +11,8 @@ use std::{
 use anvil_jail::parser_sandbox;
 use anvil_policy::MB;
 use anvil_protocol::DiffFile;
-use serde::{Serialize, de::DeserializeOwned};
+use anvil_sheets::{CompareRequest, SplitRequest};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 /// Runs the precheck.
 pub const CHECKER: &str = "anvil-inspector";
@@ -25,6 +26,13 @@ pub const DIFFER_MEMORY_BYTES: u64 = 6144 * MB;
 /// Enough for the most deeply nested code that CPython compiles. Deeper code overflows the stack, which ends only the
 /// inspector.
 const STACK_BYTES: u64 = 64 * MB;
+
+#[derive(Deserialize, Serialize)]
+pub enum DifferRequest {
+    WarmUp,
+    Compare(CompareRequest),
+    FindSplit(SplitRequest),
+}
 
 /// If this process was started as an inspector, serves its parent and returns the exit code. Otherwise returns `None`.
 pub fn run_if_inspector() -> Option<ExitCode> {
@@ -54,16 +62,17 @@ fn serve_prechecks() -> io::Result<()> {
     }
 }
 
-/// Serves one request, which the files' bytes follow. A `null` before the request means "warm up".
+/// Serves one request, which the files' bytes follow. Requests to warm up may come before it.
 fn serve_comparison() -> io::Result<()> {
     disable_threads()?;
-    let request = loop {
+    let content = |file: &DiffFile| read(file.size as usize);
+    loop {
         match receive()? {
-            Some(request) => break request,
-            None => anvil_sheets::warm_up(),
+            DifferRequest::WarmUp => anvil_sheets::warm_up(),
+            DifferRequest::Compare(request) => return send(&anvil_sheets::compare(&request, content)?),
+            DifferRequest::FindSplit(request) => return send(&anvil_sheets::find_split(&request, content)?),
         }
-    };
-    send(&anvil_sheets::compare(&request, |file| read(file.size as usize))?)
+    }
 }
 
 /// Serves one request, which the file's bytes follow.

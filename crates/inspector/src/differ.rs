@@ -1,14 +1,17 @@
 //! Compares files, each pair in a new inspector. Every comparison in the daemon and in the client goes through here.
 
+use std::{cmp::Reverse, collections::HashSet};
+
 use anvil_jail::{JailUser, Step, StepError};
 use anvil_policy::MB;
-use anvil_protocol::{Diff, DiffOptions};
-use anvil_sheets::{BestMatch, Candidates, CompareRequest, PairedBy};
+use anvil_protocol::{Dialect, Diff, DiffOptions, Split};
+use anvil_sheets::{BestMatch, Candidates, CompareRequest, PairedBy, SplitRequest, render::with_overview};
+use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
 use crate::{
     FileSource,
-    child::DIFFER,
+    child::{DIFFER, DifferRequest},
     prestarted::PrestartedDiffer,
     process::{FILE_TIMEOUT, FileRequest, InspectorProcess},
 };
@@ -20,6 +23,8 @@ const MIN_LISTED_BYTES: usize = 4096;
 const UNLISTED_BYTES: usize = 32 * MB as usize;
 /// JSON can escape one byte as six, as in `\u001b`.
 const JSON_EXPANSION: usize = 6;
+/// Each input that may have been split costs a reading of all the new tables, so only the largest few are tried.
+const MAX_SPLIT_INPUTS: usize = 4;
 
 /// Compares files under one set of options and one deadline.
 pub struct Differ<'a> {
@@ -31,12 +36,15 @@ pub struct Differ<'a> {
 }
 
 /// The result of comparing a run's outputs with its inputs.
+#[derive(Default)]
 pub struct Comparison {
     /// A diff for each output that is a new version of an input.
     pub diffs: Vec<Diff>,
-    /// False if a file could not be read, or an inspector died or ran out of time. Another attempt may then give a
+    /// The inputs whose rows were divided among several outputs.
+    pub splits: Vec<Split>,
+    /// True if a file could not be read, or an inspector died or ran out of time. Another attempt may then give a
     /// different result, so this one should not be stored.
-    pub is_complete: bool,
+    pub is_incomplete: bool,
 }
 
 impl<'a> Differ<'a> {
@@ -68,16 +76,24 @@ impl<'a> Differ<'a> {
         output_directory: &str,
     ) -> Comparison {
         let against = &self.options.against;
-        let pairings = anvil_sheets::candidates(&names(inputs), &names(outputs), against, output_directory);
+        let mut pairings = anvil_sheets::candidates(&names(inputs), &names(outputs), against, output_directory);
+        let mut comparison = Comparison::default();
+        let replacing: HashSet<_> =
+            pairings.iter().filter(|pairing| !pairing.paired_by.is_guess()).map(|pairing| pairing.output).collect();
+        let new_files = outputs.iter().enumerate().filter(|(index, _)| !replacing.contains(index));
+        self.find_splits(inputs, new_files.map(|(_, file)| file), &mut comparison).await;
+        // The diff of one share would only list the rows that went to the others.
+        let shares = comparison.splits.iter().flat_map(|split| &split.files).filter(|file| file.rows_new == 0);
+        let shares: HashSet<_> = shares.map(|file| &file.name).collect();
+        pairings.retain(|pairing| !shares.contains(&outputs[pairing.output].metadata.name));
         let max_listed_bytes = (self.max_listed_bytes / pairings.len().max(1)).max(MIN_LISTED_BYTES);
-        let mut comparison = Comparison { diffs: Vec::new(), is_complete: true };
         for Candidates { output, inputs: indexes, paired_by } in pairings {
             let old: Vec<_> = indexes.iter().map(|&index| &inputs[index]).collect();
             let new = &outputs[output];
             let diff = match self.compare_with_closest(&old, new, paired_by, max_listed_bytes).await {
                 Ok(diff) => diff,
                 Err(error) => {
-                    comparison.is_complete = false;
+                    comparison.is_incomplete = true;
                     // If only their content could have paired the files, there is no pair to report the error for.
                     (paired_by < PairedBy::Content).then(|| failed_diff(old[0], new, &error))
                 }
@@ -85,6 +101,39 @@ impl<'a> Differ<'a> {
             comparison.diffs.extend(diff.map(|diff| Diff { paired_by: paired_by.name().to_owned(), ..diff }));
         }
         comparison
+    }
+
+    /// Adds to `comparison` each input whose rows were divided among some of the `new_files`.
+    pub async fn find_splits<'s, 'f: 's>(
+        &self,
+        inputs: &[FileSource<'f>],
+        new_files: impl Iterator<Item = &'s FileSource<'f>>,
+        comparison: &mut Comparison,
+    ) {
+        let is_table = |file: &&FileSource| anvil_sheets::is_table(&file.metadata.name);
+        let mut outputs: Vec<_> = new_files.filter(is_table).collect();
+        let mut inputs: Vec<_> = inputs.iter().filter(is_table).collect();
+        inputs.sort_by_key(|input| Reverse(input.metadata.size));
+        for input in inputs.into_iter().take(MAX_SPLIT_INPUTS) {
+            if outputs.len() < 2 {
+                return;
+            }
+            let request = SplitRequest {
+                input: input.metadata.clone(),
+                outputs: outputs.iter().map(|file| file.metadata.clone()).collect(),
+                dialects: self.dialects(),
+            };
+            let files = [&[input], &outputs[..]].concat();
+            match self.ask::<Option<Split>>(DifferRequest::FindSplit(request), &files, 0).await {
+                Ok(None) => {}
+                Ok(Some(split)) => {
+                    let taken: HashSet<_> = split.files.iter().map(|file| &file.name).collect();
+                    outputs.retain(|file| !taken.contains(&file.metadata.name));
+                    comparison.splits.push(split);
+                }
+                Err(_) => comparison.is_incomplete = true,
+            }
+        }
     }
 
     /// Compares `new` with the file in `old` that is most like it. Returns `None` if no file is similar enough.
@@ -95,28 +144,39 @@ impl<'a> Differ<'a> {
         paired_by: PairedBy,
         max_listed_bytes: usize,
     ) -> Result<Option<Diff>, StepError> {
-        let request = FileRequest {
-            step: STEP,
-            message: CompareRequest {
-                old: old.iter().map(|file| file.metadata.clone()).collect(),
-                new: new.metadata.clone(),
-                paired_by,
-                dialects: [self.options.old.clone(), self.options.new.clone()],
-                max_listed_bytes,
-            },
-            files: &[&[new], old].concat(),
-            max_reply_bytes: JSON_EXPANSION * max_listed_bytes + UNLISTED_BYTES,
-            deadline: self.deadline,
+        let request = CompareRequest {
+            old: old.iter().map(|file| file.metadata.clone()).collect(),
+            new: new.metadata.clone(),
+            paired_by,
+            dialects: self.dialects(),
+            max_listed_bytes,
         };
-        let reply: Result<Option<BestMatch>, _> = request.send(self.take_or_start_inspector()).await;
-        if let Some(prestarted) = self.prestarted {
-            prestarted.refill(self.user);
-        }
-        let Some(BestMatch { old_index, mut diff }) = reply? else { return Ok(None) };
+        let reply = self.ask(DifferRequest::Compare(request), &[&[new], old].concat(), max_listed_bytes).await?;
+        let Some(BestMatch { old_index, mut diff }) = reply else { return Ok(None) };
         let chosen = old.get(old_index).ok_or("it chose a file that it was not given").step(STEP)?;
         chosen.restore_identity(&mut diff.old);
         new.restore_identity(&mut diff.new);
         Ok(Some(diff))
+    }
+
+    fn dialects(&self) -> [Dialect; 2] {
+        [self.options.old.clone(), self.options.new.clone()]
+    }
+
+    /// Sends a request, and the bytes of its files, to a new inspector.
+    async fn ask<T: DeserializeOwned>(
+        &self,
+        message: DifferRequest,
+        files: &[&FileSource<'_>],
+        max_listed_bytes: usize,
+    ) -> Result<T, StepError> {
+        let max_reply_bytes = JSON_EXPANSION * max_listed_bytes + UNLISTED_BYTES;
+        let request = FileRequest { step: STEP, message, files, max_reply_bytes, deadline: self.deadline };
+        let reply = request.send(self.take_or_start_inspector()).await;
+        if let Some(prestarted) = self.prestarted {
+            prestarted.refill(self.user);
+        }
+        reply
     }
 
     async fn take_or_start_inspector(&self) -> Result<InspectorProcess, StepError> {
@@ -133,5 +193,5 @@ fn names<'a>(files: &'a [FileSource]) -> Vec<&'a str> {
 
 fn failed_diff(old: &FileSource, new: &FileSource, error: &StepError) -> Diff {
     let error = format!("cannot {}: {}", error.step, error.cause);
-    Diff { old: old.metadata.clone(), new: new.metadata.clone(), error, ..Diff::default() }
+    with_overview(Diff { old: old.metadata.clone(), new: new.metadata.clone(), error, ..Diff::default() })
 }

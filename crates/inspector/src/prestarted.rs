@@ -11,7 +11,10 @@ use anvil_jail::JailUser;
 use futures_util::FutureExt;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{child::DIFFER, process::InspectorProcess};
+use crate::{
+    child::{DIFFER, DifferRequest},
+    process::InspectorProcess,
+};
 
 /// Lets the daemon send the result of the last comparison before it spends time on starting a process.
 const REFILL_DELAY: Duration = Duration::from_millis(10);
@@ -36,7 +39,7 @@ impl PrestartedDiffer {
             tokio::time::sleep(REFILL_DELAY).await;
             let mut inspector = InspectorProcess::start(DIFFER, user).await.ok()?;
             // `null` in place of a request tells the inspector to warm up.
-            inspector.control.send(&()).await.ok()?;
+            inspector.control.send(&DifferRequest::WarmUp).await.ok()?;
             Some(inspector)
         };
         self.slot().get_or_insert_with(|| AbortOnDropHandle::new(tokio::spawn(start)));

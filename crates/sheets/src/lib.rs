@@ -7,11 +7,13 @@
 //! | `read` | Parses xlsx, xlsb, xls, ods, CSV and plain text into the model |
 //! | `align` | Works out which new sheet, column and row each old one has become |
 //! | `formula` | Finds a formula's references, and checks that they still point at the same data |
+//! | `calculate` | Works out what an edit does to the results of formulas |
 //! | `compare` | Builds the `Diff`: edits, counts and warnings. Start reading at [`compare()`] |
 //! | `render` | Shows a `Diff` as text, as an HTML page or as grids |
 //! | `error`, `hash`, `limits`, `wording` | Small helpers that the modules above share |
 
 mod align;
+mod calculate;
 mod compare;
 mod error;
 mod formula;
@@ -25,7 +27,7 @@ pub mod render;
 mod tests;
 mod wording;
 
-pub use compare::{BestMatch, CompareRequest, compare, warm_up};
+pub use compare::{BestMatch, CompareRequest, SplitRequest, compare, find_split, is_invalid_package, warm_up};
 pub use limits::MAX_FILE_BYTES;
 pub use model::{Preview, PreviewLimits, extension, is_table};
 pub use pairing::{Candidates, PairedBy, candidates, stands_for};

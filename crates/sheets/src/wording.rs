@@ -56,6 +56,18 @@ pub fn quoted(text: &str) -> String {
     format!("\"{}\"", excerpt(text, 0, QUOTED_CHARACTERS))
 }
 
+/// A place with its sheet's name, as a formula would write it: `Data!B2` or `'My data'!B2`. A CSV file's sheet has no
+/// name.
+pub fn qualified(sheet: &str, place: impl fmt::Display) -> String {
+    match sheet {
+        "" => place.to_string(),
+        _ if sheet.chars().all(|character| character.is_alphanumeric() || character == '_') => {
+            format!("{}!{place}", excerpt(sheet, 0, QUOTED_CHARACTERS))
+        }
+        _ => format!("'{}'!{place}", excerpt(sheet, 0, QUOTED_CHARACTERS).replace('\'', "''")),
+    }
+}
+
 /// A count with its noun, such as "1 row" or "1,200 rows". For an irregular plural, write the noun as
 /// `singular|plural`.
 pub fn counted(count: u64, noun: &str) -> String {

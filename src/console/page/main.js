@@ -2,7 +2,7 @@
 
 import * as api from "./api.js";
 import { artifact, downloadButton } from "./artifacts.js";
-import { button, byId, element, formatSize, safeName, showError } from "./dom.js";
+import { button, byId, element, formatSize, isolatedText, safeName, showError } from "./dom.js";
 import { markDenials, setCode } from "./editor.js";
 import { review } from "./review.js";
 import * as trace from "./trace.js";
@@ -106,7 +106,7 @@ function showEscape({ got_out, result }) {
   markDenials(result.denials);
 }
 
-function showRun({ code, has_several_steps, result, reviews }) {
+function showRun({ code, has_several_steps, result, splits, reviews }) {
   const { run_id, artifacts } = result;
   // Setting the same text again would lose the editor's undo history.
   if (byId("code").value !== code) setCode(code);
@@ -114,6 +114,7 @@ function showRun({ code, has_several_steps, result, reviews }) {
   markDenials(has_several_steps ? result.denials.map((each) => ({ ...each, line: null })) : result.denials);
   const reviewed = new Set(reviews.map((each) => each.output));
   byId("artifacts").append(...artifacts.map((each, index) => artifact(run_id, index, each, reviewed.has(each.path))));
+  byId("reviews").append(...splits.map((line) => element("p", isolatedText(line))));
   for (const each of reviews) {
     const index = artifacts.findIndex(({ path }) => path === each.output);
     byId("reviews").append(review(each, downloadButton("button.primary", run_id, index, each.output)));

@@ -1,14 +1,15 @@
-// One file's diff: the warnings, then the grids, and only then the download.
+// One file's diff: the results and the warnings, then the grids, and only then the download.
 
 import { element, isolatedText } from "./dom.js";
 import { grid } from "./grid.js";
 
-export function review({ title, verdict, warnings, notes, grids, footnotes }, download) {
+export function review({ title, verdict, results, warnings, notes, grids, footnotes }, download) {
   const seen = Object.assign(element("input"), { type: "checkbox", onchange: () => (download.disabled = !seen.checked) });
   download.disabled = true;
   return element(
     "section.review",
     element("header", element("h3", isolatedText(title)), element("span.verdict", verdict)),
+    results.map((line) => element("p", isolatedText(line))),
     warnings.map(({ kind, message }) => element("p.callout.warn", element("b", kind.replaceAll("_", " ")), message)),
     notes.map((note) => element("p", note)),
     grids.map(grid),

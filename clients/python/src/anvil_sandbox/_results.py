@@ -190,6 +190,11 @@ class Result(CheckResult):
         return list(self._message.diffs)
 
     @property
+    def splits(self) -> list[pb.Split]:
+        """The input tables whose rows the code divided among several artifacts."""
+        return list(self._message.splits)
+
+    @property
     def left_out(self) -> list[LeftOut]:
         """The entries of the working directory that were not returned."""
         return [from_message(LeftOut, entry) for entry in self._message.left_out]

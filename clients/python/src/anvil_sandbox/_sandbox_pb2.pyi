@@ -247,7 +247,7 @@ class StepResult(_message.Message):
     def __init__(self, result: _Optional[_Union[RunResult, _Mapping]] = ..., value_json: _Optional[str] = ..., state_lost: bool = ...) -> None: ...
 
 class RunResult(_message.Message):
-    __slots__ = ("run_id", "outcome", "reason", "exit_code", "signal", "stdout", "stderr", "denials", "artifacts", "usage", "isolation", "stdout_dropped_bytes", "stderr_dropped_bytes", "left_out", "deleted", "notices", "capabilities", "connections", "trace", "blast_radius", "diffs", "output_directory")
+    __slots__ = ("run_id", "outcome", "reason", "exit_code", "signal", "stdout", "stderr", "denials", "artifacts", "usage", "isolation", "stdout_dropped_bytes", "stderr_dropped_bytes", "left_out", "deleted", "notices", "capabilities", "connections", "trace", "blast_radius", "diffs", "output_directory", "splits")
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
     OUTCOME_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
@@ -270,6 +270,7 @@ class RunResult(_message.Message):
     BLAST_RADIUS_FIELD_NUMBER: _ClassVar[int]
     DIFFS_FIELD_NUMBER: _ClassVar[int]
     OUTPUT_DIRECTORY_FIELD_NUMBER: _ClassVar[int]
+    SPLITS_FIELD_NUMBER: _ClassVar[int]
     run_id: str
     outcome: Outcome
     reason: str
@@ -292,7 +293,8 @@ class RunResult(_message.Message):
     blast_radius: BlastRadius
     diffs: _containers.RepeatedCompositeFieldContainer[Diff]
     output_directory: str
-    def __init__(self, run_id: _Optional[str] = ..., outcome: _Optional[_Union[Outcome, str]] = ..., reason: _Optional[str] = ..., exit_code: _Optional[int] = ..., signal: _Optional[int] = ..., stdout: _Optional[bytes] = ..., stderr: _Optional[bytes] = ..., denials: _Optional[_Iterable[_Union[Denial, _Mapping]]] = ..., artifacts: _Optional[_Iterable[_Union[Artifact, _Mapping]]] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., isolation: _Optional[str] = ..., stdout_dropped_bytes: _Optional[int] = ..., stderr_dropped_bytes: _Optional[int] = ..., left_out: _Optional[_Iterable[_Union[LeftOut, _Mapping]]] = ..., deleted: _Optional[_Iterable[str]] = ..., notices: _Optional[_Iterable[str]] = ..., capabilities: _Optional[_Iterable[_Union[CapabilityDecision, _Mapping]]] = ..., connections: _Optional[_Iterable[_Union[Connection, _Mapping]]] = ..., trace: _Optional[_Iterable[_Union[Stage, _Mapping]]] = ..., blast_radius: _Optional[_Union[BlastRadius, _Mapping]] = ..., diffs: _Optional[_Iterable[_Union[Diff, _Mapping]]] = ..., output_directory: _Optional[str] = ...) -> None: ...
+    splits: _containers.RepeatedCompositeFieldContainer[Split]
+    def __init__(self, run_id: _Optional[str] = ..., outcome: _Optional[_Union[Outcome, str]] = ..., reason: _Optional[str] = ..., exit_code: _Optional[int] = ..., signal: _Optional[int] = ..., stdout: _Optional[bytes] = ..., stderr: _Optional[bytes] = ..., denials: _Optional[_Iterable[_Union[Denial, _Mapping]]] = ..., artifacts: _Optional[_Iterable[_Union[Artifact, _Mapping]]] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., isolation: _Optional[str] = ..., stdout_dropped_bytes: _Optional[int] = ..., stderr_dropped_bytes: _Optional[int] = ..., left_out: _Optional[_Iterable[_Union[LeftOut, _Mapping]]] = ..., deleted: _Optional[_Iterable[str]] = ..., notices: _Optional[_Iterable[str]] = ..., capabilities: _Optional[_Iterable[_Union[CapabilityDecision, _Mapping]]] = ..., connections: _Optional[_Iterable[_Union[Connection, _Mapping]]] = ..., trace: _Optional[_Iterable[_Union[Stage, _Mapping]]] = ..., blast_radius: _Optional[_Union[BlastRadius, _Mapping]] = ..., diffs: _Optional[_Iterable[_Union[Diff, _Mapping]]] = ..., output_directory: _Optional[str] = ..., splits: _Optional[_Iterable[_Union[Split, _Mapping]]] = ...) -> None: ...
 
 class CheckResult(_message.Message):
     __slots__ = ("outcome", "denials", "capabilities", "notices", "duration_ms")
@@ -586,12 +588,18 @@ class Dialect(_message.Message):
     def __init__(self, delimiter: _Optional[str] = ..., encoding: _Optional[str] = ..., decimal: _Optional[str] = ...) -> None: ...
 
 class Diff(_message.Message):
-    __slots__ = ("old", "new", "same", "summary", "warnings", "notes", "not_compared", "sheets", "lines", "truncated", "error", "paired_by")
+    __slots__ = ("old", "new", "same", "overview", "summary", "warnings", "results", "results_changed", "new_errors", "uncalculated", "column_sums", "notes", "not_compared", "sheets", "lines", "truncated", "error", "paired_by")
     OLD_FIELD_NUMBER: _ClassVar[int]
     NEW_FIELD_NUMBER: _ClassVar[int]
     SAME_FIELD_NUMBER: _ClassVar[int]
+    OVERVIEW_FIELD_NUMBER: _ClassVar[int]
     SUMMARY_FIELD_NUMBER: _ClassVar[int]
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    RESULTS_FIELD_NUMBER: _ClassVar[int]
+    RESULTS_CHANGED_FIELD_NUMBER: _ClassVar[int]
+    NEW_ERRORS_FIELD_NUMBER: _ClassVar[int]
+    UNCALCULATED_FIELD_NUMBER: _ClassVar[int]
+    COLUMN_SUMS_FIELD_NUMBER: _ClassVar[int]
     NOTES_FIELD_NUMBER: _ClassVar[int]
     NOT_COMPARED_FIELD_NUMBER: _ClassVar[int]
     SHEETS_FIELD_NUMBER: _ClassVar[int]
@@ -602,8 +610,14 @@ class Diff(_message.Message):
     old: DiffFile
     new: DiffFile
     same: bool
+    overview: _containers.RepeatedScalarFieldContainer[str]
     summary: DiffSummary
     warnings: _containers.RepeatedCompositeFieldContainer[DiffWarning]
+    results: _containers.RepeatedCompositeFieldContainer[FormulaResult]
+    results_changed: int
+    new_errors: int
+    uncalculated: _containers.RepeatedCompositeFieldContainer[Uncalculated]
+    column_sums: _containers.RepeatedCompositeFieldContainer[ColumnSum]
     notes: _containers.RepeatedScalarFieldContainer[str]
     not_compared: _containers.RepeatedScalarFieldContainer[str]
     sheets: _containers.RepeatedCompositeFieldContainer[SheetDiff]
@@ -611,7 +625,69 @@ class Diff(_message.Message):
     truncated: bool
     error: str
     paired_by: str
-    def __init__(self, old: _Optional[_Union[DiffFile, _Mapping]] = ..., new: _Optional[_Union[DiffFile, _Mapping]] = ..., same: bool = ..., summary: _Optional[_Union[DiffSummary, _Mapping]] = ..., warnings: _Optional[_Iterable[_Union[DiffWarning, _Mapping]]] = ..., notes: _Optional[_Iterable[str]] = ..., not_compared: _Optional[_Iterable[str]] = ..., sheets: _Optional[_Iterable[_Union[SheetDiff, _Mapping]]] = ..., lines: _Optional[_Iterable[_Union[LineChange, _Mapping]]] = ..., truncated: bool = ..., error: _Optional[str] = ..., paired_by: _Optional[str] = ...) -> None: ...
+    def __init__(self, old: _Optional[_Union[DiffFile, _Mapping]] = ..., new: _Optional[_Union[DiffFile, _Mapping]] = ..., same: bool = ..., overview: _Optional[_Iterable[str]] = ..., summary: _Optional[_Union[DiffSummary, _Mapping]] = ..., warnings: _Optional[_Iterable[_Union[DiffWarning, _Mapping]]] = ..., results: _Optional[_Iterable[_Union[FormulaResult, _Mapping]]] = ..., results_changed: _Optional[int] = ..., new_errors: _Optional[int] = ..., uncalculated: _Optional[_Iterable[_Union[Uncalculated, _Mapping]]] = ..., column_sums: _Optional[_Iterable[_Union[ColumnSum, _Mapping]]] = ..., notes: _Optional[_Iterable[str]] = ..., not_compared: _Optional[_Iterable[str]] = ..., sheets: _Optional[_Iterable[_Union[SheetDiff, _Mapping]]] = ..., lines: _Optional[_Iterable[_Union[LineChange, _Mapping]]] = ..., truncated: bool = ..., error: _Optional[str] = ..., paired_by: _Optional[str] = ...) -> None: ...
+
+class FormulaResult(_message.Message):
+    __slots__ = ("sheet", "cell", "old", "new")
+    SHEET_FIELD_NUMBER: _ClassVar[int]
+    CELL_FIELD_NUMBER: _ClassVar[int]
+    OLD_FIELD_NUMBER: _ClassVar[int]
+    NEW_FIELD_NUMBER: _ClassVar[int]
+    sheet: str
+    cell: str
+    old: str
+    new: str
+    def __init__(self, sheet: _Optional[str] = ..., cell: _Optional[str] = ..., old: _Optional[str] = ..., new: _Optional[str] = ...) -> None: ...
+
+class Uncalculated(_message.Message):
+    __slots__ = ("reason", "count", "cells")
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    CELLS_FIELD_NUMBER: _ClassVar[int]
+    reason: str
+    count: int
+    cells: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, reason: _Optional[str] = ..., count: _Optional[int] = ..., cells: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class ColumnSum(_message.Message):
+    __slots__ = ("sheet", "column", "header", "old", "new")
+    SHEET_FIELD_NUMBER: _ClassVar[int]
+    COLUMN_FIELD_NUMBER: _ClassVar[int]
+    HEADER_FIELD_NUMBER: _ClassVar[int]
+    OLD_FIELD_NUMBER: _ClassVar[int]
+    NEW_FIELD_NUMBER: _ClassVar[int]
+    sheet: str
+    column: str
+    header: str
+    old: str
+    new: str
+    def __init__(self, sheet: _Optional[str] = ..., column: _Optional[str] = ..., header: _Optional[str] = ..., old: _Optional[str] = ..., new: _Optional[str] = ...) -> None: ...
+
+class Split(_message.Message):
+    __slots__ = ("input", "rows", "files", "rows_missing", "missing", "rows_repeated")
+    INPUT_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    FILES_FIELD_NUMBER: _ClassVar[int]
+    ROWS_MISSING_FIELD_NUMBER: _ClassVar[int]
+    MISSING_FIELD_NUMBER: _ClassVar[int]
+    ROWS_REPEATED_FIELD_NUMBER: _ClassVar[int]
+    input: str
+    rows: int
+    files: _containers.RepeatedCompositeFieldContainer[SplitFile]
+    rows_missing: int
+    missing: _containers.RepeatedScalarFieldContainer[int]
+    rows_repeated: int
+    def __init__(self, input: _Optional[str] = ..., rows: _Optional[int] = ..., files: _Optional[_Iterable[_Union[SplitFile, _Mapping]]] = ..., rows_missing: _Optional[int] = ..., missing: _Optional[_Iterable[int]] = ..., rows_repeated: _Optional[int] = ...) -> None: ...
+
+class SplitFile(_message.Message):
+    __slots__ = ("name", "rows", "rows_new")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    ROWS_NEW_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    rows: int
+    rows_new: int
+    def __init__(self, name: _Optional[str] = ..., rows: _Optional[int] = ..., rows_new: _Optional[int] = ...) -> None: ...
 
 class DiffFile(_message.Message):
     __slots__ = ("name", "format", "dialect", "size", "sha256")

@@ -6,9 +6,10 @@ use std::{
     path::PathBuf,
 };
 
+use anvil_inspector::Comparison;
 use anvil_policy::{BadInput, MB};
 use anvil_protocol::Diff;
-use anvil_sheets::{PairedBy, extension, render::abbreviated_list};
+use anvil_sheets::{PairedBy, extension, is_invalid_package, render::abbreviated_list};
 
 use super::{
     proposal::{Offer, Proposal},
@@ -52,9 +53,10 @@ struct Planner<'a> {
 }
 
 impl StoredRun {
-    /// Plans the changes, given this run's `diffs`. If `named` is not empty, only those files are offered. Naming a
+    /// Plans the changes, given this run's `comparison`. If `named` is not empty, only those files are offered. Naming a
     /// file also offers it if it is unfinished, a cache or already delivered.
-    pub async fn propose(&self, mut diffs: Vec<Diff>, named: &[String]) -> Result<Proposal, ClientError> {
+    pub async fn propose(&self, comparison: Comparison, named: &[String]) -> Result<Proposal, ClientError> {
+        let Comparison { mut diffs, splits, .. } = comparison;
         let record = &self.record;
         let names = record.outputs.iter().map(|output| &output.name).chain(&record.result.deleted);
         let names: HashSet<_> = names.collect();
@@ -82,7 +84,7 @@ impl StoredRun {
         let offers = planner.offers().await?;
         let delivered_note = planner.delivered_note();
         let notes = planner.into_notes();
-        Ok(Proposal { offers, diffs, notes, delivered_note })
+        Ok(Proposal { offers, diffs, splits, notes, delivered_note })
     }
 }
 
@@ -99,6 +101,9 @@ impl<'a> Planner<'a> {
         }
         let path = record.input_path_for(name);
         let diff = self.diffs.get(name).copied();
+        if diff.is_some_and(is_invalid_package) {
+            return self.notes.push(format!("{name} is not applied, because Excel would not open it"));
+        }
         let against = diff.filter(|diff| diff.paired_by == PairedBy::Named.name());
         if let Some(input) = against.and_then(|diff| self.inputs.get(diff.old.name.as_str())) {
             return self.add_replacement(ChangeReason::Named, input, output);

@@ -1,7 +1,8 @@
 //! What applying a run would change, and how that is shown: first a line for each file, then the diffs.
 
+use anvil_inspector::Comparison;
 use anvil_policy::{escape_line, escape_line_keeping_tabs};
-use anvil_protocol::Diff;
+use anvil_protocol::{Diff, Split};
 use anvil_sheets::render::{self, Detail, Tone};
 
 use crate::store::FileChange;
@@ -13,6 +14,8 @@ pub struct Proposal {
     pub offers: Vec<Offer>,
     /// The diffs of the outputs with the run's inputs.
     pub diffs: Vec<Diff>,
+    /// The inputs whose rows were divided among several outputs.
+    pub splits: Vec<Split>,
     /// Lines that say which files are not offered, and why.
     pub notes: Vec<String>,
     /// A line that names the new files that are not offered because `--out` already has them.
@@ -44,8 +47,8 @@ impl Proposal {
     pub const NOTHING_TO_APPLY: &str = "this run has nothing that could replace a file, and none to create or delete";
 
     /// A proposal that only shows diffs, and offers no changes.
-    pub fn from_diffs(diffs: Vec<Diff>) -> Self {
-        Self { diffs, ..Self::default() }
+    pub fn from_comparison(Comparison { diffs, splits, .. }: Comparison) -> Self {
+        Self { diffs, splits, ..Self::default() }
     }
 
     /// What to pass to `StoredRun::apply` once the proposal is approved.
@@ -55,7 +58,7 @@ impl Proposal {
 
     /// Whether there is no change and no diff to show.
     pub fn is_empty(&self) -> bool {
-        self.offers.is_empty() && self.diffs.is_empty()
+        self.offers.is_empty() && self.diffs.is_empty() && self.splits.is_empty()
     }
 
     /// Whether no file would be created or deleted.
@@ -77,9 +80,11 @@ impl Proposal {
         Vec::from_iter(parts).join(", ")
     }
 
-    /// A line for each file that would be replaced, created or deleted.
+    /// A line for each file that would be replaced, created or deleted, after those about any table that was split.
     pub fn headlines(&self) -> Vec<(Tone, String)> {
-        self.offers.iter().map(Offer::headline).collect()
+        join_sections(
+            self.splits.iter().map(render::split_lines).chain([self.offers.iter().map(Offer::headline).collect()]),
+        )
     }
 
     /// Lines about new files: the diff with any file that one would displace, and the text of any that tools may run.

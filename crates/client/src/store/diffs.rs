@@ -4,13 +4,13 @@
 //! missing, damaged or in an unknown format is simply made again.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     fs,
     path::Path,
 };
 
-use anvil_inspector::{Comparison, check_diff_options};
-use anvil_protocol::{Diff, DiffFile, DiffOptions};
+use anvil_inspector::{Comparison, FileSource, check_diff_options};
+use anvil_protocol::{Diff, DiffFile, DiffOptions, Split};
 use anvil_sheets::MAX_FILE_BYTES;
 use serde::{Deserialize, Serialize};
 
@@ -22,51 +22,54 @@ use super::{
 };
 use crate::{ClientError, compare::differ};
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 /// The content of `diffs.json`.
 #[derive(Deserialize, Serialize)]
 struct StoredDiffs {
     format: u32,
     diffs: Vec<Diff>,
+    splits: Vec<Split>,
 }
 
 impl StoredRun {
-    /// A diff for each output that is a new version of an input. Everything that shows or applies a run calls this.
+    /// How the outputs differ from the inputs. Everything that shows or applies a run calls this.
     ///
     /// The first call compares the files and stores the result. Later calls read that result, after checking that the
     /// files still have the hashes in it. So a diff is always of the bytes that `apply` would write.
-    pub async fn diffs(&self) -> Result<Vec<Diff>, ClientError> {
+    pub async fn comparison(&self) -> Result<Comparison, ClientError> {
         if !self.record.has_files_to_compare() {
-            return Ok(Vec::new());
+            return Ok(Comparison::default());
         }
         // If a file is no longer intact, comparing again gives a diff whose `error` says so.
-        if let Some(diffs) = self.load_diffs().filter(|diffs| self.files_match(diffs)) {
-            return Ok(diffs);
+        if let Some(StoredDiffs { diffs, splits, .. }) =
+            self.load_diffs().filter(|stored| self.files_match(&stored.diffs))
+        {
+            return Ok(Comparison { diffs, splits, is_incomplete: false });
         }
-        let comparison = match &self.record.pairs {
+        let Comparison { diffs, splits, is_incomplete } = match &self.record.pairs {
             Some(pairs) => self.compare_recorded_pairs(pairs).await?,
             None => self.compare(&self.record.diff_options.requested, self.record.outputs.iter()).await?,
         };
-        let stored = StoredDiffs { format: FORMAT, diffs: comparison.diffs };
-        if comparison.is_complete {
+        let stored = StoredDiffs { format: FORMAT, diffs, splits };
+        if !is_incomplete {
             self.save_diffs(&stored);
         }
-        Ok(stored.diffs)
+        Ok(Comparison { diffs: stored.diffs, splits: stored.splits, is_incomplete })
     }
 
-    /// Like `diffs`, but with the pairs that the user named, as in `DiffOptions::against`. If there are any, the
+    /// Like `comparison`, but with the pairs that the user named, as in `DiffOptions::against`. If there are any, the
     /// result is not the run's own, and is not stored.
-    pub async fn diffs_against(&self, against: BTreeMap<String, String>) -> Result<Vec<Diff>, ClientError> {
+    pub async fn comparison_against(&self, against: BTreeMap<String, String>) -> Result<Comparison, ClientError> {
         if against.is_empty() || !self.record.has_files_to_compare() {
-            return self.diffs().await;
+            return self.comparison().await;
         }
         let options = DiffOptions { against, ..self.record.diff_options.requested.clone() };
         check_diff_options(&options, self.record.inputs.iter().map(|input| input.name.as_str()))?;
         for name in options.against.keys().filter(|name| !name.is_empty()) {
             self.output(name)?;
         }
-        Ok(self.compare(&options, self.record.outputs.iter()).await?.diffs)
+        self.compare(&options, self.record.outputs.iter()).await
     }
 
     /// Compares an output with `existing`, the user's file at `path`, which was not an input of the run.
@@ -85,7 +88,7 @@ impl StoredRun {
         options: &DiffOptions,
         outputs: impl Iterator<Item = &StoredFile>,
     ) -> Result<Comparison, ClientError> {
-        let inputs: Vec<_> = self.record.inputs.iter().map(|file| self.input_source(file)).collect();
+        let inputs = self.input_sources();
         let outputs: Vec<_> = outputs.map(|file| self.output_source(file)).collect();
         Ok(differ(options)?.compare_outputs(&inputs, &outputs, &self.record.diff_options.output_directory).await)
     }
@@ -103,12 +106,21 @@ impl StoredRun {
                 diff.paired_by.clone_from(&pair.paired_by);
             }
         }
+        let input_names: HashSet<_> = self.record.inputs.iter().map(|input| input.name.as_str()).collect();
+        let is_new = |file: &&StoredFile| !input_names.contains(self.record.input_path_for(&file.name));
+        let new_files: Vec<_> =
+            self.record.outputs.iter().filter(is_new).map(|file| self.output_source(file)).collect();
+        differ(&options)?.find_splits(&self.input_sources(), new_files.iter(), &mut comparison).await;
         Ok(comparison)
     }
 
-    fn load_diffs(&self) -> Option<Vec<Diff>> {
+    fn input_sources(&self) -> Vec<FileSource<'_>> {
+        self.record.inputs.iter().map(|file| self.input_source(file)).collect()
+    }
+
+    fn load_diffs(&self) -> Option<StoredDiffs> {
         let stored: StoredDiffs = serde_json::from_slice(&fs::read(self.directory.path.join(DIFFS)).ok()?).ok()?;
-        (stored.format == FORMAT).then_some(stored.diffs)
+        (stored.format == FORMAT).then_some(stored)
     }
 
     /// A failure is ignored. It only means that the next command compares the files again.

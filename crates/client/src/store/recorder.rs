@@ -7,6 +7,7 @@ use std::{
     path::PathBuf,
 };
 
+use anvil_inspector::Comparison;
 use anvil_policy::{Fingerprint, RelativePath};
 use anvil_protocol::{self as v1, RunRequest};
 use anvil_sheets::MAX_FILE_BYTES;
@@ -173,13 +174,13 @@ impl Recorder {
 impl RecordedRun {
     /// Compares the outputs with the inputs, which stores the diffs, and adds those to `report`.
     pub async fn compare(mut self, report: &mut RunReport) -> Result<(), ClientError> {
-        let diffs = self.run.diffs().await?;
+        let Comparison { diffs, splits, .. } = self.run.comparison().await?;
         if self.run.record.has_files_to_compare() {
             self.run.record.pairs = Some(diffs.iter().map(DiffPair::of).collect());
             // If this fails, a later command can pair the files again.
             let _ = self.run.record.save(&self.run.directory.path.join(RECORD), report);
         }
-        report.result.diffs = diffs;
+        (report.result.diffs, report.result.splits) = (diffs, splits);
         Ok(())
     }
 }

@@ -44,6 +44,7 @@ impl Executor {
             denials: observed.denials,
             artifacts: collected.artifacts,
             diffs: Vec::new(),
+            splits: Vec::new(),
             deleted: collected.deleted,
             output_directory: rules.output_directory(),
             left_out: collected.left_out,

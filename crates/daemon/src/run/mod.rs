@@ -2,10 +2,11 @@
 
 mod originals;
 
+use anvil_inspector::Comparison;
 use anvil_inspector::check_diff_options;
 use anvil_policy::{RelativePath, strip_bom};
 use anvil_precheck::History;
-use anvil_protocol::{Diff, Outcome, RunRequest, RunResult, run_stream_response::Event};
+use anvil_protocol::{Outcome, RunRequest, RunResult, run_stream_response::Event};
 use tokio::sync::mpsc::Sender;
 
 use self::originals::Originals;
@@ -88,8 +89,10 @@ impl Run {
             trace.finish("collect");
             (end, collected)
         };
-        let diffs = if end.verdict.outcome == Outcome::Cancelled { Vec::new() } else { self.compare(&collected).await };
-        Ok(RunResult { diffs, ..self.executor.build_result(&self.log.run_id, end, collected, &mut self.trace) })
+        let is_cancelled = end.verdict.outcome == Outcome::Cancelled;
+        let Comparison { diffs, splits, .. } =
+            if is_cancelled { Comparison::default() } else { self.compare(&collected).await };
+        Ok(RunResult { diffs, splits, ..self.executor.build_result(&self.log.run_id, end, collected, &mut self.trace) })
     }
 
     async fn finish_inputs(&mut self) -> Result<(), RunError> {
@@ -105,15 +108,15 @@ impl Run {
         Ok(())
     }
 
-    async fn compare(&mut self, collected: &Collected) -> Vec<Diff> {
+    async fn compare(&mut self, collected: &Collected) -> Comparison {
         let has_pairs = !(self.originals.is_empty() || collected.artifacts.is_empty());
-        let Some(options) = self.request.diff.as_ref().filter(|_| has_pairs) else { return Vec::new() };
+        let Some(options) = self.request.diff.as_ref().filter(|_| has_pairs) else { return Comparison::default() };
         let Executor { grant, workspace, .. } = &self.executor;
         let differ = grant.pool.factory.host.inspectors.differ(options, MAX_LISTED_DIFF_BYTES);
         let outputs: Vec<_> = collected.artifacts.iter().map(|artifact| workspace.output_source(artifact)).collect();
         let comparison =
             differ.compare_outputs(&self.originals.sources(), &outputs, &grant.rules.output_directory()).await;
         self.trace.finish("diff");
-        comparison.diffs
+        comparison
     }
 }

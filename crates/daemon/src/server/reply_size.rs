@@ -36,7 +36,7 @@ pub async fn gather_files(mut events: Receiver<Event>) -> BTreeMap<String, Vec<u
     files
 }
 
-/// Drops the cells and lines of each diff that does not fit after those before it. Counts and warnings stay.
+/// Drops the lists of each diff that does not fit after those before it. The overview, counts and warnings stay.
 pub fn fit_diffs(diffs: &mut [Diff]) {
     let mut bytes_left = MAX_DIFFS_BYTES;
     for diff in diffs {
@@ -44,6 +44,8 @@ pub fn fit_diffs(diffs: &mut [Diff]) {
             diff.truncated = true;
             diff.sheets.clear();
             diff.lines.clear();
+            diff.results.clear();
+            diff.column_sums.clear();
         }
         bytes_left = bytes_left.saturating_sub(diff.encoded_len());
     }
@@ -75,13 +77,15 @@ pub fn fit_result(mut reply: RunResult, mut files: BTreeMap<String, Vec<u8>>) ->
 
 /// Cuts a quarter off each list of files until the reply fits. Returns how many entries it dropped.
 fn shorten_lists(reply: &mut RunResult) -> usize {
-    let entries =
-        |reply: &RunResult| reply.artifacts.len() + reply.left_out.len() + reply.deleted.len() + reply.diffs.len();
+    let entries = |reply: &RunResult| {
+        reply.artifacts.len() + reply.left_out.len() + reply.deleted.len() + reply.diffs.len() + reply.splits.len()
+    };
     let all_entries = entries(reply);
     while reply.encoded_len() > MAX_REPLY_BYTES && entries(reply) > 0 {
         reply.artifacts.truncate(reply.artifacts.len() * 3 / 4);
         reply.left_out.truncate(reply.left_out.len() * 3 / 4);
         reply.diffs.truncate(reply.diffs.len() * 3 / 4);
+        reply.splits.truncate(reply.splits.len() * 3 / 4);
         reply.deleted.truncate(reply.deleted.len() * 3 / 4);
     }
     all_entries - entries(reply)

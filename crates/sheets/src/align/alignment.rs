@@ -5,7 +5,7 @@ use super::{
     columns,
     rows::{self, Sort},
 };
-use crate::model::Sheet;
+use crate::model::{Address, Sheet};
 
 pub struct Alignment<'a> {
     pub old: &'a Sheet,
@@ -36,6 +36,25 @@ impl<'a> Alignment<'a> {
             rows: Axis::new(&occupancy[0], &occupancy[1], pairs, EmptyPairing::AnywhereIfShuffled),
             sort,
         }
+    }
+
+    /// The old address of a cell of the new sheet. It may be that of an empty cell. `None` if its row or column was
+    /// inserted.
+    pub fn origin(&self, new: Address) -> Option<Address> {
+        Some(Address { column: self.columns.origin(new.column)?, row: self.rows.origin(new.row)? })
+    }
+
+    pub fn destination(&self, old: Address) -> Option<Address> {
+        Some(Address { column: self.columns.destination(old.column)?, row: self.rows.destination(old.row)? })
+    }
+
+    /// Whether a cell of the new sheet was empty before, or was not there.
+    pub fn was_empty(&self, new: Address) -> bool {
+        self.origin(new).is_none_or(|old| self.old.cell(old).is_empty())
+    }
+
+    pub fn first_shift(&self) -> Address {
+        Address { column: self.columns.first_shift(), row: self.rows.first_shift() }
     }
 
     /// A CSV file's sheet has no name, so it is never renamed.

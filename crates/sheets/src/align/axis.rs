@@ -48,6 +48,8 @@ pub struct Run {
 pub struct Axis {
     /// Where every surviving old position went, in the old order.
     runs: Vec<Run>,
+    /// The same in the new order.
+    runs_by_new: Vec<Run>,
     /// The paired positions that have a cell in either sheet, in the old order.
     pub pairs: Vec<Pair>,
     /// The runs that moved. All other positions keep their relative order.
@@ -161,6 +163,8 @@ impl Axis {
         axis.runs.push(Run { old: old.length, new: new_end, length: u32::MAX - old.length.max(new_end) });
         axis.pairs.sort();
         axis.runs = merge_runs(axis.runs);
+        axis.runs_by_new.clone_from(&axis.runs);
+        axis.runs_by_new.sort_by_key(|run| run.new);
         axis.moves = merge_runs(moves);
         axis
     }
@@ -233,6 +237,23 @@ impl Axis {
         let run = self.runs[self.runs.partition_point(|run| run.old <= old).checked_sub(1)?];
         let offset = (old - run.old).min(run.length - 1);
         Some((run.old + offset, run.new + offset))
+    }
+
+    /// The new position of an old one. `None` if it was removed.
+    pub fn destination(&self, old: u32) -> Option<u32> {
+        self.first_from(old).filter(|pair| pair.0 == old).map(|pair| pair.1)
+    }
+
+    /// The old position of a new one. `None` if it was added.
+    pub fn origin(&self, new: u32) -> Option<u32> {
+        let run = self.runs_by_new[self.runs_by_new.partition_point(|run| run.new <= new).checked_sub(1)?];
+        (new - run.new < run.length).then(|| run.old + (new - run.new))
+    }
+
+    /// The first position that was added, removed or moved. `u32::MAX` if there is none.
+    pub fn first_shift(&self) -> u32 {
+        let moved = self.pairs.iter().filter(|(old, new)| old != new).map(|(old, new)| *old.min(new));
+        self.removed.iter().chain(&self.added).map(|range| range.start).chain(moved).min().unwrap_or(u32::MAX)
     }
 
     /// True if nothing was removed and every used position is where it was.

@@ -41,11 +41,7 @@ pub struct HashedRows<'a> {
 /// A hash of a cell that ignores small differences. A formula is hashed without its digits, because its row numbers
 /// change when it moves, and its result is ignored because the file may not store it.
 pub fn cell_key(cell: &Cell, uses_formulas: bool) -> u64 {
-    if uses_formulas && !cell.formula.is_empty() {
-        cell.formula.bytes().filter(|byte| !byte.is_ascii_digit()).fold(0, |so_far, byte| hash((so_far, byte)))
-    } else {
-        cell.value.loose_hash()
-    }
+    if uses_formulas && !cell.formula.is_empty() { cell.formula_shape() } else { cell.value.loose_hash() }
 }
 
 impl<'a> HashedRows<'a> {

@@ -3,54 +3,47 @@
 use std::collections::BTreeMap;
 
 use super::{
+    dates::DateColumns,
     edit::{self, Edit},
-    warnings::CellWarnings,
+    pair::{AddressPair, SheetPair},
 };
 use crate::{
     align::Alignment,
-    formula::FormulaRefs,
-    model::{Address, Cell, FileFormat, Style, WarningKind, Workbook},
-    render::cell_text,
+    model::{Address, Cell, FileFormat, Style, StyleAspects},
 };
 
-/// Where one cell is in the old sheet and in the new one.
-#[derive(Clone, Copy)]
-pub struct AddressPair {
-    pub old: Address,
-    pub new: Address,
-}
+/// Fewer rounded cells than this do not show that a whole column was rounded on purpose.
+const MIN_ROUNDED_CELLS: usize = 3;
+/// A column that is cut to more places than this went through a float, and was not rounded on purpose.
+const MAX_ROUNDED_PLACES: i32 = 9;
 
 /// What the comparison of two sheets' cells found.
-#[derive(Default)]
-pub struct CellFindings {
+pub struct CellFindings<'a> {
+    pub sheets: SheetPair<'a>,
     /// The edited cells, by their new column and the kind of edit.
     pub edits: BTreeMap<(u32, Edit), Vec<AddressPair>>,
-    pub warnings: CellWarnings,
-    /// How many formulas had a cached result and now have none.
+    /// Formulas with the same text that now point at other data.
+    pub stale: Vec<AddressPair>,
+    /// Numbers that their format no longer pads with zeros.
+    pub unpadded: Vec<AddressPair>,
+    /// How many formulas had a cached result and now have none, and the reverse.
     pub lost_results: u64,
+    pub gained_results: u64,
+    dates: DateColumns,
 }
 
-/// Two aligned sheets, with the context that is needed to compare their cells.
-pub struct SheetPair<'a> {
-    /// The old workbook and the new one.
-    pub workbooks: [&'a Workbook; 2],
-    pub alignment: &'a Alignment<'a>,
-    pub formula_refs: &'a FormulaRefs<'a>,
-    /// The old sheet's index in its workbook.
-    pub old_sheet_index: usize,
-}
-
-impl<'a> SheetPair<'a> {
+impl<'a> CellFindings<'a> {
     /// Compares every cell that lies in a paired row and a paired column.
-    pub fn compare_cells(&self) -> CellFindings {
-        let Alignment { old, new, rows, columns, .. } = self.alignment;
+    pub fn of(sheets: SheetPair<'a>) -> Self {
+        let Alignment { old, new, rows, columns, .. } = sheets.alignment;
         let mut new_column_of = vec![None; old.width as usize];
         let mut old_column_of = vec![None; new.width as usize];
         for &(old_column, new_column) in &columns.pairs {
             new_column_of[old_column as usize] = Some(new_column);
             old_column_of[new_column as usize] = Some(old_column);
         }
-        let mut findings = CellFindings::default();
+        let (edits, stale, unpadded, dates) = Default::default();
+        let mut findings = Self { sheets, edits, stale, unpadded, lost_results: 0, gained_results: 0, dates };
         // The cells of the current new row that have not been compared yet, by column.
         let mut pending = vec![None; new.width as usize];
         let (mut old_rows, mut new_rows) = (old.cursor(), new.cursor());
@@ -64,11 +57,7 @@ impl<'a> SheetPair<'a> {
                 let Some(column) = new_column_of[before.at.column as usize] else { continue };
                 let after = pending[column as usize].take();
                 pending_count -= usize::from(after.is_some());
-                self.compare(
-                    &before,
-                    &after.unwrap_or(Cell::empty(Address { column, row: new_number })),
-                    &mut findings,
-                );
+                findings.compare(&before, &after.unwrap_or(Cell::empty(Address { column, row: new_number })));
             }
             if pending_count == 0 {
                 continue;
@@ -77,89 +66,89 @@ impl<'a> SheetPair<'a> {
             for after in new_row.cells() {
                 let was_pending = pending[after.at.column as usize].take().is_some();
                 if was_pending && let Some(column) = old_column_of[after.at.column as usize] {
-                    self.compare(&Cell::empty(Address { column, row: old_number }), &after, &mut findings);
+                    findings.compare(&Cell::empty(Address { column, row: old_number }), &after);
                 }
             }
+        }
+        for &(_, column) in &columns.pairs {
+            findings.join_rounded_cells(column);
         }
         findings
     }
 
-    pub fn cells_at(&self, AddressPair { old, new }: AddressPair) -> [Cell<'a>; 2] {
-        [self.alignment.old.row(old.row).cell(old.column), self.alignment.new.row(new.row).cell(new.column)]
-    }
-
-    /// The styles of an old and a new cell. `None` for an empty cell, or if styles are not read from that file format.
-    pub fn styles(&self, cells: [&Cell; 2]) -> [Option<&'a Style>; 2] {
-        [0, 1].map(|side| {
-            let styles = &self.workbooks[side].styles;
-            styles.get(usize::from(cells[side].style)).or(styles.first()).filter(|_| !cells[side].is_empty())
-        })
+    /// The new addresses of the cells with a new value, type or formula.
+    pub fn edited_cells(&self) -> impl Iterator<Item = Address> {
+        let edits = self.edits.iter().filter(|((_, edit), _)| edit.changes_content() && *edit != Edit::Result);
+        edits.flat_map(|(_, pairs)| pairs).map(|pair| pair.new)
     }
 
     #[inline]
-    fn compare(&self, old: &Cell, new: &Cell, findings: &mut CellFindings) {
+    fn compare(&mut self, old: &Cell, new: &Cell) {
+        let pair = AddressPair { old: old.at, new: new.at };
         let edit = if old.formula.is_empty() && new.formula.is_empty() {
-            edit::classify_values(old.value, new.value)
+            edit::classify_values(old.value, new.value).and_then(|edit| self.dates.refine(edit, self.sheets, old, new))
         } else {
-            self.compare_formulas(old, new, findings)
+            self.compare_formulas(old, new)
         };
         if let Some(edit) = edit {
-            findings.record(edit, old, new);
+            self.edits.entry((new.at.column, edit)).or_default().push(pair);
         }
-        if let [Some(before), after] = self.styles([old, new]) {
-            if let Some(aspects) = after.and_then(|after| before.differences(after)) {
-                findings.record(Edit::Format(aspects), old, new);
-            }
-            // CSV has no number formats, so a padding format is certainly gone there.
-            let is_new_format_known = after.is_some() || self.workbooks[1].format == FileFormat::Csv;
-            let new_format = after.map_or("General", Style::number_format);
-            if is_new_format_known && edit::loses_padding(old, before.number_format(), new, new_format) {
-                let width = before.number_format().len();
-                let example = || format!("{} was shown as {:0>width$}", new.at, old.value.text);
-                findings.warnings.add(WarningKind::LeadingZerosLost, new.at, example);
-            }
+        let [Some(before), after] = self.sheets.styles([old, new]) else { return };
+        // Text cannot become a date without a new number format, so that is no second change.
+        let is_implied =
+            |aspects| aspects == StyleAspects::NUMBER_FORMAT && matches!(edit, Some(Edit::SameDate { .. }));
+        if let Some(aspects) = after.and_then(|after| before.differences(after)).filter(|aspects| !is_implied(*aspects))
+        {
+            self.edits.entry((new.at.column, Edit::Format(aspects))).or_default().push(pair);
+        }
+        // CSV has no number formats, so a padding format is certainly gone there.
+        let is_new_format_known = after.is_some() || self.sheets.workbooks.new.format == FileFormat::Csv;
+        let new_format = after.map_or("General", Style::number_format);
+        if is_new_format_known && edit::loses_padding(old, before.number_format(), new, new_format) {
+            self.unpadded.push(pair);
         }
     }
 
-    fn compare_formulas(&self, old: &Cell, new: &Cell, findings: &mut CellFindings) -> Option<Edit> {
+    fn compare_formulas(&mut self, old: &Cell, new: &Cell) -> Option<Edit> {
         if old.formula.is_empty() || new.formula.is_empty() {
             return Some(if new.formula.is_empty() { Edit::FormulaReplaced } else { Edit::FormulaAdded });
         }
+        let (formula_refs, home) = (&self.sheets.workbooks.formula_refs, Some(self.sheets.old_index));
         let is_same_text = old.formula == new.formula;
-        if !is_same_text && !self.formula_refs.is_adjusted(old.formula, new.formula, self.old_sheet_index) {
+        if !is_same_text && !formula_refs.is_adjusted(old.formula, new.formula, home) {
             return Some(Edit::Formula);
         }
-        if is_same_text && let Some(reason) = self.formula_refs.why_stale(old.formula, Some(self.old_sheet_index)) {
-            let origin = if old.at == new.at { String::new() } else { format!(", which was {},", old.at) };
-            let example = || format!("{}{origin} is {}, but {reason}", new.at, cell_text(&(*new).into()));
-            findings.warnings.add(WarningKind::StaleFormula, new.at, example);
+        if is_same_text && formula_refs.why_stale(old.formula, home).is_some() {
+            self.stale.push(AddressPair { old: old.at, new: new.at });
         }
-        let had_result = !old.value.text.is_empty();
-        let has_result = !new.value.text.is_empty() || new.has_empty_result();
-        findings.lost_results += u64::from(had_result && !has_result);
-        if had_result && has_result && edit::classify_values(old.value, new.value).is_some() {
+        let (had_result, has_result) = (!old.value.text.is_empty(), new.has_result());
+        self.lost_results += u64::from(had_result && !has_result);
+        self.gained_results += u64::from(!old.has_result() && !new.value.text.is_empty());
+        if old.has_result() && has_result && edit::classify_values(old.value, new.value).is_some() {
             Some(Edit::Result)
         } else {
             (!is_same_text).then_some(Edit::FormulaAdjusted)
         }
     }
-}
 
-impl CellFindings {
-    /// Records an edit, and any warnings that it calls for.
-    fn record(&mut self, edit: Edit, old: &Cell, new: &Cell) {
-        self.edits.entry((new.at.column, edit)).or_default().push(AddressPair { old: old.at, new: new.at });
-        let warning = match edit {
-            Edit::FormulaReplaced => Some(WarningKind::FormulaReplaced),
-            Edit::LeadingZerosLost => Some(WarningKind::LeadingZerosLost),
-            Edit::PrecisionLost => Some(WarningKind::PrecisionLost),
-            _ => None,
-        };
-        let is_retyped = matches!(edit, Edit::Type(..) | Edit::LeadingZerosLost | Edit::PrecisionLost)
-            && edit::type_change(old.value, new.value).is_some();
-        for warning in warning.into_iter().chain(is_retyped.then_some(WarningKind::TypeChanged)) {
-            let example = || format!("{}: {} → {}", new.at, cell_text(&(*old).into()), cell_text(&(*new).into()));
-            self.warnings.add(warning, new.at, example);
+    /// If a whole column was rounded to the same places, that is one deliberate edit, however many digits it cut off.
+    fn join_rounded_cells(&mut self, column: u32) {
+        let keys = [Edit::Rounded, Edit::PrecisionLost].map(|edit| (column, edit));
+        let pairs: Vec<_> = keys.iter().filter_map(|key| self.edits.get(key)).flatten().copied().collect();
+        if pairs.len() < MIN_ROUNDED_CELLS {
+            return;
+        }
+        let places = pairs.iter().map(|pair| {
+            let [old, new] = self.sheets.cells_at(*pair).map(|cell| cell.value.number());
+            old.zip(new).filter(|(old, new)| old.is_rounded_to(new)).map(|(_, new)| new.places())
+        });
+        let Some(places) = places.collect::<Option<Vec<_>>>().and_then(|all| all.into_iter().max()) else { return };
+        let cells = self.sheets.alignment.new.rows().map(|row| row.cell(column)).filter(|cell| cell.formula.is_empty());
+        if places <= MAX_ROUNDED_PLACES
+            && cells.filter_map(|cell| cell.value.number()).all(|number| number.places() <= places)
+        {
+            keys.iter().for_each(|key| drop(self.edits.remove(key)));
+            self.edits.insert((column, Edit::ColumnRounded(places)), pairs);
         }
     }
 }

@@ -1,8 +1,8 @@
 //! Classifies the change to one cell.
 
 use crate::{
-    model::{Cell, CellType, CellValue, EditKind, Number, StyleAspects},
-    wording::is_invisible,
+    model::{Cell, CellType, CellValue, DateOrder, EditKind, Number, StyleAspects},
+    wording::{counted, is_invisible},
 };
 
 /// What happened to a cell. Cells of one column with the same `Edit` form a group in the diff.
@@ -17,7 +17,21 @@ pub enum Edit {
     Case,
     LeadingZerosLost,
     PrecisionLost,
+    /// A number that was written as negative, such as `(320.10)`, is now positive.
+    SignLost,
+    /// A code such as `1E3` became the number that it spells.
+    CodeAsNumber,
     Rounded,
+    /// Every number in the column now has at most this many decimal places.
+    ColumnRounded(i32),
+    /// A date is written in another way, or its text became a date. See `ColumnOrders::assumed`.
+    SameDate {
+        was_text: bool,
+        assumed: Option<DateOrder>,
+    },
+    /// A date's day and month changed places.
+    DateSwapped,
+    CenturyChanged,
     /// The old type and the new one. The value may have changed too.
     Type(CellType, CellType),
     /// The value changed, in none of the ways above.
@@ -49,6 +63,19 @@ impl Edit {
             Self::LeadingZerosLost => (EditKind::LeadingZeros, "leading zeros lost"),
             Self::PrecisionLost => (EditKind::Precision, "digits lost"),
             Self::Rounded => (EditKind::Rounded, "rounded"),
+            Self::SignLost => (EditKind::Value, "minus sign lost"),
+            Self::CodeAsNumber => (EditKind::Type, "code read as a number"),
+            Self::ColumnRounded(places) => {
+                return (EditKind::Rounded, format!("rounded to {}", counted(places as u64, "decimal place")));
+            }
+            Self::SameDate { was_text, assumed } => {
+                let doubt =
+                    assumed.map(|order| format!(" (ambiguous, as no day is above 12: taken as {})", order.name()));
+                let kind = if was_text { EditKind::Value } else { EditKind::Format };
+                return (kind, format!("same date, written differently{}", doubt.unwrap_or_default()));
+            }
+            Self::DateSwapped => (EditKind::Value, "day and month swapped"),
+            Self::CenturyChanged => (EditKind::Value, "moved to another century"),
             Self::Type(old, new) => return (EditKind::Type, format!("changed from {} to {}", old.name(), new.name())),
             Self::Value => (EditKind::Value, "changed"),
             Self::FormulaReplaced => (EditKind::FormulaReplaced, "formula removed"),
@@ -64,7 +91,10 @@ impl Edit {
 
     /// False for edits that leave the value and its meaning as they were.
     pub fn changes_content(self) -> bool {
-        !matches!(self, Self::FormulaAdjusted | Self::Spelling | Self::Format(_))
+        !matches!(
+            self,
+            Self::FormulaAdjusted | Self::Spelling | Self::SameDate { was_text: false, .. } | Self::Format(_)
+        )
     }
 }
 
@@ -74,7 +104,7 @@ pub fn type_change(old: CellValue, new: CellValue) -> Option<Edit> {
     (is_typed(old) && is_typed(new) && old.kind != new.kind).then_some(Edit::Type(old.kind, new.kind))
 }
 
-/// Classifies the change between two values. `None` if they count as the same.
+/// Classifies the change between two values, without regard to dates. `None` if they count as the same.
 pub fn classify_values(old: CellValue, new: CellValue) -> Option<Edit> {
     if old.text == new.text && (old.has_decimal_comma == new.has_decimal_comma || !old.text.contains([',', '.'])) {
         return type_change(old, new);
@@ -85,7 +115,7 @@ pub fn classify_values(old: CellValue, new: CellValue) -> Option<Edit> {
     let both = |kind| old.kind == kind && new.kind == kind;
     // In a cell of type text every character matters: "1.0" is not another way to write "1".
     let is_literal = both(CellType::Text) || (old.kind == CellType::Text && new.kind == CellType::Untyped);
-    // The edit when the two texts stand for the same number, date or boolean.
+    // The edit when the two texts stand for the same number or boolean.
     let same_value = || match type_change(old, new) {
         None if is_literal => (old.text != new.text).then_some(Edit::Value),
         None if both(CellType::Untyped) && !differs_only_in_decimal_mark(old, new) => Some(Edit::Spelling),
@@ -95,13 +125,18 @@ pub fn classify_values(old: CellValue, new: CellValue) -> Option<Edit> {
         let is_text_kept = old.text == new.text && (old.kind == CellType::Text || new.kind == CellType::Text);
         return match classify_numbers(&before, &after) {
             _ if is_text_kept => type_change(old, new),
+            None if before.is_code(old.text) && old.text != new.text && !both(CellType::Text) => {
+                Some(Edit::CodeAsNumber)
+            }
             None => same_value(),
+            // Dropping a leading minus takes a deliberate `abs`. These signs are lost by stripping characters.
+            Some(_) if old.text.ends_with([')', '-']) && after.float == -before.float => Some(Edit::SignLost),
             Some(Edit::Value | Edit::Rounded) if type_change(old, new).is_some() => type_change(old, new),
             edit => edit,
         };
     }
     let is_same_boolean = [old.kind, new.kind].contains(&CellType::Boolean) && old.text.eq_ignore_ascii_case(new.text);
-    if old.text == new.text || is_same_boolean || (old.date().is_some() && old.date() == new.date()) {
+    if old.text == new.text || is_same_boolean {
         return same_value();
     }
     Some(type_change(old, new).unwrap_or_else(|| classify_texts(old.text, new.text)))

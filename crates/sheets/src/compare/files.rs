@@ -17,6 +17,7 @@ use crate::{
     model::{Change, WarningKind, extension},
     pairing::{PairedBy, is_named_as_summary},
     read::{Document, ParsedFile, RawFile, set_decimal_mark},
+    render::with_overview,
 };
 
 #[derive(Deserialize, Serialize)]
@@ -73,7 +74,8 @@ pub fn compare<E>(
     // Comparing takes the most memory, so free what it does not need.
     drop((raw_new, new_by_encoding));
     let mut listing = ListingBudget::new(request.max_listed_bytes);
-    Ok(new.map(|new| BestMatch { old_index: best.index, diff: diff_files(best.file, new, &mut listing) }))
+    let diff = new.map(|new| diff_files(best.file, new, &mut listing));
+    Ok(diff.map(|diff| BestMatch { old_index: best.index, diff: with_overview(diff) }))
 }
 
 struct ScoredFile {
@@ -152,6 +154,7 @@ fn diff_files(old: ParsedFile, new: ParsedFile, listing: &mut ListingBudget) -> 
     diff.same = diff.summary == DiffSummary::default()
         && diff.warnings.is_empty()
         && diff.notes.is_empty()
+        && diff.results_changed == 0
         && diff.sheets.iter().all(|sheet| Change::of(&sheet.change) == Change::Same);
     if is_identical {
         diff.not_compared.clear();

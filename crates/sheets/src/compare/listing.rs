@@ -25,6 +25,14 @@ impl ListingBudget {
         true
     }
 
+    /// Lets `list` use at most half of what remains.
+    pub fn with_half(&mut self, list: impl FnOnce(&mut Self)) {
+        let kept = self.remaining_bytes / 2;
+        self.remaining_bytes -= kept;
+        list(self);
+        self.remaining_bytes += kept;
+    }
+
     /// Reserves room for all of the cells, or for none.
     pub fn try_reserve_cells<'a>(&mut self, cells: impl Iterator<Item = Cell<'a>>) -> bool {
         self.try_reserve(cells.map(|cell| cell.value.text.len() + cell.formula.len() + ENTRY_BYTES).sum())

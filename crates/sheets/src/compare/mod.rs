@@ -1,18 +1,41 @@
-//! Builds the `Diff` of two files.
+//! Builds the `Diff` of two files. `files` parses the two, and hands them to `lines` or to `workbooks`.
 //!
-//! `files` parses the two and hands them to `lines` or to `workbooks`. `workbooks` aligns each pair of sheets, and
-//! `sheet` writes the pair's diff from what `cells` finds. `edit` classifies the change to one cell.
+//! `workbooks` aligns the sheets as a `pair`, and then calls these in turn:
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | `cells`, `edit`, `dates` | Find and classify the edited cells |
+//! | `results`, `sums` | Say what the edits do to the results of formulas, and to the sums of columns |
+//! | `sheet`, `patterns`, `blank_cells` | Group and list the changes of each sheet |
+//! | `parts`, `part_changes` | Compare all that is not a cell |
+//! | `edit_warnings`, `stale`, `outside_range`, `odd_cells`, `new_formulas`, `pivots` | Look for likely mistakes |
 
+mod blank_cells;
 mod cells;
+mod dates;
 mod edit;
+mod edit_warnings;
 mod files;
 mod lines;
 mod listing;
+mod new_formulas;
+mod odd_cells;
+mod outside_range;
+mod pair;
+mod part_changes;
+mod part_report;
 mod parts;
 mod patterns;
+mod pivots;
+mod results;
 mod sheet;
 mod similarity;
+mod split;
+mod stale;
+mod sums;
 mod warnings;
 mod workbooks;
 
 pub use files::{BestMatch, CompareRequest, compare, warm_up};
+pub use split::{SplitRequest, find_split};
+pub use warnings::is_invalid_package;

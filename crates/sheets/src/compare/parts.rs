@@ -1,73 +1,157 @@
-//! Compares what two workbooks hold besides cells, and says what could not be compared.
+//! Works out what became of each part: of all that two workbooks hold besides cells.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
+    hash::Hash,
+};
 
 use anvil_protocol::Diff;
 
-use super::warnings::warning;
-use crate::{
-    model::{FileFormat, PartKind, Parts, WarningKind, Workbook},
-    wording::{counted, quoted},
+use super::{
+    pair::WorkbookPair,
+    part_changes::{self, essence},
+    part_report::{Fate, PartReport},
 };
+use crate::model::{FileFormat, Importance, Part, PartKind};
 
-/// Adds a warning for each kind of part that was lost, and a note for each kind that was added.
-pub fn compare(old: &Workbook, new: &Workbook, diff: &mut Diff) {
+pub fn compare(pair: &WorkbookPair, diff: &mut Diff) {
+    let (old, new) = (pair.old, pair.new);
     let kinds: BTreeSet<_> = old.parts.kinds().chain(new.parts.kinds()).collect();
-    // Each file format stores a part's content in its own way, so across formats only the counts can be compared.
-    let compares_content = old.format == new.format || new.format == FileFormat::Csv;
     for kind in kinds.into_iter().filter(|kind| kind.is_read_in(old.format) && kind.is_read_in(new.format)) {
-        let (lost, lost_examples) = surplus(&old.parts, &new.parts, kind, compares_content);
-        let (gained, gained_examples) = surplus(&new.parts, &old.parts, kind, compares_content);
-        if lost > 0 {
-            let verb = match kind {
-                PartKind::HiddenRow | PartKind::HiddenColumn => "removed or no longer hidden",
-                _ if gained > 0 => "lost or changed",
-                _ => "lost",
-            };
-            let subject =
-                if kind == PartKind::Macros { "the macros were".to_owned() } else { counted(lost, kind.noun()) };
-            diff.warnings.push(warning(WarningKind::PartLost, "", lost, format!("{subject} {verb}{lost_examples}")));
+        let mut report = PartReport::new(pair, kind);
+        let (old_parts, new_parts) = (old.parts.of(kind), new.parts.of(kind));
+        if old.format == new.format || [old.format, new.format].contains(&FileFormat::Csv) {
+            compare_kind(pair, kind, &mut report);
+        } else {
+            // Each file format stores a part's content in its own way, so only the counts can be compared.
+            let unknown = Part::default();
+            (new_parts.len()..old_parts.len()).for_each(|_| report.add(Fate::Lost, &unknown, String::new));
+            (old_parts.len()..new_parts.len()).for_each(|_| report.add(Fate::Added, &unknown, String::new));
         }
-        if gained > 0 {
-            let verb = if lost > 0 { "added or changed" } else { "added" };
-            diff.notes.push(format!("{} {verb}{gained_examples}", counted(gained, kind.noun())));
-        }
+        report.finish(diff);
     }
 }
 
-/// How many parts of one kind are in `parts` but not in `other`, and a sentence ending that quotes a few of them.
-fn surplus(parts: &Parts, other: &Parts, kind: PartKind, compares_content: bool) -> (u64, String) {
-    if !compares_content {
-        return (parts.total(kind).saturating_sub(other.total(kind)), String::new());
+fn compare_kind<'a>(pair: &WorkbookPair<'a>, kind: PartKind, report: &mut PartReport) {
+    // The layout of a sheet that came or went is not worth a line of its own.
+    let is_notable = kind.importance() >= Importance::Content;
+    // By old sheet.
+    let mut groups = BTreeMap::<Option<usize>, Unmatched>::new();
+    for part in pair.old.parts.of(kind) {
+        match part.sheet.filter(|sheet| *sheet < pair.alignments.len()) {
+            Some(sheet) if pair.alignments[sheet].is_none() && is_notable => report.add(Fate::Lost, part, String::new),
+            Some(sheet) if pair.alignments[sheet].is_none() => {}
+            sheet => {
+                let moved = sheet.map_or_else(String::new, |sheet| pair.formula_refs.moved_anchor(&part.anchor, sheet));
+                groups.entry(sheet).or_default().old.push((part, moved));
+            }
+        }
     }
-    let missing = parts.missing_from(other, kind);
-    let texts = missing.iter().map(|(content, _)| content.text.trim()).filter(|text| !text.is_empty());
-    let examples = texts.take(3).map(quoted).collect::<Vec<_>>().join(", ");
-    let count = missing.iter().map(|(_, count)| count).sum();
-    (count, if examples.is_empty() { examples } else { format!(": {examples}") })
+    for part in pair.new.parts.of(kind) {
+        match part.sheet.and_then(|sheet| pair.old_indexes.get(sheet)) {
+            Some(None) if is_notable => report.add(Fate::AddedWithSheet, part, String::new),
+            Some(None) => {}
+            old_index => groups.entry(old_index.copied().flatten()).or_default().new.push(part),
+        }
+    }
+    for (sheet, group) in groups {
+        compare_group(pair, kind, sheet, group, report);
+    }
 }
 
-/// The aspects that a comparison of files in these two formats cannot see.
-pub fn not_compared(formats: [FileFormat; 2]) -> Vec<String> {
-    let has = |format| formats.contains(&format);
-    let gaps = [
-        (formats == [FileFormat::Xlsx; 2], "the format of empty cells"),
-        (has(FileFormat::Csv) && formats != [FileFormat::Csv; 2], "types and formats, which CSV does not have"),
-        (
-            !has(FileFormat::Csv) && formats != [FileFormat::Xlsx; 2],
-            "cell formats, which are read from xlsx and xlsm alone",
-        ),
-        (
-            has(FileFormat::Xls) || has(FileFormat::Ods),
-            "in xls and ods, all but cells and the number of macros, charts, images, shapes, comments, validation \
-             rules, hyperlinks and merged ranges",
-        ),
-        (has(FileFormat::Xlsb), "in xlsb, all but cells, macros, charts, images, shapes, tables and outside links"),
-        (
-            formats == [FileFormat::Xlsx; 2],
-            "the place and look of charts, images, comments, rules and merged ranges; row and column sizes; print \
-             settings; document properties",
-        ),
-    ];
-    gaps.into_iter().filter(|(applies, _)| *applies).map(|(_, gap)| gap.to_owned()).collect()
+/// Compares the parts of one kind on one sheet.
+fn compare_group(
+    pair: &WorkbookPair,
+    kind: PartKind,
+    sheet: Option<usize>,
+    mut group: Unmatched,
+    report: &mut PartReport,
+) {
+    let moved_with_cells =
+        |group: &mut Unmatched| drop(group.match_by(|part, anchor| Some(identity(part, anchor)), true));
+    let stayed = |group: &mut Unmatched<'_>| -> Vec<Part> {
+        group
+            .match_by(|part, anchor| Some(identity(part, anchor)), false)
+            .into_iter()
+            .map(|pair| pair.0.clone())
+            .collect()
+    };
+    // Equal parts on adjacent rows can be matched either way. The order that explains more of them is the true one.
+    let mut other_order = group.old.iter().any(|(part, moved)| part.anchor != *moved).then(|| group.clone());
+    moved_with_cells(&mut group);
+    let mut in_place = stayed(&mut group);
+    if let Some(mut other) = other_order.take() {
+        let other_in_place = stayed(&mut other);
+        moved_with_cells(&mut other);
+        if other.new.len() < group.new.len() {
+            (group, in_place) = (other, other_in_place);
+        }
+    }
+    for part in &in_place {
+        if let Some(reason) = pair.formula_refs.why_stale(&part.anchor, sheet) {
+            report.add(Fate::LeftBehind, part, || reason);
+        }
+    }
+
+    let non_empty = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
+    let mut changed = group.match_by(|part, anchor| Some((non_empty(anchor)?, part.label.clone())), true);
+    changed.extend(group.match_by(|part, _| kind.is_drawn().then(|| essence(part)), false));
+    changed.extend(group.match_by(|part, _| non_empty(&part.label), false));
+    changed.extend(group.match_by(|_, anchor| non_empty(anchor), false));
+    // Equal rules on other cells are the same rule. Equal row heights on other rows are not the same height.
+    if matches!(kind, PartKind::ConditionalFormat | PartKind::Validation | PartKind::Filter | PartKind::ArrayFormula) {
+        changed.extend(group.match_by(|part, _| Some(part.content.hash), false));
+    }
+    let is_nameless = |part: &Part| part.anchor.is_empty() && part.label.is_empty() && !kind.is_drawn();
+    let may_be_same = |part: &Part| is_nameless(part) || matches!(kind, PartKind::Chart | PartKind::ExternalLink);
+    changed.extend(group.match_by(|part, _| may_be_same(part).then(|| part.content.name.clone()), false));
+    for (old, new) in changed {
+        let change = part_changes::describe(kind, [old, new], &pair.formula_refs);
+        report.add(if change.is_serious { Fate::Changed } else { Fate::Adjusted }, new, || change.description);
+    }
+    for (part, moved) in group.old {
+        let went_with_cells = moved.is_empty() && !part.anchor.is_empty();
+        report.add(if went_with_cells { Fate::RemovedWithCells } else { Fate::Lost }, part, String::new);
+    }
+    group.new.into_iter().for_each(|part| report.add(Fate::Added, part, String::new));
+}
+
+fn identity(part: &Part, anchor: &str) -> (u64, String, String) {
+    (part.content.hash, part.label.clone(), anchor.to_owned())
+}
+
+/// The parts that have no partner yet.
+#[derive(Clone, Default)]
+struct Unmatched<'a> {
+    /// Each with the anchor that it would have if it had moved with its cells.
+    old: Vec<(&'a Part, String)>,
+    new: Vec<&'a Part>,
+}
+
+impl<'a> Unmatched<'a> {
+    /// Takes out the pairs that have the same key. `key` is given a part and its anchor, which for an old part is the
+    /// moved one if `uses_moved` is set.
+    fn match_by<K: Hash + Eq>(
+        &mut self,
+        key: impl Fn(&Part, &str) -> Option<K>,
+        uses_moved: bool,
+    ) -> Vec<(&'a Part, &'a Part)> {
+        if self.old.is_empty() {
+            return Vec::new();
+        }
+        let mut indexes = HashMap::<K, VecDeque<usize>>::new();
+        for (index, part) in self.new.iter().enumerate() {
+            key(part, &part.anchor).into_iter().for_each(|key| indexes.entry(key).or_default().push_back(index));
+        }
+        let mut free: Vec<_> = self.new.drain(..).map(Some).collect();
+        let mut pairs = Vec::new();
+        self.old.retain(|(part, moved)| {
+            let partner = key(part, if uses_moved { moved } else { &part.anchor })
+                .and_then(|key| free[indexes.get_mut(&key)?.pop_front()?].take());
+            pairs.extend(partner.map(|partner| (*part, partner)));
+            partner.is_none()
+        });
+        self.new = free.into_iter().flatten().collect();
+        pairs
+    }
 }

@@ -5,17 +5,17 @@ use std::{collections::BTreeMap, ops::Range};
 use anvil_protocol::{CellChange, ColumnChange, Diff, EditGroup, RowChange, RowMove, SheetDiff};
 
 use super::{
-    cells::{AddressPair, CellFindings, SheetPair},
+    cells::CellFindings,
     edit::Edit,
     listing::ListingBudget,
+    pair::{AddressPair, SheetPair},
     patterns::{self, PatternGroup},
-    warnings::CellWarnings,
 };
 use crate::{
     align::Alignment,
-    model::{Change, Row, Sheet, WarningKind, column_letters},
-    render::{cell_text, column_name},
-    wording::{counted, is_invisible, quoted},
+    model::{Change, Row, Sheet, column_letters},
+    render::column_name,
+    wording::{counted, quoted},
 };
 
 /// Every group lists this many cells before any group lists more, so that a large group cannot use up the budget.
@@ -23,11 +23,10 @@ const FIRST_LISTED: usize = 3;
 /// A group is "odd", and so a likely mistake, if another group in its column is this many times larger.
 const ODD_RATIO: usize = 10;
 
-/// Compares two aligned sheets, and adds to the summary and warnings of `diff`. Also returns how many formulas lost
-/// their cached result.
-pub fn diff_paired(sheets: &SheetPair, diff: &mut Diff, listing: &mut ListingBudget) -> (SheetDiff, u64) {
+/// The diff of two aligned sheets. Also adds to the summary of `diff`.
+pub fn diff_paired(findings: CellFindings, diff: &mut Diff, listing: &mut ListingBudget) -> SheetDiff {
+    let CellFindings { ref sheets, edits, .. } = findings;
     let Alignment { old, new, rows, columns, .. } = sheets.alignment;
-    let CellFindings { edits, warnings, lost_results } = sheets.compare_cells();
     let summary = &mut diff.summary;
     for ((_, edit), addresses) in &edits {
         let count = addresses.len() as u64;
@@ -69,13 +68,7 @@ pub fn diff_paired(sheets: &SheetPair, diff: &mut Diff, listing: &mut ListingBud
     let is_same =
         sheet.notes.is_empty() && sheet.columns.is_empty() && sheet.edits.is_empty() && rows_added + rows_removed == 0;
     sheet.change = if is_same { Change::Same } else { Change::Changed }.name().to_owned();
-
-    let mut old_sheet_warnings = CellWarnings::default();
-    for removed in &rows.removed {
-        warn_if_only_whitespace(old.row(removed.start), &mut old_sheet_warnings);
-    }
-    diff.warnings.extend(old_sheet_warnings.into_warnings(&old.name).chain(warnings.into_warnings(&new.name)));
-    (sheet, lost_results)
+    sheet
 }
 
 /// The diff of a sheet that was added or removed.
@@ -95,7 +88,7 @@ fn total_length(ranges: &[Range<u32>]) -> u64 {
 }
 
 /// A column's heading, cut to 200 bytes. Empty if it has none.
-fn header_of(header: Option<Row>, column: u32) -> String {
+pub fn header_of(header: Option<Row>, column: u32) -> String {
     let text = header.map_or("", |header| header.cell(column).value.text);
     text[..text.floor_char_boundary(200)].to_owned()
 }
@@ -116,16 +109,6 @@ fn notes(alignment @ Alignment { old, new, rows, sort, .. }: &Alignment) -> Vec<
     let renaming =
         alignment.is_renamed().then(|| format!("renamed from {} to {}", quoted(&old.name), quoted(&new.name)));
     [renaming, (old.is_hidden != new.is_hidden).then(|| hiding.to_owned()), order].into_iter().flatten().collect()
-}
-
-/// Warns if a removed row held only spaces or invisible characters.
-fn warn_if_only_whitespace(row: Row, warnings: &mut CellWarnings) {
-    if let Some(first) = row.cells().next()
-        && row.cells().all(|cell| cell.value.text.chars().all(is_invisible))
-    {
-        let example = || format!("Row {} held {} in {}", row.number + 1, cell_text(&first.into()), first.at);
-        warnings.add(WarningKind::WhitespaceRowRemoved, first.at, example);
-    }
 }
 
 /// Edits in one column that share a description.

@@ -1,58 +1,75 @@
 //! Compares two workbooks. Either or both may be a CSV file.
 
+use std::collections::HashSet;
+
 use anvil_protocol::{Diff, SheetDiff};
 
-use super::{cells::SheetPair, listing::ListingBudget, parts, sheet, warnings::warning};
+use super::{
+    blank_cells, cells::CellFindings, edit_warnings, listing::ListingBudget, new_formulas, odd_cells, outside_range,
+    pair::WorkbookPair, parts, pivots, results, sheet, stale, sums, warnings::warning,
+};
 use crate::{
     align::{Alignment, pair_sheets},
     formula::FormulaRefs,
-    model::{Change, Sheet, WarningKind, Workbook},
-    wording::{counted, quoted},
+    model::{Change, Defect, FileFormat, Sheet, WarningKind, Workbook},
+    wording::{abbreviated_list, counted, quoted},
 };
 
 pub fn compare(old: &Workbook, new: &Workbook, diff: &mut Diff, listing: &mut ListingBudget) {
-    let pairs = pair_sheets(&old.sheets, &new.sheets);
     let mut alignments: Vec<_> = old.sheets.iter().map(|_| None).collect();
-    let mut old_index_of = vec![None; new.sheets.len()];
-    for (old_index, new_index) in pairs.iter().map(|&(old, new)| (old as usize, new as usize)) {
+    let mut old_indexes = vec![None; new.sheets.len()];
+    for (old_index, new_index) in pair_sheets(&old.sheets, &new.sheets) {
+        let (old_index, new_index) = (old_index as usize, new_index as usize);
         alignments[old_index] = Some(Alignment::new(&old.sheets[old_index], &new.sheets[new_index]));
-        old_index_of[new_index] = Some(old_index);
+        old_indexes[new_index] = Some(old_index);
     }
-    let formula_refs = FormulaRefs::new(old, &alignments);
+    let pair = WorkbookPair {
+        old,
+        new,
+        alignments: &alignments,
+        old_indexes,
+        formula_refs: FormulaRefs::new(old, &alignments),
+        new_indexes_by_name: new.sheets.iter().map(|sheet| sheet.name.to_lowercase()).zip(0..).collect(),
+    };
+    let findings: Vec<_> = pair.sheets().map(CellFindings::of).collect();
 
-    // Paired sheets are listed first, because an added or removed sheet can use up the whole budget.
-    let mut paired_diffs = vec![None; new.sheets.len()];
-    let mut lost_results = 0;
-    for (paired_diff, old_index) in paired_diffs.iter_mut().zip(old_index_of) {
-        if let Some(old_sheet_index) = old_index
-            && let Some(alignment) = &alignments[old_sheet_index]
-        {
-            let pair = SheetPair { workbooks: [old, new], alignment, formula_refs: &formula_refs, old_sheet_index };
-            let (sheet_diff, lost) = sheet::diff_paired(&pair, diff, listing);
-            *paired_diff = Some(sheet_diff);
-            lost_results += lost;
-        }
+    let recalculation = results::recalculate(&pair, &findings, diff);
+    let changed_results = results::report(&pair, recalculation.as_ref(), diff, listing);
+    stale::warn(&pair, &findings, &changed_results, diff);
+    outside_range::warn(&pair, &findings, diff);
+    new_formulas::warn(&pair, diff);
+    pivots::note_refresh(&pair, &findings, &changed_results, diff);
+    for findings in &findings {
+        sums::add(findings, recalculation.as_ref(), &changed_results, diff, listing);
+        edit_warnings::warn(findings, diff);
+        odd_cells::warn(findings.sheets, recalculation.as_ref(), diff);
     }
-    let removed = old.sheets.iter().zip(&alignments).filter(|(_, alignment)| alignment.is_none());
+    note_stored_results(&findings, diff);
+    list_sheets(&pair, findings, diff, listing);
+    blank_cells::note_formats(&pair, diff);
+    parts::compare(&pair, diff);
+    warn_of_defects(old, new, diff);
+    diff.not_compared = not_compared([old.format, new.format]);
+}
+
+/// `findings` are those of the paired sheets.
+fn list_sheets(pair: &WorkbookPair, findings: Vec<CellFindings>, diff: &mut Diff, listing: &mut ListingBudget) {
+    // Paired sheets are listed first, because an added or removed sheet can use up the whole budget.
+    let mut paired_diffs = vec![None; pair.new.sheets.len()];
+    for findings in findings {
+        let new_index = findings.sheets.new_index;
+        paired_diffs[new_index] = Some(sheet::diff_paired(findings, diff, listing));
+    }
+    let removed = pair.old.sheets.iter().zip(pair.alignments).filter(|(_, alignment)| alignment.is_none());
     let removed_diffs: Vec<_> = removed.map(|(sheet, _)| diff_removed_sheet(sheet, diff, listing)).collect();
-    for (paired_diff, sheet) in paired_diffs.into_iter().zip(&new.sheets) {
+    for (paired_diff, sheet) in paired_diffs.into_iter().zip(&pair.new.sheets) {
         diff.summary.sheets_added += u64::from(paired_diff.is_none());
         diff.sheets.push(paired_diff.unwrap_or_else(|| sheet::diff_unpaired(Change::Added, sheet, listing)));
     }
     diff.sheets.extend(removed_diffs);
-
-    if !pairs.is_sorted_by_key(|pair| pair.1) {
+    if !pair.old_indexes.iter().flatten().is_sorted() {
         diff.notes.push("the sheets are in a new order".to_owned());
     }
-    if lost_results > 0 {
-        diff.notes.push(format!(
-            "{} lost the cached result: other programs see an empty cell until a spreadsheet program has saved the file",
-            counted(lost_results, "formula")
-        ));
-    }
-    parts::compare(old, new, diff);
-    warn_of_stale_parts(old, new, &formula_refs, diff);
-    diff.not_compared = parts::not_compared([old.format, new.format]);
 }
 
 /// Counts a removed sheet and warns about it, and returns its diff.
@@ -65,18 +82,65 @@ fn diff_removed_sheet(sheet: &Sheet, diff: &mut Diff, listing: &mut ListingBudge
     sheet::diff_unpaired(Change::Removed, sheet, listing)
 }
 
-/// Charts and defined names refer to cells by formulas, which can go stale as a cell's formula can.
-fn warn_of_stale_parts(old: &Workbook, new: &Workbook, formula_refs: &FormulaRefs, diff: &mut Diff) {
-    let stale: Vec<_> = (old.parts.kept_in(&new.parts))
-        .filter_map(|(part, content)| {
-            let reason = content.formulas.iter().find_map(|formula| formula_refs.why_stale(formula, None))?;
-            let name = if content.text.is_empty() { String::new() } else { format!(" {}", quoted(&content.text)) };
-            Some(format!("a {}{name} now points at other data: {reason}", part.noun()))
-        })
-        .collect();
-    if let Some(first) = stale.first() {
-        let others =
-            if stale.len() > 1 { format!("; so do {} more charts or names", stale.len() - 1) } else { String::new() };
-        diff.warnings.push(warning(WarningKind::StaleFormula, "", stale.len() as u64, format!("{first}{others}")));
+fn note_stored_results(findings: &[CellFindings], diff: &mut Diff) {
+    let lost: u64 = findings.iter().map(|findings| findings.lost_results).sum();
+    if lost > 0 {
+        diff.notes.push(format!(
+            "{} lost the cached result: other programs see an empty cell until a spreadsheet program has saved the file",
+            counted(lost, "formula")
+        ));
     }
+    let gained: u64 = findings.iter().map(|findings| findings.gained_results).sum();
+    if gained > 0 {
+        diff.notes.push(format!("{} gained a cached result", counted(gained, "formula")));
+    }
+}
+
+/// Warns of what Excel will object to in the new file, unless the old file had it too.
+fn warn_of_defects(old: &Workbook, new: &Workbook, diff: &mut Diff) {
+    let mut known: HashSet<_> = old.defects.iter().collect();
+    let (mut invalid, mut repairable) = (Vec::new(), Vec::new());
+    for defect in new.defects.iter().filter(|defect| known.insert(defect)) {
+        match defect {
+            Defect::Invalid(reason) => invalid.push(reason.as_str()),
+            Defect::Repairable(reason) => repairable.push(reason.as_str()),
+        }
+    }
+    for (kind, lead, reasons) in [
+        (WarningKind::InvalidPackage, "Excel will not open this file as it is:", invalid),
+        (WarningKind::PartChanged, "Excel will offer to repair", repairable),
+    ] {
+        if !reasons.is_empty() {
+            diff.warnings.push(warning(
+                kind,
+                "",
+                reasons.len() as u64,
+                format!("{lead} {}", abbreviated_list(&reasons)),
+            ));
+        }
+    }
+}
+
+/// The aspects that a comparison of files in these two formats cannot see.
+fn not_compared(formats: [FileFormat; 2]) -> Vec<String> {
+    let has = |format| formats.contains(&format);
+    let gaps = [
+        (formats == [FileFormat::Xlsx; 2], "what carries no meaning, such as the selected cell and who saved the file"),
+        (has(FileFormat::Csv) && formats != [FileFormat::Csv; 2], "types and formats, which CSV does not have"),
+        (
+            !has(FileFormat::Csv) && formats != [FileFormat::Xlsx; 2],
+            "cell formats, which are read from xlsx and xlsm alone",
+        ),
+        (
+            !matches!(formats[1], FileFormat::Xlsx | FileFormat::Csv),
+            "new results of formulas, which are calculated in xlsx and xlsm alone",
+        ),
+        (
+            has(FileFormat::Xls) || has(FileFormat::Ods),
+            "in xls and ods, all but cells and the number of macros, charts, images, shapes, comments, validation \
+             rules, hyperlinks and merged ranges",
+        ),
+        (has(FileFormat::Xlsb), "in xlsb, all but cells, macros, charts, images, shapes, tables and outside links"),
+    ];
+    gaps.into_iter().filter(|(applies, _)| *applies).map(|(_, gap)| gap.to_owned()).collect()
 }

@@ -5,11 +5,14 @@
 
 use std::{cell::OnceCell, collections::HashMap, ops::RangeInclusive};
 
-use super::parse::{self, Reference, Span};
+use super::{
+    reference::{Reference, Span},
+    tokens::{TokenKind, references, tokens},
+};
 use crate::{
     align::{Alignment, Axis},
     hash::hash,
-    model::{Address, Workbook, column_letters},
+    model::{Address, Area, LAST_COLUMN, LAST_ROW, Workbook, column_letters},
     wording::quoted,
 };
 
@@ -103,10 +106,8 @@ impl<'a> FormulaRefs<'a> {
         if !self.is_anything_displaced {
             return None;
         }
-        let references = parse::split(formula).references;
-        references
-            .iter()
-            .find_map(|reference| self.why_reference_is_stale(reference, self.sheet_of(reference, home_sheet)?))
+        references(formula)
+            .find_map(|reference| self.why_reference_is_stale(&reference, self.sheet_of(&reference, home_sheet)?))
     }
 
     fn why_reference_is_stale(&self, reference: &Reference, sheet: usize) -> Option<String> {
@@ -132,28 +133,43 @@ impl<'a> FormulaRefs<'a> {
     }
 
     /// True if `new` is what a spreadsheet program would have turned `old` into, had it moved the data itself.
-    pub fn is_adjusted(&self, old: &str, new: &str, home_sheet: usize) -> bool {
-        let (old, new) = (parse::split(old), parse::split(new));
-        old.other_text == new.other_text
-            && old
-                .references
-                .iter()
-                .zip(&new.references)
-                .all(|(old, new)| self.is_reference_adjusted(old, new, home_sheet))
+    pub fn is_adjusted(&self, old: &str, new: &str, home_sheet: Option<usize>) -> bool {
+        self.follows_data(old, new, home_sheet, |_, moved, new| moved == new)
     }
 
-    fn is_reference_adjusted(&self, old: &Reference, new: &Reference, home_sheet: usize) -> bool {
-        let Some(alignment) = self.sheet_of(old, Some(home_sheet)).and_then(|sheet| self.alignments[sheet].as_ref())
-        else {
+    /// Like `is_adjusted`, but a range may also have grown if its sheet has new rows or columns.
+    pub fn is_adjusted_or_extended(&self, old: &str, new: &str, home_sheet: Option<usize>) -> bool {
+        self.follows_data(old, new, home_sheet, |axis, moved, new| {
+            moved == new || (!axis.added.is_empty() && new.contains(moved.start()) && new.contains(moved.end()))
+        })
+    }
+
+    /// `accepts` is given an axis, the positions that a reference's data moved to, and those that it now covers.
+    fn follows_data(&self, old: &str, new: &str, home_sheet: Option<usize>, accepts: SpanTest) -> bool {
+        let mut new_tokens = tokens(new);
+        let all_follow = tokens(old).all(|old| {
+            new_tokens.next().is_some_and(|new| match (&old.kind, &new.kind) {
+                (TokenKind::Reference(old), TokenKind::Reference(new)) => {
+                    self.reference_follows_data(old, new, home_sheet, accepts)
+                }
+                _ => old == new,
+            })
+        });
+        all_follow && new_tokens.next().is_none()
+    }
+
+    fn reference_follows_data(&self, old: &Reference, new: &Reference, home: Option<usize>, accepts: SpanTest) -> bool {
+        let Some(alignment) = self.sheet_of(old, home).and_then(|sheet| self.alignments[sheet].as_ref()) else {
             return old == new;
         };
         let is_same_sheet = match &new.sheet {
             Some(name) => name.to_lowercase() == alignment.new.name.to_lowercase(),
-            None => self.sheet_of(old, Some(home_sheet)) == Some(home_sheet),
+            None => self.sheet_of(old, home) == home,
         };
         let is_moved = |axis, old: &Option<Span>, new: &Option<Span>| match (old, new) {
             (Some(old), Some(new)) => {
-                old.is_absolute == new.is_absolute && moved_span(axis, old).as_ref() == Some(&new.range)
+                old.is_absolute == new.is_absolute
+                    && moved_span(axis, old).is_some_and(|moved| accepts(axis, &moved, &new.range))
             }
             _ => old == new,
         };
@@ -161,11 +177,38 @@ impl<'a> FormulaRefs<'a> {
             && is_moved(&alignment.rows, &old.rows, &new.rows)
             && is_moved(&alignment.columns, &old.columns, &new.columns)
     }
+
+    /// Where a spreadsheet program would have moved a part's anchor. Empty if all of its cells were removed.
+    pub fn moved_anchor(&self, anchor: &str, sheet: usize) -> String {
+        let Some(alignment) = &self.alignments[sheet] else { return String::new() };
+        if !self.is_anything_displaced {
+            return anchor.to_owned();
+        }
+        let moved = references(anchor).filter_map(|reference| {
+            let ends = |axis, span: &Option<Span>, last: u32| match span {
+                Some(span) => moved_span(axis, span).map(|moved| (*moved.start(), last.min(*moved.end()))),
+                None => Some((0, last)),
+            };
+            let (top, bottom) = ends(&alignment.rows, &reference.rows, LAST_ROW)?;
+            let (left, right) = ends(&alignment.columns, &reference.columns, LAST_COLUMN)?;
+            let area = Area { first: Address { column: left, row: top }, last: Address { column: right, row: bottom } };
+            Some(match (reference.rows, reference.columns) {
+                (_, None) => format!("{}:{}", top + 1, bottom + 1),
+                (None, _) => format!("{}:{}", column_letters(left), column_letters(right)),
+                _ => area.to_string(),
+            })
+        });
+        let mut areas = Vec::from_iter(moved);
+        areas.sort_unstable();
+        areas.join(" ")
+    }
 }
+
+type SpanTest = fn(&Axis, &RangeInclusive<u32>, &RangeInclusive<u32>) -> bool;
 
 /// Says where the data of a stale reference went.
 fn describe_displacement(reference: &Reference, alignment: &Alignment, has_other_rows: bool) -> String {
-    let area = reference.text.rsplit('!').next().unwrap_or_default();
+    let area = reference.area_text();
     let is_removed = |axis, span: &Option<Span>| span.as_ref().is_some_and(|span| moved_span(axis, span).is_none());
     if is_removed(&alignment.columns, &reference.columns) || is_removed(&alignment.rows, &reference.rows) {
         return format!("what {area} held was removed");

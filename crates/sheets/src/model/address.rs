@@ -1,9 +1,13 @@
 //! Cell addresses, and their A1 notation.
 
-use std::fmt;
+use std::{fmt, ops::RangeInclusive};
+
+/// The size of an Excel sheet.
+pub const LAST_COLUMN: u32 = 16_383;
+pub const LAST_ROW: u32 = 1_048_575;
 
 /// A cell's position. Rows and columns count from zero, so `B1` is column 1 and row 0. Addresses sort by column first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Address {
     pub column: u32,
     pub row: u32,
@@ -23,6 +27,66 @@ impl fmt::Display for Address {
     }
 }
 
+/// A rectangle of cells, given by its top left and bottom right corners.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Area {
+    pub first: Address,
+    pub last: Address,
+}
+
+impl Area {
+    /// Parses `B7` or `B7:C9`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (first, last) = text.split_once(':').unwrap_or((text, text));
+        let (first, last) = (Address::parse(first)?, Address::parse(last)?);
+        let is_valid = first.row <= last.row && first.column <= last.column;
+        (is_valid && last.row <= LAST_ROW && last.column <= LAST_COLUMN).then_some(Self { first, last })
+    }
+
+    pub fn rows(self) -> RangeInclusive<u32> {
+        self.first.row..=self.last.row
+    }
+
+    pub fn columns(self) -> RangeInclusive<u32> {
+        self.first.column..=self.last.column
+    }
+
+    pub fn height(self) -> u32 {
+        self.last.row - self.first.row + 1
+    }
+
+    pub fn width(self) -> u32 {
+        self.last.column - self.first.column + 1
+    }
+
+    /// The number of cells.
+    pub fn size(self) -> u64 {
+        u64::from(self.height()) * u64::from(self.width())
+    }
+
+    pub fn contains(self, at: Address) -> bool {
+        self.rows().contains(&at.row) && self.columns().contains(&at.column)
+    }
+
+    /// Every address, row by row.
+    pub fn addresses(self) -> impl Iterator<Item = Address> {
+        self.rows().flat_map(move |row| self.columns().map(move |column| Address { column, row }))
+    }
+}
+
+impl From<Address> for Area {
+    fn from(at: Address) -> Self {
+        Self { first: at, last: at }
+    }
+}
+
+impl fmt::Display for Area {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { first, last } = self;
+        if first == last { first.fmt(formatter) } else { write!(formatter, "{first}:{last}") }
+    }
+}
+
 /// Column 0 is `A`, and column 26 is `AA`.
 pub fn column_letters(column: u32) -> String {
     let last = char::from(b'A' + (column % 26) as u8);
@@ -36,11 +100,9 @@ pub fn column_index(letters: &str) -> Option<u32> {
     is_valid.then(|| letters.bytes().fold(0, |column, letter| column * 26 + digit(letter)) - 1)
 }
 
-/// Sorts the cells, and joins vertical neighbours into ranges such as `F2:F6`.
-pub fn join_into_ranges(cells: &mut [Address]) -> impl Iterator<Item = String> {
-    cells.sort_unstable();
-    cells.chunk_by(|one, next| one.column == next.column && one.row + 1 == next.row).map(|run| match run {
-        [first, .., last] => format!("{first}:{last}"),
-        _ => run[0].to_string(),
-    })
+/// Joins vertical neighbours into ranges such as `F2:F6`. The cells must be sorted.
+pub fn join_into_ranges(cells: &[Address]) -> impl Iterator<Item = String> {
+    cells
+        .chunk_by(|one, next| one.column == next.column && one.row + 1 == next.row)
+        .map(|run| Area { first: run[0], last: run[run.len() - 1] }.to_string())
 }

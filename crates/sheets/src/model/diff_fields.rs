@@ -97,13 +97,21 @@ string_enum! {
 string_enum! {
     /// The `kind` of a `DiffWarning`. Warnings are listed in this order, the most serious first.
     WarningKind {
+        InvalidPackage = "invalid_package",
+        ActiveContentAdded = "active_content_added",
+        BrokenFormula = "broken_formula",
         SheetRemoved = "sheet_removed",
         PartLost = "part_lost",
         StaleFormula = "stale_formula",
+        OutsideRange = "outside_range",
+        StaleAnchor = "stale_anchor",
+        DateChanged = "date_changed",
         FormulaReplaced = "formula_replaced",
+        PartChanged = "part_changed",
         WhitespaceRowRemoved = "whitespace_row_removed",
         LeadingZerosLost = "leading_zeros_lost",
         PrecisionLost = "precision_lost",
+        OddCell = "odd_cell",
         TypeChanged = "type_changed",
         DialectChanged = "dialect_changed",
     }

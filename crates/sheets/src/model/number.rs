@@ -20,9 +20,10 @@ pub struct Number {
 }
 
 impl Number {
-    /// Parses text such as `-1,234.50` or `1.2E+5`. `None` if the text is not a number.
+    /// Parses text such as `-1,234.50`, `(320.10)`, `320.10-` or `1.2E+5`. `None` if the text is not a number.
     pub fn parse(text: &str, has_decimal_comma: bool) -> Option<Self> {
-        let unsigned = text.strip_prefix('-').unwrap_or(text);
+        let marked = || text.strip_suffix('-').or_else(|| text.strip_prefix('(')?.strip_suffix(')'));
+        let unsigned = text.strip_prefix(['-', '−']).or_else(marked).unwrap_or(text);
         let (decimal_mark, other_mark) = if has_decimal_comma { (',', '.') } else { ('.', ',') };
         if !unsigned.starts_with(|first: char| first.is_ascii_digit() || first == decimal_mark) {
             return None;
@@ -50,6 +51,17 @@ impl Number {
         let digits = significant.to_owned();
         let is_scientific = mantissa.len() < unsigned.len();
         float.is_finite().then_some(Self { float, digits, exponent, decimals, leading_zeros, is_scientific })
+    }
+
+    /// Whether `text` is a code such as `1E3`, which only happens to spell a number. A program that writes a number
+    /// in scientific notation gives it a decimal mark or a signed exponent.
+    pub fn is_code(&self, text: &str) -> bool {
+        self.is_scientific && text.bytes().all(|byte| byte.is_ascii_alphanumeric())
+    }
+
+    /// The number of decimal places, without trailing zeros.
+    pub fn places(&self) -> i32 {
+        (-self.exponent).max(0)
     }
 
     fn is_whole(&self) -> bool {

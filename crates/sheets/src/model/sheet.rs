@@ -1,14 +1,18 @@
 //! A sheet and its cells. Only non-empty cells are stored, so memory use follows the content and not the sheet's
 //! extent.
 
+use rustc_hash::FxHashMap as HashMap;
+
 use super::{Address, CellType, CellValue};
 use crate::{
     error::ReadError,
+    hash::hash,
     limits::{MAX_CELLS, MAX_COLUMNS, MAX_ROWS, MAX_TEXT_BYTES},
 };
 
 /// How many non-empty rows are searched for the header.
 const HEADER_SEARCH_ROWS: usize = 20;
+const TOTAL_WORDS: [&str; 9] = ["total", "totals", "subtotal", "sum", "average", "summe", "gesamt", "totale", "totaal"];
 
 #[derive(Default)]
 pub struct Sheet {
@@ -20,6 +24,10 @@ pub struct Sheet {
     /// The number of rows up to the last one in use. In CSV this includes trailing rows that hold only delimiters.
     pub height: u32,
     pub width: u32,
+    /// The empty cells that have a style of their own, with that style.
+    pub blanks: HashMap<Address, u32>,
+    /// The serial number of each date, which is what formulas calculate with. Only xlsx files have these.
+    pub serials: HashMap<Address, f64>,
     rows: Vec<StoredRow>,
     cells: Vec<StoredCell>,
     /// Each cell's value followed by its formula, all in one string to avoid an allocation per cell.
@@ -40,7 +48,7 @@ struct StoredCell {
     end: u32,
     formula_bytes: u32,
     column: u16,
-    style: u16,
+    style: u32,
     kind: CellType,
 }
 
@@ -51,7 +59,7 @@ pub struct Cell<'a> {
     pub value: CellValue<'a>,
     /// The formula without its `=`. Empty if the cell has none.
     pub formula: &'a str,
-    pub style: u16,
+    pub style: u32,
 }
 
 impl<'a> Cell<'a> {
@@ -64,12 +72,22 @@ impl<'a> Cell<'a> {
     }
 
     /// For a formula: true if its result is the empty string, and false if the file stores no result at all.
-    pub fn has_empty_result(&self) -> bool {
+    fn has_empty_result(&self) -> bool {
         self.value.text.is_empty() && self.value.kind == CellType::Text
+    }
+
+    /// For a formula: whether the file stores a result.
+    pub fn has_result(&self) -> bool {
+        !self.value.text.is_empty() || self.has_empty_result()
     }
 
     pub fn is_empty(&self) -> bool {
         self.value.text.is_empty() && self.formula.is_empty()
+    }
+
+    /// A hash of the formula without its digits. It stays the same when the formula is filled down or moved down.
+    pub fn formula_shape(&self) -> u64 {
+        self.formula.bytes().filter(|byte| !byte.is_ascii_digit()).fold(0, |so_far, byte| hash((so_far, byte)))
     }
 }
 
@@ -136,7 +154,25 @@ impl Sheet {
         for cell in cells {
             sheet.append(cell);
         }
-        sheet
+        Self { blanks: self.blanks, serials: self.serials, ..sheet }
+    }
+
+    /// Changes the style of a cell, which may be empty.
+    pub fn set_style(&mut self, at: Address, style: u32) {
+        match self.row(at.row).index_of(at.column) {
+            Some(index) => self.cells[index].style = style,
+            None => self.blanks.extend([(at, style)]),
+        }
+    }
+
+    /// The style of a cell. `None` for an empty cell that has none of its own.
+    pub fn style(&self, at: Address) -> Option<u32> {
+        let stored = self.row(at.row).index_of(at.column).map(|index| self.cells[index].style);
+        stored.or_else(|| self.blanks.get(&at).copied())
+    }
+
+    pub fn cell(&self, at: Address) -> Cell<'_> {
+        self.row(at.row).cell(at.column)
     }
 
     /// The rows that have at least one cell.
@@ -214,11 +250,24 @@ impl<'a> Row<'a> {
     }
 
     pub fn cell(self, column: u32) -> Cell<'a> {
+        self.index_of(column).map_or(Cell::empty(Address { column, row: self.number }), |index| self.cell_at(index))
+    }
+
+    fn index_of(self, column: u32) -> Option<usize> {
         let cells = &self.sheet.cells[self.start as usize..self.end as usize];
-        match cells.binary_search_by_key(&column, |cell| cell.column.into()) {
-            Ok(offset) => self.cell_at(self.start as usize + offset),
-            Err(_) => Cell::empty(Address { column, row: self.number }),
-        }
+        Some(self.start as usize + cells.binary_search_by_key(&column, |cell| cell.column.into()).ok()?)
+    }
+
+    /// Whether the row begins with a label such as "Total", and so is not a row of data.
+    pub fn is_labelled_total(self) -> bool {
+        let is_label = |cell: Cell| {
+            let text = cell.value.text.trim().trim_end_matches(':');
+            let words = [text.split(' ').next(), text.rsplit(' ').next()];
+            let is_total = |word: &str| TOTAL_WORDS.iter().any(|total| total.eq_ignore_ascii_case(word));
+            words.into_iter().flatten().any(is_total)
+        };
+        // A customer can be called "Total Energies", but a row of data seldom leaves its other labels empty.
+        self.cells().next().is_some_and(is_label) && self.cells().skip(1).all(|cell| !cell.value.is_word())
     }
 
     #[inline]

@@ -2,8 +2,14 @@
 
 use std::borrow::Cow;
 
-use super::{CellType, Number};
+use calamine::{ExcelDateTime, ExcelDateTimeType};
+
+use super::{CellType, Number, NumberKind, WrittenDate};
 use crate::hash::hash;
+
+/// The serial number of the first day of the year 10000. Excel shows no later date and no negative one, and calamine
+/// would clamp them, so they are read as numbers.
+const DATES_END: f64 = 2_958_466.0;
 
 #[derive(Clone, Copy, Debug)]
 pub struct CellValue<'a> {
@@ -13,17 +19,28 @@ pub struct CellValue<'a> {
     pub has_decimal_comma: bool,
 }
 
-impl<'a> CellValue<'a> {
+impl CellValue<'_> {
     /// The value as a number, if it is one or if its text spells one.
     pub fn number(&self) -> Option<Number> {
         Number::parse(self.text, self.has_decimal_comma)
     }
 
-    /// The value as a normalised date, if it is written year first. Other orders are ambiguous: 01/02 could be in
-    /// January or in February.
-    pub fn date(&self) -> Option<Cow<'a, str>> {
-        let is_date = matches!(self.text.as_bytes(), [b'0'..=b'9', _, _, _, b'-', _, _, b'-', _, b'0'..=b'9', ..]);
-        is_date.then(|| normalize_date(self.text))
+    /// Like `number`, but with a currency sign allowed, and as a float. A workbook's text is never an amount, because
+    /// formulas do not add it up.
+    pub fn amount(&self) -> Option<f64> {
+        const CURRENCY_SIGNS: [char; 5] = ['$', '€', '£', '¥', '₹'];
+        if !matches!(self.kind, CellType::Number | CellType::Untyped) {
+            return None;
+        }
+        let plain = self.text.parse::<f64>().ok().filter(|number| number.is_finite() && !self.has_decimal_comma);
+        plain.or_else(|| {
+            Some(Number::parse(self.text.replace(CURRENCY_SIGNS, "").trim(), self.has_decimal_comma)?.float)
+        })
+    }
+
+    /// The value as a date, if it is one or if its text spells one.
+    pub fn date(&self) -> Option<WrittenDate> {
+        WrittenDate::parse(self.text)
     }
 
     /// True for text that has letters and is not a number, as a column heading would be.
@@ -37,7 +54,7 @@ impl<'a> CellValue<'a> {
     pub fn loose_hash(&self) -> u64 {
         let trimmed = Self { text: self.text.trim(), ..*self };
         if let Some(date) = trimmed.date() {
-            hash(date)
+            hash(date.hash_key())
         } else if let Some(number) = trimmed.number() {
             hash(number.hash_key())
         } else {
@@ -66,4 +83,31 @@ pub fn format_duration(seconds: f64) -> String {
     let (hours, minutes) = (milliseconds / 3_600_000, milliseconds / 60_000 % 60);
     let time = format!("{sign}{hours:02}:{minutes:02}:{:02}.{:03}", milliseconds / 1000 % 60, milliseconds % 1000);
     time.trim_end_matches('0').trim_end_matches('.').to_owned()
+}
+
+/// The shortest text that parses back to the same number.
+pub fn format_number(number: f64) -> String {
+    if number == 0.0 || (1e-9..1e17).contains(&number.abs()) {
+        // Adding zero turns -0 into 0.
+        (number + 0.0).to_string()
+    } else {
+        format!("{number:E}")
+    }
+}
+
+/// The type and the text of a number whose format may show it as a date. A date is written in ISO 8601, and a time or a
+/// duration as `hh:mm:ss`.
+pub fn format_serial(days: f64, kind: NumberKind, is_1904: bool) -> (CellType, String) {
+    let date = || {
+        let date = ExcelDateTime::new(days, ExcelDateTimeType::DateTime, is_1904);
+        let (year, month, day, hour, minute, second, millisecond) = date.to_ymd_hms_milli();
+        let iso = format!("{year:04}-{month:02}-{day:02} {hour:02}:{minute:02}:{second:02}.{millisecond:03}");
+        normalize_date(&iso).into_owned()
+    };
+    match kind {
+        NumberKind::Duration if days.abs() < DATES_END => (CellType::Date, format_duration(days * 86_400.0)),
+        NumberKind::Date if (0.0..1.0).contains(&days) => (CellType::Date, format_duration(days * 86_400.0)),
+        NumberKind::Date if (1.0..DATES_END).contains(&days) => (CellType::Date, date()),
+        _ => (CellType::Number, format_number(days)),
+    }
 }

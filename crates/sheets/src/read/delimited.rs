@@ -5,7 +5,7 @@ use anvil_protocol::Dialect;
 use super::text::{DecodedText, LineEnds, TextFormat, describe_change};
 use crate::{
     error::ReadError,
-    model::{Address, Cell, CellBudget, CellType, FileFormat, Number, Parts, Sheet, Workbook},
+    model::{Address, Cell, CellBudget, CellType, CellValue, FileFormat, Number, Parts, Sheet, Workbook},
 };
 
 /// The delimiters that may be guessed. The sniffer also suggests spaces and slashes, but those would split a single
@@ -39,11 +39,9 @@ pub fn read(text: DecodedText, dialect: &Dialect, default_delimiter: u8) -> Resu
         | [b's', b'e', b'p', b'=', delimiter, b'\r' | b'\n', rest @ ..] => (Some(*delimiter), rest),
         all => (None, all),
     };
-    let delimiter = dialect
-        .delimiter
-        .bytes()
-        .next()
+    let delimiter = (dialect.delimiter.bytes().next())
         .or(declared)
+        .or_else(|| is_one_column_of_numbers(sample).then_some(b';'))
         .or_else(|| guess_delimiter(sample, default_delimiter))
         .unwrap_or(default_delimiter);
     let (sheet, line_ends) = parse_records(content, delimiter)?;
@@ -51,10 +49,18 @@ pub fn read(text: DecodedText, dialect: &Dialect, default_delimiter: u8) -> Resu
     let has_decimal_comma =
         if dialect.decimal.is_empty() { guess_decimal_comma(&sheet) } else { Some(dialect.decimal == ",") };
     let csv_dialect = CsvDialect { text_format, delimiter, has_columns: sheet.width > 1, has_decimal_comma };
-    Ok((
-        Workbook { format: FileFormat::Csv, sheets: vec![sheet], styles: Vec::new(), parts: Parts::default() },
-        csv_dialect,
-    ))
+    Ok((Workbook::new(FileFormat::Csv, vec![sheet], Parts::default()), csv_dialect))
+}
+
+/// True if the header has no delimiter, and every comma below it is part of a number. Where the decimal mark is a
+/// comma, spreadsheet programs save a single column like this: they separate by semicolons, so they quote no comma.
+fn is_one_column_of_numbers(sample: &str) -> bool {
+    let mut lines = sample.split(['\r', '\n']).filter(|line| !line.is_empty());
+    let has_delimiter = |line: &&str| line.bytes().any(|byte| DELIMITERS.contains(&byte));
+    let is_number = |text| CellValue { kind: CellType::Untyped, text, has_decimal_comma: true }.amount().is_some();
+    sample.contains(',')
+        && lines.next().is_some_and(|header| !has_delimiter(&header))
+        && lines.filter(has_delimiter).all(|line| is_number(line.trim_end_matches(['%', ',', ' '])))
 }
 
 fn guess_delimiter(sample: &str, default_delimiter: u8) -> Option<u8> {

@@ -13,8 +13,8 @@ use super::{
     delimited::{self, CsvDialect},
     excel, ods,
     package::Package,
-    package_scan::PackageScan,
     text::{DecodedText, DetectedEncoding, TextFormat},
+    xlsx,
 };
 use crate::{
     error::ReadError,
@@ -108,7 +108,7 @@ impl<'a> RawFile<'a> {
     }
 
     fn read_document(&self, bytes: &[u8], encoding: Option<&'static Encoding>) -> Result<Document, ReadError> {
-        let Some(encoding) = encoding else { return Ok(Document::Table(read_workbook(bytes)?, None)) };
+        let Some(encoding) = encoding else { return Ok(Document::Table(read_workbook(bytes, self.name)?, None)) };
         let text = DecodedText::decode(bytes, encoding);
         if expected_kind(self.name, self.dialect) == FileKind::Delimited {
             let default_delimiter = if ["tsv", "tab"].contains(&extension(self.name).as_str()) { b'\t' } else { b',' };
@@ -144,7 +144,7 @@ fn has_workbook_signature(bytes: &[u8]) -> bool {
 }
 
 /// A workbook's format is told from its content, whatever its extension says.
-fn read_workbook(bytes: &[u8]) -> Result<Workbook, ReadError> {
+fn read_workbook(bytes: &[u8], name: &str) -> Result<Workbook, ReadError> {
     if !has_workbook_signature(bytes) {
         return Err(match bytes {
             [] => ReadError::Empty,
@@ -156,10 +156,14 @@ fn read_workbook(bytes: &[u8]) -> Result<Workbook, ReadError> {
         let parts = biff::count_parts(bytes)?;
         return excel::read_xls(bytes, parts);
     }
-    let mut package = Package::open(bytes)?;
+    let package = Package::open(bytes)?;
     if package.has("content.xml") {
-        return ods::read(&mut package);
+        return ods::read(&package);
     }
-    let scan = PackageScan::of(&mut package)?;
-    if scan.is_binary { excel::read_xlsb(bytes, scan.parts) } else { excel::read_xlsx(bytes, package, scan) }
+    let main_part = xlsx::main_part(&package)?;
+    if main_part.ends_with(".bin") {
+        excel::read_xlsb(bytes, xlsx::read_parts_of_xlsb(&package)?)
+    } else {
+        xlsx::read(&package, &main_part, &extension(name))
+    }
 }

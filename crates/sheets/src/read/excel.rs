@@ -1,52 +1,21 @@
-//! Reads the cells of xlsx, xlsb and xls files, through calamine.
+//! Reads the cells of xlsb and xls files, through calamine.
 
 use std::{borrow::Cow, collections::BTreeMap, io::Cursor};
 
-use calamine::{Data, DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Xls, XlsError, Xlsb, Xlsx, XlsxError};
+use calamine::{Data, DataRef, ExcelDateTime, ExcelDateTimeType, Reader, SheetType, SheetVisible, Xls, XlsError, Xlsb};
 
-use super::{package::Package, package_scan::PackageScan};
 use crate::{
     error::ReadError,
     limits::MAX_SHEETS,
     model::{
-        Address, Cell, CellBudget, CellType, FileFormat, Parts, Sheet, Style, Workbook, format_duration, normalize_date,
+        Address, Cell, CellBudget, CellType, FileFormat, NumberKind, Parts, Sheet, Workbook, format_number,
+        format_serial, normalize_date,
     },
 };
-
-/// The serial number of the first day of the year 10000. Excel shows no later date and no negative one, and calamine
-/// would clamp them, so they are read as numbers.
-const DATES_END: f64 = 2_958_466.0;
 
 type Source<'a> = Cursor<&'a [u8]>;
 /// A sheet's formulas, by row and column.
 type Formulas = BTreeMap<(u32, u32), String>;
-
-pub fn read_xlsx(bytes: &[u8], mut package: Package, mut scan: PackageScan) -> Result<Workbook, ReadError> {
-    let mut workbook = Xlsx::new(Cursor::new(bytes)).map_err(ReadError::damaged)?;
-    let mut styles = Vec::new();
-    let sheets = read_sheets(&mut workbook, |workbook, sheet, budget| {
-        // Scan the sheet before calamine reads it. The scan stops at the part's declared size, and calamine does not.
-        let mut scanned = scan.scan_sheet(&mut package, &sheet.name)?;
-        let mut reader = match workbook.worksheet_cells_reader(&sheet.name) {
-            Err(XlsxError::NotAWorksheet(_)) => return Ok(()),
-            reader => reader.map_err(ReadError::damaged)?,
-        };
-        if styles.is_empty() {
-            styles = reader.styles().iter().map(Style::from).collect();
-        }
-        for index in 0.. {
-            let Some(record) = reader.next_cell_with_formula().map_err(ReadError::damaged)? else { break };
-            let value = scanned.untrimmed.remove(&index).map_or(record.value, DataRef::String);
-            let style = scanned.styles.get(index).copied().unwrap_or_default();
-            push_cell(sheet, budget, record.pos, &value, record.formula.as_deref().unwrap_or_default(), style)?;
-        }
-        Ok(())
-    })?;
-    if styles.is_empty() {
-        styles.push(Style::from(&calamine::Style::default()));
-    }
-    Ok(Workbook { format: FileFormat::Xlsx, sheets, styles, parts: scan.parts })
-}
 
 pub fn read_xlsb(bytes: &[u8], parts: Parts) -> Result<Workbook, ReadError> {
     let mut workbook = Xlsb::new(Cursor::new(bytes)).map_err(ReadError::damaged)?;
@@ -57,11 +26,11 @@ pub fn read_xlsb(bytes: &[u8], parts: Parts) -> Result<Workbook, ReadError> {
         let mut reader = workbook.worksheet_cells_reader(&sheet.name).map_err(ReadError::damaged)?;
         while let Some(cell) = reader.next_cell().map_err(ReadError::damaged)? {
             let formula = formulas.remove(&cell.get_position()).unwrap_or_default();
-            push_cell(sheet, budget, cell.get_position(), cell.get_value(), &formula, 0)?;
+            push_cell(sheet, budget, cell.get_position(), cell.get_value(), &formula)?;
         }
         push_uncalculated(sheet, budget, formulas)
     })?;
-    Ok(Workbook { format: FileFormat::Xlsb, sheets, styles: Vec::new(), parts })
+    Ok(Workbook::new(FileFormat::Xlsb, sheets, parts))
 }
 
 pub fn read_xls(bytes: &[u8], parts: Parts) -> Result<Workbook, ReadError> {
@@ -73,11 +42,11 @@ pub fn read_xls(bytes: &[u8], parts: Parts) -> Result<Workbook, ReadError> {
         let range = workbook.worksheet_formula(&sheet.name).map_err(ReadError::damaged)?;
         let mut formulas: Formulas = used_cells(&range).map(|(at, formula)| (at, formula.clone())).collect();
         for (at, value) in used_cells(&workbook.worksheet_range(&sheet.name).map_err(ReadError::damaged)?) {
-            push_cell(sheet, budget, at, &as_data_ref(value), &formulas.remove(&at).unwrap_or_default(), 0)?;
+            push_cell(sheet, budget, at, &as_data_ref(value), &formulas.remove(&at).unwrap_or_default())?;
         }
         push_uncalculated(sheet, budget, formulas)
     })?;
-    Ok(Workbook { format: FileFormat::Xls, sheets, styles: Vec::new(), parts })
+    Ok(Workbook::new(FileFormat::Xls, sheets, parts))
 }
 
 /// Builds the workbook's sheets, calling `fill` to read the cells of each.
@@ -123,7 +92,7 @@ fn as_data_ref(value: &Data) -> DataRef<'_> {
 
 /// Adds the formulas that have no cached result, and so were not met among the values.
 fn push_uncalculated(sheet: &mut Sheet, budget: &mut CellBudget, formulas: Formulas) -> Result<(), ReadError> {
-    formulas.into_iter().try_for_each(|(at, formula)| push_cell(sheet, budget, at, &DataRef::Empty, &formula, 0))
+    formulas.into_iter().try_for_each(|(at, formula)| push_cell(sheet, budget, at, &DataRef::Empty, &formula))
 }
 
 fn push_cell(
@@ -132,7 +101,6 @@ fn push_cell(
     (row, column): (u32, u32),
     value: &DataRef,
     formula: &str,
-    style: u16,
 ) -> Result<(), ReadError> {
     let (kind, text): (_, Cow<str>) = match value {
         DataRef::Int(number) => (CellType::Number, number.to_string().into()),
@@ -140,34 +108,16 @@ fn push_cell(
         DataRef::String(text) => (CellType::Text, text.into()),
         DataRef::SharedString(text) => (CellType::Text, (*text).into()),
         DataRef::Bool(boolean) => (CellType::Boolean, if *boolean { "TRUE" } else { "FALSE" }.into()),
-        DataRef::DateTime(date) => match format_date(date) {
-            Some(text) => (CellType::Date, text.into()),
-            None => (CellType::Number, format_number(date.as_f64()).into()),
-        },
+        DataRef::DateTime(date) => {
+            let kind = if date.is_duration() { NumberKind::Duration } else { NumberKind::Date };
+            // calamine has no getter for a date's epoch.
+            let is_1904 = *date == ExcelDateTime::new(date.as_f64(), ExcelDateTimeType::DateTime, true);
+            let (kind, text) = format_serial(date.as_f64(), kind, is_1904);
+            (kind, text.into())
+        }
         DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => (CellType::Date, normalize_date(text)),
         DataRef::Error(error) => (CellType::Error, error.to_string().into()),
         DataRef::Empty => (CellType::Empty, "".into()),
     };
-    sheet.push(Cell { formula, style, ..Cell::new(Address { column, row }, kind, &text) }, budget)
-}
-
-/// The shortest text that parses back to the same number.
-pub fn format_number(number: f64) -> String {
-    if number == 0.0 || (1e-9..1e17).contains(&number.abs()) {
-        // Adding zero turns -0 into 0.
-        (number + 0.0).to_string()
-    } else {
-        format!("{number:E}")
-    }
-}
-
-/// A date in ISO 8601, or a time or duration as `hh:mm:ss`. `None` if Excel could not show the value as a date.
-fn format_date(date: &ExcelDateTime) -> Option<String> {
-    let days = date.as_f64();
-    if (date.is_duration() && days.abs() < DATES_END) || (0.0..1.0).contains(&days) {
-        return Some(format_duration(days * 86_400.0));
-    }
-    let (year, month, day, hour, minute, second, millisecond) = date.to_ymd_hms_milli();
-    let iso = format!("{year:04}-{month:02}-{day:02} {hour:02}:{minute:02}:{second:02}.{millisecond:03}");
-    (1.0..DATES_END).contains(&days).then(|| normalize_date(&iso).into_owned())
+    sheet.push(Cell { formula, ..Cell::new(Address { column, row }, kind, &text) }, budget)
 }

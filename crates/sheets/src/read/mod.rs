@@ -6,11 +6,12 @@ mod document;
 mod excel;
 mod ods;
 mod package;
-mod package_scan;
 mod preview;
 mod text;
+mod xlsx;
 mod xml;
 
 pub use delimited::set_decimal_mark;
 pub use document::{Document, ParsedFile, RawFile};
 pub use preview::preview;
+pub use xlsx::default_value;

@@ -3,16 +3,15 @@
 use std::{collections::HashSet, mem};
 
 use super::{
-    excel::format_number,
     package::Package,
-    xml::{Element, Node},
+    xml::{Node, Tag},
 };
 use crate::{
     error::ReadError,
     limits::{MAX_CELLS, MAX_SHEETS},
     model::{
         Address, Cell, CellBudget, CellType, FileFormat, PartKind, Parts, Sheet, Workbook, format_duration,
-        normalize_date,
+        format_number, normalize_date,
     },
 };
 
@@ -53,7 +52,7 @@ struct OdsReader {
     frame_has_content: bool,
 }
 
-pub fn read(package: &mut Package) -> Result<Workbook, ReadError> {
+pub fn read(package: &Package) -> Result<Workbook, ReadError> {
     let mut reader = OdsReader::default();
     package.walk("META-INF/manifest.xml", |node| match node {
         Node::Open("encryption-data", _) => Err(ReadError::Encrypted),
@@ -67,7 +66,7 @@ pub fn read(package: &mut Package) -> Result<Workbook, ReadError> {
     if reader.sheets.is_empty() {
         return Err(ReadError::damaged("it has no sheets"));
     }
-    Ok(Workbook { format: FileFormat::Ods, sheets: reader.sheets, styles: Vec::new(), parts: reader.parts })
+    Ok(Workbook::new(FileFormat::Ods, reader.sheets, reader.parts))
 }
 
 impl OdsReader {
@@ -93,7 +92,7 @@ impl OdsReader {
         if self.sheets.len() > MAX_SHEETS { Err(ReadError::TooManySheets) } else { Ok(()) }
     }
 
-    fn count_part(&mut self, name: &str, element: Element) {
+    fn count_part(&mut self, name: &str, element: Tag) {
         let spans = |attribute| element.number::<u32>(attribute) > Some(1);
         match name {
             "frame" => self.frame_has_content = false,
@@ -113,7 +112,7 @@ impl OdsReader {
         });
     }
 
-    fn open(&mut self, name: &str, element: Element) {
+    fn open(&mut self, name: &str, element: Tag) {
         match name {
             "style" => self.style_name = element.text("name"),
             "table-properties" if element.is("display", "false") => {
@@ -196,7 +195,7 @@ impl OdsReader {
 }
 
 /// A cell's type, and its value if that is given in an attribute.
-fn typed_value(cell: Element) -> (CellType, Option<String>) {
+fn typed_value(cell: Tag) -> (CellType, Option<String>) {
     // LibreOffice writes two `value-type` attributes, and only the second one says "error".
     if cell.all("value-type").any(|kind| kind == "error") {
         (CellType::Error, None)

@@ -11,16 +11,16 @@ use quick_xml::{
 use crate::error::ReadError;
 
 pub enum Node<'a> {
-    Open(&'a str, Element<'a>),
+    Open(&'a str, Tag<'a>),
     Text(&'a str),
     Close(&'a str),
 }
 
 /// A start tag. Its methods look attributes up by their local name.
 #[derive(Clone, Copy)]
-pub struct Element<'a>(&'a BytesStart<'a>);
+pub struct Tag<'a>(&'a BytesStart<'a>);
 
-impl<'a> Element<'a> {
+impl<'a> Tag<'a> {
     /// The value of an attribute.
     pub fn get(self, name: &str) -> Option<Cow<'a, str>> {
         self.all(name).next()
@@ -34,6 +34,19 @@ impl<'a> Element<'a> {
         named.filter_map(|attribute| attribute.normalized_value(XmlVersion::Implicit1_0).ok())
     }
 
+    /// Each attribute's prefix, local name and value. Namespace declarations are left out.
+    pub fn attributes(self) -> impl Iterator<Item = Result<(&'a str, &'a str, Cow<'a, str>), ReadError>> {
+        let mut attributes = self.0.attributes();
+        attributes.with_checks(false);
+        let split = attributes.map(|attribute| {
+            let attribute = attribute.map_err(ReadError::damaged)?;
+            let name = attribute.key.into_inner();
+            let (prefix, name) = name.split_once(':').unwrap_or(("", name));
+            Ok((prefix, name, attribute.normalized_value(XmlVersion::Implicit1_0).map_err(ReadError::damaged)?))
+        });
+        split.filter(|attribute| !matches!(attribute, Ok(("xmlns", ..) | ("", "xmlns", _))))
+    }
+
     /// The value of an attribute, or the empty string.
     pub fn text(self, name: &str) -> String {
         self.get(name).unwrap_or_default().into_owned()
@@ -41,11 +54,6 @@ impl<'a> Element<'a> {
 
     pub fn is(self, name: &str, value: &str) -> bool {
         self.get(name).is_some_and(|actual| actual == value)
-    }
-
-    /// Whether a boolean attribute is true.
-    pub fn is_set(self, name: &str) -> bool {
-        matches!(self.get(name).as_deref(), Some("1" | "true"))
     }
 
     pub fn number<T: std::str::FromStr>(self, name: &str) -> Option<T> {
@@ -73,7 +81,7 @@ pub fn walk(source: impl BufRead, mut visit: impl FnMut(Node) -> Result<(), Read
             }
             Event::Start(start) => {
                 depth += 1;
-                visit(Node::Open(start.local_name().as_ref(), Element(&start)))?;
+                visit(Node::Open(start.local_name().as_ref(), Tag(&start)))?;
             }
             Event::End(end) => {
                 depth = depth.saturating_sub(1);

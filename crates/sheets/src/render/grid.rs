@@ -25,6 +25,8 @@ pub struct DiffGrids {
     output: String,
     title: String,
     verdict: String,
+    /// The rest of the overview, without its warnings.
+    results: Vec<String>,
     warnings: Vec<DiffWarning>,
     notes: Vec<String>,
     grids: Vec<Grid>,
@@ -143,6 +145,7 @@ pub fn review(diff: &Diff, old: &Preview, new: &Preview) -> DiffGrids {
         output: diff.new.name.clone(),
         title: phrases::title(diff),
         verdict: phrases::verdict(diff),
+        results: diff.overview.iter().skip(1).filter(|line| !line.starts_with("! ")).cloned().collect(),
         warnings: diff.warnings.clone(),
         notes: diff.notes.iter().cloned().chain(is_truncated.then(|| phrases::TRUNCATED.to_owned())).collect(),
         grids,

@@ -2,7 +2,13 @@
 
 use anvil_protocol::{Cell, ColumnChange, Diff, EditGroup, SheetDiff};
 
-use super::{cell_text::cell_excerpt, phrases, text::Tone};
+use super::{
+    cell_text::cell_excerpt,
+    overview::Overview,
+    phrases,
+    results::{column_sum, result_lines, uncalculated},
+    text::Tone,
+};
 use crate::{
     model::Change,
     wording::{Thousands, counted, visible},
@@ -46,21 +52,34 @@ pub fn page(before: &[(Tone, String)], diffs: &[Diff], after: &[(Tone, String)])
     )
 }
 
-fn lines_section(lines: &[(Tone, String)]) -> Option<Html> {
-    let line = |(tone, line): &(Tone, String)| match tone {
+fn toned_line((tone, line): &(Tone, String)) -> Html {
+    match tone {
         Tone::Heading => leaf("h2", line),
         Tone::Warning => leaf("pre class=warning", line),
         Tone::Removed => leaf("pre class=old", line),
         Tone::Added => leaf("pre class=new", line),
         Tone::Plain | Tone::Faint => leaf("pre", line),
-    };
-    (!lines.is_empty()).then(|| element("section", lines.iter().map(line)))
+    }
+}
+
+fn lines_section(lines: &[(Tone, String)]) -> Option<Html> {
+    (!lines.is_empty()).then(|| element("section", lines.iter().map(toned_line)))
 }
 
 fn diff_section(diff: &Diff) -> Html {
+    let overview = Overview::of(diff);
     let mut parts = vec![leaf("h1", phrases::title(diff)), leaf("p class=verdict", phrases::verdict(diff))];
-    let paragraph = |kind, message| element("p class=warning", [leaf("b", kind), text(message)]);
-    parts.extend(diff.warnings.iter().map(|warning| paragraph(warning.kind.as_str(), warning.message.as_str())));
+    parts.extend(overview.lines[1..].iter().map(toned_line));
+    let later_warnings = diff.warnings[overview.warnings..].iter();
+    parts.extend(later_warnings.map(|warning| toned_line(&(Tone::Warning, phrases::warning(warning)))));
+    let results = result_lines(diff).skip(overview.results).map(|(_, line)| line);
+    let sums = diff.column_sums[overview.column_sums..].iter().map(column_sum);
+    let gaps = diff.uncalculated.iter().skip(1).map(|group| format!("not calculated: {}", uncalculated(group)));
+    let rows: Vec<_> = results.chain(sums).chain(gaps).map(|line| element("tr", [leaf("td", line)])).collect();
+    if !rows.is_empty() {
+        let unlisted = diff.results_changed.saturating_sub(diff.results.len() as u64);
+        parts.push(collapsible_list("summary", "More results".to_owned(), rows, unlisted));
+    }
     parts.extend(diff.truncated.then(|| leaf("p class=warning", phrases::TRUNCATED)));
     parts.extend(diff.notes.iter().map(|note| leaf("p", note)));
     parts.extend(phrases::changed_sheets(diff).flat_map(sheet));

@@ -5,12 +5,18 @@
 mod cell_text;
 pub mod grid;
 mod html;
+mod overview;
 mod phrases;
+mod results;
+mod split;
 mod text;
 
 pub(crate) use cell_text::cell_text;
 pub use html::page;
+pub use overview::with_overview;
 pub(crate) use phrases::column_name;
+pub(crate) use results::old_and_new_value;
+pub use split::split_lines;
 pub use text::{Detail, Tone, lines};
 
 pub use crate::wording::{Thousands, abbreviated_list, counted, quoted, visible};

@@ -1,6 +1,6 @@
 //! The titles and sentences that the text, HTML and grid renderers share.
 
-use anvil_protocol::{CellChange, ColumnChange, Diff, DiffSummary, EditGroup, RowChange, SheetDiff};
+use anvil_protocol::{CellChange, ColumnChange, Diff, DiffSummary, DiffWarning, EditGroup, RowChange, SheetDiff};
 
 use super::cell_text::cell_excerpt;
 use crate::{
@@ -39,10 +39,16 @@ pub fn verdict(diff: &Diff) -> String {
         };
         phrases.push(phrase.to_owned());
     }
+    let effects = [(diff.results_changed, "new result"), (diff.new_errors, "new error")];
+    phrases.extend(effects.into_iter().filter(|(count, _)| *count > 0).map(|(count, noun)| counted(count, noun)));
     if !diff.warnings.is_empty() {
         phrases.push(counted(diff.warnings.len() as u64, "warning"));
     }
     phrases.join(", ")
+}
+
+pub fn warning(warning: &DiffWarning) -> String {
+    format!("! {}: {}", warning.kind, warning.message)
 }
 
 /// A phrase for each count that is not zero.

@@ -2,11 +2,18 @@
 
 use anvil_protocol::{Cell, Diff, SheetDiff};
 
-use super::{cell_text::cell_excerpt, phrases};
+use super::{
+    cell_text::cell_excerpt,
+    overview::Overview,
+    phrases,
+    results::{column_sum, result_lines, uncalculated},
+};
 use crate::{
     model::{Change, EditKind},
     wording::{Thousands, excerpt},
 };
+
+const SCREEN_LINES: usize = 24;
 
 /// What a line is for. The caller chooses a colour for each.
 #[derive(Clone, Copy, PartialEq)]
@@ -56,9 +63,13 @@ struct LineWriter {
 /// The lines of a diff, without line ends.
 pub fn lines(diff: &Diff, detail: Detail) -> Vec<(Tone, String)> {
     let mut writer = LineWriter { lines: vec![(Tone::Heading, phrases::title(diff))], detail };
-    for warning in &diff.warnings {
-        writer.add(Tone::Warning, 0, format!("! {}: {}", warning.kind, warning.message));
+    let mut overview = Overview::of(diff);
+    let verdict = overview.lines[0].clone();
+    writer.lines.append(&mut overview.lines);
+    for warning in &diff.warnings[overview.warnings..] {
+        writer.add(Tone::Warning, 0, phrases::warning(warning));
     }
+    writer.results(diff, &overview);
     for sheet in phrases::changed_sheets(diff) {
         writer.sheet(sheet);
     }
@@ -75,7 +86,10 @@ pub fn lines(diff: &Diff, detail: Detail) -> Vec<(Tone, String)> {
     if diff.truncated {
         writer.add(Tone::Warning, 0, phrases::TRUNCATED.to_owned());
     }
-    writer.add(if diff.error.is_empty() { Tone::Heading } else { Tone::Warning }, 0, phrases::verdict(diff));
+    // On a terminal the first lines have scrolled away by now.
+    if writer.lines.len() > SCREEN_LINES {
+        writer.lines.push(verdict);
+    }
     writer.lines
 }
 
@@ -99,6 +113,24 @@ impl LineWriter {
     /// How many items of a list of `count` are shown.
     fn shown_count(&self, count: usize) -> usize {
         if count <= self.detail.edits { count } else { self.detail.edits / 4 }
+    }
+
+    /// The results and sums that the overview had no room for.
+    fn results(&mut self, diff: &Diff, overview: &Overview) {
+        let (start, rest) = (self.lines.len(), diff.results.len() - overview.results);
+        let shown = self.shown_count(rest);
+        self.lines.extend(result_lines(diff).skip(overview.results).take(shown));
+        self.more(1, diff.results_changed.saturating_sub((overview.results + shown) as u64), " results");
+        let sums = &diff.column_sums[overview.column_sums..];
+        let shown = &sums[..sums.len().min(self.detail.edits)];
+        shown.iter().for_each(|sum| self.add(Tone::Plain, 1, column_sum(sum)));
+        self.more(1, (sums.len() - shown.len()) as u64, " sums");
+        for group in diff.uncalculated.iter().skip(1) {
+            self.add(Tone::Warning, 1, format!("not calculated: {}", uncalculated(group)));
+        }
+        if self.lines.len() > start {
+            self.lines.insert(start, (Tone::Heading, "More results".to_owned()));
+        }
     }
 
     fn sheet(&mut self, sheet: &SheetDiff) {

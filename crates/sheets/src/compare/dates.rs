@@ -1,0 +1,81 @@
+//! Tells a date that was only rewritten from one that became another date. Day or month first is decided per column.
+
+use std::collections::HashMap;
+
+use jiff::civil::DateTime;
+
+use super::{edit::Edit, pair::SheetPair};
+use crate::model::{Cell, CellType, DateOrder, Sheet};
+
+const ORDERS: [DateOrder; 2] = [DateOrder::DayFirst, DateOrder::MonthFirst];
+
+/// How the dates of each new column are read. It is worked out when a date in that column first differs.
+#[derive(Default)]
+pub struct DateColumns(HashMap<u32, ColumnOrders>);
+
+#[derive(Clone, Copy)]
+struct ColumnOrders {
+    old: DateOrder,
+    new: DateOrder,
+    /// The order that was assumed, if the column has dates such as 03/04/2025 and none that settles the order.
+    assumed: Option<DateOrder>,
+}
+
+impl DateColumns {
+    /// Says more about an edit, if both values are dates. `None` if it is no edit after all.
+    pub fn refine(&mut self, edit: Edit, sheets: SheetPair, old: &Cell, new: &Cell) -> Option<Edit> {
+        let may_be_dates = matches!(edit, Edit::Value | Edit::Type(..));
+        let Some((before, after)) = may_be_dates.then(|| old.value.date().zip(new.value.date())).flatten() else {
+            return Some(edit);
+        };
+        let columns = [old.at.column, new.at.column];
+        let orders = *self.0.entry(new.at.column).or_insert_with(|| ColumnOrders::of(sheets, columns));
+        let (before, after) = before.read(orders.old).zip(after.read(orders.new))?;
+        let day = |date: DateTime| (date.year(), date.month(), date.day());
+        if before != after {
+            let ((year, month, day_of_month), after) = (day(before), day(after));
+            return Some(match after {
+                _ if day(before) == after => edit,
+                _ if after == (year, day_of_month, month) => Edit::DateSwapped,
+                _ if (after.0.abs_diff(year), after.1, after.2) == (100, month, day_of_month) => Edit::CenturyChanged,
+                _ => edit,
+            });
+        }
+        match (old.value.kind, new.value.kind) {
+            (CellType::Date, CellType::Text) => Some(edit),
+            // CSV has to write a date in some way.
+            (CellType::Date, _) | (CellType::Untyped, CellType::Date) if orders.assumed.is_none() => None,
+            (kind, _) => Some(Edit::SameDate { was_text: kind == CellType::Text, assumed: orders.assumed }),
+        }
+    }
+}
+
+impl ColumnOrders {
+    /// Where a column does not prove its order, the order is taken that leaves the most dates unchanged.
+    fn of(SheetPair { alignment, .. }: SheetPair, [old_column, new_column]: [u32; 2]) -> Self {
+        let (old, new) = (proven_order(alignment.old, old_column), proven_order(alignment.new, new_column));
+        let pairs: Vec<_> = (alignment.rows.pairs.iter())
+            .map(|rows| {
+                [alignment.old.row(rows.0).cell(old_column).value, alignment.new.row(rows.1).cell(new_column).value]
+            })
+            .filter(|[old, new]| old.text != new.text || old.kind != new.kind)
+            .filter_map(|[old, new]| old.date().zip(new.date()))
+            .collect();
+        let choices = ORDERS.map(|order| {
+            let (old, new) = (old.unwrap_or(order), new.unwrap_or(order));
+            (pairs.iter().filter(|pair| pair.0.read(old) != pair.1.read(new)).count(), order)
+        });
+        let order = if choices[1].0 < choices[0].0 { choices[1].1 } else { choices[0].1 };
+        let is_assumed = pairs
+            .iter()
+            .any(|pair| (old.is_none() && pair.0.is_ambiguous()) || (new.is_none() && pair.1.is_ambiguous()));
+        Self { old: old.unwrap_or(order), new: new.unwrap_or(order), assumed: is_assumed.then_some(order) }
+    }
+}
+
+/// The order that most of the column's unambiguous dates are in.
+fn proven_order(sheet: &Sheet, column: u32) -> Option<DateOrder> {
+    let orders = sheet.rows().filter_map(|row| row.cell(column).value.date()?.proven_order());
+    let day_first_lead: i64 = orders.map(|order| if order == DateOrder::DayFirst { 1 } else { -1 }).sum();
+    (day_first_lead != 0).then(|| ORDERS[usize::from(day_first_lead < 0)])
+}

@@ -1,0 +1,89 @@
+//! Two workbooks whose sheets have been paired and aligned.
+
+use std::{borrow::Cow, collections::HashMap};
+
+use crate::{
+    align::Alignment,
+    calculate::{Recalculation, Side},
+    formula::{FormulaRefs, Reference},
+    model::{Address, Cell, CellType, Style, Workbook},
+    wording::qualified,
+};
+
+pub struct WorkbookPair<'a> {
+    pub old: &'a Workbook,
+    pub new: &'a Workbook,
+    /// Indexed by old sheet. `None` for a sheet that was removed.
+    pub alignments: &'a [Option<Alignment<'a>>],
+    /// For each new sheet, its index in the old workbook.
+    pub old_indexes: Vec<Option<usize>>,
+    pub formula_refs: FormulaRefs<'a>,
+    /// Each new sheet's index, by its name in lower case.
+    pub new_indexes_by_name: HashMap<String, usize>,
+}
+
+/// A sheet that both workbooks have.
+#[derive(Clone, Copy)]
+pub struct SheetPair<'a> {
+    pub workbooks: &'a WorkbookPair<'a>,
+    pub alignment: &'a Alignment<'a>,
+    pub old_index: usize,
+    pub new_index: usize,
+}
+
+/// Where one cell is in the old sheet and in the new one.
+#[derive(Clone, Copy)]
+pub struct AddressPair {
+    pub old: Address,
+    pub new: Address,
+}
+
+impl<'a> WorkbookPair<'a> {
+    /// `None` if the sheet was added.
+    pub fn sheet(&'a self, new_index: usize) -> Option<SheetPair<'a>> {
+        let old_index = self.old_indexes[new_index]?;
+        Some(SheetPair { workbooks: self, alignment: self.alignments[old_index].as_ref()?, old_index, new_index })
+    }
+
+    /// In the new order.
+    pub fn sheets(&'a self) -> impl Iterator<Item = SheetPair<'a>> {
+        (0..self.new.sheets.len()).filter_map(|new_index| self.sheet(new_index))
+    }
+
+    /// The index of the new sheet that a reference points into. `home` is the sheet that holds the reference.
+    pub fn new_sheet_of(&self, reference: &Reference, home: Option<usize>) -> Option<usize> {
+        reference.sheet.as_ref().map_or(home, |name| self.new_indexes_by_name.get(&name.to_lowercase()).copied())
+    }
+
+    /// Such as `Totals!B9`.
+    pub fn new_location(&self, sheet: usize, at: Address) -> String {
+        qualified(&self.new.sheets[sheet].name, at)
+    }
+}
+
+impl<'a> SheetPair<'a> {
+    pub fn cells_at(&self, AddressPair { old, new }: AddressPair) -> [Cell<'a>; 2] {
+        [self.alignment.old.cell(old), self.alignment.new.cell(new)]
+    }
+
+    /// The styles of an old and a new cell. `None` for an empty cell, or if styles are not read from that file format.
+    pub fn styles(&self, [old, new]: [&Cell; 2]) -> [Option<&'a Style>; 2] {
+        [(self.workbooks.old, old), (self.workbooks.new, new)]
+            .map(|(workbook, cell)| workbook.style(cell.style).filter(|_| !cell.is_empty()))
+    }
+
+    /// The type and the text of what a cell shows. `None` if it has a formula that Anvil cannot vouch for.
+    pub fn shown(
+        &self,
+        side: Side,
+        cell: &Cell<'a>,
+        results: Option<&Recalculation>,
+    ) -> Option<(CellType, Cow<'a, str>)> {
+        if cell.formula.is_empty() {
+            return Some((cell.value.kind, cell.value.text.into()));
+        }
+        let (kind, text) =
+            results?.shown(side, if side == Side::Old { self.old_index } else { self.new_index }, cell.at)?;
+        Some((kind, text.into()))
+    }
+}
