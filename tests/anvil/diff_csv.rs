@@ -6,13 +6,9 @@ use serde_json::json;
 
 use crate::support::{diffs::*, *};
 
-fn diff(old: &str, new: &str) -> serde_json::Value {
-    DiffDir::new().write("old.csv", old).write("new.csv", new).diff(&["old.csv", "new.csv"])
-}
-
 /// Diffs two tables that are written on one line each, with a space between rows.
 fn summary_of(old: &str, new: &str) -> String {
-    diff_summary(&diff(&old.replace(' ', "\n"), &new.replace(' ', "\n")))
+    diff_summary(&diff_csv(&old.replace(' ', "\n"), &new.replace(' ', "\n")))
 }
 
 #[test]
@@ -47,8 +43,8 @@ fn rows_and_columns_are_aligned_without_a_key() {
 
 #[test]
 fn edits_under_a_repeated_header_or_key_are_reported() {
-    assert_eq!(edits(&diff("k,v,v\na,1,2\nb,3,4\n", "k,v,v\na,9,2\nb,3,8\n")), ["B2: 1 > 9", "C3: 4 > 8"]);
-    assert_eq!(edits(&diff("k,v\na,1\na,2\na,3\n", "k,v\na,1\na,5\na,3\n")), ["B3: 2 > 5"]);
+    assert_eq!(edits(&diff_csv("k,v,v\na,1,2\nb,3,4\n", "k,v,v\na,9,2\nb,3,8\n")), ["B2: 1 > 9", "C3: 4 > 8"]);
+    assert_eq!(edits(&diff_csv("k,v\na,1\na,2\na,3\n", "k,v\na,1\na,5\na,3\n")), ["B3: 2 > 5"]);
     assert_eq!(summary_of("k,v,v a,1,2 b,3,4 c,5,6", "k,v a,2 b,4 c,6"), "columns_removed=1");
 }
 
@@ -67,7 +63,7 @@ fn changes_that_are_easy_to_miss_get_a_warning() {
     ] {
         assert_eq!(summary_of(&format!("k,v a,{old} b,x"), &format!("k,v a,{new} b,x")), expected, "{old}");
     }
-    let diff = diff("a,b\n1,2\n\n\u{a0},\u{200b}\n3,4\n", "a,b\n1,2\n3,4\n");
+    let diff = diff_csv("a,b\n1,2\n\n\u{a0},\u{200b}\n3,4\n", "a,b\n1,2\n3,4\n");
     assert_eq!(diff_summary(&diff), "rows_removed=2 !whitespace_row_removed=1");
     assert!(diff["warnings"][0].text("message").contains(r#"Row 4 held "⟨NBSP⟩" in A4"#));
 }
@@ -137,10 +133,10 @@ fn the_detected_dialect_is_reported_and_can_be_overridden() {
     dir.run(&["old.txt", "new.txt", "--encoding", "utf-8"]).assert_exit(2, "old.txt is not valid UTF-8");
     dir.run(&["old.txt", "new.txt", "--encoding", "klingon"]).assert_exit(2, "'klingon' cannot be the encoding");
     dir.write("wide.csv", b"a\0,\0b\0\n\0").run(&["wide.csv", "wide.csv"]).assert_exit(2, "--encoding utf-16le");
-    assert_eq!(edits(&self::diff("sep=;\r\na;b\r\n1;2\r\n", "sep=;\r\na;b\r\n1;3\r\n")), ["B2: 2 > 3"]);
-    assert_eq!(edits(&self::diff("name\nAnn Lee\nBo Li\n", "name\nAnn Lee\nBo Lu\n")), ["A3: Bo Li > Bo Lu"]);
+    assert_eq!(edits(&diff_csv("sep=;\r\na;b\r\n1;2\r\n", "sep=;\r\na;b\r\n1;3\r\n")), ["B2: 2 > 3"]);
+    assert_eq!(edits(&diff_csv("name\nAnn Lee\nBo Li\n", "name\nAnn Lee\nBo Lu\n")), ["A3: Bo Li > Bo Lu"]);
     // `1.234` means 1234 in the old file, which has decimal commas, and 1.234 in the new one.
-    assert_eq!(edits(&self::diff("a;b\nx;1.234\ny;0,5\n", "a,b\nx,1.234\ny,0.5\n")), ["B2: 1.234 > 1.234"]);
+    assert_eq!(edits(&diff_csv("a;b\nx;1.234\ny;0,5\n", "a,b\nx,1.234\ny,0.5\n")), ["B2: 1.234 > 1.234"]);
 }
 
 #[test]

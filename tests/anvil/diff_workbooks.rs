@@ -1,28 +1,6 @@
 //! `anvil diff` on workbooks that openpyxl and pandas have saved.
 
-use serde_json::Value;
-
 use crate::support::{diffs::*, *};
-
-fn dir_with(code: &str) -> DiffDir {
-    let dir = DiffDir::new();
-    dir.write("workbooks.py", include_str!("../clients/workbooks.py"));
-    generate(&dir, code);
-    dir
-}
-
-/// Runs `code` in `dir`, with the workbook builders of `tests/clients/workbooks.py` in scope.
-#[track_caller]
-fn generate(dir: &DiffDir, code: &str) {
-    dir.python(&format!("from workbooks import *\n{code}"));
-}
-
-/// Loads `source` with openpyxl, runs `code` with `book` and `sheet` defined, saves `new.xlsx`, and returns the diff.
-#[track_caller]
-fn diff_after_edit(dir: &DiffDir, source: &str, code: &str) -> Value {
-    generate(dir, &format!("edit({source:?}, {code:?})"));
-    dir.diff(&[source, "new.xlsx"])
-}
 
 #[test]
 fn each_common_edit_is_classified_correctly() {
@@ -42,9 +20,9 @@ fn each_common_edit_is_classified_correctly() {
         (&format!("sheet.delete_rows(5)\n{rewrite}"), "formulas_adjusted=5 rows_removed=1"),
         ("sheet.delete_rows(11)", "rows_removed=1"),
         ("sheet.insert_rows(11)", "rows_added=1 !stale_formula=1 !stale_formula=1"),
-        ("sheet.insert_cols(2)", "columns_added=1 !stale_formula=8 !stale_formula=1"),
+        ("sheet.insert_cols(2)", "columns_added=1 !stale_formula=1 !stale_formula=8"),
         ("sheet.delete_cols(6)", "columns_removed=1"),
-        ("sheet.delete_cols(4)", "columns_removed=1 !stale_formula=8 !stale_formula=1"),
+        ("sheet.delete_cols(4)", "columns_removed=1 !stale_formula=1 !stale_formula=8"),
         ("sheet.append(['1', '2', 'dk', 3])", "rows_added=1"),
         ("sheet.title = 'All orders'", "sheets_renamed=1 !stale_formula=1"),
         (
@@ -68,8 +46,8 @@ fn each_common_edit_is_classified_correctly() {
         "book['Totals'].sheet_state = 'hidden'; sheet.row_dimensions[3].hidden = True",
     );
     assert_eq!(
-        (&hidden["sheets"][1]["notes"][0], &hidden["notes"][1]),
-        (&"now hidden".into(), &"1 hidden row added".into())
+        (&hidden["sheets"][1]["notes"][0], &hidden["warnings"][0]["message"]),
+        (&"now hidden".into(), &"1 hidden row added: Data!3:3".into())
     );
 }
 
@@ -105,7 +83,7 @@ fn lost_parts_are_named_and_kept_ones_are_not() {
     );
     assert!(!dir.run(&["furnished.xlsm", "new.xlsx"]).stdout.to_lowercase().contains("no changes"));
     let shifted = diff_after_edit(&dir, "furnished.xlsm", "sheet.insert_cols(1)");
-    assert_eq!(diff_summary(&shifted), "columns_added=1 !part_lost=1 !part_lost=1 !stale_formula=2");
+    assert_eq!(diff_summary(&shifted), "columns_added=1 !part_lost=1 !part_lost=1 !stale_formula=2 !stale_anchor=1");
     generate(&dir, "every_format()");
     for plain in ["t.xlsx", "t.xls", "t.ods"] {
         let lost = dir.diff(&["furnished.xlsm", plain]).field_of_each("warnings", "message").join("; ");

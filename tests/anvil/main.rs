@@ -14,6 +14,9 @@ mod daemon;
 #[cfg(target_os = "linux")]
 mod denials;
 mod diff_csv;
+mod diff_mistakes;
+mod diff_parts;
+mod diff_results;
 mod diff_workbooks;
 #[cfg(target_os = "linux")]
 mod everyday_code;

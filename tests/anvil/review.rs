@@ -44,6 +44,45 @@ fn outputs_are_paired_with_inputs_by_name_or_content() {
 }
 
 #[test]
+fn a_split_table_takes_a_line_for_each_file_and_says_whether_every_row_went_somewhere() {
+    let daemon = Daemon::start();
+    let regions = ["north", "south", "east", "west"];
+    let rows = (0..800).map(|row| format!("{row},{},{}.50\n", if row == 7 { "" } else { regions[row % 4] }, row % 90));
+    write(daemon.path("sales.csv"), format!("id,region,amount\n{}", String::from_iter(rows)));
+    let split = |options: &str| {
+        let code = format!(
+            "import pandas\nfor name, rows in pandas.read_csv('sales.csv').groupby('region'{options}): rows.to_csv(f'{{name}}.csv')"
+        );
+        let result = daemon.run_with(&code, &["sales.csv"]);
+        assert!(pairs(&result).is_empty());
+        (result["splits"][0].clone(), daemon.call(&["show", "last"]).stdout)
+    };
+    let (summary, shown) = split("");
+    assert_eq!((&summary["rows"], &summary["missing"]), (&800.into(), &[9].into()));
+    for line in ["sales.csv was split into 4 files", "1 row is missing from them: row 9", "west.csv: 199 rows"] {
+        assert!(shown.contains(line) && shown.lines().count() < 25, "{line}\n{shown}");
+    }
+    assert!(split(", dropna=False").1.contains("split into 5 files\nEvery row is in exactly one of them"));
+}
+
+#[test]
+fn a_workbook_that_excel_would_not_open_is_not_applied() {
+    let daemon = Daemon::start();
+    let original = fs::read(diffs::dir_with("furnished()").0.path().join("furnished.xlsm")).unwrap();
+    write(daemon.path("book.xlsm"), &original);
+    let resave = |keeps_macros| {
+        format!("import openpyxl\nopenpyxl.load_workbook('book.xlsm', keep_vba={keeps_macros}).save('book.xlsm')")
+    };
+    daemon.run_with(&resave("False"), &["book.xlsm"]);
+    daemon
+        .call(&["apply", "last", "book.xlsm", "--yes"])
+        .assert_exit(1, "not applied, because Excel would not open it");
+    assert_eq!(fs::read(daemon.path("book.xlsm")).unwrap(), original);
+    daemon.run_with(&resave("True"), &["book.xlsm"]);
+    assert_eq!(daemon.call(&["apply", "last", "--yes"]).code, Some(0));
+}
+
+#[test]
 fn a_workbook_saved_under_a_new_name_is_diffed_and_replaces_the_original_only_with_against() {
     let daemon = Daemon::start();
     let original = fs::read(in_checkout("examples/sales/targets.xlsx")).unwrap();

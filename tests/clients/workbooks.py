@@ -47,6 +47,91 @@ def orders():
         book.add_worksheet("Totals").write_formula(0, 0, "=SUM(Data!D2:D11)", None, 60)
 
 
+SALES = [["pen", 2, 1000], ["ink", 5, 2400], ["pad", 3, 6000], ["cap", 4, 4050]]
+
+
+def sales(name="sales.xlsx", code=""):
+    """Writes a workbook whose formulas have the results that Excel would store. `code` can add to `book` and `sheet`.
+
+    Data has amounts in D2:D5, and Totals!B9 adds them up.
+    """
+    with xlsxwriter.Workbook(name) as book:
+        sheet = book.add_worksheet("Data")
+        sheet.write_row(0, 0, ["item", "qty", "price", "amount"])
+        for row, (item, quantity, price) in enumerate(SALES, 1):
+            sheet.write_row(row, 0, [item, quantity, price])
+            sheet.write_formula(row, 3, f"=B{row + 1}*C{row + 1}", None, quantity * price)
+        book.add_worksheet("Totals").write_formula("B9", "=SUM(Data!D2:D5)", None, 48200)
+        exec(code, {"book": book, "sheet": sheet})
+
+
+def decorated():
+    """Writes decorated.xlsm, which has as many kinds of part as XlsxWriter can make."""
+    furnished()
+    sales(
+        "decorated.xlsm",
+        """
+red = book.add_format({"bold": True, "font_color": "red", "bg_color": "yellow", "border": 1, "num_format": "0.0"})
+sheet.write("F1", 1.5, book.add_format({"align": "center", "text_wrap": True, "locked": False, "italic": True}))
+sheet.write_blank("F2", None, red)
+sheet.write_rich_string("F3", "plain ", red, "bold")
+sheet.write_url("A8", "https://example.com/", string="site", tip="Open it")
+sheet.write_comment("A2", "Check this")
+sheet.merge_range("A10:C10", "Notes", red)
+sheet.write_dynamic_array_formula("H2:H5", "=B2:B5*2", None, 4)
+sheet.write_array_formula("I2", "{=SUM(B2:B5*C2:C5)}", None, 48200)
+sheet.conditional_format("B2:B5", {"type": "cell", "criteria": ">", "value": 3, "format": red})
+sheet.conditional_format("C2:C5", {"type": "data_bar", "data_bar_2010": True})
+sheet.data_validation("B2:B5", {"validate": "integer", "criteria": ">", "value": 0, "input_title": "Quantity"})
+sheet.add_sparkline("J2", {"range": "B2:B5"})
+sheet.autofilter("A1:D5")
+sheet.freeze_panes(1, 0)
+sheet.set_column("A:A", 20, red)
+sheet.set_column("K:K", None, None, {"hidden": True, "level": 1})
+sheet.set_row(11, 30, red, {"hidden": True})
+sheet.set_header("&CSales")
+sheet.set_landscape()
+sheet.set_tab_color("green")
+sheet.print_area("A1:D5")
+sheet.repeat_rows(0)
+sheet.repeat_columns(0)
+sheet.set_h_pagebreaks([3])
+sheet.protect("secret")
+sheet.unprotect_range("B2:B5", "Quantities")
+sheet.ignore_errors({"number_stored_as_text": "A2"})
+sheet.insert_image("L1", "dot.png", {"url": "https://example.com/dot"})
+sheet.insert_textbox("L5", "Read me")
+sheet.insert_button("L15", {"macro": "run", "caption": "Run"})
+chart = book.add_chart({"type": "column"})
+chart.add_series({"values": "=Data!$D$2:$D$5", "categories": "=Data!$A$2:$A$5"})
+chart.set_title({"name": "Amounts"})
+sheet.insert_chart("L20", chart)
+stock = book.add_worksheet("Stock")
+stock.add_table("A1:B3", {"name": "Stock", "data": [["pen", 1], ["ink", 2]], "columns": [{"header": "item"}, {"header": "left"}]})
+stock.hide()
+book.define_name("Prices", "=Data!$C$2:$C$5")
+book.set_properties({"title": "Sales", "company": "Example"})
+book.set_custom_property("Checked", True)
+book.set_calc_mode("manual")
+book.read_only_recommended()
+book.add_vba_project("macros.bin")
+""",
+    )
+
+
+def add_part(source, name, owner, kind, part, content):
+    """Copies `source` to `name` with one more part, to which the part `owner` has a relationship of the type `kind`."""
+    with zipfile.ZipFile(source) as package:
+        parts = {member: package.read(member).decode() for member in package.namelist()}
+    directory, _, file = owner.rpartition("/")
+    links = f"{directory}/_rels/{file}.rels".lstrip("/")
+    link = f'<Relationship Id="added" Type="http://example.com/{kind}" Target="/{part}"/></Relationships>'
+    parts[links] = parts.get(links, "<Relationships></Relationships>").replace("</Relationships>", link)
+    override = f'<Override PartName="/{part}" ContentType="application/{kind}+xml"/></Types>'
+    parts["[Content_Types].xml"] = parts["[Content_Types].xml"].replace("</Types>", override)
+    pack(name, {**parts, part: content})
+
+
 def edit(source, code):
     """Opens `source` with openpyxl, runs `code` on it, and saves it as new.xlsx."""
     book = openpyxl.load_workbook(source)
@@ -84,7 +169,9 @@ def pack(name, parts):
 def repack(source, name, old, new):
     """Copies the zip file `source` to `name`, replacing the bytes `old` with `new` in every member."""
     with zipfile.ZipFile(source) as package:
-        pack(name, {part: package.read(part).replace(old, new) for part in package.namelist()})
+        parts = {part: package.read(part) for part in package.namelist()}
+    assert any(old in content for content in parts.values()), old
+    pack(name, {part: content.replace(old, new) for part, content in parts.items()})
 
 
 def ods(name, rows):

@@ -4,6 +4,8 @@ mod daemon;
 pub mod diffs;
 pub mod grpc;
 #[allow(dead_code)]
+pub mod mutation;
+#[allow(dead_code)]
 pub mod processes;
 #[allow(dead_code)]
 mod samples;

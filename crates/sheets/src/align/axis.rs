@@ -180,7 +180,7 @@ impl Axis {
                 (Some(old_next), Some(new_next)) => {
                     // If both sides of the gap are equally long, nothing has shifted. A row that was cleared or filled
                     // in is then still the same row.
-                    let is_in_place = gap_kind == GapKind::Between && old.length == new.length;
+                    let is_in_place = gap_kind != GapKind::Anywhere && old.length == new.length;
                     match (old_next.is_matchable, new_next.is_matchable) {
                         (true, true) if is_in_place => {
                             self.removed.push(old.take(1));

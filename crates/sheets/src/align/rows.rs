@@ -53,12 +53,15 @@ pub fn pair(old_sheet: &Sheet, new_sheet: &Sheet, columns: &[Pair]) -> RowPairin
         best_alignment(&old, &new, columns, header_index(&old, old_sheet).zip(header_index(&new, new_sheet)))
     };
     let numbered = |(old_row, new_row): Pair| (old.rows[old_row as usize].number, new.rows[new_row as usize].number);
+    // If both sheets are formatted down to the same row, their last rows were cleared and not removed.
+    let formatted_height = |sheet: &Sheet| sheet.blanks.keys().map(|at| at.row + 1).fold(sheet.height, u32::max);
+    let is_cleared = new_sheet.height < old_sheet.height && formatted_height(old_sheet) == formatted_height(new_sheet);
     let occupancy = [(&old, old_sheet), (&new, new_sheet)].map(|(side, sheet)| {
         let matchable = side.rows.iter().map(|row| UsedPosition { position: row.number, is_matchable: true });
         let unmatchable = side.unmatchable_rows.iter().map(|&position| UsedPosition { position, is_matchable: false });
         let mut used: Vec<_> = matchable.chain(unmatchable).collect();
         used.sort();
-        Occupancy { used, length: sheet.height }
+        Occupancy { used, length: if is_cleared { old_sheet.height } else { sheet.height } }
     });
     RowPairing { pairs: pairs.into_iter().map(numbered).collect(), occupancy, sort }
 }

@@ -5,10 +5,11 @@ use std::{cell::RefCell, collections::HashMap, rc::Rc};
 use super::{Reason, engine};
 use crate::{
     formula::{Reference, TokenKind, function_name, lacks_prefix, references, tokens},
-    model::{Address, Area, LAST_ROW, Part, PartKind, Workbook, WrittenDate},
+    model::{Address, Area, LAST_ROW, Part, PartKind, Workbook},
 };
 
-/// The functions for which the engine gave Excel's stored results on public workbooks. See docs/performance.md.
+/// The functions on which the engine has been checked: against Excel's stored results in public workbooks
+/// (benches/review), or in tests/fixtures/formula-results.tsv.
 const PROVEN: &str = include_str!("proven_functions.txt");
 const VOLATILE: [&str; 5] = ["NOW", "TODAY", "RAND", "RANDBETWEEN", "RANDARRAY"];
 /// A formula that reaches more areas than this through names is taken to read any cell.
@@ -78,10 +79,6 @@ impl<'a> Definitions<'a> {
                 TokenKind::Function => found.extend(&self.of_function(token.text)),
                 TokenKind::Name => self.add_name(token.text, sheet, at, &mut found),
                 TokenKind::Bracketed => self.add_table(token.text, at, &mut found),
-                // Excel reads such text as a date where it needs a number, by the rules of the user's locale.
-                TokenKind::Text if WrittenDate::parse(token.text.trim_matches(['"', '<', '>', '='])).is_some() => {
-                    found.doubt = Some(Reason::Unproven("a date written as text".into()));
-                }
                 TokenKind::Symbol => match token.text {
                     ":" => found.reads_anywhere = true,
                     "(" => calls.push((previous, found.areas.len())),

@@ -136,7 +136,7 @@ impl<'a> Recalculation<'a> {
 
     fn describe(&self, side: Side, sheet: usize, at: Address, value: &Value) -> (CellType, String) {
         let workbook = self.grid(side).workbook;
-        let style = workbook.style(workbook.sheets[sheet].style(at).unwrap_or_default());
+        let style = workbook.style(workbook.sheets[sheet].style(at));
         engine::describe(value, style.map_or(NumberKind::Number, |style| style.number_kind), workbook.is_1904)
     }
 

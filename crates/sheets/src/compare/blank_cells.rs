@@ -18,10 +18,8 @@ pub fn note_formats(pair: &WorkbookPair, diff: &mut Diff) {
         let from_old = old.blanks.keys().filter_map(|&old| Some(AddressPair { old, new: alignment.destination(old)? }));
         let from_new = new.blanks.keys().filter_map(|&new| Some(AddressPair { old: alignment.origin(new)?, new }));
         let is_changed = |at: &AddressPair| {
-            let before = pair.old.style(old.style(at.old).unwrap_or_default());
-            before
-                .zip(pair.new.style(new.style(at.new).unwrap_or_default()))
-                .is_some_and(|(old, new)| old.differences(new).is_some())
+            let before = pair.old.style(old.style(at.old));
+            before.zip(pair.new.style(new.style(at.new))).is_some_and(|(old, new)| old.differences(new).is_some())
         };
         let mut changed: Vec<_> = from_old.chain(from_new).filter(is_changed).map(|at| at.new).collect();
         changed.sort_unstable();

@@ -40,12 +40,18 @@ pub fn describe(kind: PartKind, [old, new]: [&Part; 2], formula_refs: &FormulaRe
         // A table that grew has new columns.
         [None, _] if old.anchor != new.anchor => true,
         // Rules are numbered again when one is added.
-        _ => *attribute == "priority",
+        _ if *attribute == "priority" => true,
+        // These are the formats that a table gives to new rows.
+        _ => element.ends_with("DxfId"),
     };
     let is_same_content = match kind.is_drawn() {
         true => do_formulas_follow && essence(old).0 == essence(new).0,
         false => differences.iter().all(is_harmless),
     };
+
+    if kind.is_drawn() && is_same_content && old.anchor == new.anchor && old.formulas().eq(new.formulas()) {
+        return PartChange { description: "its look or its place differs".to_owned(), is_serious: false };
+    }
 
     let mut phrases = Vec::new();
     for (what, before, after) in [("range", &old.anchor, &new.anchor), ("text", &old.label, &new.label)] {

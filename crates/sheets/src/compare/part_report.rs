@@ -66,7 +66,7 @@ impl<'a> PartReport<'a> {
             .extend(part.anchor.split_whitespace().take(room).map(|area| excerpt(area, 0, QUOTED_CHARACTERS)));
         // A description of changes is long, so fewer of those are given.
         if affected.examples.len() < if fate == Fate::Adjusted { 1 } else { EXAMPLES } {
-            affected.examples.push(example(self.kind, part, sheet, &detail()));
+            affected.examples.push(example(part, sheet, &detail()));
         }
     }
 
@@ -85,6 +85,7 @@ impl<'a> PartReport<'a> {
             };
             let is_complete = count <= examples.len() as u64;
             examples.retain(|example| !example.is_empty());
+            examples.dedup();
             let mut message = match kind {
                 PartKind::Macros => format!("{}macros were {verb}", if fate < Fate::Added { "the " } else { "" }),
                 _ => format!("{} {verb}", counted(count, kind.noun())),
@@ -119,7 +120,7 @@ fn warning_kind(kind: PartKind, fate: Fate) -> Option<WarningKind> {
 }
 
 /// Says which part is meant, such as `Data!A2 "Check this"`, and then any `detail`.
-fn example(kind: PartKind, part: &Part, sheet: &str, detail: &str) -> String {
+fn example(part: &Part, sheet: &str, detail: &str) -> String {
     let mut words = Vec::new();
     if !part.anchor.is_empty() {
         words.push(qualified(sheet, excerpt(&part.anchor, 0, QUOTED_CHARACTERS)));
@@ -131,12 +132,13 @@ fn example(kind: PartKind, part: &Part, sheet: &str, detail: &str) -> String {
         words.push(format!("on {}", quoted(sheet)));
     }
     // A setting has no name of its own, so it is known by what it sets.
-    let is_setting =
-        part.anchor.is_empty() && !kind.is_drawn() && (part.label.is_empty() || part.content.children.is_empty());
-    let detail = if detail.is_empty() && is_setting {
-        excerpt(&summary(&part.content), 0, QUOTED_CHARACTERS)
-    } else {
-        detail.to_owned()
+    let detail = match (detail, &*part.content) {
+        ("", content) if part.anchor.is_empty() && content.children.is_empty() && !summary(content).is_empty() => {
+            let is_named = !part.label.is_empty() || content.attributes.is_empty();
+            let name = if is_named { String::new() } else { format!("{}: ", content.name) };
+            excerpt(&(name + &summary(content)), 0, QUOTED_CHARACTERS)
+        }
+        _ => detail.to_owned(),
     };
     match (words.is_empty(), detail.is_empty()) {
         (false, false) => format!("{} ({detail})", words.join(" ")),

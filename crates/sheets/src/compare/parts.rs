@@ -67,32 +67,7 @@ fn compare_group(
     mut group: Unmatched,
     report: &mut PartReport,
 ) {
-    let moved_with_cells =
-        |group: &mut Unmatched| drop(group.match_by(|part, anchor| Some(identity(part, anchor)), true));
-    let stayed = |group: &mut Unmatched<'_>| -> Vec<Part> {
-        group
-            .match_by(|part, anchor| Some(identity(part, anchor)), false)
-            .into_iter()
-            .map(|pair| pair.0.clone())
-            .collect()
-    };
-    // Equal parts on adjacent rows can be matched either way. The order that explains more of them is the true one.
-    let mut other_order = group.old.iter().any(|(part, moved)| part.anchor != *moved).then(|| group.clone());
-    moved_with_cells(&mut group);
-    let mut in_place = stayed(&mut group);
-    if let Some(mut other) = other_order.take() {
-        let other_in_place = stayed(&mut other);
-        moved_with_cells(&mut other);
-        if other.new.len() < group.new.len() {
-            (group, in_place) = (other, other_in_place);
-        }
-    }
-    for part in &in_place {
-        if let Some(reason) = pair.formula_refs.why_stale(&part.anchor, sheet) {
-            report.add(Fate::LeftBehind, part, || reason);
-        }
-    }
-
+    let in_place = group.match_equal_parts();
     let non_empty = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
     let mut changed = group.match_by(|part, anchor| Some((non_empty(anchor)?, part.label.clone())), true);
     changed.extend(group.match_by(|part, _| kind.is_drawn().then(|| essence(part)), false));
@@ -105,6 +80,11 @@ fn compare_group(
     let is_nameless = |part: &Part| part.anchor.is_empty() && part.label.is_empty() && !kind.is_drawn();
     let may_be_same = |part: &Part| is_nameless(part) || matches!(kind, PartKind::Chart | PartKind::ExternalLink);
     changed.extend(group.match_by(|part, _| may_be_same(part).then(|| part.content.name.clone()), false));
+    for (old, _) in in_place.iter().chain(&changed).filter(|(old, new)| old.anchor == new.anchor) {
+        if let Some(reason) = pair.formula_refs.why_stale(&old.anchor, sheet) {
+            report.add(Fate::LeftBehind, old, || reason);
+        }
+    }
     for (old, new) in changed {
         let change = part_changes::describe(kind, [old, new], &pair.formula_refs);
         report.add(if change.is_serious { Fate::Changed } else { Fate::Adjusted }, new, || change.description);
@@ -116,10 +96,6 @@ fn compare_group(
     group.new.into_iter().for_each(|part| report.add(Fate::Added, part, String::new));
 }
 
-fn identity(part: &Part, anchor: &str) -> (u64, String, String) {
-    (part.content.hash, part.label.clone(), anchor.to_owned())
-}
-
 /// The parts that have no partner yet.
 #[derive(Clone, Default)]
 struct Unmatched<'a> {
@@ -129,6 +105,23 @@ struct Unmatched<'a> {
 }
 
 impl<'a> Unmatched<'a> {
+    /// Takes out the equal parts that moved with their cells, and those that stayed in place. Returns the latter.
+    fn match_equal_parts(&mut self) -> Vec<(&'a Part, &'a Part)> {
+        let identity = |part: &Part, anchor: &str| Some((part.content.hash, part.label.clone(), anchor.to_owned()));
+        // Equal parts on adjacent rows can be matched either way. The order that explains more of them is the true one.
+        let other_order = self.old.iter().any(|(part, moved)| part.anchor != *moved).then(|| self.clone());
+        self.match_by(identity, true);
+        let in_place = self.match_by(identity, false);
+        let Some(mut other) = other_order else { return in_place };
+        let other_in_place = other.match_by(identity, false);
+        other.match_by(identity, true);
+        if other.new.len() >= self.new.len() {
+            return in_place;
+        }
+        *self = other;
+        other_in_place
+    }
+
     /// Takes out the pairs that have the same key. `key` is given a part and its anchor, which for an old part is the
     /// moved one if `uses_moved` is set.
     fn match_by<K: Hash + Eq>(

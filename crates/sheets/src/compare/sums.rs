@@ -8,7 +8,7 @@ use super::{cells::CellFindings, listing::ListingBudget, pair::SheetPair, sheet:
 use crate::{
     calculate::{ChangedResult, Recalculation, Side},
     formula::references,
-    model::{Cell, CellValue, column_letters, format_number},
+    model::{Cell, CellType, CellValue, column_letters, format_number},
 };
 
 /// The sum of a column whose header ends in one of these words means nothing.
@@ -24,7 +24,7 @@ struct Sum {
     magnitude: f64,
     numbers: u32,
     others: u32,
-    /// A formula in the column has a result that Anvil cannot vouch for.
+    /// A formula in the column gives an error, or a result that Anvil cannot vouch for.
     is_unknown: bool,
 }
 
@@ -54,8 +54,7 @@ pub fn add(
         let column = new_column.or(old_column).unwrap_or_default();
         let header = header_of(headers[usize::from(new_column.is_some())], column);
         let [old, new] = sums.map(|sum| sum.map(Sum::text).unwrap_or_default());
-        let is_numeric =
-            sums.iter().flatten().any(|sum| sum.numbers > sum.others.max(1) || (sum.numbers, sum.others) == (1, 0));
+        let is_numeric = sums.iter().flatten().any(|sum| sum.numbers > sum.others.max(1));
         let is_known = sums.iter().flatten().all(|sum| !sum.is_unknown && sum.total.is_finite());
         if is_numeric
             && is_known
@@ -95,7 +94,9 @@ fn add_up(
             if (sum.numbers == 0 && sum.others > MAX_LEADING_WORDS) || is_total(&cell) {
                 continue;
             }
-            let Some((kind, text)) = sheets.shown(side, &cell, recalculation) else {
+            let Some((kind, text)) =
+                sheets.shown(side, &cell, recalculation).filter(|shown| shown.0 != CellType::Error)
+            else {
                 sum.is_unknown = true;
                 continue;
             };

@@ -1,6 +1,6 @@
 //! Dates as people write them: `2025-04-03`, `03/04/2025`, `3.4.25 14:30`, `3 Apr 2025` or `April 3, 2025`.
 
-use jiff::civil::{Date, DateTime, Time};
+use jiff::civil::{self, Date, DateTime, Time};
 
 const MONTHS: [&str; 12] = [
     "january",
@@ -86,7 +86,18 @@ impl WrittenDate {
 
     /// Whether the two readings are different days.
     pub fn is_ambiguous(self) -> bool {
-        self.proven_order().is_none() && self.day_first != self.month_first
+        self.proven_order().is_none() && !self.is_universal()
+    }
+
+    /// Whether the text is read as the same date with either order.
+    pub fn is_universal(self) -> bool {
+        self.day_first == self.month_first
+    }
+
+    /// Days since a workbook's epoch, with the day read first.
+    pub fn serial(self, is_1904: bool) -> Option<f64> {
+        let epoch = if is_1904 { civil::date(1904, 1, 1) } else { civil::date(1899, 12, 30) };
+        Some(self.read(DateOrder::DayFirst)?.duration_since(epoch.into()).as_secs_f64() / 86_400.0)
     }
 
     /// A key for hashing that is the same for both readings.

@@ -86,7 +86,7 @@ part_kinds! {
     WritePassword Content "password to modify or read-only advice|passwords to modify" ["fileSharing"]
     EditableRange Content "allow-edit range" ["protectedRange"]
     SensitivityLabel Content "sensitivity label" ["classificationlabels"]
-    CustomProperty Content "custom property|custom properties" ["property" "customProperty"]
+    CustomProperty Content "custom property|custom properties" ["property" "customProperty" "customPr"]
     CustomXml Content "custom XML part" ["customXml" "customXmlProps"]
     XmlMap Content "XML map" ["xmlMaps" "tableSingleCells"]
     CustomView Content "custom view" ["customWorkbookView" "customSheetView" "namedSheetView"]
@@ -111,8 +111,10 @@ part_kinds! {
     Print Minor "print setting"
         ["pageSetup" "pageMargins" "printOptions" "rowBreaks" "colBreaks" "headerFooter" "pageSetUpPr"]
     Printer Minor "set of printer settings|sets of printer settings" ["printerSettings"]
-    View Minor "view setting" ["sheetView" "workbookView" "sheetFormatPr" "tabColor" "outlinePr"]
-    Setting Minor "setting" ["workbookPr" "sheetPr" "dataValidations" "sortState" "phoneticPr" "c@ph" "row@ph"]
+    View Minor "view setting" ["sheetView" "workbookView" "sheetFormatPr" "tabColor" "outlinePr" "PLV"]
+    Setting Minor "setting"
+        ["workbookPr" "sheetPr" "dataValidations" "extCalcPr" "webPublishing" "functionGroups" "phoneticPr" "c@ph"]
+    SortOrder Minor "remembered sort order" ["sortState"]
     IgnoredError Minor "ignored error check" ["ignoredError"]
     Property Minor "document property|document properties" ["core-properties" "extended-properties"]
     Thumbnail Minor "thumbnail" ["thumbnail"]
@@ -144,7 +146,7 @@ impl PartKind {
 
     /// Whether it is drawn on the sheet. Libraries redraw these in their own way, so only some differences matter.
     pub fn is_drawn(self) -> bool {
-        matches!(self, Self::Chart | Self::Image | Self::Shape | Self::Comment)
+        matches!(self, Self::Chart | Self::Image | Self::Shape | Self::Comment | Self::CommentBox)
     }
 
     /// Whether the reader of this file format looks for this kind of part. If not, finding none says nothing.

@@ -26,6 +26,9 @@ pub struct Sheet {
     pub width: u32,
     /// The empty cells that have a style of their own, with that style.
     pub blanks: HashMap<Address, u32>,
+    /// The style of the other empty cells, by row or else by column.
+    pub row_styles: HashMap<u32, u32>,
+    pub column_styles: Vec<u32>,
     /// The serial number of each date, which is what formulas calculate with. Only xlsx files have these.
     pub serials: HashMap<Address, f64>,
     rows: Vec<StoredRow>,
@@ -150,11 +153,11 @@ impl Sheet {
         cells.reverse();
         cells.sort_by_key(|cell| (cell.at.row, cell.at.column));
         cells.dedup_by_key(|cell| cell.at);
-        let mut sheet = Self::named(&self.name, self.is_hidden);
+        let mut sheet = Self::default();
         for cell in cells {
             sheet.append(cell);
         }
-        Self { blanks: self.blanks, serials: self.serials, ..sheet }
+        Self { rows: sheet.rows, cells: sheet.cells, text: sheet.text, is_out_of_order: false, ..self }
     }
 
     /// Changes the style of a cell, which may be empty.
@@ -165,10 +168,15 @@ impl Sheet {
         }
     }
 
-    /// The style of a cell. `None` for an empty cell that has none of its own.
-    pub fn style(&self, at: Address) -> Option<u32> {
+    /// The style of a cell, which may be empty.
+    pub fn style(&self, at: Address) -> u32 {
         let stored = self.row(at.row).index_of(at.column).map(|index| self.cells[index].style);
-        stored.or_else(|| self.blanks.get(&at).copied())
+        stored.or_else(|| self.blanks.get(&at).copied()).unwrap_or_else(|| self.inherited_style(at))
+    }
+
+    /// The style that an empty cell takes from its row or its column.
+    pub fn inherited_style(&self, at: Address) -> u32 {
+        self.row_styles.get(&at.row).or(self.column_styles.get(at.column as usize)).copied().unwrap_or_default()
     }
 
     pub fn cell(&self, at: Address) -> Cell<'_> {

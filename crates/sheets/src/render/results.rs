@@ -5,7 +5,7 @@ use anvil_protocol::{ColumnSum, Diff, FormulaResult, Uncalculated};
 use super::{phrases, text::Tone};
 use crate::{
     model::format_number,
-    wording::{QUOTED_CHARACTERS, Thousands, counted, excerpt, qualified},
+    wording::{QUOTED_CHARACTERS, Thousands, counted, excerpt, qualified, quoted},
 };
 
 /// A longer number is rounded to this many digits, but keeps its cents.
@@ -20,8 +20,8 @@ pub fn result_lines(diff: &Diff) -> impl Iterator<Item = (Tone, String)> {
 }
 
 pub fn column_sum(ColumnSum { sheet, column, header, old, new }: &ColumnSum) -> String {
-    let name = phrases::column_name(&qualified(sheet, column), header);
-    format!("sum of {name}  {}", old_and_new_value(old, new))
+    let sheet = if sheet.is_empty() { String::new() } else { format!(" in {}", quoted(sheet)) };
+    format!("sum of {}{sheet}  {}", phrases::column_name(column, header), old_and_new_value(old, new))
 }
 
 /// Such as "48,200 → 53,020". Numbers are shortened, unless they would then look the same.

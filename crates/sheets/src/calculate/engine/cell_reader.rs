@@ -10,6 +10,7 @@ use xlsx_model::{CellProvider, CellRange, CellRef, DefinedName, ErrorValue, Shee
 
 use super::{
     Outcome, Value, cell_ref,
+    corrections::{LOCAL_TEXT, is_convertible},
     grid::{Grid, Slot},
 };
 use crate::{
@@ -17,7 +18,7 @@ use crate::{
         Reason,
         formulas::{Formula, FormulaKind},
     },
-    model::{Address, CellType, CellValue},
+    model::Address,
 };
 
 /// Excel allows no sheet to have this character in its name. It begins the name of a `Selection`.
@@ -72,15 +73,10 @@ impl<'g> CellReader<'g> {
         if let Some(needed) = self.unsettled.get() {
             return Err(needed);
         }
-        // In arithmetic, Excel reads text such as "1,200" or "3 Apr 2025" by the user's locale. The engine does not.
-        let is_convertible = |text: &&str| {
-            let value = CellValue { kind: CellType::Untyped, text, has_decimal_comma: false };
-            let is_amount = |has_decimal_comma| CellValue { has_decimal_comma, ..value }.amount().is_some();
-            text.parse::<f64>().is_err() && (is_amount(false) || is_amount(true) || value.date().is_some())
-        };
+        // `corrections` looks at single values. This catches such text inside a range.
         let has_failed = outcome.iter().flatten().any(|value| *value == Value::Error { value: ErrorValue::Value });
-        if has_failed && self.texts.borrow().iter().any(is_convertible) {
-            self.object(Reason::unsupported("a number or a date written as text"));
+        if has_failed && self.texts.borrow().iter().any(|text| is_convertible(text)) {
+            self.object(Reason::unsupported(LOCAL_TEXT));
         }
         Ok(self.obstacle.into_inner().map_or(outcome, Err))
     }

@@ -3,8 +3,11 @@
 //! The engine's own recalculation is not used. It gives up after ten million cell reads, and it does not say which
 //! results depend on one that it could not calculate.
 
+mod arguments;
 mod cell_reader;
 mod column_index;
+mod corrections;
+mod decimals;
 mod grid;
 mod shortcuts;
 
@@ -13,6 +16,7 @@ use std::{
     time::Instant,
 };
 
+use arguments::Rewriter;
 use cell_reader::CellReader;
 pub use grid::Grid;
 use rustc_hash::FxHashSet;
@@ -53,9 +57,7 @@ pub fn are_close(one: &Value, other: &Value, tolerance: f64) -> bool {
 pub fn describe(value: &Value, number_kind: NumberKind, is_1904: bool) -> (CellType, String) {
     match value {
         Value::Empty => (CellType::Empty, String::new()),
-        Value::Number { value } => {
-            format_serial(format!("{value:.14e}").parse().unwrap_or(*value), number_kind, is_1904)
-        }
+        Value::Number { value } => format_serial(decimals::to_15_digits(*value), number_kind, is_1904),
         Value::Text { value } => (CellType::Text, value.clone()),
         Value::Bool { value } => (CellType::Boolean, if *value { "TRUE" } else { "FALSE" }.to_owned()),
         Value::Error { value } => (CellType::Error, value.as_str().to_owned()),
@@ -108,7 +110,10 @@ impl Grid<'_> {
         let first = cell_ref(formula.area.first);
         context.cell = Some(first);
         context.date_system = if self.workbook.is_1904 { DateSystem::V1904 } else { DateSystem::V1900 };
-        shortcuts::apply(&mut expression, reader, &context);
+        let rewriter = Rewriter { reader, context: &context };
+        rewriter.correct(&mut expression, formula.kind == FormulaKind::Plain);
+        rewriter.shorten(&mut expression);
+        rewriter.cancel_difference(&mut expression);
         let outcome = if formula.kind == FormulaKind::Plain {
             // A formula that only names an empty cell shows 0.
             Ok(vec![

@@ -2,8 +2,6 @@
 
 use std::{borrow::Cow, collections::HashMap, mem, rc::Rc};
 
-use jiff::civil::{DateTime, date};
-
 use super::{
     normal_form::{self, TreeBuilder},
     splitting::{PartSplitter, column_range},
@@ -13,8 +11,8 @@ use crate::{
     error::ReadError,
     formula::shifted,
     model::{
-        Address, Area, Attributes, Cell, CellBudget, CellType, DateOrder, Element, NumberKind, PartKind, Sheet,
-        WrittenDate, format_serial, normalize_date,
+        Address, Area, Attributes, Cell, CellBudget, CellType, Element, NumberKind, PartKind, Sheet, WrittenDate,
+        format_serial, normalize_date,
     },
     read::xml::{Node, Tag},
 };
@@ -60,9 +58,6 @@ pub struct CellReader<'a, 's> {
     sheet: Sheet,
     shared: &'a mut SharedState<'s>,
     splitter: &'a mut PartSplitter,
-    /// The style that an empty cell has in each column, and in the current row.
-    column_styles: Vec<u32>,
-    row_style: Option<u32>,
     /// Where the next row and the next cell are, if they do not say.
     next_row: u32,
     next_column: u32,
@@ -87,8 +82,6 @@ impl<'a, 's> CellReader<'a, 's> {
             sheet,
             shared,
             splitter,
-            column_styles: Vec::new(),
-            row_style: None,
             next_row: 0,
             next_column: 0,
             cell,
@@ -106,8 +99,9 @@ impl<'a, 's> CellReader<'a, 's> {
     pub fn set_column_style(&mut self, tag: Tag) {
         let (first, last) = column_range(["min", "max"].map(|name| tag.number(name)));
         if let Some(style) = tag.number("style").filter(|_| first <= last) {
-            self.column_styles.resize(self.column_styles.len().max(last as usize + 1), 0);
-            self.column_styles[first as usize..=last as usize].fill(style);
+            let styles = &mut self.sheet.column_styles;
+            styles.resize(styles.len().max(last as usize + 1), 0);
+            styles[first as usize..=last as usize].fill(style);
         }
     }
 
@@ -152,7 +146,7 @@ impl<'a, 's> CellReader<'a, 's> {
         // A row's style applies only if `customFormat` says so.
         let is_formatted = attributes.extract_if(.., |(name, _)| name == "customFormat").count() > 0;
         attributes.retain(|(name, _)| is_formatted || name != "s");
-        self.row_style = is_formatted.then(|| tag.number("s").unwrap_or_default());
+        self.sheet.row_styles.extend(is_formatted.then(|| (row, tag.number("s").unwrap_or_default())));
         if !attributes.is_empty() {
             self.splitter.add_attributes("row", &attributes, &format!("{0}:{0}", self.next_row));
         }
@@ -201,9 +195,8 @@ impl<'a, 's> CellReader<'a, 's> {
         if self.fill_in_shared_formula(&mut cell) {
             // Excel shows an array formula in each cell that it fills. The file has only results there.
             let array = self.arrays.get(&cell.column).filter(|array| array.0.contains(cell.address()));
-            if let Some(array) =
-                array.filter(|_| cell.formula.is_empty() && (cell.has_formula || !cell.value.is_empty()))
-            {
+            let is_used = cell.has_formula || !cell.value.is_empty() || self.inline_text.is_some();
+            if let Some(array) = array.filter(|_| is_used && cell.formula.is_empty()) {
                 cell.formula.push_str(&array.1);
             }
             self.store(&cell)?;
@@ -260,8 +253,7 @@ impl<'a, 's> CellReader<'a, 's> {
         }
         let (kind, text) = string.map_or_else(|| self.value_of(cell), |string| (CellType::Text, (&string.text).into()));
         let stored = Cell { formula: &cell.formula, style: cell.style, ..Cell::new(at, kind, &text) };
-        let inherited = self.row_style.or(self.column_styles.get(at.column as usize).copied()).unwrap_or_default();
-        if stored.is_empty() && cell.style != inherited {
+        if stored.is_empty() && cell.style != self.sheet.inherited_style(at) {
             self.sheet.blanks.insert(at, cell.style);
         }
         self.sheet.push(stored, &mut self.shared.budget)
@@ -303,8 +295,6 @@ impl OpenCell {
 
 /// Days since the workbook's epoch. A time without a date is a fraction of a day.
 fn serial_of_iso_date(iso: &str, is_1904: bool) -> Option<f64> {
-    let epoch = if is_1904 { date(1904, 1, 1) } else { date(1899, 12, 30) };
-    let date = WrittenDate::parse(iso.trim_end_matches('Z')).and_then(|date| date.read(DateOrder::DayFirst));
-    let moment = date.or_else(|| Some(epoch.to_datetime(iso.parse().ok()?)))?;
-    Some(moment.duration_since(DateTime::from(epoch)).as_secs_f64() / 86_400.0)
+    let time = || WrittenDate::parse(&format!("1904-01-01T{iso}"))?.serial(true);
+    WrittenDate::parse(iso.trim_end_matches('Z')).and_then(|date| date.serial(is_1904)).or_else(time)
 }

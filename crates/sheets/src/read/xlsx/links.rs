@@ -21,6 +21,19 @@ use crate::{
 
 /// A larger part, such as a pivot table's copy of its data, is compared by its hash.
 const MAX_PARSED_BYTES: usize = 16 << 20;
+/// Excel does not pass over a missing part of these types, as it does with others.
+const REQUIRED: [&str; 10] = [
+    "worksheet",
+    "styles",
+    "drawing",
+    "chart",
+    "table",
+    "comments",
+    "externalLink",
+    "pivotTable",
+    "pivotCacheDefinition",
+    "pivotCacheRecords",
+];
 /// Excel uses a relationship of these types only if the XML names its id.
 const NAMED_BY_ID: [&str; 9] = [
     "drawing",
@@ -54,8 +67,7 @@ impl<'a> LinkFollower<'a> {
     /// Checks the part that a link leads to. Returns false if it is missing, or was reached before.
     pub fn claim(&mut self, Relationship { kind, target, .. }: &Relationship) -> bool {
         if !self.package.has(target) {
-            // Excel does without these.
-            if !(is_meaningless_part(kind) || matches!(kind.as_str(), "thumbnail" | "printerSettings")) {
+            if REQUIRED.contains(&kind.as_str()) {
                 self.defects.push(Defect::Invalid(format!("the part {} is missing", quoted(target))));
             }
             return false;
@@ -142,7 +154,11 @@ impl<'a> LinkFollower<'a> {
                     Some(PartKind::PivotTable) => content.get("name"),
                     Some(_) => "",
                 };
+                // Pivot tables on several sheets can share one source.
+                let is_shared = matches!(kind, Some(PartKind::PivotSource | PartKind::PivotData));
+                let sheet = self.splitter.sheet.take_if(|_| is_shared);
                 self.splitter.add(kind.unwrap_or(PartKind::Other), "", label, content.clone());
+                self.splitter.sheet = self.splitter.sheet.or(sheet);
             }
         }
         Ok(())
@@ -151,7 +167,9 @@ impl<'a> LinkFollower<'a> {
     /// A part's root element. For a part that is not XML, an element that holds its hash.
     fn read_content(&mut self, Relationship { kind, target, .. }: &Relationship) -> Result<Rc<Element>, ReadError> {
         let bytes = self.package.bytes(target)?;
-        let is_xml = target.ends_with(".xml") || kind == "vmlDrawing";
+        // Custom XML is the user's own data, to which the rules about Excel's elements do not apply.
+        let is_xml = (target.ends_with(".xml") && kind != "customXml")
+            || matches!(kind.as_str(), "vmlDrawing" | "core-properties");
         let root = (is_xml && bytes.len() <= MAX_PARSED_BYTES).then(|| normal_form::parse(&bytes));
         // Excel itself writes VML that is not well-formed.
         if matches!(root, Some(Err(_))) && kind != "vmlDrawing" {

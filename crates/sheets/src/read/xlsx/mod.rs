@@ -65,7 +65,7 @@ pub fn read(package: &Package, main_part: &str, extension: &str) -> Result<Workb
     let mut shared = SharedState { strings: &strings, is_1904, budget: CellBudget::default(), lacks_strings: false };
     let sheets = read_sheets(package, root.list("sheets"), &links, &mut shared, &mut follower)?;
 
-    if !package.relationships("")?.iter().any(|link| link.target == main_part && follower.claim(link)) {
+    if !package.relationships("")?.iter().any(|link| link.kind == "officeDocument" && follower.claim(link)) {
         follower.defects.push(Defect::Invalid("no relationship leads to the workbook".to_owned()));
     }
     // The epoch is compared through the dates in the cells.
@@ -178,7 +178,7 @@ fn read_sheet(
 
 /// A merged range shows the style of its first cell, within one outline. Programs store that in different cells.
 fn give_merged_range_one_style(sheet: &mut Sheet, area: Area, styles: &mut Styles) {
-    let [first, last] = [area.first, area.last].map(|at| sheet.style(at).unwrap_or_default());
+    let [first, last] = [area.first, area.last].map(|at| sheet.style(at));
     if area.size() > sheet.blanks.len() as u64 {
         sheet.blanks.retain(|at, _| !area.contains(*at));
     } else {

@@ -6,12 +6,13 @@
 use std::{rc::Rc, sync::LazyLock};
 
 use encoding_rs::UTF_8;
+use regex::Regex;
 use rustc_hash::FxHashMap;
 
 use crate::{
     error::ReadError,
     formula::without_needless_quotes,
-    model::{Attributes, Element},
+    model::{Attributes, Element, PartKind},
     read::xml::{self, Node, Tag},
 };
 
@@ -19,6 +20,8 @@ use crate::{
 pub const LINK: &str = "r:id";
 const LINK_NAMES: [&str; 9] = ["id", "embed", "link", "relid", "pict", "dm", "lo", "qs", "cs"];
 const MAX_DEPTH: usize = 256;
+
+static FONT_SIZE: LazyLock<Regex> = LazyLock::new(|| Regex::new("(&[0-9]+) ").expect("the pattern is fixed"));
 
 /// The words of both lists, by the parent and the name of the element that they are about. The parent may be empty.
 static RULES: LazyLock<FxHashMap<(&str, &str), Vec<&str>>> = LazyLock::new(|| {
@@ -74,7 +77,7 @@ fn normal_value(key: &str, value: &str) -> String {
         // Excel ignores the alpha channel, which comes first.
         ("rgb", _) => value.get(value.len().saturating_sub(6)..).unwrap_or(value).to_uppercase(),
         ("sqref", _) => {
-            let mut areas: Vec<_> = value.split_whitespace().collect();
+            let mut areas: Vec<_> = value.split_whitespace().map(|area| area.replace('$', "")).collect();
             areas.sort_unstable();
             areas.dedup();
             areas.join(" ")
@@ -133,6 +136,8 @@ fn finish(parent: &str, Element { name, attributes, text, mut children, .. }: El
         // These only wrap content that older programs should skip.
         "AlternateContent" | "Choice" => return children,
         "t" => text,
+        // openpyxl puts a space after each font size.
+        _ if PartKind::named(&name) == Some(PartKind::HeaderFooter) => FONT_SIZE.replace_all(&text, "$1").into_owned(),
         _ if rules(parent, &name).any(|word| word.strip_prefix('=') == Some(&text)) => String::new(),
         _ if Element::holds_formula(&name) => without_needless_quotes(text.trim()),
         _ => text.trim().to_owned(),

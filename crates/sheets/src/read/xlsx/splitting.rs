@@ -41,7 +41,10 @@ impl PartSplitter {
             let name = format!("{element}@{name}");
             let kind = PartKind::named(&name).unwrap_or(PartKind::Other);
             let content = match kind {
-                PartKind::LineFormat => self.styles.of_cell(value.parse().unwrap_or_default()).to_element(),
+                PartKind::LineFormat => match self.styles.of_cell(value.parse().unwrap_or_default()) {
+                    style if style.differences(self.styles.of_cell(0)).is_none() => continue,
+                    style => style.to_element(),
+                },
                 _ => Element::leaf(element, vec![attribute.clone()]),
             };
             self.add(kind, anchor, if kind == PartKind::Other { &name } else { "" }, content);
@@ -66,6 +69,11 @@ impl PartSplitter {
         }
         match element.name.as_str() {
             _ if anchor.is_empty() && says_nothing("", &content) => {}
+            // These options do nothing until the sheet is protected.
+            "sheetProtection" if element.get("sheet").is_empty() && element.get("content").is_empty() => {
+                self.add(PartKind::Setting, "", "", content);
+            }
+            "colors" if self.styles.has_default_palette() && content.children.len() == 1 => {}
             "col" => self.add_columns(&content),
             "definedName" => self.add_name(&content),
             "shape" => self.add_legacy_shape(content),

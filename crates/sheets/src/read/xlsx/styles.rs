@@ -25,6 +25,12 @@ const THEME_COLORS: [(&str, &str); 12] = [
     ("hlink", "0000FF"),
     ("folHlink", "800080"),
 ];
+/// The colours that a file numbers from 0 on, unless it has a palette of its own.
+const PALETTE: &str = "000000 FFFFFF FF0000 00FF00 0000FF FFFF00 FF00FF 00FFFF 000000 FFFFFF FF0000 00FF00 0000FF FFFF00 \
+    FF00FF 00FFFF 800000 008000 000080 808000 800080 008080 C0C0C0 808080 9999FF 993366 FFFFCC CCFFFF 660066 FF8080 \
+    0066CC CCCCFF 000080 FF00FF FFFF00 00FFFF 800080 800000 008080 0000FF 00CCFF CCFFFF CCFFCC FFFF99 99CCFF FF99CC \
+    CC99FF FFCC99 3366FF 33CCCC 99CC00 FFCC00 FF9900 FF6600 666699 969696 003366 339966 003300 333300 993300 993366 \
+    333399 333333";
 const BLACK: &str = "#000000";
 
 #[derive(Default)]
@@ -33,6 +39,7 @@ pub struct Styles {
     pub of_cells: Vec<Style>,
     root: Rc<Element>,
     theme_colors: Vec<String>,
+    palette: Vec<String>,
     /// The file's own number formats, and the names of its named styles, by their ids.
     number_formats: HashMap<String, String>,
     style_names: HashMap<String, String>,
@@ -51,7 +58,12 @@ impl Styles {
             let entries = root.list(list).iter().rev();
             entries.map(|entry| (entry.get(id).to_owned(), entry.get(value).to_owned())).collect()
         };
+        let palette = match root.child("colors").map(|colors| colors.list("indexedColors")) {
+            Some(own @ [_, ..]) => own.iter().map(|color| color.get("rgb").to_owned()).collect(),
+            _ => PALETTE.split(' ').map(str::to_owned).collect(),
+        };
         let mut styles = Self {
+            palette,
             theme_colors: THEME_COLORS.map(theme_color).into(),
             number_formats: by_id("numFmts", "numFmtId", "formatCode"),
             style_names: by_id("cellStyles", "xfId", "name"),
@@ -63,6 +75,10 @@ impl Styles {
             styles.of_cells.push(styles.style(&Element::default(), None));
         }
         styles
+    }
+
+    pub fn has_default_palette(&self) -> bool {
+        self.palette.iter().eq(PALETTE.split(' '))
     }
 
     pub fn of_cell(&self, index: u32) -> &Style {
@@ -114,7 +130,7 @@ impl Styles {
         let rest = format.without(&["numFmtId", "fontId", "fillId", "borderId", "xfId", "alignment", "protection"]);
         let aspects = [
             (Some(number_format), ""),
-            (entry("fonts", "fontId").map(|font| self.font(font)), "default font"),
+            (entry("fonts", "fontId").map(|font| self.font(font)).or(Some("Calibri 11".to_owned())), "default font"),
             (entry("fills", "fillId").map(|fill| self.fill(fill)), "no fill"),
             (entry("borders", "borderId").map(|border| self.border(border, last_border)), "no border"),
             (format.child("alignment").map(|alignment| self.words(alignment)), "default alignment"),
@@ -184,8 +200,12 @@ impl Styles {
         let of_theme = color.get("theme").parse().ok().and_then(|index: usize| self.theme_colors.get(index));
         let base = match (of_theme, color.get("rgb"), color.get("indexed")) {
             (Some(of_theme), ..) => of_theme.clone(),
-            (_, "", "" | "8" | "64") => BLACK.to_owned(),
-            (_, "", index) => format!("palette colour {index}"),
+            // 64 is the system's colour for text.
+            (_, "", "" | "64") => BLACK.to_owned(),
+            (_, "", index) => match index.parse().ok().and_then(|index: usize| self.palette.get(index)) {
+                Some(rgb) => format!("#{rgb}"),
+                None => format!("system colour {index}"),
+            },
             (_, rgb, _) => format!("#{rgb}"),
         };
         join([base, self.words(&color.without(&["theme", "rgb", "indexed", "auto"]))])
