@@ -30,7 +30,9 @@ pub fn measure(directory: &Path) -> bool {
     let (mut reported, mut equivalent, mut missed) = (0, 0, 0);
     for (place, (count, unreported)) in &places {
         reported += count;
-        if excuses::is_indirect(place) && *count > 0 {
+        // An attribute that may be left out must still be reported when it is altered.
+        let is_compared = places.get(place.trim_end_matches("/remove")).is_some_and(|(count, _)| *count > 0);
+        if excuses::is_indirect(place) && is_compared {
             equivalent += unreported.len();
         } else if let Some(first) = unreported.first() {
             missed += unreported.len();

@@ -95,7 +95,7 @@ fn each_thing_that_openpyxl_drops_is_named() {
         ("xl/workbook.xml", "customXml", "1 custom XML part lost"),
         ("xl/workbook.xml", "xmlMaps", "1 XML map lost"),
         ("xl/workbook.xml", "revisionHeaders", "1 revision log lost"),
-        ("xl/worksheets/sheet1.xml", "novelty", r#"1 other part lost: "xl/extra.xml""#),
+        ("xl/worksheets/sheet1.xml", "novelty", r#"1 other part lost: "xl/extra.xml (novelty)""#),
     ] {
         generate(
             &dir,
@@ -129,10 +129,10 @@ fn an_unedited_save_changes_no_spilled_cell_or_merged_border_or_print_title() {
                 sheet.write('A10', 'Notes', book.add_format({'left': 1})); sheet.merge_range('A12:B13', 'x')\n\
                 sheet.write('A12', 'Notes', book.add_format({'left': 1})); sheet.write_blank('B13', None, book.add_format({'right': 2, 'bottom': 2}))";
     let dir = dir_with(&format!(
-        r#"sales(code={code:?}); repack('sales.xlsx', 'old.xlsx', b'"><v>0</v>', b'"><f ca="1"/><v>7</v>')"#
+        r#"sales(code={code:?}); repack('sales.xlsx', 'old.xlsx', b'<v>0</v></c></row>', b'<f ca="1"/><v>7</v></c></row>')"#
     ));
     let diff = diff_after_edit(&dir, "old.xlsx", "");
-    assert_eq!((diff_summary(&diff).as_str(), messages(&diff), &diff["results"]), ("", vec![], &json!([])), "{diff}");
+    assert_eq!((diff_summary(&diff).as_str(), messages(&diff), &diff["results"]), ("", vec![], &json!([])));
 }
 
 #[test]

@@ -30,7 +30,7 @@ fn a_changed_price_shows_the_total_on_another_sheet_in_the_first_lines() {
         (sums(&diff), messages(&diff)),
         (vec!["price: 13450 > 14655".into(), "amount: 48200 > 53020".into()], vec![])
     );
-    let overview = ["1 cell changed, 2 new results", "Changed: Data!C5 4050 → 5255", "Totals!B9  48,200 → 53,020"];
+    let overview = ["1 cell changed, 2 results changed", "Changed: Data!C5 4050 → 5255", "Totals!B9  48,200 → 53,020"];
     assert_eq!(diff["overview"].as_array().unwrap()[..3], overview);
     for view in ["--all", "--html"] {
         let shown = dir.run(&["sales.xlsx", "new.xlsx", view]).stdout;
@@ -59,7 +59,7 @@ fn a_result_is_shown_only_if_anvil_can_vouch_for_it() {
     let formulas = "\
         for cell, formula, stored in [('F1', '=B2+1', 99), ('F2', '=F1*2', 198), ('F3', '=B3+1', 77), ('F4', '=F3+B2', 79),\
         ('F5', '=IFERROR(BESSELJ(B2,1),0)', 0), ('F6', '=B2+TODAY()', 5), ('F7', '=F8+B2', 0), ('F8', '=F7', 0),\
-        ('F9', '=B2+[1]Far!A1', 3), ('F10', '=ROUND(SINH(B2),1)', 3.6), ('F11', '=IFERROR(SUM(B2,H1:Z1000000),0)', 2)]:\
+        ('F9', '=B2+[1]Far!A1', 3), ('F10', '=ROUND(SINH(B2),1)', 3.6), ('F11', '=IFERROR(SUMSQ(B2,H1:Z1000000),0)', 2)]:\
         sheet.write_formula(cell, formula, None, stored)";
     let dir = dir_with(&format!("sales(code={formulas:?})"));
     let diff = diff_after_edit(&dir, "sales.xlsx", "sheet['B2'] = 3; sheet['G1'] = '=SINH(B2)'; sheet['G2'] = '=F3*2'");
@@ -192,11 +192,26 @@ for name, start in (("old.xlsx", 1), ("new.xlsx", 2)):
         other.write_row(0, 0, ["=MAX(Chain!A:A)", "=SUM(Chain!C1:XFD1048576)+Chain!A5000"])"#,
     );
     let diff = dir.diff(&["old.xlsx", "new.xlsx"]);
-    assert_eq!((results(&diff)[0].as_str(), &diff["results_changed"]), ("Other!A1: 5000 > 5001", &json!(5000)));
+    assert_eq!((results(&diff)[0].as_str(), &diff["results_changed"]), ("Other!A1: 5000 > 5001", &json!(5001)));
     assert_eq!(
         diff["uncalculated"].as_array().unwrap().iter().map(|group| group["count"].as_u64().unwrap()).sum::<u64>(),
-        5001
+        5000
     );
+}
+
+#[test]
+fn each_running_total_adds_up_its_own_range() {
+    let dir = dir_with("sales()");
+    let code = "for row in range(1, 101): sheet[f'F{row}'], sheet[f'G{row}'], sheet[f'H{row}'] = row, f'=SUM(F$1:F{row})', f'=SUM(F$1:F{101 - row})'";
+    let shown = results(&diff_after_edit(&dir, "sales.xlsx", code));
+    for rows in 1..=100 {
+        let sum = rows * (rows + 1) / 2;
+        assert!(
+            [format!("Data!G{rows}:  > {sum}"), format!("Data!H{}:  > {sum}", 101 - rows)]
+                .iter()
+                .all(|line| shown.contains(line))
+        );
+    }
 }
 
 #[test]
@@ -247,10 +262,11 @@ for last in (20, 50):
         keys, values = f"$A$1:$A${{last}}", f"$B$1:$B${{last}}"
         book.active.append([key, 2**number, number % 5 if number % 2 else "aAbc"[number // 2 % 4]] + ["=" + formula.replace("@", f"C{{number}}") for formula in (
             f"VLOOKUP(@,$A$1:$B${{last}},2,FALSE)", f"MATCH(@,{{keys}},0)", f"_xlfn.XLOOKUP(@,{{keys}},{{values}},-1,0,-1)",
-            f"SUMIF({{keys}},@,{{values}})", f'COUNTIFS({{keys}},@,{{values}},">8")', f"COUNTIF({{keys}},A{{number}})")])
+            f"SUMIF({{keys}},@,{{values}})", f'COUNTIFS({{keys}},@,{{values}},">8")', f"COUNTIF({{keys}},A{{number}})",
+            f"MATCH({{number * 99}},{{values}})", f"LOOKUP({{number**3}},{{values}},{{keys}})", f"SUM($B$1:$B{{last + number}})")])
     book.save(f"{{last}}.xlsx")"#, keys.join(", ")));
         let [scanned, indexed] = ["20.xlsx", "50.xlsx"].map(|name| results(&dir.write("empty.csv", "").diff(&["empty.csv", name])));
-        prop_assert!(scanned.len() >= 120);
+        prop_assert!(scanned.len() >= 170);
         prop_assert_eq!(scanned, indexed);
     }
 }

@@ -8,6 +8,8 @@ use std::{
 /// How many characters of a text are quoted in a sentence.
 pub const QUOTED_CHARACTERS: usize = 60;
 const LISTED_NAMES: usize = 5;
+/// When two long texts are cut, this many characters are kept before their first difference.
+const LEAD_CHARACTERS: usize = 15;
 
 /// True for whitespace, control characters, and Unicode's default-ignorable characters.
 pub fn is_invisible(character: char) -> bool {
@@ -49,6 +51,12 @@ pub fn excerpt(text: &str, start: usize, length: usize) -> String {
     let mut rest = text.chars().skip(start);
     let kept = visible(&rest.by_ref().take(length).collect::<String>());
     format!("{}{kept}{}", if start > 0 { "…" } else { "" }, if rest.next().is_some() { "…" } else { "" })
+}
+
+/// Where excerpts of two texts must start to show their first difference.
+pub fn excerpt_start(old: &str, new: &str, length: usize) -> usize {
+    let common = old.chars().zip(new.chars()).take_while(|(old, new)| old == new).count();
+    if common + LEAD_CHARACTERS > length { common - LEAD_CHARACTERS } else { 0 }
 }
 
 /// The beginning of `text`, made visible and put in double quotes.

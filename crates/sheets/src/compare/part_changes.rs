@@ -6,7 +6,7 @@ use crate::{
     formula::FormulaRefs,
     model::{Element, Part, PartKind},
     read::default_value,
-    wording::{QUOTED_CHARACTERS, excerpt, quoted},
+    wording::{QUOTED_CHARACTERS, excerpt, excerpt_start},
 };
 
 const LISTED_DIFFERENCES: usize = 3;
@@ -55,7 +55,7 @@ pub fn describe(kind: PartKind, [old, new]: [&Part; 2], formula_refs: &FormulaRe
 
     let mut phrases = Vec::new();
     for (what, before, after) in [("range", &old.anchor, &new.anchor), ("text", &old.label, &new.label)] {
-        phrases.extend((before != after).then(|| format!("{what} {} → {}", shown(before), shown(after))));
+        phrases.extend((before != after).then(|| from_to(what, before, after)));
     }
     differences.sort_by_key(|difference| !Element::holds_formula(difference.element));
     phrases.extend(differences.iter().take(LISTED_DIFFERENCES).map(Difference::describe));
@@ -139,8 +139,14 @@ pub fn summary(element: &Element) -> String {
     Vec::from_iter(words.take(4)).join(", ")
 }
 
-fn shown(text: &str) -> String {
-    if text.is_empty() || text.contains([' ', ',']) { quoted(text) } else { excerpt(text, 0, QUOTED_CHARACTERS) }
+fn shown(text: &str, start: usize) -> String {
+    let excerpt = excerpt(text, start, QUOTED_CHARACTERS);
+    if text.is_empty() || text.contains([' ', ',']) { format!("\"{excerpt}\"") } else { excerpt }
+}
+
+fn from_to(name: &str, old: &str, new: &str) -> String {
+    let start = excerpt_start(old, new, QUOTED_CHARACTERS);
+    format!("{name} {} → {}", shown(old, start), shown(new, start))
 }
 
 impl Difference<'_> {
@@ -155,9 +161,9 @@ impl Difference<'_> {
         };
         let name = excerpt(name, 0, QUOTED_CHARACTERS);
         let default = default_value(self.element, self.attribute).filter(|_| !self.attribute.is_empty());
-        let detail = |value: &str| if value.is_empty() { String::new() } else { format!(" {}", shown(value)) };
+        let detail = |value: &str| if value.is_empty() { String::new() } else { format!(" {}", shown(value, 0)) };
         match self.values.each_ref().map(|value| value.as_deref().or(default)) {
-            [Some(old), Some(new)] => format!("{name} {} → {}", shown(old), shown(new)),
+            [Some(old), Some(new)] => from_to(&name, old, new),
             [Some(old), None] => format!("{name}{} removed", detail(old)),
             [None, new] => format!("{name}{} added", detail(new.unwrap_or_default())),
         }

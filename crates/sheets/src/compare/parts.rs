@@ -12,7 +12,7 @@ use super::{
     part_changes::{self, essence},
     part_report::{Fate, PartReport},
 };
-use crate::model::{FileFormat, Importance, Part, PartKind};
+use crate::model::{Area, FileFormat, Importance, Part, PartKind};
 
 pub fn compare(pair: &WorkbookPair, diff: &mut Diff) {
     let (old, new) = (pair.old, pair.new);
@@ -74,7 +74,7 @@ fn compare_group(
     changed.extend(group.match_by(|part, _| non_empty(&part.label), false));
     changed.extend(group.match_by(|_, anchor| non_empty(anchor), false));
     // Equal rules on other cells are the same rule. Equal row heights on other rows are not the same height.
-    if matches!(kind, PartKind::ConditionalFormat | PartKind::Validation | PartKind::Filter | PartKind::ArrayFormula) {
+    if matches!(kind, PartKind::ConditionalFormat | PartKind::Validation | PartKind::Filter) {
         changed.extend(group.match_by(|part, _| Some(part.content.hash), false));
     }
     let is_nameless = |part: &Part| part.anchor.is_empty() && part.label.is_empty() && !kind.is_drawn();
@@ -89,8 +89,15 @@ fn compare_group(
         let change = part_changes::describe(kind, [old, new], &pair.formula_refs);
         report.add(if change.is_serious { Fate::Changed } else { Fate::Adjusted }, new, || change.description);
     }
+    let is_formula_gone = |anchor: &str| {
+        let alignment = sheet.and_then(|sheet| pair.alignments[sheet].as_ref());
+        matches!(kind, PartKind::ArrayFormula | PartKind::DynamicArray)
+            && alignment
+                .zip(Area::parse(anchor))
+                .is_some_and(|(sheets, area)| sheets.new.cell(area.first).formula.is_empty())
+    };
     for (part, moved) in group.old {
-        let went_with_cells = moved.is_empty() && !part.anchor.is_empty();
+        let went_with_cells = (moved.is_empty() && !part.anchor.is_empty()) || is_formula_gone(&moved);
         report.add(if went_with_cells { Fate::RemovedWithCells } else { Fate::Lost }, part, String::new);
     }
     group.new.into_iter().for_each(|part| report.add(Fate::Added, part, String::new));

@@ -86,7 +86,7 @@ part_kinds! {
     WritePassword Content "password to modify or read-only advice|passwords to modify" ["fileSharing"]
     EditableRange Content "allow-edit range" ["protectedRange"]
     SensitivityLabel Content "sensitivity label" ["classificationlabels"]
-    CustomProperty Content "custom property|custom properties" ["property" "customProperty" "customPr"]
+    CustomProperty Layout "custom property|custom properties" ["property" "customProperty" "customPr"]
     CustomXml Content "custom XML part" ["customXml" "customXmlProps"]
     XmlMap Content "XML map" ["xmlMaps" "tableSingleCells"]
     CustomView Content "custom view" ["customWorkbookView" "customSheetView" "namedSheetView"]
@@ -119,7 +119,7 @@ part_kinds! {
     Property Minor "document property|document properties" ["core-properties" "extended-properties"]
     Thumbnail Minor "thumbnail" ["thumbnail"]
     Person Minor "author of threaded comments|authors of threaded comments" ["personList"]
-    PivotData Minor "pivot table's copy of its data|pivot tables' copies of their data" ["pivotCacheRecords"]
+    PivotData Minor "pivot table's copy of its data|pivot tables' copies of their data" ["pivotCacheRecords" "pivotCache"]
     CellMetadata Minor "set of cell metadata|sets of cell metadata"
         ["sheetMetadata" "rdRichValue" "rdRichValueStructure" "rdRichValueTypes"]
     Unused Minor "unused file in the package|unused files in the package" []

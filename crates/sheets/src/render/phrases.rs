@@ -5,11 +5,8 @@ use anvil_protocol::{CellChange, ColumnChange, Diff, DiffSummary, DiffWarning, E
 use super::cell_text::cell_excerpt;
 use crate::{
     model::{Change, EditKind, FileFormat},
-    wording::{Thousands, counted, excerpt, quoted, visible},
+    wording::{Thousands, counted, excerpt, excerpt_start, quoted, visible},
 };
-
-/// When two long texts are cut, this many characters are kept before their first difference.
-const LEAD_CHARACTERS: usize = 15;
 
 /// The files' names.
 pub fn title(diff: &Diff) -> String {
@@ -39,7 +36,7 @@ pub fn verdict(diff: &Diff) -> String {
         };
         phrases.push(phrase.to_owned());
     }
-    let effects = [(diff.results_changed, "new result"), (diff.new_errors, "new error")];
+    let effects = [(diff.results_changed, "result changed|results changed"), (diff.new_errors, "new error")];
     phrases.extend(effects.into_iter().filter(|(count, _)| *count > 0).map(|(count, noun)| counted(count, noun)));
     if !diff.warnings.is_empty() {
         phrases.push(counted(diff.warnings.len() as u64, "warning"));
@@ -155,8 +152,7 @@ pub fn old_and_new_text(group: &EditGroup, CellChange { old, new }: &CellChange,
             .map(|cell| if cell.value.is_empty() { "(empty)".to_owned() } else { excerpt(&cell.value, 0, length) });
     }
     let [old_text, new_text] = [old, new].map(|cell| if cell.formula.is_empty() { &cell.value } else { &cell.formula });
-    let common = old_text.chars().zip(new_text.chars()).take_while(|(old_text, new_text)| old_text == new_text).count();
-    let start = if common + LEAD_CHARACTERS > length { common - LEAD_CHARACTERS } else { 0 };
+    let start = excerpt_start(old_text, new_text, length);
     [old, new].map(|cell| cell_excerpt(cell, start, length))
 }
 

@@ -20,9 +20,27 @@ static WORDS: LazyLock<HashSet<(&str, &str)>> = LazyLock::new(|| {
         .collect()
 });
 
-/// Places where a mutation can give another way to write the same workbook, with the reason. The diff compares what
-/// these resolve to. The benchmark checks that some mutation of each is reported.
-pub const INDIRECT: [(&str, &str); 1] = [("", "")];
+/// Places where some mutations give another way to write the same workbook. The diff compares what these lead to, and
+/// the benchmark checks that other mutations of each are reported.
+const INDIRECT: [&str; 7] = [
+    // An index can lead to an equal entry of its list.
+    "c@s row@s col@style row@customFormat xf@fontId xf@fillId xf@borderId xf@numFmtId xf@xfId cellStyle@xfId \
+     cfRule@dxfId format@dxfId f@si c/v#index numFmt@numFmtId",
+    // Without an entry, the next one or the default takes its place, and that can be equal.
+    "cellXfs/xf fonts/font borders/border numFmts/numFmt styleSheet/cellXfs styleSheet/fonts styleSheet/fills \
+     styleSheet/borders styleSheet/numFmts styleSheet/colors colors/indexedColors",
+    // A row or a cell with no address follows the one before it, and a cell's address overrides its row's.
+    "row@r c@r/remove",
+    // A cell that has no content or is under a merged range, and a row of such cells.
+    "row/c sheetData/row worksheet/sheetData c@r c@t/remove",
+    // A content type or an id that no part uses, or an empty list of strings.
+    "Types/Default Types/Override Default@Extension Default@ContentType Override@PartName Override@ContentType \
+     Relationship@Id part:sharedStrings",
+    // The cells of a shared formula are those that name it.
+    "f@ref",
+    // The epoch is compared through the dates in the cells.
+    "workbookPr@date1904",
+];
 
 pub fn is_listed(parent: &str, node: &Node, word: &str) -> bool {
     [&format!("{parent}/{}", node.name()), node.name(), "*"].iter().any(|element| WORDS.contains(&(element, word)))
@@ -60,7 +78,7 @@ pub fn says_nothing(parent: &str, node: &Node) -> bool {
                 .attributes
                 .iter()
                 .all(|(name, value)| is_ignored_attribute(parent, node, name) || is_default(parent, node, name, value))
-            && node.children.iter().all(|child| says_nothing(node.name(), child)))
+            && node.children.iter().all(|child| says_nothing(node.name(), child) || is_unseen(node, child)))
 }
 
 /// The entries of the style lists and of the shared strings that something uses, each as a list's name and an index.
@@ -96,5 +114,32 @@ pub fn used_entries(parts: &BTreeMap<String, Node>) -> HashSet<(String, usize)> 
 }
 
 pub fn is_indirect(place: &str) -> bool {
-    INDIRECT.iter().any(|(places, _)| places.split(", ").any(|listed| listed == place))
+    let without_action = place.trim_end_matches("/remove");
+    INDIRECT.iter().flat_map(|places| places.split(' ')).any(|listed| listed == place || listed == without_action)
+}
+
+/// Whether an element shows nothing whatever it holds.
+pub fn is_unseen(parent: &Node, node: &Node) -> bool {
+    match (parent.name(), node.name()) {
+        ("border", _) => matches!(node.get("style"), "" | "none"),
+        ("patternFill", color) => matches!((parent.get("patternType"), color), ("" | "none", _) | ("solid", "bgColor")),
+        ("si", "phoneticPr") => parent.children.iter().all(|child| child.name() != "rPh"),
+        // Excel keeps this name for each filter.
+        (_, "definedName") => node.get("name") == "_xlnm._FilterDatabase",
+        (_, "f" | "t" | "v") => node.text.is_empty() && node.get("t").is_empty(),
+        _ => false,
+    }
+}
+
+/// Whether an element spells out a format that a cell has without it: black, no fill, not bold, or General.
+pub fn is_plain_format(node: &Node) -> bool {
+    let is_black =
+        node.get("rgb").ends_with("000000") || node.get("theme") == "1" || matches!(node.get("indexed"), "8" | "64");
+    match node.name() {
+        "color" | "fgColor" => is_black || node.get("auto") == "1",
+        "b" | "i" | "u" | "strike" | "vertAlign" => matches!(node.get("val"), "0" | "none" | "baseline"),
+        "patternFill" => matches!(node.get("patternType"), "" | "none"),
+        "numFmt" => matches!(node.get("formatCode").to_lowercase().as_str(), "" | "general"),
+        _ => false,
+    }
 }

@@ -18,7 +18,7 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter, write::SimpleFileOptions};
 const INDEXED_LISTS: [&str; 8] = ["sst", "numFmts", "fonts", "fills", "borders", "cellXfs", "cellStyleXfs", "dxfs"];
 
 pub struct Outcome {
-    /// Such as `dataValidation@operator`, `sheetPr/tabColor`, `f#text`, or `part` and a type of relationship.
+    /// Such as `dataValidation@operator`, `sheetPr/tabColor`, `f#text`, `c@r/remove` or `part:theme`.
     pub place: String,
     /// What was done, and in which part.
     pub action: String,
@@ -50,7 +50,7 @@ pub fn diff_bytes(name: &str, old: &[u8], new: &[u8]) -> Diff {
 /// Mutates each place in each kind of part once, apart from those on the lists. `seed` picks among a place's occurrences.
 pub fn mutate_everywhere(name: &str, workbook: &[u8], seed: u64) -> Vec<Outcome> {
     let files = unpack(workbook);
-    let is_xml = |name: &str| [".xml", ".rels", ".vml"].iter().any(|extension| name.ends_with(extension));
+    let is_xml = |name: &str| [".xml", ".rels", ".vml", ".psmdcp"].iter().any(|extension| name.ends_with(extension));
     let trees = files
         .iter()
         .filter(|(name, _)| is_xml(name))
@@ -67,22 +67,22 @@ pub fn mutate_everywhere(name: &str, workbook: &[u8], seed: u64) -> Vec<Outcome>
             continue;
         }
         let mut check = |place: String, action: &str, content: Option<&[u8]>| {
-            if !done.insert((kind, place.clone(), action.starts_with("remove"))) {
+            if !done.insert((part.replace(char::is_numeric, ""), place.clone(), action.starts_with("remove"))) {
                 return;
             }
             let is_reported = !diff_bytes(name, &original, &pack(&files, part, content)).same;
             outcomes.push(Outcome { place, action: format!("{action} in {part}"), is_reported });
         };
         let Some(root) = trees.get(part) else {
-            check(format!("part {kind}"), "remove", None);
-            check(format!("part {kind}"), "alter", Some(&[&bytes[..], b"\0x"].concat()));
+            check(format!("part:{kind}"), "remove", None);
+            check(format!("part:{kind}"), "alter", Some(&[&bytes[..], b"\0x"].concat()));
             continue;
         };
         if !excuses::says_nothing("", root) {
-            check(format!("part {kind}"), "remove", None);
+            check(format!("part:{kind}"), "remove", None);
         }
         let mut finder = PlaceFinder { seed, used: &used, path: Vec::new(), chosen: BTreeMap::new() };
-        finder.visit("", root);
+        finder.visit(&Node::default(), root);
         for ((place, _), (_, path, action)) in finder.chosen {
             let mut mutated = root.clone();
             let description = mutate(&mut mutated, &path, &action);
@@ -105,34 +105,40 @@ struct PlaceFinder<'a> {
 }
 
 impl PlaceFinder<'_> {
-    fn visit(&mut self, parent: &str, node: &Node) {
-        let name = node.name();
+    fn visit(&mut self, parent_node: &Node, node: &Node) {
+        let (parent, name) = (parent_node.name(), node.name());
         let is_unused = INDEXED_LISTS.contains(&parent)
             && !self.used.contains(&(parent.to_owned(), self.path[self.path.len() - 1]));
         let is_meaningless_link = excuses::is_meaningless_part(node.get("Type").rsplit('/').next().unwrap());
-        if is_unused || is_meaningless_link || excuses::is_ignored(parent, node) {
+        if is_unused
+            || is_meaningless_link
+            || excuses::is_ignored(parent, node)
+            || excuses::is_unseen(parent_node, node)
+        {
             return;
         }
         let is_unused_list = INDEXED_LISTS.contains(&name) && self.used.iter().all(|(list, _)| list != name);
-        if !(parent.is_empty() || is_unused_list || excuses::says_nothing(parent, node)) {
-            self.offer(format!("{parent}/{name}"), Action::Remove);
+        let is_plain = excuses::is_plain_format(node);
+        let text = if parent_node.get("t") == "s" { "#index" } else { "#text" };
+        if !(parent.is_empty() || is_unused_list || is_plain || excuses::says_nothing(parent, node)) {
+            self.offer(format!("{parent}/{name}{}", if text == "#index" { text } else { "" }), Action::Remove);
         }
         if node.children.is_empty() && !node.text.trim().is_empty() {
-            self.offer(format!("{parent}/{name}#text"), Action::AlterText);
+            self.offer(format!("{parent}/{name}{text}"), Action::AlterText);
         }
         for (index, (key, value)) in node.attributes.iter().enumerate() {
             if excuses::is_ignored_attribute(parent, node, key) {
                 continue;
             }
             let place = format!("{name}@{}", local(key));
-            if !excuses::is_default(parent, node, key, value) {
-                self.offer(place.clone(), Action::RemoveAttribute(index));
+            if !(is_plain || excuses::is_default(parent, node, key, value)) {
+                self.offer(format!("{place}/remove"), Action::RemoveAttribute(index));
             }
             self.offer(place, Action::AlterAttribute(index));
         }
         for (index, child) in node.children.iter().enumerate() {
             self.path.push(index);
-            self.visit(name, child);
+            self.visit(node, child);
             self.path.pop();
         }
     }

@@ -24,12 +24,18 @@ use crate::{
 /// Excel allows no sheet to have this character in its name. It begins the name of a `Selection`.
 const SELECTION_MARK: char = '*';
 
-/// Some rows of a sheet. The engine sees them as a sheet of their own, without the rows in between.
+/// Some rows of a sheet, from `first_row` on. The engine sees them as a sheet of their own.
 pub struct Selection {
     pub sheet: usize,
-    pub rows: Rc<[u32]>,
-    /// Added to each of `rows`.
     pub first_row: u32,
+    pub rows: SelectedRows,
+}
+
+pub enum SelectedRows {
+    /// These rows, counted from `first_row`, without the rows in between.
+    Listed(Rc<[u32]>),
+    /// All rows. This column shows each row's number in place of its own cells.
+    NumberedIn(u32),
 }
 
 pub struct CellReader<'g> {
@@ -81,20 +87,12 @@ impl<'g> CellReader<'g> {
         Ok(self.obstacle.into_inner().map_or(outcome, Err))
     }
 
-    fn read(&self, SheetId(id): SheetId, cell: CellRef) -> Option<&'g Value> {
-        let (sheet, row) = match (id as usize).checked_sub(self.grid.workbook.sheets.len()) {
-            None => (id as usize, cell.row),
-            Some(index) => {
-                let selection = &self.selections.borrow()[index];
-                (selection.sheet, selection.first_row + selection.rows.get(cell.row as usize)?)
-            }
-        };
-        let at = Address { column: cell.col, row };
+    fn read(&self, sheet: usize, at: Address) -> Option<&'g Value> {
         let slot = self.grid.slot(sheet, at)?;
         // Excel leaves hidden rows and other subtotals out of a subtotal. The engine does not.
         let is_subtotal = |index: usize| self.grid.formulas.list[index].precedents.is_subtotal;
         if self.is_subtotal
-            && (self.grid.hidden_rows.contains(&(sheet, row))
+            && (self.grid.hidden_rows.contains(&(sheet, at.row))
                 || matches!(slot, Slot::Formula(index) if is_subtotal(*index)))
         {
             self.object(Reason::unsupported("a subtotal over hidden rows or other subtotals"));
@@ -125,8 +123,22 @@ impl CellProvider for CellReader<'_> {
         self.value_cow(sheet, at).into_owned()
     }
 
-    fn value_cow(&self, sheet: SheetId, at: CellRef) -> Cow<'_, Value> {
-        let value = self.read(sheet, at);
+    fn value_cow(&self, SheetId(id): SheetId, cell: CellRef) -> Cow<'_, Value> {
+        let (sheet, row) = match (id as usize).checked_sub(self.grid.workbook.sheets.len()) {
+            None => (id as usize, Some(cell.row)),
+            Some(index) => match &self.selections.borrow()[index] {
+                Selection { rows: SelectedRows::NumberedIn(column), .. } if *column == cell.col => {
+                    return Cow::Owned(Value::Number { value: f64::from(cell.row + 1) });
+                }
+                Selection { sheet, first_row, rows: SelectedRows::NumberedIn(_) } => {
+                    (*sheet, Some(first_row + cell.row))
+                }
+                Selection { sheet, first_row, rows: SelectedRows::Listed(rows) } => {
+                    (*sheet, rows.get(cell.row as usize).map(|row| first_row + row))
+                }
+            },
+        };
+        let value = row.and_then(|row| self.read(sheet, Address { column: cell.col, row }));
         if let Some(Value::Text { value }) = value {
             self.texts.borrow_mut().push(value);
         }

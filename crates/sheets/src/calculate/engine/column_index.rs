@@ -18,6 +18,8 @@ pub struct ColumnIndex {
     rows_by_key: FxHashMap<u64, Vec<u32>>,
     /// The rows that may be equal to anything: those whose value has no key, or was not known yet.
     other_rows: Vec<u32>,
+    /// The latest answer for each key, with the area that it is for.
+    answers: FxHashMap<u64, (Area, Rc<[u32]>)>,
 }
 
 impl ColumnIndex {
@@ -38,7 +40,7 @@ impl ColumnIndex {
 
     /// The rows of `area` that may match, in order and counted from its top. `None` if `value` is not a plain value to
     /// search for, but a pattern or a comparison, or could match an empty cell.
-    pub fn rows(&self, value: &Value, area: Area) -> Option<Rc<[u32]>> {
+    pub fn rows(&mut self, value: &Value, area: Area) -> Option<Rc<[u32]>> {
         let is_plain = match value {
             Value::Text { value } => {
                 let is_boolean = ["true", "false"].iter().any(|word| word.eq_ignore_ascii_case(value));
@@ -49,7 +51,11 @@ impl ColumnIndex {
             }
             _ => matches!(value, Value::Number { .. }),
         };
-        let equal = self.rows_by_key.get(&key(value).filter(|_| is_plain)?).map_or(&[][..], Vec::as_slice);
+        let key = key(value).filter(|_| is_plain)?;
+        if let Some((_, rows)) = self.answers.get(&key).filter(|answer| answer.0 == area) {
+            return Some(rows.clone());
+        }
+        let equal = self.rows_by_key.get(&key).map_or(&[][..], Vec::as_slice);
         let within = |rows: &[u32]| {
             let range =
                 rows.partition_point(|row| *row < area.first.row)..rows.partition_point(|row| *row <= area.last.row);
@@ -57,7 +63,12 @@ impl ColumnIndex {
         };
         let mut rows = [within(equal), within(&self.other_rows)].concat();
         rows.sort();
-        Some(rows.into())
+        let rows = Rc::<[u32]>::from(rows);
+        // Every answer repeats `other_rows`, so keeping them all could take far more memory than the column.
+        if equal.len() > self.other_rows.len() + 1 {
+            self.answers.insert(key, (area, rows.clone()));
+        }
+        Some(rows)
     }
 }
 

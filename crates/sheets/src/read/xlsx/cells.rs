@@ -17,6 +17,8 @@ use crate::{
     read::xml::{Node, Tag},
 };
 
+const CELL_TYPES: [&str; 7] = ["s", "n", "str", "inlineStr", "b", "e", "d"];
+
 /// What the sheets of one workbook share.
 pub struct SharedState<'a> {
     pub strings: &'a [CellText],
@@ -97,8 +99,8 @@ impl<'a, 's> CellReader<'a, 's> {
 
     /// Takes a `<col>`, which comes before the cells.
     pub fn set_column_style(&mut self, tag: Tag) {
-        let (first, last) = column_range(["min", "max"].map(|name| tag.number(name)));
-        if let Some(style) = tag.number("style").filter(|_| first <= last) {
+        let range = column_range(["min", "max"].map(|name| tag.number(name)));
+        if let Some(((first, last), style)) = range.zip(tag.number("style")) {
             let styles = &mut self.sheet.column_styles;
             styles.resize(styles.len().max(last as usize + 1), 0);
             styles[first as usize..=last as usize].fill(style);
@@ -166,13 +168,14 @@ impl<'a, 's> CellReader<'a, 's> {
                     (cell.row, cell.column) = (at.row, at.column);
                 }
                 (_, "s", index) => cell.style = index.parse().unwrap_or_default(),
-                (_, "t", kind) => cell.kind.push_str(&kind),
+                (_, "t", kind) if CELL_TYPES.contains(&&*kind) => cell.kind.push_str(&kind),
                 _ => has_others = true,
             }
         }
         self.next_column = cell.column.saturating_add(1);
         if has_others {
-            let attributes = normal_form::attributes("row", "c", tag, &["r", "s", "t"])?;
+            let known: &[&str] = if cell.kind.is_empty() { &["r", "s"] } else { &["r", "s", "t"] };
+            let attributes = normal_form::attributes("row", "c", tag, known)?;
             self.splitter.add_attributes("c", &attributes, &cell.address().to_string());
         }
         Ok(())

@@ -13,7 +13,7 @@ use crate::{
 /// The types of relationship whose name is also in the content type of the part that they lead to.
 const CHECKED_KINDS: &str = "worksheet chartsheet styles sharedStrings theme drawing vmlDrawing chart table comments \
     pivotTable pivotCacheDefinition pivotCacheRecords externalLink connections vbaProject image core-properties \
-    extended-properties custom-properties";
+    extended-properties custom-properties relationships";
 /// The end of a workbook's content type, and the only extension under which Excel opens that type.
 const EXTENSIONS: [(&str, &str); 4] = [
     ("spreadsheetml.sheet.main+xml", "xlsx"),

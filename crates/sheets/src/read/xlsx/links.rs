@@ -35,7 +35,7 @@ const REQUIRED: [&str; 10] = [
     "pivotCacheRecords",
 ];
 /// Excel uses a relationship of these types only if the XML names its id.
-const NAMED_BY_ID: [&str; 9] = [
+const NAMED_BY_ID: [&str; 10] = [
     "drawing",
     "vmlDrawing",
     "table",
@@ -45,6 +45,7 @@ const NAMED_BY_ID: [&str; 9] = [
     "externalLink",
     "externalLinkPath",
     "xlPathMissing",
+    "printerSettings",
 ];
 
 pub struct LinkFollower<'a> {
@@ -99,6 +100,10 @@ impl<'a> LinkFollower<'a> {
         if let Some(element) = linking.find(|element| !by_id.contains_key(element.get(LINK))) {
             self.defects.push(Defect::Invalid(format!("an element {} links to nothing", quoted(&element.name))));
         }
+        let is_pivot_table = root.is_some_and(|root| root.name == "pivotTableDefinition");
+        if is_pivot_table && links.iter().all(|link| link.kind != "pivotCacheDefinition") {
+            self.defects.push(Defect::Invalid("a pivot table has no source".to_owned()));
+        }
         for link in links.iter().filter(|link| !named.contains(&link.id)) {
             if root.is_none() || !NAMED_BY_ID.contains(&link.kind.as_str()) {
                 self.read_linked(link)?;
@@ -114,11 +119,14 @@ impl<'a> LinkFollower<'a> {
             if matches!(kind.as_str(), "image" | "oleObject" | "package") {
                 self.read_linked(link)?;
             }
-            return Ok(Resolved::Into(Element::new("target", Vec::new(), target.clone(), Vec::new())));
+            let attributes = vec![("type".to_owned(), kind.clone())];
+            return Ok(Resolved::Into(Element::new("target", attributes, target.clone(), Vec::new())));
         }
         if !matches!(kind.as_str(), "chart" | "chartEx" | "image") {
             self.read_linked(link)?;
-            return Ok(Resolved::Dropped);
+            // The part is compared by itself. If it would be read without this link too, the link is compared here.
+            let mark = || Resolved::Into(Element::leaf(kind, Vec::new()));
+            return Ok(if NAMED_BY_ID.contains(&kind.as_str()) { Resolved::Dropped } else { mark() });
         }
         if self.claim(link) {
             let content = self.read_content(link)?;
@@ -148,8 +156,9 @@ impl<'a> LinkFollower<'a> {
             | "connections" | "person" => self.splitter.split(&content, "", PartKind::Other),
             _ => {
                 let target = content.find("target").map_or("", |target| &target.text);
+                let unknown = format!("{} ({})", link.target, link.kind);
                 let label = match kind {
-                    None => &link.target,
+                    None => &unknown,
                     Some(PartKind::ExternalLink) => target,
                     Some(PartKind::PivotTable) => content.get("name"),
                     Some(_) => "",

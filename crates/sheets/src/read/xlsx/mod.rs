@@ -80,6 +80,9 @@ pub fn read(package: &Package, main_part: &str, extension: &str) -> Result<Workb
     let LinkFollower { splitter: PartSplitter { parts, styles, .. }, content_types, mut defects, .. } = follower;
     defects.extend(content_types.extension_mismatch(main_part, extension).map(Defect::Invalid));
     defects.extend(shared.lacks_strings.then(|| Defect::Invalid("the text of some cells is missing".to_owned())));
+    if !content_types.fits("_rels/.rels", "relationships") {
+        defects.push(Defect::Invalid("its relationships have the wrong content type".to_owned()));
+    }
     defects.extend(repairs::find(&sheets, &parts));
     let has_placeholder_results = has_placeholder_results(package, main_part, &sheets)?;
     let workbook = Workbook::new(FileFormat::Xlsx, sheets, parts);
@@ -147,6 +150,9 @@ fn read_sheet(
 ) -> Result<Sheet, ReadError> {
     if PartKind::named(&link.kind) == Some(PartKind::Macros) {
         follower.splitter.add(PartKind::Macros, "", "", Rc::default());
+    }
+    if !link.kind.to_lowercase().ends_with("sheet") {
+        follower.defects.push(Defect::Invalid("a sheet's relationship has the wrong type".to_owned()));
     }
     let mut builder = TreeBuilder::default();
     let mut cells = CellReader::new(sheet, shared, &mut follower.splitter);

@@ -20,11 +20,14 @@ pub fn find(sheets: &[Sheet], parts: &Parts) -> Vec<Defect> {
         Some(format!("the table {}: {reason}", quoted(&table.label)))
     });
     let has_bad_name = |sheet: &&Sheet| {
-        sheet.name.chars().count() > MAX_SHEET_NAME_CHARACTERS
+        !(1..=MAX_SHEET_NAME_CHARACTERS).contains(&sheet.name.chars().count())
             || sheet.name.contains(['\\', '/', '?', '*', '[', ']', ':'])
     };
     let bad_names = sheets.iter().filter(has_bad_name).map(|sheet| {
-        format!("the sheet {}: its name is too long, or has a character that is not allowed", quoted(&sheet.name))
+        format!(
+            "the sheet {}: its name is empty, too long, or has a character that is not allowed",
+            quoted(&sheet.name)
+        )
     });
     tables.chain(bad_names).map(Defect::Repairable).collect()
 }

@@ -94,8 +94,10 @@ impl PartSplitter {
         }
     }
 
-    fn add_columns(&mut self, columns: &Element) {
-        let (first, last) = column_range(["min", "max"].map(|name| columns.get(name).parse().ok()));
+    fn add_columns(&mut self, columns: &Rc<Element>) {
+        let Some((first, last)) = column_range(["min", "max"].map(|name| columns.get(name).parse().ok())) else {
+            return self.add(PartKind::Other, "", &columns.name, columns.clone());
+        };
         let separate = (first..=last.min(SEPARATE_COLUMNS - 1)).map(|column| (column, column));
         let attributes = &columns.without(&["min", "max"]).attributes;
         for (first, last) in separate.chain((last >= SEPARATE_COLUMNS).then_some((first.max(SEPARATE_COLUMNS), last))) {
@@ -159,6 +161,7 @@ impl PartSplitter {
 }
 
 /// The first and the last column of a `<col>`, counting from 0, from its `min` and `max`.
-pub fn column_range(ends: [Option<u16>; 2]) -> (u32, u32) {
-    ends.map(|end| u32::from(end.unwrap_or(1).saturating_sub(1))).into()
+pub fn column_range([min, max]: [Option<u16>; 2]) -> Option<(u32, u32)> {
+    let (min, max) = (u32::from(min?), u32::from(max?));
+    (1..=max).contains(&min).then(|| (min - 1, max - 1))
 }

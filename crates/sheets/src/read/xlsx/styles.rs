@@ -126,8 +126,11 @@ impl Styles {
             Ok(27..=36 | 50..=58) if !self.number_formats.contains_key(format.get("numFmtId")) => NumberKind::Date,
             _ => number_kind(&number_format),
         };
-        let name = self.style_names.get(format.get("xfId")).filter(|_| format.get("xfId") != "0");
-        let rest = format.without(&["numFmtId", "fontId", "fillId", "borderId", "xfId", "alignment", "protection"]);
+        let name = self.style_names.get(format.get("xfId"));
+        // An index that leads nowhere is given by its name.
+        let lists = [("fontId", "fonts"), ("fillId", "fills"), ("borderId", "borders"), ("xfId", "cellStyleXfs")];
+        let resolved = lists.into_iter().filter(|(id, list)| entry(list, id).is_some()).map(|(id, _)| id);
+        let rest = format.without(&Vec::from_iter(resolved.chain(["numFmtId", "alignment", "protection"])));
         let aspects = [
             (Some(number_format), ""),
             (entry("fonts", "fontId").map(|font| self.font(font)).or(Some("Calibri 11".to_owned())), "default font"),
@@ -142,6 +145,7 @@ impl Styles {
     }
 
     fn number_format(&self, id: &str) -> String {
+        let id = if id.is_empty() { "0" } else { id };
         let built_in = || builtin_format_code(id.parse().unwrap_or(0));
         match self.number_formats.get(id).map(String::as_str).or_else(built_in) {
             Some(code) if code.is_empty() || code.eq_ignore_ascii_case("general") => "General".to_owned(),
@@ -208,7 +212,7 @@ impl Styles {
             },
             (_, rgb, _) => format!("#{rgb}"),
         };
-        join([base, self.words(&color.without(&["theme", "rgb", "indexed", "auto"]))])
+        join([base, self.words(&color.without(&["theme", "rgb", "indexed"]))])
     }
 
     fn color_unless_black(&self, color: &Element) -> String {
