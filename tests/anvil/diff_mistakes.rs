@@ -270,6 +270,20 @@ fn added_active_content_gets_a_warning() {
     assert_says(&diff_csv("k,v\na,1\n", "k,v\na,=cmd|x!A0\n"), "active_content_added", "DDE");
 }
 
+#[test]
+fn rows_stay_paired_when_every_column_is_rounded_and_some_rows_were_round_already() {
+    let table = |places: usize| {
+        let number =
+            |row: u32, step: u32| f64::from(row * step % 9973) + if row.is_multiple_of(2) { 0.0 } else { 0.2371 };
+        let line =
+            |row| format!("{:.1$},{2:.1$}\n", number(row, 37), if row % 2 == 0 { 0 } else { places }, number(row, 91));
+        format!("x,y\n{}", String::from_iter((1..=200).map(line)))
+    };
+    let diff = diff_csv(&table(4), &table(1));
+    assert_eq!(diff_summary(&diff), "cells_changed=200");
+    assert_eq!(descriptions(&diff), ["rounded to 1 decimal place"; 2]);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 40, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..ProptestConfig::default() })]
 

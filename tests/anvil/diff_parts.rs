@@ -190,6 +190,17 @@ fn content_that_does_not_suit_the_extension_is_an_invalid_package() {
 }
 
 #[test]
+fn a_package_that_a_script_patched_badly_is_invalid() {
+    let dir = dir_with(
+        "sales(); import shutil; shutil.copy('sales.xlsx', 'twice.xlsx')\n\
+         with zipfile.ZipFile('twice.xlsx', 'a') as z: z.writestr('xl/styles.xml', z.read('xl/styles.xml'))",
+    );
+    assert_says(&dir.diff(&["sales.xlsx", "twice.xlsx"]), "invalid_package", "two parts have the same name");
+    let dangling = diff_after_replacing(&dir, "sales.xlsx", "</worksheet>", r#"<drawing r:id="rId9"/></worksheet>"#);
+    assert_says(&dangling, "invalid_package", r#"an element "drawing" links to nothing"#);
+}
+
+#[test]
 fn shared_formulas_are_read_as_excel_reads_them() {
     let dir = dir_with(
         r#"

@@ -59,6 +59,7 @@ fn a_result_is_shown_only_if_anvil_can_vouch_for_it() {
     let formulas = "\
         for cell, formula, stored in [('F1', '=B2+1', 99), ('F2', '=F1*2', 198), ('F3', '=B3+1', 77), ('F4', '=F3+B2', 79),\
         ('F5', '=IFERROR(BESSELJ(B2,1),0)', 0), ('F6', '=B2+TODAY()', 5), ('F7', '=F8+B2', 0), ('F8', '=F7', 0),\
+        ('F12', '=RAND()', 0.5), ('F13', '=F12*2', 1), ('F14', '=F13+B2', 3),\
         ('F9', '=B2+[1]Far!A1', 3), ('F10', '=ROUND(SINH(B2),1)', 3.6), ('F11', '=IFERROR(SUMSQ(B2,H1:Z1000000),0)', 2)]:\
         sheet.write_formula(cell, formula, None, stored)";
     let dir = dir_with(&format!("sales(code={formulas:?})"));
@@ -83,11 +84,11 @@ fn a_result_is_shown_only_if_anvil_can_vouch_for_it() {
         "1 Data!F1 has a stored result that Anvil does not reproduce",
         "1 Data!F6 depends on the date or on chance",
         "1 Data!F9 reads another file",
-        "2 Data!F2 depends on a formula that was not calculated",
+        "3 Data!F2 depends on a formula that was not calculated",
     ] {
         assert!(reasons.contains(reason), "{reason}\n{reasons}");
     }
-    assert!(dir.run(&["sales.xlsx", "new.xlsx"]).stdout.contains("9 formulas not calculated"));
+    assert!(dir.run(&["sales.xlsx", "new.xlsx"]).stdout.contains("10 formulas not calculated"));
 }
 
 #[test]
@@ -238,6 +239,17 @@ fn the_example_of_stale_formulas_is_the_one_that_changes_a_total() {
 }
 
 #[test]
+fn a_total_that_moves_up_into_its_own_range_is_called_circular() {
+    let dir = dir_with("sales(code=\"sheet.write_formula('B6', '=SUM(B2:B5)', None, 14)\")");
+    let diff = diff_after_edit(&dir, "sales.xlsx", "sheet.delete_rows(3)");
+    assert_says(
+        &diff,
+        "stale_formula",
+        "B5, which was B6, is =SUM(B2:B5), but B2:B5 now covers other rows: it is now a circular",
+    );
+}
+
+#[test]
 fn each_changed_numeric_column_of_a_csv_file_has_its_sum() {
     let old = "Sales\n\norder id,city,net,gross\n1,Ulm,0.1,$5.00\n2,Bonn,0.2,\"$1,200.50\"\n3,Kiel,(1.00),$2.00\nTotal,,-0.7,\n";
     assert_eq!(sums(&diff_csv(old, &old.replace("0.2,", "0.4,"))), ["net: -0.7 > -0.5"]);
@@ -246,6 +258,8 @@ fn each_changed_numeric_column_of_a_csv_file_has_its_sum() {
         ["net: -0.7 > -0.8", "gross: 1207.5 > 1202.5"]
     );
     assert_eq!(sums(&diff_csv("k;v\na;1.000,5\nb;2,25\n", "k;v\na;1.000,5\nb;3\n")), ["v: 1002.75 > 1003.5"]);
+    let with_text = diff_csv("k,v\na,1\nb,2\nc,3\n", "k,v\na,1\nb,n/a\nc,3\n");
+    assert_eq!(with_text["overview"][1], r#"sum of column B "v"  6 → 4 (without 1 cell that is no number)"#);
     assert_eq!(sums(&diff_csv(old, &old.replace("Ulm", "Hof"))), [""; 0]);
 }
 

@@ -144,6 +144,7 @@ def test_a_request_gives_a_chart_and_a_diff_with_its_warnings_first(browser, mod
         upload(page, "orders.xlsx")
         page.locator("#request").fill("Tidy the city names, drop the empty rows, and chart the totals")
         page.locator("#ask").click()
+        expect(page.locator(".review")).to_contain_text("Changed: Orders")
         expect(page.locator("#trace")).to_contain_text('orders.xlsx: cells A1:E6 of "Orders"')
         expect(page.locator(".review > :nth-child(2)")).to_contain_text("leading zeros lost")
         expect(page.locator(".review [role=row]", has_text="Tromsø")).to_contain_text("9008")

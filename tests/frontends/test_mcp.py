@@ -104,7 +104,7 @@ async def test_a_session_keeps_its_state_and_its_diff_covers_every_step(folder):
         ran = await step(
             code="text = open('orders.csv').read()\nopen('orders.csv', 'w').write(text.replace('30', '31'))"
         )
-        assert "1 cell changed, 1 row removed" in ran
+        assert "1 cell changed, 1 row removed" in ran and "sum of column" in ran
         assert "No code was received" in await step(fails=True, code=" ")
         assert "new one" in await step(fails=True, code="pass", capabilities=["eval"])
         (folder / "orders.csv").write_text("edited meanwhile")

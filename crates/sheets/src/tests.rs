@@ -1,4 +1,4 @@
-//! Property tests of the diff, on random tables with random changes.
+//! Property tests of the diff, on random tables with random changes, and of how it reads formulas and dates.
 
 use std::{collections::BTreeMap, convert::Infallible};
 
@@ -7,8 +7,8 @@ use anvil_protocol::{Cell, Dialect, Diff, DiffFile, DiffSummary};
 use proptest::{prelude::*, sample::Index, test_runner::RngSeed};
 
 use crate::{
-    CompareRequest, PairedBy, compare, hash,
-    model::{Address, column_index},
+    CompareRequest, PairedBy, compare, formula, hash,
+    model::{Address, DateOrder, WrittenDate, column_index},
 };
 
 type Grid = Vec<Vec<String>>;
@@ -243,5 +243,43 @@ proptest! {
         prop_assert_eq!(DiffSummary { rows_moved: 0, ..diff(&old, &sorted).summary }, DiffSummary::default());
         let rows_removed = (old.len() - filtered.len()) as u64;
         prop_assert_eq!(diff(&old, &filtered).summary, DiffSummary { rows_removed, ..DiffSummary::default() });
+    }
+}
+
+proptest! {
+    #![proptest_config(config(5000))]
+
+    #[test]
+    fn any_text_can_be_cut_into_tokens_and_checked(text in r#"([A-C1$!:'"\[\]#(){},;+<= é.|]|SUM\(|#REF!|1E){0,14}"#) {
+        prop_assert_eq!(String::from_iter(formula::tokens(&text).map(|token| token.text)), text.as_str());
+        let doubled = format!("({text}");
+        let is_valid = |text: &str| formula::why_broken(text, |_| true).is_none();
+        prop_assert!(!(is_valid(&text) && is_valid(&doubled)));
+    }
+
+    #[test]
+    fn a_formula_copied_away_and_back_is_the_same(
+        text in r"(\$?[A-C]\$?[1-9](:\$?[A-C]\$?[1-9])?\+|'Q1'!B2\*|A:\$C,|LOG10\(){1,6}",
+        column in 0..16_384u32,
+        row in 0..1_048_576u32,
+    ) {
+        let (home, away) = (Address { column: 5, row: 5 }, Address { column, row });
+        prop_assert_eq!(formula::shifted(&formula::shifted(&text, home, away), away, home), text);
+    }
+
+    #[test]
+    fn a_date_reads_the_same_however_it_is_written(days in 0..36_000i64) {
+        let date = jiff::civil::date(1930, 1, 1) + jiff::Span::new().days(days);
+        for (format, order) in [
+            ("%Y-%m-%d", DateOrder::MonthFirst),
+            ("%d/%m/%Y", DateOrder::DayFirst),
+            ("%-m/%-d/%y 12:00 AM", DateOrder::MonthFirst),
+            ("%-d.%-m.%Y 00:00", DateOrder::MonthFirst),
+            ("%d-%b-%y", DateOrder::MonthFirst),
+            ("%B %-d, %Y", DateOrder::DayFirst),
+        ] {
+            let text = date.strftime(format).to_string();
+            prop_assert_eq!(WrittenDate::parse(&text).and_then(|written| written.read(order)), Some(date.into()), "{}", text);
+        }
     }
 }

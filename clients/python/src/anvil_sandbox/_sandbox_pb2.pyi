@@ -650,18 +650,20 @@ class Uncalculated(_message.Message):
     def __init__(self, reason: _Optional[str] = ..., count: _Optional[int] = ..., cells: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ColumnSum(_message.Message):
-    __slots__ = ("sheet", "column", "header", "old", "new")
+    __slots__ = ("sheet", "column", "header", "old", "new", "not_numbers")
     SHEET_FIELD_NUMBER: _ClassVar[int]
     COLUMN_FIELD_NUMBER: _ClassVar[int]
     HEADER_FIELD_NUMBER: _ClassVar[int]
     OLD_FIELD_NUMBER: _ClassVar[int]
     NEW_FIELD_NUMBER: _ClassVar[int]
+    NOT_NUMBERS_FIELD_NUMBER: _ClassVar[int]
     sheet: str
     column: str
     header: str
     old: str
     new: str
-    def __init__(self, sheet: _Optional[str] = ..., column: _Optional[str] = ..., header: _Optional[str] = ..., old: _Optional[str] = ..., new: _Optional[str] = ...) -> None: ...
+    not_numbers: int
+    def __init__(self, sheet: _Optional[str] = ..., column: _Optional[str] = ..., header: _Optional[str] = ..., old: _Optional[str] = ..., new: _Optional[str] = ..., not_numbers: _Optional[int] = ...) -> None: ...
 
 class Split(_message.Message):
     __slots__ = ("input", "rows", "files", "rows_missing", "missing", "rows_repeated")

@@ -34,6 +34,8 @@ pub struct HashedRows<'a> {
     slots: Vec<Option<u16>>,
     /// Whether formula cells are matched by their formula. If not, they are matched by their result.
     uses_formulas: bool,
+    /// For each slot whose column was rounded, ten to the power of its new decimal places. Empty until it is set.
+    pub scales: Vec<Option<f64>>,
     /// Computed on demand, because most rows are matched by their exact hash alone.
     profiles: Vec<OnceCell<Profile>>,
 }
@@ -67,13 +69,29 @@ impl<'a> HashedRows<'a> {
                 None => unmatchable_rows.push(row.number),
             }
         }
-        Self { profiles: vec![OnceCell::new(); rows.len()], rows, exact_hashes, unmatchable_rows, slots, uses_formulas }
+        let profiles = vec![OnceCell::new(); rows.len()];
+        Self { profiles, rows, exact_hashes, unmatchable_rows, slots, uses_formulas, scales: Vec::new() }
+    }
+
+    /// If a column has fewer decimal places than it had, its numbers are matched as they are after rounding.
+    pub fn rounding_scale(&self, new: &Self, (old_column, new_column): Pair) -> Option<f64> {
+        let [old, new] = [(self, old_column), (new, new_column)].map(|(side, column)| {
+            let cells = side.sample().into_iter().map(|row| side.rows[row as usize].cell(column));
+            cells.filter_map(|cell| cell.value.number()?.places()).max()
+        });
+        (new? < old? && old? > 0).then(|| 10f64.powi(new.unwrap_or_default().max(0)))
+    }
+
+    fn key(&self, cell: &Cell, slot: u16) -> u64 {
+        let scale = self.scales.get(usize::from(slot)).copied().flatten().filter(|_| cell.formula.is_empty());
+        let rounded = scale.and_then(|scale| Some((cell.value.number()?.float * scale).round_ties_even() + 0.0));
+        rounded.map_or_else(|| cell_key(cell, self.uses_formulas), |rounded| hash(rounded.to_bits()))
     }
 
     fn profile(&self, row: u32) -> &[(u16, u32)] {
         self.profiles[row as usize].get_or_init(|| {
             let entry =
-                |cell: Cell| Some((self.slots[cell.at.column as usize]?, cell_key(&cell, self.uses_formulas) as u32));
+                |cell: Cell| self.slots[cell.at.column as usize].map(|slot| (slot, self.key(&cell, slot) as u32));
             let mut profile = Vec::with_capacity(self.rows[row as usize].cells().len());
             profile.extend(self.rows[row as usize].cells().filter_map(entry));
             profile.sort_unstable();

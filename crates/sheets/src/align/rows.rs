@@ -41,11 +41,13 @@ pub struct RowPairing {
 /// `columns` are the paired columns. Rows are compared in those alone.
 pub fn pair(old_sheet: &Sheet, new_sheet: &Sheet, columns: &[Pair]) -> RowPairing {
     let uses_formulas = old_sheet.has_formulas && new_sheet.has_formulas;
-    let old = HashedRows::new(old_sheet, columns.iter().map(|pair| pair.0), uses_formulas);
-    let new = HashedRows::new(new_sheet, columns.iter().map(|pair| pair.1), uses_formulas);
+    let mut old = HashedRows::new(old_sheet, columns.iter().map(|pair| pair.0), uses_formulas);
+    let mut new = HashedRows::new(new_sheet, columns.iter().map(|pair| pair.1), uses_formulas);
     let (pairs, sort) = if old.exact_hashes == new.exact_hashes {
         ((0..old.rows.len() as u32).map(|row| (row, row)).collect(), None)
     } else {
+        old.scales = columns.iter().map(|pair| old.rounding_scale(&new, *pair)).collect();
+        new.scales.clone_from(&old.scales);
         let header_index = |side: &HashedRows, sheet: &Sheet| {
             let header = sheet.header()?.number;
             side.rows.iter().position(|row| row.number == header).map(|index| index as u32)

@@ -1,8 +1,8 @@
-//! Finds the formulas that an edit reaches, and decides which of their results Anvil vouches for.
+//! Calculates the formulas that an edit reaches, and decides which of their results Anvil vouches for.
 //!
 //! - A formula with a stored result is trusted if the engine reproduces that result from the original's cells.
 //! - Any other formula is trusted if the engine has been checked on each of its functions.
-//! - A formula that the edit does not reach keeps its stored result, trusted or not.
+//! - A formula that the edit does not reach keeps its stored result, unless that depends on the date or on chance.
 //! - Whatever reads an untrusted result is untrusted.
 
 use std::{collections::BTreeMap, time::Instant};
@@ -10,10 +10,10 @@ use std::{collections::BTreeMap, time::Instant};
 use super::{
     Reason,
     engine::{self, Grid, Outcome, Value},
-    formulas::{CellMaps, Formula, FormulaKind, Formulas, first_within},
+    formulas::{Formula, FormulaKind, Formulas},
+    reach::{Reach, SheetEdits},
 };
 use crate::{
-    align::Alignment,
     formula::FormulaRefs,
     limits::{CALCULATION_TIMEOUT, MAX_FORMULAS},
     model::{Address, CellType, FileFormat, NumberKind, PartKind, Workbook},
@@ -27,14 +27,6 @@ const NOISE: f64 = 1e-13;
 pub enum Side {
     Old,
     New,
-}
-
-/// What happened to a sheet that both workbooks have.
-pub struct SheetEdits<'a> {
-    pub old_index: usize,
-    pub alignment: &'a Alignment<'a>,
-    /// The cells with a new value or formula, by their new address.
-    pub cells: Vec<Address>,
 }
 
 pub struct ChangedResult {
@@ -73,16 +65,8 @@ impl<'a> Recalculation<'a> {
         let mut this = Self { old, new, edits, counterparts: Vec::new(), reached: Vec::new() };
         this.counterparts =
             this.new.formulas.list.iter().map(|formula| this.counterpart(formula, formula_refs)).collect();
-        let is_reached = this.find_reached(deadline);
+        let is_reached = this.settle_unreached(deadline);
         this.reached = (0..is_reached.len()).filter(|&index| is_reached[index]).collect();
-
-        for index in 0..this.old.formulas.list.len() {
-            this.old.stored(index).map(|stored| this.old.settle(index, Ok(stored)));
-        }
-        for index in (0..is_reached.len()).filter(|&index| !is_reached[index]) {
-            let stored = this.new.stored(index).or_else(|| this.old.stored(this.counterparts[index]?));
-            stored.map(|stored| this.new.settle(index, Ok(stored)));
-        }
         let old_roots: Vec<_> = this.reached.iter().filter_map(|&index| this.counterparts[index]).collect();
         for (side, roots) in [(Side::Old, &old_roots), (Side::New, &this.reached)] {
             let grid = this.grid(side);
@@ -91,6 +75,30 @@ impl<'a> Recalculation<'a> {
             }
         }
         Ok(this)
+    }
+
+    /// Settles the stored results that stay as they are. Returns for each new formula whether the edit reaches it.
+    fn settle_unreached(&self, deadline: Instant) -> Vec<bool> {
+        let Self { old, new, edits, counterparts, .. } = self;
+        let reach = Reach::new(&new.formulas, deadline);
+        let is_reached = match new.workbook.format {
+            FileFormat::Xlsx => {
+                reach.of_edit([old.workbook, new.workbook], edits, |index| counterparts[index].is_none())
+            }
+            _ => vec![false; counterparts.len()],
+        };
+        for index in 0..old.formulas.list.len() {
+            if let Some(stored) = old.stored(index) {
+                old.settle(index, Ok(stored));
+            }
+        }
+        let is_volatile = reach.of_volatile_functions();
+        for index in (0..counterparts.len()).filter(|&index| !is_reached[index] && !is_volatile[index]) {
+            if let Some(stored) = new.stored(index).or_else(|| old.stored(counterparts[index]?)) {
+                new.settle(index, Ok(stored));
+            }
+        }
+        is_reached
     }
 
     pub fn changed_results(&self) -> Vec<ChangedResult> {
@@ -120,6 +128,12 @@ impl<'a> Recalculation<'a> {
             }
         }
         by_reason
+    }
+
+    /// Whether the formula in a cell of the new workbook reads its own result.
+    pub fn is_circular(&self, sheet: usize, at: Address) -> bool {
+        let outcome = self.new.formulas.by_cell[sheet].get(&at).and_then(|index| self.new.outcome(*index));
+        matches!(outcome, Some(Err(Reason::Circular)))
     }
 
     /// The type and the text of what a cell shows. `None` if it has a formula that Anvil cannot vouch for.
@@ -197,63 +211,8 @@ impl<'a> Recalculation<'a> {
         // Other formats give their formulas in other words, and without their names.
         (is_same && shape(old) == shape(new) && self.old.workbook.format == FileFormat::Xlsx).then_some(index)
     }
-
-    /// For each new formula, whether the edit may change its result.
-    fn find_reached(&self, deadline: Instant) -> Vec<bool> {
-        let formulas = &self.new.formulas;
-        let mut is_reached = vec![false; formulas.list.len()];
-        if self.new.workbook.format != FileFormat::Xlsx {
-            return is_reached;
-        }
-        let mut changed: CellMaps<()> = (self.edits.iter())
-            .map(|edits| edits.iter().flat_map(|edits| &edits.cells).map(|at| (*at, ())).collect())
-            .collect();
-        // From this row and from this column on, a sheet's cells may have moved, gone or come.
-        let shifts: Vec<_> = (self.edits.iter())
-            .map(|edits| edits.as_ref().map_or(Address { column: 0, row: 0 }, |edits| edits.alignment.first_shift()))
-            .collect();
-        let is_shifted = |sheet: usize, at: Address| at.row >= shifts[sheet].row || at.column >= shifts[sheet].column;
-        let are_definitions_changed = definitions(self.old.workbook) != definitions(self.new.workbook);
-        let names = |grid: &Grid| Vec::from_iter(grid.workbook.sheets.iter().map(|sheet| sheet.name.clone()));
-        let is_anything_changed = are_definitions_changed
-            || names(&self.old) != names(&self.new)
-            || changed.iter().any(|cells| !cells.is_empty())
-            || shifts.iter().any(|shift| shift.row.min(shift.column) < u32::MAX);
-
-        let all: Vec<_> = (0..formulas.list.len()).collect();
-        let mut unreached = formulas.in_order(&all, |_| true, deadline);
-        // One pass is enough, unless the order had to cut a cycle.
-        loop {
-            let count = unreached.len();
-            unreached.retain(|&index| {
-                let Formula { sheet, area, precedents, .. } = &formulas.list[index];
-                is_reached[index] = self.counterparts[index].is_none()
-                    || is_shifted(*sheet, area.last)
-                    || (precedents.reads_anywhere && is_anything_changed)
-                    || (precedents.uses_definitions && are_definitions_changed)
-                    || Instant::now() > deadline
-                    || precedents.areas.iter().any(|&(sheet, area)| {
-                        is_shifted(sheet, area.last) || first_within(&changed[sheet], area).is_some()
-                    });
-                changed[*sheet].extend(area.addresses().filter(|_| is_reached[index]).map(|at| (at, ())));
-                !is_reached[index]
-            });
-            if unreached.len() == count {
-                return is_reached;
-            }
-        }
-    }
 }
 
 fn agree(one: &[Value], other: &[Value]) -> bool {
     one.iter().zip(other).all(|(one, other)| engine::are_close(one, other, AGREEMENT))
-}
-
-/// All that a formula's result can depend on, besides cells.
-fn definitions(workbook: &Workbook) -> Vec<(Option<usize>, &str, &str, &str)> {
-    let parts =
-        [PartKind::Name, PartKind::Table, PartKind::HiddenRow].into_iter().flat_map(|kind| workbook.parts.of(kind));
-    let mut all: Vec<_> = parts.map(|part| (part.sheet, &*part.label, &*part.anchor, &*part.content.text)).collect();
-    all.sort_unstable();
-    all
 }

@@ -6,16 +6,12 @@ use super::{
     dates::DateColumns,
     edit::{self, Edit},
     pair::{AddressPair, SheetPair},
+    rounding::join_rounded_cells,
 };
 use crate::{
     align::Alignment,
     model::{Address, Cell, FileFormat, Style, StyleAspects},
 };
-
-/// Fewer rounded cells than this do not show that a whole column was rounded on purpose.
-const MIN_ROUNDED_CELLS: usize = 3;
-/// A column that is cut to more places than this went through a float, and was not rounded on purpose.
-const MAX_ROUNDED_PLACES: i32 = 9;
 
 /// What the comparison of two sheets' cells found.
 pub struct CellFindings<'a> {
@@ -71,7 +67,7 @@ impl<'a> CellFindings<'a> {
             }
         }
         for &(_, column) in &columns.pairs {
-            findings.join_rounded_cells(column);
+            join_rounded_cells(&mut findings, column);
         }
         findings
     }
@@ -128,27 +124,6 @@ impl<'a> CellFindings<'a> {
             Some(Edit::Result)
         } else {
             (!is_same_text).then_some(Edit::FormulaAdjusted)
-        }
-    }
-
-    /// If a whole column was rounded to the same places, that is one deliberate edit, however many digits it cut off.
-    fn join_rounded_cells(&mut self, column: u32) {
-        let keys = [Edit::Rounded, Edit::PrecisionLost].map(|edit| (column, edit));
-        let pairs: Vec<_> = keys.iter().filter_map(|key| self.edits.get(key)).flatten().copied().collect();
-        if pairs.len() < MIN_ROUNDED_CELLS {
-            return;
-        }
-        let places = pairs.iter().map(|pair| {
-            let [old, new] = self.sheets.cells_at(*pair).map(|cell| cell.value.number());
-            old.zip(new).filter(|(old, new)| old.is_rounded_to(new)).map(|(_, new)| new.places())
-        });
-        let Some(places) = places.collect::<Option<Vec<_>>>().and_then(|all| all.into_iter().max()) else { return };
-        let cells = self.sheets.alignment.new.rows().map(|row| row.cell(column)).filter(|cell| cell.formula.is_empty());
-        if places <= MAX_ROUNDED_PLACES
-            && cells.filter_map(|cell| cell.value.number()).all(|number| number.places() <= places)
-        {
-            keys.iter().for_each(|key| drop(self.edits.remove(key)));
-            self.edits.insert((column, Edit::ColumnRounded(places)), pairs);
         }
     }
 }

@@ -65,6 +65,10 @@ impl Edit {
             Self::Rounded => (EditKind::Rounded, "rounded"),
             Self::SignLost => (EditKind::Value, "minus sign lost"),
             Self::CodeAsNumber => (EditKind::Type, "code read as a number"),
+            Self::ColumnRounded(0) => (EditKind::Rounded, "rounded to whole numbers"),
+            Self::ColumnRounded(places @ ..0) => {
+                return (EditKind::Rounded, format!("rounded to the nearest {}", 10u32.pow(places.unsigned_abs())));
+            }
             Self::ColumnRounded(places) => {
                 return (EditKind::Rounded, format!("rounded to {}", counted(places as u64, "decimal place")));
             }

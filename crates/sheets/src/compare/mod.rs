@@ -4,11 +4,13 @@
 //!
 //! | Modules | Job |
 //! |---|---|
-//! | `cells`, `edit`, `dates` | Find and classify the edited cells |
+//! | `cells`, `edit`, `dates`, `rounding` | Find and classify the edited cells |
 //! | `results`, `sums` | Say what the edits do to the results of formulas, and to the sums of columns |
 //! | `sheet`, `patterns`, `blank_cells` | Group and list the changes of each sheet |
-//! | `parts`, `part_changes` | Compare all that is not a cell |
+//! | `parts`, `part_changes`, `part_report` | Compare all that is not a cell |
 //! | `edit_warnings`, `stale`, `outside_range`, `odd_cells`, `new_formulas`, `pivots` | Look for likely mistakes |
+//!
+//! `split` stands apart: it looks at one input and several outputs.
 
 mod blank_cells;
 mod cells;
@@ -28,6 +30,7 @@ mod parts;
 mod patterns;
 mod pivots;
 mod results;
+mod rounding;
 mod sheet;
 mod similarity;
 mod split;

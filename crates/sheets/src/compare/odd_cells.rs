@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     calculate::{Recalculation, Side},
-    model::{Address, CellType, CellValue, Row},
+    model::{Address, Cell, CellType, CellValue, Row},
     wording::{QUOTED_CHARACTERS, excerpt},
 };
 
@@ -39,10 +39,8 @@ pub fn warn(sheets: SheetPair, recalculation: Option<&Recalculation>, diff: &mut
         return;
     }
     let header_row = sheet.header().map(|row| row.number);
-    let has_old_data = |row: &Row| {
-        row.cells()
-            .any(|cell| !is_new(cell.at.column) && !(cell.formula.is_empty() && cell.value.text.trim().is_empty()))
-    };
+    let is_blank = |cell: &Cell| cell.formula.is_empty() && cell.value.text.trim().is_empty();
+    let has_old_data = |row: &Row| row.cells().any(|cell| !is_new(cell.at.column) && !is_blank(&cell));
     let rows: Vec<_> = sheet
         .rows()
         .filter(|row| Some(row.number) > header_row && has_old_data(row) && !row.is_labelled_total())

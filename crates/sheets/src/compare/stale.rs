@@ -10,7 +10,7 @@ use super::{
     warnings::{CellWarning, CellWarnings, warning},
 };
 use crate::{
-    calculate::ChangedResult,
+    calculate::{ChangedResult, Recalculation},
     model::{PartKind, WarningKind},
     render::{cell_text, old_and_new_value},
     wording::quoted,
@@ -20,22 +20,30 @@ use crate::{
 const REFERRING_PARTS: [PartKind; 5] =
     [PartKind::Chart, PartKind::Name, PartKind::PrintArea, PartKind::PrintTitles, PartKind::PivotSource];
 
-/// `results` come with the most important first. The example is the stale formula with the most important one.
-pub fn warn(pair: &WorkbookPair, findings: &[CellFindings], results: &[ChangedResult], diff: &mut Diff) {
-    let has_stale = findings.iter().any(|findings| !findings.stale.is_empty());
-    let ranks: HashMap<_, _> =
-        results.iter().filter(|_| has_stale).map(|result| (result.sheet, result.at)).zip(0..).collect();
+/// The example is the stale formula that matters most: one that became circular, or else the first among `results`.
+pub fn warn(
+    pair: &WorkbookPair,
+    findings: &[CellFindings],
+    recalculation: Option<&Recalculation>,
+    results: &[ChangedResult],
+    diff: &mut Diff,
+) {
+    let ranks: HashMap<_, _> = results.iter().map(|result| (result.sheet, result.at)).zip(0..).collect();
     let mut ranked = Vec::new();
     for CellFindings { sheets, stale, .. } in findings {
-        let rank = |at| ranks.get(&(sheets.new_index, at)).copied().unwrap_or(usize::MAX);
+        let is_circular =
+            |at| recalculation.is_some_and(|recalculation| recalculation.is_circular(sheets.new_index, at));
+        let rank = |at| (!is_circular(at), ranks.get(&(sheets.new_index, at)).copied().unwrap_or(usize::MAX));
         let Some(&worst) = stale.iter().min_by_key(|pair| rank(pair.new)) else { continue };
         let [old, new] = sheets.cells_at(worst);
         let origin = if old.at == new.at { String::new() } else { format!(", which was {},", old.at) };
         let reason = pair.formula_refs.why_stale(old.formula, Some(sheets.old_index)).unwrap_or_default();
-        let effect =
-            results.get(rank(new.at)).map(|result| format!(": {}", old_and_new_value(&result.old.1, &result.new.1)));
-        let example =
-            format!("{}{origin} is {}, but {reason}{}", new.at, cell_text(&new.into()), effect.unwrap_or_default());
+        let effect = match results.get(rank(new.at).1) {
+            Some(result) => format!(": {}", old_and_new_value(&result.old.1, &result.new.1)),
+            None if is_circular(new.at) => ": it is now a circular reference".to_owned(),
+            None => String::new(),
+        };
+        let example = format!("{}{origin} is {}, but {reason}{effect}", new.at, cell_text(&new.into()));
         let mut warnings = CellWarnings::default();
         stale.iter().for_each(|pair| warnings.add(CellWarning::Stale, pair.new, || example.clone()));
         ranked.extend(warnings.into_warnings(&sheets.alignment.new.name).map(|warning| (rank(new.at), warning)));

@@ -37,7 +37,9 @@ pub fn add(
 ) {
     let (sheets, alignment) = (findings.sheets, findings.sheets.alignment);
     let results = results.iter().filter(|result| result.sheet == sheets.new_index).map(|result| result.at.column);
-    let edits = findings.edits.keys().filter(|(_, edit)| edit.changes_content()).map(|(column, _)| *column);
+    let headers = [alignment.old.header(), alignment.new.header()];
+    let edits =
+        findings.edited_cells().filter(|at| Some(at.row) != headers[1].map(|row| row.number)).map(|at| at.column);
     let edited: BTreeSet<_> = edits.chain(results).collect();
     let has_other_rows = !(alignment.rows.added.is_empty() && alignment.rows.removed.is_empty());
     let paired = alignment.columns.pairs.iter().filter(|(_, new)| has_other_rows || edited.contains(new));
@@ -47,7 +49,6 @@ pub fn add(
         .collect();
     let old_sums = add_up(sheets, Side::Old, columns.iter().filter_map(|[old, _]| *old), recalculation);
     let new_sums = add_up(sheets, Side::New, columns.iter().filter_map(|[_, new]| *new), recalculation);
-    let headers = [alignment.old.header(), alignment.new.header()];
     for [old_column, new_column] in columns {
         let sums = [(&old_sums, old_column), (&new_sums, new_column)]
             .map(|(sums, column)| sums.get(column? as usize)?.as_ref());
@@ -68,6 +69,7 @@ pub fn add(
                 header,
                 old,
                 new,
+                not_numbers: sums[1].map_or(0, |sum| sum.others.into()),
             });
         }
     }

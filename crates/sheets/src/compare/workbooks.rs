@@ -35,7 +35,7 @@ pub fn compare(old: &Workbook, new: &Workbook, diff: &mut Diff, listing: &mut Li
 
     let recalculation = results::recalculate(&pair, &findings, diff);
     let changed_results = results::report(&pair, recalculation.as_ref(), diff, listing);
-    stale::warn(&pair, &findings, &changed_results, diff);
+    stale::warn(&pair, &findings, recalculation.as_ref(), &changed_results, diff);
     outside_range::warn(&pair, &findings, diff);
     new_formulas::warn(&pair, diff);
     pivots::note_refresh(&pair, &findings, &changed_results, diff);

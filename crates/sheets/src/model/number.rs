@@ -59,9 +59,9 @@ impl Number {
         self.is_scientific && text.bytes().all(|byte| byte.is_ascii_alphanumeric())
     }
 
-    /// The number of decimal places, without trailing zeros.
-    pub fn places(&self) -> i32 {
-        (-self.exponent).max(0)
+    /// The number of decimal places, without trailing zeros: 1 for 2.50, and -2 for 300. `None` for zero.
+    pub fn places(&self) -> Option<i32> {
+        (!self.digits.is_empty()).then_some(-self.exponent)
     }
 
     fn is_whole(&self) -> bool {

@@ -122,6 +122,7 @@ part_kinds! {
     PivotData Minor "pivot table's copy of its data|pivot tables' copies of their data" ["pivotCacheRecords" "pivotCache"]
     CellMetadata Minor "set of cell metadata|sets of cell metadata"
         ["sheetMetadata" "rdRichValue" "rdRichValueStructure" "rdRichValueTypes"]
+    Fallback Minor "substitute for older programs|substitutes for older programs" ["Fallback"]
     Unused Minor "unused file in the package|unused files in the package" []
     Other Hidden "other part" []
 }

@@ -16,6 +16,8 @@ pub struct Package<'a> {
     zip: ZipArchive<Cursor<&'a [u8]>>,
     /// Each part's index in the zip file, by its normalised name.
     indexes: BTreeMap<String, usize>,
+    /// Two parts have the same name, as happens when a script appends to a zip file. The later one is read.
+    pub has_duplicates: bool,
 }
 
 /// A link from one part to another, or to something outside the package.
@@ -47,7 +49,13 @@ impl<'a> Package<'a> {
             unpacked_bytes = unpacked_bytes.saturating_add(entry.size());
             indexes.insert(normalize_name(&String::from_utf8_lossy(entry.name_raw())), index);
         }
-        if unpacked_bytes > MAX_UNPACKED_BYTES { Err(ReadError::TooLargeUnpacked) } else { Ok(Self { zip, indexes }) }
+        if unpacked_bytes > MAX_UNPACKED_BYTES {
+            return Err(ReadError::TooLargeUnpacked);
+        }
+        // The zip crate lists each name once, so count the headers in the zip file's own directory.
+        let directory = bytes.get(zip.central_directory_start() as usize..).unwrap_or_default();
+        let has_duplicates = directory.windows(4).filter(|window| window == b"PK\x01\x02").count() > indexes.len();
+        Ok(Self { zip, indexes, has_duplicates })
     }
 
     pub fn has(&self, name: &str) -> bool {

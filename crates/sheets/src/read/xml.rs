@@ -65,20 +65,15 @@ impl<'a> Tag<'a> {
     }
 }
 
-/// Calls `visit` for each node in document order. Skips `Fallback` elements, which repeat their sibling's content for
-/// older programs.
+/// Calls `visit` for each node in document order.
 pub fn walk(source: impl BufRead, mut visit: impl FnMut(Node) -> Result<(), ReadError>) -> Result<(), ReadError> {
     let mut reader = Reader::from_reader(source);
     reader.config_mut().expand_empty_elements = true;
     let mut buffer = Vec::new();
-    let mut skipped = Vec::new();
     let mut depth = 0u64;
     loop {
         buffer.clear();
         match reader.read_event_into(&mut buffer).map_err(ReadError::damaged)? {
-            Event::Start(start) if start.local_name().as_ref() == "Fallback" => {
-                reader.read_to_end_into(start.name(), &mut skipped).map_err(ReadError::damaged)?;
-            }
             Event::Start(start) => {
                 depth += 1;
                 visit(Node::Open(start.local_name().as_ref(), Tag(&start)))?;

@@ -6,7 +6,7 @@ use anvil_protocol::{Cell, Diff, DiffWarning, SheetDiff};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{cell_text::cell_excerpt, phrases};
+use super::{cell_text::cell_excerpt, overview::Overview, phrases};
 use crate::{
     model::{Address, Change, EditKind, Preview, SheetPreview, column_letters},
     wording::{Thousands, counted, excerpt, visible},
@@ -140,12 +140,13 @@ pub fn review(diff: &Diff, old: &Preview, new: &Preview) -> DiffGrids {
         let columns = vec![(0, String::new(), "Text".to_owned())];
         grids.push(Grid { title: "Lines".to_owned(), notes: Vec::new(), columns, rows: rows.collect() });
     }
+    let Overview { mut lines, warnings_start, .. } = Overview::of(diff);
     let is_truncated = diff.truncated || diff.lines.len() > MAX_ROWS;
     DiffGrids {
         output: diff.new.name.clone(),
         title: phrases::title(diff),
         verdict: phrases::verdict(diff),
-        results: diff.overview.iter().skip(1).filter(|line| !line.starts_with("! ")).cloned().collect(),
+        results: lines.drain(1..warnings_start).map(|(_, line)| line).collect(),
         warnings: diff.warnings.clone(),
         notes: diff.notes.iter().cloned().chain(is_truncated.then(|| phrases::TRUNCATED.to_owned())).collect(),
         grids,

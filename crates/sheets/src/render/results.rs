@@ -19,9 +19,13 @@ pub fn result_lines(diff: &Diff) -> impl Iterator<Item = (Tone, String)> {
     })
 }
 
-pub fn column_sum(ColumnSum { sheet, column, header, old, new }: &ColumnSum) -> String {
+pub fn column_sum(ColumnSum { sheet, column, header, old, new, not_numbers }: &ColumnSum) -> String {
     let sheet = if sheet.is_empty() { String::new() } else { format!(" in {}", quoted(sheet)) };
-    format!("sum of {}{sheet}  {}", phrases::column_name(column, header), old_and_new_value(old, new))
+    let left_out = match not_numbers {
+        0 => String::new(),
+        count => format!(" (without {})", counted(*count, "cell that is no number|cells that are no numbers")),
+    };
+    format!("sum of {}{sheet}  {}{left_out}", phrases::column_name(column, header), old_and_new_value(old, new))
 }
 
 /// Such as "48,200 → 53,020". Numbers are shortened, unless they would then look the same.

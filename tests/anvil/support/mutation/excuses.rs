@@ -50,9 +50,8 @@ pub fn is_meaningless_part(kind: &str) -> bool {
     WORDS.contains(&("part", kind))
 }
 
-/// `Fallback` repeats its sibling for older programs.
 pub fn is_ignored(parent: &str, node: &Node) -> bool {
-    is_listed(parent, node, "*") || node.name() == "Fallback"
+    is_listed(parent, node, "*")
 }
 
 pub fn is_ignored_attribute(parent: &str, node: &Node, name: &str) -> bool {

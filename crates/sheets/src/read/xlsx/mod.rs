@@ -83,6 +83,7 @@ pub fn read(package: &Package, main_part: &str, extension: &str) -> Result<Workb
     if !content_types.fits("_rels/.rels", "relationships") {
         defects.push(Defect::Invalid("its relationships have the wrong content type".to_owned()));
     }
+    defects.extend(package.has_duplicates.then(|| Defect::Invalid("two parts have the same name".to_owned())));
     defects.extend(repairs::find(&sheets, &parts));
     let has_placeholder_results = has_placeholder_results(package, main_part, &sheets)?;
     let workbook = Workbook::new(FileFormat::Xlsx, sheets, parts);

@@ -9,6 +9,7 @@ use encoding_rs::UTF_8;
 use regex::Regex;
 use rustc_hash::FxHashMap;
 
+use super::styles::FORMAT_LISTS;
 use crate::{
     error::ReadError,
     formula::without_needless_quotes,
@@ -133,7 +134,8 @@ fn finish(parent: &str, Element { name, attributes, text, mut children, .. }: El
         return Vec::new();
     }
     let text = match name.as_str() {
-        // These only wrap content that older programs should skip.
+        // These only wrap content that older programs should skip. In a list, that and its fallback are one entry.
+        "AlternateContent" if FORMAT_LISTS.contains(&parent) => return children.into_iter().take(1).collect(),
         "AlternateContent" | "Choice" => return children,
         "t" => text,
         // openpyxl puts a space after each font size.
