@@ -104,6 +104,8 @@ fn a_date_conversion_is_one_quiet_line_unless_it_changes_a_date() {
         messages(&swapped),
         [r#"date_changed: 2 dates had day and month swapped (B2, B4). B2: "03/04/2025" → 2025-03-04"#]
     );
+    let half_converted = diff_columns(day_first, "03/04/2025|04/25/2025|02/01/2025");
+    assert_says(&half_converted, "date_changed", "1 date had day and month swapped (B2)");
     assert_says(&diff_columns(day_first, "2025-04-03||2025-02-01"), "date_changed", "cleared while the other dates");
     assert_says(&diff_columns("25/04/65|1/1/99", "2065-04-25|1999-01-01"), "date_changed", "another century");
     let ambiguous = diff_columns("03/04/2025|01/02/2025", "2025-03-04|2025-01-02");

@@ -1,4 +1,4 @@
-// One file's diff: the results and the warnings, then the grids, and only then the download.
+// One file's diff: the warnings and the results, then the grids, and only then the download.
 
 import { element, isolatedText } from "./dom.js";
 import { grid } from "./grid.js";
@@ -9,8 +9,8 @@ export function review({ title, verdict, results, warnings, notes, grids, footno
   return element(
     "section.review",
     element("header", element("h3", isolatedText(title)), element("span.verdict", verdict)),
-    results.map((line) => element("p", isolatedText(line))),
     warnings.map(({ kind, message }) => element("p.callout.warn", element("b", kind.replaceAll("_", " ")), message)),
+    results.map((line) => element("p", isolatedText(line))),
     notes.map((note) => element("p", note)),
     grids.map(grid),
     footnotes.map((note) => element("p.faint", note)),

@@ -66,7 +66,10 @@ impl<'a> CellFindings<'a> {
                 }
             }
         }
-        for &(_, column) in &columns.pairs {
+        for &columns @ (_, column) in &columns.pairs {
+            for pair in findings.dates.left_unconverted(sheets, columns) {
+                findings.edits.entry((column, Edit::DateSwapped)).or_default().push(pair);
+            }
             join_rounded_cells(&mut findings, column);
         }
         findings

@@ -4,8 +4,11 @@ use std::collections::HashMap;
 
 use jiff::civil::DateTime;
 
-use super::{edit::Edit, pair::SheetPair};
-use crate::model::{Cell, CellType, DateOrder, Sheet};
+use super::{
+    edit::Edit,
+    pair::{AddressPair, SheetPair},
+};
+use crate::model::{Cell, CellType, DateOrder, Sheet, WrittenDate};
 
 const ORDERS: [DateOrder; 2] = [DateOrder::DayFirst, DateOrder::MonthFirst];
 
@@ -28,9 +31,9 @@ impl DateColumns {
         let Some((before, after)) = may_be_dates.then(|| old.value.date().zip(new.value.date())).flatten() else {
             return Some(edit);
         };
-        let columns = [old.at.column, new.at.column];
+        let columns = (old.at.column, new.at.column);
         let orders = *self.0.entry(new.at.column).or_insert_with(|| ColumnOrders::of(sheets, columns));
-        let (before, after) = before.read(orders.old).zip(after.read(orders.new))?;
+        let (Some(before), Some(after)) = (before.read(orders.old), after.read(orders.new)) else { return Some(edit) };
         let day = |date: DateTime| (date.year(), date.month(), date.day());
         if before != after {
             let ((year, month, day_of_month), after) = (day(before), day(after));
@@ -48,16 +51,26 @@ impl DateColumns {
             (kind, _) => Some(Edit::SameDate { was_text: kind == CellType::Text, assumed: orders.assumed }),
         }
     }
+
+    /// The dates whose text is unchanged in a column that changed its order. They are now read as other days.
+    pub fn left_unconverted(&self, sheets: SheetPair, columns: (u32, u32)) -> Vec<AddressPair> {
+        if self.0.get(&columns.1).is_none_or(|orders| orders.old == orders.new || orders.assumed.is_some()) {
+            return Vec::new();
+        }
+        let is_unconverted = |pair: &AddressPair| {
+            let [old, new] = sheets.cells_at(*pair).map(|cell| cell.value);
+            old.text == new.text && old.date().is_some_and(WrittenDate::is_ambiguous)
+        };
+        sheets.pairs_in(columns).filter(is_unconverted).collect()
+    }
 }
 
 impl ColumnOrders {
     /// Where a column does not prove its order, the order is taken that leaves the most dates unchanged.
-    fn of(SheetPair { alignment, .. }: SheetPair, [old_column, new_column]: [u32; 2]) -> Self {
-        let (old, new) = (proven_order(alignment.old, old_column), proven_order(alignment.new, new_column));
-        let pairs: Vec<_> = (alignment.rows.pairs.iter())
-            .map(|rows| {
-                [alignment.old.row(rows.0).cell(old_column).value, alignment.new.row(rows.1).cell(new_column).value]
-            })
+    fn of(sheets: SheetPair, columns: (u32, u32)) -> Self {
+        let (old, new) = (proven_order(sheets.alignment.old, columns.0), proven_order(sheets.alignment.new, columns.1));
+        let pairs: Vec<_> = (sheets.pairs_in(columns))
+            .map(|pair| sheets.cells_at(pair).map(|cell| cell.value))
             .filter(|[old, new]| old.text != new.text || old.kind != new.kind)
             .filter_map(|[old, new]| old.date().zip(new.date()))
             .collect();

@@ -28,7 +28,7 @@ pub fn warn(pair: &WorkbookPair, findings: &[CellFindings], diff: &mut Diff) {
         let header_row = alignment.new.header().map(|row| row.number);
         (
             findings.sheets.new_index,
-            GrownSheet { alignment, header_row, seen: HashSet::new(), warnings: CellWarnings::default() },
+            GrownSheet { alignment, header_row, reported: HashSet::new(), warnings: CellWarnings::default() },
         )
     });
     let mut grown: BTreeMap<_, _> = grown.collect();
@@ -71,15 +71,15 @@ pub fn warn(pair: &WorkbookPair, findings: &[CellFindings], diff: &mut Diff) {
 struct GrownSheet<'a> {
     alignment: &'a Alignment<'a>,
     header_row: Option<u32>,
-    /// The ranges that have been checked.
-    seen: HashSet<(Area, Option<PartKind>)>,
+    /// The first cell of each run of rows that has been reported. Many ranges can end above the same one.
+    reported: HashSet<(Address, Option<PartKind>)>,
     warnings: CellWarnings,
 }
 
 impl GrownSheet<'_> {
     /// `kind` and `user` say what the range belongs to.
     fn check(&mut self, area: Area, kind: Option<PartKind>, user: &dyn Fn() -> String) {
-        if area.height() < 2 || !self.seen.insert((area, kind)) {
+        if area.height() < 2 {
             return;
         }
         for (edge, other_edge, step) in [(area.last.row, area.first.row, 1), (area.first.row, area.last.row, -1)] {
@@ -96,6 +96,9 @@ impl GrownSheet<'_> {
                 is_old && !is_partial && self.is_new_data(at(outside), at(edge))
             };
             let Some(column) = cells.map(|cell| cell.at.column).find(|column| is_left_out(*column)) else { continue };
+            if !self.reported.insert((Address { column, row: outside }, kind)) {
+                continue;
+            }
             let rows = std::iter::successors(Some(outside), next_row).map(|row| Address { column, row });
             let left_out: Vec<_> = rows.take_while(|at| self.is_new_data(*at, Address { column, row: edge })).collect();
             for at in left_out {

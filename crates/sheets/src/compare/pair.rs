@@ -66,6 +66,15 @@ impl<'a> SheetPair<'a> {
         [self.alignment.old.cell(old), self.alignment.new.cell(new)]
     }
 
+    /// The paired rows of an old and a new column.
+    pub fn pairs_in(&self, (old, new): (u32, u32)) -> impl Iterator<Item = AddressPair> {
+        let pair = move |rows: &(u32, u32)| AddressPair {
+            old: Address { column: old, row: rows.0 },
+            new: Address { column: new, row: rows.1 },
+        };
+        self.alignment.rows.pairs.iter().map(pair)
+    }
+
     /// The styles of an old and a new cell. `None` for an empty cell, or if styles are not read from that file format.
     pub fn styles(&self, [old, new]: [&Cell; 2]) -> [Option<&'a Style>; 2] {
         [(self.workbooks.old, old), (self.workbooks.new, new)]

@@ -16,9 +16,16 @@ use crate::{
     wording::quoted,
 };
 
-/// The parts that name cells by formulas, and are not attached to any.
-const REFERRING_PARTS: [PartKind; 5] =
-    [PartKind::Chart, PartKind::Name, PartKind::PrintArea, PartKind::PrintTitles, PartKind::PivotSource];
+/// The parts whose formulas name data elsewhere.
+const REFERRING_PARTS: [PartKind; 7] = [
+    PartKind::Chart,
+    PartKind::Name,
+    PartKind::PrintArea,
+    PartKind::PrintTitles,
+    PartKind::PivotSource,
+    PartKind::Validation,
+    PartKind::Sparkline,
+];
 
 /// The example is the stale formula that matters most: one that became circular, or else the first among `results`.
 pub fn warn(
@@ -62,15 +69,20 @@ fn warn_of_parts(pair: &WorkbookPair, diff: &mut Diff) {
             pair.old.parts.of(kind).iter().filter(|part| kept.contains(&(&part.label, part.formulas().collect())))
         {
             let name = if part.label.is_empty() { String::new() } else { format!(" {}", quoted(&part.label)) };
-            let reason = part.formulas().find_map(|formula| pair.formula_refs.why_stale(&formula, None));
+            let reason = part.formulas().find_map(|formula| {
+                pair.formula_refs.why_stale(&formula, part.sheet.filter(|_| !part.anchor.is_empty()))
+            });
             stale.extend(
                 reason.map(|reason| format!("a {}{name} now points at other data: {reason}", kind.singular_noun())),
             );
         }
     }
     if let Some(first) = stale.first() {
-        let others =
-            if stale.len() > 1 { format!("; so do {} more charts or names", stale.len() - 1) } else { String::new() };
+        let others = if stale.len() > 1 {
+            format!("; so do {} more charts, names or rules", stale.len() - 1)
+        } else {
+            String::new()
+        };
         diff.warnings.push(warning(WarningKind::StaleFormula, "", stale.len() as u64, format!("{first}{others}")));
     }
 }

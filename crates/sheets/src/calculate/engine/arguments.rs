@@ -1,10 +1,16 @@
 //! Looks at the arguments of a call before the engine evaluates it.
 
+use std::mem;
+
 use xlsx_calc::{EvalContext, Expr, TableBand, evaluate, parse_formula};
 use xlsx_model::CellProvider;
 
-use super::{Value, cell_reader::CellReader};
-use crate::model::{Address, Area};
+use super::{Value, cell_reader::CellReader, cell_ref};
+use crate::{
+    calculate::Reason,
+    formula::function_name,
+    model::{Address, Area},
+};
 
 /// Functions that give one value when each of their arguments is one.
 const SINGLE_VALUED: &str = "TRIM UPPER LOWER LEFT RIGHT MID LEN FIND SEARCH REPLACE SUBSTITUTE TEXT VALUE CONCATENATE \
@@ -19,13 +25,26 @@ pub enum Argument {
     Other,
 }
 
-/// Changes one formula's expression. `corrections`, `decimals` and `shortcuts` hold the changes.
+/// Changes one formula's expression. Its other methods are in the modules that `mod.rs` lists.
 pub struct Rewriter<'r, 'g> {
     pub reader: &'r CellReader<'g>,
     pub context: &'r EvalContext<'r>,
 }
 
 impl Rewriter<'_, '_> {
+    pub fn reference_to(&self, sheet: usize, at: Address) -> Expr {
+        Expr::Ref { sheet: Some(self.reader.grid.workbook.sheets[sheet].name.clone()), cell: cell_ref(at) }
+    }
+
+    pub fn text_of(&self, expression: &Expr) -> Option<String> {
+        if let Argument::Single(Value::Text { value }) = self.argument(expression) { Some(value) } else { None }
+    }
+
+    /// Records that the formula uses a feature that Anvil cannot calculate.
+    pub fn object(&self, feature: &str) {
+        self.reader.object(Reason::unsupported(feature));
+    }
+
     pub fn argument(&self, expression: &Expr) -> Argument {
         match self.range(expression) {
             Some((sheet, area)) => Argument::Range(sheet, area),
@@ -104,4 +123,29 @@ pub fn criteria(function: &str, argument_count: usize) -> Vec<usize> {
 /// `names` are separated by spaces.
 pub fn is_among(names: &str, name: &str) -> bool {
     names.split(' ').any(|listed| listed == name)
+}
+
+/// Makes the engine evaluate a call as it would in an array formula, where its functions can do more. Stacking a
+/// single array changes nothing else.
+pub fn use_array_version(call: &mut Expr) {
+    *call = Expr::func_call("VSTACK", vec![mem::replace(call, Expr::Bool(false))]);
+}
+
+/// Whether an expression gives values, and not a reference to cells.
+pub fn is_computed(expression: &Expr) -> bool {
+    match expression {
+        Expr::FuncCall { name, .. } => !is_among("INDEX OFFSET INDIRECT", &function_name(name)),
+        _ => matches!(expression, Expr::ArrayLiteral { .. } | Expr::Binary { .. } | Expr::Unary { .. }),
+    }
+}
+
+/// Whether `test` holds for an expression or for any that is inside it.
+pub fn contains(expression: &Expr, test: &dyn Fn(&Expr) -> bool) -> bool {
+    test(expression)
+        || match expression {
+            Expr::Unary { expr, .. } | Expr::Percent(expr) => contains(expr, test),
+            Expr::Binary { lhs, rhs, .. } => contains(lhs, test) || contains(rhs, test),
+            Expr::FuncCall { args, .. } => args.iter().any(|argument| contains(argument, test)),
+            _ => false,
+        }
 }

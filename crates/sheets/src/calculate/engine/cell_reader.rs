@@ -10,8 +10,8 @@ use xlsx_model::{CellProvider, CellRange, CellRef, DefinedName, ErrorValue, Shee
 
 use super::{
     Outcome, Value, cell_ref,
-    corrections::{LOCAL_TEXT, is_convertible},
     grid::{Grid, Slot},
+    text_values::{LOCAL_TEXT, is_convertible},
 };
 use crate::{
     calculate::{
@@ -79,7 +79,7 @@ impl<'g> CellReader<'g> {
         if let Some(needed) = self.unsettled.get() {
             return Err(needed);
         }
-        // `corrections` looks at single values. This catches such text inside a range.
+        // `text_values` looks at single values. This catches such text inside a range.
         let has_failed = outcome.iter().flatten().any(|value| *value == Value::Error { value: ErrorValue::Value });
         if has_failed && self.texts.borrow().iter().any(|text| is_convertible(text)) {
             self.object(Reason::unsupported(LOCAL_TEXT));

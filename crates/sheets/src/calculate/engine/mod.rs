@@ -2,6 +2,13 @@
 //!
 //! The engine's own recalculation is not used. It gives up after ten million cell reads, and it does not say which
 //! results depend on one that it could not calculate.
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | `grid`, `cell_reader` | Hold a workbook's values, and hand them to the engine |
+//! | `corrections`, `lookups`, `text_values`, `decimals` | Rewrite what the engine would answer differently from Excel |
+//! | `shortcuts`, `column_index` | Rewrite what it would be slow at |
+//! | `arguments` | What the rewrites share |
 
 mod arguments;
 mod cell_reader;
@@ -9,7 +16,9 @@ mod column_index;
 mod corrections;
 mod decimals;
 mod grid;
+mod lookups;
 mod shortcuts;
+mod text_values;
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
@@ -107,31 +116,19 @@ impl Grid<'_> {
     fn run(&self, formula: &Formula, reader: &CellReader) -> Outcome {
         let mut expression = parse_formula(formula.text).map_err(|_| Reason::Unparsable)?;
         let mut context = EvalContext::new(reader, SheetId(formula.sheet as u32));
-        let first = cell_ref(formula.area.first);
-        context.cell = Some(first);
+        context.cell = Some(cell_ref(formula.area.first));
         context.date_system = if self.workbook.is_1904 { DateSystem::V1904 } else { DateSystem::V1900 };
         let rewriter = Rewriter { reader, context: &context };
         rewriter.correct(&mut expression, formula.kind == FormulaKind::Plain);
         rewriter.shorten(&mut expression);
         rewriter.cancel_difference(&mut expression);
-        let outcome = if formula.kind == FormulaKind::Plain {
-            // A formula that only names an empty cell shows 0.
-            Ok(vec![
-                Some(evaluate(&expression, &context))
-                    .filter(|value| *value != Value::Empty)
-                    .unwrap_or(Value::Number { value: 0.0 }),
-            ])
-        } else {
-            // A single value fills all of a fixed array, and only the first cell of a dynamic one.
-            let range = CellRange::new(first, cell_ref(formula.area.last));
-            let spill =
-                evaluate_spill(&expression, &context, first, (formula.kind == FormulaKind::Array).then_some(range));
-            let width = (spill.range.end.col - first.col + 1) as usize;
-            let offset = |at: Address| (at.row - first.row) as usize * width + (at.column - first.col) as usize;
-            let fits =
-                if formula.kind == FormulaKind::Array { spill.range.contains(range.end) } else { spill.range == range };
-            fits.then(|| formula.area.addresses().map(|at| spill.values[offset(at)].clone()).collect())
-                .ok_or(Reason::Resized)
+        let outcome = match formula.kind {
+            FormulaKind::Plain => match evaluate(&expression, &context) {
+                // A formula that only names an empty cell shows 0.
+                Value::Empty => Ok(vec![Value::Number { value: 0.0 }]),
+                value => Ok(vec![value]),
+            },
+            _ => fill_array(formula, &expression, &context),
         };
         if self.is_exhausted(&context) { Err(Reason::TooLarge) } else { outcome }
     }
@@ -143,6 +140,19 @@ impl Grid<'_> {
             .as_ref()
             .is_none_or(|probe| evaluate_array(probe, context).into_scalar() != Value::Bool { value: true })
     }
+}
+
+fn fill_array(formula: &Formula, expression: &Expr, context: &EvalContext) -> Outcome {
+    let (area, is_fixed) = (formula.area, formula.kind == FormulaKind::Array);
+    let range = CellRange::new(cell_ref(area.first), cell_ref(area.last));
+    // A single value fills all of a fixed array, and only the first cell of a dynamic one.
+    let spill = evaluate_spill(expression, context, range.start, is_fixed.then_some(range));
+    // A fixed array shows as much of a larger result as fits.
+    if !(spill.range == range || (is_fixed && spill.range.contains(range.end))) {
+        return Err(Reason::Resized);
+    }
+    let rows = spill.values.chunks((spill.range.end.col - range.start.col + 1) as usize);
+    Ok(rows.take(area.height() as usize).flat_map(|row| &row[..area.width() as usize]).cloned().collect())
 }
 
 fn cell_ref(at: Address) -> CellRef {
