@@ -40,7 +40,8 @@ pub fn measure(directory: &Path) -> bool {
         }
     }
     println!(
-        "{} workbooks, {} places: {reported} mutations reported, {equivalent} unreported at indirect places, {missed} missed",
+        "{} workbooks, {} places: {reported} mutations reported, {equivalent} unreported at indirect places, \
+         {missed} missed",
         paths.len(),
         places.len()
     );

@@ -1,5 +1,5 @@
-//! Compares Anvil's results with those that Excel stored, in the hardest case: every formula is new to Anvil, and has no
-//! stored result to check against.
+//! Compares Anvil's results with those that Excel stored, in the hardest case: every formula is new to Anvil, and has
+//! no stored result to check against.
 
 use std::{
     collections::{BTreeMap, HashMap},

@@ -51,7 +51,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     Ok(generator.compile_fds(descriptors)?)
 }
 
-/// Labels the fields in `ALWAYS_PRESENT` as `required`, for which prost generates no `Option`. The wire format is the same.
+/// Labels the fields in `ALWAYS_PRESENT` as `required`, for which prost generates no `Option`.
+/// The wire format is the same.
 fn mark_always_present(descriptors: &mut FileDescriptorSet) {
     for message in descriptors.file.iter_mut().flat_map(|file| &mut file.message_type) {
         let message_name = message.name().to_owned();

@@ -53,8 +53,8 @@ struct Planner<'a> {
 }
 
 impl StoredRun {
-    /// Plans the changes, given this run's `comparison`. If `named` is not empty, only those files are offered. Naming a
-    /// file also offers it if it is unfinished, a cache or already delivered.
+    /// Plans the changes, given this run's `comparison`. If `named` is not empty, only those files are offered. Naming
+    /// a file also offers it if it is unfinished, a cache or already delivered.
     pub async fn propose(&self, comparison: Comparison, named: &[String]) -> Result<Proposal, ClientError> {
         let Comparison { mut diffs, splits, .. } = comparison;
         let record = &self.record;

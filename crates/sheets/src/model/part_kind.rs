@@ -119,7 +119,8 @@ part_kinds! {
     Property Minor "document property|document properties" ["core-properties" "extended-properties"]
     Thumbnail Minor "thumbnail" ["thumbnail"]
     Person Minor "author of threaded comments|authors of threaded comments" ["personList"]
-    PivotData Minor "pivot table's copy of its data|pivot tables' copies of their data" ["pivotCacheRecords" "pivotCache"]
+    PivotData Minor "pivot table's copy of its data|pivot tables' copies of their data"
+        ["pivotCacheRecords" "pivotCache"]
     CellMetadata Minor "set of cell metadata|sets of cell metadata"
         ["sheetMetadata" "rdRichValue" "rdRichValueStructure" "rdRichValueTypes"]
     Fallback Minor "substitute for older programs|substitutes for older programs" ["Fallback"]

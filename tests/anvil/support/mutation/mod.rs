@@ -47,7 +47,8 @@ pub fn diff_bytes(name: &str, old: &[u8], new: &[u8]) -> Diff {
     anvil_sheets::compare(&request, content).unwrap().unwrap().diff
 }
 
-/// Mutates each place in each kind of part once, apart from those on the lists. `seed` picks among a place's occurrences.
+/// Mutates each place in each kind of part once, apart from those on the lists.
+/// `seed` picks among a place's occurrences.
 pub fn mutate_everywhere(name: &str, workbook: &[u8], seed: u64) -> Vec<Outcome> {
     let files = unpack(workbook);
     let is_xml = |name: &str| [".xml", ".rels", ".vml", ".psmdcp"].iter().any(|extension| name.ends_with(extension));

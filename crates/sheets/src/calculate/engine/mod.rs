@@ -6,7 +6,7 @@
 //! | Modules | Job |
 //! |---|---|
 //! | `grid`, `cell_reader` | Hold a workbook's values, and hand them to the engine |
-//! | `corrections`, `lookups`, `text_values`, `decimals` | Rewrite what the engine would answer differently from Excel |
+//! | `corrections`, `lookups`, `text_values`, `decimals` | Rewrite what the engine answers differently from Excel |
 //! | `shortcuts`, `column_index` | Rewrite what it would be slow at |
 //! | `arguments` | What the rewrites share |
 
