@@ -58,6 +58,7 @@ pub fn mutate_everywhere(name: &str, workbook: &[u8], seed: u64) -> Vec<Outcome>
         .filter_map(|(name, bytes)| Some((name.clone(), Node::parse(bytes)?)));
     let trees: BTreeMap<_, _> = trees.collect();
     let used = excuses::used_entries(&trees);
+    let has_authors = trees.values().any(|root| root.name() == "personList" && !root.children.is_empty());
     let original = pack(&files, "", None);
     let mut outcomes = Vec::new();
     // Each place is mutated in the first part of each kind that has it.
@@ -82,7 +83,7 @@ pub fn mutate_everywhere(name: &str, workbook: &[u8], seed: u64) -> Vec<Outcome>
         if !excuses::says_nothing("", root) {
             check(format!("part:{kind}"), "remove", None);
         }
-        let mut finder = PlaceFinder { seed, used: &used, path: Vec::new(), chosen: BTreeMap::new() };
+        let mut finder = PlaceFinder { seed, used: &used, has_authors, path: Vec::new(), chosen: BTreeMap::new() };
         finder.visit(&Node::default(), root);
         for ((place, _), (_, path, action)) in finder.chosen {
             let mut mutated = root.clone();
@@ -99,6 +100,8 @@ pub fn mutate_everywhere(name: &str, workbook: &[u8], seed: u64) -> Vec<Outcome>
 struct PlaceFinder<'a> {
     seed: u64,
     used: &'a HashSet<(String, usize)>,
+    /// Whether the workbook lists any author of threaded comments. A link to an empty list means nothing.
+    has_authors: bool,
     /// The index of each node from the root down to the current one.
     path: Vec<usize>,
     /// By place and by whether it removes: the occurrence with the lowest random rank so far.
@@ -110,7 +113,9 @@ impl PlaceFinder<'_> {
         let (parent, name) = (parent_node.name(), node.name());
         let is_unused = INDEXED_LISTS.contains(&parent)
             && !self.used.contains(&(parent.to_owned(), self.path[self.path.len() - 1]));
-        let is_meaningless_link = excuses::is_meaningless_part(node.get("Type").rsplit('/').next().unwrap());
+        let link_kind = node.get("Type").rsplit('/').next().unwrap();
+        let is_meaningless_link =
+            excuses::is_meaningless_part(link_kind) || (link_kind == "person" && !self.has_authors);
         if is_unused
             || is_meaningless_link
             || excuses::is_ignored(parent, node)
