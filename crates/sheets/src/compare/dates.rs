@@ -31,18 +31,15 @@ impl DateColumns {
         let Some((before, after)) = may_be_dates.then(|| old.value.date().zip(new.value.date())).flatten() else {
             return Some(edit);
         };
+        // Finding the order reads the whole column, which two different dates such as 2025-04-03 do not need.
+        if let Some((before, after)) = before.universal().zip(after.universal()).filter(|dates| dates.0 != dates.1) {
+            return Some(mistake(before, after).unwrap_or(edit));
+        }
         let columns = (old.at.column, new.at.column);
         let orders = *self.0.entry(new.at.column).or_insert_with(|| ColumnOrders::of(sheets, columns));
         let (Some(before), Some(after)) = (before.read(orders.old), after.read(orders.new)) else { return Some(edit) };
-        let day = |date: DateTime| (date.year(), date.month(), date.day());
         if before != after {
-            let ((year, month, day_of_month), after) = (day(before), day(after));
-            return Some(match after {
-                _ if day(before) == after => edit,
-                _ if after == (year, day_of_month, month) => Edit::DateSwapped,
-                _ if (after.0.abs_diff(year), after.1, after.2) == (100, month, day_of_month) => Edit::CenturyChanged,
-                _ => edit,
-            });
+            return Some(mistake(before, after).unwrap_or(edit));
         }
         match (old.value.kind, new.value.kind) {
             (CellType::Date, CellType::Text) => Some(edit),
@@ -83,6 +80,16 @@ impl ColumnOrders {
             .iter()
             .any(|pair| (old.is_none() && pair.0.is_ambiguous()) || (new.is_none() && pair.1.is_ambiguous()));
         Self { old: old.unwrap_or(order), new: new.unwrap_or(order), assumed: is_assumed.then_some(order) }
+    }
+}
+
+/// The usual mistake that turns one date into the other, if there is one.
+fn mistake(before: DateTime, after: DateTime) -> Option<Edit> {
+    let (year, month, day) = (before.year(), before.month(), before.day());
+    match (after.year().abs_diff(year), after.month(), after.day()) {
+        found if found == (0, day, month) && day != month => Some(Edit::DateSwapped),
+        found if found == (100, month, day) => Some(Edit::CenturyChanged),
+        _ => None,
     }
 }
 

@@ -93,7 +93,7 @@ fn add_up(
     for row in rows.filter(|row| Some(row.number) >= header_row && !row.is_labelled_total()) {
         for cell in row.cells() {
             let Some(Some(sum)) = sums.get_mut(cell.at.column as usize) else { continue };
-            if (sum.numbers == 0 && sum.others > MAX_LEADING_WORDS) || is_total(&cell) {
+            if (sum.numbers == 0 && sum.others > MAX_LEADING_WORDS) || (!cell.formula.is_empty() && is_total(&cell)) {
                 continue;
             }
             let Some((kind, text)) =

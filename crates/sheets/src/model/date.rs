@@ -86,12 +86,12 @@ impl WrittenDate {
 
     /// Whether the two readings are different days.
     pub fn is_ambiguous(self) -> bool {
-        self.proven_order().is_none() && !self.is_universal()
+        self.proven_order().is_none() && self.universal().is_none()
     }
 
-    /// Whether the text is read as the same date with either order.
-    pub fn is_universal(self) -> bool {
-        self.day_first == self.month_first
+    /// The date, if the text is read the same with either order.
+    pub fn universal(self) -> Option<DateTime> {
+        self.day_first.filter(|_| self.day_first == self.month_first)
     }
 
     /// Days since a workbook's epoch, with the day read first.
@@ -120,7 +120,8 @@ fn take_field<'a>(rest: &mut &'a str) -> (&'a str, &'a str) {
 /// The number of a month from its English name, which may be cut to three or more letters.
 fn month_named(word: &str) -> Option<i8> {
     let is_start = |month: &&str| month.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word));
-    (word.len() >= 3).then(|| MONTHS.iter().position(is_start)).flatten().map(|index| index as i8 + 1)
+    let may_be_name = word.len() >= 3 && word.starts_with(|first: char| first.is_ascii_alphabetic());
+    may_be_name.then(|| MONTHS.iter().position(is_start)).flatten().map(|index| index as i8 + 1)
 }
 
 fn date(year: &str, month: i8, day: &str) -> Option<Date> {

@@ -189,7 +189,11 @@ impl Sheet {
     }
 
     pub fn row(&self, number: u32) -> Row<'_> {
-        self.cursor()(number)
+        // In a sheet with no gaps, the number gives the row's index.
+        match self.rows.get(number as usize) {
+            Some(row) if row.number == number => self.row_at(number as usize),
+            _ => self.cursor()(number),
+        }
     }
 
     /// Returns a function that looks rows up as `row` does, but without a search when the rows are asked for in order.
@@ -253,6 +257,7 @@ pub struct Row<'a> {
 }
 
 impl<'a> Row<'a> {
+    #[inline]
     pub fn cells(self) -> impl ExactSizeIterator<Item = Cell<'a>> {
         (self.start as usize..self.end as usize).map(move |index| self.cell_at(index))
     }
@@ -263,7 +268,12 @@ impl<'a> Row<'a> {
 
     fn index_of(self, column: u32) -> Option<usize> {
         let cells = &self.sheet.cells[self.start as usize..self.end as usize];
-        Some(self.start as usize + cells.binary_search_by_key(&column, |cell| cell.column.into()).ok()?)
+        // In a row with no gaps, the column gives the cell's index.
+        let index = match cells.get(column as usize) {
+            Some(cell) if u32::from(cell.column) == column => column as usize,
+            _ => cells.binary_search_by_key(&column, |cell| cell.column.into()).ok()?,
+        };
+        Some(self.start as usize + index)
     }
 
     /// Whether the row begins with a label such as "Total", and so is not a row of data.
@@ -278,7 +288,8 @@ impl<'a> Row<'a> {
         self.cells().next().is_some_and(is_label) && self.cells().skip(1).all(|cell| !cell.value.is_word())
     }
 
-    #[inline]
+    // Inlined, a loop over a million cells builds only the fields that it reads.
+    #[inline(always)]
     fn cell_at(self, index: usize) -> Cell<'a> {
         let Sheet { cells, text, has_decimal_comma, .. } = self.sheet;
         let StoredCell { end, formula_bytes, column, style, kind } = cells[index];

@@ -20,7 +20,10 @@ impl Rewriter<'_, '_> {
         if is_among(CONVERTING, function) {
             self.convert_text(first);
         } else if function == "DATEVALUE"
-            && self.text_of(first).and_then(|text| WrittenDate::parse(&text)).is_some_and(|date| !date.is_universal())
+            && self
+                .text_of(first)
+                .and_then(|text| WrittenDate::parse(&text))
+                .is_some_and(|date| date.universal().is_none())
         {
             self.object(LOCAL_TEXT);
         }
@@ -51,7 +54,7 @@ impl Rewriter<'_, '_> {
 
     /// The serial number of a date that reads the same in every locale.
     fn serial_of(&self, text: &str) -> Option<f64> {
-        WrittenDate::parse(text).filter(|date| date.is_universal())?.serial(self.reader.grid.workbook.is_1904)
+        WrittenDate::parse(text).filter(|date| date.universal().is_some())?.serial(self.reader.grid.workbook.is_1904)
     }
 }
 
