@@ -24,7 +24,8 @@ fn diff_columns(old: &str, new: &str) -> Value {
 #[test]
 fn a_new_row_outside_a_range_gets_a_warning() {
     let dir = dir_with(
-        "sales(); sales('total.xlsx', \"sheet.write('A6', 'Total'); sheet.write_formula('B6', '=SUM(B2:B5)', None, 14)\")",
+        "sales(); sales('total.xlsx', \"sheet.write('A6', 'Total'); \
+         sheet.write_formula('B6', '=SUM(B2:B5)', None, 14)\")",
     );
     let appended = diff_after_edit(&dir, "sales.xlsx", APPEND);
     assert_eq!(
@@ -51,13 +52,16 @@ fn a_new_row_outside_a_range_gets_a_warning() {
 
 #[test]
 fn charts_names_tables_and_pivots_leave_new_rows_out_too() {
-    let code = "chart = book.add_chart({'type': 'line'}); chart.add_series({'values': '=Data!$B$2:$B$5'}); sheet.insert_chart('G1', chart)\n\
+    let code = "chart = book.add_chart({'type': 'line'}); chart.add_series({'values': '=Data!$B$2:$B$5'}); \
+                sheet.insert_chart('G1', chart)\n\
                 book.define_name('Prices', '=Data!$C$2:$C$5')\n\
-                sheet.add_table('A1:C5', {'name': 'Items', 'columns': [{'header': name} for name in ('item', 'qty', 'price')]})";
+                sheet.add_table('A1:C5', {'name': 'Items', 'columns': [{'header': name} for name in ('item', 'qty', \
+                'price')]})";
     let source = r#"<pivotCacheDefinition><cacheSource><worksheetSource ref="A1:C5" sheet="Data"/></cacheSource></pivotCacheDefinition>"#;
     let with_pivot = |name| {
         format!(
-            "add_part('{name}.xlsx', '{name}_pivot.xlsx', 'xl/workbook.xml', 'pivotCacheDefinition', 'xl/cache.xml', {source:?})"
+            "add_part('{name}.xlsx', '{name}_pivot.xlsx', 'xl/workbook.xml', 'pivotCacheDefinition', 'xl/cache.xml', \
+             {source:?})"
         )
     };
     let dir = dir_with(&format!("sales(code={code:?})\n{}", with_pivot("sales")));
@@ -73,7 +77,8 @@ fn charts_names_tables_and_pivots_leave_new_rows_out_too() {
     assert_says(&changed, "note", "a pivot table needs a refresh, because its source changed: Data!A1:C5");
     assert_eq!(changed["warnings"], json!([]));
     assert!(!messages(&edited("sheet['F9'] = 6")).concat().contains("pivot"));
-    let extend = "book['Totals']['B9'] = '=SUM(Data!D2:D6)'; book.defined_names['Prices'].attr_text = 'Data!$C$2:$C$6'\n\
+    let extend = "book['Totals']['B9'] = '=SUM(Data!D2:D6)'; \
+                  book.defined_names['Prices'].attr_text = 'Data!$C$2:$C$6'\n\
                   sheet.tables['Items'].ref = sheet.tables['Items'].autoFilter.ref = 'A1:C6'\n\
                   sheet._charts[0].series[0].val.numRef.f = 'Data!$B$2:$B$6'";
     let extended = diff_after_edit(&dir, "sales.xlsx", &format!("{APPEND}\n{extend}"));
@@ -123,7 +128,8 @@ fn a_date_conversion_is_one_quiet_line_unless_it_changes_a_date() {
     let dir = dir_with("sales(code=\"sheet.write_column('E2', ['03/04/2025', '25/04/2025'])\")");
     let convert = |month, day| {
         format!(
-            "import datetime; sheet['E2'] = datetime.date(2025, {month}, {day}); sheet['E3'] = datetime.date(2025, 4, 25)"
+            "import datetime; sheet['E2'] = datetime.date(2025, {month}, {day}); \
+             sheet['E3'] = datetime.date(2025, 4, 25)"
         )
     };
     let right = diff_after_edit(&dir, "sales.xlsx", &convert(4, 3));
@@ -170,7 +176,8 @@ fn the_odd_cells_of_a_new_column_get_a_warning() {
         4000 => "98000".to_owned(),
         _ => (row % 50 + 20).to_string(),
     });
-    let expected = "odd_cell: 3 cells unlike the rest of a new column (C102, C2002, C4002). C102 is empty, C2002 is #DIV/0!, C4002 is 98000";
+    let expected = "odd_cell: 3 cells unlike the rest of a new column (C102, C2002, C4002). C102 is empty, \
+                    C2002 is #DIV/0!, C4002 is 98000";
     assert_eq!(messages(&odd), [expected]);
     let ordinary: [&dyn Fn(u32) -> String; 4] = [
         &|row| (1e6 / f64::from(row + 1)).to_string(),
@@ -192,7 +199,8 @@ fn the_odd_cells_of_a_new_column_get_a_warning() {
 #[test]
 fn what_stays_behind_when_rows_move_gets_a_warning() {
     let code = "sheet.write_url('A3', 'https://example.com/', string='ink'); sheet.write_comment('A4', 'Check')\n\
-                sheet.merge_range('A7:C7', 'Notes'); [sheet.set_row(row, None, None, {'hidden': True}) for row in (3, 4)]";
+                sheet.merge_range('A7:C7', 'Notes'); [sheet.set_row(row, None, None, {'hidden': True}) for row in (3, \
+                4)]";
     let dir = dir_with(&format!("sales(code={code:?})"));
     let comment_stays = "sheet['A4'].comment, sheet['A5'].comment = sheet['A5'].comment, None";
     let diff = diff_after_edit(&dir, "sales.xlsx", &format!("sheet.insert_rows(2); {comment_stays}"));
@@ -258,7 +266,8 @@ fn added_active_content_gets_a_warning() {
         );
         assert_says(&dir.diff(&["sales.xlsx", "new.xlsx"]), "active_content_added", words);
     }
-    let link = "from openpyxl.workbook.external_link.external import *; from openpyxl.packaging.relationship import Relationship\n\
+    let link = "from openpyxl.workbook.external_link.external import *; \
+                from openpyxl.packaging.relationship import Relationship\n\
                 link = ExternalLink(ExternalBook(id='rId1'))\n\
                 link.file_link = Relationship(type='externalLinkPath', Target='far.xlsx', TargetMode='External')\n\
                 book._external_links.append(link)";

@@ -125,9 +125,11 @@ fn each_thing_that_openpyxl_drops_is_named() {
 
 #[test]
 fn an_unedited_save_changes_no_spilled_cell_or_merged_border_or_print_title() {
-    let code = "sheet.write_array_formula('F1:F8', '{=ROW(F1:F8)}', None, 1); sheet.repeat_rows(0); sheet.repeat_columns(0)\n\
+    let code = "sheet.write_array_formula('F1:F8', '{=ROW(F1:F8)}', None, 1); sheet.repeat_rows(0); \
+                sheet.repeat_columns(0)\n\
                 sheet.write('A10', 'Notes', book.add_format({'left': 1})); sheet.merge_range('A12:B13', 'x')\n\
-                sheet.write('A12', 'Notes', book.add_format({'left': 1})); sheet.write_blank('B13', None, book.add_format({'right': 2, 'bottom': 2}))";
+                sheet.write('A12', 'Notes', book.add_format({'left': 1})); \
+                sheet.write_blank('B13', None, book.add_format({'right': 2, 'bottom': 2}))";
     let dir = dir_with(&format!(
         r#"sales(code={code:?}); repack('sales.xlsx', 'old.xlsx', b'<v>0</v></c></row>', b'<f ca="1"/><v>7</v></c></row>')"#
     ));
@@ -138,8 +140,10 @@ fn an_unedited_save_changes_no_spilled_cell_or_merged_border_or_print_title() {
 #[test]
 fn a_part_that_is_added_on_purpose_gets_a_note_and_no_warning() {
     let code = "from openpyxl import chart, comments, formatting, styles\n\
-                sheet.conditional_formatting.add('B2:B5', formatting.rule.CellIsRule('>', ['3'], font=styles.Font(b=True)))\n\
-                sheet['A2'].comment = comments.Comment('Check', 'Kim'); sheet.freeze_panes = 'A2'; sheet.column_dimensions['A'].width = 30\n\
+                sheet.conditional_formatting.add('B2:B5', formatting.rule.CellIsRule('>', ['3'], \
+                font=styles.Font(b=True)))\n\
+                sheet['A2'].comment = comments.Comment('Check', 'Kim'); sheet.freeze_panes = 'A2'; \
+                sheet.column_dimensions['A'].width = 30\n\
                 bars = chart.BarChart(); bars.add_data(chart.Reference(sheet, 2, 2, 2, 5)); sheet.add_chart(bars)\n\
                 sheet['F3'].fill = styles.PatternFill('solid', 'FFFF00')";
     let diff = diff_after_edit(&dir_with("sales()"), "sales.xlsx", code);
@@ -159,7 +163,8 @@ fn a_part_that_is_added_on_purpose_gets_a_note_and_no_warning() {
 #[test]
 fn a_table_that_disagrees_with_its_cells_gets_a_warning() {
     let dir = dir_with(
-        "sales(code=\"sheet.add_table('A1:C5', {'name': 'Items', 'columns': [{'header': name} for name in ('item', 'qty', 'price')]})\")",
+        "sales(code=\"sheet.add_table('A1:C5', {'name': 'Items', 'columns': [{'header': name} for name in ('item', \
+         'qty', 'price')]})\")",
     );
     for (code, words) in
         [("sheet['B1'] = 'count'", r#"B1 holds "count""#), ("sheet.delete_cols(2)", r#"B1 holds "price""#)]
@@ -174,7 +179,8 @@ fn a_table_that_disagrees_with_its_cells_gets_a_warning() {
 #[test]
 fn content_that_does_not_suit_the_extension_is_an_invalid_package() {
     let dir = dir_with(
-        "furnished(); edit('furnished.xlsm', ''); import shutil\nshutil.copy('new.xlsx', 'plain.xlsm'); shutil.copy('furnished.xlsm', 'macros.xlsx')",
+        "furnished(); edit('furnished.xlsm', ''); import shutil\nshutil.copy('new.xlsx', 'plain.xlsm'); \
+         shutil.copy('furnished.xlsm', 'macros.xlsx')",
     );
     assert_says(
         &dir.diff(&["furnished.xlsm", "plain.xlsm"]),

@@ -57,10 +57,12 @@ fn new_errors_come_first_and_every_kind_of_warning_is_in_the_first_ten_lines() {
 #[test]
 fn a_result_is_shown_only_if_anvil_can_vouch_for_it() {
     let formulas = "\
-        for cell, formula, stored in [('F1', '=B2+1', 99), ('F2', '=F1*2', 198), ('F3', '=B3+1', 77), ('F4', '=F3+B2', 79),\
+        for cell, formula, stored in [('F1', '=B2+1', 99), ('F2', '=F1*2', 198), ('F3', '=B3+1', 77), ('F4', \
+                    '=F3+B2', 79),\
         ('F5', '=IFERROR(BESSELJ(B2,1),0)', 0), ('F6', '=B2+TODAY()', 5), ('F7', '=F8+B2', 0), ('F8', '=F7', 0),\
         ('F12', '=RAND()', 0.5), ('F13', '=F12*2', 1), ('F14', '=F13+B2', 3),\
-        ('F9', '=B2+[1]Far!A1', 3), ('F10', '=ROUND(SINH(B2),1)', 3.6), ('F11', '=IFERROR(SUMSQ(B2,H1:Z1000000),0)', 2)]:\
+        ('F9', '=B2+[1]Far!A1', 3), ('F10', '=ROUND(SINH(B2),1)', 3.6), ('F11', '=IFERROR(SUMSQ(B2,H1:Z1000000),0)', \
+                    2)]:\
         sheet.write_formula(cell, formula, None, stored)";
     let dir = dir_with(&format!("sales(code={formulas:?})"));
     let diff = diff_after_edit(&dir, "sales.xlsx", "sheet['B2'] = 3; sheet['G1'] = '=SINH(B2)'; sheet['G2'] = '=F3*2'");
@@ -95,7 +97,8 @@ fn a_result_is_shown_only_if_anvil_can_vouch_for_it() {
 fn files_without_results_or_with_placeholders_or_stale_results_give_the_same_totals() {
     let dir = dir_with(
         "sales(); edit('sales.xlsx', ''); import os, re; os.rename('new.xlsx', 'bare.xlsx')\n\
-         with zipfile.ZipFile('sales.xlsx') as z: pack('zeros.xlsx', {n: re.sub(rb'</f><v>\\d+', b'</f><v>0', z.read(n)) for n in z.namelist()})\n\
+         with zipfile.ZipFile('sales.xlsx') as z: pack('zeros.xlsx', {n: re.sub(rb'</f><v>\\d+', b'</f><v>0', \
+         z.read(n)) for n in z.namelist()})\n\
          repack('sales.xlsx', 'stale.xlsx', b'<v>4050</v>', b'<v>5255</v>')",
     );
     let expected = ["Totals!B9: 48200 > 53020", "Data!D5: 16200 > 21020"];
@@ -109,10 +112,13 @@ fn files_without_results_or_with_placeholders_or_stale_results_give_the_same_tot
 fn an_edit_reaches_formulas_through_names_tables_arrays_and_indirect() {
     let code = "\
         book.define_name('Prices', '=Data!$C$2:$C$5')\n\
-        sheet.add_table('A1:C5', {'name': 'Items', 'columns': [{'header': name} for name in ('item', 'qty', 'price')]})\n\
+        sheet.add_table('A1:C5', {'name': 'Items', 'columns': [{'header': name} for name in ('item', 'qty', \
+                'price')]})\n\
         sheet.write_array_formula('G1:G2', '{=C4:C5*2}', None, 12000); sheet.write('G2', 8100)\n\
-        for cell, formula, stored in [('F1', '=MAX(Prices)', 6000), ('F2', '=SUM(Items[price])', 13450), ('F3', '=G2+1', 8101),\
-        ('F4', '=INDIRECT(\"C\"&5)', 4050), ('F5', '=SUMIF(A2:A5,\"cap\",C2)', 4050)]: sheet.write_formula(cell, formula, None, stored)";
+        for cell, formula, stored in [('F1', '=MAX(Prices)', 6000), ('F2', '=SUM(Items[price])', 13450), ('F3', \
+                '=G2+1', 8101),\
+        ('F4', '=INDIRECT(\"C\"&5)', 4050), ('F5', '=SUMIF(A2:A5,\"cap\",C2)', 4050)]: sheet.write_formula(cell, \
+                formula, None, stored)";
     let dir = dir_with(&format!("sales(code={code:?})"));
     let shown = results(&diff_after_edit(&dir, "sales.xlsx", "sheet['C5'] = 7000"));
     for result in [
@@ -163,7 +169,8 @@ book.save("new.xlsx")"#
 #[test]
 fn what_the_engine_would_get_wrong_is_withheld() {
     let dir = dir_with(
-        "sales(code=\"sheet.write('F1', '03/04/2025'); sheet.write('F2', '1,200'); sheet.set_row(2, None, None, {'hidden': True})\")",
+        "sales(code=\"sheet.write('F1', '03/04/2025'); sheet.write('F2', '1,200'); \
+         sheet.set_row(2, None, None, {'hidden': True})\")",
     );
     for formula in [
         "=IFERROR(YEAR(F1),0)",
@@ -203,7 +210,8 @@ for name, start in (("old.xlsx", 1), ("new.xlsx", 2)):
 #[test]
 fn each_running_total_adds_up_its_own_range() {
     let dir = dir_with("sales()");
-    let code = "for row in range(1, 101): sheet[f'F{row}'], sheet[f'G{row}'], sheet[f'H{row}'] = row, f'=SUM(F$1:F{row})', f'=SUM(F$1:F{101 - row})'";
+    let code = "for row in range(1, 101): sheet[f'F{row}'], sheet[f'G{row}'], sheet[f'H{row}'] = row, \
+                f'=SUM(F$1:F{row})', f'=SUM(F$1:F{101 - row})'";
     let shown = results(&diff_after_edit(&dir, "sales.xlsx", code));
     for rows in 1..=100 {
         let sum = rows * (rows + 1) / 2;
@@ -218,7 +226,8 @@ fn each_running_total_adds_up_its_own_range() {
 #[test]
 fn past_the_limit_of_formulas_the_cells_are_still_compared() {
     let dir = dir_with(
-        "sales(code=\"sheet.write_array_formula('F1', '{=B2}', None, 2)\")\nrepack('sales.xlsx', 'huge.xlsx', b'ref=\"F1\"', b'ref=\"F1:Z99999\"')",
+        "sales(code=\"sheet.write_array_formula('F1', '{=B2}', None, 2)\")\nrepack('sales.xlsx', 'huge.xlsx', \
+         b'ref=\"F1\"', b'ref=\"F1:Z99999\"')",
     );
     let diff = diff_after_edit(&dir, "huge.xlsx", "sheet['C5'] = 1");
     assert_eq!((edits(&diff), results(&diff)), (vec!["C5: 4050 > 1".into()], vec![]));
@@ -227,7 +236,8 @@ fn past_the_limit_of_formulas_the_cells_are_still_compared() {
 
 #[test]
 fn the_example_of_stale_formulas_is_the_one_that_changes_a_total() {
-    let code = "for row in range(2, 6): sheet.write_formula(f'E{row}', f'=LEN(A{row})', None, 3)\nsheet.write_formula('G3', '=SUM(C2:C5)', None, 13450)";
+    let code = "for row in range(2, 6): sheet.write_formula(f'E{row}', f'=LEN(A{row})', None, \
+                3)\nsheet.write_formula('G3', '=SUM(C2:C5)', None, 13450)";
     let dir = dir_with(&format!("sales(code={code:?})"));
     let diff = diff_after_edit(&dir, "sales.xlsx", "sheet.insert_rows(3)");
     assert!(

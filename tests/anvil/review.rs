@@ -126,8 +126,10 @@ fn only_an_approval_replaces_a_file_and_undo_restores_it() {
 fn a_terminal_is_prompted_and_input_typed_ahead_is_ignored() {
     let daemon = Daemon::start();
     write(daemon.path("job.py"), edit_script("orders.csv", "orders.csv"));
-    let answer_prompt = "import os, pty, sys\npid, terminal = pty.fork()\nif not pid: os.execv(sys.argv[2], sys.argv[2:])\n\
-                  os.write(terminal, b'y\\n'); seen = b''\nwhile b'Replace?' not in seen: seen += os.read(terminal, 4096)\n\
+    let answer_prompt = "import os, pty, sys\npid, terminal = pty.fork()\nif not pid: os.execv(sys.argv[2], \
+                        sys.argv[2:])\n\
+                  os.write(terminal, b'y\\n'); seen = b''\nwhile b'Replace?' not in seen: seen += os.read(terminal, \
+                        4096)\n\
                   os.write(terminal, sys.argv[1].encode()); os.waitpid(pid, 0); print(seen.decode())";
     for (answer, content) in [("\n", ORDERS), ("\x03", ORDERS), ("\x04", ORDERS), ("y\n", EDITED)] {
         write(daemon.path("orders.csv"), ORDERS);
