@@ -42,6 +42,13 @@ fn rows_and_columns_are_aligned_without_a_key() {
 }
 
 #[test]
+fn text_that_moves_to_the_next_cell_is_an_edit() {
+    let table = |last_row| format!("id,a,b\n1,p,q\n2,r,s\n3,t,u\n{last_row}\n");
+    assert_eq!(edits(&diff_csv(&table("4,12,3"), &table("4,1,23"))), ["B5: 12 > 1", "C5: 3 > 23"]);
+    assert_eq!(diff_summary(&diff_csv(&table("4,x,"), &table("4,,x"))), "cells_changed=2");
+}
+
+#[test]
 fn edits_under_a_repeated_header_or_key_are_reported() {
     assert_eq!(edits(&diff_csv("k,v,v\na,1,2\nb,3,4\n", "k,v,v\na,9,2\nb,3,8\n")), ["B2: 1 > 9", "C3: 4 > 8"]);
     assert_eq!(edits(&diff_csv("k,v\na,1\na,2\na,3\n", "k,v\na,1\na,5\na,3\n")), ["B3: 2 > 5"]);

@@ -43,8 +43,16 @@ impl<'a> CellFindings<'a> {
         // The cells of the current new row that have not been compared yet, by column.
         let mut pending = vec![None; new.width as usize];
         let (mut old_rows, mut new_rows) = (old.cursor(), new.cursor());
+        // In CSV files that are read alike, rows with the same text need no comparison cell by cell.
+        let is_text_enough =
+            [sheets.workbooks.old, sheets.workbooks.new].iter().all(|book| book.format == FileFormat::Csv)
+                && old.has_decimal_comma == new.has_decimal_comma
+                && columns.pairs.iter().all(|(old, new)| old == new);
         for &(old_number, new_number) in &rows.pairs {
             let (old_row, new_row) = (old_rows(old_number), new_rows(new_number));
+            if is_text_enough && old_row.has_same_text(new_row) {
+                continue;
+            }
             let mut pending_count = new_row.cells().len();
             for cell in new_row.cells() {
                 pending[cell.at.column as usize] = Some(cell);

@@ -219,6 +219,12 @@ impl Sheet {
         }
     }
 
+    /// Where the text of the cell with this index starts.
+    #[inline]
+    fn text_start(&self, index: usize) -> u32 {
+        index.checked_sub(1).map_or(0, |previous| self.cells[previous].end)
+    }
+
     pub fn cells(&self) -> impl Iterator<Item = Cell<'_>> {
         self.rows().flat_map(Row::cells)
     }
@@ -257,7 +263,6 @@ pub struct Row<'a> {
 }
 
 impl<'a> Row<'a> {
-    #[inline]
     pub fn cells(self) -> impl ExactSizeIterator<Item = Cell<'a>> {
         (self.start as usize..self.end as usize).map(move |index| self.cell_at(index))
     }
@@ -276,24 +281,32 @@ impl<'a> Row<'a> {
         Some(self.start as usize + index)
     }
 
+    /// Whether two rows have the same text in the same columns.
+    pub fn has_same_text(self, other: Self) -> bool {
+        let [(text, ends), (other_text, other_ends)] = [self, other].map(|Self { sheet, start, end, .. }| {
+            let [from, to] = [start, end].map(|index| sheet.text_start(index as usize));
+            let cells = &sheet.cells[start as usize..end as usize];
+            (&sheet.text[from as usize..to as usize], cells.iter().map(move |cell| (cell.column, cell.end - from)))
+        });
+        text == other_text && ends.eq(other_ends)
+    }
+
     /// Whether the row begins with a label such as "Total", and so is not a row of data.
     pub fn is_labelled_total(self) -> bool {
         let is_label = |cell: Cell| {
-            let text = cell.value.text.trim().trim_end_matches(':');
-            let words = [text.split(' ').next(), text.rsplit(' ').next()];
+            let mut words = cell.value.text.trim().trim_end_matches(':').split_ascii_whitespace();
             let is_total = |word: &str| TOTAL_WORDS.iter().any(|total| total.eq_ignore_ascii_case(word));
-            words.into_iter().flatten().any(is_total)
+            words.next().is_some_and(is_total) || words.next_back().is_some_and(is_total)
         };
         // A customer can be called "Total Energies", but a row of data seldom leaves its other labels empty.
         self.cells().next().is_some_and(is_label) && self.cells().skip(1).all(|cell| !cell.value.is_word())
     }
 
-    // Inlined, a loop over a million cells builds only the fields that it reads.
-    #[inline(always)]
+    #[inline]
     fn cell_at(self, index: usize) -> Cell<'a> {
         let Sheet { cells, text, has_decimal_comma, .. } = self.sheet;
         let StoredCell { end, formula_bytes, column, style, kind } = cells[index];
-        let start = index.checked_sub(1).map_or(0, |previous| cells[previous].end);
+        let start = self.sheet.text_start(index);
         let (text, formula) = text[start as usize..end as usize].split_at((end - start - formula_bytes) as usize);
         let value = CellValue { kind, text, has_decimal_comma: *has_decimal_comma };
         Cell { at: Address { column: column.into(), row: self.number }, value, formula, style }
