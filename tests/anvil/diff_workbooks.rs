@@ -23,7 +23,8 @@ fn each_common_edit_is_classified_correctly() {
         ("sheet.insert_cols(2)", "columns_added=1 !stale_formula=1 !stale_formula=8"),
         ("sheet.delete_cols(6)", "columns_removed=1"),
         ("sheet.delete_cols(4)", "columns_removed=1 !stale_formula=8 !stale_formula=1"),
-        ("sheet.append(['1', '2', 'dk', 3])", "rows_added=1"),
+        ("sheet.append(['1', '2', 'dk', 3])", "rows_added=1 !outside_range=1"),
+        ("sheet.append(['1', '2', 'dk'])", "rows_added=1"),
         ("sheet.title = 'All orders'", "sheets_renamed=1 !stale_formula=1"),
         (
             "sheet.title = 'All orders'; book['Totals']['A1'] = \"=SUM('All orders'!D2:D11)\"",
