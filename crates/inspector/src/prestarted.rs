@@ -38,7 +38,6 @@ impl PrestartedDiffer {
         let start = async move {
             tokio::time::sleep(REFILL_DELAY).await;
             let mut inspector = InspectorProcess::start(DIFFER, user).await.ok()?;
-            // `null` in place of a request tells the inspector to warm up.
             inspector.control.send(&DifferRequest::WarmUp).await.ok()?;
             Some(inspector)
         };

@@ -2,8 +2,7 @@
 
 mod originals;
 
-use anvil_inspector::Comparison;
-use anvil_inspector::check_diff_options;
+use anvil_inspector::{Comparison, check_diff_options};
 use anvil_policy::{RelativePath, strip_bom};
 use anvil_precheck::History;
 use anvil_protocol::{Outcome, RunRequest, RunResult, run_stream_response::Event};
