@@ -34,7 +34,7 @@ def merge(anvil: Path, original: Path, edited: Path, merged: Path) -> None:
     except (ValueError, KeyError):
         raise NotMerged(f"exit {process.returncode} with no report: {process.stderr.strip()[:300]!r}") from None
     outcome = (process.returncode, report["merged"], merged.exists())
-    if outcome == (1, False, False):
+    if outcome == (0, False, True):
         raise NotMerged(report["reason"])
     if outcome != (0, True, True):
         raise NotMerged(f"the exit code, the report and whether the file exists disagree: {outcome}")

@@ -9,15 +9,16 @@ const DERIVE_SERDE: &str = "#[derive(serde::Deserialize, serde::Serialize)]";
 const DERIVE_SERIALIZE: &str = "#[derive(serde::Serialize)]";
 
 /// The messages that Anvil stores, or passes between its processes, as JSON. Their field names are the JSON keys.
-const READ_AND_WRITTEN_AS_JSON: &str = "BlastRadius CapabilityDecision Cell CellChange ColumnChange ColumnSum \
+const READ_AND_WRITTEN_AS_JSON: &str = "BlastRadius CapabilityDecision Cell CellChange ChangeGroup ColumnChange ColumnSum \
     Connection Denial Dialect Diff DiffFile DiffOptions DiffSummary DiffWarning EditGroup FormulaResult LeftOut \
-    LineChange Peak RowChange RowMove SheetDiff Split SplitFile Stage Uncalculated Usage";
+    LineChange MergeReport Peak RowChange RowMove SheetDiff Split SplitFile Stage Uncalculated Usage";
 
 /// The messages that Anvil prints, or sends to a worker, as JSON, and never reads back.
 const ONLY_WRITTEN_AS_JSON: &str = "LiveRun ProfileStatus RejectedRung StatusResponse Tool ToolResult";
 
 /// String fields that JSON leaves out when they are empty.
-const OMITTED_IF_EMPTY: &str = "Cell.format Cell.formula Diff.error Diff.paired_by";
+const OMITTED_IF_EMPTY: &str =
+    "Cell.format Cell.formula ColumnChange.id Diff.error Diff.paired_by EditGroup.id RowChange.id";
 
 /// Message fields that are generated as `T` and not `Option<T>`. A missing one decodes as its default.
 const ALWAYS_PRESENT: &str = "CellChange.new CellChange.old Diff.new Diff.old Diff.summary DiffOptions.new \
@@ -38,7 +39,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         .server_mod_attribute(".", only_with_grpc)
         .enum_attribute(".anvil.v1.Outcome", format!(r#"{DERIVE_SERDE} #[serde(rename_all = "snake_case")]"#))
         // A newer daemon may send an outcome that this build does not know. It is shown as an error.
-        .field_attribute(".anvil.v1.Outcome.OUTCOME_UNSPECIFIED", r#"#[serde(rename = "error", skip_deserializing)]"#);
+        .field_attribute(".anvil.v1.Outcome.OUTCOME_UNSPECIFIED", r#"#[serde(rename = "error", skip_deserializing)]"#)
+        .field_attribute(".anvil.v1.Diff.merge", r#"#[serde(default, skip_serializing_if = "Option::is_none")]"#);
     for (messages, derive) in [(READ_AND_WRITTEN_AS_JSON, DERIVE_SERDE), (ONLY_WRITTEN_AS_JSON, DERIVE_SERIALIZE)] {
         for message in messages.split_whitespace() {
             generator = generator.message_attribute(format!(".anvil.v1.{message}"), derive);

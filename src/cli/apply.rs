@@ -8,7 +8,7 @@ use super::{
     approval::{apply_approved, ask_user, can_ask},
     diff_output::write_proposal,
     failure::Failure,
-    options::AgainstOptions,
+    options::ReviewArgs,
     terminal::notify,
 };
 
@@ -26,13 +26,13 @@ pub struct Args {
     #[arg(long)]
     all: bool,
     #[command(flatten)]
-    against: AgainstOptions,
+    review: ReviewArgs,
 }
 
 pub async fn apply(args: Args) -> Result<ExitCode, Failure> {
     let run = Store::open()?.find_to_apply(&args.run_id)?;
-    let comparison = run.comparison_against(args.against.pairs(|path| run.input_name_of(path))).await?;
-    let proposal = run.propose(comparison, &args.outputs).await?;
+    let options = args.review.options(&run);
+    let proposal = run.review(&options, &args.outputs).await?;
     write_proposal(io::stdout(), &proposal, args.all)?;
     proposal.notes.iter().chain(&proposal.delivered_note).for_each(|note| notify(note));
     if proposal.offers.is_empty() {
@@ -46,10 +46,8 @@ pub async fn apply(args: Args) -> Result<ExitCode, Failure> {
     if !args.yes && !can_ask() {
         return Err(Failure::usage(format_args!("{declined}: there is no terminal to ask on; to approve, add --yes")));
     }
-    if !args.yes && !ask_user(&proposal).await? {
-        return Err(Failure::refused(declined));
-    }
-    apply_approved(&run, &proposal).map(|()| ExitCode::SUCCESS)
+    let approved = if args.yes { Some(proposal) } else { ask_user(&run, proposal, options, &args.outputs).await? };
+    apply_approved(&run, &approved.ok_or_else(|| Failure::refused(declined))?).map(|()| ExitCode::SUCCESS)
 }
 
 pub fn undo(run_id: &str) -> Result<ExitCode, Failure> {

@@ -2,8 +2,9 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use anvil_client::{ClientError, Proposal, RunReport, Store, StoredRun};
+use anvil_client::{ClientError, Proposal, ReviewOptions, RunReport, Store, StoredRun};
 use anvil_protocol::Outcome;
+use anvil_sheets::Selection;
 use tokio::signal::ctrl_c;
 
 use super::{
@@ -33,8 +34,12 @@ pub async fn show_and_offer(mut report: RunReport, show_all: bool) -> Result<(),
         notify(note);
     }
     // A run without inputs never asks, so that a script which only creates files does not wait for an answer.
-    if is_ok && !run.record.inputs.is_empty() && can_ask() && ask_user(&proposal).await? {
-        return apply_approved(&run, &proposal);
+    if is_ok
+        && !run.record.inputs.is_empty()
+        && can_ask()
+        && let Some(approved) = ask_user(&run, proposal, ReviewOptions::default(), &[]).await?
+    {
+        return apply_approved(&run, &approved);
     }
     notify(&format!("nothing of yours was changed; to accept this: anvil apply {run_id}"));
     Ok(())
@@ -53,24 +58,56 @@ pub fn can_ask() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
 }
 
-/// Returns whether the user approved.
-pub async fn ask_user(proposal: &Proposal) -> Result<bool, Failure> {
-    let question = if proposal.only_replaces() { "Replace" } else { "Apply" };
+/// Returns what the user approved, if anything. They may first choose among the groups of changes. `options` and `named`
+/// are what the proposal was made with.
+pub async fn ask_user(
+    run: &StoredRun,
+    mut proposal: Proposal,
+    mut options: ReviewOptions,
+    named: &[String],
+) -> Result<Option<Proposal>, Failure> {
+    let has_choice = proposal.group_count() > 1;
     loop {
         // The list of files above the diffs may have scrolled out of sight, so repeat the counts.
         notify(&format!("this would {}", proposal.describe_counts()));
-        // Discard anything that was typed before the diff appeared, so that it cannot count as an approval.
-        rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush).map_err(Failure::internal)?;
-        let _ = write!(io::stderr(), "{question}? [y]es, [N]o, or show [a]ll changes: ");
-        let answer = tokio::select! {
-            line = tokio::task::spawn_blocking(|| io::stdin().lines().next()) => line.ok().flatten().and_then(Result::ok),
-            _ = ctrl_c() => return Err(ClientError::Cancelled.into()),
+        if has_choice {
+            notify("to take a part, answer with the groups' ids, as in `only 1 2` or `except 2`");
+        }
+        let answer = read_answer(if proposal.only_replaces() { "Replace" } else { "Apply" }).await?;
+        let mut words = answer.split([' ', ',', '[', ']']).filter(|word| !word.is_empty()).map(str::to_owned);
+        options.selection = match words.next().unwrap_or_default().trim_start_matches('-') {
+            "a" | "all" => {
+                write_proposal(io::stderr(), &proposal, true)?;
+                continue;
+            }
+            "only" if has_choice => Selection { only: words.collect(), except: Vec::new() },
+            "except" if has_choice => Selection { only: Vec::new(), except: words.collect() },
+            _ => return Ok(matches!(answer.as_str(), "y" | "yes").then_some(proposal)),
         };
-        match answer.unwrap_or_default().trim().to_lowercase().as_str() {
-            "a" | "all" => write_proposal(io::stderr(), proposal, true)?,
-            answer => return Ok(matches!(answer, "y" | "yes")),
+        match run.review(&options, named).await {
+            Ok(chosen) => {
+                show(&chosen, false)?;
+                match chosen.offers.is_empty() {
+                    true => notify("that choice leaves nothing to apply, so the earlier one stands"),
+                    false => proposal = chosen,
+                }
+            }
+            Err(ClientError::BadInput(error)) => notify(&error.to_string()),
+            Err(error) => return Err(error.into()),
         }
     }
+}
+
+/// The answer in lower case.
+async fn read_answer(question: &str) -> Result<String, Failure> {
+    // Discard anything that was typed before the diff appeared, so that it cannot count as an approval.
+    rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush).map_err(Failure::internal)?;
+    let _ = write!(io::stderr(), "{question}? [y]es, [N]o, or show [a]ll changes: ");
+    let answer = tokio::select! {
+        line = tokio::task::spawn_blocking(|| io::stdin().lines().next()) => line.ok().flatten().and_then(Result::ok),
+        _ = ctrl_c() => return Err(ClientError::Cancelled.into()),
+    };
+    Ok(answer.unwrap_or_default().trim().to_lowercase())
 }
 
 /// Makes the changes, and prints a line for each file.

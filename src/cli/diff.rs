@@ -36,7 +36,7 @@ pub async fn diff(args: Args) -> Result<ExitCode, Failure> {
     Ok(exit_code)
 }
 
-fn print_diff(view: &ViewOptions, proposal: &Proposal) -> Result<(), Failure> {
+pub fn print_diff(view: &ViewOptions, proposal: &Proposal) -> Result<(), Failure> {
     if view.write_page(proposal)? {
         Ok(())
     } else if view.json {

@@ -10,6 +10,7 @@ mod console;
 mod diff;
 mod env;
 mod mcp;
+mod merge;
 mod ps;
 mod purge;
 mod reload;
@@ -66,6 +67,8 @@ enum Command {
     Check(check::Args),
     /// Compare two files, cell by cell if they are tables
     Diff(diff::Args),
+    /// Make the edits of a workbook or CSV file in its original, and keep all else that the original has
+    Merge(merge::Args),
     /// Do to your files what a run did to its copies, once you have seen the diff
     Apply(apply::Args),
     /// Take back what an apply replaced, created and deleted
@@ -115,7 +118,9 @@ impl Command {
         match self {
             Command::Run(args) => args.json,
             Command::Ask(args) => args.json,
-            Command::Diff(diff::Args { view, .. }) | Command::Show(show::Args { view, .. }) => view.json,
+            Command::Diff(diff::Args { view, .. })
+            | Command::Merge(merge::Args { view, .. })
+            | Command::Show(show::Args { view, .. }) => view.json,
             Command::Check(check::Args { json, .. })
             | Command::Runs(runs::Args { json, .. })
             | Command::Verify(verify::Args { json, .. })
@@ -141,6 +146,7 @@ pub fn main() -> ExitCode {
         Command::Batch(args) => block_on(batch::batch(socket.as_deref(), args)),
         Command::Check(args) => block_on(check::check(socket.as_deref(), args)),
         Command::Diff(args) => block_on(diff::diff(args)),
+        Command::Merge(args) => block_on(merge::merge(args)),
         Command::Apply(args) => block_on(apply::apply(args)),
         Command::Undo { run_id } => apply::undo(&run_id),
         Command::Runs(args) => runs::runs(&args),

@@ -2,8 +2,9 @@
 
 use std::{collections::BTreeMap, path::Path, time::Duration};
 
-use anvil_client::HiddenFiles;
+use anvil_client::{HiddenFiles, ReviewOptions, StoredRun};
 use anvil_protocol::{Dialect, DiffOptions, Limits, RunRequest};
+use anvil_sheets::Selection;
 
 use crate::agent;
 
@@ -145,6 +146,40 @@ pub struct AgainstOptions {
     /// Take outputs for new versions of this input, or one output as OUTPUT=INPUT [default: the one at its path]
     #[arg(long, value_name = "INPUT")]
     against: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub struct GroupOptions {
+    /// Take only this group of changes, by its id in the review
+    #[arg(long, value_name = "GROUP", value_delimiter = ',')]
+    only: Vec<String>,
+    /// Leave out this group of changes
+    #[arg(long, value_name = "GROUP", value_delimiter = ',')]
+    except: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub struct ReviewArgs {
+    /// Take the script's own bytes, and do not merge its edits into your files
+    #[arg(long, conflicts_with_all = ["only", "except"])]
+    as_written: bool,
+    #[command(flatten)]
+    groups: GroupOptions,
+    #[command(flatten)]
+    against: AgainstOptions,
+}
+
+impl GroupOptions {
+    pub fn selection(&self) -> Selection {
+        Selection { only: self.only.clone(), except: self.except.clone() }
+    }
+}
+
+impl ReviewArgs {
+    pub fn options(&self, run: &StoredRun) -> ReviewOptions {
+        let against = self.against.pairs(|path| run.input_name_of(path));
+        ReviewOptions { against, as_written: self.as_written, selection: self.groups.selection() }
+    }
 }
 
 impl DialectOptions {

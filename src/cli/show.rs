@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use super::{
     diff_output::{ViewOptions, write_proposal},
     failure::Failure,
-    options::AgainstOptions,
+    options::ReviewArgs,
     runs::headline,
     terminal::{self, indented, notify},
 };
@@ -21,13 +21,12 @@ pub struct Args {
     #[command(flatten)]
     pub view: ViewOptions,
     #[command(flatten)]
-    against: AgainstOptions,
+    review: ReviewArgs,
 }
 
 pub async fn show(args: Args) -> Result<ExitCode, Failure> {
     let run = Store::open()?.find(&args.run_id)?;
-    let comparison = run.comparison_against(args.against.pairs(|path| run.input_name_of(path))).await?;
-    let proposal = run.propose(comparison, &[]).await?;
+    let proposal = run.review(&args.review.options(&run), &[]).await?;
     let result = run.result_json()?;
     if args.view.write_page(&proposal)? {
         return Ok(ExitCode::SUCCESS);

@@ -1,8 +1,9 @@
 //! Serves the stored runs: each run's result, its diffs as grids, and its files.
 
 use anvil_client::{Session, Store, StoredRun, run_on_blocking_thread};
+use anvil_inspector::is_merged;
 use anvil_sheets::{
-    PreviewLimits,
+    PreviewLimits, is_table,
     render::{
         grid::{self, DiffGrids},
         split_lines,
@@ -56,7 +57,7 @@ pub async fn show(Path(id): Path<String>) -> Response {
             // A diff has only the changed cells. The previews supply their neighbours, and nothing is compared again.
             let (old, new) = tokio::try_join!(
                 run.preview_input(&diff.old.name, CONTEXT_LIMITS),
-                run.preview_output(&diff.new.name, CONTEXT_LIMITS)
+                run.preview_reviewed(&diff, CONTEXT_LIMITS)
             )?;
             reviews.push(grid::review(&diff, &old, &new));
         }
@@ -81,11 +82,14 @@ pub async fn preview(Path((id, index)): Path<(String, usize)>) -> Response {
     .await
 }
 
-/// An artifact's bytes. The jail chose the file's name, so neither that nor a type derived from it goes into a header.
+/// An artifact's bytes, or those of the merged file that its review shows. The jail chose the file's name, so neither
+/// that nor a type derived from it goes into a header.
 pub async fn file(Path((id, index)): Path<(String, usize)>) -> Result<Response, ApiError> {
     let file = run_on_blocking_thread(async move || {
         let (run, name) = find_artifact(&id, index)?;
-        Ok::<_, ApiError>(run.open_output(&name)?)
+        let diffs = if is_table(&name) { run.comparison().await?.diffs } else { Vec::new() };
+        let merged = diffs.iter().find(|diff| diff.new.name == name && is_merged(diff));
+        Ok::<_, ApiError>(merged.map_or_else(|| run.open_output(&name), |diff| run.open_reviewed(&diff.new))?)
     });
     let body = Body::from_stream(ReaderStream::with_capacity(tokio::fs::File::from(file.await?), 1 << 18));
     Ok(([(CONTENT_TYPE, "application/octet-stream"), (CONTENT_DISPOSITION, "attachment")], body).into_response())

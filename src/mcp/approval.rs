@@ -1,7 +1,8 @@
 //! Asks the user, through the MCP client, whether a run's changes may be made to their files.
 
-use anvil_client::{Audience, Proposal, StoredRun, has_pending_changes};
+use anvil_client::{Audience, Proposal, ReviewOptions, StoredRun, has_pending_changes};
 use anvil_policy::escape_line;
+use anvil_sheets::Selection;
 use rmcp::{
     Peer, RoleServer,
     model::{CallToolResult, ContentBlock},
@@ -12,6 +13,7 @@ use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    arguments::ApplyArguments,
     error::ToolError,
     report::{USUAL_DETAIL, proposal_text},
 };
@@ -25,15 +27,17 @@ struct Approval {
 
 rmcp::elicit_safe!(Approval);
 
-/// Applies a run if the user approves. If `named` is not empty, only those files are offered.
+/// Applies a run if the user approves.
 pub async fn apply(
     run: &StoredRun,
-    named: &[String],
+    call: &ApplyArguments,
     client: &Peer<RoleServer>,
     cancelled: &CancellationToken,
 ) -> Result<CallToolResult, ToolError> {
     let id = &run.record.run_id;
-    let proposal = run.propose(run.comparison().await?, named).await?;
+    let selection = Selection { only: call.only.clone(), except: call.except.clone() };
+    let options = ReviewOptions { as_written: call.as_written, selection, ..ReviewOptions::default() };
+    let proposal = run.review(&options, &call.outputs).await?;
     let reply = |lines: Vec<String>| {
         let lines = Vec::from_iter(lines.iter().chain(&proposal.notes).map(|line| escape_line(line)));
         vec![ContentBlock::text(lines.join("\n"))]

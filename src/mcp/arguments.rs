@@ -51,6 +51,15 @@ pub struct ApplyArguments {
     /// Only these of the files that it wrote or deleted. An unfinished file is offered only if it is named here.
     #[serde(default)]
     pub outputs: Vec<String>,
+    /// Only the groups of changes with these ids, which the diff gives in square brackets.
+    #[serde(default)]
+    pub only: Vec<String>,
+    /// The ids of groups to leave out.
+    #[serde(default)]
+    pub except: Vec<String>,
+    /// Apply the code's own bytes. By default its edits are merged into the user's file, which keeps all else.
+    #[serde(default)]
+    pub as_written: bool,
 }
 
 #[derive(Deserialize, schemars::JsonSchema)]

@@ -108,8 +108,7 @@ impl Server {
         context: RequestContext<RoleServer>,
     ) -> CallToolResult {
         self.run_tool(async move |server| {
-            approval::apply(&server.runner.stored_run(&call.run_id).await?, &call.outputs, &context.peer, &context.ct)
-                .await
+            approval::apply(&server.runner.stored_run(&call.run_id).await?, &call, &context.peer, &context.ct).await
         })
         .await
     }

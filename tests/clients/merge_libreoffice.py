@@ -291,11 +291,10 @@ def merge(anvil, original, edited, merged):
     process = subprocess.run(command, capture_output=True, text=True, timeout=120)
     merged.with_name("report.json").write_text(process.stdout)
     if process.returncode != 0:
-        try:
-            reason = json.loads(process.stdout)["merge"]["reason"]
-        except (ValueError, KeyError):
-            reason = f"exit {process.returncode}: {process.stderr.strip()[:300]!r}"
-        raise Failure(f"not merged: {reason}")
+        raise Failure(f"exit {process.returncode}: {process.stderr.strip()[:300]!r}")
+    report = json.loads(process.stdout)["merge"]
+    if not report["merged"]:
+        raise Failure(f"not merged: {report['reason']}")
 
 
 def check(anvil, libreoffice, book, steps, directory):

@@ -1,16 +1,18 @@
-//! Compares files with the user's own rights and no daemon. The inspector does the work.
+//! Compares and merges files with the user's own rights and no daemon. The inspector does the work.
 
 use std::{
+    collections::HashMap,
     fs::File,
     io::{self, Read, Seek},
     path::Path,
+    sync::OnceLock,
 };
 
-use anvil_inspector::{Differ, FileSource, check_diff_options};
+use anvil_inspector::{Differ, FileSource, Merging, check_diff_options, check_selection};
 use anvil_jail::JailUser;
 use anvil_policy::{Fingerprint, MB, Megabytes};
-use anvil_protocol::{Diff, DiffOptions};
-use anvil_sheets::MAX_FILE_BYTES;
+use anvil_protocol::{Diff, DiffFile, DiffOptions};
+use anvil_sheets::{MAX_FILE_BYTES, Selection};
 
 use crate::ClientError;
 
@@ -25,9 +27,35 @@ pub fn differ(options: &DiffOptions) -> Result<Differ<'_>, ClientError> {
 /// Compares two files. Either may be a pipe.
 pub async fn diff_files(old: &Path, new: &Path, options: &DiffOptions) -> Result<Diff, ClientError> {
     check_diff_options(options, [])?;
-    let [old, new] =
-        [old, new].map(|path| open_source(path).map_err(|cause| ClientError::Input { path: path.to_owned(), cause }));
+    let [old, new] = [old, new].map(open_input);
     Ok(differ(options)?.compare_pair(&old?, &new?).await)
+}
+
+/// Merges the edits of one file into its original. Returns the diff, and the file that this describes: the merged one,
+/// or else the edited one as it is. That file is empty if the diff has an `error`.
+pub async fn merge_files(
+    original: &Path,
+    edited: &Path,
+    options: &DiffOptions,
+    selection: Selection,
+) -> Result<(Diff, Vec<u8>), ClientError> {
+    check_diff_options(options, [])?;
+    let [old, new] = [open_input(original)?, open_input(edited)?];
+    let merged = OnceLock::new();
+    let save = &|_: &DiffFile, bytes| merged.set(bytes).map_err(|_| io::Error::other("it came twice"));
+    let merging = Merging { selection, baselines: HashMap::new(), save };
+    let diff = differ(options)?.merging(&merging).compare_pair(&old, &new).await;
+    if !diff.error.is_empty() {
+        return Ok((diff, Vec::new()));
+    }
+    check_selection(&merging.selection, std::slice::from_ref(&diff))?;
+    drop(merging);
+    let as_written = || new.read().map_err(|cause| ClientError::Input { path: edited.to_owned(), cause });
+    Ok((diff, merged.into_inner().map_or_else(as_written, Ok)?))
+}
+
+fn open_input(path: &Path) -> Result<FileSource<'static>, ClientError> {
+    open_source(path).map_err(|cause| ClientError::Input { path: path.to_owned(), cause })
 }
 
 fn open_source(path: &Path) -> io::Result<FileSource<'static>> {

@@ -7,7 +7,7 @@
 //! | `store` | Records each run with its files and diffs, and keeps the store within its size |
 //! | `inputs`, `origins` | The files that a run is given, and the user's directories that they came from |
 //! | `run_report`, `model_text` | A run's result as the client reports it: as JSON, and as text for a model |
-//! | `compare` | Compares two of the user's files, for `anvil diff` |
+//! | `compare` | Compares or merges two of the user's files, for `anvil diff` and `anvil merge` |
 //! | `file_kinds` | Recognises caches, and files that other tools run automatically |
 //! | `user_dirs` | Where the user's configuration, socket and store are |
 //!
@@ -27,13 +27,13 @@ mod user_dirs;
 
 pub use anvil_guest::ProgressLine;
 pub use apply::{Audience, Proposal, has_pending_changes};
-pub use compare::diff_files;
+pub use compare::{diff_files, merge_files};
 pub use connection::{Client, Job, Session, StepReport, choose_python};
 pub use error::ClientError;
 pub use inputs::{HiddenFiles, Inputs, MAX_IN_MEMORY_BYTES};
 pub use model_text::{denial_lines, elide_middle, result_for_model};
 pub use run_report::RunReport;
-pub use store::{Destination, Store, StoredRun};
+pub use store::{Destination, ReviewOptions, Store, StoredRun};
 pub use user_dirs::UserDirs;
 
 /// Runs `work` on a thread of its own. The client's async functions block on file I/O, so a server uses this to keep

@@ -6,20 +6,23 @@ use std::{
     time::Duration,
 };
 
-use anvil_inspector::{FileSource, check_diff_options};
+use anvil_inspector::{FileSource, check_diff_options, check_selection};
 use anvil_jail::Cgroups;
-use anvil_policy::{BadInput, Caller, Fingerprint, Isolation, Limits, Profile, RelativePath, Rules, strip_bom};
+use anvil_policy::{BadInput, Caller, Isolation, Limits, Profile, RelativePath, Rules, strip_bom};
 use anvil_protocol::{
     CheckResult, Diff, DiffOptions, File, LiveRun, OpenSession, RejectedRung, RunRequest, StatusResponse,
 };
+use anvil_sheets::Selection;
+use bytes::Bytes;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     error::RunError,
     execution::{Executor, Grant, Trace},
     log_record::{LogRecord, new_run_id},
+    merging::merge_outputs,
     precheck,
-    queue::{Phase, Queue, Quota, SlotOwner},
+    queue::{Phase, Queue, Quota, Slot, SlotOwner},
     run::{MAX_LISTED_DIFF_BYTES, Run},
     session::Session,
     settings::Settings,
@@ -99,7 +102,7 @@ impl Supervisor {
     pub async fn check(&self, caller: &Caller, request: &RunRequest) -> Result<CheckResult, RunError> {
         let inputs = request.files.iter().map(|file| RelativePath::new(&file.path)).collect::<Result<Vec<_>, _>>()?;
         let grant = self.grant_for_run(caller, request)?;
-        let _slot = self.queue.wait_for_turn(SlotOwner::unlisted(caller.uid)).await?;
+        let _slot = self.wait_for_turn(caller).await?;
         Ok(precheck::check_only(&grant, strip_bom(&request.code), &inputs).await?)
     }
 
@@ -110,13 +113,41 @@ impl Supervisor {
         for file in files {
             RelativePath::new(&file.path)?;
         }
-        let _slot = self.queue.wait_for_turn(SlotOwner::unlisted(caller.uid)).await?;
-        let [old, new] = files.map(|file| {
-            let mut fingerprint = Fingerprint::default();
-            fingerprint.update(&file.content);
-            FileSource::new(&file.path, fingerprint.finish(), move || Ok(&file.content[..]))
-        });
+        let _slot = self.wait_for_turn(caller).await?;
+        let [old, new] = files.map(|file| FileSource::of_bytes(&file.path, &file.content));
         Ok(self.host.inspectors.differ(&options, MAX_LISTED_DIFF_BYTES).compare_pair(&old, &new).await)
+    }
+
+    /// Waits for a place among the runs, for work that needs no jail.
+    pub async fn wait_for_turn(&self, caller: &Caller) -> Result<Slot, RunError> {
+        self.queue.wait_for_turn(SlotOwner::unlisted(caller.uid)).await
+    }
+
+    /// Merges two files, the original and the edited one, for a caller whose turn it is. Returns the diff, and the merged
+    /// file if there is one.
+    pub async fn merge(
+        &self,
+        caller: &Caller,
+        files: [&File; 2],
+        options: DiffOptions,
+        selection: Selection,
+    ) -> Result<(Diff, Option<Bytes>), RunError> {
+        let options = DiffOptions { against: [(files[1].path.clone(), files[0].path.clone())].into(), ..options };
+        check_diff_options(&options, [files[0].path.as_str()])?;
+        for file in files {
+            RelativePath::new(&file.path)?;
+        }
+        let [old, new] = files.map(|file| [FileSource::of_bytes(&file.path, &file.content)]);
+        let differ = self.host.inspectors.differ(&options, MAX_LISTED_DIFF_BYTES);
+        // A caller that may not use the default profile gets a merge without a baseline.
+        let pool = self.grant(caller, "", &[], &[]).ok().map(|grant| grant.pool);
+        let (mut comparison, mut merged) =
+            merge_outputs(differ, pool.as_ref(), [&old, &new], "", selection.clone()).await;
+        if comparison.diffs.iter().all(|diff| diff.error.is_empty()) {
+            check_selection(&selection, &comparison.diffs)?;
+        }
+        let unpaired = || Diff { error: "the two are not files of the same kind".to_owned(), ..Diff::default() };
+        Ok((comparison.diffs.pop().unwrap_or_else(unpaired), merged.pop().map(|(_, bytes)| bytes)))
     }
 
     /// An operator sees the counts and quotas of all callers. Any other caller sees its own.

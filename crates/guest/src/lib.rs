@@ -10,12 +10,15 @@
 //! | `interpreter` | What `python/locate.py` reports about an interpreter |
 //! | `startup` | The files that an interpreter loads as it starts, for checking who can write to them |
 //! | `environment` | Building the private virtual environment |
+//! | `baseline` | The script that saves a workbook with no edit, for a merge |
 
+mod baseline;
 mod environment;
 mod interpreter;
 mod modules;
 mod startup;
 
+pub use baseline::{BASELINE_INPUT, baseline_script};
 pub use environment::{Environment, EnvironmentError, Progress, ProgressLine};
 pub use interpreter::Interpreter;
 pub use modules::{ENVIRONMENT_VARIABLES, MODULES};

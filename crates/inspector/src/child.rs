@@ -10,13 +10,14 @@ use std::{
 
 use anvil_jail::parser_sandbox;
 use anvil_policy::MB;
-use anvil_protocol::DiffFile;
-use anvil_sheets::{CompareRequest, SplitRequest};
+use anvil_protocol::{DiffFile, PIECE_BYTES};
+use anvil_sheets::{CompareRequest, MergeRequest, SplitRequest};
+use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 /// Runs the precheck.
 pub const CHECKER: &str = "anvil-inspector";
-/// Compares one file with its possible originals.
+/// Compares one file with its possible originals, or merges it into one.
 pub const DIFFER: &str = "anvil-differ";
 /// Previews one file.
 pub const PREVIEWER: &str = "anvil-previewer";
@@ -31,6 +32,8 @@ const STACK_BYTES: u64 = 64 * MB;
 pub enum DifferRequest {
     WarmUp,
     Compare(CompareRequest),
+    Merge(MergeRequest),
+    BaselineInput(DiffFile),
     FindSplit(SplitRequest),
 }
 
@@ -69,8 +72,14 @@ fn serve_comparison() -> io::Result<()> {
     loop {
         match receive()? {
             DifferRequest::WarmUp => anvil_sheets::warm_up(),
-            DifferRequest::Compare(request) => return send(&anvil_sheets::compare(&request, content)?),
-            DifferRequest::FindSplit(request) => return send(&anvil_sheets::find_split(&request, content)?),
+            DifferRequest::Compare(request) => return reply(&anvil_sheets::compare(&request, content)?, None),
+            DifferRequest::Merge(request) => {
+                let (review, bytes) =
+                    anvil_sheets::merge(&request, content)?.map(|merged| (merged.review, merged.bytes)).unzip();
+                return reply(&review, bytes.flatten());
+            }
+            DifferRequest::BaselineInput(file) => return reply(&(), anvil_sheets::baseline_input(&content(&file)?)),
+            DifferRequest::FindSplit(request) => return reply(&anvil_sheets::find_split(&request, content)?, None),
         }
     }
 }
@@ -80,7 +89,14 @@ fn serve_preview() -> io::Result<()> {
     disable_threads()?;
     let (file, limits): (DiffFile, _) = receive()?;
     let bytes = (file.size <= anvil_sheets::MAX_FILE_BYTES).then(|| read(file.size as usize)).transpose()?;
-    send(&anvil_sheets::preview(&file, bytes.as_deref(), limits))
+    reply(&anvil_sheets::preview(&file, bytes.as_deref(), limits), None)
+}
+
+/// Answers a request with files. The answer comes with the size of any file that the inspector has made. That file
+/// follows, as messages of base64.
+fn reply(answer: &impl Serialize, file: Option<Vec<u8>>) -> io::Result<()> {
+    send(&(answer, file.as_ref().map(Vec::len)))?;
+    file.iter().flat_map(|file| file.chunks(PIECE_BYTES)).try_for_each(|piece| send(&BASE64_STANDARD.encode(piece)))
 }
 
 /// The CSV sniffer uses rayon, which would start threads. An inspector is not allowed to.
@@ -100,7 +116,10 @@ fn receive<T: DeserializeOwned>() -> io::Result<T> {
 }
 
 fn send(message: &impl Serialize) -> io::Result<()> {
-    let message = serde_json::to_vec(message)?;
-    io::stdout().write_all(&[&(message.len() as u32).to_be_bytes()[..], &message].concat())?;
+    let mut framed = vec![0; 4];
+    serde_json::to_writer(&mut framed, message)?;
+    let length = framed.len() as u32 - 4;
+    framed[..4].copy_from_slice(&length.to_be_bytes());
+    io::stdout().write_all(&framed)?;
     io::stdout().flush()
 }

@@ -1,16 +1,21 @@
 //! Compares files, each pair in a new inspector. Every comparison in the daemon and in the client goes through here.
 
-use std::{cmp::Reverse, collections::HashSet};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeSet, HashSet},
+};
 
 use anvil_jail::{JailUser, Step, StepError};
-use anvil_policy::MB;
+use anvil_policy::{Fingerprint, MB};
 use anvil_protocol::{Dialect, Diff, DiffOptions, Split};
-use anvil_sheets::{BestMatch, Candidates, CompareRequest, PairedBy, SplitRequest, render::with_overview};
+use anvil_sheets::{
+    BestMatch, Candidates, CompareRequest, MAX_FILE_BYTES, MergeRequest, PairedBy, SplitRequest, render::with_overview,
+};
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
 use crate::{
-    FileSource,
+    FileSource, Merging,
     child::{DIFFER, DifferRequest},
     prestarted::PrestartedDiffer,
     process::{FILE_TIMEOUT, FileRequest, InspectorProcess},
@@ -25,6 +30,10 @@ const UNLISTED_BYTES: usize = 32 * MB as usize;
 const JSON_EXPANSION: usize = 6;
 /// Each input that may have been split costs a reading of all the new tables, so only the largest few are tried.
 const MAX_SPLIT_INPUTS: usize = 4;
+/// A baseline costs a run in a jail. So if many inputs could be an output's original, only the first few get one.
+const MAX_BASELINE_GUESSES: usize = 4;
+/// The id of the first group of changes.
+const FIRST_ID: u32 = 1;
 
 /// Compares files under one set of options and one deadline.
 pub struct Differ<'a> {
@@ -33,6 +42,7 @@ pub struct Differ<'a> {
     max_listed_bytes: usize,
     deadline: Instant,
     prestarted: Option<&'a PrestartedDiffer>,
+    merging: Option<&'a Merging<'a>>,
 }
 
 /// The result of comparing a run's outputs with its inputs.
@@ -50,16 +60,56 @@ pub struct Comparison {
 impl<'a> Differ<'a> {
     /// The diffs of one call together list about `max_listed_bytes` of cells and lines. They only count the rest.
     pub fn new(user: JailUser, options: &'a DiffOptions, max_listed_bytes: usize) -> Self {
-        Self { user, options, max_listed_bytes, deadline: Instant::now() + FILE_TIMEOUT, prestarted: None }
+        Self {
+            user,
+            options,
+            max_listed_bytes,
+            deadline: Instant::now() + FILE_TIMEOUT,
+            prestarted: None,
+            merging: None,
+        }
     }
 
     pub(crate) fn with_prestarted(self, prestarted: &'a PrestartedDiffer) -> Self {
         Self { prestarted: Some(prestarted), ..self }
     }
 
+    /// Makes the differ merge each new file into its old one, where it can. The diff is then that of the merged file.
+    pub fn merging(self, merging: &'a Merging<'a>) -> Self {
+        Self { merging: Some(merging), ..self }
+    }
+
+    /// The inputs whose merge needs a baseline, each with the workbook to make that baseline from.
+    pub async fn baseline_inputs<'f>(
+        &self,
+        inputs: &[FileSource<'f>],
+        outputs: &[FileSource<'f>],
+        output_directory: &str,
+    ) -> Vec<(String, Vec<u8>)> {
+        let is_workbook = |file: &FileSource| {
+            ["xlsx", "xlsm"].contains(&anvil_sheets::extension(&file.metadata.name).as_str())
+                && file.metadata.size <= MAX_FILE_BYTES
+        };
+        let pairings =
+            anvil_sheets::candidates(&names(inputs), &names(outputs), &self.options.against, output_directory);
+        let of_workbooks = pairings.iter().filter(|pairing| is_workbook(&outputs[pairing.output]));
+        let indexes: BTreeSet<_> =
+            of_workbooks.flat_map(|pairing| pairing.inputs.iter().take(MAX_BASELINE_GUESSES)).collect();
+        let mut found = Vec::new();
+        for input in Vec::from_iter(indexes.into_iter().map(|index| &inputs[*index]).filter(|input| is_workbook(input)))
+        {
+            if let Ok(((), Some(bytes))) =
+                self.ask(DifferRequest::BaselineInput(input.metadata.clone()), &[input], 0).await
+            {
+                found.push((input.metadata.name.clone(), bytes));
+            }
+        }
+        found
+    }
+
     /// Compares two given files. A failure is reported in the diff's `error`.
     pub async fn compare_pair<'f>(&self, old: &FileSource<'f>, new: &FileSource<'f>) -> Diff {
-        match self.compare_with_closest(&[old], new, PairedBy::Named, self.max_listed_bytes).await {
+        match self.compare_with_closest(&[old], new, PairedBy::Named, self.max_listed_bytes, FIRST_ID).await {
             Ok(Some(diff)) => diff,
             Ok(None) => failed_diff(old, new, &StepError::new("ask the inspector", "it gave no answer")),
             Err(error) => failed_diff(old, new, &error),
@@ -87,10 +137,11 @@ impl<'a> Differ<'a> {
         let shares: HashSet<_> = shares.map(|file| &file.name).collect();
         pairings.retain(|pairing| !shares.contains(&outputs[pairing.output].metadata.name));
         let max_listed_bytes = (self.max_listed_bytes / pairings.len().max(1)).max(MIN_LISTED_BYTES);
+        let mut first_id = FIRST_ID;
         for Candidates { output, inputs: indexes, paired_by } in pairings {
             let old: Vec<_> = indexes.iter().map(|&index| &inputs[index]).collect();
             let new = &outputs[output];
-            let diff = match self.compare_with_closest(&old, new, paired_by, max_listed_bytes).await {
+            let diff = match self.compare_with_closest(&old, new, paired_by, max_listed_bytes, first_id).await {
                 Ok(diff) => diff,
                 Err(error) => {
                     comparison.is_incomplete = true;
@@ -98,6 +149,7 @@ impl<'a> Differ<'a> {
                     (paired_by < PairedBy::Content).then(|| failed_diff(old[0], new, &error))
                 }
             };
+            first_id += diff.iter().flat_map(|diff| &diff.merge).map(|report| report.groups.len() as u32).sum::<u32>();
             comparison.diffs.extend(diff.map(|diff| Diff { paired_by: paired_by.name().to_owned(), ..diff }));
         }
         comparison
@@ -125,8 +177,8 @@ impl<'a> Differ<'a> {
             };
             let files = [&[input], &outputs[..]].concat();
             match self.ask::<Option<Split>>(DifferRequest::FindSplit(request), &files, 0).await {
-                Ok(None) => {}
-                Ok(Some(split)) => {
+                Ok((None, _)) => {}
+                Ok((Some(split), _)) => {
                     let taken: HashSet<_> = split.files.iter().map(|file| &file.name).collect();
                     outputs.retain(|file| !taken.contains(&file.metadata.name));
                     comparison.splits.push(split);
@@ -143,6 +195,7 @@ impl<'a> Differ<'a> {
         new: &FileSource<'f>,
         paired_by: PairedBy,
         max_listed_bytes: usize,
+        first_id: u32,
     ) -> Result<Option<Diff>, StepError> {
         let request = CompareRequest {
             old: old.iter().map(|file| file.metadata.clone()).collect(),
@@ -151,11 +204,33 @@ impl<'a> Differ<'a> {
             dialects: self.dialects(),
             max_listed_bytes,
         };
-        let reply = self.ask(DifferRequest::Compare(request), &[&[new], old].concat(), max_listed_bytes).await?;
+        let merging = self.merging.filter(|_| anvil_sheets::is_table(&new.metadata.name));
+        let baselines = Vec::from_iter(old.iter().map(|old| {
+            Some(FileSource::of_bytes(&old.metadata.name, merging?.baselines.get(&old.metadata.name)?.clone()))
+        }));
+        let files = [&[new], old, &Vec::from_iter(baselines.iter().flatten())].concat();
+        let message = match merging {
+            Some(Merging { selection, .. }) => DifferRequest::Merge(MergeRequest {
+                pair: request,
+                baselines: baselines.iter().map(|baseline| Some(baseline.as_ref()?.metadata.clone())).collect(),
+                selection: selection.clone(),
+                first_id,
+            }),
+            None => DifferRequest::Compare(request),
+        };
+        let (reply, merged) = self.ask(message, &files, max_listed_bytes).await?;
         let Some(BestMatch { old_index, mut diff }) = reply else { return Ok(None) };
         let chosen = old.get(old_index).ok_or("it chose a file that it was not given").step(STEP)?;
         chosen.restore_identity(&mut diff.old);
         new.restore_identity(&mut diff.new);
+        let merged = merged.zip(merging).filter(|_| diff.error.is_empty());
+        diff.merge.iter_mut().for_each(|report| report.merged = merged.is_some());
+        if let Some((bytes, merging)) = merged {
+            let mut fingerprint = Fingerprint::default();
+            fingerprint.update(&bytes);
+            (diff.new.size, diff.new.sha256) = fingerprint.finish();
+            (merging.save)(&diff.new, bytes).step("keep the merged file")?;
+        }
         Ok(Some(diff))
     }
 
@@ -169,7 +244,7 @@ impl<'a> Differ<'a> {
         message: DifferRequest,
         files: &[&FileSource<'_>],
         max_listed_bytes: usize,
-    ) -> Result<T, StepError> {
+    ) -> Result<(T, Option<Vec<u8>>), StepError> {
         let max_reply_bytes = JSON_EXPANSION * max_listed_bytes + UNLISTED_BYTES;
         let request = FileRequest { step: STEP, message, files, max_reply_bytes, deadline: self.deadline };
         let reply = request.send(self.take_or_start_inspector()).await;

@@ -2,6 +2,7 @@
 
 use std::io::{self, Read};
 
+use anvil_policy::Fingerprint;
 use anvil_protocol::DiffFile;
 
 type Reader<'a> = Box<dyn Read + Send + 'a>;
@@ -21,6 +22,22 @@ impl<'a> FileSource<'a> {
     ) -> Self {
         let metadata = DiffFile { name: name.to_owned(), size, sha256, ..DiffFile::default() };
         Self { metadata, open: Box::new(move || Ok(Box::new(open()?))) }
+    }
+
+    /// A file that is in memory.
+    pub fn of_bytes(name: &str, bytes: impl AsRef<[u8]> + Clone + Send + Sync + 'a) -> Self {
+        let mut fingerprint = Fingerprint::default();
+        fingerprint.update(bytes.as_ref());
+        Self::new(name, fingerprint.finish(), move || Ok(io::Cursor::new(bytes.clone())))
+    }
+
+    /// The file's bytes, provided that they still have its hash.
+    pub fn read(&self) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        match Fingerprint::of_copy((self.open)()?, &mut bytes)?.sha256() == self.metadata.sha256 {
+            true => Ok(bytes),
+            false => Err(io::Error::other("it changed while it was read")),
+        }
     }
 
     /// Overwrites the name, size and hash that an inspector reported with the true ones. An inspector has parsed

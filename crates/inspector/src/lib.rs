@@ -7,7 +7,8 @@
 //! |---|---|
 //! | `child` | The code that runs inside an inspector |
 //! | `process` | Starts an inspector, and sends it a request with files |
-//! | `differ` | [`Differ`], the only way in which Anvil compares files |
+//! | `differ` | [`Differ`], the only way in which Anvil compares or merges files |
+//! | `merging` | [`Merging`], which makes a differ merge |
 //! | `preview` | Reads the first rows or lines of a file |
 //! | `file_source` | [`FileSource`], a file to compare or preview |
 //! | `diff_options` | Validates a caller's options for a comparison |
@@ -18,6 +19,7 @@ mod child;
 mod diff_options;
 mod differ;
 mod file_source;
+mod merging;
 mod pool;
 mod prestarted;
 mod preview;
@@ -27,5 +29,6 @@ pub use child::run_if_inspector;
 pub use diff_options::check_diff_options;
 pub use differ::{Comparison, Differ};
 pub use file_source::FileSource;
+pub use merging::{Merging, check_selection, is_merged};
 pub use pool::Inspectors;
 pub use preview::preview;

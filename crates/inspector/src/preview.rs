@@ -22,7 +22,7 @@ pub async fn preview(user: JailUser, file: &FileSource<'_>, limits: PreviewLimit
         max_reply_bytes: MAX_PREVIEW_BYTES,
         deadline: Instant::now() + FILE_TIMEOUT,
     };
-    let reply = request.send(InspectorProcess::start(PREVIEWER, user)).await;
+    let reply = request.send(InspectorProcess::start(PREVIEWER, user)).await.map(|(preview, _)| preview);
     let mut preview = reply.unwrap_or_else(|error| Preview { error: error.to_string(), ..Preview::default() });
     file.restore_identity(&mut preview.file);
     preview

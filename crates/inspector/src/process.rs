@@ -3,9 +3,10 @@
 use std::{io::Read, os::unix::process::ExitStatusExt, time::Duration};
 
 use anvil_jail::{Control, JailUser, Step, StepError, parser_sandbox};
-use anvil_policy::MB;
+use anvil_policy::{MB, Megabytes};
 use anvil_protocol::PIECE_BYTES;
 use anvil_sheets::MAX_FILE_BYTES;
+use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::{
     process::Child,
@@ -64,18 +65,22 @@ impl InspectorProcess {
 }
 
 impl<M: Serialize> FileRequest<'_, '_, M> {
-    /// Sends the request to the inspector that `starting` yields, and returns its reply. The deadline covers both.
+    /// Sends the request to the inspector that `starting` yields, and returns its answer with any file that it
+    /// made. The deadline covers both.
     pub async fn send<T: DeserializeOwned>(
         &self,
         starting: impl Future<Output = Result<InspectorProcess, StepError>>,
-    ) -> Result<T, StepError> {
+    ) -> Result<(T, Option<Vec<u8>>), StepError> {
         let exchange = async { self.exchange(starting.await?).await };
         timeout_at(self.deadline, exchange).await.unwrap_or_else(|_| {
             Err(StepError::new(self.step, format_args!("it took more than the limit of {} s", FILE_TIMEOUT.as_secs())))
         })
     }
 
-    async fn exchange<T: DeserializeOwned>(&self, mut inspector: InspectorProcess) -> Result<T, StepError> {
+    async fn exchange<T: DeserializeOwned>(
+        &self,
+        mut inspector: InspectorProcess,
+    ) -> Result<(T, Option<Vec<u8>>), StepError> {
         inspector.control.set_limit(self.max_reply_bytes);
         inspector.control.queue(&self.message);
         // The inspector applies the same size limit, so it does not wait for the bytes of a larger file.
@@ -90,10 +95,25 @@ impl<M: Serialize> FileRequest<'_, '_, M> {
                 }
             }
         }
-        let Ok(reply) = inspector.control.receive().await else { return Err(inspector.explain_exit(self.step).await) };
+        let Ok((answer, size)) = inspector.control.receive::<(T, Option<usize>)>().await else {
+            return Err(inspector.explain_exit(self.step).await);
+        };
+        if size > Some(MAX_FILE_BYTES as usize) {
+            return Err(StepError::new(
+                self.step,
+                format_args!("the result is larger than the limit of {}", Megabytes(MAX_FILE_BYTES)),
+            ));
+        }
+        let mut file = Vec::new();
+        while Some(file.len()) < size {
+            let Ok(piece) = inspector.control.receive::<String>().await else {
+                return Err(inspector.explain_exit(self.step).await);
+            };
+            BASE64_STANDARD.decode_vec(piece, &mut file).step(self.step)?;
+        }
         // Reap the process in the background, so that the caller does not wait for it to exit.
         let mut child = inspector.child;
         tokio::spawn(async move { child.kill().await });
-        Ok(reply)
+        Ok((answer, size.map(|_| file)))
     }
 }

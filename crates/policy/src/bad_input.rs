@@ -43,6 +43,8 @@ pub enum BadInput {
     NoSuchInput(String),
     #[error("the run has no output named '{0:.200}'")]
     NoSuchOutput(String),
+    #[error("there is no group with the id '{0:.100}'; the review gives each group's id in square brackets")]
+    NoSuchGroup(String),
     #[error("the stream is out of order: {0}")]
     OutOfOrder(&'static str),
 }

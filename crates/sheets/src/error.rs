@@ -1,11 +1,11 @@
-//! The reasons why a file cannot be read.
+//! The reasons why a file cannot be read, or cannot be merged.
 
 use std::fmt::Display;
 
 use anvil_policy::Megabytes;
 
 use crate::{
-    limits::{MAX_CELLS, MAX_COLUMNS, MAX_FILE_BYTES, MAX_SHEETS, MAX_TEXT_BYTES, MAX_UNPACKED_BYTES},
+    limits::{MAX_CELLS, MAX_COLUMNS, MAX_FILE_BYTES, MAX_MERGED_ROWS, MAX_SHEETS, MAX_TEXT_BYTES, MAX_UNPACKED_BYTES},
     wording::Thousands,
 };
 
@@ -42,4 +42,27 @@ impl ReadError {
     pub fn damaged(cause: impl Display) -> Self {
         Self::Damaged(cause.to_string())
     }
+}
+
+/// Why edits were not merged. Each message continues "not merged, because".
+#[derive(Debug, thiserror::Error)]
+pub enum MergeError {
+    #[error("only xlsx, xlsm, CSV and TSV files can be merged, each with a file of its own kind")]
+    OtherFormat,
+    #[error("it is a different table, and not a new version of the original")]
+    NoNewVersion,
+    #[error("it is a new file")]
+    NewFile,
+    #[error("it has more than the limit of {} rows", Thousands(MAX_MERGED_ROWS.into()))]
+    TooManyRows,
+    #[error("a part of a file {0}")]
+    Read(#[from] ReadError),
+    #[error("Anvil cannot make this edit as Excel would: {0}")]
+    Unsupported(&'static str),
+    #[error("Anvil cannot carry over a change to the {0}")]
+    NotCarried(String),
+    #[error("the original's encoding, {0}, cannot hold the new text")]
+    Unencodable(&'static str),
+    #[error("the merged file did not read back as it should: {0}")]
+    ReadBack(String),
 }

@@ -1,4 +1,5 @@
-//! Compares two files: tables cell by cell, and text line by line. The crate is pure: bytes in, values out.
+//! Compares two files: tables cell by cell, and text line by line. It also merges the edits of one table into another.
+//! The crate is pure: bytes in, values out.
 //!
 //! | Module | Job |
 //! |---|---|
@@ -9,6 +10,8 @@
 //! | `formula` | Finds a formula's references, and checks that they still point at the same data |
 //! | `calculate` | Works out what an edit does to the results of formulas |
 //! | `compare` | Builds the `Diff`: edits, counts and warnings. Start reading at [`compare()`] |
+//! | `merge` | Decides which differences are the script's edits, and checks the merged file. Start at [`merge()`] |
+//! | `patch` | Writes those edits into the original |
 //! | `render` | Shows a `Diff` as text, as an HTML page or as grids |
 //! | `error`, `hash`, `limits`, `wording` | Small helpers that the modules above share |
 
@@ -19,8 +22,10 @@ mod error;
 mod formula;
 mod hash;
 mod limits;
+mod merge;
 mod model;
 mod pairing;
+mod patch;
 mod read;
 pub mod render;
 #[cfg(test)]
@@ -29,6 +34,7 @@ mod wording;
 
 pub use compare::{BestMatch, CompareRequest, SplitRequest, compare, find_split, is_invalid_package, warm_up};
 pub use limits::MAX_FILE_BYTES;
+pub use merge::{MergeRequest, Merged, Selection, baseline_input, merge};
 pub use model::{Preview, PreviewLimits, extension, is_table};
 pub use pairing::{Candidates, PairedBy, candidates, stands_for};
 pub use read::preview;

@@ -15,6 +15,8 @@ pub const MAX_TEXT_BYTES: usize = 1 << 30;
 pub const MAX_SHEETS: usize = 4096;
 pub const MAX_COLUMNS: u32 = 65_535;
 pub const MAX_ROWS: u32 = 1 << 30;
+/// A CSV file with more rows is compared, but not merged.
+pub const MAX_MERGED_ROWS: u32 = 20_000_000;
 
 /// Past any of these limits the cells are still compared, and the diff says which results were not calculated.
 pub const MAX_FORMULAS: usize = 1_000_000;

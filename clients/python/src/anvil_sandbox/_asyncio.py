@@ -12,7 +12,7 @@ from ._client import Client, receive_result
 from ._errors import AnvilError
 from ._files import DiffInput, Files
 from ._options import DiffTarget, Options
-from ._results import CheckResult, Diff, Result, StepResult
+from ._results import CheckResult, Diff, MergeResult, Result, StepResult
 from ._session import Session, Tools, tools_by_name
 
 if TYPE_CHECKING:
@@ -46,10 +46,11 @@ class AsyncClient:
         *,
         args: Sequence[str] = (),
         diff: DiffTarget = True,
+        merge: bool = False,
         **options: "Unpack[Options]",
     ) -> Result:
         """Runs `code` in a fresh jail. See `Client.run`."""
-        with await _in_thread(lambda: self._client._start_run(code, files, args, diff, options)) as stream:
+        with await _in_thread(lambda: self._client._start_run(code, files, args, diff, merge, options)) as stream:
             return await _in_thread(lambda: receive_result(stream))
 
     async def check(self, code: str, files: Files | None = None, **options: "Unpack[Options]") -> CheckResult:
@@ -59,6 +60,18 @@ class AsyncClient:
     async def diff(self, old: DiffInput, new: DiffInput, **dialect: str) -> Diff:
         """Compares two files. See `Client.diff`."""
         return await _in_thread(lambda: self._client.diff(old, new, **dialect))
+
+    async def merge(
+        self,
+        original: DiffInput,
+        edited: DiffInput,
+        *,
+        only: Sequence[str] = (),
+        exclude: Sequence[str] = (),
+        **dialect: str,
+    ) -> MergeResult:
+        """Makes the edits of a file in its original. See `Client.merge`."""
+        return await _in_thread(lambda: self._client.merge(original, edited, only=only, exclude=exclude, **dialect))
 
     def session(
         self,

@@ -1,4 +1,4 @@
-"""The synchronous client: single runs, checks, diffs and sessions."""
+"""The synchronous client: single runs, checks, diffs, merges and sessions."""
 
 import contextlib
 import os
@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 from . import _sandbox_pb2 as pb
 from ._daemon import Daemon
-from ._files import DiffInput, Files, read_diff_input, read_files, split_into_chunks
+from ._errors import BadInputError
+from ._files import DiffInput, Files, merge_requests, read_diff_input, read_files, split_into_chunks
 from ._options import DiffTarget, Options, diff_fields, request_fields
-from ._results import CheckResult, ChunkAssembler, Diff, Result
+from ._results import CheckResult, ChunkAssembler, Diff, MergeResult, Result
 from ._session import Session, Tools
 from ._stream import Stream
 
@@ -34,14 +35,16 @@ class Client:
         *,
         args: Sequence[str] = (),
         diff: DiffTarget = True,
+        merge: bool = False,
         **options: "Unpack[Options]",
     ) -> Result:
         """Runs `code` in a fresh jail, with `files` in its working directory and `args` in `sys.argv[1:]`.
 
         Code that fails or is blocked raises nothing: see `Result.outcome`. By default, outputs that are new versions of
         inputs are compared with them. `diff` can name the input, map outputs to inputs, or be False to compare nothing.
+        With `merge`, their edits are also made in the inputs: see `Result.merged`.
         """
-        with self._start_run(code, files, args, diff, options) as stream:
+        with self._start_run(code, files, args, diff, merge, options) as stream:
             return receive_result(stream)
 
     def check(self, code: str, files: Files | None = None, **options: "Unpack[Options]") -> CheckResult:
@@ -60,6 +63,34 @@ class Client:
             old=read_diff_input(old), new=read_diff_input(new), options=pb.DiffOptions(old=dialect, new=dialect)
         )
         return self._daemon.call("Sandbox/Diff", request, pb.Diff)
+
+    def merge(
+        self,
+        original: DiffInput,
+        edited: DiffInput,
+        *,
+        only: Sequence[str] = (),
+        exclude: Sequence[str] = (),
+        delimiter: str = "",
+        encoding: str = "",
+        decimal: str = "",
+    ) -> MergeResult:
+        """Makes the edits of a workbook or CSV file in its original, and keeps all else that the original has.
+
+        `only` and `exclude` take ids from `diff.merge.groups` of an earlier merge. The other keywords are as in `diff`.
+        """
+        if isinstance(only, str) or isinstance(exclude, str):
+            raise BadInputError("`only` and `exclude` each take a list of ids")
+        dialect = pb.Dialect(delimiter=delimiter, encoding=encoding, decimal=decimal)
+        first = pb.MergeRequest(only=only, exclude=exclude, options=pb.DiffOptions(old=dialect, new=dialect))
+        requests = merge_requests(original, edited, first)
+        with contextlib.closing(self._daemon.open("Sandbox/Merge", pb.MergeResponse)) as stream:
+            for request in requests:
+                stream.send(request, is_last=request is requests[-1])
+            pieces = []
+            while not (response := stream.receive()).HasField("diff"):
+                pieces.append(response.content)
+        return MergeResult(b"".join(pieces) if response.diff.merge.merged else None, response.diff)
 
     def session(
         self,
@@ -90,11 +121,11 @@ class Client:
         self.close()
 
     def _start_run(
-        self, code: str, files: Files | None, args: Sequence[str], diff: DiffTarget, options: Options
+        self, code: str, files: Files | None, args: Sequence[str], diff: DiffTarget, merge: bool, options: Options
     ) -> contextlib.closing[Stream[pb.RunStreamResponse]]:
         """Sends the request and its files. Leaving the returned context ends the run."""
         request = pb.RunStreamRequest(
-            run=pb.RunRequest(code=code, args=args, **diff_fields(diff), **request_fields(options))
+            run=pb.RunRequest(code=code, args=args, merge=merge, **diff_fields(diff), **request_fields(options))
         )
         contents = read_files(files, self._daemon, options)
         stream = self._daemon.open("Sandbox/RunStream", pb.RunStreamResponse)
@@ -107,10 +138,12 @@ class Client:
 
 def receive_result(stream: Stream[pb.RunStreamResponse]) -> Result:
     """Waits for a run to end, collecting its output files on the way."""
-    output_files = ChunkAssembler()
+    output_files, merged_files = ChunkAssembler(), ChunkAssembler()
     while True:
         response = stream.receive()
         if response.HasField("result"):
-            return Result(response.result, output_files.contents())
+            return Result(response.result, output_files.contents(), merged_files.contents())
         if response.HasField("file"):
             output_files.add(response.file)
+        if response.HasField("merged"):
+            merged_files.add(response.merged)

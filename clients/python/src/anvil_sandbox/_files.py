@@ -11,6 +11,7 @@ from ._options import Options, request_fields
 
 _CHUNK_BYTES = 1 << 18
 _MAX_DIFF_BYTES = 16 << 20
+_MAX_MERGE_BYTES = 256 << 20
 # If the files on disk total more than this, we ask the daemon whether they fit the jail before reading them.
 _SIZE_CHECK_BYTES = 64 << 20
 
@@ -21,7 +22,7 @@ Files = Mapping[str, Source]
 """Input files, by their names in the jail."""
 
 DiffInput = os.PathLike[str] | tuple[str, bytes | str]
-"""One side of a diff: a `Path`, or a pair of a file name and its content."""
+"""One side of a diff or a merge: a `Path`, or a pair of a file name and its content."""
 
 
 def read_files(files: Files | None, daemon: Daemon, options: Options) -> dict[str, bytes]:
@@ -44,10 +45,28 @@ def split_into_chunks(files: Mapping[str, bytes]) -> Iterator[pb.File]:
 
 def read_diff_input(file: DiffInput) -> pb.File:
     """Returns the message for one side of a diff."""
-    name, source = file if isinstance(file, tuple) else (Path(file).name, Path(file))
+    name, source = _named_source(file)
     if _size_on_disk(source) > _MAX_DIFF_BYTES:
         raise BadInputError(f"{name!r} is past the limit of 16 MB for both files; `anvil diff` takes larger ones")
     return pb.File(path=name, content=_read(name, source))
+
+
+def merge_requests(original: DiffInput, edited: DiffInput, first: pb.MergeRequest) -> list[pb.MergeRequest]:
+    """Returns the messages of a merge. `first` has its options."""
+    requests = [first]
+    for field, file in (("original", original), ("edited", edited)):
+        name, source = _named_source(file)
+        if _size_on_disk(source) > _MAX_MERGE_BYTES:
+            raise BadInputError(f"{name!r} is larger than the limit of 256 MB")
+        getattr(first, field).path = name
+        for chunk in split_into_chunks({name: _read(name, source)}):
+            requests.append(pb.MergeRequest())
+            getattr(requests[-1], field).content = chunk.content
+    return requests
+
+
+def _named_source(file: DiffInput) -> tuple[str, Source]:
+    return file if isinstance(file, tuple) else (Path(file).name, Path(file))
 
 
 def _size_on_disk(source: Source) -> int:

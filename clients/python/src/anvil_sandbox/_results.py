@@ -121,6 +121,14 @@ class BlastRadius:
     layers: list[str]
 
 
+@dataclass(frozen=True)
+class MergeResult:
+    """The original with the edits made in it, and its diff. If `content` is None, `diff.merge.reason` says why."""
+
+    content: bytes | None = dataclasses.field(repr=False)
+    diff: Diff
+
+
 def from_message(cls: type[_Dataclass], message: Any, **overrides: object) -> _Dataclass:
     """Builds the dataclass `cls` from the proto fields of the same names, except for those in `overrides`."""
     fields = {name: _field_value(message, name) for name in cls.__annotations__ if name not in overrides}
@@ -157,9 +165,12 @@ class CheckResult:
 class Result(CheckResult):
     """The outcome, output, files and measurements of a finished run."""
 
-    def __init__(self, message: pb.RunResult, contents: dict[str, bytes]) -> None:
+    def __init__(
+        self, message: pb.RunResult, contents: dict[str, bytes], merged: dict[str, bytes] | None = None
+    ) -> None:
         super().__init__(message)
         self._message = message
+        self._merged = merged or {}
         self.run_id: str = message.run_id
         self.reason: str = message.reason
         self.exit_code: int | None = message.exit_code if message.HasField("exit_code") else None
@@ -178,6 +189,11 @@ class Result(CheckResult):
     def files(self) -> dict[str, bytes]:
         """The artifacts' content, by path."""
         return {artifact.path: artifact.content for artifact in self.artifacts}
+
+    @property
+    def merged(self) -> dict[str, bytes]:
+        """With `merge=True`: by an artifact's path, its input with the artifact's edits made in it."""
+        return dict(self._merged)
 
     @property
     def figures(self) -> list[Artifact]:

@@ -30,7 +30,7 @@ OUTCOME_DISK_LIMIT: Outcome
 OUTCOME_CANCELLED: Outcome
 
 class RunRequest(_message.Message):
-    __slots__ = ("code", "files", "profile", "limits", "args", "script_name", "capabilities", "skip", "diff", "no_diff", "whole_stdout", "input_bytes")
+    __slots__ = ("code", "files", "profile", "limits", "args", "script_name", "capabilities", "skip", "diff", "no_diff", "whole_stdout", "input_bytes", "merge")
     CODE_FIELD_NUMBER: _ClassVar[int]
     FILES_FIELD_NUMBER: _ClassVar[int]
     PROFILE_FIELD_NUMBER: _ClassVar[int]
@@ -43,6 +43,7 @@ class RunRequest(_message.Message):
     NO_DIFF_FIELD_NUMBER: _ClassVar[int]
     WHOLE_STDOUT_FIELD_NUMBER: _ClassVar[int]
     INPUT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    MERGE_FIELD_NUMBER: _ClassVar[int]
     code: str
     files: _containers.RepeatedCompositeFieldContainer[File]
     profile: str
@@ -55,7 +56,8 @@ class RunRequest(_message.Message):
     no_diff: bool
     whole_stdout: bool
     input_bytes: int
-    def __init__(self, code: _Optional[str] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., profile: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., args: _Optional[_Iterable[str]] = ..., script_name: _Optional[str] = ..., capabilities: _Optional[_Iterable[str]] = ..., skip: _Optional[_Iterable[str]] = ..., diff: _Optional[_Union[DiffOptions, _Mapping]] = ..., no_diff: bool = ..., whole_stdout: bool = ..., input_bytes: _Optional[int] = ...) -> None: ...
+    merge: bool
+    def __init__(self, code: _Optional[str] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., profile: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., args: _Optional[_Iterable[str]] = ..., script_name: _Optional[str] = ..., capabilities: _Optional[_Iterable[str]] = ..., skip: _Optional[_Iterable[str]] = ..., diff: _Optional[_Union[DiffOptions, _Mapping]] = ..., no_diff: bool = ..., whole_stdout: bool = ..., input_bytes: _Optional[int] = ..., merge: bool = ...) -> None: ...
 
 class File(_message.Message):
     __slots__ = ("path", "content")
@@ -110,18 +112,20 @@ class Cancel(_message.Message):
     def __init__(self) -> None: ...
 
 class RunStreamResponse(_message.Message):
-    __slots__ = ("run_id", "stdout", "stderr", "file", "result")
+    __slots__ = ("run_id", "stdout", "stderr", "file", "result", "merged")
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
     STDOUT_FIELD_NUMBER: _ClassVar[int]
     STDERR_FIELD_NUMBER: _ClassVar[int]
     FILE_FIELD_NUMBER: _ClassVar[int]
     RESULT_FIELD_NUMBER: _ClassVar[int]
+    MERGED_FIELD_NUMBER: _ClassVar[int]
     run_id: str
     stdout: bytes
     stderr: bytes
     file: File
     result: RunResult
-    def __init__(self, run_id: _Optional[str] = ..., stdout: _Optional[bytes] = ..., stderr: _Optional[bytes] = ..., file: _Optional[_Union[File, _Mapping]] = ..., result: _Optional[_Union[RunResult, _Mapping]] = ...) -> None: ...
+    merged: File
+    def __init__(self, run_id: _Optional[str] = ..., stdout: _Optional[bytes] = ..., stderr: _Optional[bytes] = ..., file: _Optional[_Union[File, _Mapping]] = ..., result: _Optional[_Union[RunResult, _Mapping]] = ..., merged: _Optional[_Union[File, _Mapping]] = ...) -> None: ...
 
 class SessionRequest(_message.Message):
     __slots__ = ("open", "file", "step", "tool_result", "cancel")
@@ -247,7 +251,7 @@ class StepResult(_message.Message):
     def __init__(self, result: _Optional[_Union[RunResult, _Mapping]] = ..., value_json: _Optional[str] = ..., state_lost: bool = ...) -> None: ...
 
 class RunResult(_message.Message):
-    __slots__ = ("run_id", "outcome", "reason", "exit_code", "signal", "stdout", "stderr", "denials", "artifacts", "usage", "isolation", "stdout_dropped_bytes", "stderr_dropped_bytes", "left_out", "deleted", "notices", "capabilities", "connections", "trace", "blast_radius", "diffs", "output_directory", "splits")
+    __slots__ = ("run_id", "outcome", "reason", "exit_code", "signal", "stdout", "stderr", "denials", "artifacts", "usage", "isolation", "stdout_dropped_bytes", "stderr_dropped_bytes", "left_out", "deleted", "notices", "capabilities", "connections", "trace", "blast_radius", "diffs", "output_directory", "splits", "merged")
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
     OUTCOME_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
@@ -271,6 +275,7 @@ class RunResult(_message.Message):
     DIFFS_FIELD_NUMBER: _ClassVar[int]
     OUTPUT_DIRECTORY_FIELD_NUMBER: _ClassVar[int]
     SPLITS_FIELD_NUMBER: _ClassVar[int]
+    MERGED_FIELD_NUMBER: _ClassVar[int]
     run_id: str
     outcome: Outcome
     reason: str
@@ -294,7 +299,8 @@ class RunResult(_message.Message):
     diffs: _containers.RepeatedCompositeFieldContainer[Diff]
     output_directory: str
     splits: _containers.RepeatedCompositeFieldContainer[Split]
-    def __init__(self, run_id: _Optional[str] = ..., outcome: _Optional[_Union[Outcome, str]] = ..., reason: _Optional[str] = ..., exit_code: _Optional[int] = ..., signal: _Optional[int] = ..., stdout: _Optional[bytes] = ..., stderr: _Optional[bytes] = ..., denials: _Optional[_Iterable[_Union[Denial, _Mapping]]] = ..., artifacts: _Optional[_Iterable[_Union[Artifact, _Mapping]]] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., isolation: _Optional[str] = ..., stdout_dropped_bytes: _Optional[int] = ..., stderr_dropped_bytes: _Optional[int] = ..., left_out: _Optional[_Iterable[_Union[LeftOut, _Mapping]]] = ..., deleted: _Optional[_Iterable[str]] = ..., notices: _Optional[_Iterable[str]] = ..., capabilities: _Optional[_Iterable[_Union[CapabilityDecision, _Mapping]]] = ..., connections: _Optional[_Iterable[_Union[Connection, _Mapping]]] = ..., trace: _Optional[_Iterable[_Union[Stage, _Mapping]]] = ..., blast_radius: _Optional[_Union[BlastRadius, _Mapping]] = ..., diffs: _Optional[_Iterable[_Union[Diff, _Mapping]]] = ..., output_directory: _Optional[str] = ..., splits: _Optional[_Iterable[_Union[Split, _Mapping]]] = ...) -> None: ...
+    merged: _containers.RepeatedCompositeFieldContainer[Artifact]
+    def __init__(self, run_id: _Optional[str] = ..., outcome: _Optional[_Union[Outcome, str]] = ..., reason: _Optional[str] = ..., exit_code: _Optional[int] = ..., signal: _Optional[int] = ..., stdout: _Optional[bytes] = ..., stderr: _Optional[bytes] = ..., denials: _Optional[_Iterable[_Union[Denial, _Mapping]]] = ..., artifacts: _Optional[_Iterable[_Union[Artifact, _Mapping]]] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., isolation: _Optional[str] = ..., stdout_dropped_bytes: _Optional[int] = ..., stderr_dropped_bytes: _Optional[int] = ..., left_out: _Optional[_Iterable[_Union[LeftOut, _Mapping]]] = ..., deleted: _Optional[_Iterable[str]] = ..., notices: _Optional[_Iterable[str]] = ..., capabilities: _Optional[_Iterable[_Union[CapabilityDecision, _Mapping]]] = ..., connections: _Optional[_Iterable[_Union[Connection, _Mapping]]] = ..., trace: _Optional[_Iterable[_Union[Stage, _Mapping]]] = ..., blast_radius: _Optional[_Union[BlastRadius, _Mapping]] = ..., diffs: _Optional[_Iterable[_Union[Diff, _Mapping]]] = ..., output_directory: _Optional[str] = ..., splits: _Optional[_Iterable[_Union[Split, _Mapping]]] = ..., merged: _Optional[_Iterable[_Union[Artifact, _Mapping]]] = ...) -> None: ...
 
 class CheckResult(_message.Message):
     __slots__ = ("outcome", "denials", "capabilities", "notices", "duration_ms")
@@ -560,6 +566,28 @@ class DiffRequest(_message.Message):
     options: DiffOptions
     def __init__(self, old: _Optional[_Union[File, _Mapping]] = ..., new: _Optional[_Union[File, _Mapping]] = ..., options: _Optional[_Union[DiffOptions, _Mapping]] = ...) -> None: ...
 
+class MergeRequest(_message.Message):
+    __slots__ = ("original", "edited", "only", "exclude", "options")
+    ORIGINAL_FIELD_NUMBER: _ClassVar[int]
+    EDITED_FIELD_NUMBER: _ClassVar[int]
+    ONLY_FIELD_NUMBER: _ClassVar[int]
+    EXCLUDE_FIELD_NUMBER: _ClassVar[int]
+    OPTIONS_FIELD_NUMBER: _ClassVar[int]
+    original: File
+    edited: File
+    only: _containers.RepeatedScalarFieldContainer[str]
+    exclude: _containers.RepeatedScalarFieldContainer[str]
+    options: DiffOptions
+    def __init__(self, original: _Optional[_Union[File, _Mapping]] = ..., edited: _Optional[_Union[File, _Mapping]] = ..., only: _Optional[_Iterable[str]] = ..., exclude: _Optional[_Iterable[str]] = ..., options: _Optional[_Union[DiffOptions, _Mapping]] = ...) -> None: ...
+
+class MergeResponse(_message.Message):
+    __slots__ = ("content", "diff")
+    CONTENT_FIELD_NUMBER: _ClassVar[int]
+    DIFF_FIELD_NUMBER: _ClassVar[int]
+    content: bytes
+    diff: Diff
+    def __init__(self, content: _Optional[bytes] = ..., diff: _Optional[_Union[Diff, _Mapping]] = ...) -> None: ...
+
 class DiffOptions(_message.Message):
     __slots__ = ("against", "old", "new")
     class AgainstEntry(_message.Message):
@@ -588,7 +616,7 @@ class Dialect(_message.Message):
     def __init__(self, delimiter: _Optional[str] = ..., encoding: _Optional[str] = ..., decimal: _Optional[str] = ...) -> None: ...
 
 class Diff(_message.Message):
-    __slots__ = ("old", "new", "same", "overview", "summary", "warnings", "results", "results_changed", "new_errors", "uncalculated", "column_sums", "notes", "not_compared", "sheets", "lines", "truncated", "error", "paired_by")
+    __slots__ = ("old", "new", "same", "overview", "summary", "warnings", "results", "results_changed", "new_errors", "uncalculated", "column_sums", "notes", "not_compared", "sheets", "lines", "truncated", "error", "paired_by", "merge")
     OLD_FIELD_NUMBER: _ClassVar[int]
     NEW_FIELD_NUMBER: _ClassVar[int]
     SAME_FIELD_NUMBER: _ClassVar[int]
@@ -607,6 +635,7 @@ class Diff(_message.Message):
     TRUNCATED_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
     PAIRED_BY_FIELD_NUMBER: _ClassVar[int]
+    MERGE_FIELD_NUMBER: _ClassVar[int]
     old: DiffFile
     new: DiffFile
     same: bool
@@ -625,7 +654,32 @@ class Diff(_message.Message):
     truncated: bool
     error: str
     paired_by: str
-    def __init__(self, old: _Optional[_Union[DiffFile, _Mapping]] = ..., new: _Optional[_Union[DiffFile, _Mapping]] = ..., same: bool = ..., overview: _Optional[_Iterable[str]] = ..., summary: _Optional[_Union[DiffSummary, _Mapping]] = ..., warnings: _Optional[_Iterable[_Union[DiffWarning, _Mapping]]] = ..., results: _Optional[_Iterable[_Union[FormulaResult, _Mapping]]] = ..., results_changed: _Optional[int] = ..., new_errors: _Optional[int] = ..., uncalculated: _Optional[_Iterable[_Union[Uncalculated, _Mapping]]] = ..., column_sums: _Optional[_Iterable[_Union[ColumnSum, _Mapping]]] = ..., notes: _Optional[_Iterable[str]] = ..., not_compared: _Optional[_Iterable[str]] = ..., sheets: _Optional[_Iterable[_Union[SheetDiff, _Mapping]]] = ..., lines: _Optional[_Iterable[_Union[LineChange, _Mapping]]] = ..., truncated: bool = ..., error: _Optional[str] = ..., paired_by: _Optional[str] = ...) -> None: ...
+    merge: MergeReport
+    def __init__(self, old: _Optional[_Union[DiffFile, _Mapping]] = ..., new: _Optional[_Union[DiffFile, _Mapping]] = ..., same: bool = ..., overview: _Optional[_Iterable[str]] = ..., summary: _Optional[_Union[DiffSummary, _Mapping]] = ..., warnings: _Optional[_Iterable[_Union[DiffWarning, _Mapping]]] = ..., results: _Optional[_Iterable[_Union[FormulaResult, _Mapping]]] = ..., results_changed: _Optional[int] = ..., new_errors: _Optional[int] = ..., uncalculated: _Optional[_Iterable[_Union[Uncalculated, _Mapping]]] = ..., column_sums: _Optional[_Iterable[_Union[ColumnSum, _Mapping]]] = ..., notes: _Optional[_Iterable[str]] = ..., not_compared: _Optional[_Iterable[str]] = ..., sheets: _Optional[_Iterable[_Union[SheetDiff, _Mapping]]] = ..., lines: _Optional[_Iterable[_Union[LineChange, _Mapping]]] = ..., truncated: bool = ..., error: _Optional[str] = ..., paired_by: _Optional[str] = ..., merge: _Optional[_Union[MergeReport, _Mapping]] = ...) -> None: ...
+
+class MergeReport(_message.Message):
+    __slots__ = ("merged", "reason", "summary", "notes", "groups")
+    MERGED_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    SUMMARY_FIELD_NUMBER: _ClassVar[int]
+    NOTES_FIELD_NUMBER: _ClassVar[int]
+    GROUPS_FIELD_NUMBER: _ClassVar[int]
+    merged: bool
+    reason: str
+    summary: str
+    notes: _containers.RepeatedScalarFieldContainer[str]
+    groups: _containers.RepeatedCompositeFieldContainer[ChangeGroup]
+    def __init__(self, merged: bool = ..., reason: _Optional[str] = ..., summary: _Optional[str] = ..., notes: _Optional[_Iterable[str]] = ..., groups: _Optional[_Iterable[_Union[ChangeGroup, _Mapping]]] = ...) -> None: ...
+
+class ChangeGroup(_message.Message):
+    __slots__ = ("id", "description", "left_out")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
+    LEFT_OUT_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    description: str
+    left_out: bool
+    def __init__(self, id: _Optional[str] = ..., description: _Optional[str] = ..., left_out: bool = ...) -> None: ...
 
 class FormulaResult(_message.Message):
     __slots__ = ("sheet", "cell", "old", "new")
@@ -776,7 +830,7 @@ class SheetDiff(_message.Message):
     def __init__(self, name: _Optional[str] = ..., old_name: _Optional[str] = ..., change: _Optional[str] = ..., notes: _Optional[_Iterable[str]] = ..., rows_added: _Optional[int] = ..., rows_removed: _Optional[int] = ..., columns: _Optional[_Iterable[_Union[ColumnChange, _Mapping]]] = ..., rows: _Optional[_Iterable[_Union[RowChange, _Mapping]]] = ..., moves: _Optional[_Iterable[_Union[RowMove, _Mapping]]] = ..., edits: _Optional[_Iterable[_Union[EditGroup, _Mapping]]] = ...) -> None: ...
 
 class ColumnChange(_message.Message):
-    __slots__ = ("change", "old", "new", "count", "header", "cell_count", "cells")
+    __slots__ = ("change", "old", "new", "count", "header", "cell_count", "cells", "id")
     CHANGE_FIELD_NUMBER: _ClassVar[int]
     OLD_FIELD_NUMBER: _ClassVar[int]
     NEW_FIELD_NUMBER: _ClassVar[int]
@@ -784,6 +838,7 @@ class ColumnChange(_message.Message):
     HEADER_FIELD_NUMBER: _ClassVar[int]
     CELL_COUNT_FIELD_NUMBER: _ClassVar[int]
     CELLS_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
     change: str
     old: str
     new: str
@@ -791,19 +846,22 @@ class ColumnChange(_message.Message):
     header: str
     cell_count: int
     cells: _containers.RepeatedCompositeFieldContainer[Cell]
-    def __init__(self, change: _Optional[str] = ..., old: _Optional[str] = ..., new: _Optional[str] = ..., count: _Optional[int] = ..., header: _Optional[str] = ..., cell_count: _Optional[int] = ..., cells: _Optional[_Iterable[_Union[Cell, _Mapping]]] = ...) -> None: ...
+    id: str
+    def __init__(self, change: _Optional[str] = ..., old: _Optional[str] = ..., new: _Optional[str] = ..., count: _Optional[int] = ..., header: _Optional[str] = ..., cell_count: _Optional[int] = ..., cells: _Optional[_Iterable[_Union[Cell, _Mapping]]] = ..., id: _Optional[str] = ...) -> None: ...
 
 class RowChange(_message.Message):
-    __slots__ = ("change", "row", "count", "cells")
+    __slots__ = ("change", "row", "count", "cells", "id")
     CHANGE_FIELD_NUMBER: _ClassVar[int]
     ROW_FIELD_NUMBER: _ClassVar[int]
     COUNT_FIELD_NUMBER: _ClassVar[int]
     CELLS_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
     change: str
     row: int
     count: int
     cells: _containers.RepeatedCompositeFieldContainer[Cell]
-    def __init__(self, change: _Optional[str] = ..., row: _Optional[int] = ..., count: _Optional[int] = ..., cells: _Optional[_Iterable[_Union[Cell, _Mapping]]] = ...) -> None: ...
+    id: str
+    def __init__(self, change: _Optional[str] = ..., row: _Optional[int] = ..., count: _Optional[int] = ..., cells: _Optional[_Iterable[_Union[Cell, _Mapping]]] = ..., id: _Optional[str] = ...) -> None: ...
 
 class RowMove(_message.Message):
     __slots__ = ("old", "new", "count")
@@ -816,7 +874,7 @@ class RowMove(_message.Message):
     def __init__(self, old: _Optional[int] = ..., new: _Optional[int] = ..., count: _Optional[int] = ...) -> None: ...
 
 class EditGroup(_message.Message):
-    __slots__ = ("column", "header", "kind", "description", "count", "odd", "cells")
+    __slots__ = ("column", "header", "kind", "description", "count", "odd", "cells", "id")
     COLUMN_FIELD_NUMBER: _ClassVar[int]
     HEADER_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
@@ -824,6 +882,7 @@ class EditGroup(_message.Message):
     COUNT_FIELD_NUMBER: _ClassVar[int]
     ODD_FIELD_NUMBER: _ClassVar[int]
     CELLS_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
     column: str
     header: str
     kind: str
@@ -831,7 +890,8 @@ class EditGroup(_message.Message):
     count: int
     odd: bool
     cells: _containers.RepeatedCompositeFieldContainer[CellChange]
-    def __init__(self, column: _Optional[str] = ..., header: _Optional[str] = ..., kind: _Optional[str] = ..., description: _Optional[str] = ..., count: _Optional[int] = ..., odd: bool = ..., cells: _Optional[_Iterable[_Union[CellChange, _Mapping]]] = ...) -> None: ...
+    id: str
+    def __init__(self, column: _Optional[str] = ..., header: _Optional[str] = ..., kind: _Optional[str] = ..., description: _Optional[str] = ..., count: _Optional[int] = ..., odd: bool = ..., cells: _Optional[_Iterable[_Union[CellChange, _Mapping]]] = ..., id: _Optional[str] = ...) -> None: ...
 
 class CellChange(_message.Message):
     __slots__ = ("old", "new")

@@ -6,7 +6,7 @@ use std::{
     path::PathBuf,
 };
 
-use anvil_inspector::Comparison;
+use anvil_inspector::{Comparison, is_merged};
 use anvil_policy::{BadInput, MB};
 use anvil_protocol::Diff;
 use anvil_sheets::{PairedBy, extension, is_invalid_package, render::abbreviated_list};
@@ -18,7 +18,7 @@ use super::{
 use crate::{
     ClientError,
     file_kinds::{is_auto_run, is_cache},
-    store::{FileChange, ModeAndOwner, StoredFile, StoredRun},
+    store::{FileChange, ModeAndOwner, ReviewOptions, StoredFile, StoredRun},
 };
 
 /// A new file that tools run automatically is shown in full. Above this size it is neither shown nor offered.
@@ -53,6 +53,21 @@ struct Planner<'a> {
 }
 
 impl StoredRun {
+    /// Reviews the run as the user asks, and plans the changes. `named` is as for `propose`.
+    pub async fn review(&self, options: &ReviewOptions, named: &[String]) -> Result<Proposal, ClientError> {
+        let mut proposal = self.propose(self.comparison_for(options).await?, named).await?;
+        if !options.selection.only.is_empty() {
+            // A change that is in no group, such as a new file, is not among the chosen groups either.
+            let has_chosen =
+                |diff: &&Diff| diff.merge.iter().flat_map(|report| &report.groups).any(|group| !group.left_out);
+            let chosen: HashSet<_> =
+                proposal.diffs.iter().filter(has_chosen).map(|diff| diff.new.name.clone()).collect();
+            proposal.offers.retain(|offer| chosen.contains(offer.change.name()));
+            proposal.diffs.retain(|diff| chosen.contains(&diff.new.name));
+        }
+        Ok(proposal)
+    }
+
     /// Plans the changes, given this run's `comparison`. If `named` is not empty, only those files are offered. Naming
     /// a file also offers it if it is unfinished, a cache or already delivered.
     pub async fn propose(&self, comparison: Comparison, named: &[String]) -> Result<Proposal, ClientError> {
@@ -119,22 +134,30 @@ impl<'a> Planner<'a> {
         }
         match record.origins.target_for(path) {
             _ if output.delivered_to.is_some() && self.named.is_empty() => self.delivered.push(name),
-            Some(target) => {
-                self.add_candidate(ChangeReason::Created, name, FileChange::new(target, None, Some(output.clone())))
-            }
+            Some(target) => self.add_candidate(
+                ChangeReason::Created,
+                name,
+                FileChange::new(target, None, Some(self.reviewed(output))),
+            ),
             None => self.notes.push(format!("{name} cannot be created: the run began in no directory")),
         }
+    }
+
+    /// The file that the review shows for an output: the merged one, if there is one.
+    fn reviewed(&self, output: &StoredFile) -> StoredFile {
+        let merged = self.diffs.get(output.name.as_str()).filter(|diff| is_merged(diff));
+        merged.map_or_else(|| output.clone(), |diff| StoredFile::of(&diff.new))
     }
 
     fn add_replacement(&mut self, reason: ChangeReason, input: &StoredFile, output: &'a StoredFile) {
         let diff = self.diffs.get(output.name.as_str()).filter(|diff| diff.old.name == input.name);
         let problem = match &input.origin {
-            _ if input.sha256 == output.sha256 => return,
+            _ if input.sha256 == self.reviewed(output).sha256 => return,
             _ if diff.is_none_or(|diff| !diff.error.is_empty()) => "the two could not be compared",
             _ if extension(&input.name) != extension(&output.name) => "it is another kind of file",
             None => "that came from no file with a UTF-8 path",
             Some(target) => {
-                let change = FileChange::new(target.clone(), Some(input.clone()), Some(output.clone()));
+                let change = FileChange::new(target.clone(), Some(input.clone()), Some(self.reviewed(output)));
                 return self.add_candidate(reason, &output.name, change);
             }
         };
@@ -173,10 +196,10 @@ impl<'a> Planner<'a> {
         for (target, candidates) in std::mem::take(&mut self.candidates) {
             let Some((reason, change)) = self.choose(candidates) else { continue };
             let offer = match done.get(&target) {
-                Some(&earlier) if earlier.name() == change.name() && reason == ChangeReason::Created => {
+                Some(&earlier) if self.is_same(earlier, &change) && reason == ChangeReason::Created => {
                     Some(self.offer_with_text(earlier.clone()))
                 }
-                Some(&earlier) if earlier.name() == change.name() => Some(self.offer(earlier.clone())),
+                Some(&earlier) if self.is_same(earlier, &change) => Some(self.offer(earlier.clone())),
                 Some(earlier) => {
                     self.notes.push(format!(
                         "{} has already been applied to {}; undo that first",
@@ -192,6 +215,14 @@ impl<'a> Planner<'a> {
         }
         offers.sort_by_key(|Offer { change, .. }| (change.output.is_none(), change.input.is_none()));
         Ok(offers)
+    }
+
+    /// Whether a change that has been made is this one. An output that was applied as written has every edit, so it
+    /// also counts for the merged file.
+    fn is_same(&self, earlier: &FileChange, change: &FileChange) -> bool {
+        let [before, now] = [earlier, change].map(|change| change.output.as_ref().map(|file| &file.sha256));
+        let written = self.run.output(change.name()).ok().map(|file| &file.sha256);
+        earlier.name() == change.name() && (before == now || before == written)
     }
 
     /// Returns the change with the best reason. If two outputs tie, returns neither, and leaves the choice to the user.

@@ -61,6 +61,11 @@ impl Proposal {
         self.offers.is_empty() && self.diffs.is_empty() && self.splits.is_empty()
     }
 
+    /// How many groups of changes there are to choose among.
+    pub fn group_count(&self) -> usize {
+        self.diffs.iter().flat_map(|diff| &diff.merge).map(|report| report.groups.len()).sum()
+    }
+
     /// Whether no file would be created or deleted.
     pub fn only_replaces(&self) -> bool {
         self.offers.iter().all(|offer| offer.action() == Action::Replace)

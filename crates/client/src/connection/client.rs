@@ -22,6 +22,7 @@ use super::liveness::Liveness;
 use crate::{ClientError, UserDirs, user_dirs::SYSTEM_SOCKET};
 
 /// A connection to a daemon.
+#[derive(Clone)]
 pub struct Client {
     pub socket: PathBuf,
     /// The daemon's status at the time of connecting.

@@ -5,10 +5,12 @@ use std::{
     pin::pin,
 };
 
+use anvil_guest::{BASELINE_INPUT, baseline_script};
 use anvil_inspector::check_diff_options;
 use anvil_policy::RelativePath;
 use anvil_protocol::{
-    self as v1, CheckResult, RunRequest, RunResult, Stream, run_stream_request::Message, run_stream_response::Event,
+    self as v1, CheckResult, Outcome, RunRequest, RunResult, Stream, run_stream_request::Message,
+    run_stream_response::Event,
 };
 use bytes::Bytes;
 use futures_util::FutureExt;
@@ -46,6 +48,21 @@ impl Client {
         self.call(self.sandbox.clone().run(request)).await
     }
 
+    /// Loads and saves a workbook with openpyxl, in a jail. That gives the baseline of a merge.
+    pub(super) async fn resave(&self, profile: &str, workbook: Vec<u8>, output_directory: &str) -> Option<Bytes> {
+        let files = vec![v1::File { path: BASELINE_INPUT.to_owned(), content: workbook.into() }];
+        let request = RunRequest {
+            code: baseline_script(output_directory),
+            profile: profile.to_owned(),
+            files,
+            no_diff: true,
+            ..RunRequest::default()
+        };
+        let mut result =
+            self.call(self.sandbox.clone().run(request)).await.ok().filter(|result| result.outcome() == Outcome::Ok)?;
+        result.artifacts.pop().filter(|artifact| !artifact.content_omitted).map(|artifact| artifact.content)
+    }
+
     /// Runs a job, stores it, and compares its outputs with its inputs.
     ///
     /// `on_output` gets the script's output as it is printed. If `cancelled` completes while the code is running, the
@@ -70,7 +87,7 @@ impl Client {
             // If `cancelled` has already ended the run, it now stays pending, so a cancelled run is still compared.
             tokio::select! {
                 biased;
-                compared = recorded.compare(&mut report) => compared?,
+                compared = recorded.compare(&mut report, async |workbook, directory| self.resave(&job.request.profile, workbook, directory).await) => compared?,
                 () = cancelled => return Err(ClientError::CancelledWhileComparing(run_id)),
             }
         }
@@ -173,7 +190,7 @@ impl RunCall<'_> {
                 }
                 Some(Event::Result(result)) => return Ok(result),
                 // A newer daemon may send events that this client does not know.
-                Some(Event::RunId(_)) | None => {}
+                Some(Event::RunId(_) | Event::Merged(_)) | None => {}
             }
         }
     }

@@ -30,7 +30,7 @@ pub struct Session {
     request: RunRequest,
     sender: mpsc::UnboundedSender<Message>,
     responses: Streaming<v1::SessionResponse>,
-    liveness: Liveness,
+    client: Client,
     files: SessionFiles,
     /// The steps that ran. One that the precheck blocked is not among them.
     steps: Vec<ExecutedStep>,
@@ -70,7 +70,7 @@ impl Client {
             request,
             sender,
             responses,
-            liveness: self.liveness.clone(),
+            client: self.clone(),
             files: SessionFiles::default(),
             steps: Vec::new(),
         })
@@ -108,7 +108,7 @@ impl Session {
         let mut contents = Vec::<(String, Vec<u8>)>::new();
         loop {
             let event = tokio::select! {
-                event = next_event(&self.liveness, &mut self.responses) => event?,
+                event = next_event(&self.client.liveness, &mut self.responses) => event?,
                 () = &mut cancelled, if !is_cancelled => {
                     is_cancelled = true;
                     self.send(Message::Cancel(v1::Cancel {}));
@@ -189,7 +189,8 @@ impl Session {
         report.result.deleted = deleted.iter().cloned().collect();
         report.unfinished.clone_from(unfinished);
         let request = RunRequest { code: self.code(), ..self.request.clone() };
-        recorder.finish(&request, inputs, report)?.compare(report).await
+        let resave = async |workbook, directory: &str| self.client.resave(&request.profile, workbook, directory).await;
+        recorder.finish(&request, inputs, report)?.compare(report, resave).await
     }
 }
 

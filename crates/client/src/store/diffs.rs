@@ -1,28 +1,40 @@
-//! Compares a run's outputs with its inputs once, and stores the diffs with the run.
+//! Merges a run's outputs into its inputs and compares them, once, and stores the results with the run.
 //!
 //! The stored file is a cache of what the run's files determine. So it may be deleted at any time, and a file that is
 //! missing, damaged or in an unknown format is simply made again.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
-    fs,
+    fs, io,
     path::Path,
+    sync::Arc,
 };
 
-use anvil_inspector::{Comparison, FileSource, check_diff_options};
+use anvil_inspector::{Comparison, FileSource, Merging, check_diff_options, check_selection, is_merged};
 use anvil_protocol::{Diff, DiffFile, DiffOptions, Split};
-use anvil_sheets::MAX_FILE_BYTES;
+use anvil_sheets::{MAX_FILE_BYTES, Selection};
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{
     Store, StoredFile, StoredRun,
-    directory::{DIFFS, open_verified},
+    directory::{BASELINES, DIFFS, MERGED, open_verified},
     json_file::{self, Durability},
-    record::DiffPair,
+    record::{DiffPair, StoredDiffOptions},
 };
 use crate::{ClientError, compare::differ};
 
-const FORMAT: u32 = 2;
+const FORMAT: u32 = 3;
+
+/// How the user wants a run reviewed. The default is the run's own review, with all its edits merged.
+#[derive(Clone, Default)]
+pub struct ReviewOptions {
+    /// As in `DiffOptions`.
+    pub against: BTreeMap<String, String>,
+    /// Merge nothing.
+    pub as_written: bool,
+    pub selection: Selection,
+}
 
 /// The content of `diffs.json`.
 #[derive(Deserialize, Serialize)]
@@ -47,10 +59,7 @@ impl StoredRun {
         {
             return Ok(Comparison { diffs, splits, is_incomplete: false });
         }
-        let Comparison { diffs, splits, is_incomplete } = match &self.record.pairs {
-            Some(pairs) => self.compare_recorded_pairs(pairs).await?,
-            None => self.compare(&self.record.diff_options.requested, self.record.outputs.iter()).await?,
-        };
+        let Comparison { diffs, splits, is_incomplete } = self.compare_anew(&ReviewOptions::default()).await?;
         let stored = StoredDiffs { format: FORMAT, diffs, splits };
         if !is_incomplete {
             self.save_diffs(&stored);
@@ -58,18 +67,64 @@ impl StoredRun {
         Ok(Comparison { diffs: stored.diffs, splits: stored.splits, is_incomplete })
     }
 
-    /// Like `comparison`, but with the pairs that the user named, as in `DiffOptions::against`. If there are any, the
-    /// result is not the run's own, and is not stored.
-    pub async fn comparison_against(&self, against: BTreeMap<String, String>) -> Result<Comparison, ClientError> {
-        if against.is_empty() || !self.record.has_files_to_compare() {
-            return self.comparison().await;
+    /// Like `comparison`, but as the user asks. If that is not the run's own review, its diffs are not stored.
+    pub async fn comparison_for(&self, review: &ReviewOptions) -> Result<Comparison, ClientError> {
+        let is_own = review.against.is_empty() && !review.as_written && review.selection.is_everything();
+        let comparison = if is_own || !self.record.has_files_to_compare() {
+            self.comparison().await?
+        } else {
+            self.compare_anew(review).await?
+        };
+        check_selection(&review.selection, &comparison.diffs)?;
+        Ok(comparison)
+    }
+
+    async fn compare_anew(&self, review: &ReviewOptions) -> Result<Comparison, ClientError> {
+        let mut options = self.record.diff_options.requested.clone();
+        if !review.against.is_empty() {
+            options.against.clone_from(&review.against);
+            check_diff_options(&options, self.record.inputs.iter().map(|input| input.name.as_str()))?;
+            for name in options.against.keys().filter(|name| !name.is_empty()) {
+                self.output(name)?;
+            }
+        } else if let Some(pairs) = &self.record.pairs {
+            return self.compare_recorded_pairs(pairs, review).await;
         }
-        let options = DiffOptions { against, ..self.record.diff_options.requested.clone() };
-        check_diff_options(&options, self.record.inputs.iter().map(|input| input.name.as_str()))?;
-        for name in options.against.keys().filter(|name| !name.is_empty()) {
-            self.output(name)?;
+        self.compare(&options, self.record.outputs.iter(), review).await
+    }
+
+    /// Stores the baselines that the merges need. `resave` is given a workbook, and saves it again with openpyxl.
+    pub(super) async fn make_baselines(
+        &self,
+        resave: impl AsyncFn(Vec<u8>, &str) -> Option<Bytes>,
+    ) -> Result<(), ClientError> {
+        let StoredDiffOptions { requested, output_directory } = &self.record.diff_options;
+        let outputs: Vec<_> = self.record.outputs.iter().map(|file| self.output_source(file)).collect();
+        for (name, workbook) in
+            differ(requested)?.baseline_inputs(&self.input_sources(), &outputs, output_directory).await
+        {
+            // A merge can do without its baseline, so a failure is no error.
+            if let Some(baseline) = resave(workbook, output_directory).await {
+                let _ = self.save_file(BASELINES, &self.input(&name)?.sha256, &baseline);
+            }
         }
-        self.compare(&options, self.record.outputs.iter()).await
+        Ok(())
+    }
+
+    fn save_file(&self, subdirectory: &str, name: &str, bytes: &[u8]) -> io::Result<()> {
+        let is_new = !self.directory.path_in(subdirectory, name).exists();
+        let path = self.directory.save_in(subdirectory, name, bytes)?;
+        if is_new {
+            let _ = Store::containing(self).add_usage_of(&path);
+        }
+        Ok(())
+    }
+
+    fn baselines(&self) -> HashMap<String, Arc<[u8]>> {
+        let read = |input: &StoredFile| {
+            Some((input.name.clone(), fs::read(self.directory.path_in(BASELINES, &input.sha256)).ok()?.into()))
+        };
+        self.record.inputs.iter().filter(|input| anvil_sheets::is_table(&input.name)).filter_map(read).collect()
     }
 
     /// Compares an output with `existing`, the user's file at `path`, which was not an input of the run.
@@ -87,19 +142,27 @@ impl StoredRun {
         &self,
         options: &DiffOptions,
         outputs: impl Iterator<Item = &StoredFile>,
+        review: &ReviewOptions,
     ) -> Result<Comparison, ClientError> {
         let inputs = self.input_sources();
         let outputs: Vec<_> = outputs.map(|file| self.output_source(file)).collect();
-        Ok(differ(options)?.compare_outputs(&inputs, &outputs, &self.record.diff_options.output_directory).await)
+        let save = &|file: &DiffFile, bytes: Vec<u8>| self.save_file(MERGED, &file.sha256, &bytes);
+        let merging = Merging { selection: review.selection.clone(), baselines: self.baselines(), save };
+        let differ = if review.as_written { differ(options)? } else { differ(options)?.merging(&merging) };
+        Ok(differ.compare_outputs(&inputs, &outputs, &self.record.diff_options.output_directory).await)
     }
 
     /// Compares exactly the pairs that the user was first shown, even if this version would pair the files otherwise.
-    async fn compare_recorded_pairs(&self, pairs: &[DiffPair]) -> Result<Comparison, ClientError> {
+    async fn compare_recorded_pairs(
+        &self,
+        pairs: &[DiffPair],
+        review: &ReviewOptions,
+    ) -> Result<Comparison, ClientError> {
         let by_output: HashMap<_, _> = pairs.iter().map(|pair| (&pair.output, pair)).collect();
         let against = pairs.iter().map(|pair| (pair.output.clone(), pair.input.clone())).collect();
         let options = DiffOptions { against, ..self.record.diff_options.requested.clone() };
         let outputs = self.record.outputs.iter().filter(|file| by_output.contains_key(&file.name));
-        let mut comparison = self.compare(&options, outputs).await?;
+        let mut comparison = self.compare(&options, outputs, review).await?;
         // The differ reports each pair as named by the user, which would let a guessed output replace its input.
         for diff in &mut comparison.diffs {
             if let Some(pair) = by_output.get(&diff.new.name) {
@@ -135,11 +198,13 @@ impl StoredRun {
     fn files_match(&self, diffs: &[Diff]) -> bool {
         let inputs: HashMap<_, _> = self.record.inputs.iter().map(|file| (&file.name, file)).collect();
         let outputs: HashMap<_, _> = self.record.outputs.iter().map(|file| (&file.name, file)).collect();
-        diffs.iter().all(|Diff { old, new, .. }| {
+        diffs.iter().all(|diff @ Diff { old, new, .. }| {
+            let is_output_intact = |file: &&StoredFile| match is_merged(diff) {
+                true => self.open_stored_output(file).is_ok() && self.open_reviewed(new).is_ok(),
+                false => is_intact(new, file, || self.open_stored_output(file).is_ok()),
+            };
             inputs.get(&old.name).is_some_and(|file| is_intact(old, file, || self.open_original(file).is_ok()))
-                && outputs
-                    .get(&new.name)
-                    .is_some_and(|file| is_intact(new, file, || self.open_stored_output(file).is_ok()))
+                && outputs.get(&new.name).is_some_and(is_output_intact)
         })
     }
 }

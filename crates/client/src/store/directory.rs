@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, DirBuilder, File, Permissions},
-    io::{self, Seek},
+    io::{self, Seek, Write},
     os::{
         fd::AsFd,
         unix::fs::{DirBuilderExt, PermissionsExt},
@@ -21,6 +21,10 @@ pub const ORIGINALS: &str = "originals";
 pub const OUTPUTS: &str = "outputs";
 /// Files that `apply` replaced although they were not inputs. Each is named by its hash.
 pub const DISPLACED: &str = "displaced";
+/// The outputs merged into their originals, and the baselines for that. A merged file is named by its own hash, and a
+/// baseline by that of its input.
+pub const MERGED: &str = "merged";
+pub const BASELINES: &str = "baselines";
 pub const CODE: &str = "code.py";
 /// See `RunRecord`. A directory without this file is a run in progress, or one that was interrupted.
 pub const RECORD: &str = "record.json";
@@ -58,6 +62,16 @@ impl RunDirectory {
         fs::create_dir_all(self.path.join(subdirectory))?;
         let subdirectory = anvil_jail::open_subdirectory(self.handle.as_fd(), subdirectory)?;
         make_private(anvil_jail::create_beneath(subdirectory.as_fd(), name)?)
+    }
+
+    /// Writes a file of `MERGED` or `BASELINES`, whole or not at all. Returns its path.
+    pub(super) fn save_in(&self, subdirectory: &str, name: &str, bytes: &[u8]) -> io::Result<PathBuf> {
+        fs::create_dir_all(self.path.join(subdirectory))?;
+        let mut file = tempfile::NamedTempFile::new_in(self.path.join(subdirectory))?;
+        file.write_all(bytes)?;
+        let path = self.path_in(subdirectory, name);
+        file.persist(&path)?;
+        Ok(path)
     }
 
     pub(super) fn path_in(&self, subdirectory: &str, name: &str) -> PathBuf {

@@ -14,7 +14,7 @@ use walkdir::WalkDir;
 
 use super::{
     Journal, Store, StoredFile,
-    directory::{APPLIED, DIFFS, ORIGINALS, RECORD, modified_time, open_verified},
+    directory::{APPLIED, DIFFS, MERGED, ORIGINALS, RECORD, modified_time, open_verified},
     record::RunRecord,
 };
 use crate::{ClientError, UserDirs, file_kinds::is_cache};
@@ -140,7 +140,7 @@ fn remove_locked(run: &Path) -> io::Result<()> {
 }
 
 /// Removes a run, unless it can still be undone or has the only copy of an output. From such a run, removes only the
-/// stored diffs, which can be made again, and the originals that no diff and no undo needs.
+/// stored diffs and merged files, which can be made again, and the originals that no diff and no undo needs.
 fn evict_run(run: &Path) -> io::Result<()> {
     let Some(_lock) = lock(run)? else { return Ok(()) };
     if !run.join(RECORD).exists() {
@@ -152,6 +152,7 @@ fn evict_run(run: &Path) -> io::Result<()> {
         return remove_locked(run);
     }
     let _ = fs::remove_file(run.join(DIFFS));
+    let _ = fs::remove_dir_all(run.join(MERGED));
     let changed = record.outputs.iter().map(|output| record.input_path_for(&output.name));
     let compared = record.pairs.iter().flatten().map(|pair| pair.input.as_str());
     let replaced = journal.files.iter().flat_map(|change| &change.input).map(|input| input.name.as_str());

@@ -19,6 +19,7 @@ mod recorder;
 mod stored_run;
 
 pub use delivery::Destination;
+pub use diffs::ReviewOptions;
 pub use directory::{CODE, RECORD, open_verified};
 pub use journal::{ChangeState, FileChange, Journal, ModeAndOwner};
 pub use lookup::Store;

@@ -8,7 +8,7 @@ use std::{
 };
 
 use anvil_inspector::FileSource;
-use anvil_protocol::{Diff, DiffOptions, Outcome};
+use anvil_protocol::{Diff, DiffFile, DiffOptions, Outcome};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -100,6 +100,10 @@ impl DiffPair {
 impl StoredFile {
     pub fn new(name: &str, (size, sha256): (u64, String)) -> Self {
         Self { name: name.to_owned(), size, sha256, origin: None, delivered_to: None }
+    }
+
+    pub fn of(file: &DiffFile) -> Self {
+        Self::new(&file.name, (file.size, file.sha256.clone()))
     }
 
     /// This file as something to send to an inspector.

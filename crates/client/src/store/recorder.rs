@@ -11,6 +11,7 @@ use anvil_inspector::Comparison;
 use anvil_policy::{Fingerprint, RelativePath};
 use anvil_protocol::{self as v1, RunRequest};
 use anvil_sheets::MAX_FILE_BYTES;
+use bytes::Bytes;
 use tempfile::TempDir;
 
 use super::{
@@ -172,8 +173,16 @@ impl Recorder {
 }
 
 impl RecordedRun {
-    /// Compares the outputs with the inputs, which stores the diffs, and adds those to `report`.
-    pub async fn compare(mut self, report: &mut RunReport) -> Result<(), ClientError> {
+    /// Merges and compares the outputs with the inputs, which stores the diffs, and adds those to `report`. `resave` is
+    /// given a workbook and the run's output directory, and saves the workbook again with openpyxl.
+    pub async fn compare(
+        mut self,
+        report: &mut RunReport,
+        resave: impl AsyncFn(Vec<u8>, &str) -> Option<Bytes>,
+    ) -> Result<(), ClientError> {
+        if self.run.record.has_files_to_compare() {
+            self.run.make_baselines(resave).await?;
+        }
         let Comparison { diffs, splits, .. } = self.run.comparison().await?;
         if self.run.record.has_files_to_compare() {
             self.run.record.pairs = Some(diffs.iter().map(DiffPair::of).collect());

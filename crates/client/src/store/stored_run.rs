@@ -8,12 +8,13 @@ use std::{
 
 use anvil_inspector::FileSource;
 use anvil_policy::BadInput;
+use anvil_protocol::DiffFile;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
     Journal, StoredFile,
-    directory::{APPLIED, CODE, DISPLACED, ORIGINALS, OUTPUTS, RECORD, RunDirectory, open_verified},
+    directory::{APPLIED, CODE, DISPLACED, MERGED, ORIGINALS, OUTPUTS, RECORD, RunDirectory, open_verified},
     json_file,
     record::RunRecord,
 };
@@ -93,7 +94,18 @@ impl StoredRun {
         self.open_stored_output(self.output(name)?).map_err(|cause| ClientError::Stored { path, cause })
     }
 
+    /// Opens the new file of one of this run's diffs: an output, or that output merged into its original.
+    pub fn open_reviewed(&self, file: &DiffFile) -> Result<File, ClientError> {
+        let path = self.directory.path_in(OUTPUTS, &file.name);
+        self.open_stored_output(&StoredFile::of(file)).map_err(|cause| ClientError::Stored { path, cause })
+    }
+
+    /// Opens an output, or a merged file, which has the name of its output and another hash.
     pub(crate) fn open_stored_output(&self, output: &StoredFile) -> io::Result<File> {
+        let merged = self.directory.path_in(MERGED, &output.sha256);
+        if merged.exists() {
+            return open_verified(&merged, &output.sha256);
+        }
         let stored = self.directory.path_in(OUTPUTS, &output.name);
         open_with_fallback(&stored, output.delivered_to.as_deref(), &output.sha256)
     }

@@ -2,8 +2,12 @@
 
 use std::{future::pending, sync::Arc};
 
+use anvil_guest::{BASELINE_INPUT, baseline_script};
 use anvil_policy::Rules;
-use anvil_protocol::{RunRequest, run_stream_response::Event};
+use anvil_protocol::{Outcome, RunRequest, run_stream_response::Event};
+use futures_util::StreamExt;
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
 
 use super::{
     code_end::CodeEnd,
@@ -13,12 +17,34 @@ use super::{
 use crate::{error::RunError, workers::Pool};
 
 pub async fn run(pool: &Arc<Pool>, source: &str, args: &[String]) -> Result<CodeEnd, RunError> {
-    let factory = &pool.factory;
-    let rules = Rules::kernel_only(&factory.profile, factory.host.isolation, &factory.roots).into();
-    let grant = Grant { uid: 0, rules, pool: pool.clone() };
-    let mut executor = Executor::new(grant, factory.profile.limits.defaults(), None).await?;
-    let script = Script { source, name: RunRequest::DEFAULT_SCRIPT_NAME, args, whole_stdout: false };
-    let end = executor.run_script::<Event>(script, None, pending()).await?;
+    let mut executor = start(pool).await?;
+    let end = execute(&mut executor, source, args).await?;
     executor.retire(source);
     Ok(end)
+}
+
+/// Loads and saves a workbook with openpyxl. That gives the baseline of a merge.
+pub async fn resave(pool: &Arc<Pool>, workbook: &[u8]) -> Option<Vec<u8>> {
+    let mut executor = start(pool).await.ok()?;
+    executor.add_input(Some(BASELINE_INPUT), workbook).await.ok()?;
+    let source = baseline_script(&executor.grant.rules.output_directory());
+    execute(&mut executor, &source, &[]).await.ok().filter(|end| end.verdict.outcome == Outcome::Ok)?;
+    // The file is read from the jail below, so its pieces are dropped.
+    let (events, received) = mpsc::channel::<Event>(1);
+    let collecting = async { executor.collect(&{ events }).await };
+    let (collected, _) = tokio::join!(collecting, ReceiverStream::new(received).count());
+    let baseline = executor.workspace.output_source(collected.ok()?.artifacts.first()?).read().ok();
+    executor.retire(&source);
+    baseline
+}
+
+async fn start(pool: &Arc<Pool>) -> Result<Executor, RunError> {
+    let factory = &pool.factory;
+    let rules = Rules::kernel_only(&factory.profile, factory.host.isolation, &factory.roots).into();
+    Executor::new(Grant { uid: 0, rules, pool: pool.clone() }, factory.profile.limits.defaults(), None).await
+}
+
+async fn execute(executor: &mut Executor, source: &str, args: &[String]) -> Result<CodeEnd, RunError> {
+    let script = Script { source, name: RunRequest::DEFAULT_SCRIPT_NAME, args, whole_stdout: false };
+    Ok(executor.run_script::<Event>(script, None, pending()).await?)
 }

@@ -45,6 +45,7 @@ impl Executor {
             artifacts: collected.artifacts,
             diffs: Vec::new(),
             splits: Vec::new(),
+            merged: Vec::new(),
             deleted: collected.deleted,
             output_directory: rules.output_directory(),
             left_out: collected.left_out,

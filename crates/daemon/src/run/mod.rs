@@ -5,14 +5,17 @@ mod originals;
 use anvil_inspector::{Comparison, check_diff_options};
 use anvil_policy::{RelativePath, strip_bom};
 use anvil_precheck::History;
-use anvil_protocol::{Outcome, RunRequest, RunResult, run_stream_response::Event};
+use anvil_protocol::{Artifact, DiffFile, File, Outcome, RunRequest, RunResult, run_stream_response::Event};
+use anvil_sheets::Selection;
+use bytes::Bytes;
 use tokio::sync::mpsc::Sender;
 
 use self::originals::Originals;
 use crate::{
     error::RunError,
-    execution::{CodeEnd, Collected, Executor, Script, Trace, send_unsent_output},
+    execution::{CodeEnd, Collected, Executor, Script, Trace, send, send_unsent_output},
     log_record::LogRecord,
+    merging,
     precheck::{self, PrecheckDecision},
 };
 
@@ -89,9 +92,33 @@ impl Run {
             (end, collected)
         };
         let is_cancelled = end.verdict.outcome == Outcome::Cancelled;
-        let Comparison { diffs, splits, .. } =
-            if is_cancelled { Comparison::default() } else { self.compare(&collected).await };
-        Ok(RunResult { diffs, splits, ..self.executor.build_result(&self.log.run_id, end, collected, &mut self.trace) })
+        let (Comparison { diffs, splits, .. }, files) =
+            if is_cancelled { Default::default() } else { self.compare(&collected).await };
+        let mut merged = Vec::new();
+        for (DiffFile { name, size, sha256, .. }, bytes) in files {
+            for (index, content) in merging::pieces(&bytes).enumerate() {
+                let path = if index == 0 { name.clone() } else { String::new() };
+                send(events, Event::Merged(File { path, content })).await?;
+            }
+            let change = collected
+                .artifacts
+                .iter()
+                .find(|artifact| artifact.path == name)
+                .map(|artifact| artifact.change.clone());
+            merged.push(Artifact {
+                path: name,
+                change: change.unwrap_or_default(),
+                size,
+                sha256,
+                ..Artifact::default()
+            });
+        }
+        Ok(RunResult {
+            diffs,
+            splits,
+            merged,
+            ..self.executor.build_result(&self.log.run_id, end, collected, &mut self.trace)
+        })
     }
 
     async fn finish_inputs(&mut self) -> Result<(), RunError> {
@@ -107,14 +134,21 @@ impl Run {
         Ok(())
     }
 
-    async fn compare(&mut self, collected: &Collected) -> Comparison {
+    /// Also returns the merged files, if the request asks for them.
+    async fn compare(&mut self, collected: &Collected) -> (Comparison, Vec<(DiffFile, Bytes)>) {
         let has_pairs = !(self.originals.is_empty() || collected.artifacts.is_empty());
-        let Some(options) = self.request.diff.as_ref().filter(|_| has_pairs) else { return Comparison::default() };
+        let Some(options) = self.request.diff.as_ref().filter(|_| has_pairs) else { return Default::default() };
         let Executor { grant, workspace, .. } = &self.executor;
         let differ = grant.pool.factory.host.inspectors.differ(options, MAX_LISTED_DIFF_BYTES);
         let outputs: Vec<_> = collected.artifacts.iter().map(|artifact| workspace.output_source(artifact)).collect();
-        let comparison =
-            differ.compare_outputs(&self.originals.sources(), &outputs, &grant.rules.output_directory()).await;
+        let (inputs, directory) = (self.originals.sources(), grant.rules.output_directory());
+        let comparison = match self.request.merge {
+            true => {
+                merging::merge_outputs(differ, Some(&grant.pool), [&inputs, &outputs], &directory, Selection::default())
+                    .await
+            }
+            false => (differ.compare_outputs(&inputs, &outputs, &directory).await, Vec::new()),
+        };
         self.trace.finish("diff");
         comparison
     }

@@ -5,6 +5,7 @@ mod connection;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod grpc;
+mod merge_call;
 mod reply_size;
 mod response_stream;
 mod sandbox_service;

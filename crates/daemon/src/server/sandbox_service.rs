@@ -11,7 +11,7 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::{
     connection::caller_of,
-    reply_size,
+    merge_call, reply_size,
     response_stream::{MAX_EVENTS_IN_FLIGHT, spawn_handler},
 };
 use crate::{
@@ -59,6 +59,17 @@ impl Sandbox for SandboxService {
         let mut diff = self.supervisor.diff(&caller, [&old, &new], options.unwrap_or_default()).await?;
         reply_size::fit_diffs(std::slice::from_mut(&mut diff));
         if diff.error.is_empty() { Ok(Response::new(diff)) } else { Err(Status::invalid_argument(diff.error)) }
+    }
+
+    type MergeStream = BoxStream<'static, Result<v1::MergeResponse, Status>>;
+
+    async fn merge(
+        &self,
+        request: Request<Streaming<v1::MergeRequest>>,
+    ) -> Result<Response<Self::MergeStream>, Status> {
+        let (supervisor, caller) = (self.supervisor.clone(), caller_of(&request)?);
+        let events = spawn_handler(|events| merge_call::handle(supervisor, caller, request.into_inner(), events));
+        Ok(Response::new(events.map_ok(|event| v1::MergeResponse { event: Some(event) }).boxed()))
     }
 
     async fn ping(&self, _: Request<v1::PingRequest>) -> Result<Response<v1::PingResponse>, Status> {

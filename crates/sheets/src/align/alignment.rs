@@ -3,6 +3,7 @@
 use super::{
     axis::{Axis, EmptyPairing, Occupancy, UsedPosition},
     columns,
+    mapping::Mapping,
     rows::{self, Sort},
 };
 use crate::model::{Address, Sheet};
@@ -38,14 +39,26 @@ impl<'a> Alignment<'a> {
         }
     }
 
+    /// The alignment of two sheets when it is known where each row and column went.
+    pub fn of_mappings([old, new]: [&'a Sheet; 2], rows: &Mapping, columns: &Mapping, sort: Option<Sort>) -> Self {
+        let [old_rows, new_rows] = [old, new].map(|sheet| Vec::from_iter(sheet.rows().map(|row| row.number)));
+        let [old_columns, new_columns] = [old, new].map(Sheet::used_columns);
+        let (rows, columns) =
+            (Axis::of_mapping(rows, &old_rows, &new_rows), Axis::of_mapping(columns, &old_columns, &new_columns));
+        Self { old, new, rows, columns, sort }
+    }
+
     /// The old address of a cell of the new sheet. It may be that of an empty cell. `None` if its row or column was
     /// inserted.
     pub fn origin(&self, new: Address) -> Option<Address> {
-        Some(Address { column: self.columns.origin(new.column)?, row: self.rows.origin(new.row)? })
+        Some(Address { column: self.columns.mapping.origin(new.column)?, row: self.rows.mapping.origin(new.row)? })
     }
 
     pub fn destination(&self, old: Address) -> Option<Address> {
-        Some(Address { column: self.columns.destination(old.column)?, row: self.rows.destination(old.row)? })
+        Some(Address {
+            column: self.columns.mapping.destination(old.column)?,
+            row: self.rows.mapping.destination(old.row)?,
+        })
     }
 
     /// Whether a cell of the new sheet was empty before, or was not there.

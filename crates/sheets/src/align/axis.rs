@@ -1,11 +1,14 @@
-//! The alignment along one axis of a sheet: its rows, or its columns. A "position" is a row or column number.
+//! The alignment along one axis of a sheet: its rows, or its columns.
 //!
 //! The input is a pairing of positions by their content. This file accounts for all the other positions, including the
 //! empty ones: each is paired, added or removed.
 
 use std::{collections::VecDeque, ops::Range};
 
-use super::sequence::{Pair, gaps, longest_increasing};
+use super::{
+    mapping::{Mapping, Run, Runs},
+    sequence::{Pair, gaps, longest_increasing},
+};
 
 /// When a sheet's last row is removed, up to this many empty rows before it count as removed too. A longer run is only
 /// the distance to a stray cell, and is not reported.
@@ -36,20 +39,9 @@ pub enum EmptyPairing {
     AnywhereIfShuffled,
 }
 
-/// `length` consecutive old positions that became consecutive new positions.
-#[derive(Clone, Copy, Debug)]
-pub struct Run {
-    pub old: u32,
-    pub new: u32,
-    pub length: u32,
-}
-
 #[derive(Default)]
 pub struct Axis {
-    /// Where every surviving old position went, in the old order.
-    runs: Vec<Run>,
-    /// The same in the new order.
-    runs_by_new: Vec<Run>,
+    pub mapping: Mapping,
     /// The paired positions that have a cell in either sheet, in the old order.
     pub pairs: Vec<Pair>,
     /// The runs that moved. All other positions keep their relative order.
@@ -127,16 +119,14 @@ impl Axis {
     pub fn new(old: &Occupancy, new: &Occupancy, pairs: Vec<Pair>, empty_pairing: EmptyPairing) -> Self {
         // The anchors are the largest set of pairs that kept their order. Every other pair counts as moved.
         let anchors = longest_increasing(&pairs);
-        let mut moves: Vec<_> =
-            pairs.iter().filter(|pair| anchors.binary_search(pair).is_err()).map(unit_run).collect();
-        let is_shuffled =
-            empty_pairing == EmptyPairing::AnywhereIfShuffled && moves.len() > 1 && moves.len() * 4 > pairs.len();
+        let mut moves: Vec<_> = pairs.iter().filter(|pair| anchors.binary_search(pair).is_err()).map(Run::of).collect();
+        let is_shuffled = empty_pairing == EmptyPairing::AnywhereIfShuffled && is_shuffle(moves.len(), pairs.len());
         // A gap can contain positions that moved. They are paired already, so the gap must skip them.
-        let movers = if is_shuffled { pairs.iter().map(unit_run).collect() } else { moves.clone() };
+        let movers = if is_shuffled { pairs.iter().map(Run::of).collect() } else { moves.clone() };
         let (moved_old, mut moved_new): (Vec<_>, Vec<_>) = movers.iter().map(|run| (run.old, run.new)).unzip();
         moved_new.sort_unstable();
-        let mut axis =
-            Self { runs: pairs.iter().map(unit_run).collect(), pairs, moved: moves.len() as u64, ..Self::default() };
+        let mut runs: Vec<_> = pairs.iter().map(Run::of).collect();
+        let mut axis = Self { pairs, moved: moves.len() as u64, ..Self::default() };
         for (old_gap, new_gap) in gaps(if is_shuffled { &[] } else { &anchors }, 0..old.length, 0..new.length) {
             let gap_kind = if is_shuffled {
                 GapKind::Anywhere
@@ -147,10 +137,10 @@ impl Axis {
             };
             let old_gap = Unpaired::within(old_gap, old, &moved_old);
             let new_gap = Unpaired::within(new_gap, new, &moved_new);
-            axis.resolve_gap(old_gap, new_gap, gap_kind, new.length);
+            axis.resolve_gap([old_gap, new_gap], gap_kind, new.length, &mut runs);
         }
         if is_shuffled {
-            moves = axis.runs.clone();
+            moves = runs.clone();
         }
         // The empty space below the last row shifts along with that row. Rows that were only appended do not shift it.
         let mut new_end = new.length;
@@ -160,17 +150,21 @@ impl Axis {
             }
             new_end = added.start;
         }
-        axis.runs.push(Run { old: old.length, new: new_end, length: u32::MAX - old.length.max(new_end) });
+        runs.push(Run::endless(old.length, new_end));
         axis.pairs.sort();
-        axis.runs = merge_runs(axis.runs);
-        axis.runs_by_new.clone_from(&axis.runs);
-        axis.runs_by_new.sort_by_key(|run| run.new);
-        axis.moves = merge_runs(moves);
+        axis.mapping = Mapping::new(runs);
+        axis.moves = Runs::new(moves).0;
         axis
     }
 
     /// Goes through both sides of a gap in step, and marks each position as paired, removed or added.
-    fn resolve_gap(&mut self, mut old: Unpaired, mut new: Unpaired, gap_kind: GapKind, new_length: u32) {
+    fn resolve_gap(
+        &mut self,
+        [mut old, mut new]: [Unpaired; 2],
+        gap_kind: GapKind,
+        new_length: u32,
+        runs: &mut Vec<Run>,
+    ) {
         loop {
             let (old_next, new_next) = (old.segments.front().copied(), new.segments.front().copied());
             // Either deal with both sides at once and continue, or decide whether to remove from the old side or to add
@@ -197,7 +191,7 @@ impl Axis {
                         }
                         _ => {
                             let length = old_next.length.min(new_next.length);
-                            self.runs.push(Run { old: old.take(length).start, new: new.take(length).start, length });
+                            runs.push(Run { old: old.take(length).start, new: new.take(length).start, length });
                             if old_next.is_used || new_next.is_used {
                                 self.pairs.push((old_next.start, new_next.start));
                             }
@@ -225,29 +219,27 @@ impl Axis {
         }
     }
 
-    /// The first surviving position at or after `old`, with its new position.
-    pub fn first_from(&self, old: u32) -> Option<Pair> {
-        let run = self.runs.get(self.runs.partition_point(|run| run.old + run.length <= old))?;
-        let offset = old.saturating_sub(run.old);
-        Some((run.old + offset, run.new + offset))
-    }
-
-    /// The last surviving position at or before `old`, with its new position.
-    pub fn last_until(&self, old: u32) -> Option<Pair> {
-        let run = self.runs[self.runs.partition_point(|run| run.old <= old).checked_sub(1)?];
-        let offset = (old - run.old).min(run.length - 1);
-        Some((run.old + offset, run.new + offset))
-    }
-
-    /// The new position of an old one. `None` if it was removed.
-    pub fn destination(&self, old: u32) -> Option<u32> {
-        self.first_from(old).filter(|pair| pair.0 == old).map(|pair| pair.1)
-    }
-
-    /// The old position of a new one. `None` if it was added.
-    pub fn origin(&self, new: u32) -> Option<u32> {
-        let run = self.runs_by_new[self.runs_by_new.partition_point(|run| run.new <= new).checked_sub(1)?];
-        (new - run.new < run.length).then(|| run.old + (new - run.new))
+    /// The axis of a mapping that is already known. `old` and `new` list the positions that have a cell, in order.
+    pub fn of_mapping(mapping: &Mapping, old: &[u32], new: &[u32]) -> Self {
+        let old_end = old.last().map_or(0, |last| last + 1);
+        let from_old = old.iter().filter_map(|&old| Some((old, mapping.destination(old)?)));
+        let from_new = new.iter().filter_map(|&new| Some((mapping.origin(new)?, new)));
+        let (mut pairs, appended): (Vec<_>, Vec<_>) = from_old.chain(from_new).partition(|pair| pair.0 < old_end);
+        pairs.sort_unstable();
+        pairs.dedup();
+        let anchors = longest_increasing(&pairs);
+        let moves: Vec<_> = pairs.iter().filter(|pair| anchors.binary_search(pair).is_err()).map(Run::of).collect();
+        let moved = moves.len() as u64;
+        let moves = if is_shuffle(moves.len(), pairs.len()) { pairs.iter().map(Run::of).collect() } else { moves };
+        let appended = appended.into_iter().map(|(_, new)| new..new + 1);
+        Self {
+            mapping: mapping.clone(),
+            pairs,
+            moves: Runs::new(moves).0,
+            moved,
+            removed: split_at_used(mapping.removed(), old),
+            added: split_at_used(mapping.inserted().chain(appended), new),
+        }
     }
 
     /// The first position that was added, removed or moved. `u32::MAX` if there is none.
@@ -262,20 +254,20 @@ impl Axis {
     }
 }
 
-fn unit_run(&(old, new): &Pair) -> Run {
-    Run { old, new, length: 1 }
+fn is_shuffle(moved: usize, paired: usize) -> bool {
+    moved > 1 && moved * 4 > paired
 }
 
-/// Sorts runs, and merges those that continue one another.
-fn merge_runs(mut runs: Vec<Run>) -> Vec<Run> {
-    runs.sort_by_key(|run| run.old);
-    runs.dedup_by(|next, run| {
-        let continues = (run.old + run.length, run.new + run.length) == (next.old, next.new);
-        if continues {
-            run.length += next.length;
+/// Cuts ranges into used positions and runs of empty ones.
+fn split_at_used(ranges: impl Iterator<Item = Range<u32>>, used: &[u32]) -> Vec<Range<u32>> {
+    let mut pieces = Vec::new();
+    for Range { mut start, end } in ranges {
+        for &position in used[used.partition_point(|used| *used < start)..].iter().take_while(|used| **used < end) {
+            pieces.extend([start..position, position..position + 1]);
+            start = position + 1;
         }
-        continues
-    });
-    runs.shrink_to_fit();
-    runs
+        pieces.push(start..end);
+    }
+    pieces.retain(|piece| !piece.is_empty());
+    pieces
 }

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     formula::FormulaRefs,
     limits::{CALCULATION_TIMEOUT, MAX_FORMULAS},
-    model::{Address, CellType, FileFormat, NumberKind, PartKind, Workbook},
+    model::{Address, CellType, FileFormat, NumberKind, PartKind, StoredValue, Workbook},
 };
 
 /// The relative difference up to which the engine agrees with a stored result, and up to which a result is unchanged.
@@ -139,6 +139,22 @@ impl<'a> Recalculation<'a> {
     /// The type and the text of what a cell shows. `None` if it has a formula that Anvil cannot vouch for.
     pub fn shown(&self, side: Side, sheet: usize, at: Address) -> Option<(CellType, String)> {
         Some(self.describe(side, sheet, at, &self.value(side, sheet, at)?))
+    }
+
+    /// Whether the edit may change the result in a cell of the new workbook.
+    pub fn is_reached(&self, sheet: usize, at: Address) -> bool {
+        self.new.formulas.by_cell[sheet].get(&at).is_some_and(|index| self.reached.binary_search(index).is_ok())
+    }
+
+    /// The result to store in a cell of the new workbook. `None` if Anvil cannot vouch for one.
+    pub fn result(&self, sheet: usize, at: Address) -> Option<StoredValue<'static>> {
+        engine::to_stored(self.value(Side::New, sheet, at)?)
+    }
+
+    /// Whether a cell of the new workbook has the result that the old one stores for it.
+    pub fn is_unchanged(&self, sheet: usize, at: Address) -> bool {
+        let old = self.origin(sheet, at).map(|(sheet, at)| self.old.stored_value(sheet, at));
+        old.zip(self.value(Side::New, sheet, at)).is_some_and(|(old, new)| engine::are_close(&old, &new, NOISE))
     }
 
     fn value(&self, side: Side, sheet: usize, at: Address) -> Option<Value> {

@@ -122,7 +122,12 @@ impl<'a> CellFindings<'a> {
         }
         let (formula_refs, home) = (&self.sheets.workbooks.formula_refs, Some(self.sheets.old_index));
         let is_same_text = old.formula == new.formula;
-        if !is_same_text && !formula_refs.is_adjusted(old.formula, new.formula, home) {
+        let is_written = self.sheets.workbooks.is_written;
+        let is_edited = || match is_written {
+            Some(is_written) => is_written(self.sheets.new_index, new.at),
+            None => !formula_refs.is_adjusted(old.formula, new.formula, home),
+        };
+        if !is_same_text && is_edited() {
             return Some(Edit::Formula);
         }
         if is_same_text && formula_refs.why_stale(old.formula, home).is_some() {
@@ -131,7 +136,11 @@ impl<'a> CellFindings<'a> {
         let (had_result, has_result) = (!old.value.text.is_empty(), new.has_result());
         self.lost_results += u64::from(had_result && !has_result);
         self.gained_results += u64::from(!old.has_result() && !new.value.text.is_empty());
-        if old.has_result() && has_result && edit::classify_values(old.value, new.value).is_some() {
+        if is_written.is_none()
+            && old.has_result()
+            && has_result
+            && edit::classify_values(old.value, new.value).is_some()
+        {
             Some(Edit::Result)
         } else {
             (!is_same_text).then_some(Edit::FormulaAdjusted)

@@ -14,9 +14,9 @@ use super::{
 };
 use crate::{
     limits::MAX_FILE_BYTES,
-    model::{Change, WarningKind, extension},
+    model::{Change, WarningKind, Workbook, extension},
     pairing::{PairedBy, is_named_as_summary},
-    read::{Document, ParsedFile, RawFile, set_decimal_mark},
+    read::{Document, ParsedFile, RawFile},
     render::with_overview,
 };
 
@@ -47,8 +47,29 @@ pub struct BestMatch {
 /// that is larger than [`MAX_FILE_BYTES`].
 pub fn compare<E>(
     request: &CompareRequest,
-    mut content: impl FnMut(&DiffFile) -> Result<Vec<u8>, E>,
+    content: impl FnMut(&DiffFile) -> Result<Vec<u8>, E>,
 ) -> Result<Option<BestMatch>, E> {
+    let Some(ChosenPair { old_index, files: [old, new], bytes }) = choose_pair(request, content)? else {
+        return Ok(None);
+    };
+    // Comparing takes the most memory, so free what it does not need.
+    drop(bytes);
+    let diff = diff_files([&old, &new], request.max_listed_bytes, workbooks::compare);
+    Ok(Some(BestMatch { old_index, diff: with_overview(diff) }))
+}
+
+/// The old file that the new one most resembles, and the new one.
+pub struct ChosenPair {
+    pub old_index: usize,
+    pub files: [ParsedFile; 2],
+    pub bytes: [Vec<u8>; 2],
+}
+
+/// The first half of [`compare`].
+pub fn choose_pair<E>(
+    request: &CompareRequest,
+    mut content: impl FnMut(&DiffFile) -> Result<Vec<u8>, E>,
+) -> Result<Option<ChosenPair>, E> {
     let mut bytes_of =
         |file: &DiffFile| (file.size <= MAX_FILE_BYTES).then(|| content(file).map(Cow::Owned)).transpose();
     let [old_dialect, new_dialect] = &request.dialects;
@@ -60,28 +81,28 @@ pub fn compare<E>(
     let mut new_by_encoding = HashMap::new();
     let mut best = None::<ScoredFile>;
     for (index, file) in request.old.iter().enumerate() {
-        let old = RawFile::new(file, &request.new, bytes_of(file)?, old_dialect).parse();
+        let raw_old = RawFile::new(file, &request.new, bytes_of(file)?, old_dialect);
+        let old = raw_old.parse();
         let encoding = raw_new.encoding_to_match(&old);
         let new = new_by_encoding.entry(encoding).or_insert_with(|| raw_new.parse_in(encoding));
         if let Some(score) = pairing_score(&old, new, request)
             && best.as_ref().is_none_or(|best| score > best.score)
         {
-            best = Some(ScoredFile { index, score, file: old });
+            best = Some(ScoredFile { index, score, file: old, bytes: raw_old.into_bytes() });
         }
     }
-    let Some(best) = best else { return Ok(None) };
-    let new = new_by_encoding.remove(&raw_new.encoding_to_match(&best.file));
-    // Comparing takes the most memory, so free what it does not need.
-    drop((raw_new, new_by_encoding));
-    let mut listing = ListingBudget::new(request.max_listed_bytes);
-    let diff = new.map(|new| diff_files(best.file, new, &mut listing));
-    Ok(diff.map(|diff| BestMatch { old_index: best.index, diff: with_overview(diff) }))
+    let Some(ScoredFile { index, file: mut old, bytes, .. }) = best else { return Ok(None) };
+    let Some(mut new) = new_by_encoding.remove(&raw_new.encoding_to_match(&old)) else { return Ok(None) };
+    old.set_decimal_mark(&new);
+    new.set_decimal_mark(&old);
+    Ok(Some(ChosenPair { old_index: index, files: [old, new], bytes: [bytes, raw_new.into_bytes()] }))
 }
 
 struct ScoredFile {
     index: usize,
     score: f64,
     file: ParsedFile,
+    bytes: Vec<u8>,
 }
 
 /// Compares two small tables. This makes the CSV sniffer compile its regular expressions before a real comparison.
@@ -114,23 +135,23 @@ fn pairing_score(old: &ParsedFile, new: &ParsedFile, request: &CompareRequest) -
     }
 }
 
-fn diff_files(old: ParsedFile, new: ParsedFile, listing: &mut ListingBudget) -> Diff {
+/// The diff of two files, without its overview. `compare_tables` is called if both are tables.
+pub fn diff_files(
+    [old, new]: [&ParsedFile; 2],
+    max_listed_bytes: usize,
+    compare_tables: impl FnOnce([&Workbook; 2], &mut Diff, &mut ListingBudget),
+) -> Diff {
+    let listing = &mut ListingBudget::new(max_listed_bytes);
     let is_identical = old.info.sha256 == new.info.sha256;
-    let mut diff = Diff { old: old.info, new: new.info, ..Diff::default() };
-    let dialect_changes = match (old.document, new.document) {
-        (Err(error), _) | (_, Err(error)) => return Diff { error, ..diff },
-        (Ok(Document::Table(mut old, old_dialect)), Ok(Document::Table(mut new, new_dialect))) => {
-            if let Some(dialect) = &old_dialect {
-                set_decimal_mark(&mut old, dialect, new_dialect.as_ref());
-            }
-            if let Some(dialect) = &new_dialect {
-                set_decimal_mark(&mut new, dialect, old_dialect.as_ref());
-            }
-            workbooks::compare(&old, &new, &mut diff, listing);
+    let mut diff = Diff { old: old.info.clone(), new: new.info.clone(), ..Diff::default() };
+    let dialect_changes = match (&old.document, &new.document) {
+        (Err(error), _) | (_, Err(error)) => return Diff { error: error.clone(), ..diff },
+        (Ok(Document::Table(old, old_dialect)), Ok(Document::Table(new, new_dialect))) => {
+            compare_tables([old, new], &mut diff, listing);
             // A new format is worth a warning only if the extension hides it, as with xlsx content in an `.xls` file.
             let is_misnamed = extension(&diff.old.name) == extension(&diff.new.name) && old.format != new.format;
             match (old_dialect, new_dialect) {
-                (Some(old_dialect), Some(new_dialect)) => old_dialect.changes(&new_dialect),
+                (Some(old_dialect), Some(new_dialect)) => old_dialect.changes(new_dialect),
                 _ if is_misnamed => vec![format!("format from {} to {}", old.format.name(), new.format.name())],
                 _ => Vec::new(),
             }

@@ -39,6 +39,9 @@ mod sums;
 mod warnings;
 mod workbooks;
 
-pub use files::{BestMatch, CompareRequest, compare, warm_up};
+pub use files::{BestMatch, ChosenPair, CompareRequest, choose_pair, compare, diff_files, warm_up};
+pub use pair::WorkbookPair;
+pub use sheet::GroupCells;
 pub use split::{SplitRequest, find_split};
 pub use warnings::is_invalid_package;
+pub use workbooks::{compare as compare_workbooks, compare_pair};

@@ -1,4 +1,4 @@
-//! Warns of new formulas that Excel will not accept, or that reach outside the file.
+//! Warns of new formulas that Excel will not accept, that have lost a reference, or that reach outside the file.
 
 use anvil_protocol::Diff;
 
@@ -7,9 +7,10 @@ use super::{
     warnings::{CellWarning, CellWarnings},
 };
 use crate::{
-    formula::{outside_access, why_broken},
+    formula::{TokenKind, outside_access, tokens, why_broken},
     model::{Cell, CellType, FileFormat},
     render::cell_text,
+    wording::{QUOTED_CHARACTERS, excerpt},
 };
 
 pub fn warn(pair: &WorkbookPair, diff: &mut Diff) {
@@ -28,6 +29,11 @@ pub fn warn(pair: &WorkbookPair, diff: &mut Diff) {
             {
                 warnings.add(CellWarning::OutsideAccess, cell.at, || format!("{}, which {access}", start()));
             }
+            if let Some(old) = old.filter(|old| dangling_references(formula) > dangling_references(old)) {
+                warnings.add(CellWarning::Dangling, cell.at, || {
+                    format!("{}, and was ={}", start(), excerpt(old, 0, QUOTED_CHARACTERS))
+                });
+            }
             if pair.new.format == FileFormat::Xlsx
                 && let Some(reason) = why_broken(formula, has_sheet)
             {
@@ -36,6 +42,10 @@ pub fn warn(pair: &WorkbookPair, diff: &mut Diff) {
         }
         diff.warnings.extend(warnings.into_warnings(&sheet.name));
     }
+}
+
+fn dangling_references(formula: &str) -> usize {
+    tokens(formula).filter(|token| token.kind != TokenKind::Text && token.text.contains("#REF!")).count()
 }
 
 /// In a CSV file, Excel takes text for a formula if it begins with one of four signs.

@@ -33,7 +33,12 @@ pub fn warn(sheets: SheetPair, recalculation: Option<&Recalculation>, diff: &mut
     let old_sizes = alignment.old.column_sizes();
     // A column that held only its header is new too.
     let is_new = |column| {
-        alignment.columns.origin(column).and_then(|old| old_sizes.get(old as usize)).is_none_or(|size| *size <= 1)
+        alignment
+            .columns
+            .mapping
+            .origin(column)
+            .and_then(|old| old_sizes.get(old as usize))
+            .is_none_or(|size| *size <= 1)
     };
     if !(0..sheet.width).any(is_new) {
         return;

@@ -20,6 +20,9 @@ pub struct WorkbookPair<'a> {
     pub formula_refs: FormulaRefs<'a>,
     /// Each new sheet's index, by its name in lower case.
     pub new_indexes_by_name: HashMap<String, usize>,
+    /// Set if Anvil made the new workbook by a merge. It tells whether the script wrote a cell of a new sheet. Any other
+    /// change to a formula or to its result only follows from the edits.
+    pub is_written: Option<&'a dyn Fn(usize, Address) -> bool>,
 }
 
 /// A sheet that both workbooks have.
@@ -39,6 +42,16 @@ pub struct AddressPair {
 }
 
 impl<'a> WorkbookPair<'a> {
+    pub fn new(
+        [old, new]: [&'a Workbook; 2],
+        alignments: &'a [Option<Alignment<'a>>],
+        old_indexes: Vec<Option<usize>>,
+    ) -> Self {
+        let new_indexes_by_name = new.sheets.iter().map(|sheet| sheet.name.to_lowercase()).zip(0..).collect();
+        let formula_refs = FormulaRefs::new(old, alignments);
+        Self { old, new, alignments, old_indexes, formula_refs, new_indexes_by_name, is_written: None }
+    }
+
     /// `None` if the sheet was added.
     pub fn sheet(&'a self, new_index: usize) -> Option<SheetPair<'a>> {
         let old_index = self.old_indexes[new_index]?;

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     align::Alignment,
-    model::{Change, Row, Sheet, column_letters},
+    model::{Address, Change, Row, Sheet, column_letters},
     render::column_name,
     wording::{counted, quoted},
 };
@@ -23,8 +23,19 @@ const FIRST_LISTED: usize = 3;
 /// A group is "odd", and so a likely mistake, if another group in its column is this many times larger.
 const ODD_RATIO: usize = 10;
 
-/// The diff of two aligned sheets. Also adds to the summary of `diff`.
-pub fn diff_paired(findings: CellFindings, diff: &mut Diff, listing: &mut ListingBudget) -> SheetDiff {
+/// The cells of one group of edits, by their old address.
+pub struct GroupCells {
+    pub addresses: Vec<Address>,
+    /// The edits change the cells' format, and not what they hold.
+    pub is_format: bool,
+}
+
+/// The diff of two aligned sheets, and the cells of each of its groups. Also adds to the summary of `diff`.
+pub fn diff_paired(
+    findings: CellFindings,
+    diff: &mut Diff,
+    listing: &mut ListingBudget,
+) -> (SheetDiff, Vec<GroupCells>) {
     let CellFindings { ref sheets, edits, .. } = findings;
     let Alignment { old, new, rows, columns, .. } = sheets.alignment;
     let summary = &mut diff.summary;
@@ -53,6 +64,11 @@ pub fn diff_paired(findings: CellFindings, diff: &mut Diff, listing: &mut Listin
     list_edits(sheets, &mut groups, usize::MAX, listing);
     row_changes.extend(list_rows(Change::Added, new, rows.added.iter().cloned(), listing));
     let moves = rows.moves.iter().map(|run| RowMove { old: run.old + 1, new: run.new + 1, count: run.length });
+    let cells_of = |group: &Group| GroupCells {
+        addresses: group.addresses.iter().map(|pair| pair.old).collect(),
+        is_format: matches!(group.edit, Edit::Format(_)),
+    };
+    let cells = groups.iter().map(cells_of).collect();
     let mut sheet = SheetDiff {
         name: new.name.clone(),
         old_name: old.name.clone(),
@@ -68,7 +84,7 @@ pub fn diff_paired(findings: CellFindings, diff: &mut Diff, listing: &mut Listin
     let is_same =
         sheet.notes.is_empty() && sheet.columns.is_empty() && sheet.edits.is_empty() && rows_added + rows_removed == 0;
     sheet.change = if is_same { Change::Same } else { Change::Changed }.name().to_owned();
-    sheet
+    (sheet, cells)
 }
 
 /// The diff of a sheet that was added or removed.
@@ -199,7 +215,13 @@ fn list_rows(
     let listed = ranges.take_while(|range| listing.try_reserve_cells(sheet.row(range.start).cells()));
     let row_change = |range: Range<u32>| {
         let cells = sheet.row(range.start).cells().map(Into::into).collect();
-        RowChange { change: change.name().to_owned(), row: range.start + 1, count: range.len() as u32, cells }
+        RowChange {
+            change: change.name().to_owned(),
+            row: range.start + 1,
+            count: range.len() as u32,
+            cells,
+            id: String::new(),
+        }
     };
     listed.map(row_change).collect()
 }

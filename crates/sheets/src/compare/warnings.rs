@@ -32,6 +32,7 @@ pub fn sort_by_severity(warnings: &mut [DiffWarning]) {
 pub enum CellWarning {
     Stale,
     Broken,
+    Dangling,
     OutsideAccess,
     /// The kind of part whose range leaves the cells out. `None` for a formula.
     OutsideRange(Option<PartKind>),
@@ -90,6 +91,7 @@ impl CellWarning {
             }
             Self::Stale => (WarningKind::StaleFormula, "formula", "have the same text but now point at other data"),
             Self::Broken => (WarningKind::BrokenFormula, "formula", "will not work in Excel"),
+            Self::Dangling => (WarningKind::BrokenFormula, "formula", "lost a reference, and will show #REF!"),
             Self::OutsideAccess => (WarningKind::ActiveContentAdded, "new formula", "can reach outside the file"),
             Self::OutsideRange(kind) => {
                 let user = kind.map_or("formula", PartKind::singular_noun);

@@ -5,17 +5,24 @@ use std::collections::HashSet;
 use anvil_protocol::{Diff, SheetDiff};
 
 use super::{
-    blank_cells, cells::CellFindings, edit_warnings, listing::ListingBudget, new_formulas, odd_cells, outside_range,
-    pair::WorkbookPair, parts, pivots, results, sheet, stale, sums, warnings::warning,
+    blank_cells,
+    cells::CellFindings,
+    edit_warnings,
+    listing::ListingBudget,
+    new_formulas, odd_cells, outside_range,
+    pair::WorkbookPair,
+    parts, pivots, results,
+    sheet::{self, GroupCells},
+    stale, sums,
+    warnings::warning,
 };
 use crate::{
     align::{Alignment, pair_sheets},
-    formula::FormulaRefs,
     model::{Change, Defect, FileFormat, Sheet, WarningKind, Workbook},
     wording::{abbreviated_list, counted, quoted},
 };
 
-pub fn compare(old: &Workbook, new: &Workbook, diff: &mut Diff, listing: &mut ListingBudget) {
+pub fn compare([old, new]: [&Workbook; 2], diff: &mut Diff, listing: &mut ListingBudget) {
     let mut alignments: Vec<_> = old.sheets.iter().map(|_| None).collect();
     let mut old_indexes = vec![None; new.sheets.len()];
     for (old_index, new_index) in pair_sheets(&old.sheets, &new.sheets) {
@@ -23,42 +30,48 @@ pub fn compare(old: &Workbook, new: &Workbook, diff: &mut Diff, listing: &mut Li
         alignments[old_index] = Some(Alignment::new(&old.sheets[old_index], &new.sheets[new_index]));
         old_indexes[new_index] = Some(old_index);
     }
-    let pair = WorkbookPair {
-        old,
-        new,
-        alignments: &alignments,
-        old_indexes,
-        formula_refs: FormulaRefs::new(old, &alignments),
-        new_indexes_by_name: new.sheets.iter().map(|sheet| sheet.name.to_lowercase()).zip(0..).collect(),
-    };
+    compare_pair(&WorkbookPair::new([old, new], &alignments, old_indexes), diff, listing);
+}
+
+/// Returns all the cells of each group of edits, by new sheet and then in the order of the sheet's `edits`.
+pub fn compare_pair(pair: &WorkbookPair, diff: &mut Diff, listing: &mut ListingBudget) -> Vec<Vec<GroupCells>> {
+    let (old, new) = (pair.old, pair.new);
     let findings: Vec<_> = pair.sheets().map(CellFindings::of).collect();
 
-    let recalculation = results::recalculate(&pair, &findings, diff);
-    let changed_results = results::report(&pair, recalculation.as_ref(), diff, listing);
-    stale::warn(&pair, &findings, recalculation.as_ref(), &changed_results, diff);
-    outside_range::warn(&pair, &findings, diff);
-    new_formulas::warn(&pair, diff);
-    pivots::note_refresh(&pair, &findings, &changed_results, diff);
+    let recalculation = results::recalculate(pair, &findings, diff);
+    let changed_results = results::report(pair, recalculation.as_ref(), diff, listing);
+    stale::warn(pair, &findings, recalculation.as_ref(), &changed_results, diff);
+    outside_range::warn(pair, &findings, diff);
+    new_formulas::warn(pair, diff);
+    pivots::note_refresh(pair, &findings, &changed_results, diff);
     for findings in &findings {
         sums::add(findings, recalculation.as_ref(), &changed_results, diff, listing);
         edit_warnings::warn(findings, diff);
         odd_cells::warn(findings.sheets, recalculation.as_ref(), diff);
     }
     note_stored_results(&findings, diff);
-    list_sheets(&pair, findings, diff, listing);
-    blank_cells::note_formats(&pair, diff);
-    parts::compare(&pair, diff);
+    let groups = list_sheets(pair, findings, diff, listing);
+    blank_cells::note_formats(pair, diff);
+    parts::compare(pair, diff);
     warn_of_defects(old, new, diff);
     diff.not_compared = not_compared([old.format, new.format]);
+    groups
 }
 
 /// `findings` are those of the paired sheets.
-fn list_sheets(pair: &WorkbookPair, findings: Vec<CellFindings>, diff: &mut Diff, listing: &mut ListingBudget) {
+fn list_sheets(
+    pair: &WorkbookPair,
+    findings: Vec<CellFindings>,
+    diff: &mut Diff,
+    listing: &mut ListingBudget,
+) -> Vec<Vec<GroupCells>> {
     // Paired sheets are listed first, because an added or removed sheet can use up the whole budget.
     let mut paired_diffs = vec![None; pair.new.sheets.len()];
+    let mut groups = Vec::from_iter(pair.new.sheets.iter().map(|_| Vec::new()));
     for findings in findings {
         let new_index = findings.sheets.new_index;
-        paired_diffs[new_index] = Some(sheet::diff_paired(findings, diff, listing));
+        let (sheet_diff, cells) = sheet::diff_paired(findings, diff, listing);
+        (paired_diffs[new_index], groups[new_index]) = (Some(sheet_diff), cells);
     }
     let removed = pair.old.sheets.iter().zip(pair.alignments).filter(|(_, alignment)| alignment.is_none());
     let removed_diffs: Vec<_> = removed.map(|(sheet, _)| diff_removed_sheet(sheet, diff, listing)).collect();
@@ -70,6 +83,7 @@ fn list_sheets(pair: &WorkbookPair, findings: Vec<CellFindings>, diff: &mut Diff
     if !pair.old_indexes.iter().flatten().is_sorted() {
         diff.notes.push("the sheets are in a new order".to_owned());
     }
+    groups
 }
 
 /// Counts a removed sheet and warns about it, and returns its diff.

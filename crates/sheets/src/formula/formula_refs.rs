@@ -225,9 +225,7 @@ fn describe_displacement(reference: &Reference, alignment: &Alignment, has_other
     }
 }
 
-/// The new positions of a span's two ends. If an end was removed, the nearest surviving position within the span
-/// replaces it. `None` if the whole span was removed.
+/// `None` if the whole span was removed.
 fn moved_span(axis: &Axis, span: &Span) -> Option<RangeInclusive<u32>> {
-    let (first, last) = (axis.first_from(*span.range.start())?, axis.last_until(*span.range.end())?);
-    (first.0 <= last.0).then_some(first.1..=last.1)
+    axis.mapping.span(&span.range)
 }

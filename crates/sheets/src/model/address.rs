@@ -68,6 +68,21 @@ impl Area {
         self.rows().contains(&at.row) && self.columns().contains(&at.column)
     }
 
+    pub fn overlaps(self, other: Self) -> bool {
+        let meet = |one: RangeInclusive<u32>, other: RangeInclusive<u32>| {
+            one.start() <= other.end() && other.start() <= one.end()
+        };
+        meet(self.rows(), other.rows()) && meet(self.columns(), other.columns())
+    }
+
+    /// The smallest area that holds both.
+    pub fn union(self, other: Self) -> Self {
+        let first =
+            Address { column: self.first.column.min(other.first.column), row: self.first.row.min(other.first.row) };
+        let last = Address { column: self.last.column.max(other.last.column), row: self.last.row.max(other.last.row) };
+        Self { first, last }
+    }
+
     /// Every address, row by row.
     pub fn addresses(self) -> impl Iterator<Item = Address> {
         self.rows().flat_map(move |row| self.columns().map(move |column| Address { column, row }))

@@ -25,5 +25,5 @@ pub use parts::{Part, Parts};
 pub use preview::{Preview, PreviewLimits, SheetPreview};
 pub use sheet::{Cell, CellBudget, Row, Sheet};
 pub use style::{NumberKind, Style, StyleAspects};
-pub use value::{CellValue, format_duration, format_number, format_serial, normalize_date};
+pub use value::{CellValue, StoredValue, format_duration, format_number, format_serial, normalize_date};
 pub use workbook::{Defect, Workbook};

@@ -133,6 +133,10 @@ impl PartKind {
         self.noun().split('|').next().unwrap_or_default()
     }
 
+    pub fn plural_noun(self) -> String {
+        self.noun().split_once('|').map_or_else(|| format!("{}s", self.noun()), |(_, plural)| plural.to_owned())
+    }
+
     /// What its loss does in Excel, where the noun does not make that plain.
     pub fn effect_of_loss(self) -> Option<&'static str> {
         match self {

@@ -47,6 +47,12 @@ impl Parts {
         self.0.get(&kind).map_or(&[], Vec::as_slice)
     }
 
+    /// The parts on one sheet. This is only for kinds that are always on a sheet, which are read in the sheets' order.
+    pub fn on_sheet(&self, kind: PartKind, sheet: Option<usize>) -> &[Part] {
+        let all = self.of(kind);
+        &all[all.partition_point(|part| part.sheet < sheet)..all.partition_point(|part| part.sheet <= sheet)]
+    }
+
     pub fn kinds(&self) -> impl Iterator<Item = PartKind> {
         self.0.keys().copied()
     }

@@ -3,7 +3,7 @@
 
 use rustc_hash::FxHashMap as HashMap;
 
-use super::{Address, CellType, CellValue};
+use super::{Address, Area, CellType, CellValue, StoredValue};
 use crate::{
     error::ReadError,
     hash::hash,
@@ -24,6 +24,8 @@ pub struct Sheet {
     /// The number of rows up to the last one in use. In CSV this includes trailing rows that hold only delimiters.
     pub height: u32,
     pub width: u32,
+    /// The last cell that the file says is in use. openpyxl counts cells that were cleared, but not those removed.
+    pub stated_end: Option<Address>,
     /// The empty cells that have a style of their own, with that style.
     pub blanks: HashMap<Address, u32>,
     /// The style of the other empty cells, by row or else by column.
@@ -31,6 +33,11 @@ pub struct Sheet {
     pub column_styles: Vec<u32>,
     /// The serial number of each date, which is what formulas calculate with. Only xlsx files have these.
     pub serials: HashMap<Address, f64>,
+    /// The styles that the file gives to the cells of merged ranges. `style` gives what those cells show.
+    pub styles_under_merges: HashMap<Address, u32>,
+    /// The cells of array formulas and data tables. The one that holds the formula has its range, and the others have
+    /// `None`.
+    pub array_cells: HashMap<Address, Option<Area>>,
     rows: Vec<StoredRow>,
     cells: Vec<StoredCell>,
     /// Each cell's value followed by its formula, all in one string to avoid an allocation per cell.
@@ -153,11 +160,20 @@ impl Sheet {
         cells.reverse();
         cells.sort_by_key(|cell| (cell.at.row, cell.at.column));
         cells.dedup_by_key(|cell| cell.at);
+        let Self { rows, cells, text, .. } = Self::of_cells(cells);
+        Self { rows, cells, text, is_out_of_order: false, ..self }
+    }
+
+    /// Removes the cells that `keeps` rejects.
+    pub fn retain(&mut self, keeps: impl FnMut(&Cell) -> bool) {
+        let Self { rows, cells, text, .. } = Self::of_cells(self.cells().filter(keeps));
+        (self.rows, self.cells, self.text) = (rows, cells, text);
+    }
+
+    fn of_cells<'a>(cells: impl IntoIterator<Item = Cell<'a>>) -> Self {
         let mut sheet = Self::default();
-        for cell in cells {
-            sheet.append(cell);
-        }
-        Self { rows: sheet.rows, cells: sheet.cells, text: sheet.text, is_out_of_order: false, ..self }
+        cells.into_iter().for_each(|cell| sheet.append(cell));
+        sheet
     }
 
     /// Changes the style of a cell, which may be empty.
@@ -174,9 +190,38 @@ impl Sheet {
         stored.or_else(|| self.blanks.get(&at).copied()).unwrap_or_else(|| self.inherited_style(at))
     }
 
+    /// The style that the file gives to a cell, even if a merged range shows another.
+    pub fn stored_style(&self, at: Address) -> u32 {
+        self.styles_under_merges.get(&at).copied().unwrap_or_else(|| self.style(at))
+    }
+
     /// The style that an empty cell takes from its row or its column.
     pub fn inherited_style(&self, at: Address) -> u32 {
         self.row_styles.get(&at.row).or(self.column_styles.get(at.column as usize)).copied().unwrap_or_default()
+    }
+
+    /// The constant in one of this sheet's cells, or its formula's result.
+    pub fn stored_value<'a>(&self, cell: &Cell<'a>) -> StoredValue<'a> {
+        let CellValue { kind, text, .. } = cell.value;
+        let number = match kind {
+            CellType::Empty => return StoredValue::Empty,
+            CellType::Boolean => return StoredValue::Boolean(text == "TRUE"),
+            CellType::Error => return StoredValue::Error(text.into()),
+            CellType::Number => text.parse().ok(),
+            CellType::Date => self.serials.get(&cell.at).copied(),
+            CellType::Text | CellType::Untyped => None,
+        };
+        number.map_or(StoredValue::Text(text.into()), StoredValue::Number)
+    }
+
+    /// Whether an array formula in another cell fills this one.
+    pub fn is_filled(&self, cell: &Cell) -> bool {
+        !cell.formula.is_empty() && self.array_cells.get(&cell.at) == Some(&None)
+    }
+
+    /// The formula that the file has in this very cell.
+    pub fn own_formula<'a>(&self, cell: &Cell<'a>) -> &'a str {
+        if self.is_filled(cell) { "" } else { cell.formula }
     }
 
     pub fn cell(&self, at: Address) -> Cell<'_> {
@@ -240,6 +285,11 @@ impl Sheet {
             sizes[usize::from(cell.column)] += 1;
         }
         sizes
+    }
+
+    /// The columns that have at least one cell.
+    pub fn used_columns(&self) -> Vec<u32> {
+        (0..).zip(self.column_sizes()).filter(|(_, size)| *size > 0).map(|(column, _)| column).collect()
     }
 
     /// Guesses the header: the first row that has more than two thirds as many words as the wordiest row near the top.

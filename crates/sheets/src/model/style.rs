@@ -22,7 +22,7 @@ pub struct Style {
 }
 
 /// A subset of `ASPECTS`, with one bit for each.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct StyleAspects(u8);
 
 impl Style {
@@ -50,6 +50,30 @@ impl Style {
 
 impl StyleAspects {
     pub const NUMBER_FORMAT: Self = Self(1);
+    pub const FONT: Self = Self(1 << 1);
+    pub const FILL: Self = Self(1 << 2);
+    pub const BORDER: Self = Self(1 << 3);
+    pub const ALIGNMENT: Self = Self(1 << 4);
+    pub const PROTECTION: Self = Self(1 << 5);
+    pub const NAMED_STYLE: Self = Self(1 << 6);
+
+    pub fn contains(self, other: Self) -> bool {
+        self.0 & other.0 == other.0
+    }
+
+    pub fn union(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    /// `None` if no aspect is in both.
+    pub fn intersection(self, other: Self) -> Option<Self> {
+        self.without(Self(!other.0))
+    }
+
+    /// `None` if no aspect is left.
+    pub fn without(self, other: Self) -> Option<Self> {
+        Some(Self(self.0 & !other.0)).filter(|rest| rest.0 != 0)
+    }
 
     /// The aspects' names, such as "font, fill".
     pub fn names(self) -> String {

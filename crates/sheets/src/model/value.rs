@@ -19,6 +19,16 @@ pub struct CellValue<'a> {
     pub has_decimal_comma: bool,
 }
 
+/// A value as a workbook stores it, whatever its format shows. A date is a number.
+#[derive(Clone, Debug, PartialEq)]
+pub enum StoredValue<'a> {
+    Empty,
+    Number(f64),
+    Text(Cow<'a, str>),
+    Boolean(bool),
+    Error(Cow<'a, str>),
+}
+
 impl CellValue<'_> {
     /// The value as a number, if it is one or if its text spells one.
     pub fn number(&self) -> Option<Number> {

@@ -19,7 +19,7 @@ const LINE_ENDS: [(&[u8], LineEnds); 3] = [(b"\r\n", LineEnds::CrLf), (b"\n", Li
 /// How a CSV file is written, as far as that was named or could be detected.
 pub struct CsvDialect {
     pub text_format: TextFormat,
-    delimiter: u8,
+    pub delimiter: u8,
     /// False if the file has a single column, and so does not show its delimiter.
     has_columns: bool,
     /// `None` if no number in the file shows the decimal mark.
@@ -33,12 +33,7 @@ pub fn read(text: DecodedText, dialect: &Dialect, default_delimiter: u8) -> Resu
     if sample.matches('\0').count() * 5 > sample.len() {
         return Err(ReadError::NotText);
     }
-    // Excel treats a first line such as `sep=;` as a declaration of the delimiter, and shows no row for it.
-    let (declared, content) = match content.as_bytes() {
-        [b's', b'e', b'p', b'=', delimiter, b'\r', b'\n', rest @ ..]
-        | [b's', b'e', b'p', b'=', delimiter, b'\r' | b'\n', rest @ ..] => (Some(*delimiter), rest),
-        all => (None, all),
-    };
+    let (declared, content) = split_declaration(content.as_bytes());
     let delimiter = (dialect.delimiter.bytes().next())
         .or(declared)
         .or_else(|| is_one_column_of_numbers(sample).then_some(b';'))
@@ -50,6 +45,16 @@ pub fn read(text: DecodedText, dialect: &Dialect, default_delimiter: u8) -> Resu
         if dialect.decimal.is_empty() { guess_decimal_comma(&sheet) } else { Some(dialect.decimal == ",") };
     let csv_dialect = CsvDialect { text_format, delimiter, has_columns: sheet.width > 1, has_decimal_comma };
     Ok((Workbook::new(FileFormat::Csv, vec![sheet], Parts::default()), csv_dialect))
+}
+
+/// Excel treats a first line such as `sep=;` as a declaration of the delimiter, and shows no row for it. Returns that
+/// delimiter, and the rest of the file.
+pub fn split_declaration(content: &[u8]) -> (Option<u8>, &[u8]) {
+    match content {
+        [b's', b'e', b'p', b'=', delimiter, b'\r', b'\n', rest @ ..]
+        | [b's', b'e', b'p', b'=', delimiter, b'\r' | b'\n', rest @ ..] => (Some(*delimiter), rest),
+        all => (None, all),
+    }
 }
 
 /// True if the header has no delimiter, and every comma below it is part of a number. Where the decimal mark is a

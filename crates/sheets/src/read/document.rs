@@ -87,8 +87,13 @@ impl<'a> RawFile<'a> {
     }
 
     /// Parses the file, in its own encoding if it is text.
-    pub fn parse(self) -> ParsedFile {
+    pub fn parse(&self) -> ParsedFile {
         self.parse_in(self.encoding.map(|detected| detected.resolve(None)))
+    }
+
+    /// Empty if the file was too large to be sent.
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.bytes.unwrap_or_default().into_owned()
     }
 
     /// Parses the file in an encoding that `encoding_to_match` gave.
@@ -125,6 +130,20 @@ impl<'a> RawFile<'a> {
 }
 
 impl ParsedFile {
+    /// If this is a CSV file, settles its decimal mark, with help from the file that it is compared with.
+    pub fn set_decimal_mark(&mut self, other: &Self) {
+        if let Ok(Document::Table(workbook, Some(dialect))) = &mut self.document {
+            delimited::set_decimal_mark(workbook, dialect, other.table().and_then(|(_, dialect)| dialect));
+        }
+    }
+
+    pub fn table(&self) -> Option<(&Workbook, Option<&CsvDialect>)> {
+        match &self.document {
+            Ok(Document::Table(workbook, dialect)) => Some((workbook, dialect.as_ref())),
+            _ => None,
+        }
+    }
+
     fn text_format(&self) -> Option<&TextFormat> {
         match self.document.as_ref().ok()? {
             Document::Table(_, dialect) => dialect.as_ref().map(|dialect| &dialect.text_format),

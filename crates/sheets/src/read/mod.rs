@@ -5,13 +5,14 @@ mod delimited;
 mod document;
 mod excel;
 mod ods;
-mod package;
+pub mod package;
 mod preview;
 mod text;
-mod xlsx;
-mod xml;
+pub mod xlsx;
+pub mod xml;
 
-pub use delimited::set_decimal_mark;
+pub use delimited::{CsvDialect, set_decimal_mark, split_declaration};
 pub use document::{Document, ParsedFile, RawFile};
 pub use preview::preview;
+pub use text::TextFormat;
 pub use xlsx::default_value;

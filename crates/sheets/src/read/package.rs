@@ -24,7 +24,8 @@ pub struct Package<'a> {
 #[derive(Clone)]
 pub struct Relationship {
     pub id: String,
-    /// The last segment of the relationship's type URI, which is the same in strict and transitional files.
+    pub type_uri: String,
+    /// The last segment of `type_uri`, which is the same in strict and transitional files.
     pub kind: String,
     /// A part's name, or an external URL.
     pub target: String,
@@ -92,20 +93,48 @@ impl<'a> Package<'a> {
 
     /// The links that start at a part. The part "" is the package itself.
     pub fn relationships(&self, part: &str) -> Result<Vec<Relationship>, ReadError> {
-        let (directory, name) = part.rsplit_once('/').unwrap_or(("", part));
-        let mut relationships = Vec::new();
-        self.walk(&format!("{directory}/_rels/{name}.rels"), |node| {
-            if let Node::Open("Relationship", element) = node {
-                let (kind, target) = (element.text("Type"), element.text("Target"));
-                let is_external = element.is("TargetMode", "External");
-                let target = if is_external { target } else { resolve(directory, &target) };
-                let kind = kind.rsplit('/').next().unwrap_or_default().to_owned();
-                relationships.push(Relationship { id: element.text("Id"), kind, target, is_external });
-            }
-            Ok(())
-        })?;
-        Ok(relationships)
+        parse_relationships(part, &self.bytes(&relationships_part(part))?)
     }
+
+    pub fn checksum(&self, name: &str) -> Option<u32> {
+        Some(self.zip.clone().by_index_raw(*self.indexes.get(name)?).ok()?.crc32())
+    }
+
+    pub fn archive(&self) -> ZipArchive<Cursor<&'a [u8]>> {
+        self.zip.clone()
+    }
+
+    /// The name for a new part. If it holds the links of an existing part, it is spelt as that part is, because some
+    /// programs look it up in that way.
+    pub fn with_original_case(&self, name: &str) -> String {
+        let owner = name.replace("_rels/", "");
+        let spelt =
+            owner.strip_suffix(".rels").and_then(|owner| self.zip.name_for_index(*self.indexes.get(owner)?)?.ok());
+        spelt.map_or_else(|| name.to_owned(), |owner| relationships_part(&owner))
+    }
+}
+
+/// The name of the part that holds a part's links.
+pub fn relationships_part(part: &str) -> String {
+    let (directory, name) = part.split_at(part.rfind('/').map_or(0, |slash| slash + 1));
+    format!("{directory}_rels/{name}.rels")
+}
+
+/// `xml` is the content of the `relationships_part` of `part`.
+pub fn parse_relationships(part: &str, xml: &[u8]) -> Result<Vec<Relationship>, ReadError> {
+    let directory = part.rsplit_once('/').map_or("", |(directory, _)| directory);
+    let mut relationships = Vec::new();
+    xml::walk(xml, |node| {
+        if let Node::Open("Relationship", element) = node {
+            let (type_uri, target) = (element.text("Type"), element.text("Target"));
+            let is_external = element.is("TargetMode", "External");
+            let target = if is_external { target } else { resolve(directory, &target) };
+            let kind = type_uri.rsplit('/').next().unwrap_or_default().to_owned();
+            relationships.push(Relationship { id: element.text("Id"), type_uri, kind, target, is_external });
+        }
+        Ok(())
+    })?;
+    Ok(relationships)
 }
 
 fn resolve(directory: &str, target: &str) -> String {

@@ -44,10 +44,10 @@ pub struct DecodedText<'a> {
 
 /// How a text was stored.
 pub struct TextFormat {
-    encoding: &'static Encoding,
-    has_bom: bool,
+    pub encoding: &'static Encoding,
+    pub has_bom: bool,
     /// ASCII text has the same bytes in every encoding but UTF-16, so it does not show which one its writer used.
-    is_ascii: bool,
+    pub is_ascii: bool,
     /// `None` if the text has no line break.
     pub line_ends: Option<LineEnds>,
 }

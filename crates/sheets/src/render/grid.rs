@@ -148,7 +148,7 @@ pub fn review(diff: &Diff, old: &Preview, new: &Preview) -> DiffGrids {
         verdict: phrases::verdict(diff),
         results: lines.drain(1..warnings_start).map(|(_, line)| line).collect(),
         warnings: diff.warnings.clone(),
-        notes: diff.notes.iter().cloned().chain(is_truncated.then(|| phrases::TRUNCATED.to_owned())).collect(),
+        notes: phrases::notes(diff).chain(is_truncated.then(|| phrases::TRUNCATED.to_owned())).collect(),
         grids,
         footnotes: phrases::file_details(diff).into_iter().chain(phrases::not_compared(diff)).collect(),
     }

@@ -81,8 +81,9 @@ fn diff_section(diff: &Diff) -> Html {
         parts.push(collapsible_list("summary", "More results".to_owned(), rows, unlisted));
     }
     parts.extend(diff.truncated.then(|| leaf("p class=warning", phrases::TRUNCATED)));
-    parts.extend(diff.notes.iter().map(|note| leaf("p", note)));
+    parts.extend(phrases::notes(diff).map(|note| leaf("p", note)));
     parts.extend(phrases::changed_sheets(diff).flat_map(sheet));
+    parts.extend(phrases::other_groups(diff).iter().map(|group| leaf("p", group)));
     let number = |number: Option<u32>| leaf("th", number.map(|number| number.to_string()).unwrap_or_default());
     let lines = diff.lines.iter().map(|line| {
         element(
@@ -125,7 +126,7 @@ fn sheet(sheet: &SheetDiff) -> Vec<Html> {
 }
 
 fn column_list(column: &ColumnChange) -> Html {
-    let title = phrases::column_change(column);
+    let title = phrases::with_id(&column.id, &phrases::column_change(column));
     if column.cell_count == 0 {
         return leaf("p", title);
     }
@@ -150,8 +151,10 @@ fn row_list(sheet: &SheetDiff, change: Change, count: u64) -> Html {
         let empty = row.cells.is_empty().then(|| leaf("td class=faint", "(empty)"));
         element("tr", [number].into_iter().chain(row.cells.iter().map(labelled)).chain(empty))
     });
+    let title = format!("{} {}", counted(count, "row"), change.name());
+    let title = phrases::with_id(listed.clone().next().map_or("", |row| &row.id), &title);
     let unlisted = count - listed.map(|row| u64::from(row.count)).sum::<u64>();
-    collapsible_list("summary", format!("{} {}", counted(count, "row"), change.name()), rows.collect(), unlisted)
+    collapsible_list("summary", title, rows.collect(), unlisted)
 }
 
 fn edit_list(group: &EditGroup) -> Html {
@@ -161,5 +164,10 @@ fn edit_list(group: &EditGroup) -> Html {
         element("tr", [location, leaf("td class=old", old), leaf("td class=faint", "→"), leaf("td class=new", new)])
     });
     let tag = if group.odd { "summary class=odd" } else { "summary" };
-    collapsible_list(tag, phrases::group_title(group), rows.collect(), group.count - group.cells.len() as u64)
+    collapsible_list(
+        tag,
+        phrases::with_id(&group.id, &phrases::group_title(group)),
+        rows.collect(),
+        group.count - group.cells.len() as u64,
+    )
 }

@@ -14,7 +14,7 @@ mod text;
 pub(crate) use cell_text::cell_text;
 pub use html::page;
 pub use overview::with_overview;
-pub(crate) use phrases::column_name;
+pub(crate) use phrases::{column_name, group_title};
 pub(crate) use results::old_and_new_value;
 pub use split::split_lines;
 pub use text::{Detail, Tone, lines};

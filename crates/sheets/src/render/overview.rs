@@ -33,6 +33,9 @@ impl Overview {
         let lengths = [diff.warnings.len(), diff.results.len(), diff.column_sums.len()];
         // With nothing else to say, the changes themselves follow at once.
         lines.extend(changes(diff).filter(|_| lengths[0] + lengths[1] > 0).map(|line| (Tone::Plain, line)));
+        lines.extend(phrases::merge_line(diff).map(|line| {
+            (if diff.merge.as_ref().is_some_and(|report| report.merged) { Tone::Plain } else { Tone::Warning }, line)
+        }));
         let uncalculated = uncalculated_summary(&diff.uncalculated);
 
         // The lists take turns at the lines that are left.

@@ -1,11 +1,13 @@
 //! The titles and sentences that the text, HTML and grid renderers share.
 
+use std::collections::HashSet;
+
 use anvil_protocol::{CellChange, ColumnChange, Diff, DiffSummary, DiffWarning, EditGroup, RowChange, SheetDiff};
 
 use super::cell_text::cell_excerpt;
 use crate::{
     model::{Change, EditKind, FileFormat},
-    wording::{Thousands, counted, excerpt, excerpt_start, quoted, visible},
+    wording::{Thousands, abbreviated_list, counted, excerpt, excerpt_start, quoted, visible},
 };
 
 /// The files' names.
@@ -18,6 +20,9 @@ pub fn title(diff: &Diff) -> String {
 pub fn verdict(diff: &Diff) -> String {
     if !diff.error.is_empty() {
         return format!("Cannot be compared: {}", visible(&diff.error));
+    }
+    if diff.same && diff.merge.as_ref().is_some_and(|report| report.merged) {
+        return "No changes: there is no edit to merge".to_owned();
     }
     if diff.same && diff.old.sha256 == diff.new.sha256 {
         return "No changes: the files are identical".to_owned();
@@ -46,6 +51,45 @@ pub fn verdict(diff: &Diff) -> String {
 
 pub fn warning(warning: &DiffWarning) -> String {
     format!("! {}: {}", warning.kind, warning.message)
+}
+
+/// What the merge kept and adjusted, or why there was none.
+pub fn merge_line(diff: &Diff) -> Option<String> {
+    let report = diff.merge.as_ref().filter(|_| diff.error.is_empty())?;
+    let left_out = Vec::from_iter(
+        report.groups.iter().filter(|group| group.left_out).map(|group| with_id(&group.id, "").trim().to_owned()),
+    );
+    Some(match (report.merged, left_out.is_empty()) {
+        (true, true) => format!("Merged: {}", report.summary),
+        (true, false) => format!("Merged without {}: {}", abbreviated_list(&left_out), report.summary),
+        (false, _) => format!("As written, and not merged, because {}", report.reason),
+    })
+}
+
+/// The merge's notes, and then the diff's own.
+pub fn notes(diff: &Diff) -> impl Iterator<Item = String> {
+    let of_merge = diff.merge.iter().flat_map(|report| &report.notes);
+    let hint =
+        of_merge.clone().next().map(|_| "the script's own file is what `anvil apply --as-written` takes".to_owned());
+    of_merge.cloned().chain(hint).chain(diff.notes.iter().cloned())
+}
+
+/// A line for each group that the sheets' diffs do not label, and for each that is left out.
+pub fn other_groups(diff: &Diff) -> Vec<String> {
+    let ids = |sheet: &'_ SheetDiff| {
+        let of_lines = sheet.columns.iter().map(|column| &column.id).chain(sheet.rows.iter().map(|row| &row.id));
+        HashSet::<String>::from_iter(of_lines.chain(sheet.edits.iter().map(|group| &group.id)).cloned())
+    };
+    let labelled: HashSet<_> = diff.sheets.iter().flat_map(ids).collect();
+    let groups = diff.merge.iter().flat_map(|report| &report.groups).filter(|group| !labelled.contains(&group.id));
+    groups
+        .map(|group| with_id(&group.id, &group.description) + if group.left_out { " (left out)" } else { "" })
+        .collect()
+}
+
+/// Puts a group's id before its title, if it has one.
+pub fn with_id(id: &str, title: &str) -> String {
+    if id.is_empty() { title.to_owned() } else { format!("[{id}] {title}") }
 }
 
 /// A phrase for each count that is not zero.

@@ -74,7 +74,14 @@ pub fn lines(diff: &Diff, detail: Detail) -> Vec<(Tone, String)> {
         writer.sheet(sheet);
     }
     writer.text(diff);
-    for note in &diff.notes {
+    let groups = phrases::other_groups(diff);
+    if !groups.is_empty() {
+        writer.add(Tone::Heading, 0, "Groups".to_owned());
+        let shown = groups.len().min(detail.removed_rows);
+        groups[..shown].iter().for_each(|group| writer.add(Tone::Plain, 1, group.clone()));
+        writer.more(1, (groups.len() - shown) as u64, "");
+    }
+    for note in phrases::notes(diff) {
         writer.add(Tone::Plain, 0, format!("Note: {note}"));
     }
     for footnote in phrases::file_details(diff) {
@@ -142,7 +149,7 @@ impl LineWriter {
         }
         for column in &sheet.columns {
             let tone = tone_of(Change::of(&column.change));
-            self.add(tone, 1, phrases::column_change(column));
+            self.add(tone, 1, phrases::with_id(&column.id, &phrases::column_change(column)));
             let shown = &column.cells[..self.shown_count(column.cells.len())];
             if !shown.is_empty() {
                 self.add(tone, 2, self.cells(shown));
@@ -157,7 +164,11 @@ impl LineWriter {
         self.rows(sheet, Change::Removed, sheet.rows_removed, max_removed);
         self.rows(sheet, Change::Added, sheet.rows_added, self.detail.added_rows);
         for group in &sheet.edits {
-            self.add(if group.odd { Tone::Warning } else { Tone::Plain }, 1, phrases::group_title(group));
+            self.add(
+                if group.odd { Tone::Warning } else { Tone::Plain },
+                1,
+                phrases::with_id(&group.id, &phrases::group_title(group)),
+            );
             // Adjusted formulas are harmless, so fewer of them are shown.
             let max_shown = if EditKind::parse(&group.kind) == Some(EditKind::FormulaAdjusted) {
                 self.detail.edits / 20
@@ -184,7 +195,8 @@ impl LineWriter {
         for row in shown {
             let content =
                 if row.cells.is_empty() { " (empty)".to_owned() } else { format!(": {}", self.cells(&row.cells)) };
-            self.add(tone_of(change), 1, format!("{} {}{content}", phrases::row_numbers(row), change.name()));
+            let line = format!("{} {}{content}", phrases::row_numbers(row), change.name());
+            self.add(tone_of(change), 1, phrases::with_id(&row.id, &line));
             unshown -= u64::from(row.count);
         }
         self.more(1, unshown, &format!(" rows {}", change.name()));

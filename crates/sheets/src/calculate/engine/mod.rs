@@ -37,7 +37,7 @@ use super::{
     Reason,
     formulas::{Formula, FormulaKind},
 };
-use crate::model::{Address, CellType, NumberKind, format_serial};
+use crate::model::{Address, CellType, NumberKind, StoredValue, format_serial};
 
 /// A formula's values, one for each cell that it fills, row by row.
 pub type Outcome = Result<Vec<Value>, Reason>;
@@ -71,6 +71,18 @@ pub fn describe(value: &Value, number_kind: NumberKind, is_1904: bool) -> (CellT
         Value::Bool { value } => (CellType::Boolean, if *value { "TRUE" } else { "FALSE" }.to_owned()),
         Value::Error { value } => (CellType::Error, value.as_str().to_owned()),
     }
+}
+
+/// `None` for the newer errors, which a file cannot store in the cell alone.
+pub fn to_stored(value: Value) -> Option<StoredValue<'static>> {
+    Some(match value {
+        Value::Empty => StoredValue::Number(0.0),
+        Value::Number { value } => StoredValue::Number(Some(value).filter(|value| value.is_finite())?),
+        Value::Text { value } => StoredValue::Text(value.into()),
+        Value::Bool { value } => StoredValue::Boolean(value),
+        Value::Error { value: ErrorValue::Spill | ErrorValue::Calc } => return None,
+        Value::Error { value } => StoredValue::Error(value.as_str().into()),
+    })
 }
 
 impl Grid<'_> {

@@ -201,6 +201,7 @@ impl<'a, 's> CellReader<'a, 's> {
             let is_used = cell.has_formula || !cell.value.is_empty() || self.inline_text.is_some();
             if let Some(array) = array.filter(|_| is_used && cell.formula.is_empty()) {
                 cell.formula.push_str(&array.1);
+                self.sheet.array_cells.insert(cell.address(), None);
             }
             self.store(&cell)?;
         } else {
@@ -224,6 +225,7 @@ impl<'a, 's> CellReader<'a, 's> {
             _ => return self.splitter.add_attributes("f", &element.attributes, &cell.address().to_string()),
         };
         self.splitter.add(kind, &area.to_string(), "", element.without(&["t", "ref"]));
+        self.sheet.array_cells.insert(cell.address(), Some(area));
         let array = Rc::new((area, cell.formula.clone()));
         self.arrays.extend(area.columns().map(|column| (column, array.clone())));
     }

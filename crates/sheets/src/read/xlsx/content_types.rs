@@ -22,7 +22,7 @@ const EXTENSIONS: [(&str, &str); 4] = [
     ("template.macroenabled.main+xml", "xltm"),
 ];
 
-/// All in lower case.
+/// The keys are in lower case.
 #[derive(Default)]
 pub struct ContentTypes {
     by_part: HashMap<String, String>,
@@ -38,13 +38,13 @@ impl ContentTypes {
                 Node::Open("Default", tag) => (&mut types.by_extension, "Extension", tag),
                 _ => return Ok(()),
             };
-            map.insert(normalize_name(&tag.text(key)), tag.text("ContentType").to_lowercase());
+            map.insert(normalize_name(&tag.text(key)), tag.text("ContentType"));
             Ok(())
         })?;
         Ok(types)
     }
 
-    fn of(&self, part: &str) -> &str {
+    pub fn of(&self, part: &str) -> &str {
         let by_extension = || self.by_extension.get(part.rsplit('.').next()?);
         self.by_part.get(part).or_else(by_extension).map_or("", String::as_str)
     }
@@ -52,14 +52,14 @@ impl ContentTypes {
     /// Whether a part has a type, and one that suits the kind of relationship that leads to it.
     pub fn fits(&self, part: &str, kind: &str) -> bool {
         let is_checked = CHECKED_KINDS.split(' ').any(|checked| checked == kind);
-        let content_type = self.of(part);
+        let content_type = self.of(part).to_lowercase();
         !content_type.is_empty() && (!is_checked || content_type.contains(&kind.to_lowercase()))
     }
 
     /// If Excel will not open the workbook `main_part` from a file with this extension, a sentence that says why.
     pub fn extension_mismatch(&self, main_part: &str, extension: &str) -> Option<String> {
         let is_judged = EXTENSIONS.iter().any(|(_, known)| *known == extension);
-        match EXTENSIONS.iter().find(|(end, _)| self.of(main_part).ends_with(end)) {
+        match EXTENSIONS.iter().find(|(end, _)| self.of(main_part).to_lowercase().ends_with(end)) {
             Some((_, right)) if *right == extension || !is_judged => None,
             Some((_, right)) => {
                 Some(format!("it has the content of an {right} file, but its name ends in .{extension}"))

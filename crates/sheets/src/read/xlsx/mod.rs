@@ -9,12 +9,12 @@
 //! | `content_types`, `repairs` | Finds what Excel will refuse, or offer to repair |
 
 mod cells;
-mod content_types;
+pub mod content_types;
 mod links;
-mod normal_form;
+pub mod normal_form;
 mod repairs;
 mod splitting;
-mod strings;
+pub mod strings;
 mod styles;
 
 use std::rc::Rc;
@@ -157,7 +157,7 @@ fn read_sheet(
     }
     let mut builder = TreeBuilder::default();
     let mut cells = CellReader::new(sheet, shared, &mut follower.splitter);
-    let mut is_in_cells = false;
+    let (mut is_in_cells, mut stated_end) = (false, None);
     package.walk(&link.target, |node| {
         match node {
             Node::Open("sheetData", _) if builder.depth() == 1 => is_in_cells = true,
@@ -165,12 +165,15 @@ fn read_sheet(
             _ if is_in_cells => cells.visit(&node)?,
             _ => builder.visit(&node)?,
         }
-        if let Node::Open("col", tag) = node {
-            cells.set_column_style(tag);
+        match node {
+            Node::Open("col", tag) => cells.set_column_style(tag),
+            Node::Open("dimension", tag) => stated_end = Area::parse(&tag.text("ref")).map(|area| area.last),
+            _ => {}
         }
         Ok(())
     })?;
     let mut sheet = cells.finish()?;
+    sheet.stated_end = stated_end;
     let root = follower.follow_links(&link.target, builder.finished.last())?;
     let splitter = &mut follower.splitter;
     let earlier_merges = splitter.parts.of(PartKind::Merge).len();
@@ -186,12 +189,12 @@ fn read_sheet(
 /// A merged range shows the style of its first cell, within one outline. Programs store that in different cells.
 fn give_merged_range_one_style(sheet: &mut Sheet, area: Area, styles: &mut Styles) {
     let [first, last] = [area.first, area.last].map(|at| sheet.style(at));
-    if area.size() > sheet.blanks.len() as u64 {
-        sheet.blanks.retain(|at, _| !area.contains(*at));
+    let Sheet { blanks, styles_under_merges, .. } = sheet;
+    styles_under_merges.insert(area.first, first);
+    if area.size() > blanks.len() as u64 {
+        styles_under_merges.extend(blanks.extract_if(|at, _| area.contains(*at)));
     } else {
-        for at in area.addresses() {
-            sheet.blanks.remove(&at);
-        }
+        styles_under_merges.extend(area.addresses().filter_map(|at| blanks.remove_entry(&at)));
     }
     sheet.set_style(area.first, styles.with_outline(first, last));
 }

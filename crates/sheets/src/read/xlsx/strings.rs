@@ -76,6 +76,17 @@ pub fn read_shared_strings(package: &Package, part: &str) -> Result<Vec<CellText
     Ok(strings)
 }
 
+/// The inverse of `unescape`.
+pub fn escape(text: &str) -> Cow<'_, str> {
+    static SPECIAL: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"([\x00-\x08\x0B-\x1F\x{FFFE}\x{FFFF}])|_(x[0-9A-Fa-f]{4})").expect("the pattern is fixed")
+    });
+    SPECIAL.replace_all(text, |found: &Captures| match found.get(1).and_then(|found| found.as_str().chars().next()) {
+        Some(character) => format!("_x{:04X}_", u32::from(character)),
+        None => format!("_x005F_{}", &found[2]),
+    })
+}
+
 /// Decodes escapes such as `_x000D_`, with which a file writes characters that XML cannot hold.
 pub fn unescape(text: &str) -> Cow<'_, str> {
     static ESCAPE: LazyLock<Regex> = LazyLock::new(|| Regex::new("_x([0-9A-Fa-f]{4})_").expect("the pattern is fixed"));

@@ -1,0 +1,29 @@
+//! What a [`Differ`](crate::Differ) needs in order to merge files, and not only to compare them.
+
+use std::{collections::HashMap, io, sync::Arc};
+
+use anvil_policy::BadInput;
+use anvil_protocol::{Diff, DiffFile};
+use anvil_sheets::Selection;
+
+/// Takes a merged file, with its name, size and hash.
+pub type SaveMerged<'a> = dyn Fn(&DiffFile, Vec<u8>) -> io::Result<()> + Send + Sync + 'a;
+
+pub struct Merging<'a> {
+    pub selection: Selection,
+    /// Inputs as openpyxl saves them with no edit, by the input's name.
+    pub baselines: HashMap<String, Arc<[u8]>>,
+    pub save: &'a SaveMerged<'a>,
+}
+
+/// Whether the new file of a diff is a merged one, and not the file as it was written.
+pub fn is_merged(diff: &Diff) -> bool {
+    diff.merge.as_ref().is_some_and(|report| report.merged)
+}
+
+/// Checks that each id in `selection` is that of a group in one of the diffs.
+pub fn check_selection(selection: &Selection, diffs: &[Diff]) -> Result<(), BadInput> {
+    let groups = || diffs.iter().flat_map(|diff| &diff.merge).flat_map(|report| &report.groups);
+    let unknown = selection.only.iter().chain(&selection.except).find(|id| groups().all(|group| group.id != **id));
+    unknown.map_or(Ok(()), |id| Err(BadInput::NoSuchGroup(id.clone())))
+}

@@ -1,0 +1,102 @@
+//! Tells how the edited workbook was made: by loading the original and saving it again, or from nothing.
+//!
+//! That decides what an absence means. A script that loaded a sheet has removed what is missing from it. pandas reads
+//! only values and builds a new sheet, so what is missing there was never in the script's hands.
+
+use std::collections::HashSet;
+
+use crate::{
+    error::ReadError,
+    model::{NumberKind, PartKind, Style, Workbook},
+    patch::Source,
+};
+
+#[derive(Clone, Copy, Default)]
+pub struct Writer {
+    /// The script loaded the original as a workbook.
+    pub is_resave: bool,
+    pub is_openpyxl: bool,
+}
+
+impl Writer {
+    pub fn of(sources: [&Source; 2], [old, new]: [&Workbook; 2]) -> Result<Self, ReadError> {
+        let application = sources[1].properties("extended-properties")?;
+        let text = |name| application.child(name).map(|node| node.text().to_lowercase()).unwrap_or_default();
+        // Older versions call themselves Excel, but give their own version.
+        let is_openpyxl = text("Application").contains("openpyxl") || matches!(&*text("AppVersion"), "3.0" | "3.1");
+        let [before, after] = sources.map(|source| {
+            let created = source.properties("core-properties")?.child("created").map(|time| time.text().into_owned());
+            // Up to the seconds.
+            Ok::<_, ReadError>(
+                created.map(|time| String::from_iter(time.trim().chars().take(19))).filter(|time| time.len() == 19),
+            )
+        });
+        // openpyxl keeps the time of creation, and even the formats that no cell uses.
+        let (before, after) = (before?, after?);
+        let is_resave =
+            (before.is_none() || before == after) && (keeps_formats(old, new) || (before.is_some() && !is_openpyxl));
+        Ok(Self { is_resave, is_openpyxl })
+    }
+
+    /// Whether a sheet was built anew, as pandas also does when it replaces one sheet of a workbook.
+    pub fn is_rebuilt(self, workbooks: [&Workbook; 2], indexes: [usize; 2]) -> bool {
+        let [old, new] = [0, 1].map(|side| Traits::of(workbooks[side], indexes[side]));
+        let pairs = [
+            (old.has_formats, new.has_formats),
+            (old.has_widths, new.has_widths),
+            (old.has_formulas, new.has_formulas),
+        ];
+        let is_bare =
+            pairs.iter().all(|(had, has)| !(*had && *has)) && pairs.iter().filter(|(had, _)| *had).count() > 1;
+        let has_lost_margins = old.has_default_margins == Some(false) && new.has_default_margins == Some(true);
+        !self.is_resave || (self.is_openpyxl && (is_bare || (has_lost_margins && !new.has_formulas)))
+    }
+}
+
+fn keeps_formats(old: &Workbook, new: &Workbook) -> bool {
+    let [old, new] = [old, new].map(|workbook| {
+        let aspects = workbook.styles.iter().flat_map(|style| &style.aspects[..4]);
+        let plain = workbook.styles.first().map(|style| &style.aspects);
+        HashSet::<_>::from_iter(aspects.filter(|aspect| plain.is_none_or(|plain| !plain.contains(aspect))))
+    });
+    old.intersection(&new).count() * 3 >= old.len() * 2
+}
+
+/// What a sheet has that a table of values lacks.
+struct Traits {
+    has_formats: bool,
+    has_widths: bool,
+    has_formulas: bool,
+    /// Those that openpyxl gives a new sheet. `None` if the sheet has none.
+    has_default_margins: Option<bool>,
+}
+
+impl Traits {
+    fn of(workbook: &Workbook, index: usize) -> Self {
+        let sheet = &workbook.sheets[index];
+        // pandas formats dates, and before version 3 also the header.
+        let is_format = |style: u32| {
+            workbook.style(style).zip(workbook.style(0)).is_some_and(|(style, plain)| {
+                style.number_kind == NumberKind::Number
+                    && !is_pandas_header(style)
+                    && style.differences(plain).is_some()
+            })
+        };
+        let mut settings = workbook.parts.on_sheet(PartKind::Print, Some(index)).iter().map(|part| &part.content);
+        let margins = settings.find(|setting| setting.name == "pageMargins");
+        Self {
+            has_formats: sheet.cells().any(|cell| cell.style != 0 && is_format(cell.style)),
+            has_widths: !workbook.parts.on_sheet(PartKind::ColumnWidth, Some(index)).is_empty(),
+            has_formulas: sheet.has_formulas,
+            has_default_margins: margins
+                .map(|margins| ["left", "top", "header"].map(|side| margins.get(side)) == ["0.75", "1", "0.5"]),
+        }
+    }
+}
+
+pub fn is_pandas_header(style: &Style) -> bool {
+    let [_, font, _, border, alignment, ..] = &style.aspects;
+    font.ends_with("bold")
+        && border == "thin bottom thin left thin right thin top"
+        && alignment == "horizontal center vertical top"
+}
