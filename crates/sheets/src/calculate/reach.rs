@@ -33,7 +33,7 @@ impl<'a> Reach<'a> {
     }
 
     /// For each formula, whether the edit may change its result. `edits` are indexed by new sheet, and `is_new` tells
-    /// whether the edit wrote a formula.
+    /// whether the edit wrote a formula or changed the size of its ranges.
     pub fn of_edit(
         &self,
         [old, new]: [&Workbook; 2],

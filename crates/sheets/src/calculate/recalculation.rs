@@ -81,10 +81,14 @@ impl<'a> Recalculation<'a> {
     fn settle_unreached(&self, deadline: Instant) -> Vec<bool> {
         let Self { old, new, edits, counterparts, .. } = self;
         let reach = Reach::new(&new.formulas, deadline);
+        // A range that lost its last rows, or one of its sheets, holds no cell that moved.
+        let sizes = |formula: &Formula| Vec::from_iter(formula.precedents.areas.iter().map(|(_, area)| area.size()));
+        let is_new = |index: usize| {
+            counterparts[index]
+                .is_none_or(|before| sizes(&old.formulas.list[before]) != sizes(&new.formulas.list[index]))
+        };
         let is_reached = match new.workbook.format {
-            FileFormat::Xlsx => {
-                reach.of_edit([old.workbook, new.workbook], edits, |index| counterparts[index].is_none())
-            }
+            FileFormat::Xlsx => reach.of_edit([old.workbook, new.workbook], edits, is_new),
             _ => vec![false; counterparts.len()],
         };
         for index in 0..old.formulas.list.len() {

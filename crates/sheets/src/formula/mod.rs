@@ -9,6 +9,6 @@ mod tokens;
 
 pub use formula_refs::FormulaRefs;
 pub use moves::{Moves, SheetMove};
-pub use reference::{Reference, shifted, without_needless_quotes};
+pub use reference::{Reference, shifted, with_needed_quotes};
 pub use syntax::{lacks_prefix, outside_access, why_broken};
 pub use tokens::{TokenKind, function_name, references, tokens};

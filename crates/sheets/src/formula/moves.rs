@@ -9,7 +9,7 @@ use std::{borrow::Cow, collections::HashMap, fmt::Write, ops::RangeInclusive, sy
 use regex::{Captures, Regex};
 
 use super::{
-    reference::{Reference, Span},
+    reference::{Reference, Span, quoted_if_needed},
     tokens::{TokenKind, references, tokens},
 };
 use crate::{
@@ -222,7 +222,8 @@ impl Moves {
         let context = if matches!(context, Context::Sorted { .. }) && index != home { Context::Fixed } else { context };
         let old_area = reference.area_text();
         let area = index.map_or(Some(old_area.into()), |index| self.sheets[index].area_text(reference, context));
-        let area = area.unwrap_or(DANGLING.into());
+        // Excel would keep the sheet's name before the error, but LibreOffice cannot read that.
+        let Some(area) = area else { return DANGLING.into() };
         let Some(name) = &reference.sheet else { return area };
         self.qualified(name, &reference.text[..reference.text.len() - old_area.len()], &area).into()
     }
@@ -246,8 +247,7 @@ impl Moves {
         let new_name = kept.next_back().map_or(start.clone(), |end| format!("{start}:{end}"));
         let is_renamed = |index: usize| self.sheets[index].new_name.as_ref() != Some(&self.sheets[index].old_name);
         match is_renamed(first) || is_renamed(last) {
-            true if new_name.split(':').any(needs_quotes) => format!("'{}'!{rest}", new_name.replace('\'', "''")),
-            true => format!("{new_name}!{rest}"),
+            true => format!("{}!{rest}", quoted_if_needed(&new_name)),
             false => format!("{prefix}{rest}"),
         }
     }
@@ -269,12 +269,4 @@ impl Moves {
         });
         if is_gone { DANGLING.into() } else { renamed }
     }
-}
-
-/// A sheet's name needs quotes unless it is one word that cannot be taken for a number or a cell.
-fn needs_quotes(name: &str) -> bool {
-    static PLAIN: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^[\pL_][\pL\d_.]*$").expect("the pattern is fixed"));
-    static RESERVED: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?i)^([A-Z]{1,3}\d+|(R\d*)?(C\d*)?|TRUE|FALSE)$").expect("the pattern is fixed"));
-    !PLAIN.is_match(name) || RESERVED.is_match(name)
 }

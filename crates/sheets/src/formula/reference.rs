@@ -86,14 +86,33 @@ pub fn shifted(formula: &str, from: Address, to: Address) -> String {
     copy
 }
 
-/// Removes quotes from sheet names that do not need them. openpyxl adds such quotes, which must not count as a change.
-pub fn without_needless_quotes(formula: &str) -> String {
-    let is_plain = |name: &str| name.chars().all(|character| character.is_alphanumeric() || character == '_');
-    let unquoted = tokens(formula).map(|token| match &token.kind {
-        TokenKind::Reference(Reference { sheet: Some(name), .. }) if is_plain(name) => token.text.replace('\'', ""),
+/// Quotes exactly the sheet names that need it. openpyxl quotes them all, which must not count as a change.
+pub fn with_needed_quotes(formula: &str) -> String {
+    let requoted = tokens(formula).map(|token| match &token.kind {
+        TokenKind::Reference(reference @ Reference { sheet: Some(name), .. })
+            if !name.contains('[') && !name.starts_with('#') =>
+        {
+            format!("{}!{}", quoted_if_needed(name), reference.area_text())
+        }
         _ => token.text.to_owned(),
     });
-    unquoted.collect()
+    requoted.collect()
+}
+
+/// A sheet's name, or a span such as `Jan:Dec`, as a formula writes it. It needs quotes unless it is one word that cannot
+/// be taken for a number or a cell.
+pub fn quoted_if_needed(name: &str) -> Cow<'_, str> {
+    let is_number = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+    let is_plain = |name: &str| {
+        let upper = name.to_ascii_uppercase();
+        // Such as `R2C3`, `R` or `C4`.
+        let is_r1c1 =
+            upper.starts_with(['R', 'C']) && upper.strip_prefix('R').unwrap_or(&upper).splitn(2, 'C').all(is_number);
+        name.starts_with(|first: char| first.is_alphabetic() || first == '_')
+            && name.chars().all(|character| character.is_alphanumeric() || "_.".contains(character))
+            && !(is_r1c1 || Area::parse(name).is_some() || matches!(&*upper, "TRUE" | "FALSE"))
+    };
+    if name.split(':').all(is_plain) { name.into() } else { format!("'{}'", name.replace('\'', "''")).into() }
 }
 
 /// A row or a column in a reference.

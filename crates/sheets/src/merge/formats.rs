@@ -113,7 +113,9 @@ fn line_styles(version: Option<Version>, axis: Axis) -> HashMap<u32, u32> {
         Axis::Columns => HashMap::from_iter((0..).zip(version.sheet.column_styles.iter().copied())),
     };
     let mut styles: HashMap<_, _> = version.map(styles).unwrap_or_default();
-    styles.retain(|_, style| *style != 0);
+    // openpyxl gives a line without a format one that sets nothing, even if the file's first format sets something.
+    let is_unset = |style| version.and_then(|version| version.workbook.style(style)).is_none_or(|style| style.is_unset);
+    styles.retain(|_, style| *style != 0 && !is_unset(*style));
     styles
 }
 
@@ -132,8 +134,9 @@ impl LineFormats<'_> {
         let mut edits = LineEdits::new();
         for (name, kind, flag) in attributes(axis) {
             let [old, new] = [self.old, Some(self.new)].map(|version| values(version, axis, kind, name));
+            // openpyxl also drops a width of 0.
             let is_default = |own: Option<&&str>, value: Option<&&str>| {
-                name == "width" && own.is_none() && value == Some(&DEFAULT_WIDTH)
+                name == "width" && matches!((own, value), (None, Some(&DEFAULT_WIDTH)) | (Some(&"0"), None))
             };
             for (line, _, value) in self.changed(axis, &old, &new, |own, value| own == value || is_default(own, value))
             {

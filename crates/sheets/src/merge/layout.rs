@@ -66,7 +66,9 @@ impl Layout {
         let mut layout = Self::aligned(sheets);
         let first_row = new.rows().next().map_or(0, |row| row.number);
         let used = sheets.map(Sheet::used_columns);
-        layout.offsets = [first_row, used[1].first().copied().unwrap_or_default()];
+        if old.cell_count() > 0 {
+            layout.offsets = [first_row, used[1].first().copied().unwrap_or_default()];
+        }
         layout.skipped =
             [skipped_rows(old, &layout.rows, is_skipped_line), skipped_columns(old, &used[0], &layout.columns)];
         for (axis, changes) in [&mut layout.rows, &mut layout.columns].into_iter().enumerate() {

@@ -163,7 +163,7 @@ impl Merger<'_> {
 
     fn merge_workbook(&self, old: &Workbook, new: &mut Workbook, name: &str) -> Result<(Diff, Vec<u8>), MergeError> {
         let sources = [&Source::open(&self.bytes[0])?, &Source::open(&self.bytes[1])?];
-        let writer = Writer::of(sources, [old, new])?;
+        let writer = Writer::of(sources, [old, new]);
         // A new file must not get sheets that its script never had. It may be an extract for someone else.
         let is_new_file = self.request.pair.paired_by.is_guess();
         let pairings = Pairings::find(old, new, writer, |_| false);

@@ -6,7 +6,6 @@
 use std::collections::HashSet;
 
 use crate::{
-    error::ReadError,
     model::{NumberKind, PartKind, Style, Workbook},
     patch::Source,
 };
@@ -19,23 +18,16 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn of(sources: [&Source; 2], [old, new]: [&Workbook; 2]) -> Result<Self, ReadError> {
-        let application = sources[1].properties("extended-properties")?;
-        let text = |name| application.child(name).map(|node| node.text().to_lowercase()).unwrap_or_default();
-        // Older versions call themselves Excel, but give their own version.
-        let is_openpyxl = text("Application").contains("openpyxl") || matches!(&*text("AppVersion"), "3.0" | "3.1");
+    pub fn of(sources: [&Source; 2], [old, new]: [&Workbook; 2]) -> Self {
         let [before, after] = sources.map(|source| {
-            let created = source.properties("core-properties")?.child("created").map(|time| time.text().into_owned());
+            let created = source.properties("core").child("created").map(|time| time.text().into_owned());
             // Up to the seconds.
-            Ok::<_, ReadError>(
-                created.map(|time| String::from_iter(time.trim().chars().take(19))).filter(|time| time.len() == 19),
-            )
+            created.map(|time| String::from_iter(time.trim().chars().take(19))).filter(|time| time.len() == 19)
         });
         // openpyxl keeps the time of creation, and even the formats that no cell uses.
-        let (before, after) = (before?, after?);
-        let is_resave =
-            (before.is_none() || before == after) && (keeps_formats(old, new) || (before.is_some() && !is_openpyxl));
-        Ok(Self { is_resave, is_openpyxl })
+        let is_openpyxl = sources[1].is_from_openpyxl;
+        let has_formats = keeps_formats(old, new) || (before.is_some() && !is_openpyxl);
+        Self { is_resave: has_formats && (before.is_none() || before == after), is_openpyxl }
     }
 
     /// Whether a sheet was built anew, as pandas also does when it replaces one sheet of a workbook.

@@ -19,6 +19,8 @@ pub struct Style {
     /// One description for each of `ASPECTS`, in that order.
     pub aspects: [String; ASPECTS.len()],
     pub number_kind: NumberKind,
+    /// It sets nothing: it has the first font, fill and border of its file, and no more.
+    pub is_unset: bool,
 }
 
 /// A subset of `ASPECTS`, with one bit for each.

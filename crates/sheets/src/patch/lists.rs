@@ -101,6 +101,12 @@ impl SheetPatch<'_, '_> {
                 .flat_map(|group| group.children.iter().filter(|rule| rule.is("cfRule")).map(|rule| alone(group, rule)))
                 .collect()
         });
+        // openpyxl keeps the list of formats in its order, but writes each in its own way.
+        let [original, edited] = [self.old.source, self.new.source];
+        let has_same_list =
+            edited.is_from_openpyxl && edited.styles.list("dxfs").len() >= original.styles.list("dxfs").len();
+        let formats = (has_same_list && self.may_remove).then_some(&edited.styles);
+        let rule_key = |side: &SheetSide, group: &Node| rule_key(formats.unwrap_or(&side.source.styles), group);
         let changes = self.find_changes(&entries, &rule_key);
         if changes.is_empty() || !(self.takes)(PartKind::ConditionalFormat) {
             return;
@@ -159,11 +165,11 @@ impl SheetPatch<'_, '_> {
 }
 
 /// `group` has one rule. openpyxl numbers rules and formats anew, and drops a rule's extensions.
-fn rule_key(side: &SheetSide, group: &Node) -> Key {
+fn rule_key(styles: &Node, group: &Node) -> Key {
     let mut group = group.clone();
     let mut format = Element::default().hash;
     for rule in &mut group.children {
-        let entry = rule.number("dxfId").and_then(|index| styles::entry(&side.source.styles, "dxfs", index));
+        let entry = rule.number("dxfId").and_then(|index| styles::entry(styles, "dxfs", index));
         let meaning = entry.map(|entry| entry.normal_form("dxfs")).filter(|meaning| !meaning.is_empty());
         format = meaning.map_or(format, |meaning| meaning.hash);
         rule.unset("priority");

@@ -6,7 +6,7 @@
 //! | `references` | Moves the references in a part |
 //! | `three_way` | Finds a script's change to some XML, and makes it in the original's |
 //! | `cells`, `columns`, `styles` | Write cells, rows, columns and their formats |
-//! | `sheet`, `lists`, `comments`, `drawings`, `tables`, `pivots` | Carry over changes to what else is on a sheet |
+//! | `sheet`, `settings`, `lists`, `comments`, `drawings`, `tables`, `pivots` | Carry over changes to what else is on a sheet |
 //! | `workbook`, `names`, `properties` | The same for the workbook as a whole |
 //! | `bookkeeping` | Updates what follows from the edits: the shared strings, the calculation chain and the signature |
 //! | `delimited` | Writes a CSV file |
@@ -23,6 +23,7 @@ mod package;
 mod pivots;
 mod properties;
 mod references;
+mod settings;
 mod sheet;
 mod source;
 mod styles;

@@ -7,7 +7,7 @@ use super::{
     xml::Node,
 };
 use crate::{
-    formula::{TokenKind, tokens, without_needless_quotes},
+    formula::{TokenKind, tokens, with_needed_quotes},
     model::PartKind,
 };
 
@@ -19,7 +19,7 @@ type Key = (String, Option<usize>);
 
 /// A name's formula without what openpyxl changes in it: quotes, and in a print range also `$` and the order.
 fn meaning(name: &str, formula: &str) -> String {
-    let formula = without_needless_quotes(formula.trim());
+    let formula = with_needed_quotes(formula.trim());
     if !name.starts_with("_xlnm.print_") {
         return formula;
     }

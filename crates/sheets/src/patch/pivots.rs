@@ -44,6 +44,10 @@ fn refresh_settings(root: &Node) -> Node {
 }
 
 impl SheetPatch<'_, '_> {
+    fn has_several_pivot_sources(&self) -> bool {
+        self.old.source.links.iter().filter(|link| link.kind == "pivotCacheDefinition").count() > 1
+    }
+
     pub(super) fn merge_pivot_tables(&mut self) -> Result<(), MergeError> {
         if !self.may_remove {
             return Ok(());
@@ -58,6 +62,13 @@ impl SheetPatch<'_, '_> {
                 }
                 continue;
             };
+            // openpyxl can mix up the sources of several tables.
+            let source = |table: &PivotTable| {
+                table.parts[1].1.child("cacheSource").map(|source| source.normal_form("pivot").hash)
+            };
+            if baseline.is_none() && source(edited) != source(own) && self.has_several_pivot_sources() {
+                continue;
+            }
             for ((part, _), (before, after)) in own.parts.iter().zip(base.parts.iter().zip(&edited.parts)) {
                 let roots = [&before.1, &after.1]
                     .map(|root| if baseline.is_some() { root.clone() } else { refresh_settings(root) });

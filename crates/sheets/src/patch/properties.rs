@@ -10,12 +10,11 @@ impl WorkbookPatch<'_, '_> {
     pub(super) fn merge_properties(&mut self) -> Result<(), MergeError> {
         let [original, edited] = self.sources;
         let (own_links, links) = (original.package.relationships("")?, edited.package.relationships("")?);
-        for (kind, part_kind) in
-            [("core-properties", PartKind::Property), ("custom-properties", PartKind::CustomProperty)]
-        {
+        for (name, part_kind) in [("core", PartKind::Property), ("custom", PartKind::CustomProperty)] {
+            let kind = &format!("{name}-properties");
             // A workbook that was built anew has only its library's properties.
-            let Some(link) = links.iter().find(|link| link.kind == kind).filter(|_| self.may_remove) else { continue };
-            let (before, after) = (original.properties(kind)?, edited.xml(&link.target)?);
+            let Some(link) = links.iter().find(|link| link.kind == *kind).filter(|_| self.may_remove) else { continue };
+            let (base, after) = (original.properties(name), edited.properties(name));
             let Some(part) = target_of(&own_links, kind) else {
                 if after.normal_form("package").children.iter().any(|child| !child.is_empty())
                     && (self.takes)(part_kind)
@@ -24,6 +23,7 @@ impl WorkbookPatch<'_, '_> {
                 }
                 continue;
             };
+            let before = original.xml(part).unwrap_or_default();
             let mut merged = before.clone();
             if part_kind == PartKind::Property {
                 let is_removal = |name: &str| {
@@ -32,7 +32,7 @@ impl WorkbookPatch<'_, '_> {
                 ThreeWay { roots: [&after, &before], is_removal: &is_removal }.merge(
                     "package",
                     &mut merged,
-                    [&before, &after],
+                    [&base, &after],
                 );
             } else {
                 set_custom_properties(&mut merged, &after);

@@ -21,6 +21,7 @@ pub struct Source<'a> {
     pub links: Vec<Relationship>,
     /// The root of the styles.
     pub styles: Node,
+    pub is_from_openpyxl: bool,
 }
 
 /// A sheet's part. The default stands for a sheet that the workbook does not have.
@@ -38,16 +39,29 @@ impl<'a> Source<'a> {
         let main_part = xlsx::main_part(&package)?;
         let (root, links) = (Node::of_part(&package.bytes(&main_part)?)?, package.relationships(&main_part)?);
         let styles = Node::of_part(&package.bytes(target_of(&links, "styles").unwrap_or_default())?)?;
-        Ok(Self { content_types: ContentTypes::read(&package)?, package, main_part, root, links, styles })
+        let application = Node::of_part(&package.bytes("docProps/app.xml")?).unwrap_or_default();
+        let text = |name| application.child(name).map(|node| node.text().to_lowercase()).unwrap_or_default();
+        // Its older versions call themselves Excel, but give their own version.
+        let is_from_openpyxl =
+            text("Application").contains("openpyxl") || matches!(&*text("AppVersion"), "3.0" | "3.1");
+        Ok(Self {
+            content_types: ContentTypes::read(&package)?,
+            package,
+            main_part,
+            root,
+            links,
+            styles,
+            is_from_openpyxl,
+        })
     }
 
     pub fn xml(&self, part: &str) -> Result<Node, ReadError> {
         Node::of_part(&self.package.bytes(part)?)
     }
 
-    /// The root of a part that the package itself links to, such as its properties.
-    pub fn properties(&self, kind: &str) -> Result<Node, ReadError> {
-        self.xml(target_of(&self.package.relationships("")?, kind).unwrap_or_default())
+    /// The root of the "core" or "custom" properties. openpyxl finds them only under these names.
+    pub fn properties(&self, name: &str) -> Node {
+        self.xml(&format!("docProps/{name}.xml")).unwrap_or_default()
     }
 
     /// That of the workbook's own elements. The Strict format has another than the usual one.

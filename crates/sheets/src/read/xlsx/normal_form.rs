@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use super::styles::FORMAT_LISTS;
 use crate::{
     error::ReadError,
-    formula::without_needless_quotes,
+    formula::with_needed_quotes,
     model::{Attributes, Element, PartKind},
     read::xml::{self, Node, Tag},
 };
@@ -141,7 +141,7 @@ fn finish(parent: &str, Element { name, attributes, text, mut children, .. }: El
         // openpyxl puts a space after each font size.
         _ if PartKind::named(&name) == Some(PartKind::HeaderFooter) => FONT_SIZE.replace_all(&text, "$1").into_owned(),
         _ if rules(parent, &name).any(|word| word.strip_prefix('=') == Some(&text)) => String::new(),
-        _ if Element::holds_formula(&name) => without_needless_quotes(text.trim()),
+        _ if Element::holds_formula(&name) => with_needed_quotes(text.trim()),
         _ => text.trim().to_owned(),
     };
     // A font's properties may come in any order.

@@ -141,7 +141,7 @@ impl Styles {
             (Some(join([name.cloned().unwrap_or_default(), self.words(&rest)])), "Normal"),
         ];
         let described = aspects.map(|(words, none)| words.filter(|words| !words.is_empty()).unwrap_or(none.to_owned()));
-        Style { aspects: described, number_kind }
+        Style { aspects: described, number_kind, is_unset: format.is_empty() && last_border.is_none() }
     }
 
     fn number_format(&self, id: &str) -> String {
