@@ -5,7 +5,7 @@ use std::ops::{Range, RangeInclusive};
 use super::sequence::Pair;
 
 /// `length` consecutive old positions that became consecutive new positions.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Run {
     pub old: u32,
     pub new: u32,
@@ -28,7 +28,7 @@ impl Run {
 }
 
 /// Runs in the order of their old positions.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Runs(pub Vec<Run>);
 
 impl Runs {
@@ -75,7 +75,7 @@ impl Runs {
     }
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Mapping {
     forward: Runs,
     backward: Runs,
@@ -115,6 +115,15 @@ impl Mapping {
 
     pub fn is_identity(&self) -> bool {
         self.forward.0.iter().all(|run| run.old == 0 && run.new == 0)
+    }
+
+    pub fn is_reordered(&self) -> bool {
+        !self.forward.0.is_sorted_by_key(|run| run.new)
+    }
+
+    /// How many runs it takes to describe.
+    pub fn complexity(&self) -> usize {
+        self.forward.0.len()
     }
 
     /// The new position of an old one. `None` if it was removed.

@@ -33,7 +33,9 @@ impl<'a> CellFindings<'a> {
     pub fn of(sheets: SheetPair<'a>) -> Self {
         let Alignment { old, new, rows, columns, .. } = sheets.alignment;
         let mut new_column_of = vec![None; old.width as usize];
-        let mut old_column_of = vec![None; new.width as usize];
+        // A column that was cleared may lie past the new sheet's last one.
+        let width = columns.pairs.iter().map(|(_, new)| new + 1).fold(new.width, u32::max) as usize;
+        let mut old_column_of = vec![None; width];
         for &(old_column, new_column) in &columns.pairs {
             new_column_of[old_column as usize] = Some(new_column);
             old_column_of[new_column as usize] = Some(old_column);
@@ -41,7 +43,7 @@ impl<'a> CellFindings<'a> {
         let (edits, stale, unpadded, dates) = Default::default();
         let mut findings = Self { sheets, edits, stale, unpadded, lost_results: 0, gained_results: 0, dates };
         // The cells of the current new row that have not been compared yet, by column.
-        let mut pending = vec![None; new.width as usize];
+        let mut pending = vec![None; width];
         let (mut old_rows, mut new_rows) = (old.cursor(), new.cursor());
         // In CSV files that are read alike, rows with the same text need no comparison cell by cell.
         let is_text_enough =
@@ -117,17 +119,15 @@ impl<'a> CellFindings<'a> {
     }
 
     fn compare_formulas(&mut self, old: &Cell, new: &Cell) -> Option<Edit> {
+        let is_written = self.sheets.workbooks.edits.map(|edits| (edits.is_written)(self.sheets.new_index, new.at));
         if old.formula.is_empty() || new.formula.is_empty() {
-            return Some(if new.formula.is_empty() { Edit::FormulaReplaced } else { Edit::FormulaAdded });
+            // A cell that an array formula fills is empty in the file while that has no result.
+            let edit = if new.formula.is_empty() { Edit::FormulaReplaced } else { Edit::FormulaAdded };
+            return (is_written != Some(false)).then_some(edit);
         }
         let (formula_refs, home) = (&self.sheets.workbooks.formula_refs, Some(self.sheets.old_index));
         let is_same_text = old.formula == new.formula;
-        let is_written = self.sheets.workbooks.is_written;
-        let is_edited = || match is_written {
-            Some(is_written) => is_written(self.sheets.new_index, new.at),
-            None => !formula_refs.is_adjusted(old.formula, new.formula, home),
-        };
-        if !is_same_text && is_edited() {
+        if !is_same_text && is_written.unwrap_or_else(|| !formula_refs.is_adjusted(old.formula, new.formula, home)) {
             return Some(Edit::Formula);
         }
         if is_same_text && formula_refs.why_stale(old.formula, home).is_some() {

@@ -40,7 +40,7 @@ mod warnings;
 mod workbooks;
 
 pub use files::{BestMatch, ChosenPair, CompareRequest, choose_pair, compare, diff_files, warm_up};
-pub use pair::WorkbookPair;
+pub use pair::{KnownEdits, WorkbookPair};
 pub use sheet::GroupCells;
 pub use split::{SplitRequest, find_split};
 pub use warnings::is_invalid_package;

@@ -1,12 +1,15 @@
 //! Two workbooks whose sheets have been paired and aligned.
 
-use std::{borrow::Cow, collections::HashMap};
+use std::{
+    borrow::Cow,
+    collections::{HashMap, HashSet},
+};
 
 use crate::{
     align::Alignment,
     calculate::{Recalculation, Side},
     formula::{FormulaRefs, Reference},
-    model::{Address, Cell, CellType, Style, Workbook},
+    model::{Address, Cell, CellType, PartKind, Style, Workbook},
     wording::qualified,
 };
 
@@ -20,9 +23,16 @@ pub struct WorkbookPair<'a> {
     pub formula_refs: FormulaRefs<'a>,
     /// Each new sheet's index, by its name in lower case.
     pub new_indexes_by_name: HashMap<String, usize>,
-    /// Set if Anvil made the new workbook by a merge. It tells whether the script wrote a cell of a new sheet. Any other
-    /// change to a formula or to its result only follows from the edits.
-    pub is_written: Option<&'a dyn Fn(usize, Address) -> bool>,
+    /// Set if Anvil made the new workbook by a merge.
+    pub edits: Option<KnownEdits<'a>>,
+}
+
+/// What a script edited. Any other change to a formula, a result or a part only follows from that.
+#[derive(Clone, Copy)]
+pub struct KnownEdits<'a> {
+    /// Is given a new sheet and a cell of it.
+    pub is_written: &'a dyn Fn(usize, Address) -> bool,
+    pub parts: &'a HashSet<PartKind>,
 }
 
 /// A sheet that both workbooks have.
@@ -49,7 +59,12 @@ impl<'a> WorkbookPair<'a> {
     ) -> Self {
         let new_indexes_by_name = new.sheets.iter().map(|sheet| sheet.name.to_lowercase()).zip(0..).collect();
         let formula_refs = FormulaRefs::new(old, alignments);
-        Self { old, new, alignments, old_indexes, formula_refs, new_indexes_by_name, is_written: None }
+        Self { old, new, alignments, old_indexes, formula_refs, new_indexes_by_name, edits: None }
+    }
+
+    /// Whether parts of this kind are known to have changed only by moving with their cells.
+    pub fn has_only_moved(&self, kind: PartKind) -> bool {
+        self.edits.is_some_and(|edits| !edits.parts.contains(&kind))
     }
 
     /// `None` if the sheet was added.

@@ -26,6 +26,8 @@ pub enum Fate {
     Changed,
     /// It changed only to follow its data, or only in its look.
     Adjusted,
+    /// A merge made it follow its cells.
+    Moved,
     Added,
     AddedWithSheet,
 }
@@ -77,9 +79,10 @@ impl<'a> PartReport<'a> {
                 Fate::Lost if matches!(kind, PartKind::HiddenRow | PartKind::HiddenColumn) => "no longer hidden",
                 Fate::Lost => "lost",
                 // Whoever removes a row expects its height to go with it.
-                Fate::RemovedWithCells if importance < Importance::Content => continue,
+                Fate::RemovedWithCells | Fate::Moved if importance < Importance::Content => continue,
                 Fate::RemovedWithCells => "removed with the cells",
                 Fate::LeftBehind => "stayed in place while the cells moved",
+                Fate::Moved => "adjusted to follow the cells",
                 Fate::Changed | Fate::Adjusted => "changed",
                 Fate::Added | Fate::AddedWithSheet => "added",
             };
@@ -114,7 +117,7 @@ fn warning_kind(kind: PartKind, fate: Fate) -> Option<WarningKind> {
         Fate::LeftBehind => (Importance::Content, WarningKind::StaleAnchor),
         Fate::Changed => (Importance::Content, WarningKind::PartChanged),
         Fate::Added => (Importance::Hidden, WarningKind::PartChanged),
-        Fate::RemovedWithCells | Fate::Adjusted | Fate::AddedWithSheet => return None,
+        Fate::RemovedWithCells | Fate::Adjusted | Fate::Moved | Fate::AddedWithSheet => return None,
     };
     (kind.importance() >= needed).then_some(warning)
 }

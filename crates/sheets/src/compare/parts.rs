@@ -86,6 +86,10 @@ fn compare_group(
         }
     }
     for (old, new) in changed {
+        if pair.has_only_moved(kind) && !has_lost_reference([old, new]) {
+            report.add(Fate::Moved, new, String::new);
+            continue;
+        }
         let change = part_changes::describe(kind, [old, new], &pair.formula_refs);
         report.add(if change.is_serious { Fate::Changed } else { Fate::Adjusted }, new, || change.description);
     }
@@ -97,10 +101,17 @@ fn compare_group(
                 .is_some_and(|(sheets, area)| sheets.new.cell(area.first).formula.is_empty())
     };
     for (part, moved) in group.old {
-        let went_with_cells = (moved.is_empty() && !part.anchor.is_empty()) || is_formula_gone(&moved);
+        let went_with_cells =
+            (moved.is_empty() && !part.anchor.is_empty()) || is_formula_gone(&moved) || pair.has_only_moved(kind);
         report.add(if went_with_cells { Fate::RemovedWithCells } else { Fate::Lost }, part, String::new);
     }
-    group.new.into_iter().for_each(|part| report.add(Fate::Added, part, String::new));
+    let fate = if pair.has_only_moved(kind) { Fate::Moved } else { Fate::Added };
+    group.new.into_iter().for_each(|part| report.add(fate, part, String::new));
+}
+
+fn has_lost_reference(versions: [&Part; 2]) -> bool {
+    let [before, after] = versions.map(|part| part.formulas().filter(|formula| formula.contains("#REF!")).count());
+    after > before
 }
 
 /// The parts that have no partner yet.

@@ -62,7 +62,9 @@ pub fn warn(
 
 fn warn_of_parts(pair: &WorkbookPair, diff: &mut Diff) {
     let mut stale = Vec::new();
-    for kind in REFERRING_PARTS {
+    // A merge moves every reference, except those to rows that were sorted.
+    let is_sorted = pair.sheets().any(|sheets| sheets.alignment.rows.moved > 0);
+    for kind in REFERRING_PARTS.into_iter().filter(|kind| is_sorted || !pair.has_only_moved(*kind)) {
         let kept: HashSet<_> =
             pair.new.parts.of(kind).iter().map(|part| (&part.label, Vec::from_iter(part.formulas()))).collect();
         for part in

@@ -20,6 +20,9 @@ const IN_CELLS: [PartKind; 6] = [
     PartKind::RichValue,
 ];
 
+const OF_COLUMNS: [PartKind; 4] =
+    [PartKind::ColumnWidth, PartKind::HiddenColumn, PartKind::Outline, PartKind::LineFormat];
+
 pub fn cells(plan: &Plan, expected: &[SheetCells], merged: &Workbook) -> Result<(), MergeError> {
     if plan.sheets.iter().map(|sheet| &sheet.name).ne(merged.sheets.iter().map(|sheet| &sheet.name)) {
         return Err(MergeError::ReadBack("its sheets differ".to_owned()));
@@ -73,28 +76,25 @@ pub fn defects([old, new, merged]: [&Workbook; 3]) -> Result<(), MergeError> {
     }
 }
 
-/// `changed` holds the kinds of part that an edit was made to. Any other part may only move with its cells.
+/// The kinds of part that can change, given those that an edit was made to.
+pub fn changed_kinds(edited: &HashSet<PartKind>) -> HashSet<PartKind> {
+    let others = edited.iter().flat_map(|kind| related(*kind)).chain(&IN_CELLS).chain([&PartKind::Signature]);
+    edited.iter().chain(others).copied().collect()
+}
+
+/// `changed` comes from `changed_kinds`. Any other part may only move with its cells.
 pub fn parts(plan: &Plan, [old, merged]: [&Workbook; 2], changed: &HashSet<PartKind>) -> Result<(), MergeError> {
     let moves = &plan.moves[0];
     let has_removals = moves
         .sheets
         .iter()
         .any(|sheet| sheet.new_name.is_none() || sheet.rows.removed().chain(sheet.columns.removed()).next().is_some());
-    let changed: HashSet<_> = changed.iter().flat_map(|kind| related(*kind).iter().chain([kind])).collect();
-    for kind in old
-        .parts
-        .kinds()
-        .filter(|kind| !changed.contains(kind) && !IN_CELLS.contains(kind) && *kind != PartKind::Signature)
-    {
+    for kind in old.parts.kinds().filter(|kind| !changed.contains(kind)) {
         let [before, after] = [old, merged].map(|workbook| workbook.parts.of(kind));
         let is_intact = match moves.is_empty() {
             true => missing(before, after).is_none(),
-            // The widths of the columns at the right edge are counted in groups.
-            false => {
-                (has_removals && before.iter().any(|part| part.sheet.is_some()))
-                    || after.len() >= before.len()
-                    || (has_removals && kind.importance() <= Importance::Content)
-            }
+            // Columns at the right edge are counted in groups, and can be pushed off the sheet.
+            false => has_removals || after.len() >= before.len() || OF_COLUMNS.contains(&kind),
         };
         if !is_intact {
             return Err(MergeError::ReadBack(format!("its {} differ", kind.plural_noun())));
@@ -118,7 +118,7 @@ fn related(kind: PartKind) -> &'static [PartKind] {
         Name => &[Other],
         PivotTable => &[PivotSource],
         CustomProperty => &[SensitivityLabel],
-        ColumnWidth | HiddenColumn | Outline | LineFormat => &[ColumnWidth, HiddenColumn, Outline, LineFormat],
+        ColumnWidth | HiddenColumn | Outline | LineFormat => &OF_COLUMNS,
         _ => &[],
     }
 }

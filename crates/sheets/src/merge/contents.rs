@@ -233,7 +233,7 @@ fn is_saved_date(old: f64, new: f64) -> bool {
 }
 
 /// openpyxl changes the white space around line breaks.
-fn is_same_formula(one: &str, other: &str) -> bool {
+pub fn is_same_formula(one: &str, other: &str) -> bool {
     let visible = |text| str::chars(text).filter(|character| !character.is_whitespace());
     one == other || (one.contains(['\n', '\r']) && visible(one).eq(visible(other)))
 }

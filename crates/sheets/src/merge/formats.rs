@@ -202,7 +202,7 @@ pub fn inherited(judge: &ContentJudge, at: Address, header: Option<u32>) -> u32 
     match column {
         Some(column) => sheet.stored_style(Address { column, row: header + 1 }),
         None if moves.rows.origin(at.row) == Some(header) => {
-            sheet.row(header).cells().last().map_or(0, |cell| cell.style)
+            sheet.row(header).cells().last().map_or(0, |cell| sheet.stored_style(cell.at))
         }
         None => 0,
     }

@@ -1,16 +1,21 @@
 //! Finds the rows and columns that a script inserted, removed or reordered on one sheet.
 //!
-//! The alignment of the diff is where this starts. But a script can also shift values by writing them elsewhere, which
-//! moves no reference in Excel. And pandas leaves out lines that were never part of its table.
+//! The alignment of the diff is where this starts. `shifts` refines it for a sheet that the script loaded. For one that
+//! was built anew, this finds the lines that pandas left out because they were never part of its table.
 
 use std::collections::HashSet;
 
-use super::{lines::LineChanges, pandas};
-use crate::{
-    align::{Alignment, Mapping, Sort},
-    formula::{Moves, SheetMove},
-    model::{Address, Area, Cell, Row, Sheet, Workbook},
+use super::{
+    lines::LineChanges,
+    pandas,
+    shifts::{Evidence, Shifts},
 };
+use crate::{
+    align::{Alignment, Mapping, Run, Sort},
+    model::{Cell, CellBudget, CellType, Row, Sheet, Workbook},
+};
+
+const SAMPLED_ROWS: usize = 2000;
 
 pub struct Layout {
     pub rows: LineChanges,
@@ -29,45 +34,29 @@ pub fn extent(sheet: &Sheet) -> [u32; 2] {
 
 impl Layout {
     /// For a sheet that the script loaded and saved again.
-    pub fn of_resaved(workbooks: [&Workbook; 2], sheets: [&Sheet; 2]) -> Self {
-        let mut layout = Self::aligned(sheets);
-        layout.rows.pair_overwritten(|_, _| true);
-        layout.columns.pair_overwritten(|_, _| true);
-        let aligned = [layout.rows.to_mapping(), layout.columns.to_mapping()];
-        let has_formulas = workbooks[0].sheets.iter().any(|sheet| sheet.has_formulas);
-        if aligned.iter().all(Mapping::is_identity) || !has_formulas {
-            return layout;
-        }
-        // Of equally good candidates the last one wins, which moves both axes.
-        let candidates = [[false, false], [false, true], [true, false], [true, true]].into_iter();
-        let possible = candidates.filter(|moves| (0..2).all(|axis| moves[axis] || !aligned[axis].is_identity()));
-        let best = possible.max_by_key(|moves| {
-            let [rows, columns] =
-                [0, 1].map(|axis| if moves[axis] { aligned[axis].clone() } else { Mapping::identity() });
-            let name = sheets[0].name.clone();
-            evidence(
-                workbooks,
-                sheets,
-                SheetMove { new_name: Some(sheets[1].name.clone()), old_name: name, rows, columns },
-                &aligned,
-            )
-        });
-        let [old, new] = sheets.map(extent);
-        for (axis, changes) in [&mut layout.rows, &mut layout.columns].into_iter().enumerate() {
-            if best.is_some_and(|moves| !moves[axis]) {
-                *changes = LineChanges::of(&Mapping::identity(), [old[axis], new[axis]]);
-            }
-        }
-        layout
+    pub fn of_resaved(workbooks: [&Workbook; 2], indexes: [usize; 2]) -> Self {
+        let sheets @ [old, new] = [0, 1].map(|side| &workbooks[side].sheets[indexes[side]]);
+        let Alignment { rows, columns, sort, .. } = Alignment::new(old, new);
+        let shifts = Evidence::new(workbooks, indexes).best_shifts([rows.mapping, columns.mapping]);
+        Self::new(sheets, &shifts, sort)
     }
 
-    /// For a sheet that the script built anew, and for CSV. `is_skipped_line` tells the blank lines that pandas skips.
-    pub fn of_rebuilt(sheets @ [old, new]: [&Sheet; 2], is_skipped_line: impl Fn(u32) -> bool) -> Self {
-        let mut layout = Self::aligned(sheets);
+    /// For a sheet that the script built anew, and for CSV. `has_index` says that pandas wrote an index
+    /// column. `is_skipped_line` tells the blank lines that pandas skips.
+    pub fn of_rebuilt(
+        sheets @ [old, new]: [&Sheet; 2],
+        has_index: bool,
+        is_skipped_line: impl Fn(u32) -> bool,
+    ) -> Self {
+        let results = old.has_formulas.then(|| results_of(old)).flatten();
+        let Alignment { rows, columns, sort, .. } = Alignment::new(results.as_ref().unwrap_or(old), new);
+        let mut layout =
+            Self::new(sheets, &aligned_or_in_place(sheets, [rows.mapping, columns.mapping], has_index), sort);
         let first_row = new.rows().next().map_or(0, |row| row.number);
         let used = sheets.map(Sheet::used_columns);
-        if old.cell_count() > 0 {
-            layout.offsets = [first_row, used[1].first().copied().unwrap_or_default()];
+        layout.offsets = [first_row, used[1].first().copied().unwrap_or_default()];
+        if old.cell_count() == 0 {
+            return Self::new(sheets, &[Mapping::identity(), Mapping::identity()], None);
         }
         layout.skipped =
             [skipped_rows(old, &layout.rows, is_skipped_line), skipped_columns(old, &used[0], &layout.columns)];
@@ -77,50 +66,46 @@ impl Layout {
         layout
     }
 
-    fn aligned([old, new]: [&Sheet; 2]) -> Self {
-        let Alignment { rows, columns, sort, .. } = Alignment::new(old, new);
-        Self {
-            rows: LineChanges::of(&rows.mapping, [old.height, new.height]),
-            columns: LineChanges::of(&columns.mapping, [old.width, new.width]),
-            sort,
-            skipped: Default::default(),
-            offsets: [0; 2],
-        }
+    fn new([old, new]: [&Sheet; 2], [rows, columns]: &Shifts, sort: Option<Sort>) -> Self {
+        let (rows, columns) =
+            (LineChanges::of(rows, [old.height, new.height]), LineChanges::of(columns, [old.width, new.width]));
+        Self { rows, columns, sort, skipped: Default::default(), offsets: [0; 2] }
     }
 }
 
-/// How well some moves explain the edited sheet. Inserting and removing lines moves formulas and formats, and changes
-/// the sheet's stated size. Writing values elsewhere does none of that.
-fn evidence(
-    workbooks: [&Workbook; 2],
-    [old, new]: [&Sheet; 2],
-    sheet: SheetMove,
-    aligned: &[Mapping; 2],
-) -> [usize; 3] {
-    let moves = Moves::new(vec![sheet]);
-    let sheet = &moves.sheets[0];
-    let is_same_formula = |cell: &Cell| {
-        let after = sheet.destination(cell.at).map(|at| new.cell(at).formula);
-        after.is_some_and(|after| {
-            after == cell.formula || after == moves.cell_formula(cell.formula, 0, cell.at.row, || true)
-        })
-    };
-    let formulas = old.cells().filter(|cell| !cell.formula.is_empty()).filter(is_same_formula).count();
-    // A sort moves no reference, so there only formulas count against it.
-    if aligned.iter().all(|mapping| mapping.removed().chain(mapping.inserted()).next().is_none()) {
-        return [formulas, 0, 0];
+/// The sheet with results in place of its formulas, which is how the script saw it.
+fn results_of(old: &Sheet) -> Option<Sheet> {
+    let (mut results, mut budget) = (Sheet::default(), CellBudget::default());
+    for cell in old.cells().filter(|cell| cell.value.kind != CellType::Error) {
+        results.push(Cell { formula: "", ..cell }, &mut budget).ok()?;
     }
-    let styles =
-        old.cells().map(|cell| (cell.at, cell.style)).chain(old.blanks.iter().map(|(at, style)| (*at, *style)));
-    let formats = styles.filter(|(_, style)| *style != 0).filter(|&(at, style)| {
-        let after = sheet.destination(at).and_then(|at| workbooks[1].style(new.style(at)));
-        workbooks[0].style(style).zip(after).is_some_and(|(before, after)| before.aspects == after.aspects)
-    });
-    let moved_end = old.stated_end.and_then(|last| sheet.area(Area { first: Address { column: 0, row: 0 }, last }));
-    let ends = moved_end.map(|area| area.last).zip(new.stated_end);
-    let size = ends
-        .map_or(0, |(moved, after)| usize::from(moved.row == after.row) + usize::from(moved.column == after.column));
-    [formulas, formats.count(), size]
+    (results.height, results.width) = (old.height, old.width);
+    Some(results)
+}
+
+/// A table without a proper header can mislead the alignment. If more of its values are found with the rows, or the
+/// columns, left in place, then those stayed in place.
+fn aligned_or_in_place([old, new]: [&Sheet; 2], [rows, columns]: Shifts, has_index: bool) -> Shifts {
+    let in_place = [Mapping::identity(), Mapping::new(vec![Run::endless(0, has_index.into())])];
+    if columns == in_place[1] {
+        return [rows, columns];
+    }
+    let score = |[rows, columns]: &Shifts| {
+        let sample = old.rows().step_by(old.rows().len() / SAMPLED_ROWS + 1);
+        let pairs = sample.filter_map(|row| Some((row, new.row(rows.destination(row.number)?))));
+        let is_found = |cell: &Cell, row: Row| {
+            columns
+                .destination(cell.at.column)
+                .is_some_and(|column| row.cell(column).value.loose_hash() == cell.value.loose_hash())
+        };
+        let found = pairs.map(|(own, row)| {
+            own.cells().filter(|cell| !pandas::is_missing(cell.value) && is_found(cell, row)).count()
+        });
+        // Equal columns can be paired in any order.
+        (found.sum::<usize>(), !columns.is_reordered())
+    };
+    let candidates = [in_place.clone(), [rows.clone(), in_place[1].clone()], [rows, columns]];
+    candidates.into_iter().max_by_key(score).unwrap_or(in_place)
 }
 
 /// The titles above the header, and at the bottom a total with what follows it, or rows that show nothing.
@@ -153,8 +138,10 @@ fn skipped_columns(old: &Sheet, used: &[u32], columns: &LineChanges) -> HashSet<
             skipped.remove(&cell.at.column);
         }
         // An empty column between others is one that pandas reads, and that the script dropped.
-        let first = used.iter().find(|column| !skipped.contains(column)).copied().unwrap_or_default();
-        skipped.retain(|column| *column < first || used.binary_search(column).is_ok());
+        let mut read = used.iter().filter(|column| !skipped.contains(column)).copied();
+        let first = read.next().unwrap_or_default();
+        let table = first..=read.next_back().unwrap_or(first);
+        skipped.retain(|column| !table.contains(column) || used.binary_search(column).is_ok());
     }
     skipped
 }

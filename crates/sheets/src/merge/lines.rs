@@ -32,6 +32,13 @@ pub struct LineChoice<'a> {
 impl LineChanges {
     /// `lengths` are those of the original and of the edited sheet.
     pub fn of(mapping: &Mapping, [old_length, new_length]: [u32; 2]) -> Self {
+        // Lines that have only formats can lie past the last cell.
+        let old_length = mapping.removed().map(|range| range.end).fold(old_length, u32::max);
+        let old_length = mapping
+            .inserted()
+            .filter_map(|range| mapping.origin(range.end))
+            .map(|next| next + 1)
+            .fold(old_length, u32::max);
         let length = new_length.max(mapping.destination(old_length).unwrap_or_default());
         let origins = (0..length).map(|new| mapping.origin(new).filter(|old| *old < old_length)).collect();
         let removed = mapping.removed().flatten().take_while(|old| *old < old_length).collect();
@@ -50,6 +57,11 @@ impl LineChanges {
     /// The lines of the edited sheet that the original lacks.
     pub fn added(&self) -> impl Iterator<Item = u32> {
         (0..).zip(&self.origins).filter(|(_, origin)| origin.is_none()).map(|(new, _)| new)
+    }
+
+    /// The edited sheet's line after the last one that the original has too.
+    pub fn appended_from(&self) -> u32 {
+        self.origins.iter().rposition(Option::is_some).map_or(0, |last| last as u32 + 1)
     }
 
     pub fn is_reordered(&self) -> bool {

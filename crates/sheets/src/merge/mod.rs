@@ -3,7 +3,7 @@
 //! | Step | Modules |
 //! |---|---|
 //! | Tell how the edited file was made | `writer`, `pandas` |
-//! | Pair the sheets, and find what moved on each | `plan`, `layout`, `lines` |
+//! | Pair the sheets, and find what moved on each | `plan`, `layout`, `shifts`, `lines` |
 //! | Decide on each cell and table | `cells`, `contents`, `formats`, `tables` |
 //! | Write the file, through `patch` | `xlsx`, `csv`, `results` |
 //! | Read it back | `check` |
@@ -22,6 +22,7 @@ mod plan;
 mod report;
 mod results;
 mod review;
+mod shifts;
 mod tables;
 mod writer;
 mod xlsx;

@@ -1,12 +1,14 @@
 //! What pandas does to a table that only passes through it. None of that is an edit.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::{
     formula::SheetMove,
     model::{Address, Cell, CellType, CellValue, Row, Sheet, StoredValue},
 };
 
+/// The name that pandas gives a sheet unless it is told another.
+pub const DEFAULT_NAME: &str = "Sheet1";
 /// The texts that pandas reads as a missing value.
 const MISSING: [&str; 18] = [
     "#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN", "<NA>", "N/A", "NA", "NULL",
@@ -26,24 +28,36 @@ pub enum Conversion {
     Other,
 }
 
-/// Removes the index column that pandas writes by default, and the names that it gives to columns without a header.
-/// Returns whether there were any.
-pub fn remove_additions(old: &Sheet, new: &mut Sheet) -> bool {
-    let is_unnamed =
-        |cell: &Cell| cell.value.text.strip_prefix("Unnamed: ").is_some_and(|number| number.parse::<u32>().is_ok());
-    let Some(header) = new.rows().next() else { return false };
-    let is_added_name = |cell: &Cell| {
-        is_unnamed(cell) && old.header().is_none_or(|own| own.cells().all(|own| own.value.text != cell.value.text))
-    };
-    let names = Vec::from_iter(header.cells().filter(is_added_name).map(|cell| cell.at));
-    // If the original has such a column too, pandas reads it as data unless it is told otherwise.
-    let index = index_column(new).filter(|&column| index_column(old).is_none() || is_unnamed(&header.cell(column + 1)));
-    if names.is_empty() && index.is_none() {
-        return false;
+/// What pandas writes by default that the table did not have.
+#[derive(Default)]
+pub struct Additions {
+    pub index_column: Option<u32>,
+    /// The header cells with a name such as `Unnamed: 2`.
+    names: HashSet<Address>,
+}
+
+impl Additions {
+    pub fn find(old: &Sheet, new: &Sheet) -> Self {
+        let is_unnamed =
+            |cell: &Cell| cell.value.text.strip_prefix("Unnamed: ").is_some_and(|number| number.parse::<u32>().is_ok());
+        let Some(header) = new.rows().next() else { return Self::default() };
+        let own: HashSet<_> = old.rows().take(1).flat_map(Row::cells).map(|cell| cell.value.text).collect();
+        let names =
+            header.cells().filter(|cell| is_unnamed(cell) && !own.contains(cell.value.text)).map(|cell| cell.at);
+        // If the original has such a column too, pandas reads it as data unless it is told otherwise.
+        let is_new = |column: &u32| index_column(old).is_none() || is_unnamed(&header.cell(column + 1));
+        Self { index_column: index_column(new).filter(is_new), names: names.collect() }
     }
-    let header_row = header.number;
-    new.retain(|cell| Some(cell.at.column) != index && !(cell.at.row == header_row && names.contains(&cell.at)));
-    true
+
+    pub fn is_empty(&self) -> bool {
+        self.names.is_empty() && self.index_column.is_none()
+    }
+
+    pub fn remove_from(&self, sheet: &mut Sheet) {
+        if !self.is_empty() {
+            sheet.retain(|cell| Some(cell.at.column) != self.index_column && !self.names.contains(&cell.at));
+        }
+    }
 }
 
 /// A first column that has no header, and a different whole number in every row.

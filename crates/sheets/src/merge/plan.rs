@@ -6,7 +6,7 @@ use super::{
     choice::{Choice, Group, SheetChange},
     layout::Layout,
     lines::{LineChanges, LineChoice},
-    pandas,
+    pandas::{Additions, DEFAULT_NAME},
     writer::Writer,
 };
 use crate::{
@@ -18,9 +18,6 @@ use crate::{
     render::column_name,
     wording::{counted, quoted},
 };
-
-/// The name that pandas gives a sheet unless it is told another.
-const DEFAULT_NAME: &str = "Sheet1";
 
 /// A sheet that both files have.
 pub struct SheetPairing {
@@ -57,12 +54,15 @@ impl Pairings {
         let is_data_only = !keeps_formulas.contains(&true);
         let (mut sheets, mut had_additions) = (Vec::new(), false);
         for ((old_index, new_index), is_rebuilt) in pairs.into_iter().zip(rebuilt) {
-            had_additions |= is_rebuilt && pandas::remove_additions(&old.sheets[old_index], &mut new.sheets[new_index]);
+            let additions =
+                is_rebuilt.then(|| Additions::find(&old.sheets[old_index], &new.sheets[new_index])).unwrap_or_default();
+            additions.remove_from(&mut new.sheets[new_index]);
+            had_additions |= !additions.is_empty();
             let pair = [&old.sheets[old_index], &new.sheets[new_index]];
             let layout = if is_rebuilt {
-                Layout::of_rebuilt(pair, &is_skipped_line)
+                Layout::of_rebuilt(pair, additions.index_column == Some(0), &is_skipped_line)
             } else {
-                Layout::of_resaved([old, new], pair)
+                Layout::of_resaved([old, new], [old_index, new_index])
             };
             sheets.push(SheetPairing {
                 old: old_index,
@@ -110,16 +110,28 @@ fn pair(old: &Workbook, new: &Workbook, writer: Writer) -> Vec<(usize, usize)> {
     let mut pairs = Vec::from_iter(
         pair_sheets(&old.sheets, &new.sheets).into_iter().map(|(old, new)| (old as usize, new as usize)),
     );
+    let header =
+        |sheet: &Sheet| sheet.header().map(|row| Vec::from_iter(row.cells().map(|cell| cell.value.text.to_owned())));
+    // The diff pairs two only sheets whatever they hold. A script may have replaced one by the other.
+    if let ([before], [after], true) = (&old.sheets[..], &new.sheets[..], writer.is_resave) {
+        let is_similar = || Sketch::of(&old.sheets).similarity(&Sketch::of(&new.sheets)) >= 0.25;
+        pairs.retain(|_| before.name == after.name || before.height == 0 || is_similar());
+    }
     // A new name and few cells in common, but the same place among the sheets: renamed, and edited much.
     let [old_used, new_used]: [HashSet<_>; 2] =
         [pairs.iter().map(|pair| pair.0).collect(), pairs.iter().map(|pair| pair.1).collect()];
     let free = (0..old.sheets.len().min(new.sheets.len()))
         .filter(|index| !old_used.contains(index) && !new_used.contains(index));
-    let header =
-        |sheet: &Sheet| sheet.header().map(|row| Vec::from_iter(row.cells().map(|cell| cell.value.text.to_owned())));
     let has_same_header =
         |index: &usize| header(&old.sheets[*index]).is_some_and(|own| Some(own) == header(&new.sheets[*index]));
     pairs.extend(free.filter(has_same_header).map(|index| (index, index)));
+    // An empty sheet has no cells to be known by, but it can have drawings.
+    let unpaired_empty = |workbook: &Workbook, side: usize| {
+        let is_free = |index: &usize| pairs.iter().all(|pair| [pair.0, pair.1][side] != *index);
+        Vec::from_iter((0..workbook.sheets.len()).filter(|index| workbook.sheets[*index].height == 0).filter(is_free))
+    };
+    let empty = unpaired_empty(old, 0).into_iter().zip(unpaired_empty(new, 1));
+    pairs.extend(empty.filter(|_| writer.is_resave));
     pairs.sort_unstable();
     pairs
 }
@@ -307,11 +319,16 @@ fn line_mappings([old, new]: [&Sheet; 2], pairing: &SheetPairing, choice: &Choic
         },
         takes_order: &|| takes(SheetChange::RowOrder, &|| "rows reordered".to_owned()),
     };
+    // An empty column past the original's last one is only the distance to a new cell.
+    let appended = columns.appended_from();
     let column_choice = LineChoice {
         takes_removal: &|column| {
             !skipped[1].contains(&column) && takes_column(0, SheetChange::ColumnRemoved, column, "removed")
         },
-        takes_addition: &|column| column >= offsets[1] && takes_column(1, SheetChange::ColumnAdded, column, "added"),
+        takes_addition: &|column| {
+            let is_gap = column >= appended && used[1].binary_search(&column).is_err();
+            column >= offsets[1] && (is_gap || takes_column(1, SheetChange::ColumnAdded, column, "added"))
+        },
         takes_order: &|| takes(SheetChange::ColumnOrder, &|| "columns reordered".to_owned()),
     };
     [rows.mappings(&row_choice), columns.mappings(&column_choice)]

@@ -21,8 +21,8 @@ use super::{
 };
 use crate::{
     compare::{
-        BestMatch, ChosenPair, CompareRequest, GroupCells, WorkbookPair, choose_pair, compare_pair, compare_workbooks,
-        diff_files,
+        BestMatch, ChosenPair, CompareRequest, GroupCells, KnownEdits, WorkbookPair, choose_pair, compare_pair,
+        compare_workbooks, diff_files,
     },
     error::{MergeError, ReadError},
     limits::MAX_MERGED_ROWS,
@@ -292,7 +292,8 @@ impl Merger<'_> {
         };
         check::cells(&attempt.plan, &attempt.cells, merged)?;
         check::defects([old, new, merged])?;
-        check::parts(&attempt.plan, [old, merged], &attempt.changed_parts)?;
+        let changed_parts = check::changed_kinds(&attempt.changed_parts);
+        check::parts(&attempt.plan, [old, merged], &changed_parts)?;
         if is_whole {
             check::completeness(pairings.writer, versions.is_faithful, [old, new, merged])?;
         }
@@ -302,7 +303,7 @@ impl Merger<'_> {
             let mut pair =
                 WorkbookPair::new(workbooks, &alignments, attempt.plan.sheets.iter().map(|sheet| sheet.old).collect());
             let is_written = |sheet: usize, at| attempt.cells[sheet].is_written(at);
-            pair.is_written = Some(&is_written);
+            pair.edits = Some(KnownEdits { is_written: &is_written, parts: &changed_parts });
             cells = compare_pair(&pair, diff, listing);
         });
         let (summary, notes) =

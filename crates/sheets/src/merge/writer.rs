@@ -5,8 +5,9 @@
 
 use std::collections::HashSet;
 
+use super::pandas::{Additions, DEFAULT_NAME};
 use crate::{
-    model::{NumberKind, PartKind, Style, Workbook},
+    model::{NumberKind, PartKind, Sheet, Style, Workbook},
     patch::Source,
 };
 
@@ -27,7 +28,8 @@ impl Writer {
         // openpyxl keeps the time of creation, and even the formats that no cell uses.
         let is_openpyxl = sources[1].is_from_openpyxl;
         let has_formats = keeps_formats(old, new) || (before.is_some() && !is_openpyxl);
-        Self { is_resave: has_formats && (before.is_none() || before == after), is_openpyxl }
+        let is_resave = has_formats && (before.is_none() || before == after) && !is_plain_from_pandas(old, new);
+        Self { is_resave, is_openpyxl }
     }
 
     /// Whether a sheet was built anew, as pandas also does when it replaces one sheet of a workbook.
@@ -45,12 +47,27 @@ impl Writer {
     }
 }
 
+/// The number formats, fonts, fills and borders of a workbook, apart from those of its first style.
+fn formats(workbook: &Workbook) -> HashSet<&String> {
+    let aspects = workbook.styles.iter().flat_map(|style| &style.aspects[..4]);
+    aspects.filter(|aspect| workbook.styles.first().is_none_or(|plain| !plain.aspects.contains(aspect))).collect()
+}
+
+/// An original without formats leaves no trace in a copy. Then only pandas' own habits show that it built the file.
+fn is_plain_from_pandas(old: &Workbook, new: &Workbook) -> bool {
+    let has_default_name = |workbook: &Workbook| workbook.sheets.iter().any(|sheet| sheet.name == DEFAULT_NAME);
+    let has_additions = |sheet: &Sheet| {
+        let namesake = old.sheets.iter().find(|own| own.name == sheet.name);
+        namesake.is_some_and(|own| own.cell_count() > 0 && !Additions::find(own, sheet).is_empty())
+    };
+    formats(old).is_empty()
+        && new.sheets.iter().all(|sheet| !sheet.has_formulas)
+        && ((new.sheets.len() == 1 && has_default_name(new) && !has_default_name(old))
+            || new.sheets.iter().any(has_additions))
+}
+
 fn keeps_formats(old: &Workbook, new: &Workbook) -> bool {
-    let [old, new] = [old, new].map(|workbook| {
-        let aspects = workbook.styles.iter().flat_map(|style| &style.aspects[..4]);
-        let plain = workbook.styles.first().map(|style| &style.aspects);
-        HashSet::<_>::from_iter(aspects.filter(|aspect| plain.is_none_or(|plain| !plain.contains(aspect))))
-    });
+    let [old, new] = [old, new].map(formats);
     old.intersection(&new).count() * 3 >= old.len() * 2
 }
 

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     error::MergeError,
     hash::hash,
-    model::{Address, Area, Element, PartKind},
+    model::{Area, Element, PartKind},
 };
 
 /// What a list's entry means, as hashes.
@@ -131,18 +131,17 @@ impl SheetPatch<'_, '_> {
     fn merge_hyperlinks(&mut self) -> Result<(), MergeError> {
         let [old, mut new] = self.entries("hyperlinks");
         let area = |link: &Node| Area::parse(&link.get("ref"));
-        // openpyxl makes a link for each cell of a linked range. The first stands for them all.
+        // openpyxl makes a link for each cell of a linked range.
         let ranges = old
             .iter()
             .filter_map(|link| Some((area(link).filter(|area| area.size() > 1)?, link_key(&self.old, link)[1])));
         let ranges = Vec::from_iter(ranges);
-        new.retain(|link| {
-            let is_copy = |at: Address| {
-                let target = link_key(&self.new, link)[1];
-                ranges.iter().any(|(range, own)| range.contains(at) && range.first != at && *own == target)
-            };
-            ranges.is_empty() || !area(link).is_some_and(|area| is_copy(area.first))
-        });
+        for link in new.iter_mut().filter(|_| !ranges.is_empty()) {
+            let (cell, target) = (area(link), link_key(&self.new, link)[1]);
+            let is_source =
+                |(range, own): &&(Area, u64)| cell.is_some_and(|cell| range.contains(cell.first)) && *own == target;
+            ranges.iter().find(is_source).into_iter().for_each(|(range, _)| link.set("ref", range));
+        }
         let mut added = self.remove_and_find_added(("hyperlinks", PartKind::Hyperlink), [old, new], link_key);
         for entry in &mut added {
             if let Some(link) = linked_by(entry, &self.new.xml.links) {

@@ -84,6 +84,12 @@ impl<'a> StyleTable<'a> {
 
     /// Adds an entry to a list, unless it has an equal one. Returns its index.
     fn add(&mut self, name: &'static str, entry: Node) -> u32 {
+        // Every cell uses a list's first entry unless it says otherwise, so a new entry must not become the first.
+        if self.root.list(name).is_empty() && name != "dxfs" {
+            let defaults = self.edited.list(name).iter().take(if name == "fills" { 2 } else { 1 });
+            let defaults = Vec::from_iter(defaults.map(|entry| entry.imported(self.edited, &self.root)));
+            self.root.ensure(name, ORDER).children = defaults;
+        }
         let list = self.root.ensure(name, ORDER);
         // The normal form leaves out the flags that say which aspects of a format apply.
         let key = |entry: &Node| {
