@@ -27,6 +27,13 @@ impl Sketch {
         sketch
     }
 
+    /// A sketch of what a sheet shows: its constants, and the results of its formulas.
+    pub fn of_values(sheet: &Sheet) -> Self {
+        let mut sketch = Self::default();
+        sheet.cells().filter(|cell| !cell.value.text.is_empty()).for_each(|cell| sketch.add(cell.value.loose_hash()));
+        sketch
+    }
+
     pub fn add(&mut self, hash: u64) {
         if self.ceiling.is_none_or(|ceiling| hash < ceiling) && self.lowest.insert(hash) && self.lowest.len() > SIZE {
             self.lowest.pop_last();

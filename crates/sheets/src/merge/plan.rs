@@ -99,8 +99,11 @@ fn pair(old: &Workbook, new: &Workbook, writer: Writer) -> Vec<(usize, usize)> {
     if let ([only], false) = (&new.sheets[..], writer.is_resave)
         && only.name == DEFAULT_NAME
     {
-        let sketch = Sketch::of(&new.sheets);
-        let score = |index: &usize| Sketch::of(&old.sheets[*index..=*index]).similarity(&sketch);
+        let sketch = Sketch::of_values(only);
+        // pandas reads the first sheet unless it is told otherwise. Sketches are only estimates, so a near tie is one.
+        let score = |index: &usize| {
+            Sketch::of_values(&old.sheets[*index]).similarity(&sketch) * if *index == 0 { 1.1 } else { 1.0 }
+        };
         let best = (0..old.sheets.len())
             .rev()
             .map(|index| (score(&index), index))

@@ -32,7 +32,8 @@ pub struct Evidence<'a> {
 struct Score {
     values: usize,
     formulas: usize,
-    /// Cells with another format than the shifts lead one to expect.
+    /// Cells with another value, or another format, than the shifts lead one to expect.
+    odd_values: usize,
     odd_formats: usize,
     /// For how many axes the sheet's stated size changed as it should.
     sizes: usize,
@@ -91,7 +92,7 @@ impl<'a> Evidence<'a> {
         let best = candidates.into_iter().rev().max_by_key(|shifts| {
             let score = self.score(shifts);
             let total = (score.values + score.formulas) as i64 - score.odd_formats as i64;
-            (total, score.sizes, Reverse(shifts[0].complexity() + shifts[1].complexity()))
+            (total, Reverse(score.odd_values), Reverse(shifts[0].complexity() + shifts[1].complexity()), score.sizes)
         });
         self.unless_rewritten(best.unwrap_or_default())
     }
@@ -150,11 +151,13 @@ impl<'a> Evidence<'a> {
         let has_moved_along = |(at, text): &(&Address, &&str)| {
             sheet.destination(**at).and_then(|at| self.comments[1].get(&at)) == Some(text)
         };
-        let (mut values, mut formulas) = (self.comments[0].iter().filter(has_moved_along).count(), 0);
+        let (mut values, mut odd_values, mut formulas) =
+            (self.comments[0].iter().filter(has_moved_along).count(), 0, 0);
         for (cell, after) in old.cells().filter_map(|cell| Some((cell, new.cell(sheet.destination(cell.at)?)))) {
             count_format(cell.style, after.at);
             match old.own_formula(&cell) {
-                "" => values += usize::from(cell.value.text == after.value.text),
+                "" if cell.value.text == after.value.text => values += 1,
+                "" => odd_values += 1,
                 formula => {
                     let is_moved = || after.formula == moves.cell_formula(formula, 0, cell.at.row, || true);
                     formulas += usize::from(is_same_formula(formula, after.formula) || is_moved());
@@ -165,7 +168,7 @@ impl<'a> Evidence<'a> {
         let ends = moved_end.map(|area| area.last).zip(new.stated_end);
         let sizes =
             ends.map_or(0, |(moved, end)| usize::from(moved.row == end.row) + usize::from(moved.column == end.column));
-        Score { values, formulas, sizes, ..score }
+        Score { values, odd_values, formulas, sizes, ..score }
     }
 
     /// The one insertion or removal along an axis that explains most cells.
@@ -174,22 +177,22 @@ impl<'a> Evidence<'a> {
             [0, 1].map(|side| self.marks(side).map(|(at, _)| [at.row, at.column][axis] + 1).max().unwrap_or(0));
         (old_length != new_length).then_some(())?;
         let (removed, inserted) = (old_length.saturating_sub(new_length), new_length.saturating_sub(old_length));
-        // For each line: how much of it is found in place, and how much is found shifted.
-        let mut found = vec![[0i64; 2]; old_length as usize];
+        // For each line: how much of it is not found in place, and how much is not found shifted.
+        let mut missing = vec![[0i64; 2]; old_length as usize];
         for (at, mark) in self.marks(0) {
             let line = [at.row, at.column][axis];
             for (count, place) in
-                found[line as usize].iter_mut().zip([Some(line), (line + inserted).checked_sub(removed)])
+                missing[line as usize].iter_mut().zip([Some(line), (line + inserted).checked_sub(removed)])
             {
                 let place =
                     place.map(
                         |place| if axis == 0 { Address { row: place, ..at } } else { Address { column: place, ..at } },
                     );
-                *count += place.map_or(0, |place| self.agreement(mark, place));
+                *count += place.map_or(0, |place| self.differences(mark, place));
             }
         }
         // What is gained by placing the splice after each line, and not before it.
-        let gains = found.iter().zip(&found[removed as usize..]).map(|(line, later)| line[0] - later[1]);
+        let gains = missing.iter().zip(&missing[removed as usize..]).map(|(line, later)| later[1] - line[0]);
         let totals = gains.scan(0, |total, gain| {
             *total += gain;
             Some(*total)
@@ -212,14 +215,14 @@ impl<'a> Evidence<'a> {
         cells.chain(blanks).chain(self.comments[side].iter().map(|(at, text)| (*at, Mark::Comment(text))))
     }
 
-    /// In how many respects the edited sheet has one of the original's marks at this place.
-    fn agreement(&self, mark: Mark, at: Address) -> i64 {
+    /// In how many respects this place of the edited sheet differs from one of the original's marks.
+    fn differences(&self, mark: Mark, at: Address) -> i64 {
         let new = self.sheets[1];
         match mark {
-            Mark::Comment(text) => (self.comments[1].get(&at) == Some(&text)).into(),
+            Mark::Comment(text) => (self.comments[1].get(&at) != Some(&text)).into(),
             Mark::Cell(text, style) => {
-                i64::from(is_same_formula(text, content(new, &new.cell(at))))
-                    + i64::from(style == self.style(1, new.style(at)))
+                i64::from(!is_same_formula(text, content(new, &new.cell(at))))
+                    + i64::from(style != self.style(1, new.style(at)))
             }
         }
     }
