@@ -173,8 +173,8 @@ impl<'a> ContentJudge<'a> {
         let is_same = match (self.old.sheet.stored_value(old), self.new_value(new)) {
             // openpyxl saves 16 digits.
             (StoredValue::Number(one), StoredValue::Number(other)) => {
-                format!("{one:.15e}") == format!("{other:.15e}")
-                    || (self.is_rebuilt() && pandas::are_close(one, other))
+                (pandas::are_close(one, other)
+                    && (self.is_rebuilt() || format!("{one:.15e}") == format!("{other:.15e}")))
                     || (before.kind == CellType::Date && is_saved_date(one, other))
             }
             // openpyxl cannot hold a date beyond the year 9999.

@@ -26,7 +26,7 @@ use crate::{
     },
     error::{MergeError, ReadError},
     limits::MAX_MERGED_ROWS,
-    model::{FileFormat, Workbook, extension, is_table},
+    model::{FileFormat, Sheet, Workbook, extension, is_table},
     patch::{
         PackageEditor, Source, bookkeeping,
         delimited::{Records, encode},
@@ -246,8 +246,8 @@ impl Merger<'_> {
         attempt: impl Fn(&Choice) -> Result<Attempt, MergeError>,
     ) -> Result<(Diff, Vec<u8>), MergeError> {
         let everything = Choice::default();
-        let whole = attempt(&everything)?;
-        let (mut diff, cells) = self.review(versions, &whole, true)?;
+        let mut whole = attempt(&everything)?;
+        let (mut diff, cells) = self.review(versions, &mut whole, true)?;
         let mut groups = Groups::number(
             &whole.plan,
             versions.workbooks[0],
@@ -259,20 +259,21 @@ impl Merger<'_> {
         let mut bytes = whole.bytes;
         if let Some(choice) = groups.select(&self.request.selection) {
             drop((whole.cells, std::mem::take(&mut diff.sheets)));
-            (diff, bytes) =
-                match attempt(&choice).and_then(|part| Ok((self.review(versions, &part, false)?.0, part.bytes))) {
-                    Ok(reviewed) => reviewed,
-                    // The file as written has what the user left out, so it is no substitute.
-                    Err(error) => (
-                        Diff {
-                            old: diff.old,
-                            new: diff.new,
-                            error: format!("these groups cannot be merged alone: {error}"),
-                            ..Diff::default()
-                        },
-                        bytes,
-                    ),
-                };
+            (diff, bytes) = match attempt(&choice)
+                .and_then(|mut part| Ok((self.review(versions, &mut part, false)?.0, part.bytes)))
+            {
+                Ok(reviewed) => reviewed,
+                // The file as written has what the user left out, so it is no substitute.
+                Err(error) => (
+                    Diff {
+                        old: diff.old,
+                        new: diff.new,
+                        error: format!("these groups cannot be merged alone: {error}"),
+                        ..Diff::default()
+                    },
+                    bytes,
+                ),
+            };
         }
         diff.merge.get_or_insert_default().groups = groups.into_list();
         Ok((diff, bytes))
@@ -282,7 +283,7 @@ impl Merger<'_> {
     fn review(
         &self,
         versions: &Versions,
-        attempt: &Attempt,
+        attempt: &mut Attempt,
         is_whole: bool,
     ) -> Result<(Diff, Vec<Vec<GroupCells>>), MergeError> {
         let Versions { workbooks: [old, new], pairings, .. } = *versions;
@@ -291,6 +292,8 @@ impl Merger<'_> {
             return Err(MergeError::ReadBack(file.document.err().unwrap_or_default()));
         };
         check::cells(&attempt.plan, &attempt.cells, merged)?;
+        // Comparing takes the most memory.
+        attempt.cells.iter_mut().for_each(|cells| cells.expected = Sheet::default());
         check::defects([old, new, merged])?;
         let changed_parts = check::changed_kinds(&attempt.changed_parts);
         check::parts(&attempt.plan, [old, merged], &changed_parts)?;

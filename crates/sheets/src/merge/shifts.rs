@@ -32,7 +32,7 @@ pub struct Evidence<'a> {
 struct Score {
     values: usize,
     formulas: usize,
-    /// Cells with another value, or another format, than the shifts lead one to expect.
+    /// Cells with another value or formula, or another format, than the shifts lead one to expect.
     odd_values: usize,
     odd_formats: usize,
     /// For how many axes the sheet's stated size changed as it should.
@@ -160,7 +160,11 @@ impl<'a> Evidence<'a> {
                 "" => odd_values += 1,
                 formula => {
                     let is_moved = || after.formula == moves.cell_formula(formula, 0, cell.at.row, || true);
-                    formulas += usize::from(is_same_formula(formula, after.formula) || is_moved());
+                    *if is_same_formula(formula, after.formula) || is_moved() {
+                        &mut formulas
+                    } else {
+                        &mut odd_values
+                    } += 1;
                 }
             }
         }

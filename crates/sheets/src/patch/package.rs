@@ -16,8 +16,9 @@ use crate::{
 const CONTENT_TYPES: &str = "[content_types].xml";
 const NO_RELATIONSHIPS: &str =
     r#"<Relationships xmlns="http://schemas.openxmlformats.org/package/2006/relationships"/>"#;
-/// Higher levels take several times as long, for a file that is a tenth smaller.
-const COMPRESSION_LEVEL: i64 = 2;
+/// A larger part is compressed at a low level. That is several times as fast, and gives a file that is a fifth larger.
+const LARGE_PART_BYTES: usize = 4 << 20;
+const LOW_LEVEL: i64 = 2;
 
 #[derive(Clone)]
 pub struct PackageEditor<'a> {
@@ -183,15 +184,15 @@ impl<'a> PackageEditor<'a> {
         }
         let options = SimpleFileOptions::default()
             .compression_method(CompressionMethod::Deflated)
-            .compression_level(Some(COMPRESSION_LEVEL))
             .last_modified_time(DateTime::default());
         let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
         let write = |zip: &mut ZipWriter<_>, name: &str, content: Content| {
-            zip.start_file(name, options).map_err(ReadError::damaged)?;
             let bytes = match content {
                 Content::Xml(root) => root.to_part(),
                 Content::Bytes(bytes) => bytes,
             };
+            let level = (bytes.len() > LARGE_PART_BYTES).then_some(LOW_LEVEL);
+            zip.start_file(name, options.compression_level(level)).map_err(ReadError::damaged)?;
             zip.write_all(&bytes).map_err(ReadError::damaged)
         };
         let mut archive = self.original.package.archive();

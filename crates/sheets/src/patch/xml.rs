@@ -324,22 +324,27 @@ pub struct Slice<'a> {
 }
 
 impl<'a> Slice<'a> {
-    /// The outermost elements in some XML.
-    pub fn all(xml: &'a str) -> Result<Vec<Self>, ReadError> {
-        let mut reader = Reader::from_str(xml);
+    /// The outermost elements in some XML. None may hold an element of its own name, which is true of rows, cells and
+    /// strings. So an element's end can be searched for, without parsing what is inside.
+    pub fn all(mut xml: &'a str) -> Result<Vec<Self>, ReadError> {
         let mut slices = Vec::new();
         loop {
-            let start = reader.buffer_position() as usize;
-            let (tag, inner) = match reader.read_event().map_err(ReadError::damaged)? {
+            let mut reader = Reader::from_str(xml);
+            let event = reader.read_event().map_err(ReadError::damaged)?;
+            let mut end = reader.buffer_position() as usize;
+            match event {
                 Event::Start(tag) => {
-                    let inner = reader.read_to_end(tag.name()).map_err(ReadError::damaged)?;
-                    (tag, &xml[inner.start as usize..inner.end as usize])
+                    let rest = &xml[end..];
+                    let (inner, length) =
+                        content(rest, tag.name().as_ref()).ok_or_else(|| ReadError::damaged("its XML is cut short"))?;
+                    end += length;
+                    slices.push(Self { tag, xml: &xml[..end], inner });
                 }
-                Event::Empty(tag) => (tag, ""),
+                Event::Empty(tag) => slices.push(Self { tag, xml: &xml[..end], inner: "" }),
                 Event::Eof => return Ok(slices),
-                _ => continue,
-            };
-            slices.push(Self { tag, xml: &xml[start..reader.buffer_position() as usize], inner });
+                _ => {}
+            }
+            xml = &xml[end..];
         }
     }
 
@@ -352,4 +357,12 @@ impl<'a> Slice<'a> {
         let mut attributes = self.tag.attributes();
         attributes.with_checks(false).flatten().find(|found| found.key.as_ref() == name).map(|found| found.value)
     }
+}
+
+/// What comes before the end tag with this name, and the length up to the end of that tag.
+fn content<'a>(xml: &'a str, name: &str) -> Option<(&'a str, usize)> {
+    memchr::memchr_iter(b'/', xml.as_bytes()).find_map(|slash| {
+        let rest = xml[slash + 1..].strip_prefix(name)?.trim_ascii_start().strip_prefix('>')?;
+        Some((xml[..slash].strip_suffix('<')?, xml.len() - rest.len()))
+    })
 }
