@@ -37,6 +37,7 @@ mod layers;
 mod limits;
 #[cfg(target_os = "linux")]
 mod macos;
+mod merge;
 mod merge_libreoffice;
 #[cfg(target_os = "linux")]
 mod network;

@@ -41,7 +41,7 @@ fn install_once(name: &str, install: impl FnOnce(&Path)) -> PathBuf {
 
 /// The interpreter that test daemons use: Anvil's private environment, plus the packages that the tests need.
 pub fn python() -> PathBuf {
-    const PACKAGES: [&str; 7] = ["grpcio", "grpcio-tools", "requests", "trustme", "uv", "xlsxwriter", "xlwt"];
+    const PACKAGES: [&str; 8] = ["grpcio", "grpcio-tools", "pytest", "requests", "trustme", "uv", "xlsxwriter", "xlwt"];
     static PYTHON: LazyLock<PathBuf> = LazyLock::new(|| private_environment(Path::new(INSTALL_DIR), &PACKAGES));
     PYTHON.clone()
 }

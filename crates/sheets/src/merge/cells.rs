@@ -301,27 +301,14 @@ impl<'a> CellPlanner<'a, '_, '_> {
         let (kind, text) = match in_date_system(version, new, self.original.is_1904) {
             _ if as_text.is_some() => (CellType::Text, Cow::from(as_text.copied().unwrap_or_default())),
             StoredValue::Number(number) => (CellType::Number, format_number(number).into()),
-            _ if new.value.kind == CellType::Untyped => (CellType::Untyped, self.in_own_dialect(old, new)),
+            _ if new.value.kind == CellType::Untyped => (
+                CellType::Untyped,
+                self.judge.as_ref().map_or(new.value.text.into(), |judge| judge.new_field(old, new)),
+            ),
             _ => (new.value.kind, new.value.text.into()),
         };
         let runs = state.rich_texts[1].get(&new.at).map(|runs| Rc::clone(runs));
         self.write(state, old, Cell { style: merged.style, ..Cell::new(merged.at, kind, &text) }, runs)
-    }
-
-    /// A new value of a CSV file, with the original's decimal mark.
-    fn in_own_dialect(&self, old: Option<Cell>, new: &Cell<'a>) -> Cow<'a, str> {
-        let Some(own) = self.old.map(|old| old.sheet.has_decimal_comma) else { return new.value.text.into() };
-        let marks = if own { [".", ","] } else { [",", "."] };
-        let is_decimal = |text: &str| text.replace(marks[0], ".").parse::<f64>().is_ok();
-        // A column that had points stays as the script wrote it.
-        let is_foreign = old.is_none_or(|old| !old.value.text.contains(marks[0]))
-            && (own != new.value.has_decimal_comma
-                || (own && old.is_some_and(|old| old.value.text.contains(marks[1]))));
-        if is_foreign && is_decimal(new.value.text) {
-            new.value.text.replace(marks[0], marks[1]).into()
-        } else {
-            new.value.text.into()
-        }
     }
 
     /// A cell that an array formula fills.

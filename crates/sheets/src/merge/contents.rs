@@ -136,6 +136,23 @@ impl<'a> ContentJudge<'a> {
         in_date_system(self.new, cell, self.old.workbook.is_1904)
     }
 
+    /// A new value of a CSV file. A number is written as the original writes its own.
+    pub fn new_field(&self, old: Option<Cell>, new: &Cell<'a>) -> Cow<'a, str> {
+        let text = old
+            .zip(self.conversions.as_ref())
+            .map_or(new.value.text, |(old, columns)| columns.restored(old.at.column, new.value.text));
+        let has_comma = self.old.sheet.has_decimal_comma;
+        let [foreign, own] = if has_comma { [".", ","] } else { [",", "."] };
+        let had = |mark| old.is_some_and(|old| old.value.text.contains(mark));
+        // The edited file can mix both marks, as pandas writes a column that it read as text as it was.
+        let is_foreign = !had(foreign) && (has_comma != new.value.has_decimal_comma || (has_comma && had(own)));
+        if is_foreign && text.replace(foreign, ".").parse::<f64>().is_ok() {
+            text.replace(foreign, own).into()
+        } else {
+            text.into()
+        }
+    }
+
     pub fn judge(&self, old: &Cell<'a>, new: &Cell<'a>) -> Verdict {
         match (self.old.sheet.own_formula(old), self.new.sheet.own_formula(new)) {
             ("", "") => self.judge_values(old, new),

@@ -16,6 +16,7 @@ const MISSING: [&str; 18] = [
 ];
 /// pandas parses and openpyxl prints floats to within about this.
 const FLOAT_NOISE: f64 = 2e-15;
+const SAMPLED_ROWS: usize = 1000;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Conversion {
@@ -129,6 +130,10 @@ pub fn conversion([old_sheet, new_sheet]: [&Sheet; 2], old: &Cell, new: &Cell) -
     is_other.then_some(Conversion::Other)
 }
 
+fn as_whole_number(text: &str) -> Option<&str> {
+    text.strip_suffix(".0").or(text.strip_suffix(",0")).filter(|digits| digits.parse::<i64>().is_ok())
+}
+
 /// The conversion that pandas would have made of a cell.
 fn expected_conversion(value: CellValue) -> Option<Conversion> {
     match value.kind {
@@ -144,26 +149,42 @@ fn expected_conversion(value: CellValue) -> Option<Conversion> {
 
 /// Which conversions pandas made in each column. It converts a whole column or nothing. So where most cells that it
 /// would have converted are intact, the few others were edited.
-pub struct ColumnConversions(HashMap<(u32, Conversion), i64>);
+pub struct ColumnConversions {
+    /// By how many cells the converted ones outnumber the intact ones.
+    leads: HashMap<(u32, Conversion), i64>,
+    /// The columns of whole numbers that became floats, as a column does if it has a gap.
+    floats: HashSet<u32>,
+}
 
 impl ColumnConversions {
     /// `moves` lead to the merged sheet from the old sheet, and from the new one.
     pub fn of(sheets @ [old, new]: [&Sheet; 2], moves: [&SheetMove; 2]) -> Self {
+        let counterpart =
+            |cell: &Cell| moves[0].destination(cell.at).and_then(|at| moves[1].origin(at)).map(|at| new.cell(at));
+        let is_float = |cell: &Cell| {
+            counterpart(cell).is_some_and(|after| as_whole_number(after.value.text) == Some(cell.value.text))
+        };
+        let floats =
+            old.rows().take(SAMPLED_ROWS).flat_map(Row::cells).filter(is_float).map(|cell| cell.at.column).collect();
         let mut leads = HashMap::new();
         for cell in old.cells() {
             let Some(expected) = expected_conversion(cell.value) else { continue };
-            let Some(after) = moves[0].destination(cell.at).and_then(|at| moves[1].origin(at)).map(|at| new.cell(at))
-            else {
+            let Some(after) = counterpart(&cell) else {
                 continue;
             };
             let is_intact = (after.value.kind, after.value.text) == (cell.value.kind, cell.value.text);
             let vote = if is_intact { -1 } else { i64::from(conversion(sheets, &cell, &after).is_some()) };
             *leads.entry((cell.at.column, expected)).or_default() += vote;
         }
-        Self(leads)
+        Self { leads, floats }
     }
 
     pub fn explains(&self, old: Address, conversion: Conversion) -> bool {
-        self.0.get(&(old.column, conversion)).is_none_or(|lead| *lead >= 0)
+        self.leads.get(&(old.column, conversion)).is_none_or(|lead| *lead >= 0)
+    }
+
+    /// A new value for one of the original's columns, without the `.0` that pandas gave to its whole numbers.
+    pub fn restored<'a>(&self, column: u32, text: &'a str) -> &'a str {
+        as_whole_number(text).filter(|_| self.floats.contains(&column)).unwrap_or(text)
     }
 }

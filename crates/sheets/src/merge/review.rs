@@ -175,7 +175,8 @@ impl Merger<'_> {
             return Err(MergeError::Unsupported("only one of the two files is in the Strict format"));
         }
         let baseline = self.baseline.filter(|_| writer.is_openpyxl).and_then(|bytes| Source::open(bytes).ok());
-        let is_faithful = !writer.is_openpyxl && sources[1].has_mostly_the_parts_of(sources[0]);
+        let is_faithful =
+            pairings.writer.is_resave && !writer.is_openpyxl && sources[1].has_mostly_the_parts_of(sources[0]);
         let versions = Versions { workbooks: [old, new], name, pairings, dialect: Dialect::default(), is_faithful };
         let merge = WorkbookMerge {
             workbooks: [old, new],

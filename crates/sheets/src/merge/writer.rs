@@ -7,15 +7,20 @@ use std::collections::HashSet;
 
 use super::pandas::{Additions, DEFAULT_NAME};
 use crate::{
-    model::{NumberKind, PartKind, Sheet, Style, Workbook},
+    model::{NumberKind, PartKind, Style, Workbook},
     patch::Source,
 };
+
+/// The version of Excel's calculation that both libraries claim.
+const LIBRARY_CALC_ID: &str = "124519";
 
 #[derive(Clone, Copy, Default)]
 pub struct Writer {
     /// The script loaded the original as a workbook.
     pub is_resave: bool,
     pub is_openpyxl: bool,
+    /// It is openpyxl or XlsxWriter, which are what pandas writes with.
+    is_library: bool,
 }
 
 impl Writer {
@@ -27,9 +32,11 @@ impl Writer {
         });
         // openpyxl keeps the time of creation, and even the formats that no cell uses.
         let is_openpyxl = sources[1].is_from_openpyxl;
-        let has_formats = keeps_formats(old, new) || (before.is_some() && !is_openpyxl);
+        let is_library = is_openpyxl
+            || sources[1].root.child("calcPr").is_some_and(|settings| settings.get("calcId") == LIBRARY_CALC_ID);
+        let has_formats = keeps_formats(old, new) || (before.is_some() && !is_library);
         let is_resave = has_formats && (before.is_none() || before == after) && !is_plain_from_pandas(old, new);
-        Self { is_resave, is_openpyxl }
+        Self { is_resave, is_openpyxl, is_library }
     }
 
     /// Whether a sheet was built anew, as pandas also does when it replaces one sheet of a workbook.
@@ -43,7 +50,7 @@ impl Writer {
         let is_bare =
             pairs.iter().all(|(had, has)| !(*had && *has)) && pairs.iter().filter(|(had, _)| *had).count() > 1;
         let has_lost_margins = old.has_default_margins == Some(false) && new.has_default_margins == Some(true);
-        !self.is_resave || (self.is_openpyxl && (is_bare || (has_lost_margins && !new.has_formulas)))
+        !self.is_resave || (self.is_library && (is_bare || (has_lost_margins && !new.has_formulas)))
     }
 }
 
@@ -56,14 +63,25 @@ fn formats(workbook: &Workbook) -> HashSet<&String> {
 /// An original without formats leaves no trace in a copy. Then only pandas' own habits show that it built the file.
 fn is_plain_from_pandas(old: &Workbook, new: &Workbook) -> bool {
     let has_default_name = |workbook: &Workbook| workbook.sheets.iter().any(|sheet| sheet.name == DEFAULT_NAME);
-    let has_additions = |sheet: &Sheet| {
-        let namesake = old.sheets.iter().find(|own| own.name == sheet.name);
-        namesake.is_some_and(|own| own.cell_count() > 0 && !Additions::find(own, sheet).is_empty())
+    let namesakes = new
+        .sheets
+        .iter()
+        .enumerate()
+        .filter_map(|(index, sheet)| Some([old.sheets.iter().position(|own| own.name == sheet.name)?, index]));
+    let shows_pandas = |[one, other]: [usize; 2]| {
+        let (own, sheet) = (&old.sheets[one], &new.sheets[other]);
+        let has_more_than_values = |workbook: &Workbook, index: usize| {
+            let has = |kind| !workbook.parts.on_sheet(kind, Some(index)).is_empty();
+            workbook.sheets[index].has_formulas || has(PartKind::ColumnWidth) || has(PartKind::Chart)
+        };
+        let has_lost_much =
+            new.sheets.len() < old.sheets.len() && has_more_than_values(old, one) && !has_more_than_values(new, other);
+        has_lost_much || (own.cell_count() > 0 && !Additions::find(own, sheet).is_empty())
     };
     formats(old).is_empty()
         && new.sheets.iter().all(|sheet| !sheet.has_formulas)
         && ((new.sheets.len() == 1 && has_default_name(new) && !has_default_name(old))
-            || new.sheets.iter().any(has_additions))
+            || namesakes.into_iter().any(shows_pandas))
 }
 
 fn keeps_formats(old: &Workbook, new: &Workbook) -> bool {
