@@ -75,11 +75,11 @@ fn a_workbook_that_excel_would_not_open_is_not_applied() {
     };
     daemon.run_with(&resave("False"), &["book.xlsm"]);
     daemon
-        .call(&["apply", "last", "book.xlsm", "--yes"])
+        .call(&["apply", "last", "book.xlsm", "--yes", "--as-written"])
         .assert_exit(1, "not applied, because Excel would not open it");
     assert_eq!(fs::read(daemon.path("book.xlsm")).unwrap(), original);
     daemon.run_with(&resave("True"), &["book.xlsm"]);
-    assert_eq!(daemon.call(&["apply", "last", "--yes"]).code, Some(0));
+    assert_eq!(daemon.call(&["apply", "last", "--yes", "--as-written"]).code, Some(0));
 }
 
 #[test]
@@ -98,7 +98,7 @@ fn a_workbook_saved_under_a_new_name_is_diffed_and_replaces_the_original_only_wi
     write(daemon.path("out/orders_clean.xlsx"), "changed after it was shown");
     daemon.call(&["apply", "last", "--yes"]).assert_exit(1, "only if --against names that");
     assert_eq!(fs::read(daemon.path("orders.xlsx")).unwrap(), original);
-    run_ok(&mut daemon.anvil(&["apply", "last", "--yes", "--against", "orders.xlsx"]));
+    run_ok(&mut daemon.anvil(&["apply", "last", "--yes", "--against", "orders.xlsx", "--as-written"]));
     assert_eq!(fs::read(daemon.path("orders.xlsx")).unwrap(), shown);
 }
 

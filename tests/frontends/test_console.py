@@ -126,7 +126,7 @@ plt.savefig("by_region.png", bbox_inches="tight")
 print(len(orders), "orders kept")"""
 
 
-def test_a_request_gives_a_chart_and_a_diff_with_its_warnings_first(browser, model):
+def test_a_request_gives_a_chart_and_a_merged_workbook(browser, model):
     book = openpyxl.Workbook()
     book.active.title = "Orders"
     for row in [
@@ -144,14 +144,28 @@ def test_a_request_gives_a_chart_and_a_diff_with_its_warnings_first(browser, mod
         upload(page, "orders.xlsx")
         page.locator("#request").fill("Tidy the city names, drop the empty rows, and chart the totals")
         page.locator("#ask").click()
-        expect(page.locator(".review")).to_contain_text("Changed: Orders")
+        expect(page.locator(".review")).to_contain_text("2 cells changed, 1 row removed")
         expect(page.locator("#trace")).to_contain_text('orders.xlsx: cells A1:E6 of "Orders"')
-        expect(page.locator(".review > :nth-child(2)")).to_contain_text("leading zeros lost")
+        expect(page.locator(".review")).to_contain_text('Orders!D2 stays "0150"')
         expect(page.locator(".review [role=row]", has_text="Tromsø")).to_contain_text("9008")
         expect(page.get_by_alt_text("by_region.png")).not_to_have_js_property("naturalWidth", 0)
         expect(page.locator("#artifacts .grid")).to_contain_text("Bergen")
         expect(page.locator(".stages")).not_to_contain_text("diff")
         save_screenshot(page, "console")
+        page.get_by_label("I have reviewed").check()
+        with page.expect_download() as download:
+            page.get_by_role("button", name="Download orders.xlsx").click()
+        download.value.save_as("downloaded.xlsx")
+    first_row = [cell.value for cell in openpyxl.load_workbook("downloaded.xlsx").active[2]]
+    assert first_row == [1041, "Oslo", "North", "0150", 1200]
+
+
+def test_warnings_come_before_the_changes(browser, folder):
+    with console_page(browser) as page:
+        (folder / "t.csv").write_text("zip,qty\n007,1\n008,2\n")
+        upload(page, "t.csv")
+        run(page, "open('t_new.csv', 'w').write('zip,qty\\n7,1\\n8,2\\n')")
+        expect(page.locator(".review > :nth-child(2)")).to_contain_text("leading zeros lost")
 
 
 def test_a_diff_of_100_000_rows_scrolls_to_its_end_and_renders_few_rows(browser, folder):

@@ -168,8 +168,21 @@ async def test_what_a_failed_step_wrote_is_applied_only_when_named(folder):
         ran = await step(code="open('note.txt', 'w').write('done')")
         assert "unfinished" in ran + await call(client, "apply_changes", run_id=run_id(ran))
         assert [(folder / name).read_text() for name in ("orders.csv", "note.txt")] == [ORDERS, "done"]
-        await call(client, "apply_changes", run_id=run_id(ran), outputs=["orders.csv"])
+        await call(client, "apply_changes", run_id=run_id(ran), outputs=["orders.csv"], as_written=True)
     assert "! unfinished" in questions[1] and (folder / "orders.csv").read_text() == "id,city,total"
+
+
+@in_event_loop
+async def test_apply_changes_merges_the_groups_that_it_is_given(folder):
+    (folder / "t.csv").write_bytes(b"zip;qty;price\r\n007;1;10\r\n008;2;20\r\n")
+    code = "import pandas; t = pandas.read_csv('t.csv', sep=';'); t.qty += 1; t.price *= 2; t.to_csv('t.csv')"
+    questions = []
+    async with connect(root=folder, elicitation_callback=always_approve(questions)) as client:
+        ran = await call(client, "run_python", code=code, files=["t.csv"])
+        (price,) = re.findall(r'\[(\d+)\] column C "price"', await call(client, "show_diff", run_id=run_id(ran)))
+        await call(client, "apply_changes", run_id=run_id(ran), only=[price])
+    assert "10 → 20" in questions[0] and "1 → 2" not in questions[0]
+    assert (folder / "t.csv").read_bytes() == b"zip;qty;price\r\n007;1;20\r\n008;2;40\r\n"
 
 
 @in_event_loop

@@ -69,7 +69,8 @@ def test_rows_and_columns_are_filtered_sorted_and_added():
         table = table[table.qty > 2].sort_values('qty').drop(columns='country')
         table.insert(1, 'due', table.day + pandas.Timedelta(days=30))
     """
-    assert warnings(through_pandas("orders.xlsx", code, TABLE_ONLY)) == []
+    # The new column stands where the dropped one stood, so the review warns of dates in place of text.
+    assert warnings(through_pandas("orders.xlsx", code, TABLE_ONLY)) == ["type_changed"]
     merged = rows(sheet=1)
     assert merged[2] == ["zip", "due", "qty", "price", "amount", "day"] and merged[6][4] == "=SUM(E4:E6)"
     assert merged[3] == ["130", datetime.datetime(2025, 4, 5), 3, 7.25, "=C4*D4", datetime.datetime(2025, 3, 6)]

@@ -1,5 +1,6 @@
 """Charts, images, rules and the like that a script adds, changes or removes, and those that its library drops."""
 
+import shutil
 from pathlib import Path
 
 import openpyxl
@@ -29,7 +30,8 @@ def test_what_a_script_adds_joins_all_that_was_there():
         extra.append(['kind', 'sum']); extra.append(['all', '=Totals!B9']); extra['A1'].font = Font(bold=True)
         extra.add_table(Table(displayName='Sums', ref='A1:B2')); extra.column_dimensions['A'].width = 21
         for where in sheet, extra:
-            chart = BarChart(); chart.title = 'New'; chart.add_data(Reference(sheet, 2, 2, 2, 5)); where.add_chart(chart, 'N1')
+            chart = BarChart(); chart.title = 'New'; chart.add_data(Reference(sheet, 2, 2, 2, 5))
+            where.add_chart(chart, 'N1')
             where.add_image(openpyxl.drawing.image.Image('dot.png'), 'N20')
             where['B2'].comment = Comment('Mine', 'Script'); where['E7'].hyperlink = 'https://example.com/new'
             where.conditional_formatting.add('D2:D5', CellIsRule('lessThan', ['9'], fill=PatternFill(bgColor='00FF00')))
@@ -67,7 +69,8 @@ def test_what_a_script_removes_on_purpose_is_gone():
         sheet.row_dimensions[12].hidden = False; sheet.oddHeader.center.text = 'Stock'
     """
     edit("decorated.xlsm", code)
-    gone = "<dataValidation|<mergeCell|Check this|cellIs|=.Prices|<tablePart|<sheetProtection|<pane|<autoFilter|<row[^>]*hidden"
+    gone = "<dataValidation|<mergeCell|Check this|cellIs|=.Prices|<tablePart|<sheetProtection|<pane"
+    gone += "|<autoFilter|<row[^>]*hidden"
     assert find("merged.xlsm", "", gone) == [] and find("merged.xlsm", "sheet1.xml", "<oddHeader>(.*?)<") == [
         "&amp;CStock"
     ]
@@ -123,3 +126,9 @@ def test_macros_stay_without_keep_vba_and_the_file_as_written_is_refused():
     assert parts("furnished.xlsm")["xl/vbaProject.bin"] == b"macros" and value("Data!B2", "furnished.xlsm") == 3
     anvil("undo", "last")
     assert Path("furnished.xlsm").read_bytes() == before
+
+
+def test_a_chart_that_keeps_its_look_for_want_of_a_baseline_is_noted():
+    shutil.copy(Path(__file__).parents[2] / "examples/sales/prices.xlsx", ".")
+    diff = edit("prices.xlsx", "sheet._charts[0].y_axis.majorGridlines = None")
+    assert any("keep the original's look" in note for note in diff["merge"]["notes"])

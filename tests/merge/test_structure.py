@@ -111,7 +111,8 @@ def test_values_that_are_written_elsewhere_move_no_reference():
     sales(code="sheet.write_formula('F1', '=C3', None, 2400)")
     code = """
         for row in 3, 4, 5:
-            for column in 1, 2, 3: sheet.cell(row, column).value = sheet.cell(row + 1, column).value if row < 5 else None
+            for column in 1, 2, 3:
+                sheet.cell(row, column).value = sheet.cell(row + 1, column).value if row < 5 else None
     """
     edit("sales.xlsx", code)
     assert (value("Data!F1"), value("Data!F1", data_only=True), value("Totals!B9")) == ("=C3", 6000, "=SUM(Data!D2:D5)")

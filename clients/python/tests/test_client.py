@@ -1,9 +1,11 @@
 """Runs, checks, diffs and errors, the asyncio client, and the connection to the daemon."""
 
 import asyncio
+import io
 import signal
 import subprocess
 import sys
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -46,6 +48,32 @@ def test_outputs_are_compared_with_inputs(client):
     assert client.diff(ORDERS, ("copy.csv", ORDERS.read_bytes())).same
     with pytest.raises(BadInputError, match=r"x\.xlsx is empty"):
         client.diff(ORDERS, ("x.xlsx", b""))
+
+
+def test_edits_are_merged_into_the_original(client):
+    original, edited = ("t.csv", b"a;b;c\r\n007;1;2\r\n008;3;4\r\n"), ("t.csv", b"a,b,c\n7,5,2\n8,3,6\n")
+    merged = client.merge(original, edited)
+    assert merged.content == b"a;b;c\r\n007;5;2\r\n008;3;6\r\n" and merged.diff.merge.merged
+    first, second = (group.id for group in merged.diff.merge.groups)
+    assert client.merge(original, edited, only=[first]).content == b"a;b;c\r\n007;5;2\r\n008;3;4\r\n"
+    assert client.merge(original, edited, exclude=[first]) == client.merge(original, edited, only=[second])
+    with pytest.raises(BadInputError, match="99"):
+        client.merge(original, edited, only=["99"])
+
+
+def test_a_run_returns_its_outputs_as_written_and_merged(client):
+    edit = "import openpyxl; book = openpyxl.load_workbook('b.xlsx'); sheet = book.active; {}; book.save('b.xlsx')"
+    files = {"b.xlsx": ORDERS.with_name("prices.xlsx").read_bytes()}
+
+    def chart(workbook):
+        return zipfile.ZipFile(io.BytesIO(workbook)).read("xl/charts/chart1.xml")
+
+    result = client.run(edit.format("sheet['B2'] = 1"), files, merge=True)
+    assert chart(result.merged["b.xlsx"]) == chart(files["b.xlsx"]) != chart(result.files["b.xlsx"])
+    # Only a baseline shows that this is the script's doing.
+    result = client.run(edit.format("sheet._charts[0].y_axis.majorGridlines = None"), files, merge=True)
+    assert b"majorGridlines" in chart(files["b.xlsx"]) and b"majorGridlines" not in chart(result.merged["b.xlsx"])
+    assert client.run(edit.format("sheet['B2'] = 1"), files).merged == {}
 
 
 def test_refusals_and_limits_are_results(client):

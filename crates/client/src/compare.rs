@@ -43,7 +43,7 @@ pub async fn merge_files(
     let [old, new] = [open_input(original)?, open_input(edited)?];
     let merged = OnceLock::new();
     let save = &|_: &DiffFile, bytes| merged.set(bytes).map_err(|_| io::Error::other("it came twice"));
-    let merging = Merging { selection, baselines: HashMap::new(), save };
+    let merging = Merging { selection, baselines: HashMap::new(), guessed: Default::default(), save };
     let diff = differ(options)?.merging(&merging).compare_pair(&old, &new).await;
     if !diff.error.is_empty() {
         return Ok((diff, Vec::new()));

@@ -38,7 +38,7 @@ pub async fn merge_outputs<'f>(
         merged.push((file.clone(), bytes.into()));
         Ok(())
     };
-    let merging = Merging { selection, baselines, save };
+    let merging = Merging { selection, baselines, guessed: Default::default(), save };
     let comparison = differ.merging(&merging).compare_outputs(inputs, outputs, output_directory).await;
     drop(merging);
     (comparison, merged.into_inner().unwrap_or_else(PoisonError::into_inner))

@@ -210,7 +210,8 @@ impl<'a> Differ<'a> {
         }));
         let files = [&[new], old, &Vec::from_iter(baselines.iter().flatten())].concat();
         let message = match merging {
-            Some(Merging { selection, .. }) => DifferRequest::Merge(MergeRequest {
+            Some(Merging { selection, guessed, .. }) => DifferRequest::Merge(MergeRequest {
+                is_new_file: paired_by.is_guess() || guessed.contains(&new.metadata.name),
                 pair: request,
                 baselines: baselines.iter().map(|baseline| Some(baseline.as_ref()?.metadata.clone())).collect(),
                 selection: selection.clone(),

@@ -1,6 +1,10 @@
 //! What a [`Differ`](crate::Differ) needs in order to merge files, and not only to compare them.
 
-use std::{collections::HashMap, io, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    io,
+    sync::Arc,
+};
 
 use anvil_policy::BadInput;
 use anvil_protocol::{Diff, DiffFile};
@@ -13,6 +17,8 @@ pub struct Merging<'a> {
     pub selection: Selection,
     /// Inputs as openpyxl saves them with no edit, by the input's name.
     pub baselines: HashMap<String, Arc<[u8]>>,
+    /// Outputs whose original was guessed in an earlier review, although `DiffOptions` names it now.
+    pub guessed: HashSet<String>,
     pub save: &'a SaveMerged<'a>,
 }
 

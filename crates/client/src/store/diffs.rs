@@ -12,7 +12,7 @@ use std::{
 
 use anvil_inspector::{Comparison, FileSource, Merging, check_diff_options, check_selection, is_merged};
 use anvil_protocol::{Diff, DiffFile, DiffOptions, Split};
-use anvil_sheets::{MAX_FILE_BYTES, Selection};
+use anvil_sheets::{MAX_FILE_BYTES, PairedBy, Selection};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
@@ -90,7 +90,7 @@ impl StoredRun {
         } else if let Some(pairs) = &self.record.pairs {
             return self.compare_recorded_pairs(pairs, review).await;
         }
-        self.compare(&options, self.record.outputs.iter(), review).await
+        self.compare(&options, self.record.outputs.iter(), HashSet::new(), review).await
     }
 
     /// Stores the baselines that the merges need. `resave` is given a workbook, and saves it again with openpyxl.
@@ -142,12 +142,16 @@ impl StoredRun {
         &self,
         options: &DiffOptions,
         outputs: impl Iterator<Item = &StoredFile>,
+        guessed: HashSet<String>,
         review: &ReviewOptions,
     ) -> Result<Comparison, ClientError> {
         let inputs = self.input_sources();
         let outputs: Vec<_> = outputs.map(|file| self.output_source(file)).collect();
-        let save = &|file: &DiffFile, bytes: Vec<u8>| self.save_file(MERGED, &file.sha256, &bytes);
-        let merging = Merging { selection: review.selection.clone(), baselines: self.baselines(), save };
+        let save = &|file: &DiffFile, bytes: Vec<u8>| match self.has_output(&file.name, &file.sha256) {
+            true => Ok(()),
+            false => self.save_file(MERGED, &file.sha256, &bytes),
+        };
+        let merging = Merging { selection: review.selection.clone(), baselines: self.baselines(), guessed, save };
         let differ = if review.as_written { differ(options)? } else { differ(options)?.merging(&merging) };
         Ok(differ.compare_outputs(&inputs, &outputs, &self.record.diff_options.output_directory).await)
     }
@@ -162,17 +166,19 @@ impl StoredRun {
         let against = pairs.iter().map(|pair| (pair.output.clone(), pair.input.clone())).collect();
         let options = DiffOptions { against, ..self.record.diff_options.requested.clone() };
         let outputs = self.record.outputs.iter().filter(|file| by_output.contains_key(&file.name));
-        let mut comparison = self.compare(&options, outputs, review).await?;
+        let input_names: HashSet<_> = self.record.inputs.iter().map(|input| input.name.as_str()).collect();
+        let is_new = |output: &str| !input_names.contains(self.record.input_path_for(output));
+        let guessed = pairs.iter().filter(|pair| pair.paired_by != PairedBy::Named.name() && is_new(&pair.output));
+        let guessed = guessed.map(|pair| pair.output.clone()).collect();
+        let mut comparison = self.compare(&options, outputs, guessed, review).await?;
         // The differ reports each pair as named by the user, which would let a guessed output replace its input.
         for diff in &mut comparison.diffs {
             if let Some(pair) = by_output.get(&diff.new.name) {
                 diff.paired_by.clone_from(&pair.paired_by);
             }
         }
-        let input_names: HashSet<_> = self.record.inputs.iter().map(|input| input.name.as_str()).collect();
-        let is_new = |file: &&StoredFile| !input_names.contains(self.record.input_path_for(&file.name));
         let new_files: Vec<_> =
-            self.record.outputs.iter().filter(is_new).map(|file| self.output_source(file)).collect();
+            self.record.outputs.iter().filter(|file| is_new(&file.name)).map(|file| self.output_source(file)).collect();
         differ(&options)?.find_splits(&self.input_sources(), new_files.iter(), &mut comparison).await;
         Ok(comparison)
     }

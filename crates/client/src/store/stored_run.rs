@@ -103,11 +103,16 @@ impl StoredRun {
     /// Opens an output, or a merged file, which has the name of its output and another hash.
     pub(crate) fn open_stored_output(&self, output: &StoredFile) -> io::Result<File> {
         let merged = self.directory.path_in(MERGED, &output.sha256);
-        if merged.exists() {
+        if merged.exists() && !self.has_output(&output.name, &output.sha256) {
             return open_verified(&merged, &output.sha256);
         }
         let stored = self.directory.path_in(OUTPUTS, &output.name);
         open_with_fallback(&stored, output.delivered_to.as_deref(), &output.sha256)
+    }
+
+    /// Whether the script wrote exactly this file. A merge may give the same bytes, which are then not stored twice.
+    pub(super) fn has_output(&self, name: &str, sha256: &str) -> bool {
+        self.output(name).is_ok_and(|output| output.sha256 == sha256)
     }
 
     /// Opens an input as the run was given it, or a file that `apply` displaced.

@@ -40,6 +40,8 @@ pub struct MergeRequest {
     pub pair: CompareRequest,
     /// For each old file: that file as openpyxl saves it with no edit, if this is known. See [`baseline_input`].
     pub baselines: Vec<Option<DiffFile>>,
+    /// The new file has a name of its own, and nobody has said that it is to replace the old one.
+    pub is_new_file: bool,
     pub selection: Selection,
     /// The id of the first group.
     pub first_id: u32,
@@ -149,7 +151,7 @@ impl Merger<'_> {
             return Err(MergeError::OtherFormat);
         };
         let is_same_kind = extension(&self.old.info.name) == extension(&new.info.name) && old.format == edited.format;
-        let is_new_file = self.request.pair.paired_by.is_guess();
+        let is_new_file = self.request.is_new_file;
         if old.sheets.iter().chain(&edited.sheets).any(|sheet| sheet.height > MAX_MERGED_ROWS) {
             return Err(MergeError::TooManyRows);
         }
@@ -165,7 +167,7 @@ impl Merger<'_> {
         let sources = [&Source::open(&self.bytes[0])?, &Source::open(&self.bytes[1])?];
         let writer = Writer::of(sources, [old, new]);
         // A new file must not get sheets that its script never had. It may be an extract for someone else.
-        let is_new_file = self.request.pair.paired_by.is_guess();
+        let is_new_file = self.request.is_new_file;
         let pairings = Pairings::find(old, new, writer, |_| false);
         if is_new_file && !pairings.as_ref().is_ok_and(|pairings| pairings.writer.is_resave) {
             return Err(MergeError::NewFile);

@@ -156,7 +156,7 @@ impl SheetPatch<'_, '_> {
         self.rewrite_drawing([&old, &new], fates, added)
     }
 
-    fn changes<'d>(&self, base: &'d Drawn, edited: &'d Drawn) -> Result<Vec<Fate<'d>>, MergeError> {
+    fn changes<'d>(&mut self, base: &'d Drawn, edited: &'d Drawn) -> Result<Vec<Fate<'d>>, MergeError> {
         let mut fates = Vec::new();
         if let Some(baseline) = self.baseline.as_ref().filter(|_| base.kind == PartKind::Chart) {
             if base.identity != edited.identity {
@@ -167,6 +167,12 @@ impl SheetPatch<'_, '_> {
             fates.extend(is_changed.then_some(Fate::Changed([base, edited])));
         } else if !base.says_the_same_as(edited) && (base.kind == PartKind::Chart || base.is_saved_unchanged()) {
             return Ok(vec![Fate::Replaced(edited)]);
+        } else if base.kind == PartKind::Chart
+            && self.old.source.package.bytes(&base.link.target)?
+                != self.new.source.package.bytes(&edited.link.target)?
+        {
+            let note = "charts keep the original's look, as an edit of it cannot be told from the library's redrawing";
+            self.patch.notes.push(note.to_owned());
         }
         // On a sheet that is only a chart, the chart has no place of its own.
         fates.extend((base.place != edited.place && self.target.root.is("worksheet")).then_some(Fate::Moved(edited)));

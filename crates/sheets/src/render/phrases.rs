@@ -69,8 +69,10 @@ pub fn merge_line(diff: &Diff) -> Option<String> {
 /// The merge's notes, and then the diff's own.
 pub fn notes(diff: &Diff) -> impl Iterator<Item = String> {
     let of_merge = diff.merge.iter().flat_map(|report| &report.notes);
-    let hint =
-        of_merge.clone().next().map(|_| "the script's own file is what `anvil apply --as-written` takes".to_owned());
+    let hint = of_merge
+        .clone()
+        .next()
+        .map(|_| "to take the script's own file instead, use `anvil apply --as-written`".to_owned());
     of_merge.cloned().chain(hint).chain(diff.notes.iter().cloned())
 }
 
