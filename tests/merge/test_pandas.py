@@ -142,3 +142,9 @@ def test_text_that_the_encoding_cannot_hold_is_offered_as_written():
     Path("t.csv").write_bytes("n,city\n1,Malmö\n2,Köln\n".encode("cp1252"))
     Path("edited.csv").write_text("n,city\n1,Malmö\n2,東京\n")
     assert "cannot hold" in merge("t.csv", "edited.csv", is_merged=False)["merge"]["reason"]
+
+
+def test_an_edited_row_that_looks_like_its_neighbour_stays_in_place():
+    Path("t.csv").write_text("zip,qty,price\n007,1,10\n008,2,20\n")
+    through_pandas("t.csv", "table.qty += 1; table.price *= 2")
+    assert Path("merged.csv").read_text() == "zip,qty,price\n007,2,20\n008,3,40\n"

@@ -87,9 +87,6 @@ fn results_of(old: &Sheet) -> Option<Sheet> {
 /// columns, left in place, then those stayed in place.
 fn aligned_or_in_place([old, new]: [&Sheet; 2], [rows, columns]: Shifts, has_index: bool) -> Shifts {
     let in_place = [Mapping::identity(), Mapping::new(vec![Run::endless(0, has_index.into())])];
-    if columns == in_place[1] {
-        return [rows, columns];
-    }
     let score = |[rows, columns]: &Shifts| {
         let sample = old.rows().step_by(old.rows().len() / SAMPLED_ROWS + 1);
         let pairs = sample.filter_map(|row| Some((row, new.row(rows.destination(row.number)?))));
@@ -104,6 +101,14 @@ fn aligned_or_in_place([old, new]: [&Sheet; 2], [rows, columns]: Shifts, has_ind
         // Equal columns can be paired in any order.
         (found.sum::<usize>(), !columns.is_reordered())
     };
+    // In a small table, an edited row can look like its neighbour by chance. A tie then means that no row moved.
+    let is_small = old.height == new.height && old.rows().len() < SAMPLED_ROWS;
+    let has_stayed =
+        is_small && score(&[Mapping::identity(), columns.clone()]) >= score(&[rows.clone(), columns.clone()]);
+    let rows = if has_stayed { Mapping::identity() } else { rows };
+    if columns == in_place[1] {
+        return [rows, columns];
+    }
     let candidates = [in_place.clone(), [rows.clone(), in_place[1].clone()], [rows, columns]];
     candidates.into_iter().max_by_key(score).unwrap_or(in_place)
 }
