@@ -54,8 +54,11 @@ impl Pairings {
         let is_data_only = !keeps_formulas.contains(&true);
         let (mut sheets, mut had_additions) = (Vec::new(), false);
         for ((old_index, new_index), is_rebuilt) in pairs.into_iter().zip(rebuilt) {
-            let additions =
-                is_rebuilt.then(|| Additions::find(&old.sheets[old_index], &new.sheets[new_index])).unwrap_or_default();
+            let additions = if is_rebuilt {
+                Additions::find(&old.sheets[old_index], &new.sheets[new_index])
+            } else {
+                Additions::default()
+            };
             additions.remove_from(&mut new.sheets[new_index]);
             had_additions |= !additions.is_empty();
             let pair = [&old.sheets[old_index], &new.sheets[new_index]];

@@ -320,7 +320,8 @@ fn move_chart_data(chart: &mut Node, inherited: &[String], moves: [&Moves; 2]) {
     chart.visit_mut(&mut |node| {
         if node.is("f") {
             let is_own = !inherited.contains(&node.normal_form("chart").text);
-            node.set_text(&moves[usize::from(is_own)].formula(&node.text(), None).into_owned());
+            let moved = moves[usize::from(is_own)].formula(&node.text(), None).into_owned();
+            node.set_text(&moved);
         }
     });
 }

@@ -75,11 +75,13 @@ impl<'a> Mover<'a> {
 
     fn move_formulas(&mut self, node: &mut Node) {
         if is_among(node.local_name(), FORMULA_ELEMENTS) {
-            self.set_text(node, &self.moves.formula(&node.text(), self.home).into_owned());
+            let moved = self.moves.formula(&node.text(), self.home).into_owned();
+            self.set_text(node, &moved);
         }
         let holds_formula = |name: &&str| is_among(name, FORMULA_ATTRIBUTES) || (*name == "val" && node.is("cfvo"));
         for name in Vec::from_iter(node.attribute_names().filter(holds_formula).map(str::to_owned)) {
-            self.set(node, &name, &self.moves.formula(&node.get(&name), self.home).into_owned());
+            let moved = self.moves.formula(&node.get(&name), self.home).into_owned();
+            self.set(node, &name, &moved);
         }
         // The source of a pivot table. If its cells are gone, Excel says so when the table is refreshed.
         if let Some(sheet) = self.moves.sheet_named(&node.get("sheet")).filter(|_| names_source(node)) {
