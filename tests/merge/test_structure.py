@@ -167,3 +167,16 @@ def test_references_follow_their_values_through_random_changes(seed):
     left = {cell for row in rows() for cell in row}
     expected = [pytest.approx(sum(values & left)) if values & left else "#REF!" for values in before]
     assert [row[0] for row in rows(sheet=1, data_only=True)] == expected
+
+
+@pytest.mark.parametrize("gap", [0, 1, 30])
+@pytest.mark.parametrize("has_formulas", [False, True])
+def test_cells_written_beyond_the_last_one_move_no_reference(gap, has_formulas):
+    book = openpyxl.Workbook()
+    for row in range(1, 8):
+        book.active.append([f"item {row}", row * 3, f"=B{row}*2" if has_formulas else row])
+    formula = "=SUM(Sheet!B1:B100)+Sheet!B50+Sheet!BA1"
+    book.create_sheet("Summary")["A1"] = formula
+    book.save("t.xlsx")
+    edit("t.xlsx", f"sheet.cell({8 + gap}, 2, 5); sheet.cell(2, {4 + gap}, 'note')")
+    assert rows() == rows("edited.xlsx") and rows(sheet=1) == [[formula]]

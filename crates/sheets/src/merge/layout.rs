@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use super::{
     lines::LineChanges,
     pandas,
-    shifts::{Evidence, Shifts},
+    shifts::{Evidence, Shifts, shifts_of},
 };
 use crate::{
     align::{Alignment, Mapping, Run, Sort},
@@ -36,8 +36,8 @@ impl Layout {
     /// For a sheet that the script loaded and saved again.
     pub fn of_resaved(workbooks: [&Workbook; 2], indexes: [usize; 2]) -> Self {
         let sheets @ [old, new] = [0, 1].map(|side| &workbooks[side].sheets[indexes[side]]);
-        let Alignment { rows, columns, sort, .. } = Alignment::new(old, new);
-        let shifts = Evidence::new(workbooks, indexes).best_shifts([rows.mapping, columns.mapping]);
+        let alignment @ Alignment { sort, .. } = Alignment::new(old, new);
+        let shifts = Evidence::new(workbooks, indexes).best_shifts(shifts_of(alignment, old));
         Self::new(sheets, &shifts, sort)
     }
 
@@ -49,9 +49,8 @@ impl Layout {
         is_skipped_line: impl Fn(u32) -> bool,
     ) -> Self {
         let results = old.has_formulas.then(|| results_of(old)).flatten();
-        let Alignment { rows, columns, sort, .. } = Alignment::new(results.as_ref().unwrap_or(old), new);
-        let mut layout =
-            Self::new(sheets, &aligned_or_in_place(sheets, [rows.mapping, columns.mapping], has_index), sort);
+        let alignment @ Alignment { sort, .. } = Alignment::new(results.as_ref().unwrap_or(old), new);
+        let mut layout = Self::new(sheets, &aligned_or_in_place(sheets, shifts_of(alignment, old), has_index), sort);
         let first_row = new.rows().next().map_or(0, |row| row.number);
         let used = sheets.map(Sheet::used_columns);
         layout.offsets = [first_row, used[1].first().copied().unwrap_or_default()];

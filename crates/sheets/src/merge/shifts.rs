@@ -50,6 +50,18 @@ fn content<'a>(sheet: &Sheet, cell: &Cell<'a>) -> &'a str {
     Some(sheet.own_formula(cell)).filter(|formula| !formula.is_empty()).unwrap_or(cell.value.text)
 }
 
+/// The shifts of an alignment with `old`. Blank lines after its last cell were skipped by the script, and not inserted.
+pub fn shifts_of(alignment: Alignment, old: &Sheet) -> Shifts {
+    [(alignment.rows.mapping, old.height), (alignment.columns.mapping, old.width)].map(|(mapping, length)| {
+        let pairs = (0..length).filter_map(|old| Some((old, mapping.destination(old)?)));
+        let end = pairs.clone().map(|(_, new)| new + 1).max().unwrap_or(0);
+        if mapping.destination(length).is_none_or(|next| next <= end) {
+            return mapping;
+        }
+        Mapping::new(pairs.map(|pair| Run::of(&pair)).chain([Run::endless(length, end)]).collect())
+    })
+}
+
 impl<'a> Evidence<'a> {
     /// `indexes` are those of the two sheets.
     pub fn new(workbooks: [&'a Workbook; 2], indexes: [usize; 2]) -> Self {
@@ -202,6 +214,8 @@ impl<'a> Evidence<'a> {
             Some(*total)
         });
         let (_, place) = [0].into_iter().chain(totals).zip(0..).max()?;
+        // Lines after the last mark were appended. Nothing shows that they pushed the blank lines aside.
+        (inserted == 0 || place < old_length).then_some(())?;
         let before = Some(Run { old: 0, new: 0, length: place }).filter(|run| run.length > 0);
         let mut shifts = [Mapping::identity(), Mapping::identity()];
         shifts[axis] =
@@ -246,7 +260,6 @@ impl<'a> Evidence<'a> {
             Some(copy)
         });
         let (old, new) = (old?, new?);
-        let Alignment { rows, columns, .. } = Alignment::new(&old, &new);
-        Some(self.with_overwrites([rows.mapping, columns.mapping]))
+        Some(self.with_overwrites(shifts_of(Alignment::new(&old, &new), &old)))
     }
 }
