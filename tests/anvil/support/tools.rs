@@ -30,11 +30,16 @@ pub fn is_installed_or_skip(program: &str) -> bool {
 
 /// Returns the directory `name` in `target/tmp`, after calling `install` on it unless an earlier call completed.
 fn install_once(name: &str, install: impl FnOnce(&Path)) -> PathBuf {
+    install_once_for(name, "", install)
+}
+
+/// Like [`install_once`], but installs again if the `requirements` are not those of the earlier call.
+fn install_once_for(name: &str, requirements: &str, install: impl FnOnce(&Path)) -> PathBuf {
     let directory = Path::new(INSTALL_DIR).join(name);
     let done = Path::new(INSTALL_DIR).join(format!("{name}.done"));
-    if !done.exists() {
+    if !fs::read_to_string(&done).is_ok_and(|installed| installed == requirements) {
         install(&directory);
-        fs::write(done, "").unwrap();
+        fs::write(done, requirements).unwrap();
     }
     directory
 }
@@ -92,7 +97,7 @@ pub fn uv() -> Command {
 }
 
 fn venv(name: &str, requirements: &str) -> PathBuf {
-    install_once(name, |prefix| {
+    install_once_for(name, &fs::read_to_string(in_checkout(requirements)).unwrap(), |prefix| {
         run_ok(uv().args(["venv", "--clear", "--python"]).arg(python()).arg(prefix));
         // Jails cannot write bytecode, so without it every daemon would compile the libraries again.
         let install = ["pip", "install", "--compile-bytecode", "--python"];
