@@ -6,7 +6,7 @@ use std::{
 };
 
 use anvil_jail::{JailUser, Step, StepError};
-use anvil_policy::{Fingerprint, MB};
+use anvil_policy::MB;
 use anvil_protocol::{Dialect, Diff, DiffOptions, Split};
 use anvil_sheets::{
     BestMatch, Candidates, CompareRequest, MAX_FILE_BYTES, MergeRequest, PairedBy, SplitRequest, render::with_overview,
@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
 use crate::{
-    FileSource, Merging,
+    FileSource, Merging, change_groups,
     child::{DIFFER, DifferRequest},
     prestarted::PrestartedDiffer,
     process::{FILE_TIMEOUT, FileRequest, InspectorProcess},
@@ -149,7 +149,7 @@ impl<'a> Differ<'a> {
                     (paired_by < PairedBy::Content).then(|| failed_diff(old[0], new, &error))
                 }
             };
-            first_id += diff.iter().flat_map(|diff| &diff.merge).map(|report| report.groups.len() as u32).sum::<u32>();
+            first_id += diff.iter().flat_map(change_groups).count() as u32;
             comparison.diffs.extend(diff.map(|diff| Diff { paired_by: paired_by.name().to_owned(), ..diff }));
         }
         comparison
@@ -227,9 +227,7 @@ impl<'a> Differ<'a> {
         let merged = merged.zip(merging).filter(|_| diff.error.is_empty());
         diff.merge.iter_mut().for_each(|report| report.merged = merged.is_some());
         if let Some((bytes, merging)) = merged {
-            let mut fingerprint = Fingerprint::default();
-            fingerprint.update(&bytes);
-            (diff.new.size, diff.new.sha256) = fingerprint.finish();
+            FileSource::of_bytes(&new.metadata.name, &bytes).restore_identity(&mut diff.new);
             (merging.save)(&diff.new, bytes).step("keep the merged file")?;
         }
         Ok(Some(diff))

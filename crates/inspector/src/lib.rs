@@ -29,6 +29,6 @@ pub use child::run_if_inspector;
 pub use diff_options::check_diff_options;
 pub use differ::{Comparison, Differ};
 pub use file_source::FileSource;
-pub use merging::{Merging, check_selection, is_merged};
+pub use merging::{Merging, change_groups, check_selection, is_merged};
 pub use pool::Inspectors;
 pub use preview::preview;

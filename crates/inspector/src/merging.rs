@@ -7,7 +7,7 @@ use std::{
 };
 
 use anvil_policy::BadInput;
-use anvil_protocol::{Diff, DiffFile};
+use anvil_protocol::{ChangeGroup, Diff, DiffFile};
 use anvil_sheets::Selection;
 
 /// Takes a merged file, with its name, size and hash.
@@ -27,9 +27,14 @@ pub fn is_merged(diff: &Diff) -> bool {
     diff.merge.as_ref().is_some_and(|report| report.merged)
 }
 
+/// The groups of changes that a diff offers. A file that was not merged has none.
+pub fn change_groups(diff: &Diff) -> &[ChangeGroup] {
+    diff.merge.as_ref().map_or(&[], |report| &report.groups)
+}
+
 /// Checks that each id in `selection` is that of a group in one of the diffs.
 pub fn check_selection(selection: &Selection, diffs: &[Diff]) -> Result<(), BadInput> {
-    let groups = || diffs.iter().flat_map(|diff| &diff.merge).flat_map(|report| &report.groups);
+    let groups = || diffs.iter().flat_map(change_groups);
     let unknown = selection.only.iter().chain(&selection.except).find(|id| groups().all(|group| group.id != **id));
     unknown.map_or(Ok(()), |id| Err(BadInput::NoSuchGroup(id.clone())))
 }

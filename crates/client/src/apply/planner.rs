@@ -6,7 +6,7 @@ use std::{
     path::PathBuf,
 };
 
-use anvil_inspector::{Comparison, is_merged};
+use anvil_inspector::{Comparison, change_groups, is_merged};
 use anvil_policy::{BadInput, MB};
 use anvil_protocol::Diff;
 use anvil_sheets::{PairedBy, extension, is_invalid_package, render::abbreviated_list};
@@ -58,8 +58,7 @@ impl StoredRun {
         let mut proposal = self.propose(self.comparison_for(options).await?, named).await?;
         if !options.selection.only.is_empty() {
             // A change that is in no group, such as a new file, is not among the chosen groups either.
-            let has_chosen =
-                |diff: &&Diff| diff.merge.iter().flat_map(|report| &report.groups).any(|group| !group.left_out);
+            let has_chosen = |diff: &&Diff| change_groups(diff).iter().any(|group| !group.left_out);
             let chosen: HashSet<_> =
                 proposal.diffs.iter().filter(has_chosen).map(|diff| diff.new.name.clone()).collect();
             proposal.offers.retain(|offer| chosen.contains(offer.change.name()));

@@ -63,7 +63,7 @@ impl Proposal {
 
     /// How many groups of changes there are to choose among.
     pub fn group_count(&self) -> usize {
-        self.diffs.iter().flat_map(|diff| &diff.merge).map(|report| report.groups.len()).sum()
+        self.diffs.iter().flat_map(anvil_inspector::change_groups).count()
     }
 
     /// Whether no file would be created or deleted.

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     error::MergeError,
-    formula::{SheetMove, references},
+    formula::references,
     model::{Address, Area, Cell, CellBudget, CellType, Element, PartKind, StoredValue, Workbook, format_number},
     patch::{
         StyleTable,
@@ -71,10 +71,6 @@ struct State<'a> {
     header: Option<u32>,
 }
 
-fn moves_of<'a>(version: &Version<'a>) -> &'a SheetMove {
-    &version.moves.sheets[version.index]
-}
-
 impl<'a> CellPlanner<'a, '_, '_> {
     pub fn plan(mut self) -> Result<SheetCells, MergeError> {
         let versions = [self.old, self.new];
@@ -85,8 +81,8 @@ impl<'a> CellPlanner<'a, '_, '_> {
         if let Some(old) = self.old {
             (state.extent, state.header) = (extent(old.sheet), old.sheet.header().map(|header| header.number));
             state.cells.expected.has_decimal_comma = old.sheet.has_decimal_comma;
-            if !moves_of(&old).is_in_place() {
-                let removed = old.sheet.cells().filter(|cell| moves_of(&old).destination(cell.at).is_none());
+            if !old.sheet_move().is_in_place() {
+                let removed = old.sheet.cells().filter(|cell| old.sheet_move().destination(cell.at).is_none());
                 self.findings
                     .dropped_texts
                     .extend(removed.filter(|cell| cell.value.kind == CellType::Text).map(|cell| cell.value.text));
@@ -99,17 +95,17 @@ impl<'a> CellPlanner<'a, '_, '_> {
                 .blanks
                 .keys()
                 .chain(version.sheet.styles_under_merges.keys())
-                .filter_map(|at| moves_of(version).destination(*at))
+                .filter_map(|at| version.sheet_move().destination(*at))
         });
         let blanks = BTreeSet::from_iter(formatted.chain(self.headers.keys().copied()).map(|at| (at.row, at.column)));
-        let used = versions
-            .iter()
-            .flatten()
-            .flat_map(|version| version.sheet.rows().filter_map(|row| moves_of(version).rows.destination(row.number)));
+        let used = versions.iter().flatten().flat_map(|version| {
+            version.sheet.rows().filter_map(|row| version.sheet_move().rows.destination(row.number))
+        });
         let mut columns = Vec::new();
         for row in BTreeSet::from_iter(used.chain(blanks.iter().map(|(row, _)| *row))) {
-            let rows = versions
-                .map(|version| Some((moves_of(&version?), version?.sheet.row(moves_of(&version?).rows.origin(row)?))));
+            let rows = versions.map(|version| {
+                Some((version?.sheet_move(), version?.sheet.row(version?.sheet_move().rows.origin(row)?)))
+            });
             columns.clear();
             columns.extend(
                 rows.iter()
@@ -258,7 +254,7 @@ impl<'a> CellPlanner<'a, '_, '_> {
             self.findings.moved_formulas += 1;
             state.cells.patch(at).content = Content::Moved;
         }
-        let moves = moves_of(&version);
+        let moves = version.sheet_move();
         let is_sorted = moves.rows.slots.get(old.at.row) != Some(at.row);
         let reads_itself =
             |formula: &str, at| references(formula).any(|range| range.sheet.is_none() && range.area().contains(at));

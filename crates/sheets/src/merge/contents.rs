@@ -9,7 +9,7 @@ use std::{
 
 use super::pandas::{self, ColumnConversions, Conversion};
 use crate::{
-    formula::{Moves, shifted},
+    formula::{Moves, SheetMove, shifted},
     model::{Address, Area, Cell, CellType, Element, PartKind, Sheet, StoredValue, Workbook},
     read::xlsx::strings::unescape,
 };
@@ -64,8 +64,13 @@ impl<'a> Version<'a> {
         self.sheet.array_cells.get(&cell.at).copied().flatten()
     }
 
+    /// Where this sheet's rows and columns go.
+    pub fn sheet_move(&self) -> &'a SheetMove {
+        &self.moves.sheets[self.index]
+    }
+
     pub fn moved_area(&self, area: Area) -> Option<Area> {
-        self.moves.sheets[self.index].area(area)
+        self.sheet_move().area(area)
     }
 
     /// The runs of each text with mixed formatting.
@@ -113,7 +118,7 @@ pub struct ContentJudge<'a> {
 
 impl<'a> ContentJudge<'a> {
     pub fn new(old: Version<'a>, new: Version<'a>, is_rebuilt: bool, has_only_results: bool) -> Self {
-        let moves = [old, new].map(|version| &version.moves.sheets[version.index]);
+        let moves = [old, new].map(|version| version.sheet_move());
         let conversions = is_rebuilt.then(|| ColumnConversions::of([old.sheet, new.sheet], moves));
         Self { old, new, has_only_results, conversions, merges: OnceCell::new(), links: OnceCell::new() }
     }

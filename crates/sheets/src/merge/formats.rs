@@ -193,7 +193,7 @@ impl LineFormats<'_> {
 
 /// The style that a cell in a new row or column starts from.
 pub fn inherited(judge: &ContentJudge, at: Address, header: Option<u32>) -> u32 {
-    let (sheet, moves) = (judge.old.sheet, &judge.old.moves.sheets[judge.old.index]);
+    let (sheet, moves) = (judge.old.sheet, judge.old.sheet_move());
     let column = moves.columns.origin(at.column).filter(|column| *column < sheet.width || !judge.is_rebuilt());
     let Some(header) = header.filter(|_| judge.is_rebuilt()) else {
         return column.and_then(|column| sheet.column_styles.get(column as usize)).copied().unwrap_or_default();

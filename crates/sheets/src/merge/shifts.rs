@@ -100,7 +100,7 @@ impl<'a> Evidence<'a> {
                 candidates.push(shifts);
             }
         }
-        // Of equally good candidates, the last one wins.
+        // Of equally good candidates, the first one wins.
         let best = candidates.into_iter().rev().max_by_key(|shifts| {
             let score = self.score(shifts);
             let total = (score.values + score.formulas) as i64 - score.odd_formats as i64;

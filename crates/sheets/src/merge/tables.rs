@@ -86,7 +86,7 @@ impl TablePlanner<'_> {
             }
         }
         let Some(moved) = moved else { return Ok(None) };
-        let rows = &self.old.moves.sheets[self.old.index].rows;
+        let rows = &self.old.sheet_move().rows;
         let count = |name, default| table.content.get(name).parse().unwrap_or(default);
         let (headers, totals): (u32, u32) = (count("headerRowCount", 1), count("totalsRowCount", 0));
         let has_moved = |count, old, new| count > 0 && rows.destination(old) != Some(new);
@@ -109,7 +109,7 @@ impl TablePlanner<'_> {
         has_header: bool,
         headers: &mut HashMap<Address, String>,
     ) -> Vec<(Option<usize>, String)> {
-        let moves = &self.old.moves.sheets[self.old.index];
+        let moves = self.old.sheet_move();
         let found = Vec::from_iter(new.columns().map(|column| {
             let origin = moves.columns.origin(column).and_then(|origin| origin.checked_sub(old.first.column));
             let origin = origin.map(|index| index as usize).filter(|index| *index < old_names.len());
@@ -138,10 +138,8 @@ impl TablePlanner<'_> {
 
     /// The text of a header cell in the merged sheet. `None` if it `was_header` of the same column, and is not edited.
     fn header_text(&self, at: Address, was_header: bool) -> Option<String> {
-        let old = self.old.moves.sheets[self.old.index].origin(at).map(|at| self.old.sheet.cell(at));
-        let new = self
-            .judge
-            .and_then(|judge| Some((judge, judge.new.sheet.cell(judge.new.moves.sheets[judge.new.index].origin(at)?))));
+        let old = self.old.sheet_move().origin(at).map(|at| self.old.sheet.cell(at));
+        let new = self.judge.and_then(|judge| Some((judge, judge.new.sheet.cell(judge.new.sheet_move().origin(at)?))));
         let is_taken = |old: &Cell| old.is_empty() || self.choice.takes_content(self.old.index, old.at);
         let edited = new
             .filter(|(judge, new)| old.is_none_or(|old| judge.judge(&old, new) == Verdict::Edited && is_taken(&old)));

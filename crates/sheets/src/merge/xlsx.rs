@@ -313,8 +313,9 @@ impl<'a> WorkbookMerge<'a> {
         patch: &mut Patch,
     ) -> Result<(), ReadError> {
         let unused = &mut findings.dropped_texts;
-        for cells in cells.iter().filter(|_| !unused.is_empty()).collect::<Vec<_>>() {
-            for cell in cells.expected.cells().filter(|cell| cell.value.kind == CellType::Text) {
+        if !unused.is_empty() {
+            let kept = cells.iter().flat_map(|cells| cells.expected.cells());
+            for cell in kept.filter(|cell| cell.value.kind == CellType::Text) {
                 unused.remove(cell.value.text);
             }
         }
