@@ -55,14 +55,27 @@ impl Control {
         self.flush().await
     }
 
-    /// Sends raw bytes, whose length an earlier message has given.
-    pub async fn send_bytes(&mut self, bytes: &[u8]) -> io::Result<()> {
+    /// Queues raw bytes, whose length an earlier message has given.
+    pub fn queue_bytes(&mut self, bytes: &[u8]) {
         self.outgoing.write_buffer_mut().put_slice(bytes);
+    }
+
+    pub async fn send_bytes(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.queue_bytes(bytes);
         self.flush().await
     }
 
     async fn flush(&mut self) -> io::Result<()> {
         SinkExt::<bytes::Bytes>::flush(&mut self.outgoing).await.map_err(name_disconnect)
+    }
+
+    /// Forgets what was on its way to or from a worker that has died, which may be half a message.
+    pub fn discard_pending(&mut self) {
+        self.outgoing.write_buffer_mut().clear();
+        self.incoming.read_buffer_mut().clear();
+        let max_bytes = self.incoming.decoder().max_frame_length();
+        *self.incoming.decoder_mut() = LengthDelimitedCodec::builder().max_frame_length(max_bytes).new_codec();
+        while rustix::io::read(self.incoming.get_ref().as_ref(), &mut [0; 4096]).is_ok_and(|count| count > 0) {}
     }
 
     /// Makes the worker's reads and writes fail, so that it exits without waiting for the daemon.

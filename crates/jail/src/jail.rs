@@ -83,17 +83,26 @@ impl Jail {
 
     /// Without a pid namespace, the cleanup process must know the worker. Hold the guard until the worker has ended.
     pub(crate) fn register_worker(&mut self, process: &Arc<Process>) -> Result<Option<CleanupGuard>, StepError> {
-        let (directory, pid) = match &mut self.backend {
-            #[cfg(target_os = "linux")]
-            Backend::Namespaces(_) => return Ok(None),
-            Backend::HostDirectory { directory, worker } => (directory.clone(), worker.insert(process.clone()).pid),
-        };
+        let Some(directory) = self.set_worker(process) else { return Ok(None) };
+        let pid = process.pid;
         self.layout.own_proc = format!("/proc/{pid}").into();
-        if let Some(mut counter) = self.disk.counter() {
-            counter.worker_pid = Some(pid);
-        }
         directory.root.cleanup.add_worker(pid)?;
         Ok(Some(CleanupGuard { directory, pid }))
+    }
+
+    /// Tells a jail without namespaces which process to measure and to kill. Returns its directory.
+    pub(crate) fn set_worker(&mut self, process: &Arc<Process>) -> Option<Arc<JailDir>> {
+        if let Some(mut counter) = self.disk.counter() {
+            counter.worker_pid = Some(process.pid);
+        }
+        match &mut self.backend {
+            #[cfg(target_os = "linux")]
+            Backend::Namespaces(_) => None,
+            Backend::HostDirectory { directory, worker } => {
+                *worker = Some(process.clone());
+                Some(directory.clone())
+            }
+        }
     }
 }
 

@@ -6,6 +6,13 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class Rollback(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    ROLLBACK_UNSPECIFIED: _ClassVar[Rollback]
+    ROLLBACK_KILLED: _ClassVar[Rollback]
+    ROLLBACK_FAILED: _ClassVar[Rollback]
+    ROLLBACK_NEVER: _ClassVar[Rollback]
+
 class Outcome(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
     OUTCOME_UNSPECIFIED: _ClassVar[Outcome]
@@ -18,6 +25,10 @@ class Outcome(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     OUTCOME_MEMORY_LIMIT: _ClassVar[Outcome]
     OUTCOME_DISK_LIMIT: _ClassVar[Outcome]
     OUTCOME_CANCELLED: _ClassVar[Outcome]
+ROLLBACK_UNSPECIFIED: Rollback
+ROLLBACK_KILLED: Rollback
+ROLLBACK_FAILED: Rollback
+ROLLBACK_NEVER: Rollback
 OUTCOME_UNSPECIFIED: Outcome
 OUTCOME_OK: Outcome
 OUTCOME_ERROR: Outcome
@@ -30,7 +41,14 @@ OUTCOME_DISK_LIMIT: Outcome
 OUTCOME_CANCELLED: Outcome
 
 class RunRequest(_message.Message):
-    __slots__ = ("code", "files", "profile", "limits", "args", "script_name", "capabilities", "skip", "diff", "no_diff", "whole_stdout", "input_bytes", "merge")
+    __slots__ = ("code", "files", "profile", "limits", "args", "script_name", "capabilities", "skip", "diff", "no_diff", "whole_stdout", "input_bytes", "merge", "stdin", "stdin_on_request", "env", "seed", "for_model")
+    class EnvEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     CODE_FIELD_NUMBER: _ClassVar[int]
     FILES_FIELD_NUMBER: _ClassVar[int]
     PROFILE_FIELD_NUMBER: _ClassVar[int]
@@ -44,6 +62,11 @@ class RunRequest(_message.Message):
     WHOLE_STDOUT_FIELD_NUMBER: _ClassVar[int]
     INPUT_BYTES_FIELD_NUMBER: _ClassVar[int]
     MERGE_FIELD_NUMBER: _ClassVar[int]
+    STDIN_FIELD_NUMBER: _ClassVar[int]
+    STDIN_ON_REQUEST_FIELD_NUMBER: _ClassVar[int]
+    ENV_FIELD_NUMBER: _ClassVar[int]
+    SEED_FIELD_NUMBER: _ClassVar[int]
+    FOR_MODEL_FIELD_NUMBER: _ClassVar[int]
     code: str
     files: _containers.RepeatedCompositeFieldContainer[File]
     profile: str
@@ -57,7 +80,28 @@ class RunRequest(_message.Message):
     whole_stdout: bool
     input_bytes: int
     merge: bool
-    def __init__(self, code: _Optional[str] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., profile: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., args: _Optional[_Iterable[str]] = ..., script_name: _Optional[str] = ..., capabilities: _Optional[_Iterable[str]] = ..., skip: _Optional[_Iterable[str]] = ..., diff: _Optional[_Union[DiffOptions, _Mapping]] = ..., no_diff: bool = ..., whole_stdout: bool = ..., input_bytes: _Optional[int] = ..., merge: bool = ...) -> None: ...
+    stdin: bytes
+    stdin_on_request: bool
+    env: _containers.ScalarMap[str, str]
+    seed: int
+    for_model: ModelTextOptions
+    def __init__(self, code: _Optional[str] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., profile: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., args: _Optional[_Iterable[str]] = ..., script_name: _Optional[str] = ..., capabilities: _Optional[_Iterable[str]] = ..., skip: _Optional[_Iterable[str]] = ..., diff: _Optional[_Union[DiffOptions, _Mapping]] = ..., no_diff: bool = ..., whole_stdout: bool = ..., input_bytes: _Optional[int] = ..., merge: bool = ..., stdin: _Optional[bytes] = ..., stdin_on_request: bool = ..., env: _Optional[_Mapping[str, str]] = ..., seed: _Optional[int] = ..., for_model: _Optional[_Union[ModelTextOptions, _Mapping]] = ...) -> None: ...
+
+class ModelTextOptions(_message.Message):
+    __slots__ = ("output_characters",)
+    OUTPUT_CHARACTERS_FIELD_NUMBER: _ClassVar[int]
+    output_characters: int
+    def __init__(self, output_characters: _Optional[int] = ...) -> None: ...
+
+class ModelText(_message.Message):
+    __slots__ = ("output", "value", "report")
+    OUTPUT_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    REPORT_FIELD_NUMBER: _ClassVar[int]
+    output: str
+    value: str
+    report: str
+    def __init__(self, output: _Optional[str] = ..., value: _Optional[str] = ..., report: _Optional[str] = ...) -> None: ...
 
 class File(_message.Message):
     __slots__ = ("path", "content")
@@ -92,16 +136,18 @@ class Limits(_message.Message):
     def __init__(self, timeout_seconds: _Optional[float] = ..., cpu_seconds: _Optional[float] = ..., cpu_share: _Optional[float] = ..., memory_mb: _Optional[float] = ..., file_size_mb: _Optional[float] = ..., disk_mb: _Optional[float] = ..., file_count: _Optional[int] = ..., threads: _Optional[int] = ..., descriptors: _Optional[int] = ..., output_mb: _Optional[float] = ...) -> None: ...
 
 class RunStreamRequest(_message.Message):
-    __slots__ = ("run", "file", "start", "cancel")
+    __slots__ = ("run", "file", "start", "cancel", "stdin")
     RUN_FIELD_NUMBER: _ClassVar[int]
     FILE_FIELD_NUMBER: _ClassVar[int]
     START_FIELD_NUMBER: _ClassVar[int]
     CANCEL_FIELD_NUMBER: _ClassVar[int]
+    STDIN_FIELD_NUMBER: _ClassVar[int]
     run: RunRequest
     file: File
     start: Start
     cancel: Cancel
-    def __init__(self, run: _Optional[_Union[RunRequest, _Mapping]] = ..., file: _Optional[_Union[File, _Mapping]] = ..., start: _Optional[_Union[Start, _Mapping]] = ..., cancel: _Optional[_Union[Cancel, _Mapping]] = ...) -> None: ...
+    stdin: bytes
+    def __init__(self, run: _Optional[_Union[RunRequest, _Mapping]] = ..., file: _Optional[_Union[File, _Mapping]] = ..., start: _Optional[_Union[Start, _Mapping]] = ..., cancel: _Optional[_Union[Cancel, _Mapping]] = ..., stdin: _Optional[bytes] = ...) -> None: ...
 
 class Start(_message.Message):
     __slots__ = ()
@@ -112,50 +158,87 @@ class Cancel(_message.Message):
     def __init__(self) -> None: ...
 
 class RunStreamResponse(_message.Message):
-    __slots__ = ("run_id", "stdout", "stderr", "file", "result", "merged")
+    __slots__ = ("run_id", "stdout", "stderr", "file", "result", "merged", "stdin_wanted")
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
     STDOUT_FIELD_NUMBER: _ClassVar[int]
     STDERR_FIELD_NUMBER: _ClassVar[int]
     FILE_FIELD_NUMBER: _ClassVar[int]
     RESULT_FIELD_NUMBER: _ClassVar[int]
     MERGED_FIELD_NUMBER: _ClassVar[int]
+    STDIN_WANTED_FIELD_NUMBER: _ClassVar[int]
     run_id: str
     stdout: bytes
     stderr: bytes
     file: File
     result: RunResult
     merged: File
-    def __init__(self, run_id: _Optional[str] = ..., stdout: _Optional[bytes] = ..., stderr: _Optional[bytes] = ..., file: _Optional[_Union[File, _Mapping]] = ..., result: _Optional[_Union[RunResult, _Mapping]] = ..., merged: _Optional[_Union[File, _Mapping]] = ...) -> None: ...
+    stdin_wanted: StdinWanted
+    def __init__(self, run_id: _Optional[str] = ..., stdout: _Optional[bytes] = ..., stderr: _Optional[bytes] = ..., file: _Optional[_Union[File, _Mapping]] = ..., result: _Optional[_Union[RunResult, _Mapping]] = ..., merged: _Optional[_Union[File, _Mapping]] = ..., stdin_wanted: _Optional[_Union[StdinWanted, _Mapping]] = ...) -> None: ...
+
+class StdinWanted(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
 
 class SessionRequest(_message.Message):
-    __slots__ = ("open", "file", "step", "tool_result", "cancel")
+    __slots__ = ("open", "file", "step", "tool_result", "cancel", "checkpoint", "restore")
     OPEN_FIELD_NUMBER: _ClassVar[int]
     FILE_FIELD_NUMBER: _ClassVar[int]
     STEP_FIELD_NUMBER: _ClassVar[int]
     TOOL_RESULT_FIELD_NUMBER: _ClassVar[int]
     CANCEL_FIELD_NUMBER: _ClassVar[int]
+    CHECKPOINT_FIELD_NUMBER: _ClassVar[int]
+    RESTORE_FIELD_NUMBER: _ClassVar[int]
     open: OpenSession
     file: File
     step: Step
     tool_result: ToolResult
     cancel: Cancel
-    def __init__(self, open: _Optional[_Union[OpenSession, _Mapping]] = ..., file: _Optional[_Union[File, _Mapping]] = ..., step: _Optional[_Union[Step, _Mapping]] = ..., tool_result: _Optional[_Union[ToolResult, _Mapping]] = ..., cancel: _Optional[_Union[Cancel, _Mapping]] = ...) -> None: ...
+    checkpoint: Checkpoint
+    restore: Restore
+    def __init__(self, open: _Optional[_Union[OpenSession, _Mapping]] = ..., file: _Optional[_Union[File, _Mapping]] = ..., step: _Optional[_Union[Step, _Mapping]] = ..., tool_result: _Optional[_Union[ToolResult, _Mapping]] = ..., cancel: _Optional[_Union[Cancel, _Mapping]] = ..., checkpoint: _Optional[_Union[Checkpoint, _Mapping]] = ..., restore: _Optional[_Union[Restore, _Mapping]] = ...) -> None: ...
+
+class Checkpoint(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Restore(_message.Message):
+    __slots__ = ("mark",)
+    MARK_FIELD_NUMBER: _ClassVar[int]
+    mark: int
+    def __init__(self, mark: _Optional[int] = ...) -> None: ...
 
 class OpenSession(_message.Message):
-    __slots__ = ("profile", "limits", "capabilities", "skip", "rich_values", "live_output")
+    __slots__ = ("profile", "limits", "capabilities", "skip", "rich_values", "live_output", "rollback", "stdin", "env", "seed", "for_model")
+    class EnvEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     PROFILE_FIELD_NUMBER: _ClassVar[int]
     LIMITS_FIELD_NUMBER: _ClassVar[int]
     CAPABILITIES_FIELD_NUMBER: _ClassVar[int]
     SKIP_FIELD_NUMBER: _ClassVar[int]
     RICH_VALUES_FIELD_NUMBER: _ClassVar[int]
     LIVE_OUTPUT_FIELD_NUMBER: _ClassVar[int]
+    ROLLBACK_FIELD_NUMBER: _ClassVar[int]
+    STDIN_FIELD_NUMBER: _ClassVar[int]
+    ENV_FIELD_NUMBER: _ClassVar[int]
+    SEED_FIELD_NUMBER: _ClassVar[int]
+    FOR_MODEL_FIELD_NUMBER: _ClassVar[int]
     profile: str
     limits: Limits
     capabilities: _containers.RepeatedScalarFieldContainer[str]
     skip: _containers.RepeatedScalarFieldContainer[str]
     rich_values: _containers.RepeatedScalarFieldContainer[str]
     live_output: bool
-    def __init__(self, profile: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., capabilities: _Optional[_Iterable[str]] = ..., skip: _Optional[_Iterable[str]] = ..., rich_values: _Optional[_Iterable[str]] = ..., live_output: bool = ...) -> None: ...
+    rollback: Rollback
+    stdin: bytes
+    env: _containers.ScalarMap[str, str]
+    seed: int
+    for_model: ModelTextOptions
+    def __init__(self, profile: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., capabilities: _Optional[_Iterable[str]] = ..., skip: _Optional[_Iterable[str]] = ..., rich_values: _Optional[_Iterable[str]] = ..., live_output: bool = ..., rollback: _Optional[_Union[Rollback, str]] = ..., stdin: _Optional[bytes] = ..., env: _Optional[_Mapping[str, str]] = ..., seed: _Optional[int] = ..., for_model: _Optional[_Union[ModelTextOptions, _Mapping]] = ...) -> None: ...
 
 class Step(_message.Message):
     __slots__ = ("code", "timeout_seconds", "tools", "variables")
@@ -207,7 +290,7 @@ class ToolResult(_message.Message):
     def __init__(self, id: _Optional[int] = ..., value_json: _Optional[str] = ..., error_types: _Optional[_Iterable[str]] = ..., error_message: _Optional[str] = ...) -> None: ...
 
 class SessionResponse(_message.Message):
-    __slots__ = ("opened", "stdout", "stderr", "file", "tool_call", "result", "refused")
+    __slots__ = ("opened", "stdout", "stderr", "file", "tool_call", "result", "refused", "marked")
     OPENED_FIELD_NUMBER: _ClassVar[int]
     STDOUT_FIELD_NUMBER: _ClassVar[int]
     STDERR_FIELD_NUMBER: _ClassVar[int]
@@ -215,6 +298,7 @@ class SessionResponse(_message.Message):
     TOOL_CALL_FIELD_NUMBER: _ClassVar[int]
     RESULT_FIELD_NUMBER: _ClassVar[int]
     REFUSED_FIELD_NUMBER: _ClassVar[int]
+    MARKED_FIELD_NUMBER: _ClassVar[int]
     opened: SessionOpened
     stdout: bytes
     stderr: bytes
@@ -222,7 +306,8 @@ class SessionResponse(_message.Message):
     tool_call: ToolCall
     result: StepResult
     refused: StepRefused
-    def __init__(self, opened: _Optional[_Union[SessionOpened, _Mapping]] = ..., stdout: _Optional[bytes] = ..., stderr: _Optional[bytes] = ..., file: _Optional[_Union[File, _Mapping]] = ..., tool_call: _Optional[_Union[ToolCall, _Mapping]] = ..., result: _Optional[_Union[StepResult, _Mapping]] = ..., refused: _Optional[_Union[StepRefused, _Mapping]] = ...) -> None: ...
+    marked: int
+    def __init__(self, opened: _Optional[_Union[SessionOpened, _Mapping]] = ..., stdout: _Optional[bytes] = ..., stderr: _Optional[bytes] = ..., file: _Optional[_Union[File, _Mapping]] = ..., tool_call: _Optional[_Union[ToolCall, _Mapping]] = ..., result: _Optional[_Union[StepResult, _Mapping]] = ..., refused: _Optional[_Union[StepRefused, _Mapping]] = ..., marked: _Optional[int] = ...) -> None: ...
 
 class StepRefused(_message.Message):
     __slots__ = ("reason", "files_taken")
@@ -241,17 +326,19 @@ class SessionOpened(_message.Message):
     def __init__(self, capabilities: _Optional[_Iterable[_Union[CapabilityDecision, _Mapping]]] = ..., imports: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class StepResult(_message.Message):
-    __slots__ = ("result", "value_json", "state_lost")
+    __slots__ = ("result", "value_json", "state_lost", "rolled_back")
     RESULT_FIELD_NUMBER: _ClassVar[int]
     VALUE_JSON_FIELD_NUMBER: _ClassVar[int]
     STATE_LOST_FIELD_NUMBER: _ClassVar[int]
+    ROLLED_BACK_FIELD_NUMBER: _ClassVar[int]
     result: RunResult
     value_json: str
     state_lost: bool
-    def __init__(self, result: _Optional[_Union[RunResult, _Mapping]] = ..., value_json: _Optional[str] = ..., state_lost: bool = ...) -> None: ...
+    rolled_back: bool
+    def __init__(self, result: _Optional[_Union[RunResult, _Mapping]] = ..., value_json: _Optional[str] = ..., state_lost: bool = ..., rolled_back: bool = ...) -> None: ...
 
 class RunResult(_message.Message):
-    __slots__ = ("run_id", "outcome", "reason", "exit_code", "signal", "stdout", "stderr", "denials", "artifacts", "usage", "isolation", "stdout_dropped_bytes", "stderr_dropped_bytes", "left_out", "deleted", "notices", "capabilities", "connections", "trace", "blast_radius", "diffs", "output_directory", "splits", "merged")
+    __slots__ = ("run_id", "outcome", "reason", "exit_code", "signal", "stdout", "stderr", "denials", "artifacts", "usage", "isolation", "stdout_dropped_bytes", "stderr_dropped_bytes", "left_out", "deleted", "notices", "capabilities", "connections", "trace", "blast_radius", "diffs", "output_directory", "splits", "merged", "for_model")
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
     OUTCOME_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
@@ -276,6 +363,7 @@ class RunResult(_message.Message):
     OUTPUT_DIRECTORY_FIELD_NUMBER: _ClassVar[int]
     SPLITS_FIELD_NUMBER: _ClassVar[int]
     MERGED_FIELD_NUMBER: _ClassVar[int]
+    FOR_MODEL_FIELD_NUMBER: _ClassVar[int]
     run_id: str
     outcome: Outcome
     reason: str
@@ -300,7 +388,8 @@ class RunResult(_message.Message):
     output_directory: str
     splits: _containers.RepeatedCompositeFieldContainer[Split]
     merged: _containers.RepeatedCompositeFieldContainer[Artifact]
-    def __init__(self, run_id: _Optional[str] = ..., outcome: _Optional[_Union[Outcome, str]] = ..., reason: _Optional[str] = ..., exit_code: _Optional[int] = ..., signal: _Optional[int] = ..., stdout: _Optional[bytes] = ..., stderr: _Optional[bytes] = ..., denials: _Optional[_Iterable[_Union[Denial, _Mapping]]] = ..., artifacts: _Optional[_Iterable[_Union[Artifact, _Mapping]]] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., isolation: _Optional[str] = ..., stdout_dropped_bytes: _Optional[int] = ..., stderr_dropped_bytes: _Optional[int] = ..., left_out: _Optional[_Iterable[_Union[LeftOut, _Mapping]]] = ..., deleted: _Optional[_Iterable[str]] = ..., notices: _Optional[_Iterable[str]] = ..., capabilities: _Optional[_Iterable[_Union[CapabilityDecision, _Mapping]]] = ..., connections: _Optional[_Iterable[_Union[Connection, _Mapping]]] = ..., trace: _Optional[_Iterable[_Union[Stage, _Mapping]]] = ..., blast_radius: _Optional[_Union[BlastRadius, _Mapping]] = ..., diffs: _Optional[_Iterable[_Union[Diff, _Mapping]]] = ..., output_directory: _Optional[str] = ..., splits: _Optional[_Iterable[_Union[Split, _Mapping]]] = ..., merged: _Optional[_Iterable[_Union[Artifact, _Mapping]]] = ...) -> None: ...
+    for_model: ModelText
+    def __init__(self, run_id: _Optional[str] = ..., outcome: _Optional[_Union[Outcome, str]] = ..., reason: _Optional[str] = ..., exit_code: _Optional[int] = ..., signal: _Optional[int] = ..., stdout: _Optional[bytes] = ..., stderr: _Optional[bytes] = ..., denials: _Optional[_Iterable[_Union[Denial, _Mapping]]] = ..., artifacts: _Optional[_Iterable[_Union[Artifact, _Mapping]]] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., isolation: _Optional[str] = ..., stdout_dropped_bytes: _Optional[int] = ..., stderr_dropped_bytes: _Optional[int] = ..., left_out: _Optional[_Iterable[_Union[LeftOut, _Mapping]]] = ..., deleted: _Optional[_Iterable[str]] = ..., notices: _Optional[_Iterable[str]] = ..., capabilities: _Optional[_Iterable[_Union[CapabilityDecision, _Mapping]]] = ..., connections: _Optional[_Iterable[_Union[Connection, _Mapping]]] = ..., trace: _Optional[_Iterable[_Union[Stage, _Mapping]]] = ..., blast_radius: _Optional[_Union[BlastRadius, _Mapping]] = ..., diffs: _Optional[_Iterable[_Union[Diff, _Mapping]]] = ..., output_directory: _Optional[str] = ..., splits: _Optional[_Iterable[_Union[Split, _Mapping]]] = ..., merged: _Optional[_Iterable[_Union[Artifact, _Mapping]]] = ..., for_model: _Optional[_Union[ModelText, _Mapping]] = ...) -> None: ...
 
 class CheckResult(_message.Message):
     __slots__ = ("outcome", "denials", "capabilities", "notices", "duration_ms")

@@ -190,7 +190,7 @@ impl RunCall<'_> {
                 }
                 Some(Event::Result(result)) => return Ok(result),
                 // A newer daemon may send events that this client does not know.
-                Some(Event::RunId(_) | Event::Merged(_)) | None => {}
+                Some(Event::RunId(_) | Event::Merged(_) | Event::StdinWanted(_)) | None => {}
             }
         }
     }

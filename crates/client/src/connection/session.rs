@@ -125,7 +125,7 @@ impl Session {
                     self.files.add_inputs(new_inputs, refused.files_taken as usize);
                     return Err(ClientError::StepRefused(refused.reason));
                 }
-                Some(Event::Result(v1::StepResult { result, value_json, state_lost })) => {
+                Some(Event::Result(v1::StepResult { result, value_json, state_lost, .. })) => {
                     let mut report = RunReport::new(result)?;
                     report.result.notices.extend(inputs.notices());
                     self.files.add_inputs(new_inputs, usize::MAX);

@@ -3,7 +3,7 @@
 use anvil_jail::Exit;
 use anvil_protocol::{Outcome, Usage};
 
-use super::output::CapturedOutput;
+use super::{output::CapturedOutput, script_end::Shown};
 use crate::verdict::Verdict;
 
 pub struct CodeEnd {
@@ -15,6 +15,7 @@ pub struct CodeEnd {
     pub stderr: CapturedOutput,
     /// The value of a step's last expression.
     pub value_json: String,
+    pub shown: Shown,
     /// Whether the worker can run another step.
     pub keeps_state: bool,
 }
@@ -30,6 +31,7 @@ impl CodeEnd {
             stdout: CapturedOutput::default(),
             stderr: CapturedOutput::default(),
             value_json: String::new(),
+            shown: Shown::default(),
             keeps_state: true,
         }
     }

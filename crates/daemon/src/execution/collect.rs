@@ -4,7 +4,6 @@ use std::{
     collections::BTreeSet,
     io::{self, Read},
     mem,
-    time::SystemTime,
 };
 
 use anvil_jail::{FileListing, ListedFile, SkipReason};
@@ -12,7 +11,7 @@ use anvil_policy::Fingerprint;
 use anvil_protocol::{Artifact, File, LeftOut, PIECE_BYTES};
 use rustix::fs::FileType;
 
-use super::workspace::{KnownFile, STAMP_SETTLING_TIME, Workspace};
+use super::workspace::{KnownFile, Workspace};
 use crate::error::RunError;
 
 /// Listing this many files is quicker than waking another thread to do it.
@@ -98,7 +97,7 @@ fn collect_file(
     file: &ListedFile,
     deliver: Deliver,
 ) -> Result<Option<Artifact>, CollectError> {
-    let has_settled = SystemTime::UNIX_EPOCH.elapsed().is_ok_and(|now| now > file.stamp.ctime + STAMP_SETTLING_TIME);
+    let has_settled = file.stamp.has_settled();
     let known = workspace.files.get(&file.path).map(|known| &known.content);
     let (content, artifact) = if let Some(known) = known.filter(|known| known.size == file.size)
         && read_in_pieces(workspace, file, &mut |_| Ok(()))?.sha256() == known.sha256()

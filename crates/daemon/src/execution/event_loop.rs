@@ -21,8 +21,6 @@ use super::{
 use crate::verdict::{StopCause, Verdict};
 
 const PIPE_BYTES: usize = 64 * 1024;
-/// How long a killed worker may take to be reaped.
-const EXIT_DEADLINE: Duration = Duration::from_secs(5);
 
 /// A message on the control channel. Jailed code can forge any of these.
 #[derive(Deserialize)]
@@ -194,11 +192,12 @@ impl<'a, E: ResponseEvent> EventLoop<'a, E> {
     }
 
     /// For code that reported its own end. `over_limit` replaces the verdict that follows from that report.
-    pub fn finished(self, end: ScriptEnd, value_json: String, over_limit: Option<Verdict>) -> CodeEnd {
+    pub fn finished(self, mut end: ScriptEnd, value_json: String, over_limit: Option<Verdict>) -> CodeEnd {
         let Executor { log, grant, limits, .. } = &*self.executor;
         let exit = Some(Exit::Code(end.exit_code.into()));
+        let shown = std::mem::take(&mut end.shown);
         let verdict = over_limit.unwrap_or_else(|| end.verdict(log, &grant.rules, limits));
-        CodeEnd { value_json, ..self.into_code_end(verdict, exit) }
+        CodeEnd { value_json, shown, ..self.into_code_end(verdict, exit) }
     }
 
     /// Reads the rest of the output.
@@ -211,6 +210,7 @@ impl<'a, E: ResponseEvent> EventLoop<'a, E> {
             stdout: self.stdout.read_rest(&self.executor.worker.stdout).finish(),
             stderr: self.stderr.read_rest(&self.executor.worker.stderr).finish(),
             value_json: String::new(),
+            shown: Default::default(),
             keeps_state: false,
         }
     }
@@ -236,8 +236,7 @@ impl<'a, E: ResponseEvent> EventLoop<'a, E> {
     }
 
     async fn wait_for_exit(&mut self) -> WorkerExit {
-        let reaped = time::timeout(EXIT_DEADLINE, self.executor.worker.exit.wait_for(Option::is_some)).await;
-        reaped.ok().and_then(|exit| *exit.ok()?).unwrap_or_default()
+        self.executor.worker.wait_for_exit().await.unwrap_or_default()
     }
 }
 

@@ -20,6 +20,7 @@ impl Executor {
         let mut notices = mem::take(&mut self.notices);
         notices.extend(observed.notices().into_iter().chain(rules.isolation.notice()));
         let blast_radius = blast_radius(&observed, &end, rules, &self.limits);
+        notices.extend(end.shown.notices);
         let was_within_limits = matches!(end.verdict.outcome, Outcome::Ok | Outcome::Error | Outcome::Blocked);
         let verdict = if collected.is_past_disk_limit && was_within_limits {
             StopCause::past_disk_limit("files", &self.limits).killed()
@@ -56,6 +57,7 @@ impl Executor {
             connections: observed.connections,
             trace: mem::take(&mut trace.stages),
             blast_radius,
+            for_model: None,
         }
     }
 }

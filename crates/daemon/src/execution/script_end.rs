@@ -16,6 +16,16 @@ pub struct ScriptEnd {
     /// The summary line of an uncaught exception, or the message given to `sys.exit`.
     error: String,
     exception: Option<UncaughtException>,
+    #[serde(flatten)]
+    pub shown: Shown,
+}
+
+/// What a script has to show besides its output. The size of a worker's message bounds it.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Shown {
+    pub value_text: String,
+    pub notices: Vec<String>,
 }
 
 #[derive(Deserialize)]

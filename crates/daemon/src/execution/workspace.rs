@@ -6,19 +6,16 @@ use std::{
     io::{self, ErrorKind, Write},
     mem,
     sync::Arc,
-    time::Duration,
 };
 
 use anvil_inspector::FileSource;
-use anvil_jail::{ChangeStamp, Disk, Jail, Step, WorkDir};
+use anvil_jail::{ChangeStamp, Disk, Jail, STAMP_SETTLING_TIME, Step, WorkDir};
 use anvil_policy::{BadInput, Fingerprint, Limits, RelativePath};
 use anvil_protocol::Artifact;
 
 use crate::error::RunError;
 
 const STEP: &str = "copy the inputs into the jail";
-/// Two changes within one tick of the kernel's clock give a file the same stamp. This is longer than a tick.
-pub const STAMP_SETTLING_TIME: Duration = Duration::from_millis(20);
 /// Reading a smaller file again is quicker than waiting for its stamp to settle.
 const LARGE_INPUT_BYTES: u64 = 16 << 20;
 

@@ -152,6 +152,7 @@ async fn handle_run_stream(
             }
             Some(Message::Start(_)) | None => break,
             Some(Message::Cancel(_)) => return Err(Status::cancelled("cancelled before the code was started")),
+            Some(Message::Stdin(_)) => return Err(out_of_order("`stdin` came before `stdin_wanted`")),
             Some(Message::Run(_)) => return Err(out_of_order("`run` came twice")),
         }
     }

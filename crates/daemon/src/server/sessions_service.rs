@@ -99,6 +99,7 @@ async fn handle_session(
             }
             // These were sent for a step that has ended in the meantime.
             Some(Message::ToolResult(_) | Message::Cancel(_)) => {}
+            Some(Message::Checkpoint(_) | Message::Restore(_)) => return Err(Status::unimplemented("marks")),
             Some(Message::Open(_)) => return Err(out_of_order("`open` came twice")),
             None => return Ok(None),
         }

@@ -186,6 +186,7 @@ impl Session {
             result: self.executor.build_result(run_id, end, collected, &mut trace),
             value_json,
             state_lost,
+            rolled_back: false,
         })
     }
 
@@ -198,7 +199,7 @@ impl Session {
         let executor = &mut self.executor;
         let monitor = match &mut self.monitor {
             Some(monitor) => {
-                monitor.start_next_step(executor.limits);
+                monitor.start_next_step(&executor.worker, executor.limits);
                 monitor
             }
             not_started => {

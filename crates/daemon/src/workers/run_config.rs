@@ -30,11 +30,12 @@ pub struct RunConfig<'a> {
     argv: Vec<&'a str>,
     rlimits: Vec<Rlimit>,
     environment: BTreeMap<&'static str, String>,
+    show_value: bool,
     /// `None` if the request skips the hook.
     hook: Option<HookChoice<'a>>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum WorkerMode<'a> {
     Run,
@@ -91,6 +92,7 @@ impl<'a> RunConfig<'a> {
             argv: [script_name].into_iter().chain(args.iter().map(String::as_str)).collect(),
             rlimits: worker.rlimits(limits, total_cpu_time),
             environment: proxy_variables.map(|name| (name, format!("http://{PROXY}"))).collect(),
+            show_value: matches!(mode, WorkerMode::Session { .. }),
             hook: rules.applies(Layer::Hook).then(hook),
         }
     }

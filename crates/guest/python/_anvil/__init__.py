@@ -13,6 +13,9 @@ Starting up
 Running code
     worker          Waits for the daemon's configuration, and runs a script or a session
     script          Runs source as `python script.py` would
+    seeds           Seeds `random` and numpy
+    stdin           Sets up standard input
+    import_hooks    Adjusts a library once it is imported
     figures         Saves matplotlib figures as files
     libc            Calls into libc
 Sessions
@@ -21,6 +24,10 @@ Sessions
     tools           Calls the caller's functions
     open_files      Flushes open files after each step
     values, tables  Encodes and decodes values. The Python client shares these two files
+Rolling back
+    copies          Forks a frozen copy of the worker, and resumes in it
+    threads         Finds the threads that a fork would lose, and revives thread pools
+    shared_state    Restores what a copy shares with its worker, such as file offsets
 Explaining denials
     hook            The audit hook, which checks files, sockets and processes
     imports         Checks imports

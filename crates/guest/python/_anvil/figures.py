@@ -5,39 +5,17 @@ import itertools
 import os
 import sys
 import weakref
-from collections.abc import Sequence
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
-from types import ModuleType
 from typing import Any
 
-_PYPLOT = "matplotlib.pyplot"
+from .import_hooks import after_import
+
 _output_directory = ""
 # The figures that are already in the output. One is saved again only if it changes.
 _saved_figures: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
-class _PyplotLoader(SourceFileLoader):
-    def exec_module(self, module: ModuleType) -> None:
-        super().exec_module(module)
-        _patch_matplotlib()
-
-
-class _PyplotFinder:
-    """An import hook that patches matplotlib as soon as pyplot has been imported."""
-
-    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path, target) if name == _PYPLOT else None
-        if spec and isinstance(spec.loader, SourceFileLoader):
-            spec.loader = _PyplotLoader(name, spec.loader.path)
-        return spec
-
-
 def install() -> None:
-    """Patches matplotlib now if pyplot is loaded, and otherwise when the script imports it."""
-    if _PYPLOT in sys.modules:
-        _patch_matplotlib()
-    else:
-        sys.meta_path.insert(0, _PyplotFinder())
+    after_import("matplotlib.pyplot", _patch_matplotlib)
 
 
 def _patch_matplotlib() -> None:

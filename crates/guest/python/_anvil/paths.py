@@ -1,6 +1,6 @@
 """Resolves paths, and checks them against the allowed roots. It uses `posix`, since a script may mock `os`."""
 
-from posix import getcwd, readlink
+from posix import getcwd, getpid, readlink
 from typing import Any
 
 # The most symbolic links that Linux follows in one path.
@@ -60,6 +60,7 @@ class Roots:
     def __init__(self, roots: dict[str, Any]) -> None:
         layout = roots["layout"]
         self.jail_directories = _prefixes([layout["work"], *layout["temporary"]])
+        self._own_proc: str = layout["own_proc"]
         self._writable = _prefixes(roots["writable"])
         self._libraries = _prefixes(roots["libraries"])
         self._readable = (
@@ -69,6 +70,9 @@ class Roots:
 
     def allows(self, access: str, path: str) -> bool:
         path = path.rstrip("/") + "/"
+        # A session that has been rolled back has a new pid.
+        if path.startswith("/proc/"):
+            path = path.replace(f"/proc/{getpid()}/", f"{self._own_proc}/", 1)
         if path.startswith(self._writable if access in ("write", "make_directory") else self._readable):
             return True
         return access in ("enter", "make_directory") and any(root.startswith(path) for root in self._readable)

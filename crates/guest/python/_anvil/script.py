@@ -16,7 +16,7 @@ import types
 import weakref
 from _io import _IOBase
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from . import figures, libc
@@ -34,6 +34,10 @@ class ScriptEnd:
     error: str = ""
     # What the daemon needs to find the cause of an uncaught exception.
     exception: dict[str, Any] | None = None
+    # The value of a final expression, as a notebook would show it.
+    value_text: str = ""
+    # Sentences for the result's `notices`.
+    notices: list[str] = field(default_factory=list)
 
 
 def prepare(path: str, argv: list[str]) -> None:
@@ -48,7 +52,7 @@ def prepare(path: str, argv: list[str]) -> None:
     threading.excepthook = _print_thread_exception
 
 
-def run(source: str, path: str) -> ScriptEnd:
+def run(source: str, path: str, *, show_value: bool) -> ScriptEnd:
     cache_source(source, path)
     end = run_and_catch(
         lambda: exec(compile(source, path, "exec", dont_inherit=True), vars(sys.modules["__main__"])), path

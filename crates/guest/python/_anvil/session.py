@@ -11,7 +11,7 @@ from typing import Any
 
 from _anvil_lockdown.control import Control
 
-from . import figures, script, step, values
+from . import copies, figures, script, step, values
 from .hook import Hook
 from .open_files import OpenFiles
 from .tools import StepEnded, Tools
@@ -21,8 +21,9 @@ _MAX_LAST_VALUE_BYTES = 16 << 20
 
 
 class Session:
-    def __init__(self, control: Control, rich_kinds: list[str], hook: Hook | None) -> None:
+    def __init__(self, control: Control, rich_kinds: list[str], hook: Hook | None, *, show_value: bool) -> None:
         self._control = control
+        self._show_value = show_value
         self._rich_kinds = rich_kinds
         self._hook = hook
         self._tools = Tools(control, rich_kinds)
@@ -43,6 +44,8 @@ class Session:
             # Any other message is a late reply to a tool call that the last step abandoned.
             if "source" in request:
                 self._run_step(request)
+            elif "copy" in request:
+                copies.make(self._control, request["copy"])
 
     def _run_step(self, request: dict[str, Any]) -> None:
         path = request["path"]

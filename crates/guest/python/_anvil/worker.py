@@ -53,8 +53,9 @@ def serve(warm_state: WarmState, control: Control, directories: Directories, sta
 def run_sample_script(warm_state: WarmState) -> None:
     """Acts as both the daemon and the worker for one small run. The process is of no further use afterwards."""
     daemon, control = (Control(end.detach()) for end in socket.socketpair())
-    limits = [{"resource": resource.RLIMIT_CORE, "value": 0}]
-    daemon.send({"mode": "run", "path": "/a.py", "argv": [], "rlimits": limits, "environment": {}, "hook": "default"})
+    limits = [{"resource": resource.RLIMIT_CORE, "soft": 0, "hard": 0}]
+    options = {"environment": {}, "show_value": False, "seed": None, "stdin": None}
+    daemon.send({"mode": "run", "path": "/a.py", "argv": [], "rlimits": limits, "hook": "default", **options})
     daemon.send({"source": "import sys\nfor word in 'ab': print(f'{word}', len(sys.argv) + 0.5, flush=True)"})
     _run(control, warm_state)
 
@@ -66,8 +67,8 @@ def _run(control: Control, warm_state: WarmState) -> script.ScriptEnd:
         warm_state.library_pages.prefault(until=control.has_message)
     hook = _configure(config, control, warm_state.default_hook)
     if config["mode"] != "run":
-        Session(control, config["mode"]["session"]["rich_values"], hook).serve()
-    end = script.run(control.receive()["source"], config["path"])
+        Session(control, config["mode"]["session"]["rich_values"], hook, show_value=config["show_value"]).serve()
+    end = script.run(control.receive()["source"], config["path"], show_value=config["show_value"])
     with contextlib.suppress(Exception):
         control.send({"ended": vars(end)})
     return end

@@ -48,7 +48,7 @@ fn make_writable(directory: BorrowedFd, depth: u32) {
 }
 
 /// Leaves out entries that were deleted after they were listed.
-fn entries(directory: BorrowedFd) -> impl Iterator<Item = (DirEntry, Stat)> {
+pub fn entries(directory: BorrowedFd) -> impl Iterator<Item = (DirEntry, Stat)> {
     let listed = Dir::read_from(directory).into_iter().flatten().flatten();
     listed.filter(|entry| ![c".", c".."].contains(&entry.file_name())).filter_map(move |entry| {
         let stat = statat(directory, entry.file_name(), AtFlags::SYMLINK_NOFOLLOW).ok()?;
@@ -57,7 +57,7 @@ fn entries(directory: BorrowedFd) -> impl Iterator<Item = (DirEntry, Stat)> {
 }
 
 /// Makes the directory readable first, so that `chmod 0` can neither hide files from the count nor keep them on disk.
-fn open_if_directory(parent: BorrowedFd, name: &CStr, stat: &Stat) -> Option<OwnedFd> {
+pub fn open_if_directory(parent: BorrowedFd, name: &CStr, stat: &Stat) -> Option<OwnedFd> {
     if !is_directory(stat) {
         return None;
     }

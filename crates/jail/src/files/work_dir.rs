@@ -7,7 +7,7 @@ use std::{
     fs::File,
     io,
     os::fd::{AsFd, BorrowedFd, OwnedFd},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use anvil_policy::RelativePath;
@@ -15,6 +15,9 @@ use rustix::fs::{AtFlags, Dir, FileType, Stat, statat};
 
 use super::beneath::{create_beneath, open_beneath, open_subdirectory, remove_beneath};
 use crate::user::JailUser;
+
+/// Two changes within one tick of the kernel's clock give a file the same stamp. This is longer than a tick.
+pub const STAMP_SETTLING_TIME: Duration = Duration::from_millis(20);
 
 pub struct WorkDir {
     pub(crate) user: JailUser,
@@ -41,7 +44,22 @@ pub struct ListedFile {
 #[derive(Clone, Copy, PartialEq)]
 pub struct ChangeStamp {
     inode: u64,
-    pub ctime: Duration,
+    ctime: Duration,
+}
+
+impl ChangeStamp {
+    pub(super) fn of(stat: &Stat) -> Self {
+        Self { inode: stat.st_ino, ctime: Duration::new(stat.st_ctime as u64, stat.st_ctime_nsec as u32) }
+    }
+
+    /// Whether a change from now on would give the file another stamp.
+    pub fn has_settled(&self) -> bool {
+        SystemTime::UNIX_EPOCH.elapsed().is_ok_and(|now| now > self.ctime + STAMP_SETTLING_TIME)
+    }
+
+    pub(super) fn is_same_file(&self, stat: &Stat) -> bool {
+        self.inode == stat.st_ino
+    }
 }
 
 pub enum SkipReason {
@@ -111,8 +129,7 @@ impl FileListing {
 
 impl ListedFile {
     fn new(path: RelativePath, stat: &Stat) -> Self {
-        let ctime = Duration::new(stat.st_ctime as u64, stat.st_ctime_nsec as u32);
         let is_sparse_or_linked = stat.st_nlink > 1 || stat.st_size > stat.st_blocks * 512;
-        Self { path, size: stat.st_size as u64, is_sparse_or_linked, stamp: ChangeStamp { inode: stat.st_ino, ctime } }
+        Self { path, size: stat.st_size as u64, is_sparse_or_linked, stamp: ChangeStamp::of(stat) }
     }
 }

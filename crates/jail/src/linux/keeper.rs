@@ -5,7 +5,7 @@
 use std::{
     collections::BTreeMap,
     fs::File,
-    os::fd::{BorrowedFd, OwnedFd},
+    os::fd::{AsFd, BorrowedFd, OwnedFd},
 };
 
 use anvil_policy::{Isolation, Layout};
@@ -25,7 +25,7 @@ use super::{
 use crate::{
     error::{Step, StepError},
     files::{Capacity, VisiblePaths},
-    sys,
+    processes, sys,
     user::JailUser,
 };
 
@@ -46,6 +46,8 @@ pub struct JailPlan {
 pub enum KeeperRequest {
     Resize(Capacity),
     Listen,
+    /// Reap a frozen copy that the keeper has inherited. It comes with the pidfd, and a channel for the status.
+    Reap,
 }
 
 pub fn main(daemon: BorrowedFd) -> Result<(), StepError> {
@@ -100,10 +102,15 @@ fn run_as_init(daemon: BorrowedFd, plan: &JailPlan, has_own_user_namespace: bool
     let (names, descriptors): (Vec<_>, Vec<_>) = descriptors.into_iter().unzip();
     send_answer(daemon, names, &descriptors)?;
     drop(descriptors);
-    while let Ok((request, _)) = channel::receive(daemon) {
+    while let Ok((request, received)) = channel::receive(daemon) {
         match request {
             KeeperRequest::Resize(capacity) => resize(capacity).and_then(|()| send_answer(daemon, (), &[]))?,
             KeeperRequest::Listen => send_answer(daemon, (), &[loopback::listen()?])?,
+            KeeperRequest::Reap => {
+                if let [pidfd, answers] = &received[..] {
+                    let _ = channel::send(answers.as_fd(), &processes::reap(pidfd.as_fd()), &[]);
+                }
+            }
         }
     }
     Ok(())

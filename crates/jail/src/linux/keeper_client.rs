@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     os::fd::{AsFd, OwnedFd},
+    sync::{Arc, Weak},
 };
 
 use tokio::net::TcpListener;
@@ -15,7 +16,7 @@ use super::{
 use crate::{
     error::{Step, StepError},
     files::Capacity,
-    processes::{Process, helper, reap_process_group},
+    processes::{Exit, Process, helper, reap_process_group},
 };
 
 pub use super::keeper::{JailPlan, NAMESPACES};
@@ -25,8 +26,21 @@ pub type NamedDescriptors = BTreeMap<String, OwnedFd>;
 
 /// Dropping it ends the keeper, and so every process in its jail.
 pub struct Keeper {
-    channel: Channel,
+    channel: Arc<Channel>,
     capacity: Capacity,
+}
+
+/// Asks a keeper for the status of the processes that it has inherited. It does not keep the keeper alive.
+#[derive(Default)]
+pub struct Reaper(Weak<Channel>);
+
+impl Reaper {
+    pub async fn reap(&self, ended: &Process) -> Option<Exit> {
+        let (answers, keeper_end) = Channel::pair().ok()?;
+        self.0.upgrade()?.send(&KeeperRequest::Reap, &[ended.pidfd(), keeper_end.as_fd()]).await.ok()?;
+        drop(keeper_end);
+        answers.receive().await.ok()?.0
+    }
 }
 
 impl Keeper {
@@ -60,7 +74,11 @@ impl Keeper {
         if names.len() != descriptors.len() {
             return Err(StepError::new(STEP, "descriptors are missing"));
         }
-        Ok((Self { channel, capacity: plan.capacity }, names.into_iter().zip(descriptors).collect()))
+        Ok((Self { channel: channel.into(), capacity: plan.capacity }, names.into_iter().zip(descriptors).collect()))
+    }
+
+    pub fn reaper(&self) -> Reaper {
+        Reaper(Arc::downgrade(&self.channel))
     }
 
     pub async fn resize(&mut self, capacity: Capacity) -> Result<(), StepError> {

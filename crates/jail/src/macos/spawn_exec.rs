@@ -79,7 +79,9 @@ impl Worker {
             stack_pipe: None,
             cgroup: None,
             #[cfg(target_os = "linux")]
-            run_policy: Default::default(),
+            handler: Default::default(),
+            #[cfg(target_os = "linux")]
+            copies: None,
         })
     }
 }

@@ -129,9 +129,9 @@ impl Cgroup {
         Ok(())
     }
 
-    pub fn has_oom_kill(&self) -> bool {
+    pub fn count_oom_kills(&self) -> u64 {
         let events = fs::read_to_string(self.directory.join(self.version.events_file)).unwrap_or_default();
-        events.lines().any(|line| line.strip_prefix("oom_kill ").is_some_and(|count| count != "0"))
+        events.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok()).unwrap_or_default()
     }
 }
 

@@ -4,7 +4,7 @@ use std::{
     fs::{self, File},
     io::{self, Read},
     os::{
-        fd::{AsFd, OwnedFd},
+        fd::{AsFd, BorrowedFd, OwnedFd},
         unix::fs::{FileExt, MetadataExt},
     },
     path::Path,
@@ -44,7 +44,7 @@ impl Process {
         Ok(Self { pid, pidfd, status_file: OnceLock::new(), is_paused: false.into() })
     }
 
-    /// `pid` must be a child that has not been reaped.
+    /// Unless `pid` is a child that has not been reaped, check afterwards that this is the process that was meant.
     pub fn open(pid: u32) -> io::Result<Self> {
         Self::new(pid, pidfd_open(Pid::from_raw(pid as i32).ok_or(io::ErrorKind::InvalidInput)?, PidfdFlags::empty())?)
     }
@@ -68,9 +68,22 @@ impl Process {
     /// Waits until the process ends. If it is the daemon's child, reaps it and returns its status.
     pub async fn wait(&self) -> Option<Exit> {
         drop(self.pidfd.readable().await.ok()?);
-        let status =
-            waitid(WaitId::PidFd(self.pidfd.as_fd()), WaitIdOptions::EXITED | WaitIdOptions::NOHANG).ok()??;
-        status.exit_status().map(Exit::Code).or(status.terminating_signal().map(Exit::Signal))
+        reap(self.pidfd())
+    }
+
+    pub(crate) fn pidfd(&self) -> BorrowedFd<'_> {
+        self.pidfd.as_fd()
+    }
+
+    /// Until then, no other process can have its pid.
+    pub(crate) fn is_reaped(&self) -> bool {
+        // A process that has ended still takes a signal, and SIGURG does nothing to a frozen copy.
+        pidfd_send_signal(&self.pidfd, Signal::URG).is_err()
+    }
+
+    /// The memory that the process holds, with each shared page divided among those that share it. This is slow.
+    pub fn proportional_bytes(&self) -> Option<u64> {
+        Some(status_number(&fs::read_to_string(format!("/proc/{}/smaps_rollup", self.pid)).ok()?, "Pss:")? * 1024)
     }
 
     /// Returns `None` once the main thread has exited.
@@ -88,6 +101,12 @@ impl Process {
             threads: status_number(&status, "Threads:")?,
         })
     }
+}
+
+/// Reaps a child that has ended, and returns its status.
+pub(crate) fn reap(pidfd: BorrowedFd) -> Option<Exit> {
+    let status = waitid(WaitId::PidFd(pidfd), WaitIdOptions::EXITED | WaitIdOptions::NOHANG).ok()??;
+    status.exit_status().map(Exit::Code).or(status.terminating_signal().map(Exit::Signal))
 }
 
 /// One numeric field from the text of `/proc/PID/status`. Sizes are in kB.

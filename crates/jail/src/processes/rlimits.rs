@@ -5,10 +5,14 @@ use std::time::Duration;
 use anvil_policy::Limits;
 use serde::Serialize;
 
+/// The most frozen copies that a jail can hold, with those that have been killed and not yet reaped.
+pub const MAX_COPIES: u64 = 24;
+
 #[derive(Serialize)]
 pub struct Rlimit {
     resource: i64,
-    value: u64,
+    soft: u64,
+    hard: u64,
 }
 
 /// `total_cpu_time` is for the worker's whole life. A session has none, because its limit counts for each step.
@@ -26,9 +30,13 @@ pub fn for_worker(limits: &Limits, total_cpu_time: Option<Duration>, has_own_use
         // It bounds the page tables, which resident memory does not count.
         all.push((libc::RLIMIT_AS, limits.memory_bytes + (64 << 30)));
     }
+    let rlimit = |(resource, value)| Rlimit { resource: i64::from(resource), soft: value, hard: value };
+    let mut all = Vec::from_iter(all.into_iter().map(rlimit));
     if has_own_user_namespace {
         // In a shared namespace this would count all of the account's threads. The keeper is the one extra.
-        all.push((libc::RLIMIT_NPROC, limits.threads + 1));
+        let tasks = rlimit((libc::RLIMIT_NPROC, limits.threads + 1));
+        // A session's copies count too, so it raises its soft limit by one for each.
+        all.push(Rlimit { hard: tasks.hard + if total_cpu_time.is_none() { MAX_COPIES } else { 0 }, ..tasks });
     }
-    all.into_iter().map(|(resource, value)| Rlimit { resource: resource.into(), value }).collect()
+    all
 }

@@ -18,8 +18,6 @@ use syscalls::Sysno;
 use crate::error::{Step, StepError};
 
 const TABLE: &str = include_str!("../../profiles/syscalls.toml");
-/// Stands for the worker's pid in the table. Each worker replaces it in the compiled filter.
-pub const PID_PLACEHOLDER: u32 = 0x7a11_ce55;
 const RETURN: u16 = (libc::BPF_RET | libc::BPF_K) as u16;
 const JUMP: u16 = (libc::BPF_JMP | libc::BPF_JA) as u16;
 const UNMATCHED: SeccompAction = SeccompAction::Errno(libc::ENOSYS as u32);

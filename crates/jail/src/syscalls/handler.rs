@@ -2,7 +2,10 @@
 
 use std::{
     io,
-    sync::{Arc, OnceLock},
+    sync::{
+        Arc, Mutex, OnceLock, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
     thread,
 };
 
@@ -33,20 +36,38 @@ pub enum Advice {
     OwnMemoryMap,
 }
 
-/// Set once, just before the worker is sent any code.
-pub type RunPolicy = Arc<OnceLock<(Arc<Rules>, Box<dyn SyscallObserver>)>>;
+/// The flags with which libc's `fork` calls `clone`, with and without those that only record the child's id.
+const FORK_FLAGS: [i32; 2] = [libc::SIGCHLD, libc::SIGCHLD | libc::CLONE_CHILD_SETTID | libc::CLONE_CHILD_CLEARTID];
 
-/// Starts the thread, which ends when the worker does.
-pub fn start(listener: Listener, memory: WorkerMemory, user: JailUser, policy: RunPolicy) -> io::Result<()> {
+/// What the daemon tells a worker's handler.
+#[derive(Default)]
+pub struct HandlerState {
+    /// Set once, just before the worker is sent any code.
+    pub policy: OnceLock<(Arc<Rules>, Box<dyn SyscallObserver>)>,
+    /// Lets the worker's main thread fork once. `workers/copies.rs` sets it, and freezes the child.
+    pub may_fork: AtomicBool,
+    /// The memory of a frozen copy that has replaced the worker, until the handler takes it.
+    pub next_worker: Mutex<Option<WorkerMemory>>,
+}
+
+/// Starts the thread, which ends when the worker and its copies have.
+pub fn start(listener: Listener, mut memory: WorkerMemory, user: JailUser, state: Arc<HandlerState>) -> io::Result<()> {
     let serve = move || {
         let _ids = user.use_for_files();
         while let Some(call) = listener.next() {
-            let Some((rules, observer)) = policy.get() else {
+            if let Some(next) = state.next_worker.lock().unwrap_or_else(PoisonError::into_inner).take() {
+                memory = next;
+            }
+            let Some((rules, observer)) = state.policy.get() else {
                 // Only Anvil's own code has run so far, and it needs nothing but files.
                 let is_observed = filter::action_in_daemon(call.name) == Action::Observe;
                 listener.answer(&call, if is_observed { SyscallAnswer::Continue } else { REFUSE });
                 continue;
             };
+            if is_fork(&call) && call.thread == memory.pid && state.may_fork.swap(false, Ordering::SeqCst) {
+                listener.answer(&call, SyscallAnswer::Continue);
+                continue;
+            }
             let answer = decide(&call, rules, &memory);
             match (answer, observer.observe(&call, answer, &memory)) {
                 (SyscallAnswer::Continue, Advice::OwnMemoryMap) if listener.answer_with_memory_map(&call).is_ok() => {}
@@ -63,6 +84,11 @@ pub fn start(listener: Listener, memory: WorkerMemory, user: JailUser, policy: R
     thread::Builder::new().name("syscalls".into()).spawn(serve).map(drop)
 }
 
+/// Whether the call would make a plain child. It goes by registers, which the worker cannot change during the call.
+fn is_fork(call: &Syscall) -> bool {
+    call.name == "fork" || (call.name == "clone" && FORK_FLAGS.iter().any(|&flags| call.args[0] == flags as u64))
+}
+
 fn decide(call: &Syscall, rules: &Rules, memory: &WorkerMemory) -> SyscallAnswer {
     let has_network = rules.grants(Capability::Network);
     match (filter::action_in_daemon(call.name), call.name) {
@@ -70,6 +96,8 @@ fn decide(call: &Syscall, rules: &Rules, memory: &WorkerMemory) -> SyscallAnswer
         // With namespaces, every host path is on a read-only mount.
         (Action::Broker, _) if rules.isolation.has_namespaces() => SyscallAnswer::Continue,
         (Action::Broker, _) => broker::perform(call, &rules.roots, memory),
+        // The filter cannot hold the worker's pid: a frozen copy inherits the filter, and outlives that pid.
+        (_, "kill" | "tkill" | "tgkill") if call.args[0] as u32 == memory.pid => SyscallAnswer::Continue,
         // A worker can create Unix sockets or it can connect, but never both. The network capability needs
         // namespaces, so a connection reaches only the jail's own network, where nothing but the proxy listens.
         (_, "socket") if !has_network && call.args[0] as i32 == libc::AF_UNIX => SyscallAnswer::Continue,

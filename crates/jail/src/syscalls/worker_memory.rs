@@ -17,6 +17,8 @@ use rustix::{
     io::Errno,
 };
 
+use crate::processes::read_status;
+
 const PATH_BYTES: usize = libc::PATH_MAX as usize;
 const PAGE_BYTES: usize = 4096;
 /// The most path components looked up for one call, so that a long chain of links costs the daemon little.
@@ -32,17 +34,22 @@ pub struct PathArgument {
 }
 
 pub struct WorkerMemory {
+    pub(crate) pid: u32,
     /// `None` on a host that forbids tracing altogether. Files and addresses then go unnamed.
     memory: Option<File>,
     root: File,
-    /// Where `/proc/self` leads for the worker.
+    /// The name that the jail's rules have for the worker's directory in `/proc`.
     own_proc: PathBuf,
+    /// Where `/proc/self` really leads. It differs once a frozen copy has replaced the first worker.
+    current_proc: PathBuf,
 }
 
 impl WorkerMemory {
     pub(crate) fn open(pid: u32, own_proc: PathBuf) -> io::Result<Self> {
         let open = |name| File::open(format!("/proc/{pid}/{name}"));
-        Ok(Self { memory: open("mem").ok(), root: open("root")?, own_proc })
+        let innermost_pid = read_status(pid).and_then(|status| status.nspid?.pop()).unwrap_or(pid as i32);
+        let current_proc = format!("/proc/{innermost_pid}").into();
+        Ok(Self { pid, memory: open("mem").ok(), root: open("root")?, own_proc, current_proc })
     }
 
     /// Returns fewer bytes if the worker's mapping ends first.
@@ -73,17 +80,18 @@ impl WorkerMemory {
         let mut lookups = 0..MAX_LOOKUPS;
         let mut read_link = |link: &Path| match link.to_str() {
             // If the daemon read these two links, they would lead to the daemon.
-            Some("/proc/self" | "/proc/thread-self") => Some(self.own_proc.clone()),
+            Some("/proc/self" | "/proc/thread-self") => Some(self.current_proc.clone()),
             _ => {
                 lookups.next()?;
                 let target = readlinkat(self.open_path(link).ok()?, "", Vec::new()).ok()?;
                 Some(OsStr::from_bytes(target.as_bytes()).into())
             }
         };
-        Some(match path.parent().zip(path.file_name()).filter(|_| !follows_link) {
+        let resolved = match path.parent().zip(path.file_name()).filter(|_| !follows_link) {
             Some((parent, name)) => resolve(&base, parent, &mut read_link).join(name),
             None => resolve(&base, path, &mut read_link),
-        })
+        };
+        Some(resolved.strip_prefix(&self.current_proc).map(|rest| self.own_proc.join(rest)).unwrap_or(resolved))
     }
 
     /// Opens a resolved path with O_PATH. No link is followed, so a race with the worker cannot lead anywhere else.

@@ -1,11 +1,16 @@
 //! A worker is the Python process in a jail. It is started and locked in ahead of demand, and used once.
 
 #[cfg(target_os = "linux")]
+mod copies;
+#[cfg(target_os = "linux")]
 mod spawn_fork;
 mod usage_monitor;
 pub(crate) mod worker;
 
 #[cfg(target_os = "linux")]
-pub use spawn_fork::TemplateProcess;
+pub use self::{
+    copies::{FrozenCopy, PendingFork},
+    spawn_fork::TemplateProcess,
+};
 pub use usage_monitor::{ExceededLimit, UsageMonitor};
 pub use worker::{MAX_MESSAGE_BYTES, Worker, WorkerExit};

@@ -14,7 +14,10 @@ use serde_json::json;
 use tokio::{process::Child, sync::watch};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::worker::{MAX_MESSAGE_BYTES, Worker, WorkerExit, output_pipe};
+use super::{
+    copies::Copies,
+    worker::{MAX_MESSAGE_BYTES, Worker, WorkerExit, output_pipe},
+};
 use crate::{
     control::Control,
     error::{Step, StepError},
@@ -66,7 +69,6 @@ impl TemplateProcess {
         let filters = plan.isolation.has_seccomp().then(|| filter::compile_for_worker(plan.isolation)).transpose()?;
         let lockdown_plan = json!({
             "filters": Vec::from_iter(filters.into_iter().flatten().map(hex::encode)),
-            "pid_placeholder": filter::PID_PLACEHOLDER,
             "has_namespaces": has_namespaces,
         });
         // If this cannot be sent, the process has failed, and `receive_report` says how.
@@ -100,7 +102,8 @@ impl TemplateProcess {
         let process = self.request_fork(&jail, &jail_descriptors, ends, &reports).await?;
 
         let (announce_exit, exit) = watch::channel(None);
-        let until_reaped = (cgroup.clone(), jail.register_worker(&process)?);
+        let until_reaped = Arc::new((cgroup.clone(), jail.register_worker(&process)?));
+        let copies = self.plan.isolation.has_seccomp().then(|| Copies::new(&process, &until_reaped, cleanup));
         let reaped = wait_for_exit(reports, process.clone(), self.reaped.clone());
         cleanup.spawn(async move {
             announce_exit.send_replace(Some(reaped.await));
@@ -109,8 +112,8 @@ impl TemplateProcess {
 
         // The worker waits for this in the template's process group, so that it is reaped even if the template dies.
         control.send(&()).await.step(STEP)?;
-        let (stack_pipe, run_policy) = (Some(stack_pipe), Default::default());
-        let mut worker = Worker { process, jail, control, stdout, stderr, exit, stack_pipe, cgroup, run_policy };
+        let (stack_pipe, handler) = (Some(stack_pipe), Default::default());
+        let mut worker = Worker { process, jail, control, stdout, stderr, exit, stack_pipe, cgroup, handler, copies };
         self.await_lockdown(&mut worker, &handover, &jail_descriptors).await?;
         Ok(worker)
     }
@@ -187,7 +190,7 @@ async fn start_syscall_handler(worker: &Worker, handover: &Channel) -> io::Resul
         let _ids = worker.jail.user.use_for_files();
         WorkerMemory::open(worker.process.pid, worker.jail.layout.own_proc.clone())?
     };
-    handler::start(listener, memory, worker.jail.user, worker.run_policy.clone())?;
+    handler::start(listener, memory, worker.jail.user, worker.handler.clone())?;
     Ok(can_be_signalled)
 }
 

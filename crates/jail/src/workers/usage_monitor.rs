@@ -38,6 +38,9 @@ pub struct UsageMonitor {
     baseline: Sample,
     input_bytes: u64,
     cgroup_limit_bytes: u64,
+    /// What a session's frozen copies may hold. They share the cgroup, but do not count against the limits.
+    copies_bytes: u64,
+    earlier_oom_kills: u64,
     /// The time from which the CPU time used so far is within the share, in seconds from the start.
     share_met_at: f64,
     throttled_cpu_seconds: f64,
@@ -57,9 +60,23 @@ impl UsageMonitor {
     }
 
     /// Each step of a session has its own CPU time. The steps share the limits on memory and disk.
-    pub fn reset_cpu_time(&mut self) {
-        self.baseline.cpu_seconds += std::mem::take(&mut self.cpu_seconds);
+    pub fn reset_cpu_time(&mut self, worker: &Worker) {
+        // The time that the worker took to fork since the last step is not the next step's.
+        self.baseline.cpu_seconds = worker.process.sample().map_or(0.0, |sample| sample.cpu_seconds);
+        self.cpu_seconds = 0.0;
         (self.share_met_at, self.throttled_cpu_seconds) = (0.0, 0.0);
+    }
+
+    /// Goes on with a frozen copy that has replaced the worker. Its peak starts anew.
+    pub fn follow_copy(&mut self, worker: &Worker) {
+        self.peak_memory_bytes = 0;
+        self.earlier_oom_kills = worker.cgroup.as_ref().map_or(0, |cgroup| cgroup.count_oom_kills());
+    }
+
+    pub fn allow_for_copies(&mut self, worker: &Worker, bytes: u64) {
+        let growth = bytes.saturating_sub(self.copies_bytes);
+        self.copies_bytes += growth;
+        self.raise_cgroup_limit(worker, self.cgroup_limit_bytes + growth);
     }
 
     /// Checks a running worker, and pauses or resumes it to hold it to its CPU share.
@@ -84,9 +101,17 @@ impl UsageMonitor {
 
     /// The cgroup also sees memory that sampling misses, so the kernel may have killed a worker that seemed to fit.
     pub fn check_cgroup(&mut self, worker: &Worker, limits: &Limits) -> Option<ExceededLimit> {
-        worker.cgroup.as_ref().filter(|cgroup| cgroup.has_oom_kill())?;
+        worker.cgroup.as_ref().filter(|cgroup| cgroup.count_oom_kills() > self.earlier_oom_kills)?;
         self.peak_memory_bytes = self.peak_memory_bytes.max(limits.memory_bytes + CGROUP_MARGIN_BYTES);
         Some(ExceededLimit::Memory)
+    }
+
+    fn raise_cgroup_limit(&mut self, worker: &Worker, wanted: u64) {
+        if wanted > self.cgroup_limit_bytes
+            && worker.cgroup.as_ref().is_some_and(|cgroup| cgroup.set_limit(wanted).is_ok())
+        {
+            self.cgroup_limit_bytes = wanted;
+        }
     }
 
     fn record(
@@ -104,12 +129,8 @@ impl UsageMonitor {
         }
         self.peak_disk_bytes = self.peak_disk_bytes.max(disk.used_bytes);
         // The cgroup counts a tmpfs as memory, but files must count against the disk limit alone.
-        let wanted = limits.memory_bytes + CGROUP_MARGIN_BYTES + disk.used_bytes.saturating_sub(self.input_bytes);
-        if wanted > self.cgroup_limit_bytes
-            && worker.cgroup.as_ref().is_some_and(|cgroup| cgroup.set_limit(wanted).is_ok())
-        {
-            self.cgroup_limit_bytes = wanted;
-        }
+        let file_bytes = disk.used_bytes.saturating_sub(self.input_bytes);
+        self.raise_cgroup_limit(worker, limits.memory_bytes + CGROUP_MARGIN_BYTES + self.copies_bytes + file_bytes);
         // In its own user namespace, RLIMIT_NPROC stops a worker's threads instead.
         let threads = sample.filter(|_| !worker.jail.has_own_user_namespace).map_or(0, |sample| sample.threads);
         let checks = [

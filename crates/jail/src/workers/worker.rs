@@ -16,6 +16,8 @@ use crate::{
 
 /// The largest JSON message that a worker may send.
 pub const MAX_MESSAGE_BYTES: usize = 64 * 1024;
+/// How long a killed worker may take to be reaped. Freeing many gigabytes takes seconds.
+const EXIT_DEADLINE: Duration = Duration::from_secs(20);
 
 /// How a worker ended and what it had used, as far as the process that reaped it could tell.
 #[derive(Clone, Copy, Debug, Default)]
@@ -37,19 +39,27 @@ pub struct Worker {
     pub stack_pipe: Option<OwnedFd>,
     pub(crate) cgroup: Option<Arc<Cgroup>>,
     #[cfg(target_os = "linux")]
-    pub(crate) run_policy: crate::syscalls::handler::RunPolicy,
+    pub(crate) handler: Arc<crate::syscalls::handler::HandlerState>,
+    /// `None` without seccomp, because nothing else could keep a copy frozen.
+    #[cfg(target_os = "linux")]
+    pub(crate) copies: Option<super::copies::Copies>,
 }
 
 impl Worker {
     /// Sets the rules for the worker's system calls. Call it before any code is sent.
     #[cfg(target_os = "linux")]
     pub fn set_rules(&self, rules: Arc<anvil_policy::Rules>, observer: Box<dyn crate::syscalls::SyscallObserver>) {
-        self.run_policy.get_or_init(|| (rules, observer));
+        self.handler.policy.get_or_init(|| (rules, observer));
     }
 
     /// The limits for `confine.apply_rlimits`. `total_cpu_time` is for the worker's whole life.
     pub fn rlimits(&self, limits: &Limits, total_cpu_time: Option<Duration>) -> Vec<Rlimit> {
         rlimits::for_worker(limits, total_cpu_time, self.jail.has_own_user_namespace)
+    }
+
+    /// Waits until the worker has been reaped.
+    pub async fn wait_for_exit(&mut self) -> Option<WorkerExit> {
+        *tokio::time::timeout(EXIT_DEADLINE, self.exit.wait_for(Option::is_some)).await.ok()?.ok()?
     }
 
     pub fn is_alive(&self) -> bool {

@@ -29,7 +29,6 @@ class LockdownPlan:
 
     # The main seccomp filter and the one that ends the handover, or neither.
     filters: list[bytes]
-    pid_placeholder: int
     has_namespaces: bool
     # The descriptors that the template's libraries hold open.
     inherited: list[int]
@@ -70,8 +69,8 @@ def apply_rlimits(rlimits: list[dict[str, int]]) -> None:
     """These depend on the request, so they are set later than the rest, just before its code runs."""
     for limit in rlimits:
         _, hard_limit = resource.getrlimit(limit["resource"])
-        value = limit["value"] if hard_limit == resource.RLIM_INFINITY else min(limit["value"], hard_limit)
-        resource.setrlimit(limit["resource"], (value, value))
+        hard = limit["hard"] if hard_limit == resource.RLIM_INFINITY else min(limit["hard"], hard_limit)
+        resource.setrlimit(limit["resource"], (min(limit["soft"], hard), hard))
 
 
 def _replace_descriptors(descriptors: dict[str, int], inherited: list[int]) -> None:
@@ -90,7 +89,6 @@ def _replace_descriptors(descriptors: dict[str, int], inherited: list[int]) -> N
 def _load_filters(handover: socket.socket, plan: LockdownPlan) -> None:
     """Loads the main filter and hands its listener to the daemon. The second filter then refuses both calls."""
     main_filter, second_filter = plan.filters
-    main_filter = main_filter.replace(struct.pack("I", plan.pid_placeholder), struct.pack("I", os.getpid()))
     listener, can_be_signalled = kernel.load_filter_with_listener(main_filter)
     rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", listener))
     handover.sendmsg([json.dumps(can_be_signalled).encode()], [rights], _HANDOVER_FLAGS)

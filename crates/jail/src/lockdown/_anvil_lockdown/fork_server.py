@@ -49,7 +49,7 @@ class ForkServer:
         open_now = [int(name) for name in os.listdir("/proc/self/fd") if os.path.lexists(f"/proc/self/fd/{name}")]
         inherited = [number for number in open_now if number > 2 and number != daemon.fileno()]
         filters = [bytes.fromhex(program) for program in plan["filters"]]
-        self._plan = LockdownPlan(filters, plan["pid_placeholder"], plan["has_namespaces"], inherited)
+        self._plan = LockdownPlan(filters, plan["has_namespaces"], inherited)
         self._daemon = daemon
         self._worker_main = worker_main
         self._events = select.poll()

@@ -1,0 +1,1 @@
+"""Forks the frozen copies that a session rolls back to."""

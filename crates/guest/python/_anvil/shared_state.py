@@ -1,0 +1,1 @@
+"""Saves and restores what a forked copy shares with its worker."""

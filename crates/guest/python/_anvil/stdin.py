@@ -1,0 +1,1 @@
+"""Gives code the caller's standard input."""
