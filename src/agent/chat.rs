@@ -2,8 +2,8 @@
 
 use std::{error::Error, time::Duration};
 
-use anvil_client::elide_middle;
 use anvil_policy::MB;
+use anvil_protocol::elide_middle;
 use reqwest::{Client, Response, StatusCode, header::HeaderMap, redirect::Policy};
 use serde::Serialize;
 use serde_json::{Value, json};

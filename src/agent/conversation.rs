@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use anvil_client::{Client, ClientError, Inputs, RunReport, Session, elide_middle, result_for_model};
-use anvil_protocol::{Outcome, RunRequest};
+use anvil_client::{Client, ClientError, Inputs, RunReport, Session};
+use anvil_protocol::{Outcome, Rollback, RunRequest, elide_middle};
 
 use super::{
     AskError, AskEvent, Endpoint,
@@ -48,7 +48,7 @@ pub async fn ask(
     let chat = Chat::new(endpoint, task.reply_timeout)?;
     let inputs = task.inputs.snapshot()?;
     let previews = inputs.previews(prompt::MAX_PREVIEWED_FILES, prompt::PREVIEW_LIMITS).await?;
-    let mut session = client.open_session(task.policy.clone()).await?;
+    let mut session = client.open_session(task.policy.clone(), Rollback::Killed).await?;
     let mut messages = vec![
         ChatMessage { role: "system", content: prompt::instructions(&session.imports, task.steps) },
         ChatMessage { role: "user", content: prompt::task(&task.request, &inputs, &previews) },
@@ -74,9 +74,9 @@ pub async fn ask(
             Outcome::Ok => prompt::NO_FILE,
             _ => prompt::REPAIR,
         };
-        messages.push(ChatMessage { role: "user", content: format!("{}\n\n{advice}", result_for_model(&step.report)) });
+        messages.push(ChatMessage { role: "user", content: format!("{}\n{advice}", step.report.for_model()) });
         if step.state_lost && number < task.steps {
-            session = client.open_session(task.policy.clone()).await?;
+            session = client.open_session(task.policy.clone(), Rollback::Killed).await?;
         }
         last_report = Some(step.report);
     }

@@ -6,8 +6,9 @@ use std::{
     process::ExitCode,
 };
 
-use anvil_client::{ClientError, Inputs, Store, elide_middle};
+use anvil_client::{ClientError, Inputs, Store};
 use anvil_policy::{escape_line, escape_text};
+use anvil_protocol::elide_middle;
 use serde_json::json;
 
 use super::{

@@ -68,6 +68,12 @@ pub struct RunOptions {
     /// Turn off explaining layers, to see the kernel hold without them
     #[arg(long, value_name = "precheck,hook", value_delimiter = ',')]
     skip: Vec<String>,
+    /// Set an environment variable for the code. NAME alone passes yours on. Repeat it for more than one
+    #[arg(long, value_name = "NAME[=VALUE]", value_parser = parse_variable)]
+    env: Vec<(String, String)>,
+    /// Make `random` and numpy give the same numbers each time
+    #[arg(long, value_name = "NUMBER")]
+    seed: Option<u64>,
     #[command(flatten)]
     limits: LimitOptions,
 }
@@ -123,7 +129,15 @@ impl RunOptions {
             descriptors: options.descriptors,
             output_mb: options.output_size,
         };
-        RunRequest { limits: Some(limits), skip: self.skip.clone(), ..self.policy.request(code) }
+        let env = self.env.iter().cloned().collect();
+        RunRequest { limits: Some(limits), skip: self.skip.clone(), env, seed: self.seed, ..self.policy.request(code) }
+    }
+}
+
+fn parse_variable(given: &str) -> Result<(String, String), std::env::VarError> {
+    match given.split_once('=') {
+        Some((name, value)) => Ok((name.to_owned(), value.to_owned())),
+        None => Ok((given.to_owned(), std::env::var(given)?)),
     }
 }
 

@@ -104,6 +104,7 @@ fn build_job(args: &Args) -> Result<Job, Failure> {
     // A pipe or a file gets all of stdout, unless the user has limited it.
     let has_output_limit = request.limits.is_some_and(|limits| limits.output_mb.is_some());
     request.whole_stdout = !(args.json || io::stdout().is_terminal() || has_output_limit);
+    request.stdin_on_request = !(io::stdin().is_terminal() || text_files::is_stdin(&args.script));
     let inputs = Inputs::from_paths(&args.files, args.inputs.hidden())?;
     request.no_diff = args.no_diff;
     if !args.no_diff {

@@ -21,7 +21,7 @@ pub fn read_script(path: &Path, build: impl FnOnce(&str) -> RunRequest) -> Resul
     Ok(request)
 }
 
-fn is_stdin(path: &Path) -> bool {
+pub fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
 }
 

@@ -1,5 +1,7 @@
 //! The tools' parameters. The doc comments here go into the JSON schemas, so the model reads them.
 
+use std::collections::BTreeMap;
+
 use rmcp::schemars;
 use serde::Deserialize;
 
@@ -13,13 +15,24 @@ pub struct RunArguments {
     /// A directory comes without its hidden entries and virtual environments.
     #[serde(default)]
     pub files: Vec<String>,
-    /// Any name. Calls with the same name share variables and files, and return their last expression's value.
+    /// Any name. Calls with the same name share variables and files. A call that is killed is rolled back.
+    /// The first call sets the session's capabilities, stdin, env, seed and roll_back_errors.
     pub session: Option<String>,
     /// "network" or "eval", if the code needs it. The user's profile decides.
     #[serde(default)]
     pub capabilities: Vec<String>,
     /// In place of the default time limit.
     pub timeout_seconds: Option<f64>,
+    /// What input() and sys.stdin read.
+    pub stdin: Option<String>,
+    /// Environment variables.
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    /// Makes random and numpy repeatable.
+    pub seed: Option<u32>,
+    /// In a session, also roll back a call that raises an exception.
+    #[serde(default)]
+    pub roll_back_errors: bool,
 }
 
 #[derive(Deserialize, schemars::JsonSchema)]
@@ -64,7 +77,16 @@ pub struct ApplyArguments {
 
 #[derive(Deserialize, schemars::JsonSchema)]
 #[schemars(crate = "rmcp::schemars")]
-pub struct CloseArguments {
+pub struct SessionArguments {
     /// Its name.
     pub session: String,
+}
+
+#[derive(Deserialize, schemars::JsonSchema)]
+#[schemars(crate = "rmcp::schemars")]
+pub struct RestoreArguments {
+    /// Its name.
+    pub session: String,
+    /// As checkpoint_session gave it.
+    pub mark: u32,
 }

@@ -2,9 +2,9 @@
 
 use std::io::Read;
 
-use anvil_client::{Audience, Inputs, Proposal, RunReport, StoredRun, elide_middle, result_for_model};
+use anvil_client::{Audience, Inputs, Proposal, RunReport, StoredRun};
 use anvil_policy::{MB, RelativePath, escape_line, escape_line_keeping_tabs};
-use anvil_protocol::Outcome;
+use anvil_protocol::{Outcome, elide_middle};
 use anvil_sheets::render::Detail;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use rmcp::model::{CallToolResult, ContentBlock};
@@ -12,7 +12,6 @@ use rmcp::model::{CallToolResult, ContentBlock};
 const MAX_FIGURES: usize = 4;
 /// Model APIs accept an image of up to 5 MB in base64, which is a third larger than the file.
 const MAX_FIGURE_BYTES: u64 = 3 * MB;
-const MAX_VALUE_CHARACTERS: usize = 4000;
 const MAX_SUMMARY_CHARACTERS: usize = 4000;
 pub const USUAL_DETAIL: Detail = Detail { hint: "", ..Detail::USUAL };
 const SUMMARY_DETAIL: Detail =
@@ -26,14 +25,13 @@ pub struct FinishedCall {
     pub report: RunReport,
     /// The files that this call wrote. In a session, `report` also lists those of earlier calls.
     pub written: Vec<String>,
-    pub value_json: String,
     pub is_session_lost: bool,
 }
 
 impl FinishedCall {
     pub fn new(report: RunReport) -> Self {
         let written = report.result.artifacts.iter().map(|artifact| artifact.path.clone()).collect();
-        Self { report, written, value_json: String::new(), is_session_lost: false }
+        Self { report, written, is_session_lost: false }
     }
 }
 
@@ -50,12 +48,10 @@ pub fn tool_result(
     run: Option<&StoredRun>,
     proposal: &Proposal,
 ) -> CallToolResult {
-    let FinishedCall { report, written, value_json, is_session_lost } = finished;
+    let FinishedCall { report, written, is_session_lost } = finished;
     let is_ok = report.result.outcome() == Outcome::Ok;
-    let mut lines = vec![result_for_model(report)];
-    if !value_json.is_empty() {
-        lines.push(format!("value: {}", elide_middle(&escape_line(value_json), MAX_VALUE_CHARACTERS)));
-    }
+    let mut lines = Vec::from_iter(is_ok.then(|| "outcome: ok".to_owned()));
+    lines.extend(report.for_model().strip_suffix('\n').map(str::to_owned));
     if !is_ok && inputs.names().next().is_some() {
         let names = Vec::from_iter(inputs.names().take(MAX_LISTED_INPUTS).map(RelativePath::as_str)).join(", ");
         lines.push(format!("the files went in as: {}", escape_line(&names)));

@@ -2,9 +2,9 @@
 
 use std::{borrow::Cow, path::PathBuf, sync::Arc};
 
-use anvil_client::{Audience, HiddenFiles, Inputs, denial_lines, elide_middle, run_on_blocking_thread};
+use anvil_client::{Audience, HiddenFiles, Inputs, run_on_blocking_thread};
 use anvil_policy::escape_line;
-use anvil_protocol::RunRequest;
+use anvil_protocol::{RunRequest, denial_lines, elide_middle};
 use rmcp::{
     Peer, RoleServer, ServerHandler, ServiceExt,
     handler::server::wrapper::Parameters,
@@ -15,7 +15,7 @@ use rmcp::{
 
 use super::{
     WorkspaceRoots, approval,
-    arguments::{ApplyArguments, CheckArguments, CloseArguments, RunArguments, ShowArguments},
+    arguments::{ApplyArguments, CheckArguments, RestoreArguments, RunArguments, SessionArguments, ShowArguments},
     error::ToolError,
     report,
     runner::Runner,
@@ -114,10 +114,27 @@ impl Server {
     }
 
     #[tool(
+        description = "Mark a session's variables and files as they are now, so that restore_session can go back.",
+        annotations(destructive_hint = false, open_world_hint = false)
+    )]
+    async fn checkpoint_session(&self, Parameters(call): Parameters<SessionArguments>) -> CallToolResult {
+        self.run_tool(async move |server| Ok(text(format!("mark: {}", server.runner.checkpoint(&call.session).await?))))
+            .await
+    }
+
+    #[tool(
+        description = "Put a session's variables and files back as they were at a mark. The user's files are untouched.",
+        annotations(destructive_hint = false, open_world_hint = false)
+    )]
+    async fn restore_session(&self, Parameters(call): Parameters<RestoreArguments>) -> CallToolResult {
+        self.run_tool(async move |server| server.runner.restore(&call.session, call.mark).await).await
+    }
+
+    #[tool(
         description = "End a session and free its memory. Its runs can still be shown and applied.",
         annotations(destructive_hint = false, open_world_hint = false)
     )]
-    async fn close_session(&self, Parameters(call): Parameters<CloseArguments>) -> CallToolResult {
+    async fn close_session(&self, Parameters(call): Parameters<SessionArguments>) -> CallToolResult {
         self.run_tool(async move |server| server.runner.close(&call.session).await.map(|()| text("closed".into())))
             .await
     }

@@ -55,6 +55,8 @@ mod review;
 #[cfg(target_os = "linux")]
 mod service;
 #[cfg(target_os = "linux")]
+mod sessions;
+#[cfg(target_os = "linux")]
 mod store;
 mod stored_diffs;
 mod support;

@@ -6,7 +6,7 @@
 //! | `apply` | Works out what a stored run would change in the user's files, makes the changes and undoes them |
 //! | `store` | Records each run with its files and diffs, and keeps the store within its size |
 //! | `inputs`, `origins` | The files that a run is given, and the user's directories that they came from |
-//! | `run_report`, `model_text` | A run's result as the client reports it: as JSON, and as text for a model |
+//! | `run_report` | A run's result as the client reports it, and its JSON |
 //! | `compare` | Compares or merges two of the user's files, for `anvil diff` and `anvil merge` |
 //! | `file_kinds` | Recognises caches, and files that other tools run automatically |
 //! | `user_dirs` | Where the user's configuration, socket and store are |
@@ -19,7 +19,6 @@ mod connection;
 mod error;
 mod file_kinds;
 mod inputs;
-mod model_text;
 mod origins;
 mod run_report;
 mod store;
@@ -31,7 +30,6 @@ pub use compare::{diff_files, merge_files};
 pub use connection::{Client, Job, Session, StepReport, choose_python};
 pub use error::ClientError;
 pub use inputs::{HiddenFiles, Inputs, MAX_IN_MEMORY_BYTES};
-pub use model_text::{denial_lines, elide_middle, result_for_model};
 pub use run_report::RunReport;
 pub use store::{Destination, ReviewOptions, Store, StoredRun};
 pub use user_dirs::UserDirs;

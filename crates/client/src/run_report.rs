@@ -36,6 +36,19 @@ impl RunReport {
         Ok(report)
     }
 
+    /// Adds notices that only the client knows of.
+    pub(crate) fn add_notices(&mut self, notices: impl IntoIterator<Item = String>) {
+        for notice in notices {
+            self.result.for_model.iter_mut().for_each(|text| text.add_notice(&notice));
+            self.result.notices.push(notice);
+        }
+    }
+
+    /// The text for a model. It is empty unless the request asked for it.
+    pub fn for_model(&self) -> String {
+        self.result.for_model.as_ref().map(ToString::to_string).unwrap_or_default()
+    }
+
     /// The paths of the files that the code created, modified or deleted.
     pub fn changed_paths(&self) -> impl Iterator<Item = &String> {
         self.result.artifacts.iter().map(|artifact| &artifact.path).chain(&self.result.deleted)

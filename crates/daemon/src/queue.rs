@@ -13,6 +13,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{error::RunError, verdict::StopCause};
 
+/// By default the memory budget is three quarters of the host's memory. A third of it is then the last quarter.
+const ROLLBACK_BUDGET_DIVISOR: u64 = 3;
+
 #[derive(Clone, Copy)]
 pub struct Quota {
     pub total: u32,
@@ -67,6 +70,8 @@ struct QueueEntry {
     wake: Option<oneshot::Sender<()>>,
     since: Instant,
     memory_bytes: u64,
+    /// What a session keeps in order to roll back. It has a budget of its own.
+    rollback_bytes: u64,
     stop: Arc<StopSignal>,
 }
 
@@ -94,6 +99,22 @@ impl Slot {
             // Nothing that waits on the queue depends on memory, so nothing is woken.
             false
         });
+    }
+
+    /// Sets what this session keeps in order to roll back. Returns false if all sessions together would keep too much.
+    pub fn reserve_for_rollback(&self, bytes: u64) -> bool {
+        let mut fits = false;
+        self.state.send_if_modified(|state| {
+            let total: u64 = state.entries.values().map(|entry| entry.rollback_bytes).sum();
+            let bytes_left = (state.quotas.memory_bytes / ROLLBACK_BUDGET_DIVISOR).saturating_sub(total);
+            if let Some(entry) =
+                state.entries.get_mut(&self.number).filter(|it| bytes <= it.rollback_bytes + bytes_left)
+            {
+                (entry.rollback_bytes, fits) = (bytes, true);
+            }
+            false
+        });
+        fits
     }
 
     /// Set once `anvil cancel` or the memory budget has ended this run.
@@ -230,8 +251,15 @@ impl Queue {
         self.0.send_modify(|state| {
             number = state.check_room(phase, owner.uid).map(|()| state.next_number);
             if number.is_ok() {
-                let entry =
-                    QueueEntry { owner, phase, wake, since: Instant::now(), memory_bytes: 0, stop: stop.clone() };
+                let entry = QueueEntry {
+                    owner,
+                    phase,
+                    wake,
+                    since: Instant::now(),
+                    memory_bytes: 0,
+                    rollback_bytes: 0,
+                    stop: stop.clone(),
+                };
                 state.entries.insert(state.next_number, entry);
                 state.next_number += 1;
                 state.give_turns();

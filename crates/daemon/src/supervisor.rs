@@ -8,7 +8,9 @@ use std::{
 
 use anvil_inspector::{FileSource, check_diff_options, check_selection};
 use anvil_jail::Cgroups;
-use anvil_policy::{BadInput, Caller, Isolation, Limits, Profile, RelativePath, Rules, strip_bom};
+use anvil_policy::{
+    BadInput, Caller, Isolation, Limits, Profile, RelativePath, Rules, check_environment, check_stdin, strip_bom,
+};
 use anvil_protocol::{
     CheckResult, Diff, DiffOptions, File, LiveRun, OpenSession, RejectedRung, RunRequest, StatusResponse,
 };
@@ -90,12 +92,14 @@ impl Supervisor {
     }
 
     pub async fn open_session(&self, caller: &Caller, request: OpenSession) -> Result<Session, RunError> {
+        check_environment(&request.env)?;
+        check_stdin(&request.stdin)?;
         let grant = self.grant(caller, &request.profile, &request.capabilities, &request.skip)?;
         let limits = grant.rules.profile.limits.resolve(&request.limits.unwrap_or_default().into())?;
         let owner = SlotOwner { uid: caller.uid, run_id: new_run_id(), profile: grant.rules.profile.name.clone() };
         let slot = self.queue.open_session(owner)?;
         let executor = Executor::new(grant, limits, Some(slot)).await?;
-        Ok(Session::new(request, executor, self.reloadable().session_idle_limit, self.stopping.clone()))
+        Session::new(request, executor, self.reloadable().session_idle_limit, self.stopping.clone())
     }
 
     /// Prechecks code without running it. Only the names of the request's files are used.

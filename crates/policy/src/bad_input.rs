@@ -1,6 +1,6 @@
 //! The error for a request that is wrong in itself, whatever its code would have done.
 
-use crate::limits::{Limit, MAX_ARGS_BYTES, MAX_CODE_BYTES, Megabytes};
+use crate::limits::{Limit, MAX_ARGS_BYTES, MAX_CODE_BYTES, MAX_ENVIRONMENT_BYTES, MAX_STDIN_BYTES, Megabytes};
 
 /// A mistake in a request. A precision such as `{0:.100}` cuts a name short, because the caller chooses its length.
 #[derive(Debug, thiserror::Error)]
@@ -11,6 +11,14 @@ pub enum BadInput {
     CodeTooLarge,
     #[error("the arguments are larger than the limit of {}; pass data as a file", Megabytes(MAX_ARGS_BYTES))]
     ArgsTooLarge,
+    #[error("the standard input is larger than the limit of {}; pass data as a file", Megabytes(MAX_STDIN_BYTES))]
+    StdinTooLarge,
+    #[error("the environment is larger than the limit of {}; pass data as a file", Megabytes(MAX_ENVIRONMENT_BYTES))]
+    EnvironmentTooLarge,
+    #[error(
+        "cannot set the environment variable '{0:.100}': a name is not empty and has no '=', and neither part has a NUL"
+    )]
+    InvalidVariable(String),
     #[error("the file name '{name}' {problem}")]
     FileName { name: String, problem: &'static str },
     #[error("two inputs have the same name, '{0}'")]

@@ -43,10 +43,12 @@ pub use hosts::{HostList, HostName};
 pub use imports::{ImportTable, top_level};
 pub use isolation::Isolation;
 pub use layout::{Layout, TEMPORARY_DIRECTORIES, WORK_DIR};
-pub use limits::{Limit, Limits, MAX_CODE_BYTES, MAX_VALUE_BYTES, MB, Megabytes, RequestedLimits};
+pub use limits::{Limit, Limits, MAX_CODE_BYTES, MAX_STDIN_BYTES, MAX_VALUE_BYTES, MB, Megabytes, RequestedLimits};
 pub use profile::{Profile, ProfileError, load_profiles};
 pub use relative_path::RelativePath;
-pub use request::{check_args, check_code, parse_capabilities, parse_skipped_layers, strip_bom};
+pub use request::{
+    check_args, check_code, check_environment, check_stdin, parse_capabilities, parse_skipped_layers, strip_bom,
+};
 pub use roots::{Access, DEVICE_LINKS, DEVICES, Roots, resolve, resolve_lexically};
 pub use rules::Rules;
 

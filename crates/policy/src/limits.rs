@@ -8,6 +8,8 @@ pub const MB: u64 = 1 << 20;
 
 pub const MAX_CODE_BYTES: u64 = MB;
 pub(crate) const MAX_ARGS_BYTES: u64 = MB;
+pub(crate) const MAX_ENVIRONMENT_BYTES: u64 = MB;
+pub const MAX_STDIN_BYTES: u64 = 128 * MB;
 /// The largest value that can pass between a session and its caller, as JSON.
 pub const MAX_VALUE_BYTES: usize = 128 * MB as usize;
 

@@ -1,8 +1,11 @@
 //! The checks on a request that need no profile.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{BadInput, Capability, Layer, MAX_CODE_BYTES, limits::MAX_ARGS_BYTES};
+use crate::{
+    BadInput, Capability, Layer, MAX_CODE_BYTES,
+    limits::{MAX_ARGS_BYTES, MAX_ENVIRONMENT_BYTES, MAX_STDIN_BYTES},
+};
 
 /// Removes a leading byte order mark. Python accepts one in a file, but not in a string that it compiles.
 pub fn strip_bom(code: &str) -> &str {
@@ -21,6 +24,22 @@ pub fn check_code(code: &str) -> Result<(), BadInput> {
 pub fn check_args(args: &[String]) -> Result<(), BadInput> {
     let total_bytes: u64 = args.iter().map(|arg| arg.len() as u64 + 1).sum();
     if total_bytes > MAX_ARGS_BYTES { Err(BadInput::ArgsTooLarge) } else { Ok(()) }
+}
+
+pub fn check_stdin(stdin: &[u8]) -> Result<(), BadInput> {
+    if stdin.len() as u64 > MAX_STDIN_BYTES { Err(BadInput::StdinTooLarge) } else { Ok(()) }
+}
+
+/// Rejects variables that a process cannot have, or that are too large in total.
+pub fn check_environment(variables: &BTreeMap<String, String>) -> Result<(), BadInput> {
+    let mut total_bytes = 0;
+    for (name, value) in variables {
+        if name.is_empty() || name.contains(['=', '\0']) || value.contains('\0') {
+            return Err(BadInput::InvalidVariable(name.clone()));
+        }
+        total_bytes += (name.len() + value.len() + 2) as u64;
+    }
+    if total_bytes > MAX_ENVIRONMENT_BYTES { Err(BadInput::EnvironmentTooLarge) } else { Ok(()) }
 }
 
 pub fn parse_capabilities(names: &[String]) -> Result<BTreeSet<Capability>, BadInput> {

@@ -6,16 +6,19 @@
 //! | Module | Job |
 //! |---|---|
 //! | `limits` | Converts the `Limits` message to and from the policy crate's type |
+//! | `model_text` | A result as text for a language model |
 //! | `outcome` | An outcome's name |
 //! | `run_request` | The defaults and checks of a `RunRequest` |
 //! | `socket_path` | The length limit on the socket's path |
 
 mod limits;
+mod model_text;
 mod outcome;
 mod run_request;
 mod socket_path;
 
 pub use generated::*;
+pub use model_text::{denial_lines, elide_middle};
 pub use socket_path::{SocketPathTooLong, check_socket_path};
 
 #[allow(clippy::large_enum_variant)]

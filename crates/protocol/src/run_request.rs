@@ -1,6 +1,8 @@
 //! The defaults of a `RunRequest`, and the checks on it that need no profile.
 
-use anvil_policy::{BadInput, RelativePath, check_args, check_code, parse_capabilities, parse_skipped_layers};
+use anvil_policy::{
+    BadInput, RelativePath, check_args, check_code, check_environment, parse_capabilities, parse_skipped_layers,
+};
 
 use crate::RunRequest;
 
@@ -20,10 +22,11 @@ impl RunRequest {
         }
     }
 
-    /// Checks the code, the arguments, the names of capabilities and layers, and the script's name.
+    /// Checks the code, the arguments, the environment, the names of capabilities and layers, and the script's name.
     pub fn check(&self) -> Result<(), BadInput> {
         check_code(&self.code)?;
         check_args(&self.args)?;
+        check_environment(&self.env)?;
         parse_capabilities(&self.capabilities)?;
         parse_skipped_layers(&self.skip)?;
         if !self.script_name.is_empty() {

@@ -20,7 +20,7 @@ from ._results import (
     StepResult,
     Usage,
 )
-from ._session import Session
+from ._session import Mark, Session
 
 __all__ = [
     "AnvilError",
@@ -37,6 +37,7 @@ __all__ = [
     "Denial",
     "Diff",
     "LeftOut",
+    "Mark",
     "MergeResult",
     "Options",
     "Peak",

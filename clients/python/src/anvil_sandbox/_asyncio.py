@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from ._client import Client, receive_result
 from ._errors import AnvilError
 from ._files import DiffInput, Files
-from ._options import DiffTarget, Options
+from ._options import DiffTarget, Options, Rollback
 from ._results import CheckResult, Diff, MergeResult, Result, StepResult
-from ._session import Session, Tools, tools_by_name
+from ._session import Mark, Session, Tools, tools_by_name
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -79,10 +79,11 @@ class AsyncClient:
         *,
         tools: Tools = (),
         variables: Mapping[str, object] | None = None,
+        rollback: Rollback = "killed",
         **options: "Unpack[Options]",
     ) -> "AsyncSession":
         """Like `Client.session`. A tool may be a coroutine function; it runs in the loop that awaits the step."""
-        return AsyncSession(self._client.session(files, variables=variables, **options), tools)
+        return AsyncSession(self._client.session(files, variables=variables, rollback=rollback, **options), tools)
 
     async def close(self) -> None:
         """Ends this client's runs and sessions."""
@@ -121,7 +122,21 @@ class AsyncSession:
 
         def step() -> StepResult:
             self._session.set_variables(variables or {})
-            result = self._session.run(code, files, timeout_seconds=timeout_seconds)
+            return self._session.run(code, files, timeout_seconds=timeout_seconds)
+
+        return await self._call(step)
+
+    async def checkpoint(self) -> Mark:
+        """Marks the variables and files as they are now. See `Session.checkpoint`."""
+        return await self._call(self._session.checkpoint)
+
+    async def restore(self, mark: Mark) -> StepResult:
+        """Returns to `mark`. See `Session.restore`."""
+        return await self._call(lambda: self._session.restore(mark))
+
+    async def _call(self, method: Callable[[], _Value]) -> _Value:
+        def step() -> _Value:
+            result = method()
             self.files = self._session.files
             return result
 

@@ -9,7 +9,7 @@ from . import _sandbox_pb2 as pb
 from ._daemon import Daemon
 from ._errors import BadInputError
 from ._files import DiffInput, Files, merge_requests, read_diff_input, read_files, split_into_chunks
-from ._options import DiffTarget, Options, diff_fields, request_fields
+from ._options import DiffTarget, Options, Rollback, diff_fields, request_fields
 from ._results import CheckResult, ChunkAssembler, Diff, MergeResult, Result
 from ._session import Session, Tools
 from ._stream import Stream
@@ -98,13 +98,14 @@ class Client:
         *,
         tools: Tools = (),
         variables: Mapping[str, object] | None = None,
+        rollback: Rollback = "killed",
         **options: "Unpack[Options]",
     ) -> Session:
         """Creates a session: a jail that keeps its state between steps, and whose code can call `tools`.
 
-        The jail starts when the session is first used or entered with `with`.
+        The jail starts when the session is first used or entered with `with`. `rollback` says which steps are undone.
         """
-        session = Session(self._daemon, options)
+        session = Session(self._daemon, options, rollback)
         session.add_files(files or {})
         session.add_tools(tools)
         session.set_variables(variables or {})

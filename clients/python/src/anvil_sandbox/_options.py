@@ -1,9 +1,15 @@
 """The keyword options of runs and sessions, and their conversion to request fields."""
 
+import contextlib
+import os
 from collections.abc import Mapping, Sequence
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict, get_args
 
 from . import _sandbox_pb2 as pb
+from ._errors import BadInputError
+
+Rollback = Literal["killed", "failed", "never"]
+"""Which of a session's steps are undone: those that end the interpreter, all that are not `ok`, or none."""
 
 DiffTarget = bool | str | Mapping[str, str]
 """What outputs are compared with.
@@ -19,6 +25,10 @@ class Options(TypedDict, total=False):
     profile: str
     capabilities: Sequence[str]
     skip: Sequence[str]
+    stdin: str | bytes
+    env: Mapping[str, str]
+    seed: int
+    model_characters: int
     timeout_seconds: float
     cpu_seconds: float
     cpu_share: float
@@ -41,8 +51,33 @@ def request_fields(options: Options) -> dict[str, Any]:
         value = remaining.pop(name, ())
         # Protobuf would split a single string into its characters.
         fields[name] = [value] if isinstance(value, str) else value
+    stdin = remaining.pop("stdin", None) or b""
+    fields["stdin"] = stdin.encode() if isinstance(stdin, str) else stdin
+    fields["env"] = {**_time_zone(), **(remaining.pop("env", None) or {})}
+    if not all(isinstance(part, str) for variable in fields["env"].items() for part in variable):
+        raise BadInputError("each name and value in `env` must be a string")
+    fields["seed"] = remaining.pop("seed", None)
+    if fields["seed"] is not None and not 0 <= fields["seed"] < 1 << 64:
+        raise BadInputError("`seed` must be from 0 to 2**64 - 1")
+    fields["for_model"] = pb.ModelTextOptions(output_characters=remaining.pop("model_characters", 0))
     fields["limits"] = pb.Limits(**remaining)
     return fields
+
+
+def _time_zone() -> dict[str, str]:
+    """This process's time zone, as a variable. The daemon may have been started in another."""
+    if "TZ" in os.environ:
+        return {"TZ": os.environ["TZ"]}
+    with contextlib.suppress(OSError, IndexError):
+        return {"TZ": os.readlink("/etc/localtime").rsplit("/zoneinfo/", 1)[1]}
+    return {}
+
+
+def rollback_field(rollback: Rollback) -> str:
+    """Converts the `rollback` argument to the name of the proto's value."""
+    if rollback not in get_args(Rollback):
+        raise BadInputError(f"`rollback` must be one of {', '.join(map(repr, get_args(Rollback)))}")
+    return f"ROLLBACK_{rollback.upper()}"
 
 
 def diff_fields(diff: DiffTarget) -> dict[str, Any]:

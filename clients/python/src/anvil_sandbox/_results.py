@@ -185,6 +185,11 @@ class Result(CheckResult):
         self.deleted = list(message.deleted)
         self.isolation: str = message.isolation
 
+    def for_model(self) -> str:
+        """The one text that a language model should read of this result. Its length is bounded."""
+        text = self._message.for_model
+        return (text.output + text.value + text.report) or "(no output)\n"
+
     @property
     def files(self) -> dict[str, bytes]:
         """The artifacts' content, by path."""
@@ -238,11 +243,15 @@ class Result(CheckResult):
 
 
 class StepResult(Result):
-    """The result of one step of a session. `state_lost` is true if the jail ended, and its variables with it."""
+    """The result of one step of a session.
+
+    `rolled_back` is true if the step was undone. `state_lost` is true if the jail ended, and its variables with it.
+    """
 
     def __init__(self, message: pb.StepResult, contents: dict[str, bytes]) -> None:
         super().__init__(message.result, contents)
         self._value_json = message.value_json
+        self.rolled_back: bool = message.rolled_back
         self.state_lost: bool = message.state_lost
 
     @cached_property

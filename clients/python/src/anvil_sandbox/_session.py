@@ -3,13 +3,14 @@
 import importlib.util
 import threading
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _sandbox_pb2 as pb
 from ._daemon import Daemon
 from ._errors import AnvilError, BadInputError, SessionLostError
 from ._files import Files, read_files, split_into_chunks
-from ._options import Options, request_fields
+from ._options import Options, Rollback, request_fields, rollback_field
 from ._results import CapabilityDecision, ChunkAssembler, StepResult, from_message
 from ._stream import Stream
 from ._values import values
@@ -30,6 +31,16 @@ class _Tool(NamedTuple):
     ends_step: bool
 
 
+@dataclass(frozen=True, eq=False)
+class Mark:
+    """A state of a session, from `Session.checkpoint`. It lasts as long as the session's jail."""
+
+    number: int
+    # Marks are numbered for each stream, and a fresh jail has a new stream.
+    _stream: object = field(repr=False)
+    _encoded_variables: dict[str, str] = field(repr=False)
+
+
 def _decodable_value_kinds() -> list[str]:
     return [kind for kind, modules in _LIBRARIES_BY_VALUE_KIND.items() if all(map(importlib.util.find_spec, modules))]
 
@@ -46,14 +57,14 @@ def tools_by_name(tools: Tools) -> dict[str, Callable[..., Any]]:
 class Session:
     """A jail that keeps its variables and files between steps. Create one with `Client.session`.
 
-    Any thread may run a step, and steps run one at a time. If the jail ends, the next step gets a fresh one with the
-    session's files and tools, and the variables that the caller set.
+    Any thread may run a step, and steps run one at a time. A step that is killed is rolled back. If that is not
+    possible, the next step gets a fresh jail with the session's files and tools, and the variables that the caller set.
     """
 
-    def __init__(self, daemon: Daemon, options: Options) -> None:
+    def __init__(self, daemon: Daemon, options: Options, rollback: Rollback) -> None:
         self._daemon = daemon
         self._options = options
-        self._open_request = pb.OpenSession(rich_values=_decodable_value_kinds(), **request_fields(options))
+        self._open_request = pb.OpenSession(rich_values=_decodable_value_kinds(), rollback=rollback_field(rollback), **request_fields(options))
         # Reentrant, because a tool runs while `run` holds the lock, and may call methods such as `add_files`.
         self._lock = threading.RLock()
         self._is_running = False
@@ -126,22 +137,58 @@ class Session:
         Ctrl-C interrupts the step. The session keeps its state unless the code ignores the interrupt.
         """
         with self._lock:
-            if self._is_running:
-                raise AnvilError("a tool cannot run code in the session that called it; open another session")
+            stream = self._ensure_idle()
             if files:
                 self.add_files(files)
-            stream = self._ensure_open()
             step = pb.Step(code=code, timeout_seconds=timeout_seconds)
             for name in self._unsent_names:
                 if name in self._encoded_variables:
                     step.variables[name] = self._encoded_variables[name]
                 elif name in self._tools:
                     step.tools.add(name=name, ends_step=self._tools[name].ends_step)
-            self._is_running = True
-            try:
-                return self._run_step(stream, step)
-            finally:
-                self._is_running = False
+            return self._run_step(stream, pb.SessionRequest(step=step))
+
+    def checkpoint(self) -> Mark:
+        """Marks the variables and files as they are now. Raises `BadInputError` if they cannot be kept."""
+        with self._lock:
+            stream = self._ensure_idle()
+            # Variables travel with a step.
+            if self._unsent_names & self._encoded_variables.keys():
+                step = self.run("pass")
+                if not step.ok:
+                    raise BadInputError(f"no checkpoint was made, because the variables were not set: {step.reason}")
+            sent_files, self._unsent_files = self._unsent_files, {}
+            request = pb.SessionRequest(checkpoint=pb.Checkpoint())
+            response, interruption = self._exchange(stream, sent_files, request, ChunkAssembler())
+            if response.HasField("refused"):
+                self._record_refusal(response.refused, sent_files, set())
+                raise BadInputError(response.refused.reason)
+            self._files |= sent_files
+            if interruption:
+                raise interruption
+            return Mark(response.marked, stream, dict(self._encoded_variables))
+
+    def restore(self, mark: Mark) -> StepResult:
+        """Puts the variables and files back as they were at `mark`. Tools stay. The result lists the changed files."""
+        with self._lock:
+            stream = self._ensure_idle()
+            if not isinstance(mark, Mark) or mark._stream is not stream:
+                raise BadInputError("the mark is not from this session, or was lost with the session's state")
+            output_files = ChunkAssembler()
+            request = pb.SessionRequest(restore=pb.Restore(mark=mark.number))
+            response, interruption = self._exchange(stream, {}, request, output_files)
+            if response.HasField("refused"):
+                raise BadInputError(response.refused.reason)
+            result = StepResult(response.result, output_files.contents())
+            self._record_result(result, {}, set())
+            if result.state_lost:
+                raise SessionLostError(f"{result.reason}. Its variables are gone; the next step gets a fresh jail")
+            self._encoded_variables = {n: text for n, text in mark._encoded_variables.items() if n not in self._tools}
+            self._unsent_names &= self._tools.keys()
+            self._unsent_files = {}
+            if interruption:
+                raise interruption
+            return result
 
     def interrupt(self) -> None:
         """Ends the step in progress with the outcome `cancelled`. Call it from another thread or from a tool."""
@@ -159,6 +206,11 @@ class Session:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _ensure_idle(self) -> Stream[pb.SessionResponse]:
+        if self._is_running:
+            raise AnvilError("a tool cannot run code in the session that called it; open another session")
+        return self._ensure_open()
 
     def _ensure_open(self) -> Stream[pb.SessionResponse]:
         """Returns the session's stream, first starting a jail if there is none."""
@@ -181,33 +233,12 @@ class Session:
         if stream:
             stream.close()
 
-    def _run_step(self, stream: Stream[pb.SessionResponse], step: pb.Step) -> StepResult:
-        """Sends the pending files and `step`, waits for the result, and updates our copy of the jail's state."""
-        sent_files = self._unsent_files
-        sent_names = self._unsent_names
-        self._unsent_files = {}
-        self._unsent_names = set()
+    def _run_step(self, stream: Stream[pb.SessionResponse], request: pb.SessionRequest) -> StepResult:
+        """Sends the pending files and a step, waits for the result, and updates our copy of the jail's state."""
+        sent_files, self._unsent_files = self._unsent_files, {}
+        sent_names, self._unsent_names = self._unsent_names, set()
         output_files = ChunkAssembler()
-        interruption = None
-        try:
-            for chunk in split_into_chunks(sent_files):
-                stream.send(pb.SessionRequest(file=chunk))
-            stream.send(pb.SessionRequest(step=step))
-            try:
-                response = self._receive_until_step_ends(stream, output_files)
-            except AnvilError:
-                raise
-            except BaseException as error:
-                # Usually KeyboardInterrupt. Stop the step and read its result first, so the session stays usable.
-                interruption = error
-                self.interrupt()
-                response = self._receive_until_step_ends(stream, output_files)
-        except BaseException as error:
-            self._close_stream()
-            self._files |= sent_files
-            if isinstance(error, AnvilError):
-                raise SessionLostError(f"{error}. Its variables are gone; the next step gets a fresh jail") from None
-            raise
+        response, interruption = self._exchange(stream, sent_files, request, output_files)
         if response.HasField("refused"):
             self._record_refusal(response.refused, sent_files, sent_names)
             raise BadInputError(response.refused.reason)
@@ -217,6 +248,36 @@ class Session:
             raise interruption
         return result
 
+    def _exchange(
+        self,
+        stream: Stream[pb.SessionResponse],
+        files: dict[str, bytes],
+        request: pb.SessionRequest,
+        output_files: ChunkAssembler,
+    ) -> tuple[pb.SessionResponse, BaseException | None]:
+        """Sends `files` and `request`. Returns the answer, and any exception to raise once that has been recorded."""
+        self._is_running = True
+        try:
+            for chunk in split_into_chunks(files):
+                stream.send(pb.SessionRequest(file=chunk))
+            stream.send(request)
+            try:
+                return self._receive_until_step_ends(stream, output_files), None
+            except AnvilError:
+                raise
+            except BaseException as interruption:
+                # Usually KeyboardInterrupt. Stop the step and read its result first, so the session stays usable.
+                self.interrupt()
+                return self._receive_until_step_ends(stream, output_files), interruption
+        except BaseException as error:
+            self._close_stream()
+            self._files |= files
+            if isinstance(error, AnvilError):
+                raise SessionLostError(f"{error}. Its variables are gone; the next step gets a fresh jail") from None
+            raise
+        finally:
+            self._is_running = False
+
     def _receive_until_step_ends(
         self, stream: Stream[pb.SessionResponse], output_files: ChunkAssembler
     ) -> pb.SessionResponse:
@@ -224,7 +285,7 @@ class Session:
         while True:
             response = stream.receive()
             event = response.WhichOneof("event")
-            if event in ("result", "refused"):
+            if event in ("result", "refused", "marked"):
                 return response
             if event == "file":
                 output_files.add(response.file)

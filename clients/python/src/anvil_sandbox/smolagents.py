@@ -10,10 +10,10 @@ from smolagents import CodeAgent, MultiStepAgent
 from smolagents.agent_types import AgentType
 from smolagents.local_python_executor import CodeOutput, InterpreterError, LocalPythonExecutor, PythonExecutor
 from smolagents.memory import SystemPromptStep
-from smolagents.utils import truncate_content
 
-from . import AnvilError, Client, Denial, Options, Session, SessionLostError, StepResult
+from . import AnvilError, Client, Options, Session, SessionLostError, StepResult
 from ._files import Files, read_files
+from ._options import Rollback
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -39,6 +39,7 @@ class AnvilSandboxExecutor(PythonExecutor):  # type: ignore[misc]
         *,
         files: Files | None = None,
         max_print_outputs_length: int = 50_000,
+        rollback: Rollback = "killed",
         **options: "Unpack[Options]",
     ) -> None:
         self.state: dict[str, Any] = {"_print_outputs": ""}
@@ -46,11 +47,11 @@ class AnvilSandboxExecutor(PythonExecutor):  # type: ignore[misc]
         self._socket = socket
         self._client = Client(socket)
         self._options = options
+        self._rollback = rollback
         self._max_log_characters = max_print_outputs_length
         self._files = read_files(files, self._client._daemon, options)
         self._open_session: Session | None = None
         self._has_prelude = False
-        self._unreported_denials: list[Denial] = []
         self._tool_names: set[str] = set()
         self._final_answers: list[object] = []
         # The executors that this one has given to managed agents.
@@ -87,7 +88,8 @@ class AnvilSandboxExecutor(PythonExecutor):  # type: ignore[misc]
         self.state["_print_outputs"] = ""
         self._final_answers.clear()
         try:
-            result = self._run(code_action)
+            earlier_report = self._run_prelude()
+            result = self._session.run(code_action)
         except SessionLostError as error:
             self._has_prelude = False
             raise InterpreterError(f"{error}. {_STATE_LOST}") from None
@@ -95,12 +97,16 @@ class AnvilSandboxExecutor(PythonExecutor):  # type: ignore[misc]
             raise InterpreterError(str(error)) from None
         self.last_result = result
         self._has_prelude = not result.state_lost
-        logs = self._format_logs(result)
+        # This is `for_model()` in parts, because smolagents shows the value and an error under headings of its own.
+        text = result._message.for_model
+        has_failed = not self._final_answers and (not result.ok or result.state_lost)
+        report = earlier_report + text.report
+        logs = text.output if has_failed else text.output + report
         self.state["_print_outputs"] = logs
         if self._final_answers:
             return CodeOutput(output=self._final_answers[0], logs=logs, is_final_answer=True)
-        if not result.ok or result.state_lost:
-            raise InterpreterError(self._format_error(result))
+        if has_failed:
+            raise InterpreterError(f"Code execution failed.\n{report}{_STATE_LOST if result.state_lost else ''}".strip())
         return CodeOutput(output=result.value, logs=logs, is_final_answer=False)
 
     def cleanup(self) -> None:
@@ -118,19 +124,17 @@ class AnvilSandboxExecutor(PythonExecutor):  # type: ignore[misc]
     def _session(self) -> Session:
         """The session, created on first use and again after `cleanup`."""
         if self._open_session is None:
-            self._open_session = self._client.session(self._files, **self._options)
+            options: Options = {"model_characters": self._max_log_characters, **self._options}
+            self._open_session = self._client.session(self._files, rollback=self._rollback, **options)
         return self._open_session
 
-    def _run(self, code: str) -> StepResult:
-        if not self._has_prelude:
-            # The daemon reports refused capabilities only with a session's first step, which is the prelude. Keep those
-            # denials for the agent's first step, so that the model sees them.
-            self._unreported_denials = self._session.run(_PRELUDE).denials
-            self._has_prelude = True
-        result = self._session.run(code)
-        result.denials = self._unreported_denials + result.denials
-        self._unreported_denials = []
-        return result
+    def _run_prelude(self) -> str:
+        """Returns what the model should be told of it. Refused capabilities are reported only with a first step."""
+        if self._has_prelude:
+            return ""
+        result = self._session.run(_PRELUDE)
+        self._has_prelude = True
+        return result._message.for_model.report
 
     def _wrap_tool(self, name: str, tool: Callable[..., Any]) -> Callable[..., Any]:
         """Wraps `tool` to share files with managed agents, and to keep a final answer in this process."""
@@ -158,7 +162,7 @@ class AnvilSandboxExecutor(PythonExecutor):  # type: ignore[misc]
         executor = getattr(agent, "python_executor", None)
         if isinstance(executor, LocalPythonExecutor | _ManagedExecutor) and executor not in self._managed_executors:
             max_log_characters = agent.max_print_outputs_length or self._max_log_characters
-            executor = _ManagedExecutor(self._socket, max_print_outputs_length=max_log_characters, **self._options)
+            executor = _ManagedExecutor(self._socket, max_print_outputs_length=max_log_characters, rollback=self._rollback, **self._options)
             agent.python_executor = executor
             self._managed_executors.append(executor)
         if isinstance(executor, _ManagedExecutor):
@@ -192,34 +196,6 @@ class AnvilSandboxExecutor(PythonExecutor):  # type: ignore[misc]
         template = agent.prompt_templates["system_prompt"].replace("{{authorized_imports}}", " ".join(sentences))
         agent.prompt_templates = {**agent.prompt_templates, "system_prompt": template}
         agent.memory.system_prompt = SystemPromptStep(system_prompt=agent.system_prompt)
-
-    def _format_logs(self, result: StepResult) -> str:
-        """Returns what the model sees of a step: the printed output, then notes on denials and changed files."""
-        printed = result.stdout
-        notes = []
-        # For a failed step, stderr and the denials are in the error message instead.
-        if result.ok:
-            printed += result.stderr
-            notes += [str(denial) for denial in result.denials]
-        notes += [f"{artifact.change} {artifact.path} ({artifact.size} bytes)" for artifact in result.artifacts]
-        logs = self._truncate(printed)
-        if notes and logs and not logs.endswith("\n"):
-            logs += "\n"
-        return logs + self._truncate("".join(f"[sandbox] {note}\n" for note in notes))
-
-    def _format_error(self, result: StepResult) -> str:
-        """Returns the message that tells the model why a step failed."""
-        parts = [f"Code execution failed: {result.reason or 'the interpreter exited'}"]
-        parts += [str(denial) for denial in result.denials]
-        if stderr := self._truncate(result.stderr).rstrip():
-            parts.append(stderr)
-        if result.state_lost:
-            parts.append(_STATE_LOST)
-        return "\n".join(parts)
-
-    def _truncate(self, text: str) -> str:
-        truncated: str = truncate_content(text, self._max_log_characters)
-        return truncated
 
 
 class _ManagedExecutor(AnvilSandboxExecutor):

@@ -9,6 +9,8 @@ mod client;
 mod liveness;
 mod run;
 mod session;
+mod session_files;
+mod time_zone;
 
 pub use autostart::choose_python;
 pub use client::Client;

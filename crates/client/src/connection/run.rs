@@ -2,22 +2,24 @@
 
 use std::{
     cell::{Cell, RefCell},
+    io::{self, Read},
     pin::pin,
+    thread,
 };
 
 use anvil_guest::{BASELINE_INPUT, baseline_script};
 use anvil_inspector::check_diff_options;
-use anvil_policy::RelativePath;
+use anvil_policy::{MAX_STDIN_BYTES, RelativePath, check_stdin};
 use anvil_protocol::{
-    self as v1, CheckResult, Outcome, RunRequest, RunResult, Stream, run_stream_request::Message,
+    self as v1, CheckResult, Outcome, PIECE_BYTES, RunRequest, RunResult, Stream, run_stream_request::Message,
     run_stream_response::Event,
 };
 use bytes::Bytes;
 use futures_util::FutureExt;
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::{Notify, mpsc, oneshot};
 use tokio_stream::{StreamExt, wrappers::ReceiverStream};
 
-use super::Client;
+use super::{Client, time_zone};
 use crate::{
     ClientError, Inputs, RunReport,
     store::{Destination, Recorder, Store},
@@ -26,6 +28,7 @@ use crate::{
 /// A run to make and to store.
 pub struct Job {
     /// Its `diff` and `no_diff` apply to the client's own comparison. The daemon is always told not to compare.
+    /// With `stdin_on_request`, the code gets this process's standard input.
     pub request: RunRequest,
     pub inputs: Inputs,
     pub destination: Destination,
@@ -80,7 +83,7 @@ impl Client {
         let mut cancelled = pin!(cancelled.fuse());
         let (result, recorder) = self.liveness.watch(self.stream_run(job, on_output, &mut cancelled)).await?;
         let mut report = RunReport::new(result)?;
-        report.result.notices.extend(job.inputs.notices());
+        report.add_notices(job.inputs.notices());
         let recorded = recorder.finish(&job.request, &job.inputs, &mut report)?;
         if !job.request.no_diff {
             let run_id = report.result.run_id.clone();
@@ -108,11 +111,13 @@ impl Client {
             recorder: RefCell::new(None),
             recorder_created: Notify::new(),
             is_uploaded: Cell::new(false),
+            stdin_wanted: Notify::new(),
         };
-        // The last two branches end the call only if they fail.
+        // The last three branches end the call only if they fail.
         let result = tokio::select! {
             result = call.receive(self, messages, on_output) => result,
             Err(error) = call.upload() => Err(error),
+            Err(error) = call.upload_stdin() => Err(error),
             Err(error) = call.cancel_when(cancelled) => Err(error),
         };
         // The daemon takes the end of the stream for `Start`. Cancel first, so that it never runs on partial inputs.
@@ -131,13 +136,15 @@ struct RunCall<'a> {
     recorder: RefCell<Option<Recorder>>,
     recorder_created: Notify,
     is_uploaded: Cell<bool>,
+    stdin_wanted: Notify,
 }
 
 impl RunCall<'_> {
     /// Sends the request and the inputs. The recorder gets the very same bytes, as the run's originals.
     async fn upload(&self) -> Result<(), ClientError> {
         let Job { request, inputs, .. } = self.job;
-        let request = RunRequest { diff: None, no_diff: true, input_bytes: inputs.size(), ..request.clone() };
+        let env = time_zone::add_to(request.env.clone());
+        let request = RunRequest { diff: None, no_diff: true, input_bytes: inputs.size(), env, ..request.clone() };
         let _ = self.sender.send(Message::Run(request)).await;
         for piece in inputs.pieces() {
             let piece = piece?;
@@ -153,6 +160,24 @@ impl RunCall<'_> {
         }
         let _ = self.sender.send(Message::Start(v1::Start {})).await;
         self.is_uploaded.set(true);
+        Ok(())
+    }
+
+    /// Reads standard input only once the code wants it, so that other scripts leave it to the next command.
+    async fn upload_stdin(&self) -> Result<(), ClientError> {
+        self.stdin_wanted.notified().await;
+        let (sender, read) = oneshot::channel();
+        // The runtime would wait for a thread of its own, and a pipe may never be closed.
+        thread::spawn(move || {
+            let mut bytes = Vec::new();
+            let _ = sender.send(io::stdin().take(MAX_STDIN_BYTES + 1).read_to_end(&mut bytes).map(|_| bytes));
+        });
+        let read = read.await.map_err(io::Error::other).flatten();
+        let bytes = Bytes::from(read.map_err(|cause| ClientError::Input { path: "standard input".into(), cause })?);
+        check_stdin(&bytes)?;
+        for piece in bytes.chunks(PIECE_BYTES).map(|piece| bytes.slice_ref(piece)).chain([Bytes::new()]) {
+            let _ = self.sender.send(Message::Stdin(piece)).await;
+        }
         Ok(())
     }
 
@@ -188,9 +213,10 @@ impl RunCall<'_> {
                         recorder.add_output(&piece)?;
                     }
                 }
+                Some(Event::StdinWanted(_)) => self.stdin_wanted.notify_one(),
                 Some(Event::Result(result)) => return Ok(result),
                 // A newer daemon may send events that this client does not know.
-                Some(Event::RunId(_) | Event::Merged(_) | Event::StdinWanted(_)) | None => {}
+                Some(Event::RunId(_) | Event::Merged(_)) | None => {}
             }
         }
     }

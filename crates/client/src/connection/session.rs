@@ -1,20 +1,17 @@
 //! A session: a jail that keeps its state between steps. The client tracks its files, to store it as one run.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    pin::pin,
-};
+use std::{collections::BTreeMap, pin::pin};
 
 use anvil_policy::Layer;
 use anvil_protocol::{
-    self as v1, Artifact, Outcome, RunRequest, session_request::Message, session_response::Event,
+    self as v1, Outcome, Rollback, RunRequest, session_request::Message, session_response::Event,
     sessions_client::SessionsClient,
 };
 use tokio::sync::mpsc;
 use tokio_stream::{StreamExt, wrappers::UnboundedReceiverStream};
 use tonic::Streaming;
 
-use super::{Client, liveness::Liveness};
+use super::{Client, liveness::Liveness, session_files::SessionFiles, time_zone};
 use crate::{
     ClientError, Inputs, RunReport,
     store::{Destination, Recorder, Store},
@@ -32,10 +29,13 @@ pub struct Session {
     responses: Streaming<v1::SessionResponse>,
     client: Client,
     files: SessionFiles,
-    /// The steps that ran. One that the precheck blocked is not among them.
+    /// The steps that ran. One that the precheck blocked, or that was rolled back, is not among them.
     steps: Vec<ExecutedStep>,
+    /// `files` and `steps` as they were at each mark.
+    marks: BTreeMap<u32, (SessionFiles, Vec<ExecutedStep>)>,
 }
 
+#[derive(Clone)]
 struct ExecutedStep {
     code: String,
     outcome: Outcome,
@@ -44,20 +44,30 @@ struct ExecutedStep {
 /// How one step ended.
 pub struct StepReport {
     pub report: RunReport,
-    /// The value of the step's last statement, as JSON. Empty means `None`.
-    pub value_json: String,
     /// The jail has ended, and the session cannot be used again.
     pub state_lost: bool,
 }
 
 impl Client {
-    /// Opens a session with the profile, limits, capabilities and skipped layers of `request`.
-    pub async fn open_session(&self, request: RunRequest) -> Result<Session, ClientError> {
+    /// Opens a session with the profile, limits and other options of `request` that a session has too.
+    pub async fn open_session(&self, request: RunRequest, rollback: Rollback) -> Result<Session, ClientError> {
         Store::check_space()?;
-        let RunRequest { profile, limits, capabilities, skip, .. } = request.clone();
+        let RunRequest { profile, limits, capabilities, skip, stdin, env, seed, .. } = request.clone();
+        let (env, rollback, for_model) = (time_zone::add_to(env), rollback.into(), Some(Default::default()));
+        let open = v1::OpenSession {
+            profile,
+            limits,
+            capabilities,
+            skip,
+            stdin,
+            env,
+            seed,
+            rollback,
+            for_model,
+            ..Default::default()
+        };
         let (sender, messages) = mpsc::unbounded_channel();
-        let _ =
-            sender.send(Message::Open(v1::OpenSession { profile, limits, capabilities, skip, ..Default::default() }));
+        let _ = sender.send(Message::Open(open));
         let messages =
             UnboundedReceiverStream::new(messages).map(|message| v1::SessionRequest { message: Some(message) });
         let mut sessions = SessionsClient::new(self.channel.clone()).max_decoding_message_size(usize::MAX);
@@ -73,6 +83,7 @@ impl Client {
             client: self.clone(),
             files: SessionFiles::default(),
             steps: Vec::new(),
+            marks: BTreeMap::new(),
         })
     }
 }
@@ -125,14 +136,45 @@ impl Session {
                     self.files.add_inputs(new_inputs, refused.files_taken as usize);
                     return Err(ClientError::StepRefused(refused.reason));
                 }
-                Some(Event::Result(v1::StepResult { result, value_json, state_lost, .. })) => {
+                Some(Event::Result(v1::StepResult { result, state_lost, rolled_back, .. })) => {
                     let mut report = RunReport::new(result)?;
-                    report.result.notices.extend(inputs.notices());
+                    report.add_notices(inputs.notices());
                     self.files.add_inputs(new_inputs, usize::MAX);
                     self.files.add_changes(&report, contents.into_iter().collect());
-                    self.add_step(code, &report);
-                    return Ok(StepReport { report, value_json, state_lost });
+                    if !rolled_back {
+                        self.add_step(code, &report);
+                    }
+                    return Ok(StepReport { report, state_lost });
                 }
+                _ => {}
+            }
+        }
+    }
+
+    /// Marks the variables and files as they are now.
+    pub async fn checkpoint(&mut self) -> Result<u32, ClientError> {
+        let Event::Marked(mark) = self.ask(Message::Checkpoint(v1::Checkpoint {})).await? else {
+            return Err(ClientError::ConnectionLost);
+        };
+        self.marks.insert(mark, (self.files.clone(), self.steps.clone()));
+        Ok(mark)
+    }
+
+    pub async fn restore(&mut self, mark: u32) -> Result<StepReport, ClientError> {
+        let Event::Result(restored) = self.ask(Message::Restore(v1::Restore { mark })).await? else {
+            return Err(ClientError::ConnectionLost);
+        };
+        (self.files, self.steps) = self.marks.get(&mark).cloned().ok_or(ClientError::ConnectionLost)?;
+        Ok(StepReport { report: RunReport::new(restored.result)?, state_lost: restored.state_lost })
+    }
+
+    /// Returns the answer to `message`. Files that come first are skipped, because `marks` has them.
+    async fn ask(&mut self, message: Message) -> Result<Event, ClientError> {
+        self.send(message);
+        loop {
+            match next_event(&self.client.liveness, &mut self.responses).await? {
+                Some(Event::Refused(refused)) => return Err(ClientError::StepRefused(refused.reason)),
+                Some(answer @ (Event::Marked(_) | Event::Result(_))) => return Ok(answer),
                 _ => {}
             }
         }
@@ -191,56 +233,5 @@ impl Session {
         let request = RunRequest { code: self.code(), ..self.request.clone() };
         let resave = async |workbook, directory: &str| self.client.resave(&request.profile, workbook, directory).await;
         recorder.finish(&request, inputs, report)?.compare(report, resave).await
-    }
-}
-
-/// The combined effect of a session's steps on its files.
-#[derive(Default)]
-struct SessionFiles {
-    /// The inputs, with the content that was sent.
-    inputs: Inputs,
-    /// The latest version of each file that a step wrote, with its content.
-    outputs: BTreeMap<String, Artifact>,
-    /// The inputs that a step deleted.
-    deleted: BTreeSet<String>,
-    /// The files that were last written or deleted by a step that failed or was stopped.
-    unfinished: BTreeSet<String>,
-}
-
-impl SessionFiles {
-    /// Notes that the first `count` of `sent` reached the jail, where they replaced whatever the steps had written.
-    fn add_inputs(&mut self, sent: Inputs, count: usize) {
-        for name in sent.names().take(count) {
-            self.outputs.remove(name.as_str());
-            self.deleted.remove(name.as_str());
-            self.unfinished.remove(name.as_str());
-        }
-        self.inputs.extend(sent, count);
-    }
-
-    /// Notes what one step wrote and deleted. `contents` has the bytes of its artifacts, by path.
-    fn add_changes(&mut self, report: &RunReport, mut contents: BTreeMap<String, Vec<u8>>) {
-        let result = &report.result;
-        for name in &result.deleted {
-            self.outputs.remove(name);
-            if self.inputs.contains(name) {
-                self.deleted.insert(name.clone());
-            }
-        }
-        if result.outcome() == Outcome::Ok {
-            // A file that was rewritten with the same bytes is not an artifact, but it is in `files_written`.
-            for name in report.changed_paths().chain(&result.blast_radius.files_written) {
-                self.unfinished.remove(name);
-            }
-        } else {
-            self.unfinished.extend(report.changed_paths().cloned());
-        }
-        for artifact in &result.artifacts {
-            self.deleted.remove(&artifact.path);
-            // The daemon's `change` is relative to the previous step. This one is relative to the inputs.
-            let change = if self.inputs.contains(&artifact.path) { "modified" } else { "created" }.to_owned();
-            let content = contents.remove(&artifact.path).unwrap_or_default().into();
-            self.outputs.insert(artifact.path.clone(), Artifact { change, content, ..artifact.clone() });
-        }
     }
 }

@@ -23,8 +23,12 @@ pub struct CodeEnd {
 impl CodeEnd {
     /// For code that the precheck kept from running.
     pub fn blocked(reason: String) -> Self {
+        Self::without_running(Verdict::new(Outcome::Blocked, reason))
+    }
+
+    pub fn without_running(verdict: Verdict) -> Self {
         Self {
-            verdict: Verdict::new(Outcome::Blocked, reason),
+            verdict,
             exit: None,
             usage: Usage::default(),
             peak_disk_bytes: 0,

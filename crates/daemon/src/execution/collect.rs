@@ -15,7 +15,7 @@ use super::workspace::{KnownFile, Workspace};
 use crate::error::RunError;
 
 /// Listing this many files is quicker than waking another thread to do it.
-const FEW_FILES: u64 = 64;
+pub const FEW_FILES: u64 = 64;
 
 #[derive(Default)]
 pub struct Collected {
@@ -24,6 +24,14 @@ pub struct Collected {
     pub left_out: Vec<LeftOut>,
     /// Sparse files or hard links have made the files larger than the disk that holds them.
     pub is_past_disk_limit: bool,
+}
+
+/// What to do if the files turn out to be larger than the disk limit.
+#[derive(Clone, Copy, PartialEq)]
+pub enum PastDiskLimit {
+    CollectWhatFits,
+    /// For a step that will then be rolled back.
+    CollectNothing,
 }
 
 /// Takes each piece of each artifact.
@@ -46,14 +54,17 @@ pub fn is_unchanged(workspace: &Workspace) -> bool {
         && files.iter().all(|file| has_known_stamp(workspace, file))
 }
 
-pub fn collect(workspace: &mut Workspace, deliver: Deliver) -> Result<Collected, RunError> {
+pub fn collect(workspace: &mut Workspace, past_limit: PastDiskLimit, deliver: Deliver) -> Result<Collected, RunError> {
     let FileListing { mut files, skipped } = workspace.work_dir.list();
+    let total_bytes = files.iter().fold(0u64, |total, file| total.saturating_add(file.size));
+    let is_past_disk_limit = total_bytes > workspace.limits.disk_bytes;
+    if is_past_disk_limit && past_limit == PastDiskLimit::CollectNothing {
+        return Ok(Collected { is_past_disk_limit, ..Collected::default() });
+    }
     files.sort_by(|one, other| one.path.cmp(&other.path));
     let deleted = take_deleted(workspace, &files, &skipped);
     let mut left_out: Vec<_> =
         skipped.into_iter().map(|(path, why)| LeftOut { path, reason: describe(&why) }).collect();
-    let total_bytes = files.iter().fold(0u64, |total, file| total.saturating_add(file.size));
-    let is_past_disk_limit = total_bytes > workspace.limits.disk_bytes;
     let mut artifacts = Vec::new();
     for file in files {
         let mut leave_out = |reason| left_out.push(LeftOut { path: file.path.to_string(), reason });

@@ -29,9 +29,15 @@ pub enum WorkerMessage {
     /// From the audit hook.
     Refused(Refusal),
     /// The attachment holds the arguments.
-    Called { id: u64, name: String },
+    Called {
+        id: u64,
+        name: String,
+    },
     /// The attachment holds a step's last value.
     Ended(ScriptEnd),
+    WantsStdin,
+    /// A session has answered a request for a frozen copy, or a copy has been resumed.
+    Ready,
 }
 
 /// Something that the run or the session must decide on.
@@ -41,6 +47,7 @@ pub enum WorkerEvent {
         value_json: String,
     },
     ToolCall(ToolCall),
+    WantsStdin,
     Died,
     /// The timeout has passed, or the grace period after `interrupt`.
     Deadline(StopCause),
@@ -95,6 +102,10 @@ impl<'a, E: ResponseEvent> EventLoop<'a, E> {
 
     pub fn worker(&mut self) -> &mut Worker {
         &mut self.executor.worker
+    }
+
+    pub fn send_stdin(&mut self, bytes: &[u8]) {
+        self.executor.send_stdin(bytes);
     }
 
     /// Handles output, denials and sampling until there is an event. This is cancel-safe.
@@ -222,6 +233,9 @@ impl<'a, E: ResponseEvent> EventLoop<'a, E> {
                 return Some(WorkerEvent::ToolCall(ToolCall { id, name, arguments_json }));
             }
             Some((WorkerMessage::Refused(refusal), _)) => self.executor.log.note_refusal(Layer::Hook, refusal),
+            Some((WorkerMessage::WantsStdin, _)) => return Some(WorkerEvent::WantsStdin),
+            // The daemon has stopped waiting for this.
+            Some((WorkerMessage::Ready, _)) => {}
             None => self.close_control(),
         }
         None

@@ -8,7 +8,7 @@ use tokio::{runtime::Handle, sync::mpsc::Sender, task::spawn_blocking};
 use tokio_util::sync::DropGuard;
 
 use super::{
-    collect::{self, Collected},
+    collect::{self, Collected, PastDiskLimit},
     limit_monitor::LimitMonitor,
     responses::{ResponseEvent, send},
     workspace::Workspace,
@@ -18,10 +18,11 @@ use crate::{
     error::RunError,
     observations::{self, ObservationLog},
     queue::Slot,
-    workers::{CodeMessage, Pool, ReadyWorker, RunConfig, WorkerMode},
+    workers::{CodeMessage, CodeOptions, Pool, ReadyWorker, RunConfig, Stdin, WorkerMode},
 };
 
 /// What a request has been granted: its rules, and the pool that its worker comes from.
+#[derive(Clone)]
 pub struct Grant {
     pub uid: u32,
     pub rules: Arc<Rules>,
@@ -80,10 +81,29 @@ impl Executor {
         mode: WorkerMode,
         script_name: &str,
         args: &[String],
+        options: CodeOptions,
     ) -> Result<LimitMonitor, StepError> {
-        let config = RunConfig::new(mode, script_name, args, &self.grant.rules, &self.limits, &self.worker);
+        let config = RunConfig::new(mode, script_name, args, options, &self.grant.rules, &self.limits, &self.worker);
         self.worker.control.queue(&config);
+        if let Some(Stdin::Sent(bytes)) = options.stdin {
+            self.send_stdin(bytes);
+        }
         LimitMonitor::start(&self.worker, self.limits)
+    }
+
+    pub fn send_stdin(&mut self, bytes: &[u8]) {
+        self.worker.control.queue(&bytes.len());
+        self.worker.control.queue_bytes(bytes);
+    }
+
+    /// Moves to a new jail, which is empty. The workspace still knows which files the caller has.
+    pub async fn replace_jail(&mut self) -> Result<(), RunError> {
+        let mut new = Self::new(self.grant.clone(), self.limits, None).await?;
+        new.slot = self.slot.take();
+        new.workspace.files = std::mem::take(&mut self.workspace.files);
+        new.workspace.forget_stamps();
+        *self = new;
+        Ok(())
     }
 
     pub fn send_code(&mut self, code: &CodeMessage) {
@@ -94,6 +114,14 @@ impl Executor {
 
     /// Sends the caller each file that the code created or changed.
     pub async fn collect<E: ResponseEvent>(&mut self, events: &Sender<E>) -> Result<Collected, RunError> {
+        self.collect_with(events, PastDiskLimit::CollectWhatFits).await
+    }
+
+    pub async fn collect_with<E: ResponseEvent>(
+        &mut self,
+        events: &Sender<E>,
+        past_limit: PastDiskLimit,
+    ) -> Result<Collected, RunError> {
         // A write through a shared mapping may leave a file's stamp as it was.
         if self.log.may_have_shared_mapping() {
             self.workspace.forget_stamps();
@@ -106,7 +134,7 @@ impl Executor {
         let (mut workspace, events) = (self.workspace.take(), events.clone());
         let collecting = spawn_blocking(move || {
             let mut deliver = |piece| Handle::current().block_on(send(&events, E::file(piece)));
-            (collect::collect(&mut workspace, &mut deliver), workspace)
+            (collect::collect(&mut workspace, past_limit, &mut deliver), workspace)
         });
         let (collected, workspace) = collecting.await.step("collect the artifacts")?;
         self.workspace = workspace;

@@ -1,11 +1,11 @@
 //! Runs a script of Anvil's own in a jail, with no precheck and no audit hook. It is neither queued nor logged.
 
-use std::{future::pending, sync::Arc};
+use std::sync::Arc;
 
 use anvil_guest::{BASELINE_INPUT, baseline_script};
 use anvil_policy::Rules;
 use anvil_protocol::{Outcome, RunRequest, run_stream_response::Event};
-use futures_util::StreamExt;
+use futures_util::{StreamExt, stream};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 
@@ -45,6 +45,12 @@ async fn start(pool: &Arc<Pool>) -> Result<Executor, RunError> {
 }
 
 async fn execute(executor: &mut Executor, source: &str, args: &[String]) -> Result<CodeEnd, RunError> {
-    let script = Script { source, name: RunRequest::DEFAULT_SCRIPT_NAME, args, whole_stdout: false };
-    Ok(executor.run_script::<Event>(script, None, pending()).await?)
+    let script = Script {
+        source,
+        name: RunRequest::DEFAULT_SCRIPT_NAME,
+        args,
+        whole_stdout: false,
+        options: Default::default(),
+    };
+    executor.run_script(script, None, stream::empty()).await
 }

@@ -16,7 +16,7 @@ pub struct LimitMonitor {
     /// A session keeps one timer for all its steps, because setting a timer that is due so soon wakes another thread.
     pub ticks: Interval,
     limits: Limits,
-    usage: UsageMonitor,
+    pub usage: UsageMonitor,
     started: Instant,
     /// How long the clock has stood still for host tools, and since when if it does now.
     stopped_for: Duration,
@@ -55,7 +55,7 @@ impl LimitMonitor {
     }
 
     /// Checks a running worker, and holds it to its CPU share.
-    pub(super) fn tick(&mut self, worker: &Worker, slot: Option<&Slot>) -> Option<StopCause> {
+    pub fn tick(&mut self, worker: &Worker, slot: Option<&Slot>) -> Option<StopCause> {
         let exceeded = self.usage.tick(worker, &self.limits, self.started.elapsed());
         self.stop_cause(exceeded, slot)
     }

@@ -14,6 +14,7 @@ mod limit_monitor;
 mod output;
 mod responses;
 mod result_builder;
+mod saved_files;
 mod script_end;
 mod single_script;
 mod trace;
@@ -21,14 +22,14 @@ mod workspace;
 
 pub use self::{
     code_end::CodeEnd,
-    collect::Collected,
-    event_loop::{EventLoop, LoopExit, WorkerEvent},
+    collect::{Collected, PastDiskLimit},
+    event_loop::{EventLoop, LoopExit, WorkerEvent, WorkerMessage},
     executor::{Executor, Grant},
     limit_monitor::LimitMonitor,
     output::OutputCapture,
     responses::{send, send_unsent_output},
     result_builder::capability_decisions,
-    single_script::Script,
+    single_script::{RunMessage, Script},
     trace::{Trace, milliseconds},
     workspace::Workspace,
 };

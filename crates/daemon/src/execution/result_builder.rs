@@ -4,12 +4,18 @@ use std::{collections::BTreeSet, mem};
 
 use anvil_jail::Exit;
 use anvil_policy::{Layer, Limit, Limits, MB, Rules};
-use anvil_protocol::{BlastRadius, CapabilityDecision, Outcome, Peak, RunResult};
+use anvil_protocol::{BlastRadius, CapabilityDecision, ModelText, ModelTextOptions, Outcome, Peak, RunResult};
 
 use super::{code_end::CodeEnd, collect::Collected, executor::Executor, trace::Trace};
 use crate::{observations::Observations, verdict::StopCause};
 
 impl Executor {
+    /// Adds the text for a model. Call this once the result is complete.
+    pub fn add_model_text(&self, result: &mut RunResult, value: &str, options: Option<ModelTextOptions>) {
+        let work = self.worker.jail.layout.script_path("");
+        result.for_model = options.map(|options| ModelText::new(result, value, &work, options));
+    }
+
     /// Takes the observations since the previous result. The result has no diffs.
     pub fn build_result(&mut self, run_id: &str, end: CodeEnd, collected: Collected, trace: &mut Trace) -> RunResult {
         let rules = &self.grant.rules;

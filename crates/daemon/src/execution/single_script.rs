@@ -2,7 +2,10 @@
 
 use std::pin::pin;
 
-use anvil_jail::StepError;
+use anvil_policy::check_stdin;
+use anvil_protocol::{StdinWanted, run_stream_response::Event};
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt, future::OptionFuture};
 use tokio::sync::mpsc::Sender;
 
 use super::{
@@ -10,11 +13,11 @@ use super::{
     event_loop::{EventLoop, LoopExit, WorkerEvent},
     executor::Executor,
     output::OutputCapture,
-    responses::ResponseEvent,
 };
 use crate::{
+    error::RunError,
     verdict::StopCause,
-    workers::{CodeMessage, WorkerMode},
+    workers::{CodeMessage, CodeOptions, Stdin, WorkerMode},
 };
 
 pub struct Script<'a> {
@@ -23,17 +26,25 @@ pub struct Script<'a> {
     pub args: &'a [String],
     /// Whether the caller gets all of stdout, and not only its head and tail.
     pub whole_stdout: bool,
+    pub options: CodeOptions<'a>,
+}
+
+/// What a caller may send while its script runs.
+pub enum RunMessage {
+    Cancel,
+    /// An empty piece is the last.
+    Stdin(Bytes),
 }
 
 impl Executor {
-    /// Runs the script until it ends, passes a limit, or `cancelled` completes. The worker is then stopped or dead.
-    pub async fn run_script<E: ResponseEvent>(
+    /// Runs the script until it ends, passes a limit, or is cancelled. The worker is then stopped or dead.
+    pub async fn run_script(
         &mut self,
         script: Script<'_>,
-        live_output: Option<&Sender<E>>,
-        cancelled: impl Future<Output = ()>,
-    ) -> Result<CodeEnd, StepError> {
-        let mut monitor = self.configure_worker(WorkerMode::Run, script.name, script.args)?;
+        live_output: Option<&Sender<Event>>,
+        messages: impl Stream<Item = RunMessage>,
+    ) -> Result<CodeEnd, RunError> {
+        let mut monitor = self.configure_worker(WorkerMode::Run, script.name, script.args, script.options)?;
         let path = self.worker.jail.layout.script_path(script.name);
         self.send_code(&CodeMessage { source: script.source, path, tools: &[], variables: None });
         let new_capture = if script.whole_stdout { OutputCapture::sending_all } else { OutputCapture::new };
@@ -42,7 +53,10 @@ impl Executor {
         let stays_paused = self.grant.rules.isolation.has_seccomp();
 
         let mut event_loop = EventLoop::new(self, &mut monitor, stdout, live_output);
-        let mut cancelled = pin!(cancelled);
+        let mut messages = pin!(messages.fuse());
+        let mut may_ask = matches!(script.options.stdin, Some(Stdin::OnRequest));
+        // Set from when the script wants its input until the caller has sent all of it.
+        let mut stdin: Option<Vec<u8>> = None;
         let exit = loop {
             tokio::select! {
                 event = event_loop.next_event() => match event {
@@ -51,8 +65,26 @@ impl Executor {
                     WorkerEvent::Deadline(cause) | WorkerEvent::OverLimit(cause) => break LoopExit::Stopped(cause),
                     // A script has no tools, so it has written to the channel itself.
                     WorkerEvent::ToolCall(_) => event_loop.close_control(),
+                    WorkerEvent::WantsStdin if may_ask => stdin = Some(Vec::new()),
+                    WorkerEvent::WantsStdin => event_loop.close_control(),
                 },
-                () = &mut cancelled => break LoopExit::Stopped(StopCause::cancelled_by_caller()),
+                Some(Ok(permit)) = OptionFuture::from(live_output.map(Sender::reserve)), if may_ask && stdin.is_some() => {
+                    permit.send(Event::StdinWanted(StdinWanted {}));
+                    may_ask = false;
+                }
+                message = messages.next(), if stdin.is_some() || !messages.is_done() => match (message, &mut stdin) {
+                    (Some(RunMessage::Cancel), _) => break LoopExit::Stopped(StopCause::cancelled_by_caller()),
+                    (Some(RunMessage::Stdin(piece)), Some(stdin)) if !piece.is_empty() => {
+                        stdin.extend_from_slice(&piece);
+                        check_stdin(stdin)?;
+                    }
+                    // A caller that has closed its side has no more input either.
+                    (_, Some(_)) => {
+                        event_loop.send_stdin(&stdin.take().unwrap_or_default());
+                        may_ask = false;
+                    }
+                    (_, None) => {}
+                },
             }
         };
         let exceeded = event_loop.check_limits();

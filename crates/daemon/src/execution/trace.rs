@@ -7,7 +7,7 @@ use anvil_protocol::Stage;
 pub struct Trace {
     started: Instant,
     last_end: Duration,
-    pub(super) stages: Vec<Stage>,
+    pub stages: Vec<Stage>,
 }
 
 impl Trace {

@@ -160,6 +160,10 @@ impl ObservationLog {
         self.request_stack(Some(thread));
     }
 
+    pub fn set_worker(&self, pid: u32) {
+        self.stacks.iter().for_each(|stacks| stacks.pid.store(pid, Ordering::Relaxed));
+    }
+
     pub(super) fn note_file(&self, name: &str, is_written: bool) {
         self.state().observed.note_file(name, is_written);
     }

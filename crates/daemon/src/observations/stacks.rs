@@ -3,7 +3,10 @@
 //! On a signal, the worker's `faulthandler` writes that thread's stack to a pipe at once, even from within C code.
 //! Jailed code can write to the pipe too, so a stack is used only to explain.
 
-use std::os::fd::OwnedFd;
+use std::{
+    os::fd::OwnedFd,
+    sync::atomic::{AtomicU32, Ordering},
+};
 
 use anvil_policy::Layout;
 
@@ -12,7 +15,8 @@ const SIGNAL: i32 = libc::SIGURG;
 const PIPE_BYTES: usize = 64 * 1024;
 
 pub struct StackReader {
-    pid: u32,
+    /// It changes when a session is rolled back.
+    pub pid: AtomicU32,
     pipe: OwnedFd,
     /// The working directory, with a slash at its end.
     work_prefix: String,
@@ -28,13 +32,14 @@ pub struct CallSite {
 
 impl StackReader {
     pub fn new(pid: u32, pipe: OwnedFd, layout: &Layout) -> Self {
-        Self { pid, pipe, work_prefix: layout.script_path("") }
+        Self { pid: pid.into(), pipe, work_prefix: layout.script_path("") }
     }
 
     /// Discards any earlier stack, and signals `thread`, or else the main thread.
     pub fn request(&self, thread: Option<u32>) {
         self.read_pipe();
-        anvil_jail::signal_thread(self.pid, thread.unwrap_or(self.pid), SIGNAL);
+        let pid = self.pid.load(Ordering::Relaxed);
+        anvil_jail::signal_thread(pid, thread.unwrap_or(pid), SIGNAL);
     }
 
     /// Parses the last stack that was written. Its frames read `  File "a.py", line 3 in f`, innermost first.

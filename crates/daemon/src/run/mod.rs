@@ -8,15 +8,17 @@ use anvil_precheck::History;
 use anvil_protocol::{Artifact, DiffFile, File, Outcome, RunRequest, RunResult, run_stream_response::Event};
 use anvil_sheets::Selection;
 use bytes::Bytes;
+use futures_util::Stream;
 use tokio::sync::mpsc::Sender;
 
 use self::originals::Originals;
 use crate::{
     error::RunError,
-    execution::{CodeEnd, Collected, Executor, Script, Trace, send, send_unsent_output},
+    execution::{CodeEnd, Collected, Executor, RunMessage, Script, Trace, send, send_unsent_output},
     log_record::LogRecord,
     merging,
     precheck::{self, PrecheckDecision},
+    workers::{CodeOptions, Stdin},
 };
 
 /// With this much listed in its diffs, a result still fits the 4 MB that gRPC clients accept by default.
@@ -56,13 +58,13 @@ impl Run {
         Ok(())
     }
 
-    /// Checks the code, and runs it until it ends, passes a limit, or `cancelled` completes.
+    /// Checks the code, and runs it until it ends, passes a limit, or is cancelled.
     pub async fn execute(
         mut self,
         events: Sender<Event>,
-        cancelled: impl Future<Output = ()> + Send,
+        messages: impl Stream<Item = RunMessage> + Send,
     ) -> Result<RunResult, RunError> {
-        let result = self.check_and_run(&events, cancelled).await.inspect_err(|error| self.log.note_error(error))?;
+        let result = self.check_and_run(&events, messages).await.inspect_err(|error| self.log.note_error(error))?;
         self.log.note_result(&result);
         drop(self.log);
         self.executor.retire(&self.request.code);
@@ -72,19 +74,25 @@ impl Run {
     async fn check_and_run(
         &mut self,
         events: &Sender<Event>,
-        cancelled: impl Future<Output = ()> + Send,
+        messages: impl Stream<Item = RunMessage> + Send,
     ) -> Result<RunResult, RunError> {
         self.finish_inputs().await?;
         let Self { request, executor, trace, .. } = self;
         let source = strip_bom(&request.code);
         let prechecked = precheck::before_running(executor, source, &History::default(), trace).await?;
-        let (end, collected) = if let PrecheckDecision::Blocked { reason } = prechecked.decision {
+        let (mut end, collected) = if let PrecheckDecision::Blocked { reason } = prechecked.decision {
             (CodeEnd::blocked(reason), Collected::default())
         } else {
             let name =
                 if request.script_name.is_empty() { RunRequest::DEFAULT_SCRIPT_NAME } else { &request.script_name };
-            let script = Script { source, name, args: &request.args, whole_stdout: request.whole_stdout };
-            let end = executor.run_script(script, Some(events), cancelled).await?;
+            let script = Script {
+                source,
+                name,
+                args: &request.args,
+                whole_stdout: request.whole_stdout,
+                options: code_options(request),
+            };
+            let end = executor.run_script(script, Some(events), messages).await?;
             send_unsent_output(&end, events).await?;
             trace.finish("run");
             let collected = executor.collect(events).await?;
@@ -113,12 +121,10 @@ impl Run {
                 ..Artifact::default()
             });
         }
-        Ok(RunResult {
-            diffs,
-            splits,
-            merged,
-            ..self.executor.build_result(&self.log.run_id, end, collected, &mut self.trace)
-        })
+        let value = std::mem::take(&mut end.shown.value_text);
+        let mut result = self.executor.build_result(&self.log.run_id, end, collected, &mut self.trace);
+        self.executor.add_model_text(&mut result, &value, self.request.for_model);
+        Ok(RunResult { diffs, splits, merged, ..result })
     }
 
     async fn finish_inputs(&mut self) -> Result<(), RunError> {
@@ -151,5 +157,14 @@ impl Run {
         };
         self.trace.finish("diff");
         comparison
+    }
+}
+
+fn code_options(request: &RunRequest) -> CodeOptions<'_> {
+    CodeOptions {
+        env: Some(&request.env),
+        seed: request.seed,
+        stdin: Stdin::unless_empty(&request.stdin).or(request.stdin_on_request.then_some(Stdin::OnRequest)),
+        show_value: request.for_model.is_some(),
     }
 }

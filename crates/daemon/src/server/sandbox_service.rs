@@ -1,10 +1,13 @@
 //! The `anvil.v1.Sandbox` service.
 
-use std::{future::pending, sync::Arc};
+use std::{future::ready, sync::Arc};
 
 use anvil_policy::{BadInput, Caller};
 use anvil_protocol::{self as v1, run_stream_request::Message, run_stream_response::Event, sandbox_server::Sandbox};
-use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
+use futures_util::{
+    Stream, StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
 use tokio::{sync::mpsc, time::timeout};
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status, Streaming};
@@ -16,6 +19,7 @@ use super::{
 };
 use crate::{
     error::{CALLER_TIMEOUT, RunError},
+    execution::RunMessage,
     reload::Reloader,
     run::Run,
     supervisor::Supervisor,
@@ -33,7 +37,7 @@ impl Sandbox for SandboxService {
         let mut run = start_run(&self.supervisor, &caller_of(&request)?, request.into_inner()).await?;
         run.limit_output(reply_size::MAX_OUTPUT_BYTES);
         let (events, received) = mpsc::channel(MAX_EVENTS_IN_FLIGHT);
-        let (result, files) = tokio::join!(run.execute(events, pending()), reply_size::gather_files(received));
+        let (result, files) = tokio::join!(run.execute(events, stream::empty()), reply_size::gather_files(received));
         Ok(Response::new(reply_size::fit_result(result?, files)))
     }
 
@@ -132,7 +136,7 @@ async fn start_run(supervisor: &Supervisor, caller: &Caller, mut request: v1::Ru
     Ok(run)
 }
 
-/// The caller sends `run`, any number of `file` pieces, and `start`. After that it may send `cancel`.
+/// The caller sends `run`, any number of `file` pieces, and `start`. After that it may send `cancel` and `stdin`.
 async fn handle_run_stream(
     supervisor: Arc<Supervisor>,
     caller: Caller,
@@ -156,7 +160,7 @@ async fn handle_run_stream(
             Some(Message::Run(_)) => return Err(out_of_order("`run` came twice")),
         }
     }
-    let mut result = run.execute(events, wait_for_cancel(messages)).await?;
+    let mut result = run.execute(events, while_running(messages)).await?;
     reply_size::fit_diffs(&mut result.diffs);
     Ok(Some(Event::Result(result)))
 }
@@ -167,12 +171,12 @@ async fn next_message(messages: &mut Streaming<v1::RunStreamRequest>) -> Result<
 }
 
 /// A broken stream cancels the run too. A caller that only closes its side still wants the result.
-async fn wait_for_cancel(mut messages: Streaming<v1::RunStreamRequest>) {
-    loop {
-        match messages.message().await {
-            Ok(Some(v1::RunStreamRequest { message: Some(Message::Cancel(_)) })) | Err(_) => return,
-            Ok(Some(_)) => {}
-            Ok(None) => pending().await,
-        }
-    }
+fn while_running(messages: Streaming<v1::RunStreamRequest>) -> impl Stream<Item = RunMessage> {
+    messages.filter_map(|request| {
+        ready(match request.map(|request| request.message) {
+            Ok(Some(Message::Cancel(_))) | Err(_) => Some(RunMessage::Cancel),
+            Ok(Some(Message::Stdin(piece))) => Some(RunMessage::Stdin(piece)),
+            Ok(_) => None,
+        })
+    })
 }

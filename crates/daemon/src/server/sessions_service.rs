@@ -74,7 +74,8 @@ fn message_of(request: Option<Result<SessionRequest, Status>>) -> Received {
     request.message.map(Some).ok_or_else(|| Status::invalid_argument("a message is empty"))
 }
 
-/// The caller sends `open`, and then for each step any number of `file` pieces and a `step`.
+/// The caller sends `open`, and then for each step any number of `file` pieces and a `step`. Between
+/// steps it may send `checkpoint` and `restore`.
 async fn handle_session(
     supervisor: Arc<Supervisor>,
     caller: Caller,
@@ -86,22 +87,20 @@ async fn handle_session(
     let Some(Message::Open(open)) = first else { return Err(out_of_order("the first message must be `open`")) };
     let mut session = supervisor.open_session(&caller, open).await?;
     events.send(Event::Opened(session.opened())).await.map_err(|_| RunError::CallerGone)?;
-    loop {
+    session.prepare().await;
+    while session.has_state() {
         match session.idle(requests.next()).await?? {
             Some(Message::File(piece)) => {
                 session.add_input(Some(piece.path.as_str()).filter(|path| !path.is_empty()), &piece.content).await?;
             }
-            Some(Message::Step(step)) => {
-                let has_state = session.step(step, &events, &mut requests.for_current_step()).await?;
-                if !has_state {
-                    return Ok(None);
-                }
-            }
+            Some(Message::Step(step)) => session.step(step, &events, &mut requests.for_current_step()).await?,
+            Some(Message::Checkpoint(_)) => session.checkpoint(&events).await?,
+            Some(Message::Restore(restore)) => session.restore(restore.mark, &events).await?,
             // These were sent for a step that has ended in the meantime.
             Some(Message::ToolResult(_) | Message::Cancel(_)) => {}
-            Some(Message::Checkpoint(_) | Message::Restore(_)) => return Err(Status::unimplemented("marks")),
             Some(Message::Open(_)) => return Err(out_of_order("`open` came twice")),
-            None => return Ok(None),
+            None => break,
         }
     }
+    Ok(None)
 }

@@ -1,31 +1,44 @@
 //! A session: one jail that keeps its state from one step to the next.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `rollback` | Undoes a step, and returns to a mark |
+//! | `saved_states` | Keeps the states that can be returned to, within their budgets |
+//! | `forking`, `replay` | The two ways to get a state back: a frozen copy, and running steps again |
+//! | `interpreter`, `step_loop`, `tool_calls` | Runs one step |
 
+#[cfg_attr(not(target_os = "linux"), path = "no_forking.rs")]
+mod forking;
+mod interpreter;
+mod replay;
+mod rollback;
+mod saved_states;
 mod step_loop;
 mod tool_calls;
 
-use std::{pin::pin, time::Duration};
+use std::{collections::BTreeMap, fmt::Display, mem, pin::pin, time::Duration};
 
 use anvil_policy::{BadInput, Limit, Limits, RequestedLimits, check_code, strip_bom};
 use anvil_precheck::History;
 use anvil_protocol::{
-    OpenSession, Outcome, RunRequest, SessionOpened, Step, StepRefused, StepResult, session_response::Event,
+    OpenSession, Outcome, Rollback, SessionOpened, Step, StepRefused, StepResult, Tool, session_response::Event,
 };
 use futures_util::future::OptionFuture;
 use tokio::{sync::mpsc::Sender, time::timeout};
 use tokio_util::sync::CancellationToken;
 
 pub use self::step_loop::{CallerMessage, CallerMessages};
-use self::tool_calls::ToolCalls;
+use self::{
+    interpreter::{Interpreter, NumberedStep},
+    rollback::describe_loss,
+    saved_states::{SavedStates, Unrestorable},
+};
 use crate::{
     error::RunError,
-    execution::{
-        CodeEnd, Collected, EventLoop, Executor, LimitMonitor, OutputCapture, Trace, capability_decisions, send,
-        send_unsent_output,
-    },
+    execution::{CodeEnd, Collected, Executor, PastDiskLimit, Trace, capability_decisions, send, send_unsent_output},
     log_record::LogRecord,
     precheck::{self, PrecheckDecision},
     queue::Slot,
-    workers::{CodeMessage, WorkerMode},
 };
 
 const MAX_TOOLS: usize = 10_000;
@@ -33,14 +46,17 @@ const MAX_NAME_BYTES: usize = 200;
 
 /// Dropping it ends the jail.
 pub struct Session {
-    request: OpenSession,
-    executor: Executor,
-    /// Set when the first code is sent. Memory and disk count for the whole session.
-    monitor: Option<LimitMonitor>,
-    /// What the precheck knows of the earlier steps.
+    saved: SavedStates,
+    interpreter: Interpreter,
+    /// For a step that sets no timeout of its own.
+    limits: Limits,
+    /// What the precheck knows of the earlier steps, and what it knew at each mark.
     history: History,
-    tool_calls: ToolCalls,
+    histories: BTreeMap<u32, History>,
+    /// The tools that are bound before each step.
+    tools: BTreeMap<String, Tool>,
     step_count: u64,
+    has_state: bool,
     /// An input that could not be taken. The next step is refused with this error.
     input_error: Option<BadInput>,
     idle_limit: Duration,
@@ -50,34 +66,47 @@ pub struct Session {
 impl Session {
     pub fn new(
         request: OpenSession,
-        mut executor: Executor,
+        executor: Executor,
         idle_limit: Duration,
         daemon_stopping: CancellationToken,
-    ) -> Self {
-        executor.worker.control.allow_values();
-        Self {
-            request,
-            executor,
-            monitor: None,
+    ) -> Result<Self, RunError> {
+        Ok(Self {
+            saved: SavedStates::default(),
+            limits: executor.limits,
+            interpreter: Interpreter::start(request, executor)?,
             history: History::default(),
-            tool_calls: ToolCalls::default(),
+            histories: BTreeMap::new(),
+            tools: BTreeMap::new(),
             step_count: 0,
+            has_state: true,
             input_error: None,
             idle_limit,
             daemon_stopping,
-        }
+        })
     }
 
     /// The first event of the stream.
     pub fn opened(&self) -> SessionOpened {
-        let grant = &self.executor.grant;
+        let grant = &self.interpreter.executor.grant;
         let imports = grant.rules.imports.allowed_modules(&grant.pool.factory.host.interpreter.modules);
         SessionOpened { capabilities: capability_decisions(&grant.rules), imports }
     }
 
+    /// False once the jail has ended for good.
+    pub fn has_state(&self) -> bool {
+        self.has_state
+    }
+
+    /// Saves the state that the next step may be rolled back to. This is done while the caller is thinking.
+    pub async fn prepare(&mut self) {
+        if self.has_state && self.rollback() != Rollback::Never {
+            self.saved.save(&mut self.interpreter).await;
+        }
+    }
+
     /// Waits for the caller between steps. Nothing checks the limits then, so the worker is paused at the next tick.
     pub async fn idle<T>(&mut self, next_message: impl Future<Output = T>) -> Result<T, RunError> {
-        let Executor { slot, worker, .. } = &mut self.executor;
+        let Interpreter { executor: Executor { slot, worker, .. }, monitor, .. } = &mut self.interpreter;
         let mut next_message = pin!(async {
             tokio::select! {
                 biased;
@@ -85,12 +114,10 @@ impl Session {
                 message = self.daemon_stopping.run_until_cancelled(next_message) => message.ok_or(RunError::DaemonStopping),
             }
         });
-        if let Some(monitor) = &mut self.monitor {
-            tokio::select! {
-                biased;
-                _ = monitor.ticks.tick() => worker.process.set_paused(true),
-                message = &mut next_message => return message,
-            }
+        tokio::select! {
+            biased;
+            _ = monitor.ticks.tick() => worker.process.set_paused(true),
+            message = &mut next_message => return message,
         }
         timeout(self.idle_limit, next_message).await.map_err(|_| RunError::Expired(self.idle_limit))?
     }
@@ -100,9 +127,10 @@ impl Session {
         if self.input_error.is_some() {
             return Ok(());
         }
-        match self.executor.add_input(path, content).await {
+        self.saved.has_new_inputs = true;
+        match self.interpreter.executor.add_input(path, content).await {
             Err(RunError::BadInput(error)) => {
-                self.executor.workspace.discard_last_input();
+                self.interpreter.executor.workspace.discard_last_input();
                 self.input_error = Some(error);
                 Ok(())
             }
@@ -110,31 +138,57 @@ impl Session {
         }
     }
 
-    /// Runs a step, and sends its result or its refusal. Returns false once the state has been lost.
+    /// Runs a step, and sends its result or its refusal.
     pub async fn step(
         &mut self,
         step: Step,
         events: &Sender<Event>,
         messages: CallerMessages<'_>,
-    ) -> Result<bool, RunError> {
-        let files_taken = self.executor.workspace.end_batch_of_inputs() as u32;
-        match self.check_step(&step) {
-            Ok(limits) => self.executor.limits = limits,
-            Err(error) => {
-                send(events, Event::Refused(StepRefused { reason: error.to_string(), files_taken })).await?;
-                return Ok(true);
-            }
-        }
-        let grant = &self.executor.grant;
+    ) -> Result<(), RunError> {
+        let files_taken = self.interpreter.executor.workspace.end_batch_of_inputs();
+        let limits = match self.check_step(&step) {
+            Ok(limits) => limits,
+            Err(error) => return self.refuse(error, files_taken, events).await,
+        };
+        self.step_count += 1;
+        self.interpreter.executor.limits = limits;
+        let step = NumberedStep { step, number: self.step_count, limits };
+        let grant = &self.interpreter.executor.grant;
         let mut log = LogRecord::new(grant.uid, &grant.rules.profile.name);
-        let result = self.check_and_run(&step, &log.run_id, events, messages).await;
-        let result = result.inspect_err(|error| log.note_error(error))?;
+        let result = self.check_and_run(step, &log.run_id, events, messages).await;
+        let (result, value) = result.inspect_err(|error| log.note_error(error))?;
         log.note_result(&result.result);
-        let has_state = !result.state_lost;
+        self.send_result(result, &value, events).await
+    }
+
+    fn rollback(&self) -> Rollback {
+        self.interpreter.request.rollback()
+    }
+
+    async fn refuse(
+        &mut self,
+        reason: impl Display,
+        files_taken: usize,
+        events: &Sender<Event>,
+    ) -> Result<(), RunError> {
+        let refused = StepRefused { reason: reason.to_string(), files_taken: files_taken as u32 };
+        send(events, Event::Refused(refused)).await
+    }
+
+    /// `value` is the step's last value, as text.
+    async fn send_result(
+        &mut self,
+        mut result: StepResult,
+        value: &str,
+        events: &Sender<Event>,
+    ) -> Result<(), RunError> {
+        self.interpreter.executor.add_model_text(&mut result.result, value, self.interpreter.request.for_model);
+        self.has_state = !result.state_lost;
         send(events, Event::Result(result)).await?;
-        // Lets the reply go out before the log line is written.
+        // Lets the reply go out first.
         tokio::task::yield_now().await;
-        Ok(has_state)
+        self.prepare().await;
+        Ok(())
     }
 
     /// Returns the step's limits.
@@ -144,83 +198,106 @@ impl Session {
         if let Some(name) = defined_names(step).find(|name| name.is_empty() || name.len() > MAX_NAME_BYTES) {
             return Err(BadInput::InvalidName(name.clone()));
         }
-        if self.tool_calls.names.len() + step.tools.len() > MAX_TOOLS {
+        if self.interpreter.tool_calls.names.len() + step.tools.len() > MAX_TOOLS {
             return Err(BadInput::TooManyTools(MAX_TOOLS));
         }
-        let mut requested = RequestedLimits::from(self.request.limits.unwrap_or_default());
+        let mut requested = RequestedLimits::from(self.interpreter.request.limits.unwrap_or_default());
         requested.extend(step.timeout_seconds.map(|seconds| (Limit::TimeoutSeconds, seconds)));
-        self.executor.grant.rules.profile.limits.resolve(&requested)
+        self.interpreter.executor.grant.rules.profile.limits.resolve(&requested)
     }
 
+    /// Also returns the step's last value, as text.
     async fn check_and_run(
         &mut self,
-        step: &Step,
+        step: NumberedStep,
         run_id: &str,
         events: &Sender<Event>,
         messages: CallerMessages<'_>,
-    ) -> Result<StepResult, RunError> {
+    ) -> Result<(StepResult, String), RunError> {
         let mut trace = Trace::start();
-        self.step_count += 1;
-        defined_names(step).for_each(|name| self.history.define(name));
-        self.tool_calls.names.extend(step.tools.iter().map(|tool| tool.name.clone()));
-        // Once any code has run, its threads may have changed the inputs.
-        if self.monitor.is_none() {
-            self.executor.workspace.stamp_large_inputs().await;
-        }
+        defined_names(&step.step).for_each(|name| self.history.define(name));
+        self.take_inputs().await;
         trace.finish("inputs");
-        let prechecked =
-            precheck::before_running(&self.executor, strip_bom(&step.code), &self.history, &mut trace).await?;
-        let (mut end, collected) = if let PrecheckDecision::Blocked { reason } = prechecked.decision {
-            (CodeEnd::blocked(reason), Collected::default())
-        } else {
-            let end = self.run_code(step, events, messages).await?;
-            self.history.advance(prechecked.history, end.verdict.outcome == Outcome::Ok);
-            trace.finish("run");
-            let collected = self.executor.collect(events).await?;
-            trace.finish("collect");
-            (end, collected)
+        let (executor, source) = (&mut self.interpreter.executor, strip_bom(&step.step.code));
+        let prechecked = precheck::before_running(executor, source, &self.history, &mut trace).await?;
+        if let PrecheckDecision::Blocked { reason } = prechecked.decision {
+            let result = executor.build_result(run_id, CodeEnd::blocked(reason), Collected::default(), &mut trace);
+            return Ok((StepResult { result, ..StepResult::default() }, String::new()));
+        }
+        let mut end = self.run_code(&step, events, messages).await?;
+        trace.finish("run");
+        let (outcome, value) = (end.verdict.outcome, mem::take(&mut end.shown.value_text));
+        let mut reply = StepResult { value_json: mem::take(&mut end.value_json), ..StepResult::default() };
+
+        let is_off = self.rollback() == Rollback::Never || self.interpreter.is_stopped();
+        let before = (!is_off).then(|| self.saved.restorable(None));
+        let can_undo = matches!(before, Some(Ok(_)));
+        let should_undo = !end.keeps_state || (self.rollback() == Rollback::Failed && outcome != Outcome::Ok);
+        let executor = &mut self.interpreter.executor;
+        let collected = match (can_undo, should_undo) {
+            (true, true) => Collected::default(),
+            (true, false) => executor.collect_with(events, PastDiskLimit::CollectNothing).await?,
+            (false, _) => executor.collect(events).await?,
         };
-        let state_lost = !end.keeps_state || collected.is_past_disk_limit;
-        let value_json = std::mem::take(&mut end.value_json);
-        Ok(StepResult {
-            result: self.executor.build_result(run_id, end, collected, &mut trace),
-            value_json,
-            state_lost,
-            rolled_back: false,
-        })
+        trace.finish("collect");
+        let is_killed = !end.keeps_state || collected.is_past_disk_limit;
+        reply.result = executor.build_result(run_id, end, collected, &mut trace);
+
+        match before {
+            Some(Ok(state)) if is_killed || should_undo => {
+                reply.rolled_back = self.roll_back(state, step.step, &mut reply.result).await;
+                reply.state_lost = !reply.rolled_back;
+                trace.finish("rollback");
+                reply.result.trace.append(&mut trace.stages);
+            }
+            _ if is_killed => {
+                reply.state_lost = true;
+                reply.result.notices.insert(0, describe_loss(before.and_then(Result::err)));
+            }
+            _ => {
+                if let Some(Err(why)) = before.filter(|_| should_undo) {
+                    reply.result.notices.insert(0, format!("this step keeps its effects, because {why}"));
+                }
+                self.history.advance(prechecked.history, outcome == Outcome::Ok);
+                self.keep(step, outcome);
+            }
+        }
+        Ok((reply, value))
+    }
+
+    async fn take_inputs(&mut self) {
+        // Once any code has run, its threads may have changed the inputs.
+        if self.step_count == 1 {
+            self.interpreter.executor.workspace.stamp_large_inputs().await;
+        }
+        if self.saved.has_new_inputs && self.rollback() != Rollback::Never {
+            self.saved.save_files(&mut self.interpreter).await;
+        }
     }
 
     async fn run_code(
         &mut self,
-        step: &Step,
+        step: &NumberedStep,
         events: &Sender<Event>,
         messages: CallerMessages<'_>,
     ) -> Result<CodeEnd, RunError> {
-        let executor = &mut self.executor;
-        let monitor = match &mut self.monitor {
-            Some(monitor) => {
-                monitor.start_next_step(&executor.worker, executor.limits);
-                monitor
-            }
-            not_started => {
-                let mode = WorkerMode::Session { rich_values: &self.request.rich_values };
-                not_started.insert(executor.configure_worker(mode, RunRequest::DEFAULT_SCRIPT_NAME, &[])?)
-            }
-        };
-        executor.send_code(&CodeMessage {
-            source: strip_bom(&step.code),
-            path: executor.worker.jail.layout.script_path(&format!("step_{}.py", self.step_count)),
-            tools: &step.tools,
-            variables: Some(&step.variables),
-        });
-        let live_output = self.request.live_output.then_some(events);
-        let stdout = OutputCapture::new(executor.limits.output_bytes);
-        let event_loop = EventLoop::new(executor, monitor, stdout, live_output);
-        let end = step_loop::run_step(event_loop, &mut self.tool_calls, events, messages).await;
-        if let Some(events) = live_output {
+        let Step { tools, variables, .. } = &step.step;
+        self.interpreter.tool_calls.names.extend(tools.iter().map(|tool| tool.name.clone()));
+        self.tools.extend(tools.iter().map(|tool| (tool.name.clone(), tool.clone())));
+        self.tools.retain(|name, _| !variables.contains_key(name));
+        let has_live_output = self.interpreter.request.live_output;
+        let end = self.interpreter.run(step, events, has_live_output, messages).await;
+        if has_live_output {
             send_unsent_output(&end, events).await?;
         }
         Ok(end)
+    }
+
+    fn keep(&mut self, step: NumberedStep, outcome: Outcome) {
+        match self.rollback() {
+            Rollback::Never => self.saved.current = Err(Unrestorable::NotRecorded),
+            _ => self.saved.record(&mut self.interpreter, step, outcome),
+        }
     }
 }
 

@@ -65,6 +65,7 @@ async fn wait_for_end(
                 (WorkerEvent::Died, None) => return LoopExit::Died,
                 (WorkerEvent::Died | WorkerEvent::Deadline(_), Some(cause)) => return LoopExit::Stopped(cause.clone()),
                 (WorkerEvent::Deadline(cause) | WorkerEvent::OverLimit(cause), _) => stop_cause = Some(cause),
+                (WorkerEvent::WantsStdin, _) => event_loop.close_control(),
                 (WorkerEvent::ToolCall(call), _) => tool_calls.begin(call, &mut event_loop.worker().control),
             },
             Ok(permit) = events.reserve(), if tool_calls.unsent.is_some() => {

@@ -4,7 +4,19 @@
 use std::collections::BTreeSet;
 
 use anvil_jail::Control;
+use anvil_policy::MB;
 use anvil_protocol::{ToolCall, ToolResult};
+use prost::Message;
+
+/// A step whose tools return more than this cannot be replayed.
+const MAX_RECORDED_BYTES: u64 = 256 * MB;
+
+/// One step's calls, each as the tool's name and the caller's reply.
+#[derive(Default)]
+pub struct RecordedCalls {
+    pub replies: Vec<(String, ToolResult)>,
+    pub bytes: u64,
+}
 
 #[derive(Default)]
 pub struct ToolCalls {
@@ -12,20 +24,27 @@ pub struct ToolCalls {
     pub names: BTreeSet<String>,
     /// The call in progress, until it has been sent to the caller.
     pub unsent: Option<ToolCall>,
-    /// The worker's id for the call in progress.
-    worker_id: Option<u64>,
+    /// `None` once the step has had too much to record.
+    pub recorded: Option<RecordedCalls>,
+    /// The worker's id for the call in progress, and the tool's name.
+    in_progress: Option<(u64, String)>,
     /// The id that the caller sees. The daemon numbers the calls itself, because the worker could repeat an id.
     caller_id: u64,
 }
 
 impl ToolCalls {
+    /// A killed step may have left a call unanswered.
+    pub fn start_next_step(&mut self) {
+        (self.unsent, self.in_progress, self.recorded) = (None, None, Some(RecordedCalls::default()));
+    }
+
     pub fn is_waiting(&self) -> bool {
-        self.worker_id.is_some()
+        self.in_progress.is_some()
     }
 
     pub fn begin(&mut self, call: ToolCall, control: &mut Control) {
         self.caller_id += 1;
-        self.worker_id = Some(call.id);
+        self.in_progress = Some((call.id, call.name.clone()));
         if self.names.contains(&call.name) {
             self.unsent = Some(ToolCall { id: self.caller_id, ..call });
         } else {
@@ -35,10 +54,15 @@ impl ToolCalls {
 
     /// A result for any call but the one in progress is dropped.
     pub fn finish(&mut self, result: ToolResult, control: &mut Control) {
-        if let Some(id) = self.worker_id.take_if(|_| result.id == self.caller_id) {
-            self.unsent = None;
-            control.queue(&ToolResult { id, ..result });
+        let Some((id, name)) = self.in_progress.take_if(|_| result.id == self.caller_id) else { return };
+        self.unsent = None;
+        let result = ToolResult { id, ..result };
+        control.queue(&result);
+        if let Some(recorded) = self.recorded.as_mut().filter(|_| self.names.contains(&name)) {
+            recorded.bytes += (size_of::<(String, ToolResult)>() + name.len() + result.encoded_len()) as u64;
+            recorded.replies.push((name, result));
         }
+        self.recorded.take_if(|recorded| recorded.bytes > MAX_RECORDED_BYTES);
     }
 
     /// Answers the call in progress, if there is one, with a `RuntimeError`.

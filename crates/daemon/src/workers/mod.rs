@@ -18,6 +18,6 @@ pub use self::{
     host::Host,
     pool::Pool,
     pools::Pools,
-    run_config::{CodeMessage, RunConfig, WorkerMode},
+    run_config::{CodeMessage, CodeOptions, RunConfig, Stdin, WorkerMode},
     worker_spec::ReadyWorker,
 };

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anvil_jail::{Rlimit, Worker};
 use anvil_policy::{Capability, ImportTable, Layer, Limits, PROXY, Refusal, Roots, Rule, Rules};
 use anvil_protocol::Tool;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 /// The audit hook replaces this in a message with the path, module or host that it refused.
 const TARGET_PLACEHOLDER: &str = "\0";
@@ -22,6 +22,35 @@ const HOOK_RULES: [Rule; 8] = [
 ];
 const PROXY_VARIABLES: [&str; 4] = ["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"];
 
+/// What a request says about the surroundings of its code.
+#[derive(Clone, Copy, Default)]
+pub struct CodeOptions<'a> {
+    pub env: Option<&'a BTreeMap<String, String>>,
+    pub seed: Option<u64>,
+    pub stdin: Option<Stdin<'a>>,
+    /// Whether the value of a final expression is wanted as text.
+    pub show_value: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Stdin<'a> {
+    /// The bytes follow the `RunConfig`.
+    Sent(&'a [u8]),
+    OnRequest,
+}
+
+impl<'a> Stdin<'a> {
+    pub fn unless_empty(bytes: &'a [u8]) -> Option<Self> {
+        (!bytes.is_empty()).then_some(Self::Sent(bytes))
+    }
+}
+
+impl Serialize for Stdin<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(if matches!(self, Self::OnRequest) { "on_request" } else { "sent" })
+    }
+}
+
 /// `worker.py` applies this.
 #[derive(Serialize)]
 pub struct RunConfig<'a> {
@@ -29,7 +58,9 @@ pub struct RunConfig<'a> {
     path: String,
     argv: Vec<&'a str>,
     rlimits: Vec<Rlimit>,
-    environment: BTreeMap<&'static str, String>,
+    environment: BTreeMap<&'a str, String>,
+    seed: Option<u64>,
+    stdin: Option<Stdin<'a>>,
     show_value: bool,
     /// `None` if the request skips the hook.
     hook: Option<HookChoice<'a>>,
@@ -77,11 +108,13 @@ impl<'a> RunConfig<'a> {
         mode: WorkerMode<'a>,
         script_name: &'a str,
         args: &'a [String],
+        options: CodeOptions<'a>,
         rules: &'a Rules,
         limits: &Limits,
         worker: &Worker,
     ) -> Self {
         let total_cpu_time = matches!(mode, WorkerMode::Run).then_some(limits.cpu_time);
+        let variables = options.env.into_iter().flatten().map(|(name, value)| (name.as_str(), value.clone()));
         let proxy_variables = PROXY_VARIABLES.into_iter().filter(|_| rules.grants(Capability::Network));
         // Without namespaces, each jail has its own paths, so the template's hook does not fit it.
         let fits_default_hook = rules.isolation.has_namespaces() && rules.requested_capabilities().next().is_none();
@@ -91,8 +124,10 @@ impl<'a> RunConfig<'a> {
             path: worker.jail.layout.script_path(script_name),
             argv: [script_name].into_iter().chain(args.iter().map(String::as_str)).collect(),
             rlimits: worker.rlimits(limits, total_cpu_time),
-            environment: proxy_variables.map(|name| (name, format!("http://{PROXY}"))).collect(),
-            show_value: matches!(mode, WorkerMode::Session { .. }),
+            environment: variables.chain(proxy_variables.map(|name| (name, format!("http://{PROXY}")))).collect(),
+            seed: options.seed,
+            stdin: options.stdin,
+            show_value: options.show_value,
             hook: rules.applies(Layer::Hook).then(hook),
         }
     }

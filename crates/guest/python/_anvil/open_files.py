@@ -1,36 +1,43 @@
 """Flushes the files that a session's code has left open, so that each step's result holds all that it wrote."""
 
 import fcntl
+import functools
 import os
+import re
 import resource
+import select
 import struct
 
 from . import libc, script
 
 # `struct pollfd`: the descriptor, the requested events and the returned events.
 _POLLFD = struct.Struct("ihh")
+_RETURNED_EVENTS_OFFSET = 6
+_NOT_CLOSED = re.compile(b"[^%c]" % select.POLLNVAL)
 
 
 class OpenFiles:
     """Finding file objects takes a pass over every object, so this first asks the kernel whether any file is open."""
 
     def __init__(self) -> None:
-        numbers = range(resource.getrlimit(resource.RLIMIT_NOFILE)[0])
-        # With no events requested, `poll` marks only the descriptors that are closed. On macOS it may mark none.
-        self._pollfds = b"".join(_POLLFD.pack(number, 0, 0) for number in numbers)
-        self._initial_poll = libc.poll_now(self._pollfds, len(numbers))
-        self._initially_writable = _writable_descriptors(self._initial_poll)
+        self._initially_writable = set(filter(_is_writable, open_descriptors()))
 
     def flush(self) -> None:
-        polled = libc.poll_now(self._pollfds, len(self._pollfds) // _POLLFD.size)
-        # If `poll` marked nothing, equal results prove nothing.
-        is_unchanged = polled == self._initial_poll and polled != self._pollfds
-        if not is_unchanged and _writable_descriptors(polled) - self._initially_writable:
+        if any(_is_writable(number) for number in open_descriptors() if number not in self._initially_writable):
             script.flush_files()
 
 
-def _writable_descriptors(polled: bytes) -> set[int]:
-    return {number for number, _, is_closed in _POLLFD.iter_unpack(polled) if not is_closed and _is_writable(number)}
+def open_descriptors() -> list[int]:
+    """On macOS, this may list descriptors that are closed too."""
+    count = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    # With no events requested, `poll` sets POLLNVAL on the descriptors that are closed.
+    events = libc.poll_now(_pollfds(count), count)[_RETURNED_EVENTS_OFFSET :: _POLLFD.size]
+    return [found.start() for found in _NOT_CLOSED.finditer(events)]
+
+
+@functools.cache
+def _pollfds(count: int) -> bytes:
+    return b"".join(_POLLFD.pack(number, 0, 0) for number in range(count))
 
 
 def _is_writable(number: int) -> bool:

@@ -1,1 +1,88 @@
-"""Saves and restores what a forked copy shares with its worker."""
+"""Saves what a fork does not copy, so that a killed step's changes to it can be undone.
+
+That is the position of each open file, the content of deleted files and of shared memory, and which file a name leads
+to. The daemon restores the files that have names.
+"""
+
+import contextlib
+import ctypes
+import fcntl
+import os
+import re
+import stat
+from dataclasses import dataclass
+
+from .open_files import open_descriptors
+
+# What is saved counts against the worker's own memory limit, so it must stay small.
+_MAX_SAVED_BYTES = 8 << 20
+
+
+class TooLargeError(Exception):
+    """There is more to save than `_MAX_SAVED_BYTES`."""
+
+
+@dataclass
+class _OpenFile:
+    descriptor: int
+    flags: int
+    position: int
+    # A file has a path or, if it has been deleted and can be written, its content.
+    path: str | None = None
+    content: bytes | None = None
+
+    def restore(self) -> None:
+        if self.path and not os.path.samestat(os.fstat(self.descriptor), os.stat(self.path)):
+            # The killed step deleted or replaced the file, so the daemon made it anew.
+            reopened = os.open(self.path, self.flags & (os.O_ACCMODE | os.O_APPEND))
+            os.dup2(reopened, self.descriptor, inheritable=False)
+            os.close(reopened)
+        if self.content is not None:
+            os.ftruncate(self.descriptor, 0)
+            os.pwrite(self.descriptor, self.content, 0)
+        os.lseek(self.descriptor, self.position, os.SEEK_SET)
+
+
+class SharedState:
+    def __init__(self, *, has_shared_mapping: bool) -> None:
+        self._bytes_left = _MAX_SAVED_BYTES
+        self._directory = None
+        with contextlib.suppress(FileNotFoundError):
+            self._directory = os.getcwd()
+        self._files = [file for descriptor in open_descriptors() if (file := self._save_file(descriptor))]
+        self._mappings = self._save_mappings() if has_shared_mapping else {}
+
+    def restore(self) -> None:
+        if self._directory:
+            os.chdir(self._directory)
+        for file in self._files:
+            file.restore()
+        for address, content in self._mappings.items():
+            ctypes.memmove(address, content, len(content))
+
+    def _save_file(self, descriptor: int) -> _OpenFile | None:
+        status = os.fstat(descriptor)
+        if not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):
+            return None
+        file = _OpenFile(descriptor, fcntl.fcntl(descriptor, fcntl.F_GETFL), os.lseek(descriptor, 0, os.SEEK_CUR))
+        if status.st_nlink:
+            # In some containers a jail has no /proc.
+            with contextlib.suppress(FileNotFoundError):
+                path = os.readlink(f"/proc/self/fd/{descriptor}")
+                file.path = path if os.path.exists(path) else None
+        elif file.flags & os.O_ACCMODE == os.O_RDWR:
+            file.content = os.pread(descriptor, self._count(status.st_size), 0)
+        return file
+
+    def _save_mappings(self) -> dict[int, bytes]:
+        """Shared memory shows as a deleted file, whether it is from `mmap.mmap(-1, size)` or holds a lock."""
+        with open("/proc/self/maps", "rb") as maps:
+            found = re.findall(rb"(?m)^(\w+)-(\w+) rw.s .*\(deleted\)$", maps.read())
+        ranges = [(int(start, 16), int(end, 16)) for start, end in found]
+        return {start: ctypes.string_at(start, self._count(end - start)) for start, end in ranges}
+
+    def _count(self, size: int) -> int:
+        self._bytes_left -= size
+        if self._bytes_left < 0:
+            raise TooLargeError
+        return size

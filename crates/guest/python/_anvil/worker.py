@@ -9,13 +9,14 @@ import resource
 import signal
 import socket
 import sys
+import time
 from dataclasses import dataclass, field
 from typing import Any
 
 from _anvil_lockdown.confine import Directories, apply_rlimits
 from _anvil_lockdown.control import Control, StepError, step
 
-from . import figures, script
+from . import figures, script, seeds, stdin
 from .hook import Hook
 from .prefault import Pages
 from .session import Session
@@ -43,7 +44,7 @@ def serve(warm_state: WarmState, control: Control, directories: Directories, sta
         return
     control.send({"Ok": None})
     warm_state.run_pages.prefault(until=control.has_message)
-    end = _run(control, warm_state)
+    end = _run(control, warm_state, directories.temporary)
     # Exiting would take a processor from the daemon's reply, so the worker waits to be killed.
     with contextlib.suppress(Exception):
         control.receive()
@@ -57,15 +58,15 @@ def run_sample_script(warm_state: WarmState) -> None:
     options = {"environment": {}, "show_value": False, "seed": None, "stdin": None}
     daemon.send({"mode": "run", "path": "/a.py", "argv": [], "rlimits": limits, "hook": "default", **options})
     daemon.send({"source": "import sys\nfor word in 'ab': print(f'{word}', len(sys.argv) + 0.5, flush=True)"})
-    _run(control, warm_state)
+    _run(control, warm_state, os.environ["TMPDIR"])
 
 
-def _run(control: Control, warm_state: WarmState) -> script.ScriptEnd:
+def _run(control: Control, warm_state: WarmState, temporary: str) -> script.ScriptEnd:
     # The collection at the end of the run then visits only the script's own objects.
     gc.freeze()
     while (config := control.receive()) == "prefault_libraries":
         warm_state.library_pages.prefault(until=control.has_message)
-    hook = _configure(config, control, warm_state.default_hook)
+    hook = _configure(config, control, warm_state.default_hook, temporary)
     if config["mode"] != "run":
         Session(control, config["mode"]["session"]["rich_values"], hook, show_value=config["show_value"]).serve()
     end = script.run(control.receive()["source"], config["path"], show_value=config["show_value"])
@@ -99,10 +100,16 @@ def _reset_interpreter(directories: Directories, stack_pipe: int | None, *, run_
     figures.set_output_directory(directories.output)
 
 
-def _configure(config: dict[str, Any], control: Control, default_hook: Hook | None) -> Hook | None:
+def _configure(config: dict[str, Any], control: Control, default_hook: Hook | None, temporary: str) -> Hook | None:
     """Applies the daemon's `RunConfig`."""
     apply_rlimits(config["rlimits"])
     os.environ.update(config["environment"])
+    if "TZ" in config["environment"]:
+        time.tzset()
+    if config["seed"] is not None:
+        seeds.apply(config["seed"])
+    if config["stdin"]:
+        {"sent": stdin.receive, "on_request": stdin.receive_when_used}[config["stdin"]](control, temporary)
     script.prepare(config["path"], config["argv"])
     plan = config["hook"]
     if plan is None:

@@ -160,8 +160,8 @@ fn remove_others(parent: BorrowedFd, saved: &Directory, depth: u32) -> io::Resul
                     unlinkat(parent, name, AtFlags::REMOVEDIR)?;
                 }
             }
-            // A file is kept where it can be, because a frozen copy may have it open.
-            (FileType::RegularFile, Some(Node::File(file))) if file.stamp.is_same_file(&stat) => {
+            // The file may be open in the jail, so it is kept, unless it has become a link to another file.
+            (FileType::RegularFile, Some(Node::File(file))) if stat.st_nlink == 1 || file.stamp.is_same_file(&stat) => {
                 if stat.st_size as usize > file.content.len() {
                     open_file(parent, name, &stat, OFlags::WRONLY)?.set_len(file.content.len() as u64)?;
                 }

@@ -15,6 +15,11 @@ pub struct Rlimit {
     hard: u64,
 }
 
+/// The keeper is the one extra.
+pub fn tasks(limits: &Limits) -> u64 {
+    limits.threads + 1
+}
+
 /// `total_cpu_time` is for the worker's whole life. A session has none, because its limit counts for each step.
 pub fn for_worker(limits: &Limits, total_cpu_time: Option<Duration>, has_own_user_namespace: bool) -> Vec<Rlimit> {
     let mut all = vec![
@@ -33,8 +38,8 @@ pub fn for_worker(limits: &Limits, total_cpu_time: Option<Duration>, has_own_use
     let rlimit = |(resource, value)| Rlimit { resource: i64::from(resource), soft: value, hard: value };
     let mut all = Vec::from_iter(all.into_iter().map(rlimit));
     if has_own_user_namespace {
-        // In a shared namespace this would count all of the account's threads. The keeper is the one extra.
-        let tasks = rlimit((libc::RLIMIT_NPROC, limits.threads + 1));
+        // In a shared namespace this would count all of the account's threads.
+        let tasks = rlimit((libc::RLIMIT_NPROC, tasks(limits)));
         // A session's copies count too, so it raises its soft limit by one for each.
         all.push(Rlimit { hard: tasks.hard + if total_cpu_time.is_none() { MAX_COPIES } else { 0 }, ..tasks });
     }

@@ -190,8 +190,8 @@ impl Drop for PendingFork {
 
 impl FrozenCopy {
     /// `None` if the copy has died.
-    pub fn process(&self) -> Option<&Process> {
-        self.process.as_deref().filter(|_| self.exit.borrow().is_none())
+    pub fn process(&self) -> Option<&Arc<Process>> {
+        self.process.as_ref().filter(|_| self.exit.borrow().is_none())
     }
 }
 

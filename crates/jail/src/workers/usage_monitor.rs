@@ -73,6 +73,10 @@ impl UsageMonitor {
         self.earlier_oom_kills = worker.cgroup.as_ref().map_or(0, |cgroup| cgroup.count_oom_kills());
     }
 
+    pub fn growth_bytes(&self, sample: &Sample) -> u64 {
+        sample.resident_bytes.saturating_sub(self.baseline.resident_bytes)
+    }
+
     pub fn allow_for_copies(&mut self, worker: &Worker, bytes: u64) {
         let growth = bytes.saturating_sub(self.copies_bytes);
         self.copies_bytes += growth;
@@ -125,7 +129,7 @@ impl UsageMonitor {
             self.cpu_seconds = self.cpu_seconds.max(sample.cpu_seconds - self.baseline.cpu_seconds);
             let growth = sample.peak_resident_bytes.saturating_sub(self.baseline.peak_resident_bytes);
             self.peak_memory_bytes = self.peak_memory_bytes.max(growth);
-            self.held_bytes = sample.resident_bytes.saturating_sub(self.baseline.resident_bytes) + disk.used_bytes;
+            self.held_bytes = self.growth_bytes(&sample) + disk.used_bytes;
         }
         self.peak_disk_bytes = self.peak_disk_bytes.max(disk.used_bytes);
         // The cgroup counts a tmpfs as memory, but files must count against the disk limit alone.

@@ -57,6 +57,11 @@ impl Worker {
         rlimits::for_worker(limits, total_cpu_time, self.jail.has_own_user_namespace)
     }
 
+    /// The soft RLIMIT_NPROC that leaves a session all its threads beside `copies`. `None` where that is not set.
+    pub fn task_limit(&self, limits: &Limits, copies: u64) -> Option<u64> {
+        self.jail.has_own_user_namespace.then(|| rlimits::tasks(limits) + copies)
+    }
+
     /// Waits until the worker has been reaped.
     pub async fn wait_for_exit(&mut self) -> Option<WorkerExit> {
         *tokio::time::timeout(EXIT_DEADLINE, self.exit.wait_for(Option::is_some)).await.ok()?.ok()?

@@ -40,9 +40,14 @@ class Control:
         return bool(events.poll(0))
 
     def receive(self) -> Any:
-        return _decode(self._read(int.from_bytes(self._read(4), "big")).decode())[0]
+        return _decode(self.receive_bytes(int.from_bytes(self.receive_bytes(4), "big")).decode())[0]
 
-    def _read(self, size: int) -> bytes:
+    def discard_pending(self) -> None:
+        """Drops what the daemon sent to a worker that has died."""
+        while self.has_message() and self._socket.recv(1 << 16):
+            pass
+
+    def receive_bytes(self, size: int) -> bytes:
         data = b""
         while len(data) < size:
             piece = self._socket.recv(size - len(data), socket.MSG_WAITALL)
