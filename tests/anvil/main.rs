@@ -53,6 +53,8 @@ mod restricted_hosts;
 mod results;
 mod review;
 #[cfg(target_os = "linux")]
+mod run_options;
+#[cfg(target_os = "linux")]
 mod service;
 #[cfg(target_os = "linux")]
 mod sessions;

@@ -64,9 +64,21 @@ def test_a_file_from_a_failed_last_step_is_offered_with_a_warning(model):
     assert ran.returncode == 0 and "may be unfinished" in ran.stderr and "1 row removed" in ran.stderr
 
 
+def test_a_killed_step_is_rolled_back(model):
+    ran = ask(
+        model,
+        [code_reply("open('orders.csv', 'w'); hog = b'x' * 600_000_000"), code_reply(CLEAN_CODE)],
+        "--memory",
+        "100",
+    )
+    assert ran.returncode == 0 and "rolled back" in last_message(model, 1) and "1 row removed" in ran.stderr
+
+
 def test_a_lost_session_is_opened_again_with_the_files(model):
-    ran = ask(model, [code_reply("hog = b'x' * 600_000_000"), code_reply(CLEAN_CODE)], "--memory", "100")
-    assert ran.returncode == 0 and "restarted" in last_message(model, 1) and "1 row removed" in ran.stderr
+    # A fork would lose the thread, and a step that timed out cannot be run again.
+    start = "import os, threading, time; threading.Thread(target=time.sleep, args=[99]).start(); time.sleep(99)"
+    ran = ask(model, [code_reply(start), code_reply("os.abort()"), code_reply(CLEAN_CODE)], "--timeout", "3")
+    assert ran.returncode == 0 and "restarted" in last_message(model, 2) and "1 row removed" in ran.stderr
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import functools
 import os
+import random
 import re
 from pathlib import Path
 
@@ -49,7 +50,8 @@ async def test_a_file_is_replaced_only_once_the_person_has_seen_the_diff_and_agr
 
     async with connect(root=folder, elicitation_callback=answer_as_user) as client:
         names = {tool.name for tool in (await client.list_tools()).tools}
-        assert names == {"run_python", "check_python", "show_diff", "apply_changes", "close_session"}
+        of_sessions = {"checkpoint_session", "restore_session", "close_session"}
+        assert names == {"run_python", "check_python", "show_diff", "apply_changes", *of_sessions}
         ran = await call(client, "run_python", code=CLEAN_CODE, files=["orders.csv"])
         assert "1 row removed" in ran and "row 3" in await call(client, "show_diff", run_id=run_id(ran))
         for _ in range(2):
@@ -202,3 +204,32 @@ book = openpyxl.Workbook(); book.active.title = 'b\\nforged\\u202e'; book.active
         replies += [await call(client, "run_python", fails=True, code="pass", files=[name])]
     for text in [ran, *replies, *questions]:
         assert "forged" in text and not re.search("[\x1b\r\u202e]|\nforged", text), text
+
+
+@in_event_loop
+async def test_a_killed_call_is_rolled_back_and_a_mark_takes_the_diff_back_too(folder):
+    async with connect(root=folder) as client:
+        step = functools.partial(call, client, "run_python", session="a", files=["orders.csv"])
+        assert "no session" in await call(client, "checkpoint_session", fails=True, session="a")
+        await step(code=CLEAN_CODE)
+        assert await call(client, "checkpoint_session", session="a") == "mark: 1"
+        killed = await step(fails=True, code="rows = []; open('orders.csv', 'w'); import os; os.abort()")
+        assert "rolled back" in killed and "run_id" not in killed
+        assert "created extra.csv" in await step(code="print(len(rows)); rows = []; open('extra.csv', 'w')")
+        assert "no mark 2" in await call(client, "restore_session", fails=True, session="a", mark=2)
+        restored = run_id(await call(client, "restore_session", session="a", mark=1))
+        assert "value: 4" in await step(code="len(rows)")
+    assert anvil("apply", restored, "--yes").returncode == 0
+    assert (folder / "orders.csv").read_text() == CLEANED_ORDERS and not (folder / "extra.csv").exists()
+
+
+@in_event_loop
+async def test_a_call_takes_input_settings_and_a_seed_and_shows_its_last_value(folder):
+    code = "import os, random; input(), os.environ['A'], os.environ['B'], random.random()"
+    options = {"stdin": "line", "env": {"A": "model"}, "seed": 1}
+    async with connect("--env", "B=user", root=folder) as client:
+        for session in (None, "a"):
+            ran = await call(client, "run_python", code=code, session=session, roll_back_errors=True, **options)
+            assert f"value: ('line', 'model', 'user', {random.Random(1).random()})" in ran
+        assert "rolled back" in await call(client, "run_python", fails=True, code="1 / 0", session="a", **options)
+        assert "seed is set by" in await call(client, "run_python", fails=True, code="pass", session="a", seed=2)

@@ -3,7 +3,17 @@
 import random
 
 import pytest
-from conftest import ISOLATION, KERNEL_ONLY, count_in_state, descendants, eventually, kill, needs_copies, value_of, was_replayed
+from conftest import (
+    ISOLATION,
+    KERNEL_ONLY,
+    count_in_state,
+    descendants,
+    eventually,
+    kill,
+    needs_copies,
+    value_of,
+    was_replayed,
+)
 
 from anvil_sandbox import BadInputError
 
@@ -26,7 +36,9 @@ def test_each_kind_of_kill_is_rolled_back_in_one_session(client):
             assert (result.outcome, result.rolled_back, result.state_lost) == (outcome, True, False), result
             assert (result.stdout, result.files, session.files) == ("before\n", {}, {"a.txt": b"input"})
             assert "rolled back" in result.for_model()
-            state = "import os\n[items, next(numbers), lock.locked(), 'new' in dir(), os.listdir(), open('a.txt').read()]"
+            state = (
+                "import os\n[items, next(numbers), lock.locked(), 'new' in dir(), os.listdir(), open('a.txt').read()]"
+            )
             assert value_of(session, state) == [[1], number, False, False, ["a.txt"], "input"]
 
 
@@ -86,7 +98,8 @@ db = sqlite3.connect('../db'); db.execute('create table t as select 1 as n'); db
         changes = """reader.read(); input(); log.write('two '); log.flush(); scratch.truncate(0)
 db.execute('insert into t values (2)'); db.commit(); os.remove('log'); os.chdir('..'); os.rmdir('sub')"""
         kill(session, changes)
-        state = "log.write('three'); scratch.seek(0)\n[reader.read(), input(), scratch.read(), [*db.execute('select n from t')]]"
+        state = """log.write('three'); scratch.seek(0)
+[reader.read(), input(), scratch.read(), [*db.execute('select n from t')]]"""
         assert value_of(session, state) == [b"2\n3\n", "a", b"kept", [(1,)]]
         assert session.files["sub/log"] == b"one three"
 
@@ -242,9 +255,13 @@ for action in [thread.start for thread in threads] + [stop.set] + [thread.join f
 def test_a_resumed_copy_is_confined_and_explained_like_the_first_worker(client, canary):
     for options in ({"skip": ["precheck"]}, KERNEL_ONLY):
         with client.session(**options) as session:
-            value_of(session, "import os, signal; caught = []; signal.signal(signal.SIGUSR1, lambda *_: caught.append(1))")
+            value_of(
+                session, "import os, signal; caught = []; signal.signal(signal.SIGUSR1, lambda *_: caught.append(1))"
+            )
             kill(session)
-            assert value_of(session, "os.kill(os.getpid(), signal.SIGUSR1); open('/proc/self/maps').read(); caught") == [1]
+            assert value_of(
+                session, "os.kill(os.getpid(), signal.SIGUSR1); open('/proc/self/maps').read(); caught"
+            ) == [1]
             for attempt in (f"open({canary!r}).read()", "os.fork()"):
                 result = session.run(f"\n{attempt}")
                 assert not result.ok and [denial.line for denial in result.denials] == [2], result
@@ -269,7 +286,9 @@ sys.modules['_anvil.copies'].make = make"""
         session.run(takeover)
         size = "os.path.exists('child') and os.path.getsize('child')"
         resume = "try: os.kill(0, 18)\nexcept PermissionError: pass"
-        result = session.run(f"before = {size}\n{resume}\ntime.sleep(0.3)\n[before == ({size}), os.path.exists('refused')]")
+        result = session.run(
+            f"before = {size}\n{resume}\ntime.sleep(0.3)\n[before == ({size}), os.path.exists('refused')]"
+        )
         assert result.value == [True, True], result
     eventually(lambda: count_in_state("T") == count_in_state("Z") == 0)
 

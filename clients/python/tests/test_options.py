@@ -14,7 +14,11 @@ print(pd.Series(range(99)).sample(3).tolist())"""
 
 
 def test_standard_input_is_a_real_file(client):
-    for code in ("print(input(), input())", "print(*open(0).read().split())", "print(*open('/dev/stdin').read().split())"):
+    for code in (
+        "print(input(), input())",
+        "print(*open(0).read().split())",
+        "print(*open('/dev/stdin').read().split())",
+    ):
         assert client.run(code, stdin="é\nb\n").stdout == "é b\n"
     assert client.run("import sys; print(sys.stdin.buffer.read())", stdin=b"\xff").stdout == "b'\\xff'\n"
     with client.session(stdin="a\nb\n") as session:
@@ -36,7 +40,8 @@ def test_the_environment_is_what_the_caller_passes(client, monkeypatch):
 
 
 def test_code_has_the_callers_time_zone(client, monkeypatch):
-    code = "import datetime, pandas as pd; print(datetime.datetime.now().astimezone().utcoffset(), pd.Timestamp.fromtimestamp(1e9))"
+    code = """import datetime, pandas as pd
+print(datetime.datetime.now().astimezone().utcoffset(), pd.Timestamp.fromtimestamp(1e9))"""
     monkeypatch.setenv("TZ", "Asia/Kolkata")
     assert client.run(code).stdout == client.session().run(code).stdout == "5:30:00 2001-09-09 07:16:40\n"
     assert client.run(code, env={"TZ": "UTC"}).stdout == "0:00:00 2001-09-09 01:46:40\n"
@@ -56,7 +61,11 @@ def test_a_seed_repeats_the_numbers_whether_or_not_numpy_is_preloaded(client):
 
 def test_a_model_reads_output_value_and_files(client, session):
     code = "print('hello'); open('a.csv', 'w').write('1'); 'two'"
-    assert session.run(code).for_model() == client.run(code).for_model() == "hello\nvalue: 'two'\ncreated a.csv (1 bytes)\n"
+    assert (
+        session.run(code).for_model()
+        == client.run(code).for_model()
+        == "hello\nvalue: 'two'\ncreated a.csv (1 bytes)\n"
+    )
     assert session.run("x = 1").for_model() == "(no output)\n"
 
 

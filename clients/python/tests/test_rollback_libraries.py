@@ -16,7 +16,7 @@ LIBRARIES = {
     ),
     "duckdb": (
         "import duckdb; db = duckdb.connect(config={'threads': 3})",
-        "db.sql('select sum(range) from range(3000000)').fetchone()",
+        "db.sql('select sum(range) from range(3000000)').fetchall()",
         False,
     ),
     "OpenMP": (

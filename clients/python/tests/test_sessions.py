@@ -125,7 +125,8 @@ def test_cpu_time_is_counted_for_each_step(client):
     ],
 )
 def test_lost_state_is_reported_and_the_next_step_gets_a_fresh_jail_with_the_files(client, code, outcome):
-    with client.session({"in": b"a"}, tools=[len], variables={"given": 1}, memory_mb=100, disk_mb=5) as session:
+    options = {"rollback": "never", "memory_mb": 100, "disk_mb": 5}
+    with client.session({"in": b"a"}, tools=[len], variables={"given": 1}, **options) as session:
         session.run("x = open('out', 'w').write('b')")
         result = session.run(code, timeout_seconds=3)
         assert (result.outcome, result.state_lost) == (outcome, True)

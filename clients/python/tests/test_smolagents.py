@@ -97,7 +97,7 @@ def test_an_agent_recovers_from_a_denial_and_uses_a_tool_and_a_managed_agent(soc
         expected[row["region"]] += int(row["units"]) * float(row["unit_price"]) * (1 + len(row["region"]) / 100)
     assert answer == pytest.approx(dict(expected))
     assert "line 2: blocked: read path '/home/someone/orders.csv'" in model.last_messages[1]
-    assert "Hint: pass the file as an input" in model.last_messages[1]
+    assert "hint: pass the file as an input" in model.last_messages[1]
     assert "500" in model.last_messages[2]
     assert f"{sum(expected.values()):.0f}" in model.last_messages[4]
     assert list(executor.files) == ["orders.csv", "taxed.csv"]
@@ -146,17 +146,27 @@ def test_an_except_clause_cannot_swallow_the_final_answer(executor, code):
     assert not executor("try: 1 / 0\nexcept: pass").is_final_answer
 
 
-def test_the_executor_reports_values_logs_errors_and_lost_state(executor):
+def test_the_executor_reports_values_logs_errors_and_rollbacks(executor):
     output = executor("print('a'); x = sqrt(16) + log(1)")
     assert (output.output, output.logs, output.is_final_answer) == (4.0, "a\n", False)
     for code, expected_error in [("exit(2)", "exit code 2"), ("x.y", "AttributeError"), ("while 1: pass", "timeout")]:
         with pytest.raises(Exception, match=expected_error):
             executor(f"print(x)\n{code}")
         assert executor.state["_print_outputs"] == "4.0\n"
-    assert "Hint: pass the file" in executor("try: open(''.join(['/canary']))\nexcept OSError: pass").logs
+    assert "hint: pass the file" in executor("try: open(''.join(['/canary']))\nexcept OSError: pass").logs
+    with pytest.raises(Exception, match="this step was rolled back"):
+        executor("import os; x = 0; os._exit(0)")
+    assert executor("final_answer(x)").output == 4
+
+
+def test_the_executor_tells_the_model_of_lost_state(socket):
+    executor = AnvilSandboxExecutor(socket, rollback="never", max_print_outputs_length=100)
+    executor.send_tools({"final_answer": lambda answer: answer})
+    assert 100 < len(executor("print('x' * 1000)").logs) < 150
     with pytest.raises(Exception, match="your variables and imports are gone"):
         executor("import os; os._exit(0)")
     assert executor("final_answer(floor(1.5))").output == 1
+    executor.cleanup()
 
 
 def test_code_cannot_overwrite_the_final_answer(executor):

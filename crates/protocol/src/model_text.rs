@@ -52,7 +52,11 @@ fn block(label: &str, text: &str, characters: usize) -> String {
 
 fn report_lines(result: &RunResult) -> impl Iterator<Item = String> {
     let outcome = result.outcome();
-    let failure = (outcome != Outcome::Ok).then(|| format!("outcome: {outcome} ({})", short_line(&result.reason)));
+    let failure = match outcome {
+        Outcome::Ok => None,
+        _ if result.denials.iter().any(|denial| denial.message == result.reason) => Some(format!("outcome: {outcome}")),
+        _ => Some(format!("outcome: {outcome} ({})", short_line(&result.reason))),
+    };
     let mark = if outcome == Outcome::Ok { "" } else { ", unfinished" };
     let artifacts = capped_list(&result.artifacts, move |artifact| {
         format!("{} {} ({} bytes{mark})", artifact.change, short_line(&artifact.path), artifact.size)
@@ -122,6 +126,33 @@ pub fn elide_middle(text: &str, characters: usize) -> String {
             let head: String = text.chars().take(characters / 2).collect();
             let tail: String = text.chars().skip(characters / 2 + dropped).collect();
             format!("{head}\n[… {dropped} characters left out …]\n{tail}")
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed};
+
+    use super::*;
+
+    const OWN_LINES: [&str; 4] = ["  File \"/work/a.py\", line 1\n    own()\n", "Error: no\n", "Traceback:\n", "\n"];
+    const LIBRARY_FRAME: &str = "  File \"/lib/b.py\", line 2\n    library()\n    ^^^\n";
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn trimming_drops_only_library_frames_and_counts_them(parts in vec((0..4usize, select(&OWN_LINES)), 0..8), last in 0..4usize) {
+            let (mut stderr, mut expected) = (String::new(), String::new());
+            for (frames, line) in parts.into_iter().chain([(last, "")]) {
+                stderr += &(LIBRARY_FRAME.repeat(frames) + line);
+                if frames > 1 {
+                    expected += &format!("  [… library frames left out: {} …]\n", frames - 1);
+                }
+                expected += &(LIBRARY_FRAME.repeat(frames.min(1)) + line);
+            }
+            prop_assert_eq!(trim_tracebacks(&stderr, "/work/"), expected);
         }
     }
 }

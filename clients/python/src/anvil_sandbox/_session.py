@@ -64,7 +64,9 @@ class Session:
     def __init__(self, daemon: Daemon, options: Options, rollback: Rollback) -> None:
         self._daemon = daemon
         self._options = options
-        self._open_request = pb.OpenSession(rich_values=_decodable_value_kinds(), rollback=rollback_field(rollback), **request_fields(options))
+        self._open_request = pb.OpenSession(
+            rich_values=_decodable_value_kinds(), rollback=rollback_field(rollback), **request_fields(options)
+        )
         # Reentrant, because a tool runs while `run` holds the lock, and may call methods such as `add_files`.
         self._lock = threading.RLock()
         self._is_running = False

@@ -52,6 +52,7 @@ class AnvilSandboxExecutor(PythonExecutor):  # type: ignore[misc]
         self._files = read_files(files, self._client._daemon, options)
         self._open_session: Session | None = None
         self._has_prelude = False
+        self._earlier_report = ""
         self._tool_names: set[str] = set()
         self._final_answers: list[object] = []
         # The executors that this one has given to managed agents.
@@ -88,7 +89,7 @@ class AnvilSandboxExecutor(PythonExecutor):  # type: ignore[misc]
         self.state["_print_outputs"] = ""
         self._final_answers.clear()
         try:
-            earlier_report = self._run_prelude()
+            self._run_prelude()
             result = self._session.run(code_action)
         except SessionLostError as error:
             self._has_prelude = False
@@ -99,14 +100,16 @@ class AnvilSandboxExecutor(PythonExecutor):  # type: ignore[misc]
         self._has_prelude = not result.state_lost
         # This is `for_model()` in parts, because smolagents shows the value and an error under headings of its own.
         text = result._message.for_model
-        has_failed = not self._final_answers and (not result.ok or result.state_lost)
-        report = earlier_report + text.report
+        has_failed = not self._final_answers and (not result.ok or result.rolled_back or result.state_lost)
+        report, self._earlier_report = self._earlier_report + text.report, ""
         logs = text.output if has_failed else text.output + report
         self.state["_print_outputs"] = logs
         if self._final_answers:
             return CodeOutput(output=self._final_answers[0], logs=logs, is_final_answer=True)
         if has_failed:
-            raise InterpreterError(f"Code execution failed.\n{report}{_STATE_LOST if result.state_lost else ''}".strip())
+            raise InterpreterError(
+                f"Code execution failed.\n{report}{_STATE_LOST if result.state_lost else ''}".strip()
+            )
         return CodeOutput(output=result.value, logs=logs, is_final_answer=False)
 
     def cleanup(self) -> None:
@@ -128,13 +131,11 @@ class AnvilSandboxExecutor(PythonExecutor):  # type: ignore[misc]
             self._open_session = self._client.session(self._files, rollback=self._rollback, **options)
         return self._open_session
 
-    def _run_prelude(self) -> str:
-        """Returns what the model should be told of it. Refused capabilities are reported only with a first step."""
-        if self._has_prelude:
-            return ""
-        result = self._session.run(_PRELUDE)
-        self._has_prelude = True
-        return result._message.for_model.report
+    def _run_prelude(self) -> None:
+        if not self._has_prelude:
+            # The daemon reports refused capabilities only with a session's first step. The model must see them too.
+            self._earlier_report = self._session.run(_PRELUDE)._message.for_model.report
+            self._has_prelude = True
 
     def _wrap_tool(self, name: str, tool: Callable[..., Any]) -> Callable[..., Any]:
         """Wraps `tool` to share files with managed agents, and to keep a final answer in this process."""
@@ -162,7 +163,9 @@ class AnvilSandboxExecutor(PythonExecutor):  # type: ignore[misc]
         executor = getattr(agent, "python_executor", None)
         if isinstance(executor, LocalPythonExecutor | _ManagedExecutor) and executor not in self._managed_executors:
             max_log_characters = agent.max_print_outputs_length or self._max_log_characters
-            executor = _ManagedExecutor(self._socket, max_print_outputs_length=max_log_characters, rollback=self._rollback, **self._options)
+            executor = _ManagedExecutor(
+                self._socket, max_print_outputs_length=max_log_characters, rollback=self._rollback, **self._options
+            )
             agent.python_executor = executor
             self._managed_executors.append(executor)
         if isinstance(executor, _ManagedExecutor):

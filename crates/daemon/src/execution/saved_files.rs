@@ -24,7 +24,10 @@ impl Executor {
 
     pub async fn restore_files(&mut self, snapshot: Arc<FileSnapshot>) -> io::Result<()> {
         let trusts_stamps = !self.log.may_have_shared_mapping();
-        self.while_paused(move |work_dir| work_dir.restore(&snapshot, trusts_stamps)).await
+        let disk = self.workspace.disk.clone();
+        // Without namespaces, the last count would otherwise be taken for the next step's.
+        self.while_paused(move |work_dir| work_dir.restore(&snapshot, trusts_stamps).and(disk.measure().map(drop)))
+            .await
     }
 
     /// The limits are not checked during `work`, so the jail's threads must not run.

@@ -168,11 +168,10 @@ impl SavedStates {
         let worker = &mut interpreter.executor.worker;
         worker.process.kill();
         worker.wait_for_exit().await.ok_or_else(|| Unrestorable::Failed("the interpreter did not end".into()))?;
-        // The copy may look for its open files at once.
-        let first_files = if state.steps.is_empty() { &state.files } else { &state.base_files };
         if let Some(key) = state.copy {
             let copy = self.copies.remove(&key).ok_or(Unrestorable::CopyDied)?;
-            restore_files(interpreter, first_files).await?;
+            // The copy looks for its open files at once.
+            restore_files(interpreter, &state.base_files).await?;
             interpreter.resume(copy).await.map_err(|error| failed(&error))?;
             // The state may be wanted again, so the copy is replaced before anything changes.
             if let Some(copy) = self.fork(interpreter).await {
@@ -181,7 +180,6 @@ impl SavedStates {
         } else {
             self.copies.clear();
             interpreter.restart().await.map_err(|error| failed(&error))?;
-            restore_files(interpreter, first_files).await?;
         }
         replay(interpreter, &state).await?;
         let replayed = state.steps.len();
@@ -249,8 +247,8 @@ async fn replay(interpreter: &mut Interpreter, state: &SavedState) -> Result<(),
             return Err(Unrestorable::Diverged);
         }
     }
-    // The steps may have written other bytes this time, such as the date.
-    if !state.steps.is_empty() {
+    // The caller may have sent more files, and the steps may have written other bytes this time, such as the date.
+    if !(state.steps.is_empty() && Arc::ptr_eq(&state.base_files, &state.files)) {
         restore_files(interpreter, &state.files).await?;
     }
     // The caller has already been told what these steps did.
