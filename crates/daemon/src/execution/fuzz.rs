@@ -36,6 +36,7 @@ pub fn control(input: &[u8]) {
         while let Ok((message, attachment)) = control.receive_with_attachment().await {
             assert!(attachment.len() < MAX_MESSAGE_BYTES);
             match message {
+                WorkerMessage::WantsStdin | WorkerMessage::Ready => {}
                 WorkerMessage::Refused(refusal) => log.note_refusal(Layer::Hook, refusal),
                 WorkerMessage::Ended(end) => assert!(end.verdict(&log, &RULES, &limits).reason.len() < MAX_TEXT_BYTES),
                 WorkerMessage::Called { .. } => {}

@@ -3,7 +3,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `rollback` | Undoes a step, and returns to a mark |
-//! | `saved_states` | Keeps the states that can be returned to, within their budgets |
+//! | `saved_states`, `unrestorable` | Keeps the states that can be returned to, within their budgets |
 //! | `forking`, `replay` | The two ways to get a state back: a frozen copy, and running steps again |
 //! | `interpreter`, `step_loop`, `tool_calls` | Runs one step |
 
@@ -15,6 +15,7 @@ mod rollback;
 mod saved_states;
 mod step_loop;
 mod tool_calls;
+mod unrestorable;
 
 use std::{collections::BTreeMap, fmt::Display, mem, pin::pin, time::Duration};
 
@@ -31,7 +32,8 @@ pub use self::step_loop::{CallerMessage, CallerMessages};
 use self::{
     interpreter::{Interpreter, NumberedStep},
     rollback::describe_loss,
-    saved_states::{SavedStates, Unrestorable},
+    saved_states::SavedStates,
+    unrestorable::Unrestorable,
 };
 use crate::{
     error::RunError,
@@ -99,7 +101,11 @@ impl Session {
 
     /// Saves the state that the next step may be rolled back to. This is done while the caller is thinking.
     pub async fn prepare(&mut self) {
-        if self.has_state && self.rollback() != Rollback::Never {
+        if !self.has_state {
+            return;
+        }
+        self.saved.replace_resumed_copy(&mut self.interpreter).await;
+        if self.rollback() != Rollback::Never {
             self.saved.save(&mut self.interpreter).await;
         }
     }

@@ -1,14 +1,9 @@
 //! Undoes a step, and returns to a mark. Words what the caller is told of either.
 
-use anvil_precheck::History;
 use anvil_protocol::{Outcome, RunResult, Step, StepResult, session_response::Event};
 use tokio::sync::mpsc::{self, Sender};
 
-use super::{
-    Session,
-    interpreter::NumberedStep,
-    saved_states::{SavedState, Unrestorable},
-};
+use super::{Session, interpreter::NumberedStep, saved_states::SavedState, unrestorable::Unrestorable};
 use crate::{
     error::RunError,
     execution::{CodeEnd, Collected, Trace, send},
@@ -46,7 +41,7 @@ impl Session {
         let mut trace = Trace::start();
         // Tools are the caller's, so those that it has added since the mark stay.
         let tools = Step { tools: self.tools.values().cloned().collect(), ..Step::default() };
-        self.history = self.histories.get(&mark).cloned().unwrap_or_else(History::default);
+        self.history = self.histories.get(&mark).cloned().unwrap_or_default();
         tools.tools.iter().for_each(|tool| self.history.define(&tool.name));
         let restored = self.return_to(state, tools).await;
         trace.finish("rollback");
@@ -95,6 +90,7 @@ impl Session {
         if step.tools.is_empty() && step.variables.is_empty() {
             return true;
         }
+        self.saved.replace_resumed_copy(&mut self.interpreter).await;
         let step = NumberedStep { step: Step { code: "pass".into(), ..step }, number: 0, limits: self.limits };
         let (events, _) = mpsc::channel(1);
         let end = self.interpreter.run(&step, &events, false, &mut futures_util::stream::empty()).await;

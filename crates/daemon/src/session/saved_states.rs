@@ -6,44 +6,22 @@
 use std::{collections::BTreeMap, io, sync::Arc};
 
 use anvil_jail::FileSnapshot;
-use anvil_policy::{Capability, MB, Megabytes};
+use anvil_policy::{Capability, MB};
 use anvil_protocol::Outcome;
 
 use super::{
     forking::{self, FrozenCopy},
     interpreter::{Interpreter, NumberedStep},
     replay::RecordedStep,
+    unrestorable::Unrestorable,
 };
 
-pub const MAX_MARKS: usize = 16;
+const MAX_MARKS: usize = 16;
 /// A session's copies may hold this many times its memory limit, and its saved files as many times its disk limit.
 const BUDGET_FACTOR: u64 = 4;
 /// About what a step copies of the pages that a worker shares with its template.
 const COPY_OVERHEAD_BYTES: u64 = 32 * MB;
 const MAX_REPLAYED_STEPS: usize = 10_000;
-
-/// Why a state cannot be returned to.
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum Unrestorable {
-    #[error("the interpreter could not be copied, and {0} cannot be run again")]
-    NotReplayable(&'static str),
-    #[error("the interpreter could not be copied, and with rollback off its steps are not recorded")]
-    NotRecorded,
-    #[error("a session's saved states may hold {BUDGET_FACTOR} times its limit, which is {}", Megabytes(*.0))]
-    SessionBudget(u64),
-    #[error("the daemon's memory for saved states is used up")]
-    DaemonBudget,
-    #[error("a session can have {MAX_MARKS} marks")]
-    TooManyMarks,
-    #[error("the session has no mark {0}")]
-    NoSuchMark(u32),
-    #[error("the frozen copy of the interpreter has been killed")]
-    CopyDied,
-    #[error("an earlier step behaved differently when it was run again")]
-    Diverged,
-    #[error("{0}")]
-    Failed(String),
-}
 
 #[derive(Clone, Default)]
 pub struct SavedState {
@@ -61,6 +39,8 @@ pub struct SavedStates {
     marks: Vec<SavedState>,
     copies: BTreeMap<u64, FrozenCopy>,
     copies_made: u64,
+    /// The key of the copy that has become the worker, until it has been replaced.
+    resumed: Option<u64>,
     /// What the marks' copies held when the last was made. They cannot come to hold more.
     marks_bytes: u64,
     /// The most that the current state's copy can come to hold.
@@ -76,6 +56,7 @@ impl Default for SavedStates {
             marks: Vec::new(),
             copies: BTreeMap::new(),
             copies_made: 0,
+            resumed: None,
             marks_bytes: 0,
             copy_bytes: 0,
             has_new_inputs: false,
@@ -135,14 +116,14 @@ impl SavedStates {
     /// Keeps the current state until the session ends, and returns its number.
     pub async fn mark(&mut self, interpreter: &mut Interpreter) -> Result<u32, Unrestorable> {
         if self.marks.len() == MAX_MARKS {
-            return Err(Unrestorable::TooManyMarks);
+            return Err(Unrestorable::TooManyMarks(MAX_MARKS));
         }
         self.save(interpreter).await;
         let state = self.restorable(None)?;
         let bytes = interpreter.measure_with(self.copies.values().collect()).await;
         let limit = interpreter.executor.limits.memory_bytes;
         if bytes > BUDGET_FACTOR * (limit + COPY_OVERHEAD_BYTES) {
-            return Err(Unrestorable::SessionBudget(limit));
+            return Err(Unrestorable::SessionBudget { factor: BUDGET_FACTOR, limit_bytes: limit });
         }
         self.reserve(interpreter, Some(&state), bytes + self.copy_bytes)?;
         self.marks_bytes = bytes;
@@ -171,11 +152,11 @@ impl SavedStates {
         if let Some(key) = state.copy {
             let copy = self.copies.remove(&key).ok_or(Unrestorable::CopyDied)?;
             // The copy looks for its open files at once.
-            restore_files(interpreter, &state.base_files).await?;
+            restore_files(interpreter, if state.steps.is_empty() { &state.files } else { &state.base_files }).await?;
             interpreter.resume(copy).await.map_err(|error| failed(&error))?;
-            // The state may be wanted again, so the copy is replaced before anything changes.
-            if let Some(copy) = self.fork(interpreter).await {
-                self.copies.insert(key, copy);
+            self.resumed = Some(key);
+            if !state.steps.is_empty() {
+                self.replace_resumed_copy(interpreter).await;
             }
         } else {
             self.copies.clear();
@@ -186,6 +167,15 @@ impl SavedStates {
         (self.current, self.has_new_inputs) = (Ok(state), true);
         self.release_unused(interpreter);
         Ok(replayed)
+    }
+
+    /// A state may be wanted again, so call this after `return_to` and before any code runs.
+    pub async fn replace_resumed_copy(&mut self, interpreter: &mut Interpreter) {
+        if let Some(key) = self.resumed.take()
+            && let Some(copy) = self.fork(interpreter).await
+        {
+            self.copies.insert(key, copy);
+        }
     }
 
     async fn fork(&self, interpreter: &mut Interpreter) -> Option<FrozenCopy> {
@@ -227,7 +217,7 @@ impl SavedStates {
         let file_bytes = FileSnapshot::total_bytes(files.into_values());
         let (limits, slot) = (&interpreter.executor.limits, &interpreter.executor.slot);
         if file_bytes > BUDGET_FACTOR * limits.disk_bytes + COPY_OVERHEAD_BYTES {
-            return Err(Unrestorable::SessionBudget(limits.disk_bytes));
+            return Err(Unrestorable::SessionBudget { factor: BUDGET_FACTOR, limit_bytes: limits.disk_bytes });
         }
         let bytes = copies_bytes + file_bytes + steps.values().map(|step| step.bytes).sum::<u64>();
         if slot.as_ref().is_none_or(|slot| slot.reserve_for_rollback(bytes)) {
@@ -247,8 +237,8 @@ async fn replay(interpreter: &mut Interpreter, state: &SavedState) -> Result<(),
             return Err(Unrestorable::Diverged);
         }
     }
-    // The caller may have sent more files, and the steps may have written other bytes this time, such as the date.
-    if !(state.steps.is_empty() && Arc::ptr_eq(&state.base_files, &state.files)) {
+    // The steps may have written other bytes this time, such as the date. A new worker has no files yet.
+    if !state.steps.is_empty() || state.copy.is_none() {
         restore_files(interpreter, &state.files).await?;
     }
     // The caller has already been told what these steps did.
