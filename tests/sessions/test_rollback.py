@@ -157,6 +157,13 @@ def test_a_thread_pool_works_afterwards(session):
         kill(session, "import time; pool.submit(time.sleep, 99)")
 
 
+def test_an_event_loop_works_afterwards(session):
+    wait = "loop.run_until_complete(asyncio.to_thread(time.sleep, 0.05))"
+    value_of(session, f"import asyncio, time; loop = asyncio.new_event_loop(); {wait}")
+    kill(session, "loop.close()")
+    value_of(session, wait)
+
+
 def test_a_running_thread_is_replayed_with_the_same_seeds_and_tool_results(client):
     calls = []
     with client.session(tools={"count": lambda: calls.append(1) or len(calls)}) as session:

@@ -1,14 +1,16 @@
 """Saves what a fork does not copy, so that a killed step's changes to it can be undone.
 
-That is the position of each open file, the content of deleted files and of shared memory, and which file a name leads
-to. The daemon restores the files that have names.
+That is the position of each open file, the content of deleted files and of shared memory, which file a name leads to,
+and what an event loop is watching. The daemon restores the files that have names.
 """
 
 import contextlib
 import ctypes
 import fcntl
+import gc
 import os
 import re
+import selectors
 import stat
 from dataclasses import dataclass
 
@@ -49,7 +51,14 @@ class SharedState:
         self._directory = None
         with contextlib.suppress(FileNotFoundError):
             self._directory = os.getcwd()
-        self._files = [file for descriptor in open_descriptors() if (file := self._save_file(descriptor))]
+        statuses = {descriptor: os.fstat(descriptor) for descriptor in open_descriptors()}
+        self._files = [
+            self._save_file(descriptor, status)
+            for descriptor, status in statuses.items()
+            if stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)
+        ]
+        # An event loop wakes itself through a pair of sockets. The one other socket is the daemon's channel.
+        self._may_have_event_loop = sum(stat.S_ISSOCK(status.st_mode) for status in statuses.values()) > 1
         self._mappings = self._save_mappings() if has_shared_mapping else {}
 
     def restore(self) -> None:
@@ -59,11 +68,10 @@ class SharedState:
             file.restore()
         for address, content in self._mappings.items():
             ctypes.memmove(address, content, len(content))
+        if self._may_have_event_loop:
+            _renew_selectors()
 
-    def _save_file(self, descriptor: int) -> _OpenFile | None:
-        status = os.fstat(descriptor)
-        if not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):
-            return None
+    def _save_file(self, descriptor: int, status: os.stat_result) -> _OpenFile:
         file = _OpenFile(descriptor, fcntl.fcntl(descriptor, fcntl.F_GETFL), os.lseek(descriptor, 0, os.SEEK_CUR))
         if status.st_nlink:
             # In some containers a jail has no /proc.
@@ -86,3 +94,13 @@ class SharedState:
         if self._bytes_left < 0:
             raise TooLargeError
         return size
+
+
+def _renew_selectors() -> None:
+    """Gives each selector a new epoll instance, because a killed step may have changed what the old one watches."""
+    for selector in [item for item in gc.get_objects() if type(item) is selectors.DefaultSelector]:
+        if keys := selector.get_map():
+            with selectors.DefaultSelector() as new:
+                for key in keys.values():
+                    new.register(key.fd, key.events)
+                os.dup2(new.fileno(), selector.fileno(), inheritable=False)  # type: ignore[attr-defined]
