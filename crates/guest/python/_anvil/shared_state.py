@@ -103,4 +103,4 @@ def _renew_selectors() -> None:
             with selectors.DefaultSelector() as new:
                 for key in keys.values():
                     new.register(key.fd, key.events)
-                os.dup2(new.fileno(), selector.fileno(), inheritable=False)  # type: ignore[attr-defined]
+                os.dup2(new.fileno(), selector.fileno(), inheritable=False)
