@@ -7,6 +7,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `request` | What [`check`] takes and returns |
+//! | `magics` | Blanks out a notebook's own syntax, such as `%time` |
 //! | `prescan` | A first pass over the whole script, for things that make names and paths unreliable |
 //! | `walk` | The main pass, which produces the findings |
 //! | `scope`, `value` | What is known about the value of each name |
@@ -14,6 +15,7 @@
 //! | `history` | What one step of a session passes on to the next |
 
 mod history;
+mod magics;
 mod path_arguments;
 mod prescan;
 mod request;
@@ -28,12 +30,16 @@ use std::time::Instant;
 
 use anvil_policy::{MAX_DENIALS, Refusal, Rule};
 use ruff_python_ast::PySourceType;
+use ruff_python_parser::parse_unchecked_source;
 use ruff_source_file::LineIndex;
 
-use self::walk::{SourceFinding, WalkResult};
 pub use self::{
     history::History,
     request::{PrecheckPolicy, PrecheckReport, PrecheckRequest},
+};
+use self::{
+    magics::Cell,
+    walk::{SourceFinding, WalkResult},
 };
 
 /// Checks a script, and passes the report to `deliver`.
@@ -42,17 +48,29 @@ pub use self::{
 /// a large script.
 pub fn check<T>(request: &PrecheckRequest, policy: &PrecheckPolicy, deliver: impl FnOnce(PrecheckReport) -> T) -> T {
     let started = Instant::now();
-    let parsed = ruff_python_parser::parse_unchecked_source(&request.source, PySourceType::Python);
-    let WalkResult { mut findings, required_modules, history } = walk::walk(parsed.suite(), request, policy);
+    let as_python = parse_unchecked_source(&request.source, PySourceType::Python);
+    // As in the jail, only code that is not valid Python is read as a notebook's cell.
+    let as_cell = as_python.has_invalid_syntax().then(|| parse_unchecked_source(&request.source, PySourceType::Ipynb));
+    let cell = as_cell.as_ref().map(|parsed| Cell::new(&request.source, parsed.tokens()));
+    let rewritten = cell.as_ref().map(Cell::python).filter(|python| *python != request.source);
+    let reparsed = rewritten.as_ref().map(|python| parse_unchecked_source(python, PySourceType::Python));
+    let (source, parsed) = (rewritten.as_ref().unwrap_or(&request.source), reparsed.as_ref().unwrap_or(&as_python));
+
+    let effects = cell.as_ref().map(|cell| cell.effects).unwrap_or_default();
+    let WalkResult { mut findings, mut required_modules, history } =
+        walk::walk(parsed.suite(), effects, request, policy);
+    if let Some(install) = cell.and_then(|cell| cell.first_install) {
+        required_modules.retain(|import| import.offset < install);
+    }
     if let Some(error) = parsed.errors().first() {
         findings
             .push(SourceFinding { offset: error.location.start(), refusal: Refusal::new(Rule::Syntax, &error.error) });
     }
     findings.sort_by_key(|finding| finding.offset);
     findings.dedup();
-    let lines = LineIndex::from_source_text(&request.source);
+    let lines = LineIndex::from_source_text(source);
     let with_location = |SourceFinding { offset, refusal }| {
-        let location = lines.line_column(offset, &request.source);
+        let location = lines.line_column(offset, source);
         Refusal { line: Some(location.line.get() as u32), column: Some(location.column.get() as u32), ..refusal }
     };
     deliver(PrecheckReport {

@@ -123,6 +123,51 @@ fn a_module_is_needed_only_if_nothing_else_could_provide_it_or_cope_without_it()
     assert!(needs("open('a.py', 'w'); import a").is_empty() && needs("sys.path.append('x'); import a").is_empty());
 }
 
+/// Notebook syntax that leaves the lines after it as Python.
+const MAGICS: &[&str] = &[
+    "%matplotlib inline",
+    "%config InlineBackend.figure_format = 'retina'",
+    "!echo it's (not Python é",
+    "!pip install -q a \\\n  b>=1",
+    "pip install a==1.2.3",
+    "files = !ls",
+    "here = %pwd",
+    "%time total = sum(\n  [1, 2]\n)",
+    "%time for n in range(3): print(n)",
+    "best = %timeit -o -n 10 -r3 sum([])",
+    "if x:\n  # why\n  %time f()\n  !ls",
+    "%%time",
+    "%%timeit -n 1 a = 1",
+    "%%capture out",
+    "df.head?",
+    "??len",
+    "text = '''\n%%writefile a\n'''; rest = (7\n%len(text)\n!= 1)",
+    "await f()",
+    "from IPython.display import display",
+];
+
+#[test]
+fn the_python_in_a_magic_is_checked() {
+    for (source, column) in
+        [("%time eval('1')", 7), ("t = %timeit -n 1 -o eval('1')", 21), ("%%timeit eval('1')\n1", 10)]
+    {
+        assert_eq!(findings("default", source), "Eval eval", "{source}");
+        assert_eq!(report("default", source).findings[0].column, Some(column), "{source}");
+    }
+    assert_eq!(findings("default", "%time for n in 'a': eval(n)"), "Eval eval");
+    assert_eq!(findings("default", "%%writefile notes.txt\nimport socket\nit's text"), "");
+    assert_eq!(findings("default", "%cd sub\nopen('../x', 'w')"), "");
+    for source in ["%time def (", "x = y?", "% 3", "/f 1", "%ls\ndef ("] {
+        assert!(findings("default", source).starts_with("Syntax"), "{source}");
+    }
+}
+
+#[test]
+fn pip_and_the_stand_in_for_ipython_answer_for_their_own_modules() {
+    let needs = report("default", "import IPython.display, a\n!pip install b\nimport b").required_modules;
+    assert_eq!(Vec::from_iter(needs.iter().map(|need| &need.target)), ["a"]);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
@@ -138,6 +183,33 @@ proptest! {
         let lines_before: usize = before.iter().map(|code| code.lines().count()).sum();
         let (alone, among) = (&report("default", refused).findings[0], &report("default", &source).findings[0]);
         prop_assert_eq!((among.line, among.column), (alone.line.map(|line| line + lines_before as u32), alone.column));
+    }
+
+    #[test]
+    fn a_finding_keeps_its_place_among_magics(
+        before in vec(select(MAGICS), 1..6),
+        (refused, expected) in select(REFUSED),
+        after in vec(select(MAGICS), 0..6),
+        line_end in select(&["\n", "\r\n"]),
+    ) {
+        let source = [&before[..], &[refused], &after].concat().join("\n").replace('\n', line_end);
+        prop_assert_eq!(findings("default", &source), expected);
+        let lines_before: usize = before.iter().map(|code| code.lines().count()).sum();
+        let (alone, among) = (&report("default", refused).findings[0], &report("default", &source).findings[0]);
+        prop_assert_eq!((among.line, among.column), (alone.line.map(|line| line + lines_before as u32), alone.column));
+    }
+
+    #[test]
+    fn broken_magics_get_findings_within_the_text(
+        pieces in vec((select(MAGICS), any::<prop::sample::Index>(), "[ (%!?'\\\\\né\u{a0}=-]{0,3}"), 1..5),
+    ) {
+        let cut = |(source, at, junk): (&str, prop::sample::Index, String)| {
+            source[..source.floor_char_boundary(at.index(source.len() + 1))].to_owned() + &junk
+        };
+        let source: String = pieces.into_iter().map(cut).collect();
+        for finding in report("default", &source).findings {
+            prop_assert!(finding.line.unwrap() as usize <= source.split('\n').count());
+        }
     }
 
     #[test]

@@ -9,6 +9,8 @@ use crate::{scope, value::StaticValue};
 
 /// Further `import *` statements are ignored, because every unbound name is looked up in each such module.
 const MAX_STAR_IMPORTS: usize = 32;
+/// The jail provides the parts of this package that notebook code uses, if it is not installed.
+const HAS_STAND_IN: &str = "IPython";
 
 impl<'a> Walker<'a> {
     /// Reports the module if the policy refuses it. Returns whether it may be imported.
@@ -34,6 +36,7 @@ impl<'a> Walker<'a> {
         let is_required =
             self.depth == 0 && !self.prescan.effects.adds_modules && !self.request.local_modules.contains(name);
         if is_required
+            && name != HAS_STAND_IN
             && self.required_modules.len() < MAX_DENIALS
             && !self.required_modules.iter().any(|required| required.refusal.target == name)
         {

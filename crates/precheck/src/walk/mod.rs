@@ -13,7 +13,7 @@ use ruff_python_ast::{Stmt, visitor};
 pub use self::walker::SourceFinding;
 use self::walker::Walker;
 use crate::{
-    history::History,
+    history::{History, SideEffects},
     request::{PrecheckPolicy, PrecheckRequest},
 };
 
@@ -24,8 +24,11 @@ pub struct WalkResult {
     pub history: History,
 }
 
-pub fn walk(module: &[Stmt], request: &PrecheckRequest, policy: &PrecheckPolicy) -> WalkResult {
+/// `effects` are those of the magics that were blanked out of `module`.
+pub fn walk(module: &[Stmt], effects: SideEffects, request: &PrecheckRequest, policy: &PrecheckPolicy) -> WalkResult {
     let mut walker = Walker::new(module, request, policy);
+    walker.prescan.effects.changes_directory |= effects.changes_directory;
+    walker.prescan.effects.adds_modules |= effects.adds_modules;
     visitor::walk_body(&mut walker, module);
     // Take the history now. Walking the function bodies leaves the module's last basic block, and so forgets the values
     // of rebound names.
