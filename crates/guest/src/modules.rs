@@ -5,17 +5,33 @@ pub const MODULES: &[(&str, &str)] = &[
     ("_anvil.libc", include_str!("../python/_anvil/libc.py")),
     ("_anvil.prefault", include_str!("../python/_anvil/prefault.py")),
     ("_anvil.import_hooks", include_str!("../python/_anvil/import_hooks.py")),
+    ("_anvil.user_code", include_str!("../python/_anvil/user_code.py")),
+    ("_anvil.notices", include_str!("../python/_anvil/notices.py")),
     ("_anvil.figures", include_str!("../python/_anvil/figures.py")),
     ("_anvil.paths", include_str!("../python/_anvil/paths.py")),
     ("_anvil.refusal", include_str!("../python/_anvil/refusal.py")),
     ("_anvil.imports", include_str!("../python/_anvil/imports.py")),
     ("_anvil.hook", include_str!("../python/_anvil/hook.py")),
-    ("_anvil.script", include_str!("../python/_anvil/script.py")),
-    ("_anvil.open_files", include_str!("../python/_anvil/open_files.py")),
     ("_anvil.tables", include_str!("../python/_anvil/tables.py")),
     ("_anvil.values", include_str!("../python/_anvil/values.py")),
-    ("_anvil.tools", include_str!("../python/_anvil/tools.py")),
+    ("_anvil.event_loop", include_str!("../python/_anvil/event_loop.py")),
+    ("_anvil.magic_syntax", include_str!("../python/_anvil/magic_syntax.py")),
     ("_anvil.step", include_str!("../python/_anvil/step.py")),
+    ("_anvil.html_text", include_str!("../python/_anvil/html_text.py")),
+    ("_anvil.display", include_str!("../python/_anvil/display.py")),
+    ("_anvil.display_objects", include_str!("../python/_anvil/display_objects.py")),
+    ("_anvil.fonts", include_str!("../python/_anvil/fonts.py")),
+    ("_anvil.library_output", include_str!("../python/_anvil/library_output.py")),
+    ("_anvil.temporary_files", include_str!("../python/_anvil/temporary_files.py")),
+    ("_anvil.reloading", include_str!("../python/_anvil/reloading.py")),
+    ("_anvil.shell_commands", include_str!("../python/_anvil/shell_commands.py")),
+    ("_anvil.timing", include_str!("../python/_anvil/timing.py")),
+    ("_anvil.magics", include_str!("../python/_anvil/magics.py")),
+    ("_anvil.ipython", include_str!("../python/_anvil/ipython.py")),
+    ("_anvil.notebook", include_str!("../python/_anvil/notebook.py")),
+    ("_anvil.script", include_str!("../python/_anvil/script.py")),
+    ("_anvil.open_files", include_str!("../python/_anvil/open_files.py")),
+    ("_anvil.tools", include_str!("../python/_anvil/tools.py")),
     ("_anvil.threads", include_str!("../python/_anvil/threads.py")),
     ("_anvil.shared_state", include_str!("../python/_anvil/shared_state.py")),
     ("_anvil.copies", include_str!("../python/_anvil/copies.py")),
@@ -50,7 +66,8 @@ mod tests {
 
     #[test]
     fn the_modules_fit_in_the_start_up_message() {
-        const MAX_BYTES: usize = 150_000;
+        // The jail crate drops comments and indentation, which leaves under three quarters of this.
+        const MAX_BYTES: usize = 230_000;
         let json_bytes = serde_json::to_vec(MODULES).unwrap().len();
         assert!(
             json_bytes <= MAX_BYTES,

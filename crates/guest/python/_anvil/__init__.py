@@ -13,14 +13,30 @@ Starting up
 Running code
     worker          Waits for the daemon's configuration, and runs a script or a session
     script          Runs source as `python script.py` would
+    step            Compiles and runs code, and keeps its last value
     seeds           Seeds `random` and numpy
     stdin           Sets up standard input
     import_hooks    Adjusts a library once it is imported
-    figures         Saves matplotlib figures as files
     libc            Calls into libc
+    user_code       Tells the user's files and frames from those of libraries
+    notices         Collects sentences for the result
+Code that was written for a notebook
+    notebook        Installs the rest of this group
+    event_loop      Runs top-level `await`
+    magic_syntax    Rewrites `%magic`, `!command` and `name?` as Python
+    magics, timing  The magics
+    shell_commands  Answers `!pip`, and refuses other commands
+    ipython         Provides `get_ipython()` and stand-ins for IPython's modules
+    display         Shows a value as text or as a figure file
+    display_objects `HTML`, `Image` and the rest of `IPython.display`
+    html_text       Turns HTML into text
+    figures         Saves figures as files
+    fonts           Finds fonts for the characters that matplotlib's own font lacks
+    library_output  Redirects `show()` in other libraries, and widens tables
+    temporary_files Names the files that were saved outside the output
 Sessions
     session         Runs one step after another
-    step            Compiles a step
+    reloading       Imports a module again once its file has changed
     tools           Calls the caller's functions
     open_files      Flushes open files after each step
     values, tables  Encodes and decodes values. The Python client shares these two files

@@ -1,5 +1,6 @@
 """Lets Anvil adjust a library once it has been imported, without importing it."""
 
+import contextlib
 import sys
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
@@ -22,7 +23,9 @@ class _Loader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         super().exec_module(module)
         for callback in _callbacks.pop(self.name, ()):
-            callback()
+            # The module may be a version that lacks what is patched, or the user's own module of that name.
+            with contextlib.suppress(AttributeError, KeyError):
+                callback()
 
 
 class _Finder:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from _anvil_lockdown.fork_server import obstacle_to_forking
 
-from . import figures, warm_up
+from . import notebook, warm_up
 
 # The name of the first step, which runs `site` and so puts the installed packages on `sys.path`.
 SITE = "site"
@@ -30,6 +30,7 @@ class UnforkableError(Exception):
 def preload(modules: list[str], skipped: list[str], *, will_fork: bool) -> Preloaded:
     """Runs `site`, the imports and the warm-up jobs, except for the steps that are named in `skipped`."""
     preloaded = Preloaded()
+    notebook.install()
     if SITE in skipped:
         return preloaded
     steps: dict[str, Callable[[], object]] = {SITE: lambda: importlib.import_module("site").main()}
@@ -44,7 +45,6 @@ def preload(modules: list[str], skipped: list[str], *, will_fork: bool) -> Prelo
             preloaded.notices.append(f"{name} failed in the warm interpreter: {type(error).__name__}: {error}"[:300])
         if will_fork and (obstacle := obstacle_to_forking()):
             raise UnforkableError(name, obstacle)
-    figures.install()
     return preloaded
 
 

@@ -5,8 +5,6 @@ import builtins
 import contextlib
 import errno
 import gc
-import io
-import linecache
 import os
 import signal
 import sys
@@ -19,7 +17,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import figures, libc
+from . import display, figures, libc, notebook, step
 from .refusal import SandboxBlocked
 
 _SUMMARY_CHARACTERS = 300
@@ -47,24 +45,32 @@ def prepare(path: str, argv: list[str]) -> None:
     sys.argv = argv
     # CPython would put this directory first. It goes last, so that an input named json.py cannot replace the library.
     sys.path.append(os.getcwd())
+    notebook.note_directories()
     # The built-in hooks would look for the script's lines on disk, and would show Anvil's own frames.
     sys.excepthook = _print_exception
     threading.excepthook = _print_thread_exception
 
 
 def run(source: str, path: str, *, show_value: bool) -> ScriptEnd:
-    cache_source(source, path)
-    end = run_and_catch(
-        lambda: exec(compile(source, path, "exec", dont_inherit=True), vars(sys.modules["__main__"])), path
-    )
+    step.cache_source(source, path)
+    value_text = ""
+
+    def execute() -> None:
+        nonlocal value_text
+        namespace = vars(sys.modules["__main__"])
+        notebook.before_code(source, namespace)
+        if not show_value:
+            step.run_script(source, path, namespace)
+            return
+        figures.use_inline_mode()
+        last = step.run(source, path, namespace)
+        value_text = display.value_text(last.value) if last.is_shown else ""
+
+    end = run_and_catch(execute, path)
     run_cleanups(_join_threads, figures.save_open_figures, atexit._run_exitfuncs, _release_files, flush_output)
+    end.value_text = value_text
+    end.notices += notebook.take_notices(source)
     return end
-
-
-def cache_source(source: str, path: str) -> None:
-    """Lets tracebacks show the script's lines. The script is not on disk, so they come from `linecache`."""
-    lines = io.StringIO(source, newline=None).readlines()
-    linecache.cache[path] = (len(source), None, [line.removesuffix("\n") + "\n" for line in lines], path)
 
 
 def run_cleanups(*cleanups: Callable[[], object]) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 
 from _anvil_lockdown.control import Control
 
-from . import copies, figures, script, step, values
+from . import copies, display, figures, notebook, reloading, script, step, values
 from .hook import Hook
 from .open_files import OpenFiles
 from .tools import StepEnded, Tools
@@ -31,13 +31,13 @@ class Session:
         self._open_files = OpenFiles()
         self._globals = vars(sys.modules["__main__"])
         self._is_running = False
-        # The value of the step's last statement. `_execute` replaces it with its JSON.
-        self._last_value: object = None
+        # The value of the step's last statement as JSON, and as a notebook would show it.
+        self._value_json = self._value_text = ""
 
     def serve(self) -> None:
-        vars(builtins).update(
-            {step.KEEP_VALUE: self._keep_value, step.RAISE_IF_STEP_ENDED: self._tools.raise_if_step_ended}
-        )
+        vars(builtins)[step.RAISE_IF_STEP_ENDED] = self._tools.raise_if_step_ended
+        figures.use_inline_mode()
+        reloading.install()
         self._tools.call_lock.acquire()
         while True:
             request = self._control.receive()
@@ -49,21 +49,22 @@ class Session:
 
     def _run_step(self, request: dict[str, Any]) -> None:
         path = request["path"]
-        script.cache_source(request["source"], path)
+        step.cache_source(request["source"], path)
         if self._hook:
             self._hook.set_script(path)
         self._bind_tools(request)
         # The last step may have replaced the handler. `signal.signal` is many times slower than `_signal.signal`,
         # because it converts its result to an enum.
         _signal.signal(signal.SIGINT, self._on_interrupt)
-        self._last_value = None
         self._tools.has_step_ended = False
         self._tools.call_lock.release()
         end = script.run_and_catch(lambda: self._execute(request), path)
         self._tools.call_lock.acquire()
         script.run_cleanups(figures.save_open_figures, self._open_files.flush, script.flush_output)
-        value, self._last_value = self._last_value, None
-        self._control.send({"ended": vars(end)}, value if isinstance(value, str) and not end.exit_code else "")
+        value_json, end.value_text = self._value_json, self._value_text
+        self._value_json = self._value_text = ""
+        end.notices += notebook.take_notices(request["source"])
+        self._control.send({"ended": vars(end)}, value_json)
 
     def _bind_tools(self, request: dict[str, Any]) -> None:
         """Binds every tool's name again, since the last step may have assigned to it.
@@ -80,14 +81,13 @@ class Session:
         try:
             self._is_running = True
             self._globals.update({name: values.decode(text) for name, text in request["variables"].items()})
+            notebook.before_code(request["source"], self._globals)
             with contextlib.suppress(StepEnded):
-                exec(step.compile_step(request["source"], request["path"]), self._globals)
-            self._last_value = (
-                None if self._last_value is None or self._tools.has_step_ended else self._encode(self._last_value)
-            )
-        except SystemExit:
-            self._last_value = None
-            raise
+                reloading.before_step()
+                last = step.run(request["source"], request["path"], self._globals)
+                if last.value is not None and not self._tools.has_step_ended:
+                    text = display.value_text(last.value) if last.is_shown and self._show_value else ""
+                    self._value_json, self._value_text = self._encode(last.value), text
         finally:
             self._is_running = False
 
@@ -96,10 +96,6 @@ class Session:
             return values.encode(value, self._rich_kinds, _MAX_LAST_VALUE_BYTES)
         except Exception:
             return values.encode(values.describe(value))
-
-    def _keep_value(self, value: object) -> object:
-        self._last_value = value
-        return value
 
     def _on_interrupt(self, _number: int, _frame: FrameType | None) -> None:
         # An interrupt that arrives just after the step has ended must not raise in Anvil's own code.

@@ -2,6 +2,7 @@
 
 import builtins
 import contextlib
+import functools
 import itertools
 import threading
 from collections.abc import Callable
@@ -9,7 +10,7 @@ from typing import Any
 
 from _anvil_lockdown.control import Control
 
-from . import values
+from . import display, values
 
 
 class StepEnded(BaseException):
@@ -29,9 +30,10 @@ class Tools:
 
     def define(self, name: str, *, ends_step: bool) -> Callable[..., Any]:
         """Returns the function that code calls to use the tool `name`."""
+        convert = functools.partial(display.for_tool, takes_images="image" in self._rich_kinds)
 
         def tool(*args: Any, **kwargs: Any) -> Any:
-            reply = self._call(name, values.encode([list(args), kwargs], self._rich_kinds))
+            reply = self._call(name, values.encode([list(args), kwargs], self._rich_kinds, convert=convert))
             if reply["error_types"]:
                 raise _rebuild_exception(reply["error_types"], reply["error_message"])
             self.has_step_ended |= ends_step

@@ -43,9 +43,17 @@ class NotDataError(TypeError):
     pass
 
 
-def encode(value: object, rich_kinds: Collection[str] = RICH_KINDS, max_bytes: int = MAX_BYTES) -> str:
-    """Encodes a value that leaves the jail. Anything that is not data, or not in `rich_kinds`, becomes its `repr`."""
-    return _Encoder(rich_kinds, max_bytes).to_json(value)
+def encode(
+    value: object,
+    rich_kinds: Collection[str] = RICH_KINDS,
+    max_bytes: int = MAX_BYTES,
+    convert: Callable[[object], object] | None = None,
+) -> str:
+    """Encodes a value that leaves the jail. Anything that is not data, or not in `rich_kinds`, becomes its `repr`.
+
+    `convert` is offered such an object first. It returns data to send in its place, or the object itself.
+    """
+    return _Encoder(rich_kinds, max_bytes, convert).to_json(value)
 
 
 def encode_exactly(value: object) -> str:
@@ -96,8 +104,11 @@ def _is_instance(value: object, module: str, *classes: str) -> bool:
 
 
 class _Encoder:
-    def __init__(self, rich_kinds: Collection[str], max_bytes: int) -> None:
+    def __init__(
+        self, rich_kinds: Collection[str], max_bytes: int, convert: Callable[[object], object] | None = None
+    ) -> None:
         self._rich_kinds = rich_kinds
+        self._convert = convert
         self._max_bytes = self._bytes_left = max_bytes
         self._parent_ids: list[int] = []
 
@@ -175,7 +186,8 @@ class _Encoder:
         return self._encode_rich(value) or self._not_data(value)
 
     def _not_data(self, value: Any) -> Any:
-        return describe(value)
+        converted = self._convert(value) if self._convert else value
+        return describe(value) if converted is value else self.encode(converted)
 
     def _too_deep(self) -> Any:
         return "..."
