@@ -63,6 +63,7 @@ def succeeded(result):
         ("def f(a):\n    'Text.'\nf?", "Signature: f(a)\nType: function\nDocstring:\nText.\n"),
         ("!pip install -q pandas 'numpy>=1'\n%pip install -q sqlite3\npip install -q pillow\nprint(1)", "1\n"),
         ("%ls\nprint('''\n%time\n!ls''', (7\n%4\n!= 3))", "\n%time\n!ls False\n"),
+        ("from IPython.display import HTML\ndisplay(HTML('<style>p {}</style>'))", ""),
         ("1 + 1", ""),
     ],
 )
@@ -96,6 +97,9 @@ def test_a_tool_can_end_a_step_that_awaits(session):
     session.add_tools({"final_answer": answers.append}, ends_step=True)
     assert succeeded(session.run(DOUBLE + "final_answer(await double(1)); print('late')")).stdout == ""
     assert answers == [2]
+    if sys.version_info >= (3, 11):
+        succeeded(session.run("async with asyncio.TaskGroup():\n    final_answer(3)"))
+        assert answers == [2, 3]
 
 
 def test_timing_keeps_variables_values_and_line_numbers(session):

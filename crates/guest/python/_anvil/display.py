@@ -120,7 +120,9 @@ def _text(value: Any) -> str:
         with contextlib.suppress(Exception):
             value._ipython_display_()
             return ""
-    return _bundle_text(_bundle(value)) or repr(value)
+    bundle = _bundle(value)
+    # HTML with nothing to read, such as a style sheet, shows nothing.
+    return _bundle_text(bundle) or ("" if "text/html" in bundle else repr(value))
 
 
 def _bundle(value: object) -> dict[str, Any]:

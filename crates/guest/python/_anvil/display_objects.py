@@ -8,9 +8,9 @@ from .display import DisplayHandle, display
 
 __all__ = [
     *("HTML", "JSON", "SVG", "Audio", "Code", "DisplayHandle", "DisplayObject", "FileLink", "FileLinks", "IFrame"),
-    *("Image", "Javascript", "Latex", "Markdown", "Math", "Pretty", "Video", "clear_output", "display"),
+    *("Image", "Javascript", "Latex", "Markdown", "Math", "Pretty", "Video", "YouTubeVideo", "clear_output"),
     *("display_html", "display_json", "display_latex", "display_markdown", "display_png", "display_svg"),
-    *("publish_display_data", "set_matplotlib_formats", "update_display"),
+    *("display", "publish_display_data", "set_matplotlib_formats", "update_display"),
 ]
 
 
@@ -120,6 +120,10 @@ class Audio(FileLink):
 
 
 class Video(FileLink):
+    pass
+
+
+class YouTubeVideo(FileLink):
     pass
 
 

@@ -37,6 +37,7 @@ def install() -> None:
 def note_directories() -> None:
     user_code.work_directory = os.getcwd()
     user_code.temporary_directory = os.environ["TMPDIR"]
+    temporary_files.may_have_changed()
 
 
 def before_code(source: str, namespace: dict[str, Any]) -> None:
@@ -52,5 +53,7 @@ def take_notices(source: str) -> list[str]:
     if "(" in source or "%" in source or "import" in source:
         # The code may have left `os` mocked, or have used up its descriptors.
         with contextlib.suppress(Exception):
-            temporary_files.report_new()
+            # Moving a file there takes no space.
+            if temporary_files.may_have_changed() or any(word in source for word in ("rename", "replace", "move")):
+                temporary_files.report_new()
     return notices.take()

@@ -2,7 +2,6 @@
 
 import _signal  # type: ignore[import-not-found]
 import builtins
-import contextlib
 import signal
 import sys
 from collections.abc import Callable
@@ -14,7 +13,7 @@ from _anvil_lockdown.control import Control
 from . import copies, display, figures, notebook, reloading, script, step, values
 from .hook import Hook
 from .open_files import OpenFiles
-from .tools import StepEnded, Tools
+from .tools import Tools
 
 # A larger last value is sent as its `repr`, so that a step that happens to end with a large table is not slowed down.
 _MAX_LAST_VALUE_BYTES = 16 << 20
@@ -82,12 +81,14 @@ class Session:
             self._is_running = True
             self._globals.update({name: values.decode(text) for name, text in request["variables"].items()})
             notebook.before_code(request["source"], self._globals)
-            with contextlib.suppress(StepEnded):
-                reloading.before_step()
-                last = step.run(request["source"], request["path"], self._globals)
-                if last.value is not None and not self._tools.has_step_ended:
-                    text = display.value_text(last.value) if last.is_shown and self._show_value else ""
-                    self._value_json, self._value_text = self._encode(last.value), text
+            reloading.before_step()
+            last = step.run(request["source"], request["path"], self._globals)
+            if last.value is not None and not self._tools.has_step_ended:
+                text = display.value_text(last.value) if last.is_shown and self._show_value else ""
+                self._value_json, self._value_text = self._encode(last.value), text
+        except BaseException as error:
+            if not self._tools.is_step_end(error):
+                raise
         finally:
             self._is_running = False
 

@@ -23,6 +23,7 @@ _MAX_NAMED = 5
 
 _random_names: set[str] = set()
 _reported: set[str] = set()
+_free_space: tuple[int, int] | None = None
 
 
 def install() -> None:
@@ -39,6 +40,16 @@ def _record_random_names() -> None:
         return name
 
     sequence.__next__ = recorded_name
+
+
+def may_have_changed() -> bool:
+    """Whether files have come, gone or grown since the last call. This takes a hundredth of the time of a search."""
+    global _free_space
+    if _is_on_host():
+        return True
+    status = os.statvfs(user_code.temporary_directory)
+    before, _free_space = _free_space, (status.f_ffree, status.f_bfree)
+    return before != _free_space
 
 
 def report_new() -> None:

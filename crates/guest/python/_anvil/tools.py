@@ -47,6 +47,11 @@ class Tools:
         if self.has_step_ended:
             raise StepEnded
 
+    def is_step_end(self, error: BaseException) -> bool:
+        # A task group wraps what its tasks raise.
+        is_group = isinstance(error, getattr(builtins, "BaseExceptionGroup", ()))
+        return isinstance(error, StepEnded) or (is_group and self.has_step_ended)
+
     def defer_interrupt(self) -> bool:
         """Returns true if this thread is in a tool call, which will then raise `KeyboardInterrupt` when it ends.
 
