@@ -199,5 +199,5 @@ def _shortened(value: Any) -> object:
 def _cut(text: str) -> str:
     if len(text) <= MAX_VALUE_CHARACTERS:
         return text
-    gap, end = "\n[... cut; print the value to see all of it ...]\n", MAX_VALUE_CHARACTERS // 4
+    gap, end = " [... cut; print the value to see all of it ...] ", MAX_VALUE_CHARACTERS // 4
     return text[: MAX_VALUE_CHARACTERS - end - len(gap)] + gap + text[-end:]
