@@ -66,7 +66,7 @@ mod tests {
 
     #[test]
     fn the_modules_fit_in_the_start_up_message() {
-        // The jail crate drops comments and indentation, which leaves under three quarters of this.
+        // The jail crate drops comments and indentation, which leaves about three quarters of this.
         const MAX_BYTES: usize = 230_000;
         let json_bytes = serde_json::to_vec(MODULES).unwrap().len();
         assert!(
