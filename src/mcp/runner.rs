@@ -80,7 +80,7 @@ impl Runner {
         let mut request = self.request(&call.code, &call.capabilities);
         request.env.extend(call.env.clone());
         let (stdin, seed) = (call.stdin.clone().unwrap_or_default().into(), call.seed.map(u64::from).or(request.seed));
-        RunRequest { stdin, seed, for_model: Some(Default::default()), ..request }
+        RunRequest { stdin, seed, for_model: Some(Default::default()), inline_figures: true, ..request }
     }
 
     pub async fn run(

@@ -24,6 +24,8 @@ const DATA_STACK: &[&str] = &[
     "seaborn",
     "pyarrow",
     "PyYAML",
+    // pandas needs it for `df.style`.
+    "Jinja2",
 ];
 
 /// This file is written last. If it is missing, the build was interrupted and must be done again.

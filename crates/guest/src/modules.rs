@@ -59,21 +59,3 @@ pub const ENVIRONMENT_VARIABLES: &[(&str, &str)] = &[
     ("OMP_NUM_THREADS", "1"),
     ("JE_ARROW_MALLOC_CONF", "background_thread:false"),
 ];
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_modules_fit_in_the_start_up_message() {
-        // The jail crate drops comments and indentation, which leaves about three quarters of this.
-        const MAX_BYTES: usize = 230_000;
-        let json_bytes = serde_json::to_vec(MODULES).unwrap().len();
-        assert!(
-            json_bytes <= MAX_BYTES,
-            "the guest's Python is {json_bytes} bytes as JSON, and must stay within {MAX_BYTES}. It reaches a template \
-             in one SOCK_SEQPACKET message, together with the lockdown code and the plans, and by default Linux refuses \
-             a message of more than about 200 KB. Shrink the code, or send it in several messages."
-        );
-    }
-}

@@ -41,7 +41,7 @@ OUTCOME_DISK_LIMIT: Outcome
 OUTCOME_CANCELLED: Outcome
 
 class RunRequest(_message.Message):
-    __slots__ = ("code", "files", "profile", "limits", "args", "script_name", "capabilities", "skip", "diff", "no_diff", "whole_stdout", "input_bytes", "merge", "stdin", "stdin_on_request", "env", "seed", "for_model")
+    __slots__ = ("code", "files", "profile", "limits", "args", "script_name", "capabilities", "skip", "diff", "no_diff", "whole_stdout", "input_bytes", "merge", "stdin", "stdin_on_request", "env", "seed", "for_model", "inline_figures")
     class EnvEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -67,6 +67,7 @@ class RunRequest(_message.Message):
     ENV_FIELD_NUMBER: _ClassVar[int]
     SEED_FIELD_NUMBER: _ClassVar[int]
     FOR_MODEL_FIELD_NUMBER: _ClassVar[int]
+    INLINE_FIGURES_FIELD_NUMBER: _ClassVar[int]
     code: str
     files: _containers.RepeatedCompositeFieldContainer[File]
     profile: str
@@ -85,7 +86,8 @@ class RunRequest(_message.Message):
     env: _containers.ScalarMap[str, str]
     seed: int
     for_model: ModelTextOptions
-    def __init__(self, code: _Optional[str] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., profile: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., args: _Optional[_Iterable[str]] = ..., script_name: _Optional[str] = ..., capabilities: _Optional[_Iterable[str]] = ..., skip: _Optional[_Iterable[str]] = ..., diff: _Optional[_Union[DiffOptions, _Mapping]] = ..., no_diff: bool = ..., whole_stdout: bool = ..., input_bytes: _Optional[int] = ..., merge: bool = ..., stdin: _Optional[bytes] = ..., stdin_on_request: bool = ..., env: _Optional[_Mapping[str, str]] = ..., seed: _Optional[int] = ..., for_model: _Optional[_Union[ModelTextOptions, _Mapping]] = ...) -> None: ...
+    inline_figures: bool
+    def __init__(self, code: _Optional[str] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., profile: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., args: _Optional[_Iterable[str]] = ..., script_name: _Optional[str] = ..., capabilities: _Optional[_Iterable[str]] = ..., skip: _Optional[_Iterable[str]] = ..., diff: _Optional[_Union[DiffOptions, _Mapping]] = ..., no_diff: bool = ..., whole_stdout: bool = ..., input_bytes: _Optional[int] = ..., merge: bool = ..., stdin: _Optional[bytes] = ..., stdin_on_request: bool = ..., env: _Optional[_Mapping[str, str]] = ..., seed: _Optional[int] = ..., for_model: _Optional[_Union[ModelTextOptions, _Mapping]] = ..., inline_figures: bool = ...) -> None: ...
 
 class ModelTextOptions(_message.Message):
     __slots__ = ("output_characters",)

@@ -165,6 +165,7 @@ fn code_options(request: &RunRequest) -> CodeOptions<'_> {
         env: Some(&request.env),
         seed: request.seed,
         stdin: Stdin::unless_empty(&request.stdin).or(request.stdin_on_request.then_some(Stdin::OnRequest)),
+        inline_figures: request.inline_figures,
         show_value: request.for_model.is_some(),
     }
 }

@@ -83,6 +83,7 @@ fn configure(request: &OpenSession, executor: &mut Executor) -> Result<LimitMoni
         env: Some(&request.env),
         seed: request.seed,
         stdin: Stdin::unless_empty(&request.stdin),
+        inline_figures: true,
         show_value: request.for_model.is_some(),
     };
     let mode = WorkerMode::Session { rich_values: &request.rich_values };

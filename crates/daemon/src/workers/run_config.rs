@@ -30,6 +30,7 @@ pub struct CodeOptions<'a> {
     pub stdin: Option<Stdin<'a>>,
     /// Whether the value of a final expression is wanted as text.
     pub show_value: bool,
+    pub inline_figures: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -62,6 +63,7 @@ pub struct RunConfig<'a> {
     seed: Option<u64>,
     stdin: Option<Stdin<'a>>,
     show_value: bool,
+    inline_figures: bool,
     /// `None` if the request skips the hook.
     hook: Option<HookChoice<'a>>,
 }
@@ -128,6 +130,7 @@ impl<'a> RunConfig<'a> {
             seed: options.seed,
             stdin: options.stdin,
             show_value: options.show_value,
+            inline_figures: options.inline_figures,
             hook: rules.applies(Layer::Hook).then(hook),
         }
     }

@@ -62,7 +62,6 @@ def run(source: str, path: str, *, show_value: bool) -> ScriptEnd:
         if not show_value:
             step.run_script(source, path, namespace)
             return
-        figures.use_inline_mode()
         last = step.run(source, path, namespace)
         value_text = display.value_text(last.value) if last.is_shown else ""
 

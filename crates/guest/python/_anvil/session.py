@@ -35,7 +35,6 @@ class Session:
 
     def serve(self) -> None:
         vars(builtins)[step.RAISE_IF_STEP_ENDED] = self._tools.raise_if_step_ended
-        figures.use_inline_mode()
         reloading.install()
         self._tools.call_lock.acquire()
         while True:

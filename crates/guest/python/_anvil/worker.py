@@ -55,7 +55,7 @@ def run_sample_script(warm_state: WarmState) -> None:
     """Acts as both the daemon and the worker for one small run. The process is of no further use afterwards."""
     daemon, control = (Control(end.detach()) for end in socket.socketpair())
     limits = [{"resource": resource.RLIMIT_CORE, "soft": 0, "hard": 0}]
-    options = {"environment": {}, "show_value": False, "seed": None, "stdin": None}
+    options = {"environment": {}, "show_value": False, "inline_figures": False, "seed": None, "stdin": None}
     daemon.send({"mode": "run", "path": "/a.py", "argv": [], "rlimits": limits, "hook": "default", **options})
     daemon.send({"source": "import sys\nfor word in 'ab': print(f'{word}', len(sys.argv) + 0.5, flush=True)"})
     _run(control, warm_state, os.environ["TMPDIR"])
@@ -103,6 +103,7 @@ def _reset_interpreter(directories: Directories, stack_pipe: int | None, *, run_
 def _configure(config: dict[str, Any], control: Control, default_hook: Hook | None, temporary: str) -> Hook | None:
     """Applies the daemon's `RunConfig`."""
     apply_rlimits(config["rlimits"])
+    script.prepare(config["path"], config["argv"])
     os.environ.update(config["environment"])
     if "TZ" in config["environment"]:
         time.tzset()
@@ -110,7 +111,8 @@ def _configure(config: dict[str, Any], control: Control, default_hook: Hook | No
         seeds.apply(config["seed"])
     if config["stdin"]:
         {"sent": stdin.receive, "on_request": stdin.receive_when_used}[config["stdin"]](control, temporary)
-    script.prepare(config["path"], config["argv"])
+    if config["inline_figures"]:
+        figures.use_inline_mode()
     plan = config["hook"]
     if plan is None:
         return None

@@ -6,13 +6,18 @@ import sys
 import types
 
 main_module = sys.argv.pop()
-if main_module == "template":
+
+
+def receive() -> bytes:
     # A template's channel keeps message boundaries. A standalone worker's is a stream.
-    message = os.read(0, 1 << 18)
-else:
-    message = sys.stdin.buffer.read(int.from_bytes(sys.stdin.buffer.read(4), "big"))
-sources, *plans = json.loads(message)
-for full_name, source in sources:
+    if main_module == "template":
+        return os.read(0, 1 << 18)
+    return sys.stdin.buffer.read(int.from_bytes(sys.stdin.buffer.read(4), "big"))
+
+
+module_count, *plans = json.loads(receive())
+for _ in range(module_count):
+    full_name, source = json.loads(receive())
     package_name, _, name = full_name.partition(".")
     sys.modules[full_name] = module = types.ModuleType(full_name)
     module.__package__ = package_name

@@ -43,54 +43,19 @@ impl Guest<'_> {
         }
     }
 
-    /// What `bootstrap.py` reads: the modules, and the two arguments for `main`.
-    pub(crate) fn startup_message(&self, jail_plan: Value) -> Value {
-        let lockdown = MODULES.iter().map(|(name, source)| json!([name, source]));
-        let guest = self.modules.iter().map(|(name, source)| json!([name, minified(source)]));
-        json!([Vec::from_iter(lockdown.chain(guest)), self.plan, jail_plan])
+    /// What `bootstrap.py` reads: the two arguments for `main`, and then each module. Linux would refuse them as one
+    /// message on a template's channel.
+    pub(crate) fn startup_messages(&self, jail_plan: Value) -> Vec<Value> {
+        let modules = [MODULES, self.modules].concat();
+        [json!([modules.len(), self.plan, jail_plan])]
+            .into_iter()
+            .chain(modules.iter().map(|module| json!(module)))
+            .collect()
     }
-}
-
-/// Drops docstrings, lines of comment and most indentation, because a template's start-up message must stay within
-/// about 200 KB. Line numbers stay. `source` must be formatted by ruff, and have no `"""` within a line of code's
-/// other strings or comments.
-fn minified(source: &str) -> String {
-    const QUOTES: &str = r#"""""#;
-    let (mut in_string, mut in_docstring, mut starts_block) = (false, false, true);
-    let mut lines = Vec::new();
-    for line in source.lines() {
-        let code = line.trim_start();
-        let indentation = " ".repeat((line.len() - code.len()) / 4);
-        if in_string {
-            lines.push(if in_docstring { String::new() } else { line.to_owned() });
-        } else if code.is_empty() || code.starts_with('#') {
-            lines.push(String::new());
-            continue;
-        } else {
-            in_docstring = starts_block && code.starts_with(QUOTES);
-            // A docstring may be all that a function has.
-            lines.push(indentation + if in_docstring { "''" } else { code });
-        }
-        in_string ^= line.matches(QUOTES).count() % 2 == 1;
-        starts_block = code.ends_with(':');
-    }
-    lines.join("\n")
 }
 
 /// The fields of `confine.Directories`.
 pub fn directories(layout: &Layout, paths: &VisiblePaths) -> Value {
     let output = &layout.writable(paths.writable_subdirectory.as_deref())[0];
     json!({ "work": layout.work, "output": output, "temporary": layout.temporary.first() })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::minified;
-
-    #[test]
-    fn minifying_keeps_code_strings_and_line_numbers() {
-        let source = "\"\"\"Doc.\n\nMore.\n\"\"\"\ndef f():\n    \"\"\"Doc.\"\"\"\n    # Why.\n    \
-                      return \"\"\"a:\n    # b\n    \"\"\"";
-        assert_eq!(minified(source), "''\n\n\n\ndef f():\n ''\n\n return \"\"\"a:\n    # b\n    \"\"\"");
-    }
 }

@@ -61,7 +61,10 @@ impl Worker {
             let exit = status.and_then(|status| status.code().map(Exit::Code).or(status.signal().map(Exit::Signal)));
             announce_exit.send_replace(Some(WorkerExit { exit, usage: None }));
         });
-        control.queue(&guest.startup_message(lockdown::directories(&jail.layout, paths)));
+        guest
+            .startup_messages(lockdown::directories(&jail.layout, paths))
+            .iter()
+            .for_each(|message| control.queue(message));
         let Ok(ready) = timeout(deadline, control.receive::<Result<(), StepError>>()).await.step(STEP)? else {
             let mut printed = Vec::new();
             process.kill();

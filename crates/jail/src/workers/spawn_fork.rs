@@ -71,8 +71,10 @@ impl TemplateProcess {
             "filters": Vec::from_iter(filters.into_iter().flatten().map(hex::encode)),
             "has_namespaces": has_namespaces,
         });
-        // If this cannot be sent, the process has failed, and `receive_report` says how.
-        let _ = channel.send(&guest.startup_message(lockdown_plan), &[]).await;
+        for message in guest.startup_messages(lockdown_plan) {
+            // If this cannot be sent, the process has failed, and `receive_report` says how.
+            let _ = channel.send(&message, &[]).await;
+        }
         Ok((Self { reaped: CancellationToken::new(), channel, plan, namespaces, host_dirs, _home: home }, child))
     }
 
