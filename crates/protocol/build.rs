@@ -40,6 +40,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .enum_attribute(".anvil.v1.Outcome", format!(r#"{DERIVE_SERDE} #[serde(rename_all = "snake_case")]"#))
         // A newer daemon may send an outcome that this build does not know. It is shown as an error.
         .field_attribute(".anvil.v1.Outcome.OUTCOME_UNSPECIFIED", r#"#[serde(rename = "error", skip_deserializing)]"#)
+        .field_attribute(".anvil.v1.Denial.model_hint", "#[serde(default)]")
         .field_attribute(".anvil.v1.Diff.merge", r#"#[serde(default, skip_serializing_if = "Option::is_none")]"#);
     for (messages, derive) in [(READ_AND_WRITTEN_AS_JSON, DERIVE_SERDE), (ONLY_WRITTEN_AS_JSON, DERIVE_SERIALIZE)] {
         for message in messages.split_whitespace() {

@@ -45,6 +45,8 @@ pub enum Rule {
     DynamicImport,
     Process,
     Signal,
+    /// Making a system call that is not in `profiles/syscalls.toml`.
+    SystemCall,
     Eval,
     /// Using an attribute that leads into the interpreter's classes or frames, such as `__subclasses__`.
     Traversal,
@@ -62,7 +64,7 @@ pub enum Rule {
 /// One thing that a layer refused, as plain data with no wording. The precheck, the audit hook and the daemon make these.
 ///
 /// A caller never sees a `Refusal`. The daemon turns it into the proto's `Denial`, by adding the layer, the number of
-/// repeats, and the message and hint from `Rules::explain`.
+/// repeats, and the message and hints from `Rules::explain`.
 ///
 /// The audit hook sends this as JSON, so the field names must match those in `_anvil/refusal.py`.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -72,13 +74,17 @@ pub struct Refusal {
     pub target: String,
     /// If the target is a path, how the code wrote it: `../secret` for the target `/anvil/secret`.
     pub written: Option<String>,
+    /// Set if `written` is relative to another directory than the working directory, as after a `chdir`.
+    #[serde(default)]
+    pub has_other_base: bool,
     pub line: Option<u32>,
     pub column: Option<u32>,
 }
 
 impl Refusal {
     pub fn new(rule: Rule, target: impl fmt::Display) -> Self {
-        Self { rule, target: target.to_string(), written: None, line: None, column: None }.truncated()
+        Self { rule, target: target.to_string(), written: None, has_other_base: false, line: None, column: None }
+            .truncated()
     }
 
     /// Cuts `target` and `written` to `MAX_TARGET_BYTES`.

@@ -15,12 +15,14 @@ pub struct Explanation {
     pub operation: &'static str,
     /// What was refused, and why.
     pub message: String,
-    /// What to do instead.
+    /// What to do instead, for a person, who can also change the request, the profile or the installed packages.
     pub hint: String,
+    /// What to do instead, for a model, which can only change its code.
+    pub model_hint: String,
 }
 
 impl Rules {
-    /// The message and the hint for `refusal`.
+    /// The message and the hints for `refusal`.
     pub fn explain(&self, refusal: &Refusal) -> Explanation {
         let (target, profile) = (&refusal.target, &self.profile.name);
         let blocked = |what: &str, why: &str| format!("blocked: {what}{target} ({why})");
@@ -66,6 +68,11 @@ impl Rules {
                 "signal",
                 blocked("signal to ", "other processes are out of a jail's reach"),
                 "signal only os.getpid(), and end a thread through a threading.Event".into(),
+            ),
+            Rule::SystemCall => (
+                "syscall",
+                blocked("system call ", "it is outside the jail's allowlist"),
+                "do without the function that makes this call; files, threads, pipes and mmap all work".into(),
             ),
             Rule::Eval => (
                 "eval",
@@ -114,7 +121,49 @@ impl Rules {
                 "split long expressions into statements, and pass data as a file".into(),
             ),
         };
-        Explanation { operation, message, hint }
+        let model_hint = self.advice_for_model(refusal).unwrap_or_else(|| hint.clone());
+        Explanation { operation, message, hint, model_hint }
+    }
+
+    /// `None` if the hint for people already asks for nothing but a change to the code.
+    fn advice_for_model(&self, refusal: &Refusal) -> Option<String> {
+        let listed_hosts = || comma_list(self.profile.capabilities.hosts.entries());
+        Some(match (refusal.rule, refusal.target.parse()) {
+            (Rule::Read, _) => {
+                "the input files are in the current directory: list them with pathlib.Path().iterdir(), and open them \
+                 by relative path"
+                    .into()
+            }
+            (Rule::Connect, _) if self.grants(Capability::Network) => return None,
+            (Rule::NetworkImport | Rule::Connect, _) | (Rule::Capability, Ok(Capability::Network)) => {
+                "there is no network: work with the files in the current directory, or say which data is missing".into()
+            }
+            (Rule::Eval, _) | (Rule::Capability, Ok(Capability::Eval)) => {
+                "write the code out without eval, exec or compile; parse data with json.loads or ast.literal_eval, \
+                 and choose a function by name from a dict"
+                    .into()
+            }
+            (Rule::NotInstalled, _) => {
+                format!("nothing can be installed from here: do without {}, and use another library", refusal.target)
+            }
+            (Rule::PrivateAddress, _) => format!("use a public host among these: {}", listed_hosts()),
+            (Rule::UnlistedHost, _) => format!("connect only to these hosts: {}", listed_hosts()),
+            (Rule::Uncheckable, _) => "split long or deeply nested expressions into several short statements".into(),
+            (
+                Rule::Write
+                | Rule::ProcessImport
+                | Rule::UnlistedImport
+                | Rule::DynamicImport
+                | Rule::Process
+                | Rule::Signal
+                | Rule::SystemCall
+                | Rule::Traversal
+                | Rule::Listen
+                | Rule::Capability
+                | Rule::Syntax,
+                _,
+            ) => return None,
+        })
     }
 
     fn network_hint(&self) -> String {
@@ -130,12 +179,14 @@ impl Rules {
     }
 }
 
-fn outside_roots_message(access: &str, Refusal { target, written, .. }: &Refusal, roots: &str, work: &Path) -> String {
+fn outside_roots_message(access: &str, refusal: &Refusal, roots: &str, work: &Path) -> String {
+    let Refusal { target, written, has_other_base, .. } = refusal;
     let shown = written.as_ref().unwrap_or(target);
     // A symbolic link, a `chdir` or a directory descriptor can make a path lead somewhere that its text does not show.
     // The message then names the real target too.
     let resolves_to_target = |base: &&Path| resolve_lexically(base, Path::new(shown)) == Path::new(target);
-    let is_target_obvious = shown == target || [work, Path::new(WORK_DIR)].iter().any(resolves_to_target);
+    let is_target_obvious =
+        shown == target || (!has_other_base && [work, Path::new(WORK_DIR)].iter().any(resolves_to_target));
     let destination = if is_target_obvious { String::new() } else { format!(": it leads to {target}") };
     format!("blocked: {access} path '{shown}' is outside the allowed roots ({roots}){destination}")
 }

@@ -42,7 +42,7 @@ pub use fingerprint::Fingerprint;
 pub use hosts::{HostList, HostName};
 pub use imports::{ImportTable, top_level};
 pub use isolation::Isolation;
-pub use layout::{Layout, TEMPORARY_DIRECTORIES, WORK_DIR};
+pub use layout::{Layout, TEMPORARY_DIRECTORIES, WORK_ALIAS, WORK_DIR, is_work_alias_free};
 pub use limits::{Limit, Limits, MAX_CODE_BYTES, MAX_VALUE_BYTES, MB, Megabytes, RequestedLimits};
 pub use profile::{Profile, ProfileError, load_profiles};
 pub use relative_path::RelativePath;

@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Layout, Refusal, Rule, profile::FileAccess};
+use crate::{Layout, Refusal, Rule, WORK_ALIAS, is_work_alias_free, profile::FileAccess};
 
 /// The devices that every jail can open.
 pub const DEVICES: [&str; 4] = ["/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"];
@@ -17,6 +17,11 @@ pub const DEVICE_LINKS: [(&str, &str); 4] = [
     ("/dev/stdout", "/proc/self/fd/1"),
     ("/dev/stderr", "/proc/self/fd/2"),
 ];
+/// The files that the daemon writes for each jail, with the jail's own figures in place of the host's.
+const GENERATED_FILES: [&str; 4] = ["/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/proc/vmstat"];
+/// Files that libraries look for in directories that differ from one installation to the next. A subinterpreter looks
+/// for the first three beside the executable, and lxml for the last where its wheel was built.
+const PROBED_SUFFIXES: [&str; 4] = ["._pth", "/pybuilddir.txt", "/pyvenv.cfg", "/etc/xml/catalog"];
 /// The most symbolic links that Linux follows in one path.
 const MAX_LINKS: u32 = 40;
 
@@ -35,6 +40,9 @@ pub enum Access {
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Roots {
     pub layout: Layout,
+    /// `WORK_ALIAS`, unless the jail sees a host path there.
+    pub work_alias: Option<PathBuf>,
+    generated: Vec<PathBuf>,
     /// The directories of `layout` that code may change.
     writable_directories: Vec<PathBuf>,
     /// `writable_directories`, the devices, and the worker's own descriptors.
@@ -51,6 +59,8 @@ impl Roots {
     pub fn new(interpreter: &[PathBuf], files: &FileAccess, layout: Layout) -> Self {
         let mut roots = Self {
             layout: layout.clone(),
+            work_alias: None,
+            generated: GENERATED_FILES.map(PathBuf::from).into(),
             writable_directories: Vec::new(),
             writable: Vec::new(),
             data: Vec::new(),
@@ -70,15 +80,21 @@ impl Roots {
         let devices = DEVICES.into_iter().chain(DEVICE_LINKS.map(|(link, _)| link)).map(PathBuf::from);
         let descriptors = own_proc_names(&layout).map(|own| own.join("fd"));
         let writable = writable_directories.iter().cloned().chain(devices).chain(descriptors).collect();
-        Self { layout, writable_directories, writable, ..self }
+        let host_paths = self.data.iter().chain(&self.libraries).chain([&layout.work]);
+        let work_alias = is_work_alias_free(host_paths).then(|| WORK_ALIAS.into());
+        Self { layout, work_alias, writable_directories, writable, ..self }
     }
 
     /// Returns a refusal unless `access` is allowed. `path` is absolute and resolved; `written` is how the code wrote it.
     pub fn check(&self, access: Access, path: &Path, written: &Path) -> Option<Refusal> {
         let readable = || self.writable.iter().chain([&self.layout.work]).chain(&self.data).chain(&self.libraries);
-        let is_readable =
-            || readable().any(|root| path.starts_with(root)) || is_within(path, &own_proc_names(&self.layout));
-        let is_above_a_root = || readable().any(|root| root.starts_with(path));
+        let link = self.work_alias.as_ref().filter(|_| self.layout.is_alias_a_link);
+        let path = if link.is_some_and(|link| link == path) { &self.layout.work } else { path };
+        let is_readable = || {
+            readable().chain(&self.generated).any(|root| path.starts_with(root))
+                || is_within(path, &own_proc_names(&self.layout))
+        };
+        let is_above_a_root = || readable().chain(link).any(|root| root.starts_with(path));
         let (is_allowed, rule) = match access {
             Access::Read => (is_readable(), Rule::Read),
             Access::Enter => (is_readable() || is_above_a_root(), Rule::Read),
@@ -90,6 +106,12 @@ impl Roots {
         }
         let written = Some(written.display().to_string());
         Some(Refusal { written, ..Refusal::new(rule, path.display()) }.truncated())
+    }
+
+    /// Replaces `work_alias` at the start of `path` with the working directory.
+    pub fn without_alias(&self, path: PathBuf) -> PathBuf {
+        let rest = self.work_alias.as_ref().and_then(|alias| path.strip_prefix(alias).ok());
+        rest.map(|rest| resolve_lexically(&self.layout.work, rest)).unwrap_or(path)
     }
 
     /// Whether `path` belongs to the interpreter or the system. A path with `..` in it never counts.
@@ -110,13 +132,25 @@ impl Roots {
 
     /// Whether reading `path` is a probe: something that libraries try by themselves, such as `/etc/localtime`.
     pub fn is_probe(&self, path: &Path) -> bool {
+        let path = self.without_prefix(path);
         let text = path.to_string_lossy();
         let is_in_process_directory =
             text.strip_prefix("/proc/").is_some_and(|rest| rest.starts_with(char::is_numeric));
         // The dynamic loader looks for shared libraries in whichever directory a wheel was built in.
         let name = text.rsplit('/').next().unwrap_or_default();
         let is_shared_library = name.starts_with("lib") && (name.ends_with(".so") || name.contains(".so."));
-        is_shared_library || (!is_in_process_directory && self.probes.iter().any(|prefix| text.starts_with(prefix)))
+        is_shared_library
+            || PROBED_SUFFIXES.iter().any(|suffix| text.ends_with(suffix))
+            || (!is_in_process_directory && self.probes.iter().any(|prefix| text.starts_with(prefix)))
+    }
+
+    /// Turns `PREFIX/etc/x` into `/etc/x`, and likewise for `var`. conda builds libraries to look below its own prefix.
+    pub fn without_prefix(&self, path: &Path) -> PathBuf {
+        let prefixes = self.libraries.iter().filter(|root| root.ends_with("lib")).filter_map(|root| root.parent());
+        let rests = prefixes.filter_map(|prefix| path.strip_prefix(prefix).ok());
+        let rest = rests.filter(|rest| rest.starts_with("etc") || rest.starts_with("var"));
+        // `/` is a prefix too, and the interpreter's own may be below /var.
+        rest.min_by_key(|rest| rest.as_os_str().len()).map_or_else(|| path.to_owned(), |rest| Path::new("/").join(rest))
     }
 }
 

@@ -51,7 +51,7 @@ impl Executor {
             grant.rules = grant.rules.with_layout(&worker.jail.layout).into();
         }
         worker.jail.resize((&limits).into()).await?;
-        let log = observations::observe(&mut worker, &grant.rules);
+        let log = observations::observe(&mut worker, &grant.rules, &limits);
         let mut _proxy = None;
         if grant.rules.grants(Capability::Network) {
             _proxy = Some(egress::start(worker.jail.listen().await?, grant.rules.clone(), log.clone()));

@@ -39,6 +39,9 @@ struct UncaughtException {
     /// A library found no directory to save a file in.
     #[serde(default)]
     is_missing_output_directory: bool,
+    /// Its errno is ENOSYS.
+    #[serde(default)]
+    is_missing_system_call: bool,
 }
 
 impl ScriptEnd {
@@ -72,6 +75,9 @@ impl UncaughtException {
             Some(line) => self.line == Some(line),
             None => refusal.rule != Rule::Capability && error.contains(&refusal.target),
         };
+        if self.is_missing_system_call && log.latest_refusal(is_cause).is_none() {
+            log.list_last_routine_call(self.line);
+        }
         // A `stat` of a hidden path is no denial, unless the library then gave up on that path.
         if log.latest_refusal(is_cause).is_none()
             && let Some(stat) = log.recent_stat_named_in(error)

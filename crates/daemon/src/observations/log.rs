@@ -33,6 +33,8 @@ struct LogState {
     pending: Option<Pending>,
     /// The latest paths outside the roots that were only asked about, newest first.
     recent_stats: VecDeque<Refusal>,
+    /// The last system call outside the allowlist that a library may have been merely trying.
+    last_routine_call: Option<Refusal>,
     observed: Observations,
 }
 
@@ -41,6 +43,8 @@ enum Pending {
     Refusal(LoggedRefusal),
     #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     Stat(Refusal),
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+    SystemCall(Refusal),
 }
 
 struct LoggedRefusal {
@@ -106,6 +110,14 @@ impl ObservationLog {
         named.max_by_key(|stat| stat.target.len()).cloned()
     }
 
+    /// Makes a denial of the last system call that a library tried, because its error has ended the script at `line`.
+    pub fn list_last_routine_call(&self, line: Option<u32>) {
+        let call = self.resolved_state().last_routine_call.take();
+        if let Some(call) = call {
+            self.note_refusal(Layer::Kernel, Refusal { line, ..call });
+        }
+    }
+
     /// Returns everything that was noted since the previous call.
     pub fn take(&self, rules: &Rules) -> Observations {
         let LogState { mut refusals, mut observed, .. } = mem::take(&mut *self.resolved_state());
@@ -139,6 +151,12 @@ impl ObservationLog {
                 state.recent_stats.push_front(refusal);
                 return state;
             }
+            // Libraries try new system calls, and fall back to older ones.
+            Pending::SystemCall(refusal) if !site.is_in_user_code => {
+                state.last_routine_call = Some(refusal);
+                return state;
+            }
+            Pending::SystemCall(refusal) => state.count(Layer::Kernel, refusal),
         };
         logged.refusal.line = site.line;
         state.insert(logged);
@@ -158,6 +176,17 @@ impl ObservationLog {
         let mut state = self.resolved_state();
         state.pending = Some(Pending::Stat(refusal));
         self.request_stack(Some(thread));
+    }
+
+    /// A call outside the allowlist is a denial if the user's own code made it, or if its error ends the run.
+    pub(super) fn note_system_call(&self, refusal: Refusal, is_routine: bool, thread: u32) {
+        let mut state = self.resolved_state();
+        if is_routine {
+            state.last_routine_call = Some(refusal);
+        } else {
+            state.pending = Some(Pending::SystemCall(refusal));
+            self.request_stack(Some(thread));
+        }
     }
 
     pub(super) fn note_file(&self, name: &str, is_written: bool) {
@@ -206,7 +235,7 @@ impl LoggedRefusal {
     }
 
     fn into_denial(self, rules: &Rules) -> Denial {
-        let Explanation { operation, message, hint } = rules.explain(&self.refusal);
+        let Explanation { operation, message, hint, model_hint } = rules.explain(&self.refusal);
         let Refusal { target, line, column, .. } = self.refusal;
         Denial {
             layer: self.layer.to_string(),
@@ -216,6 +245,7 @@ impl LoggedRefusal {
             column,
             message,
             hint,
+            model_hint,
             count: self.count,
         }
     }

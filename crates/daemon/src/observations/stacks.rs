@@ -24,6 +24,8 @@ pub struct CallSite {
     pub line: Option<u32>,
     pub innermost_file: String,
     pub is_importing_a_library: bool,
+    /// Whether `innermost_file` is the script, or another file in the working directory.
+    pub is_in_user_code: bool,
 }
 
 impl StackReader {
@@ -49,6 +51,7 @@ impl StackReader {
         CallSite {
             line: in_script.and_then(|(_, rest)| rest.split(' ').next()?.parse().ok()),
             is_importing_a_library: library_frames.any(|(file, _)| file.starts_with("<frozen importlib")),
+            is_in_user_code: frames().next().is_some_and(|(file, _)| file.starts_with(&self.work_prefix)),
             innermost_file: frames().next().unwrap_or_default().0.to_owned(),
         }
     }

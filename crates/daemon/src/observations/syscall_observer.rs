@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, path::Path, sync::Arc};
 
-use anvil_jail::syscalls::{Advice, Syscall, SyscallAnswer, SyscallObserver, WorkerMemory};
+use anvil_jail::syscalls::{Advice, PathArgument, Syscall, SyscallAnswer, SyscallObserver, WorkerMemory};
 use anvil_policy::{Access, Layer, PROXY, Refusal, Rule, Rules};
 use rustix::{
     fs::{FileType, fstat},
@@ -11,21 +11,51 @@ use rustix::{
 
 use super::{
     log::ObservationLog,
+    proc_files::ProcFiles,
     syscall_arguments::{Attempt, FileUse, SocketAddress, decode, describe},
 };
+
+/// Calls outside the allowlist that numeric libraries and allocators try from C code, even when the script calls that
+/// code directly.
+const ROUTINE_CALLS: [&str; 9] = [
+    "arch_prctl",
+    "capget",
+    "futex_waitv",
+    "mlock",
+    "munlock",
+    "openat2",
+    "sched_getattr",
+    "sched_setaffinity",
+    "set_mempolicy",
+];
 
 pub struct DenialExplainer {
     pub log: Arc<ObservationLog>,
     pub rules: Arc<Rules>,
+    pub proc_files: ProcFiles,
 }
 
 impl SyscallObserver for DenialExplainer {
     fn observe(&self, call: &Syscall, answer: SyscallAnswer, memory: &WorkerMemory) -> Advice {
-        let observed = ObservedCall { log: &self.log, rules: &self.rules, memory, thread: call.thread };
+        let Self { log, rules, proc_files } = self;
+        let observed = ObservedCall { log, rules, proc_files, memory, thread: call.thread };
         match answer {
             SyscallAnswer::Continue => return observed.continued(decode(call, memory)),
+            SyscallAnswer::Refuse(Errno::NOSYS) => {
+                let name = if call.name.is_empty() { call.number.to_string() } else { call.name.to_owned() };
+                log.note_system_call(
+                    Refusal::new(Rule::SystemCall, name),
+                    ROUTINE_CALLS.contains(&call.name),
+                    call.thread,
+                );
+            }
             SyscallAnswer::Refuse(_) => observed.refused(decode(call, memory)),
-            SyscallAnswer::Emulated(_) => {}
+            SyscallAnswer::Emulated(result) => {
+                // A rename or a link, whose files belong in the blast radius.
+                if let (Ok(()), Attempt::UseFiles(files)) = (result, decode(call, memory)) {
+                    observed.use_files(&files);
+                }
+            }
         }
         Advice::None
     }
@@ -34,6 +64,7 @@ impl SyscallObserver for DenialExplainer {
 struct ObservedCall<'a> {
     log: &'a ObservationLog,
     rules: &'a Rules,
+    proc_files: &'a ProcFiles,
     memory: &'a WorkerMemory,
     thread: u32,
 }
@@ -50,10 +81,7 @@ impl ObservedCall<'_> {
     /// For a call that goes on to the kernel.
     fn continued(&self, attempt: Attempt) -> Advice {
         match attempt {
-            Attempt::UseFiles(files) if matches!(&files[..], [file] if self.is_missing_memory_map(file)) => {
-                Advice::OwnMemoryMap
-            }
-            Attempt::UseFiles(files) => self.use_files(&files),
+            Attempt::UseFiles(files) => self.supply_proc_file(&files).unwrap_or_else(|| self.use_files(&files)),
             Attempt::ChangeMetadata(file) => self.use_files(file.as_slice()),
             Attempt::Stat(Some(file)) => match self.predict(&file) {
                 Prediction::Allowed => Advice::None,
@@ -112,12 +140,15 @@ impl ObservedCall<'_> {
         if self.rules.isolation.has_namespaces() { Advice::None } else { Advice::Refuse(Errno::NOENT) }
     }
 
-    /// scikit-learn reads `/proc/self/maps` to find its thread pools, because it saw a `/proc` when it was preloaded.
-    fn is_missing_memory_map(&self, file: &FileUse) -> bool {
-        let own_map = || self.rules.roots.layout.own_proc.join("maps");
-        file.access == Access::Read
-            && file.argument.path == Path::new("/proc/self/maps")
-            && (!self.rules.isolation.has_namespaces() || self.file_type(&own_map()).is_none())
+    /// Stands in for a file in `/proc` that the jail lacks. scikit-learn reads the memory map, and psutil the others.
+    fn supply_proc_file(&self, files: &[FileUse]) -> Option<Advice> {
+        let [FileUse { access: Access::Read, argument }] = files else { return None };
+        let path = argument.path.starts_with("/proc").then(|| self.memory.resolve(self.thread, argument))??;
+        if path.parent() != Some(&self.rules.roots.layout.own_proc) {
+            return self.proc_files.content(&path, self.thread).map(Advice::Text);
+        }
+        let has_no_proc = !self.rules.isolation.has_namespaces() || self.file_type(Path::new("/proc/self")).is_none();
+        path.file_name().filter(|_| has_no_proc).map(|name| Advice::OwnProcFile(name.to_owned()))
     }
 
     fn use_files(&self, files: &[FileUse]) -> Advice {
@@ -128,7 +159,10 @@ impl ObservedCall<'_> {
                 Prediction::Refused(refusal) => {
                     self.note(refusal);
                     // Landlock lets a process enter any directory, so the call would otherwise succeed.
-                    return if file.access == Access::Enter { self.hide() } else { Advice::None };
+                    // It also refuses a read only if the file exists, so its error would depend on the host. A request
+                    // that skips the hook is testing the kernel, and gets that error.
+                    let is_read = file.access == Access::Read && self.rules.applies(Layer::Hook);
+                    return if file.access == Access::Enter || is_read { self.hide() } else { Advice::None };
                 }
             }
         }
@@ -143,9 +177,14 @@ impl ObservedCall<'_> {
         }
         let Some(path) = self.memory.resolve(self.thread, argument) else { return Prediction::Allowed };
         if let Some(refusal) = roots.check(*access, &path, &argument.path) {
-            let is_device_or_cache = path.starts_with("/dev") || path.starts_with("/var");
+            let is_device_or_cache = path.starts_with("/dev") || roots.without_prefix(&path).starts_with("/var");
             let is_routine = roots.is_probe(&path) && (refusal.rule == Rule::Read || is_device_or_cache);
-            return if is_routine { Prediction::RoutineProbe } else { Prediction::Refused(refusal) };
+            if is_routine {
+                return Prediction::RoutineProbe;
+            }
+            let base = || self.memory.resolve(self.thread, &PathArgument { path: ".".into(), ..*argument });
+            let has_other_base = argument.path.is_relative() && base().as_ref() != Some(&roots.layout.work);
+            return Prediction::Refused(Refusal { has_other_base, ..refusal });
         }
         let own_proc = &roots.layout.own_proc;
         // Landlock cannot grant a process only its own part of the host's /proc, so it grants none.

@@ -1,6 +1,6 @@
 //! The messages that start code in a worker: one `RunConfig`, and then a `CodeMessage` for the script or for each step.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::Path};
 
 use anvil_jail::{Rlimit, Worker};
 use anvil_policy::{Capability, ImportTable, Layer, Limits, PROXY, Refusal, Roots, Rule, Rules};
@@ -31,6 +31,8 @@ pub struct RunConfig<'a> {
     rlimits: Vec<Rlimit>,
     environment: BTreeMap<&'static str, String>,
     show_value: bool,
+    work_alias: Option<&'a Path>,
+    disk_bytes: u64,
     /// `None` if the request skips the hook.
     hook: Option<HookChoice<'a>>,
 }
@@ -93,6 +95,8 @@ impl<'a> RunConfig<'a> {
             rlimits: worker.rlimits(limits, total_cpu_time),
             environment: proxy_variables.map(|name| (name, format!("http://{PROXY}"))).collect(),
             show_value: matches!(mode, WorkerMode::Session { .. }),
+            work_alias: rules.roots.work_alias.as_deref(),
+            disk_bytes: limits.disk_bytes,
             hook: rules.applies(Layer::Hook).then(hook),
         }
     }

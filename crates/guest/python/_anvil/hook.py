@@ -9,7 +9,7 @@ from collections.abc import Callable
 from os import fsdecode
 from typing import Any
 
-from . import paths
+from . import paths, work_alias
 from .imports import ImportGuard
 from .refusal import Refuser, SandboxBlocked
 
@@ -68,8 +68,8 @@ class Hook:
             if event in handlers:
                 handlers[event](event, args)
 
-        # Like a builtin, and unlike a function, a `partial` is not bound as a method when a class stores it.
-        os.open = functools.wraps(os.open)(functools.partial(self._open_at))
+        # Like a builtin, and unlike a function, a `staticmethod` is not bound when a class stores it.
+        os.open = staticmethod(functools.wraps(os.open)(lambda *args, **options: self._open_at(*args, **options)))
         os.supports_dir_fd.add(os.open)
         vars(builtins)["SandboxBlocked"] = SandboxBlocked
         self._imports.install()
@@ -89,6 +89,8 @@ class Hook:
         # Only `os.open` raises this event without a mode.
         if mode is None:
             caller = sys._getframe(1).f_back
+            if caller and caller.f_code.co_filename == "<anvil work_alias>":
+                caller = caller.f_back
             if not caller or caller.f_code is not Hook._open_at.__code__:
                 # The caller kept the real `os.open` from before the hook was installed, so `dir_fd` is unknown.
                 # If the kernel refuses the call, the daemon still reports it.
@@ -107,13 +109,22 @@ class Hook:
             written = fsdecode(path)
             if not written or (access == "read" and self._roots.is_library(written)):
                 return
-            target = paths.resolve(written, directory, follow=follow)
+            # `shutil` and `pathlib` raise their events before the alias is rewritten.
+            target = paths.resolve(work_alias.real_path(written), directory, follow=follow)
         except (TypeError, ValueError, OSError):
             # `path` is a descriptor, which is already open, or a bad argument, which the call itself will report.
             return
         if not self._roots.allows(access, target):
             rule = "read" if access in ("read", "enter") else "write"
-            self._refuser.refuse(rule, target, written, libraries_try_this=self._roots.is_system_path(target))
+            self._refuser.refuse(
+                rule,
+                target,
+                written,
+                libraries_try_this=self._roots.is_system_path(target),
+                # After a missing file, `Path.mkdir` would go on to try each parent.
+                is_hidden=access != "make_directory" and not self._roots.allows("read", target),
+                has_other_base=not written.startswith("/") and paths.resolve(".", directory) != self._roots.work,
+            )
 
     def _on_process(self, event: str, args: tuple[Any, ...]) -> None:
         program = f"({fsdecode(args[0])!r})" if args else ""

@@ -8,7 +8,7 @@ import functools
 import importlib
 import os
 import sys
-from types import FrameType, ModuleType
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from .refusal import Refuser, is_generated
@@ -18,6 +18,7 @@ class ImportGuard:
     def __init__(self, plan: dict[str, Any], refuser: Refuser) -> None:
         self._entries: dict[str, str | None] = plan["imports"]["entries"]
         self._otherwise: str | None = plan["imports"]["otherwise"]
+        self._offline_members: dict[str, list[str]] = plan["imports"]["offline_members"]
         # The top-level packages in which at least one module is refused.
         self._restricted_packages = {name.partition(".")[0] for name, rule in self._entries.items() if rule}
         self._work_directory: str = plan["roots"]["layout"]["work"]
@@ -59,7 +60,7 @@ class ImportGuard:
         if frame and self._refuser.is_user_code(frame):
             for name in names:
                 rule, package = self._broken_rule(name)
-                if rule:
+                if rule and not _mentions(frame.f_code, self._offline_members.get(package, [])):
                     self._refuser.refuse(rule, package)
 
     def _broken_rule(self, name: str) -> tuple[str | None, str]:
@@ -73,3 +74,9 @@ class ImportGuard:
             return self._entries[name], name
         is_local = any(os.path.exists(f"{self._work_directory}/{name}{suffix}") for suffix in (".py", ""))
         return None if is_local else self._otherwise, name
+
+
+def _mentions(code: CodeType, names: list[str]) -> bool:
+    """Whether `code`, or a function in it, uses one of `names`. If it also connects, the hook refuses that."""
+    inner = (constant for constant in code.co_consts if isinstance(constant, CodeType))
+    return any(name in code.co_names for name in names) or any(_mentions(each, names) for each in inner)

@@ -2,7 +2,10 @@
 
 import contextlib
 import ctypes
+import sys
 from typing import Any
+
+from .import_hooks import after_import
 
 _libc = ctypes.CDLL(None)
 # Twice the size of any libc's sem_t.
@@ -32,3 +35,8 @@ def keep_semaphores_in_memory() -> None:
             return cls._rebuild(semaphore, kind, maxvalue, None)
 
     vars(_multiprocessing)["SemLock"] = SemLock
+
+
+def keep_shared_values_in_temporary_files() -> None:
+    """`multiprocessing.Value` and `Array` would otherwise look for room in /dev/shm."""
+    after_import("multiprocessing.heap", lambda: sys.modules["multiprocessing.heap"].Arena._dir_candidates.clear())

@@ -60,22 +60,28 @@ class Roots:
     def __init__(self, roots: dict[str, Any]) -> None:
         layout = roots["layout"]
         self.jail_directories = _prefixes([layout["work"], *layout["temporary"]])
+        self.work: str = layout["work"]
+        self._alias_link = _prefixes([roots["work_alias"]] if roots["work_alias"] and layout["is_alias_a_link"] else [])
         self._own_proc: str = layout["own_proc"]
         self._writable = _prefixes(roots["writable"])
         self._libraries = _prefixes(roots["libraries"])
+        proc_paths = [layout["own_proc"], "/proc/self", *roots["generated"]]
         self._readable = (
-            self._writable + self.jail_directories + _prefixes([*roots["data"], layout["own_proc"]]) + self._libraries
+            self._writable + self.jail_directories + _prefixes([*roots["data"], *proc_paths]) + self._libraries
         )
         self._system = (*_SYSTEM_PREFIXES, *roots["probes"], *self._libraries)
 
     def allows(self, access: str, path: str) -> bool:
         path = path.rstrip("/") + "/"
+        if path in self._alias_link:
+            path = f"{self.work}/"
         # A session that has been rolled back has a new pid.
         if path.startswith("/proc/"):
             path = path.replace(f"/proc/{getpid()}/", f"{self._own_proc}/", 1)
         if path.startswith(self._writable if access in ("write", "make_directory") else self._readable):
             return True
-        return access in ("enter", "make_directory") and any(root.startswith(path) for root in self._readable)
+        roots = self._readable + self._alias_link
+        return access in ("enter", "make_directory") and any(root.startswith(path) for root in roots)
 
     def is_library(self, path: str) -> bool:
         return f"{path}/".startswith(self._libraries) and ".." not in path

@@ -8,6 +8,7 @@ import contextlib
 import errno
 import sys
 from collections.abc import Callable
+from posixpath import join, normpath
 from types import FrameType, TracebackType
 from typing import Any, NoReturn
 
@@ -39,7 +40,7 @@ class SandboxBlocked(PermissionError):
 
 
 class _BlockedAsNotFound(SandboxBlocked, FileNotFoundError):
-    """For a refused read that may be a probe. Libraries cope with a missing file, but often not a forbidden one."""
+    """For a path that the jail cannot see, whether or not the host has it. Code may expect either error there."""
 
     __module__ = "builtins"
     __qualname__ = "SandboxBlocked"
@@ -63,11 +64,19 @@ class Refuser:
         return filename.startswith(self.roots.jail_directories) and not self.roots.is_library(filename)
 
     def refuse(
-        self, rule: str, target: str, written: str | None = None, *, libraries_try_this: bool = False
+        self,
+        rule: str,
+        target: str,
+        written: str | None = None,
+        *,
+        libraries_try_this: bool = False,
+        is_hidden: bool = False,
+        has_other_base: bool = False,
     ) -> NoReturn:
-        """Raises `SandboxBlocked`. `rule`, `target` and `written` are fields of the policy crate's `Refusal`.
+        """Raises `SandboxBlocked`. `rule`, `target`, `written` and `has_other_base` are fields of a `Refusal`.
 
-        `libraries_try_this` says that libraries probe for this kind of target by themselves.
+        `libraries_try_this` says that libraries probe for this kind of target by themselves. `is_hidden` says that the
+        target is a path which the jail cannot see.
         """
         packages, line = self._inspect_stack(sys._getframe(1))
         if rule in ("connect", "listen") and "multiprocessing" in packages:
@@ -76,20 +85,25 @@ class Refuser:
             "rule": rule,
             "target": _truncate_and_escape(target),
             "written": written and _truncate_and_escape(written),
+            "has_other_base": has_other_base,
             "line": line,
         }
         may_be_probe = "<importing>" in packages or (libraries_try_this and not packages <= _PASS_THROUGH_PACKAGES)
         if not may_be_probe:
             self._report(record)
         # Putting the exception in a variable would make a reference cycle through this frame, and delay `__del__`.
-        raise self._make_exception(record, may_be_probe)
+        raise self._make_exception(record, may_be_probe, is_hidden)
 
-    def _make_exception(self, record: dict[str, Any], may_be_probe: bool) -> SandboxBlocked:
-        as_not_found = may_be_probe and record["rule"] == "read"
+    def _make_exception(self, record: dict[str, Any], may_be_probe: bool, is_hidden: bool) -> SandboxBlocked:
+        target, written = record["target"], record["written"]
         # Each message has a NUL where the target goes.
-        message = self._messages[record["rule"]].replace("\0", record["written"] or record["target"])
-        error = _BlockedAsNotFound(message) if as_not_found else SandboxBlocked(message)
-        error.errno = errno.ENOENT if as_not_found else errno.EACCES
+        message = self._messages[record["rule"]].replace("\0", written or target)
+        # This follows `outside_roots_message` in the policy crate.
+        if written and (record["has_other_base"] or normpath(join(self.roots.work, written)) != target):
+            message += f": it leads to {target}"
+        error = _BlockedAsNotFound(message) if is_hidden else SandboxBlocked(message)
+        # Libraries cope with a missing file, but often not with a forbidden one.
+        error.errno = errno.ENOENT if may_be_probe and record["rule"] == "read" else errno.EACCES
         if may_be_probe:
             # A traceback begins with the outermost frame that its exception has reached.
             error._pending_report = lambda traceback: (

@@ -117,6 +117,7 @@ def _describe_exception(error: BaseException, path: str) -> dict[str, Any]:
         "is_permission_error": any(isinstance(each, PermissionError) for each in (error, error.__cause__)),
         # pandas calls this before it saves, and raises an OSError with no errno if the directory is missing.
         "is_missing_output_directory": any(frame.f_code.co_name == "check_parent_directory" for frame, _ in frames),
+        "is_missing_system_call": isinstance(error, OSError) and error.errno == errno.ENOSYS,
         "is_missing_module": isinstance(error, ModuleNotFoundError) and (error.name or "").isidentifier(),
     }
 

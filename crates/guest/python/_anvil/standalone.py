@@ -7,7 +7,7 @@ from typing import Any
 from _anvil_lockdown.confine import Directories
 from _anvil_lockdown.control import Control
 
-from . import preload, worker
+from . import library_fixes, preload, system_info, work_alias, worker
 
 
 def main(plan: dict[str, Any], directories: dict[str, str]) -> None:
@@ -17,6 +17,9 @@ def main(plan: dict[str, Any], directories: dict[str, str]) -> None:
     # What libraries print as they load is not part of a run's output.
     for number in (0, *saved_streams):
         os.dup2(null, number)
+    work_alias.install()
+    system_info.install(has_namespaces=False)
+    library_fixes.install()
     try:
         preload.preload(plan["preload"], [], will_fork=False)
         sys.stdout.flush()

@@ -9,7 +9,7 @@ from typing import Any
 
 from _anvil_lockdown import fork_server
 
-from . import no_namespaces, preload, warm_up, worker
+from . import library_fixes, no_namespaces, preload, system_info, warm_up, work_alias, worker
 from .hook import Hook
 from .prefault import Pages
 
@@ -22,6 +22,10 @@ def main(plan: dict[str, Any], lockdown_plan: dict[str, Any]) -> None:
     if not lockdown_plan["has_namespaces"]:
         no_namespaces.disable_user_and_host_files()
         no_namespaces.keep_semaphores_in_memory()
+        no_namespaces.keep_shared_values_in_temporary_files()
+        work_alias.install()
+    system_info.install(has_namespaces=lockdown_plan["has_namespaces"])
+    library_fixes.install()
     try:
         preloaded = preload.preload(plan["preload"], plan["skipped"], will_fork=True)
     except preload.UnforkableError as error:

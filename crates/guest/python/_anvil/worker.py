@@ -15,7 +15,7 @@ from typing import Any
 from _anvil_lockdown.confine import Directories, apply_rlimits
 from _anvil_lockdown.control import Control, StepError, step
 
-from . import figures, script
+from . import figures, script, system_info, work_alias
 from .hook import Hook
 from .prefault import Pages
 from .session import Session
@@ -54,7 +54,8 @@ def run_sample_script(warm_state: WarmState) -> None:
     """Acts as both the daemon and the worker for one small run. The process is of no further use afterwards."""
     daemon, control = (Control(end.detach()) for end in socket.socketpair())
     limits = [{"resource": resource.RLIMIT_CORE, "soft": 0, "hard": 0}]
-    options = {"environment": {}, "show_value": False, "seed": None, "stdin": None}
+    options: dict[str, Any] = {"environment": {}, "show_value": False, "seed": None, "stdin": None}
+    options |= {"work_alias": None, "disk_bytes": 0}
     daemon.send({"mode": "run", "path": "/a.py", "argv": [], "rlimits": limits, "hook": "default", **options})
     daemon.send({"source": "import sys\nfor word in 'ab': print(f'{word}', len(sys.argv) + 0.5, flush=True)"})
     _run(control, warm_state)
@@ -101,6 +102,8 @@ def _reset_interpreter(directories: Directories, stack_pipe: int | None, *, run_
 
 def _configure(config: dict[str, Any], control: Control, default_hook: Hook | None) -> Hook | None:
     """Applies the daemon's `RunConfig`."""
+    work_alias.enable(config["work_alias"], os.getcwd())
+    system_info.set_disk([os.getcwd(), os.environ["TMPDIR"]], config["disk_bytes"])
     apply_rlimits(config["rlimits"])
     os.environ.update(config["environment"])
     script.prepare(config["path"], config["argv"])

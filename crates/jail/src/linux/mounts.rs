@@ -10,7 +10,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anvil_policy::{DEVICE_LINKS, DEVICES, TEMPORARY_DIRECTORIES, WORK_DIR};
+use anvil_policy::{DEVICE_LINKS, DEVICES, TEMPORARY_DIRECTORIES, WORK_ALIAS, WORK_DIR, is_work_alias_free};
 use libc::{MOUNT_ATTR_NODEV, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY};
 use nix::{
     mount::{MntFlags, MsFlags, mount, umount2},
@@ -56,7 +56,9 @@ pub fn enter(paths: &VisiblePaths, proc: ProcMount) -> Result<OwnedFd, StepError
         attach(tree, &staged(path)).step(format_args!("mount {}", path.display()))?;
     }
     let links = paths.links.iter().map(|(link, target)| (link.as_path(), target.as_path()));
-    for (link, target) in links.chain(DEVICE_LINKS.map(|(link, target)| (Path::new(link), Path::new(target)))) {
+    let host_paths = paths.read_only.iter().chain(paths.links.keys());
+    let own_links = DEVICE_LINKS.into_iter().chain(is_work_alias_free(host_paths).then_some((WORK_ALIAS, WORK_DIR)));
+    for (link, target) in links.chain(own_links.map(|(link, target)| (Path::new(link), Path::new(target)))) {
         let made = create_parent(&staged(link)).and_then(|()| symlink(target, staged(link)));
         made.step(format_args!("create the link {}", link.display()))?;
     }
@@ -94,8 +96,9 @@ fn mount_scratch(paths: &VisiblePaths) -> io::Result<OwnedFd> {
         fs::create_dir_all(&source)?;
         attach(clone_tree(&source, attributes)?, &staged(path))
     };
-    for (index, path) in TEMPORARY_DIRECTORIES.iter().enumerate() {
-        bind(scratch.join(index.to_string()), Path::new(path), 0)?;
+    // `syscalls/renames.rs` finds each directory by the last part of its path.
+    for path in TEMPORARY_DIRECTORIES.map(Path::new) {
+        bind(scratch.join(path.file_name().unwrap_or_default()), path, 0)?;
         fs::set_permissions(staged(path), std::os::unix::fs::PermissionsExt::from_mode(0o1777))?;
     }
     let (work, work_in_jail) = (scratch.join("work"), Path::new(WORK_DIR));

@@ -8,6 +8,7 @@ use std::{
 };
 
 use anvil_policy::Isolation;
+use nix::sched::{CloneFlags, unshare};
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
     sock_filter,
@@ -20,7 +21,9 @@ use crate::error::{Step, StepError};
 const TABLE: &str = include_str!("../../profiles/syscalls.toml");
 const RETURN: u16 = (libc::BPF_RET | libc::BPF_K) as u16;
 const JUMP: u16 = (libc::BPF_JMP | libc::BPF_JA) as u16;
-const UNMATCHED: SeccompAction = SeccompAction::Errno(libc::ENOSYS as u32);
+const ENOSYS: SeccompAction = SeccompAction::Errno(libc::ENOSYS as u32);
+/// What one rule's filter returns for other calls, until `fall_through` replaces it.
+const UNMATCHED: SeccompAction = SeccompAction::Trace(1);
 /// seccompiler has no action for user notification, so this one is compiled and then replaced.
 const NOTIFY_PLACEHOLDER: SeccompAction = SeccompAction::Trace(0);
 
@@ -42,6 +45,8 @@ struct SyscallRule {
     when: Vec<Condition>,
     #[serde(default)]
     without_namespaces: bool,
+    #[serde(default)]
+    in_container: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -53,6 +58,7 @@ pub enum Action {
     Notify,
     Refuse,
     Unsupported,
+    Absent,
 }
 
 #[derive(Deserialize)]
@@ -66,9 +72,13 @@ struct Condition {
 /// Returns a worker's two filters in the kernel's format: the main one, and the one that refuses the handover calls.
 pub fn compile_for_worker(isolation: Isolation) -> Result<[Vec<u8>; 2], StepError> {
     let mut table = table()?;
+    // With no flags, `unshare` does nothing.
+    let is_in_container = unshare(CloneFlags::empty()).is_err();
     table.rule.retain(|rule| !(rule.without_namespaces && isolation.has_namespaces()));
-    let main = compile(table.handover.iter().chain(&table.rule).map(|rule| (rule, rule.action)), UNMATCHED)?;
-    let second = compile(table.handover.iter().map(|rule| (rule, Action::Refuse)), SeccompAction::Allow)?;
+    table.rule.retain(|rule| is_in_container || !rule.in_container);
+    let rules = table.handover.iter().chain(&table.rule).map(|rule| (rule, rule.action));
+    let main = compile(rules, libc::SECCOMP_RET_USER_NOTIF)?;
+    let second = compile(table.handover.iter().map(|rule| (rule, Action::Refuse)), libc::SECCOMP_RET_ALLOW)?;
     let encode = |instruction: sock_filter| {
         [&instruction.code.to_ne_bytes()[..], &[instruction.jt, instruction.jf], &instruction.k.to_ne_bytes()].concat()
     };
@@ -76,18 +86,19 @@ pub fn compile_for_worker(isolation: Isolation) -> Result<[Vec<u8>; 2], StepErro
 }
 
 pub fn apply_parser_filter() -> Result<(), StepError> {
-    let program = compile(table()?.parser.iter().map(|rule| (rule, rule.action)), UNMATCHED)?;
+    let program = compile(table()?.parser.iter().map(|rule| (rule, rule.action)), ENOSYS.into())?;
     seccompiler::apply_filter(&program).step("load the seccomp filter")
 }
 
-/// The action with which the table passes a call to the daemon: `Observe`, `Broker`, or else `Notify`.
+/// The action with which the table passes a call to the daemon: `Observe`, `Broker` or `Notify`.
+/// It is `Absent` for a call that reaches the daemon because no rule matches it.
 pub fn action_in_daemon(name: &str) -> Action {
     static ACTIONS: LazyLock<HashMap<String, Action>> = LazyLock::new(|| {
         let rules = table().into_iter().flat_map(|table| table.rule);
-        let rules = rules.filter(|rule| matches!(rule.action, Action::Observe | Action::Broker));
+        let rules = rules.filter(|rule| matches!(rule.action, Action::Observe | Action::Broker | Action::Notify));
         rules.flat_map(|rule| rule.calls.into_iter().map(move |call| (call, rule.action))).collect()
     });
-    ACTIONS.get(name).copied().unwrap_or(Action::Notify)
+    ACTIONS.get(name).copied().unwrap_or(Action::Absent)
 }
 
 fn table() -> Result<Table, StepError> {
@@ -97,7 +108,7 @@ fn table() -> Result<Table, StepError> {
 /// A call under another ABI, such as 32-bit x86, kills the process. An x32 call matches no rule.
 fn compile<'a>(
     rules: impl Iterator<Item = (&'a SyscallRule, Action)>,
-    otherwise: SeccompAction,
+    otherwise: u32,
 ) -> Result<BpfProgram, StepError> {
     let mut program = BpfProgram::new();
     for (rule, action) in rules {
@@ -106,7 +117,7 @@ fn compile<'a>(
         fall_through(&mut part);
         program.extend(part);
     }
-    program.push(sock_filter { code: RETURN, jt: 0, jf: 0, k: otherwise.into() });
+    program.push(sock_filter { code: RETURN, jt: 0, jf: 0, k: otherwise });
     Ok(program)
 }
 
@@ -129,6 +140,7 @@ fn compile_rule(rule: &SyscallRule, action: Action) -> Result<BpfProgram, Box<dy
         Action::Observe | Action::Broker | Action::Notify => NOTIFY_PLACEHOLDER,
         Action::Refuse => SeccompAction::Errno(libc::EPERM as u32),
         Action::Unsupported => SeccompAction::Errno(libc::ENOTSUP as u32),
+        Action::Absent => ENOSYS,
     };
     let mut part: BpfProgram =
         SeccompFilter::new(calls, UNMATCHED, action, std::env::consts::ARCH.try_into()?)?.try_into()?;
@@ -161,6 +173,16 @@ mod tests {
             let known =
                 name.parse::<syscalls::x86_64::Sysno>().is_ok() || name.parse::<syscalls::aarch64::Sysno>().is_ok();
             assert!(known, "{name} is misspelt");
+        }
+    }
+
+    /// If such a call could match no rule, it would still reach the daemon, and get the answer for its name.
+    #[test]
+    fn a_call_that_the_daemon_answers_by_name_always_matches_a_rule() {
+        let rules = table().unwrap().rule;
+        let always = |rule: &&SyscallRule| rule.when.is_empty() && !rule.without_namespaces && !rule.in_container;
+        for call in rules.iter().flat_map(|rule| &rule.calls).filter(|call| action_in_daemon(call) != Action::Absent) {
+            assert!(rules.iter().filter(always).any(|rule| rule.calls.contains(call)), "{call}");
         }
     }
 

@@ -1,6 +1,7 @@
 //! Decides the answer to each system call that the filter passes to the daemon. Each worker has a thread for this.
 
 use std::{
+    ffi::OsString,
     io,
     sync::{
         Arc, Mutex, OnceLock, PoisonError,
@@ -16,11 +17,13 @@ use super::{
     broker,
     filter::{self, Action},
     listener::{Listener, Syscall, SyscallAnswer},
+    renames,
     worker_memory::WorkerMemory,
 };
-use crate::user::JailUser;
+use crate::files::WorkDir;
 
 const REFUSE: SyscallAnswer = SyscallAnswer::Refuse(Errno::PERM);
+const ABSENT: SyscallAnswer = SyscallAnswer::Refuse(Errno::NOSYS);
 
 /// Sees each call with its answer, so that the daemon can explain denials. It cannot allow a call that was refused.
 pub trait SyscallObserver: Send + Sync {
@@ -32,8 +35,10 @@ pub enum Advice {
     None,
     /// Fail the call with an error that libraries cope with better than with the kernel's own.
     Refuse(Errno),
-    /// Open the worker's own memory map, for a jail that has no `/proc`.
-    OwnMemoryMap,
+    /// Open this file of the worker's own directory in `/proc`, for a jail that has no `/proc`.
+    OwnProcFile(OsString),
+    /// Open a file that holds this text.
+    Text(String),
 }
 
 /// The flags with which libc's `fork` calls `clone`, with and without those that only record the child's id.
@@ -51,33 +56,50 @@ pub struct HandlerState {
 }
 
 /// Starts the thread, which ends when the worker and its copies have.
-pub fn start(listener: Listener, mut memory: WorkerMemory, user: JailUser, state: Arc<HandlerState>) -> io::Result<()> {
+pub fn start(
+    listener: Listener,
+    mut memory: WorkerMemory,
+    work_dir: Arc<WorkDir>,
+    state: Arc<HandlerState>,
+) -> io::Result<()> {
     let serve = move || {
-        let _ids = user.use_for_files();
+        let _ids = work_dir.user.use_for_files();
         while let Some(call) = listener.next() {
             if let Some(next) = state.next_worker.lock().unwrap_or_else(PoisonError::into_inner).take() {
                 memory = next;
             }
             let Some((rules, observer)) = state.policy.get() else {
                 // Only Anvil's own code has run so far, and it needs nothing but files.
-                let is_observed = filter::action_in_daemon(call.name) == Action::Observe;
-                listener.answer(&call, if is_observed { SyscallAnswer::Continue } else { REFUSE });
+                let answer = match filter::action_in_daemon(call.name) {
+                    Action::Observe => SyscallAnswer::Continue,
+                    Action::Absent => ABSENT,
+                    _ => REFUSE,
+                };
+                listener.answer(&call, answer);
                 continue;
             };
             if is_fork(&call) && call.thread == memory.pid && state.may_fork.swap(false, Ordering::SeqCst) {
                 listener.answer(&call, SyscallAnswer::Continue);
                 continue;
             }
-            let answer = decide(&call, rules, &memory);
-            match (answer, observer.observe(&call, answer, &memory)) {
-                (SyscallAnswer::Continue, Advice::OwnMemoryMap) if listener.answer_with_memory_map(&call).is_ok() => {}
-                (SyscallAnswer::Continue, Advice::OwnMemoryMap) => {
-                    listener.answer(&call, SyscallAnswer::Refuse(Errno::NOENT))
+            let answer = decide(&call, rules, &memory, &work_dir);
+            let advice = observer.observe(&call, answer, &memory);
+            let opened = match (answer, advice) {
+                (SyscallAnswer::Continue, Advice::OwnProcFile(name)) => {
+                    listener.answer_with_own_proc_file(&call, &name)
                 }
+                (SyscallAnswer::Continue, Advice::Text(text)) => listener.answer_with_text(&call, &text),
                 (SyscallAnswer::Continue, Advice::Refuse(errno)) => {
-                    listener.answer(&call, SyscallAnswer::Refuse(errno))
+                    listener.answer(&call, SyscallAnswer::Refuse(errno));
+                    continue;
                 }
-                _ => listener.answer(&call, answer),
+                _ => {
+                    listener.answer(&call, answer);
+                    continue;
+                }
+            };
+            if opened.is_err() {
+                listener.answer(&call, SyscallAnswer::Refuse(Errno::NOENT));
             }
         }
     };
@@ -89,10 +111,12 @@ fn is_fork(call: &Syscall) -> bool {
     call.name == "fork" || (call.name == "clone" && FORK_FLAGS.iter().any(|&flags| call.args[0] == flags as u64))
 }
 
-fn decide(call: &Syscall, rules: &Rules, memory: &WorkerMemory) -> SyscallAnswer {
+fn decide(call: &Syscall, rules: &Rules, memory: &WorkerMemory, work_dir: &WorkDir) -> SyscallAnswer {
     let has_network = rules.grants(Capability::Network);
     match (filter::action_in_daemon(call.name), call.name) {
-        (Action::Observe, _) => SyscallAnswer::Continue,
+        (Action::Absent, _) => ABSENT,
+        (Action::Observe, _) => renames::perform(call, &rules.roots, memory, work_dir)
+            .map_or(SyscallAnswer::Continue, SyscallAnswer::Emulated),
         // With namespaces, every host path is on a read-only mount.
         (Action::Broker, _) if rules.isolation.has_namespaces() => SyscallAnswer::Continue,
         (Action::Broker, _) => broker::perform(call, &rules.roots, memory),

@@ -1,25 +1,32 @@
 //! Receives and answers seccomp user notifications. The calling thread waits until its call is answered.
 
 use std::{
+    ffi::OsStr,
     fs::File,
-    io,
+    io::{self, Write},
     os::fd::{AsRawFd, OwnedFd},
 };
 
 use rustix::{
     event::{PollFd, PollFlags, poll},
     io::Errno,
+    pipe::{PipeFlags, pipe_with},
 };
 use syscalls::Sysno;
 
 /// SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP runs the daemon's thread on the caller's CPU, which is several times cheaper.
 const SYNC_WAKE_UP: u64 = 1;
 
+/// The files of its own in `/proc` that the daemon will open for a worker. They describe nothing but the worker.
+const OWN_PROC_FILES: [&str; 4] = ["maps", "stat", "statm", "status"];
+
 pub struct Listener(OwnedFd);
 
 /// A system call that is waiting for its answer.
 pub struct Syscall {
     id: u64,
+    pub number: i32,
+    /// Empty if the number is unknown.
     pub name: &'static str,
     pub args: [u64; 6],
     /// The calling thread's id, as the host sees it.
@@ -58,8 +65,9 @@ impl Listener {
             let received = unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call) };
             match nix::Error::result(received) {
                 Ok(_) => {
-                    let name = Sysno::new(call.data.nr as usize).map_or("", |number| number.name());
-                    return Some(Syscall { id: call.id, name, args: call.data.args, thread: call.pid });
+                    let number = call.data.nr;
+                    let name = Sysno::new(number as usize).map_or("", |number| number.name());
+                    return Some(Syscall { id: call.id, number, name, args: call.data.args, thread: call.pid });
                 }
                 // A signal interrupted the call, or this thread.
                 Err(nix::Error::ENOENT | nix::Error::EINTR) => {}
@@ -80,14 +88,25 @@ impl Listener {
         unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &mut response) };
     }
 
-    /// Answers the call with a descriptor for the caller's own `/proc/PID/maps`.
+    /// Answers the call with a descriptor for one of the caller's `OWN_PROC_FILES`.
     /// If the thread has exited and its id was reused, the call's id is invalid too, and the kernel sends nothing.
-    pub fn answer_with_memory_map(&self, call: &Syscall) -> io::Result<()> {
-        let map = File::open(format!("/proc/{}/maps", call.thread))?;
+    pub fn answer_with_own_proc_file(&self, call: &Syscall, name: &OsStr) -> io::Result<()> {
+        let name = OWN_PROC_FILES.iter().find(|listed| name == **listed).ok_or(io::ErrorKind::NotFound)?;
+        self.answer_with_descriptor(call, File::open(format!("/proc/{}/{name}", call.thread))?.into())
+    }
+
+    /// Answers the call with a pipe that holds `text`. A memfd could be mapped, and so be kept past any limit.
+    pub fn answer_with_text(&self, call: &Syscall, text: &str) -> io::Result<()> {
+        let (reader, writer) = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)?;
+        File::from(writer).write_all(text.as_bytes())?;
+        self.answer_with_descriptor(call, reader)
+    }
+
+    fn answer_with_descriptor(&self, call: &Syscall, descriptor: OwnedFd) -> io::Result<()> {
         let request = libc::seccomp_notif_addfd {
             id: call.id,
             flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
-            srcfd: map.as_raw_fd() as u32,
+            srcfd: descriptor.as_raw_fd() as u32,
             newfd: 0,
             newfd_flags: libc::O_CLOEXEC as u32,
         };

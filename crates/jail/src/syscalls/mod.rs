@@ -7,6 +7,7 @@ pub mod broker;
 pub(crate) mod filter;
 pub(crate) mod handler;
 pub(crate) mod listener;
+mod renames;
 mod worker_memory;
 
 pub use handler::{Advice, SyscallObserver};

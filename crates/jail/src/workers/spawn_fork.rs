@@ -190,7 +190,7 @@ async fn start_syscall_handler(worker: &Worker, handover: &Channel) -> io::Resul
         let _ids = worker.jail.user.use_for_files();
         WorkerMemory::open(worker.process.pid, worker.jail.layout.own_proc.clone())?
     };
-    handler::start(listener, memory, worker.jail.user, worker.handler.clone())?;
+    handler::start(listener, memory, worker.jail.work_dir.clone(), worker.handler.clone())?;
     Ok(can_be_signalled)
 }
 
