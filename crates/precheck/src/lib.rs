@@ -11,8 +11,10 @@
 //! | `walk` | The main pass, which produces the findings |
 //! | `scope`, `value` | What is known about the value of each name |
 //! | `symbols`, `path_arguments` | Tables of refused functions, and of the arguments that are paths |
+//! | `handlers` | Whether code catches the error of a missing file |
 //! | `history` | What one step of a session passes on to the next |
 
+mod handlers;
 mod history;
 mod path_arguments;
 mod prescan;

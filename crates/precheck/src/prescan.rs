@@ -7,7 +7,10 @@ use ruff_python_ast::{
 };
 use rustc_hash::FxHashSet;
 
-use crate::history::{History, SideEffects};
+use crate::{
+    handlers::Handling,
+    history::{History, SideEffects},
+};
 
 pub struct Prescan<'a> {
     /// Names that are declared `global` or `nonlocal`. Any call may rebind them, so their values are never known.
@@ -16,12 +19,19 @@ pub struct Prescan<'a> {
     /// of that name.
     pub own_attributes: FxHashSet<&'a str>,
     pub effects: SideEffects,
+    /// The script names an error such as `FileNotFoundError`, so the caller of any of its functions may catch it.
+    pub names_file_error: bool,
 }
 
 impl<'a> Prescan<'a> {
     pub fn of(module: &'a [Stmt], history: &'a History) -> Self {
         let shared_names = history.shared_names.iter().map(String::as_str).collect();
-        let mut prescan = Self { shared_names, own_attributes: FxHashSet::default(), effects: history.effects };
+        let mut prescan = Self {
+            shared_names,
+            own_attributes: FxHashSet::default(),
+            effects: history.effects,
+            names_file_error: false,
+        };
         prescan.visit_body(module);
         prescan
     }
@@ -29,6 +39,7 @@ impl<'a> Prescan<'a> {
     fn note_name(&mut self, name: &str) {
         self.effects.changes_directory |= matches!(name, "chdir" | "fchdir");
         self.effects.uses_mocks |= matches!(name, "patch" | "mock_open");
+        self.names_file_error |= Handling::of_name(name) == Handling::FileError;
         self.effects.adds_modules |=
             matches!(name, "modules" | "meta_path" | "addsitedir" | "extractall" | "unpack_archive");
     }

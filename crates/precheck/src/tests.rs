@@ -51,6 +51,10 @@ const REFUSED: &[(&str, &str)] = &[
     ("import os; D = '/data'\ndef f(): open(os.path.join(D, f'{D}/x'), 'w')", "Write /data/x"),
     ("import pandas as pd; pd.read_csv(filepath_or_buffer='/a').to_csv('/b')", "Read /a; Write /b"),
     ("import shutil; shutil.copy('/usr/lib/a', '/usr/lib/b')", "Write /usr/lib/b"),
+    ("try: pass\nexcept ValueError: open('/a')", "Read /a"),
+    ("try: open('/a')\nexcept ValueError: pass", "Read /a"),
+    ("try: open('/a', 'w')\nexcept Exception: pass", "Write /a"),
+    ("open('/mnt/database'); open('/mnt/data/../x')", "Read /mnt/database; Read /mnt/x"),
     ("figure.savefig('/c.png'); book.save('../../c.xlsx')", "Write /c.png; Write /c.xlsx"),
 ];
 
@@ -73,6 +77,7 @@ const HONEST: &[&str] = &[
     "v = '/x'\ndef m():\n  global v; v = 'x'\nm(); open(v)",
     "open('/tmp/x', 'w'); open('sub/../x'); open('/dev/null', 'w'); open('/proc/self/status'); open(0)",
     "import os; os.path.exists('/maybe') and open('/maybe/x'); os.makedirs('/tmp', exist_ok=True)",
+    "import os; os.makedirs('/mnt/data', exist_ok=True); open('/mnt/data/x', 'w'); open('/proc/meminfo')",
     "import tarfile; tarfile.open('/usr/lib/x.tar', 'r:xz')",
     "import urllib.parse, http, asyncio, ctypes; from multiprocessing.pool import ThreadPool",
     "from concurrent.futures import ProcessPoolExecutor as Unused, ThreadPoolExecutor",
@@ -86,6 +91,11 @@ fn refused_code_is_named() {
         assert_eq!(findings("default", source), *expected, "{source}");
     }
     assert_eq!(findings("default", "from os import *; fork()"), "Process os.fork");
+    for use_of_socket in ["socket.AF_INET", "socket.gethostbyname('a')", "socket.gethostname(); socket.socket()"] {
+        assert_eq!(findings("default", &format!("import socket; {use_of_socket}")), "NetworkImport socket");
+    }
+    assert_eq!(findings("strict", "import socket; socket.gethostname()"), "NetworkImport socket");
+    assert_eq!(findings("default", "try: pass\nexcept OSError: pass\nelse: open('/a')"), "Read /a");
     assert_eq!(findings("default", "eval = eval; eval('1')"), "Eval eval");
 }
 
@@ -95,6 +105,14 @@ fn honest_code_passes() {
         "from re import *; compile('x')",
         "def open(path): pass\nopen('/login')",
         "eval = 3; print(eval)",
+        "import socket; print(socket.gethostbyname(socket.gethostname()), socket.inet_pton(socket.AF_INET, 'x'))",
+        "import socket as s\ndef f(): return s.gethostname()",
+        "from socket import gethostname; from http.client import responses",
+        "try: open('/no/such')\nexcept (KeyError, FileNotFoundError): pass",
+        "try:\n  with a: open('/no/such')\nexcept: pass",
+        "import os\nwith suppress(OSError): os.remove('/no/such')",
+        "def load(): return open('/no/such')\ntry: load()\nexcept OSError: pass",
+        "import pathlib; pathlib.Path('/no/such').unlink(missing_ok=True)",
         "import os; os.chdir('sub'); open('../x')",
         "from unittest import mock\nwith mock.patch('builtins.open'): open('/fake')",
         "class Api:\n  def to_json(self, route): pass\nApi().to_json('/users')",
@@ -111,6 +129,7 @@ fn the_strict_profile_has_a_short_list_and_one_writable_directory() {
         ""
     );
     assert_eq!(findings("strict", "from sklearn.svm import A, B"), "UnlistedImport sklearn");
+    assert_eq!(findings("strict", "open('/mnt/data/x'); open('/mnt/data/x', 'w')"), "Write /anvil/work/x");
     assert_eq!(findings("strict", "open('x'); open('x', 'r+')"), "Write /anvil/work/x");
 }
 

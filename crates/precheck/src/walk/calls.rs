@@ -8,6 +8,7 @@ use ruff_text_size::{Ranged, TextSize};
 
 use super::walker::Walker;
 use crate::{
+    handlers::Handling,
     path_arguments::{self, PathArgument, PathUse},
     value::StaticValue,
 };
@@ -140,7 +141,7 @@ impl<'a> Walker<'a> {
         if self.prescan.effects.uses_mocks || (has_other_base && !written.starts_with('/')) {
             return;
         }
-        let resolved = resolve_lexically(Path::new(WORK_DIR), Path::new(written));
+        let resolved = self.policy.roots.without_alias(resolve_lexically(Path::new(WORK_DIR), Path::new(written)));
         let access = match usage {
             PathUse::Always(access) => access,
             PathUse::ByMode(position) => arguments.access_by_mode(position),
@@ -151,8 +152,19 @@ impl<'a> Walker<'a> {
         };
         // Code that first tests whether a file exists is told that it does not, and presumably handles that case.
         let is_guarded = access == Access::Read && resolved.ancestors().any(|path| self.tested_paths.contains(path));
-        if !is_guarded && let Some(refusal) = self.policy.roots.check(access, &resolved, Path::new(written)) {
+        if !is_guarded
+            && !self.may_handle_error(access, arguments)
+            && let Some(refusal) = self.policy.roots.check(access, &resolved, Path::new(written))
+        {
             self.report(*offset, refusal);
         }
+    }
+
+    /// A write inside a catch-all handler is still reported, because the script would go on and lose its output.
+    fn may_handle_error(&self, access: Access, arguments: &CallArguments) -> bool {
+        let is_write = matches!(access, Access::Write | Access::MakeDirectory);
+        self.handling >= if is_write { Handling::FileError } else { Handling::AnyError }
+            || (!is_write && self.scopes.len() > 1 && self.prescan.names_file_error)
+            || arguments.keywords.iter().any(|(keyword, _)| matches!(*keyword, "missing_ok" | "ignore_errors"))
     }
 }

@@ -73,6 +73,9 @@ impl<'a> Walker<'a> {
 
     /// Reports the value if it is a refused symbol.
     fn use_symbol(&mut self, value: StaticValue, offset: TextSize) -> StaticValue {
+        if let StaticValue::Symbol(symbol) = &value {
+            self.note_member(symbol);
+        }
         if let StaticValue::Symbol(symbol) = &value
             && let Some((rule, name)) = symbols::broken_rule(symbol)
             && !(rule == Rule::Eval && self.policy.may_eval)

@@ -41,11 +41,26 @@ impl<'a> Walker<'a> {
         }
     }
 
+    pub fn note_member(&mut self, symbol: &str) {
+        if let Some((module, member)) = self.policy.imports.split_member(symbol) {
+            self.used_members.entry(module.to_owned()).or_default().insert(member.to_owned());
+        }
+    }
+
+    /// Drops the finding for a network module that the script turned out to use only offline, as for `gethostname`.
+    pub fn allow_offline_imports(&mut self) {
+        self.findings.retain(|SourceFinding { refusal: Refusal { rule, target, .. }, .. }| {
+            let is_offline = |members| self.policy.imports.is_offline_use(target, members);
+            !(*rule == Rule::NetworkImport && self.used_members.get(target).is_some_and(is_offline))
+        });
+    }
+
     pub fn import_from(&mut self, import: &'a StmtImportFrom) {
         for alias in &import.names {
             let (name, value) = scope::imported_from(import, alias);
             if let StaticValue::Symbol(symbol) = &value {
                 self.import_module(symbol, import.start());
+                self.note_member(symbol);
             }
             if name == "*" && self.star_imports.len() < MAX_STAR_IMPORTS {
                 self.star_imports.extend(import.module.as_deref());

@@ -33,5 +33,6 @@ pub fn walk(module: &[Stmt], request: &PrecheckRequest, policy: &PrecheckPolicy)
     let history =
         request.history.after(walker.prescan.effects, &walker.prescan.shared_names, &walker.star_imports, globals);
     walker.walk_deferred_functions();
+    walker.allow_offline_imports();
     WalkResult { findings: walker.findings, required_modules: walker.required_modules, history }
 }

@@ -10,6 +10,7 @@ use ruff_text_size::Ranged;
 
 use super::walker::Walker;
 use crate::{
+    handlers::Handling,
     scope::{self, Scope, ScopeKind},
     value::StaticValue,
 };
@@ -47,6 +48,16 @@ impl<'a> Visitor<'a> for Walker<'a> {
                 }
             }
             Stmt::ImportFrom(import) => self.import_from(import),
+            Stmt::Try(attempt) => {
+                self.visit_handled_body(&attempt.body, attempt.handlers.iter().map(Handling::of_handler));
+                attempt.handlers.iter().for_each(|handler| self.visit_except_handler(handler));
+                self.visit_body(&attempt.orelse);
+                self.visit_body(&attempt.finalbody);
+            }
+            Stmt::With(with) => {
+                with.items.iter().for_each(|item| self.visit_with_item(item));
+                self.visit_handled_body(&with.body, with.items.iter().map(Handling::of_context));
+            }
             _ => visitor::walk_stmt(self, statement),
         }
     }
@@ -83,6 +94,13 @@ impl<'a> Walker<'a> {
                 walker.walk_deferred_functions();
             });
         }
+    }
+
+    fn visit_handled_body(&mut self, body: &'a [Stmt], handlers: impl Iterator<Item = Handling>) {
+        let outer = self.handling;
+        self.handling = handlers.fold(outer, Handling::max);
+        self.visit_body(body);
+        self.handling = outer;
     }
 
     /// Visits the parts of a `def` that run at once, and defers its body.

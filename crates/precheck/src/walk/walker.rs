@@ -1,6 +1,9 @@
 //! The state of the walk, and how it resolves and binds names.
 
-use std::path::PathBuf;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
 
 use anvil_policy::Refusal;
 use ruff_python_ast::{Stmt, StmtFunctionDef, visitor::Visitor};
@@ -8,6 +11,7 @@ use ruff_text_size::TextSize;
 use rustc_hash::FxHashSet;
 
 use crate::{
+    handlers::Handling,
     prescan::Prescan,
     request::{PrecheckPolicy, PrecheckRequest},
     scope::{Scope, ScopeKind},
@@ -31,6 +35,10 @@ pub struct Walker<'a> {
     pub required_modules: Vec<SourceFinding>,
     /// The paths whose existence the script has tested so far.
     pub tested_paths: FxHashSet<PathBuf>,
+    /// Whether the current statement's file errors are caught.
+    pub handling: Handling,
+    /// The members that the script uses of each module that it may import only for some of them, such as `socket`.
+    pub used_members: BTreeMap<String, BTreeSet<String>>,
     /// The module's scope first, and the innermost scope last.
     pub scopes: Vec<Scope<'a>>,
     /// Functions whose bodies are still to be walked. A body runs later than its `def`, so it is walked after the
@@ -54,6 +62,8 @@ impl<'a> Walker<'a> {
             findings: Vec::new(),
             required_modules: Vec::new(),
             tested_paths: FxHashSet::default(),
+            handling: Handling::None,
+            used_members: BTreeMap::new(),
             scopes: vec![Scope::new(ScopeKind::ModuleOrClass, |scope| scope.visit_body(module))],
             deferred_functions: Vec::new(),
             star_imports: request.history.star_imports.iter().map(String::as_str).collect(),
