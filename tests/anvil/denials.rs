@@ -125,6 +125,62 @@ fn the_hook_raises_a_permission_error_at_the_callers_line_with_the_resolved_path
 }
 
 #[test]
+fn a_relative_path_after_chdir_is_shown_resolved() {
+    for (level, daemon) in Daemon::at_every_level(NO_PRELOAD) {
+        let canary = canary(daemon.path("canary"), "secret").display().to_string();
+        let code = format!("import os; os.mkdir('d'); os.chdir('d'); open('../../../../../../../..{canary}')");
+        for (skip, layer) in [("precheck", "hook"), ("precheck,hook", "kernel")] {
+            let (result, destination) = (daemon.run_with(&code, &["--skip", skip]), format!(": it leads to {canary}"));
+            result.assert_ended("blocked", &destination);
+            assert_eq!(denial_summaries(&result), [format!("{layer} 1 {canary} x1")], "{level}");
+            assert_eq!(result.text("stderr").contains(result.text("reason")), layer == "hook", "{result:#}");
+        }
+    }
+}
+
+#[test]
+fn a_system_call_outside_the_allowlist_is_named_unless_a_library_copes_without_it() {
+    let venv = Venv::new();
+    let library = "import os\ndef needs(): os.nice(1)\ndef tries():\n  try: needs()\n  except OSError: pass";
+    write(venv.site_packages.join("library.py"), library);
+    for (level, daemon) in Daemon::at_every_level_with(&venv.python(), NO_PRELOAD) {
+        let result = daemon.run("import ctypes; libc = ctypes.CDLL(None)\nlibc.inotify_init1(0)\nlibc.syscall(9999)");
+        assert_eq!(denial_summaries(&result), ["kernel 2 inotify_init1 x1", "kernel 3 9999 x1"], "{level}");
+        for (attempt, call) in [
+            ("os.nice(1)", "setpriority"),
+            ("library.needs()", "setpriority"),
+            ("os.sched_setaffinity(0, [0])", "sched_setaffinity"),
+        ] {
+            let result = daemon.run(&format!("import library, os\n{attempt}"));
+            result.assert_ended("blocked", &format!("blocked: system call {call} "));
+            assert_eq!(denial_summaries(&result), [format!("kernel 2 {call} x1")], "{level}");
+            assert!(result.text("stderr").contains("[Errno 38]"), "{result:#}");
+        }
+        let result = daemon.run("import library, threading; library.tries(); threading.Thread().start(); 1 / 0");
+        assert!(result["outcome"] == "error" && result["denials"] == json!([]), "{result:#}");
+    }
+}
+
+#[test]
+fn a_hint_for_a_model_asks_only_for_a_change_to_the_code() {
+    let profile = "preload = []\ncapabilities = { network = true, hosts = ['localhost'] }";
+    let daemon = Daemon::with(Setup { profile, ..Setup::default() });
+    let code =
+        "import socket, subprocess, no_such_module, os\neval('1'); open('/a'); open('/a', 'w'); os.fork(); __import__";
+    let results = [
+        daemon.run_with(code, &["--capability", "process"]),
+        daemon.run_with(code, &["--capability", "eval", "--capability", "network", "--profile", "strict"]),
+    ];
+    let for_operator =
+        |hint: &&str| ["capability", "profile", "anvil ", "pass the"].iter().any(|word| hint.contains(word));
+    for result in &results {
+        assert!(result.field_of_each("denials", "hint").iter().any(for_operator));
+        let hints = result.field_of_each("denials", "model_hint");
+        assert!(hints.len() > 8 && !hints.iter().any(|hint| hint.is_empty() || for_operator(hint)), "{hints:#?}");
+    }
+}
+
+#[test]
 fn the_hook_resolves_paths_as_the_kernel_does() {
     let code = r#"
 import os, random, sys

@@ -123,6 +123,77 @@ fn swapping_a_path_while_the_daemon_checks_it_changes_nothing_outside() {
 }
 
 #[test]
+fn the_daemon_renames_and_links_only_among_the_jails_writable_directories() {
+    // Below /tmp, so that with namespaces it is mounted inside one of those directories.
+    let shared = tempfile::tempdir_in("/tmp").unwrap();
+    set_mode(shared.path(), 0o777);
+    let read_only = format!("['/usr/lib', '/lib', '/lib64', {:?}]", shared.path());
+    let daemons = Daemon::at_every_level(&format!("preload = []\n[files]\nwritable = 'out'\nread_only = {read_only}"));
+    for attempt in [
+        "os.rename(own, p)",
+        "os.rename(p, own)",
+        "os.link(p, 'out/new')",
+        "os.link(own, p + '2')",
+        "os.symlink(os.path.dirname(p), 'out/d'); os.rename(own, 'out/d/canary')",
+        "os.symlink(p, own + '2'); os.link(own + '2', 'out/new', src_dir_fd=os.open('.', 0), follow_symlinks=True)",
+        "os.rename(own, 'in.txt')",
+        "os.rename(own, 'out/../new')",
+        "os.link('in.txt', own + '2')",
+        "os.rename('out', own + '2')",
+    ] {
+        let path = canary(shared.path().join("canary"), "secret");
+        let code = format!("import os, tempfile; p = {path:?}; own = tempfile.mkstemp()[1]\n{attempt}");
+        for (level, daemon) in &daemons {
+            write(daemon.path("in.txt"), "data");
+            let result = daemon.run_with(&code, &["in.txt", "--skip", "precheck,hook"]);
+            assert!(result["outcome"] != "ok" && result.text("stderr").contains("line 2"), "{level}: {result:#}");
+            assert_eq!((fs::read(&path).unwrap(), path.metadata().unwrap().nlink()), (b"secret".into(), 1));
+            assert_eq!(fs::read_dir(&shared).unwrap().count(), 1, "{attempt} on {level}");
+        }
+        let elsewhere = tempfile::tempdir_in("/tmp").unwrap();
+        write(elsewhere.path().join("work/in.txt"), "data");
+        write(elsewhere.path().join("work/out/kept"), "");
+        let mut unjailed = Command::new(tools::python());
+        run_ok(unjailed.args(["-c", &code]).env("TMPDIR", elsewhere.path()).current_dir(elsewhere.path().join("work")));
+        let _ = fs::remove_file(shared.path().join("canary2"));
+    }
+}
+
+#[test]
+fn swapping_a_link_while_the_daemon_renames_changes_nothing_outside() {
+    for (level, daemon) in daemons_at_every_level() {
+        let path = canary(daemon.path("canary"), "secret");
+        let code = format!(
+            "import ctypes, os, tempfile, threading\nlibc = ctypes.CDLL(None); os.mkdir('d'); os.symlink({:?}, 'l')\n\
+             def swap():\n  while True: libc.renameat2(-100, b'd', -100, b'l', 2)\n\
+             threading.Thread(target=swap, daemon=True).start()\nown = tempfile.mktemp().encode()\n\
+             print(sorted({{open(own, 'w').close() or libc.rename(own, b'd/canary') for _ in range(1000)}}))",
+            daemon.home.path()
+        );
+        assert_eq!(daemon.run_kernel_only(&code).printed(), "[-1, 0]", "{level}");
+        assert_eq!(fs::read_to_string(path).unwrap(), "secret");
+    }
+}
+
+#[test]
+fn the_daemon_opens_nothing_in_proc_but_a_few_files_of_the_workers_own() {
+    let mut bystander = Command::new("sleep").arg("600").spawn().unwrap();
+    let code = format!(
+        "import os\nfor path in '/proc/{0}/stat', '/proc/self/../{0}/status', '/proc/version', '/proc/self/stat':\n  \
+         try: print(bool(open(path).read()))\n  except OSError: print(False)",
+        bystander.id()
+    );
+    assert_eq!(control(&code), "True\n".repeat(4));
+    for (level, daemon) in daemons_at_every_level() {
+        assert_eq!(daemon.run_kernel_only(&code).printed(), "False\nFalse\nFalse\nTrue", "{level}");
+        if level == "landlock" {
+            daemon.run_kernel_only("open('/proc/self/mountinfo')").assert_ended("error", "FileNotFoundError");
+        }
+    }
+    bystander.kill().and_then(|()| bystander.wait()).unwrap();
+}
+
+#[test]
 fn landlock_holds_where_the_mounts_would_allow() {
     let code = "import os; os.listdir('/')";
     control(code);
@@ -165,7 +236,10 @@ fn no_socket_reaches_the_host() {
     stream.set_nonblocking(true).unwrap();
     datagram.set_nonblocking(true).unwrap();
     let (tcp_port, udp_port) = (tcp.local_addr().unwrap().port(), udp.local_addr().unwrap().port());
-    let attempts: [(String, &dyn Fn() -> std::io::Result<()>); 4] = [
+    let attempts: [(String, &dyn Fn() -> std::io::Result<()>); 5] = [
+        (format!("socket(AF_UNIX, SOCK_DGRAM).sendmsg([b'x'], [], 0, {datagram_path:?})"), &|| {
+            datagram.recv(&mut [0]).map(drop)
+        }),
         (format!("create_connection(('127.0.0.1', {tcp_port}))"), &|| tcp.accept().map(drop)),
         (format!("socket(type=SOCK_DGRAM).sendto(b'x', ('127.0.0.1', {udp_port}))"), &|| udp.recv(&mut [0]).map(drop)),
         (format!("socket(AF_UNIX).connect({stream_path:?})"), &|| stream.accept().map(drop)),

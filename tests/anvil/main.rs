@@ -21,6 +21,8 @@ mod diff_workbooks;
 #[cfg(target_os = "linux")]
 mod everyday_code;
 #[cfg(target_os = "linux")]
+mod everyday_system_use;
+#[cfg(target_os = "linux")]
 mod frontends;
 mod grpc;
 #[cfg(target_os = "linux")]

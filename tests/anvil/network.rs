@@ -82,6 +82,23 @@ for url in 'http://127.0.0.1:FIRST/', 'https://localhost:SECURE/':
     web.assert_served(&served.iter().flatten().map(String::as_str).collect::<Vec<_>>());
 }
 
+/// This is how aiohttp sends a body of a few kilobytes. Since Python 3.12, `writelines` uses `sendmsg`.
+#[test]
+fn asyncio_posts_a_large_body_through_the_proxy() {
+    let web = WebServer::start();
+    let code = r#"import asyncio, os, urllib.parse
+async def post(body):
+    proxy = urllib.parse.urlsplit(os.environ['http_proxy'])
+    reader, writer = await asyncio.open_connection(proxy.hostname, proxy.port)
+    head = f'POST http://127.0.0.1:FIRST/ HTTP/1.0\r\nHost: 127.0.0.1:FIRST\r\nContent-Length: {len(body)}\r\n\r\n'
+    writer.writelines([head.encode(), body])
+    print((await reader.read()).endswith(body)); writer.close()
+asyncio.run(post(os.urandom(1 << 20)))"#;
+    let result = web.run(&web.daemon("'127.0.0.1:FIRST'"), code, &[]);
+    assert!(result.printed() == "True" && result["denials"] == json!([]), "{result:#}");
+    web.assert_served(&["FIRST 127.0.0.1:FIRST /"]);
+}
+
 #[test]
 fn allowing_one_port_allows_no_other() {
     let web = WebServer::start();

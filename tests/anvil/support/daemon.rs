@@ -89,6 +89,10 @@ impl Daemon {
     /// When the tests run as root, each level gets two daemons, one as root and one as an ordinary user. Each of them
     /// must choose its level by itself, on a simulated host that refuses the stronger levels.
     pub fn at_every_level(profile: &str) -> Vec<(&'static str, Self)> {
+        Self::at_every_level_with(&tools::python(), profile)
+    }
+
+    pub fn at_every_level_with(python: &Path, profile: &str) -> Vec<(&'static str, Self)> {
         let hosts = [
             ("full", "none", "none"),
             ("namespaces", "no Landlock", "no Landlock"),
@@ -96,7 +100,7 @@ impl Daemon {
         ];
         let mut daemons = Vec::new();
         for (level, root_restriction, user_restriction) in hosts {
-            let setup = || Setup { profile, ..Setup::default() };
+            let setup = || Setup { python: python.into(), profile, ..Setup::default() };
             if super::is_root_or_skip() {
                 daemons.push((level, Self::launch(Setup { host_restriction: Some(root_restriction), ..setup() })));
                 daemons.push((
@@ -132,7 +136,7 @@ impl Daemon {
         let mut serve = anvil_as(uid, home.path());
         if let Some(host_restriction) = host_restriction {
             let binary = serve.get_program().to_owned();
-            serve = anvil_at(&tools::python(), home.path());
+            serve = anvil_at(&python, home.path());
             serve
                 .arg(super::in_checkout("tests/clients/host.py"))
                 .arg(uid.unwrap_or(0).to_string())

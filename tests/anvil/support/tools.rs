@@ -45,10 +45,39 @@ fn install_once_for(name: &str, requirements: &str, install: impl FnOnce(&Path))
 }
 
 /// The interpreter that test daemons use: Anvil's private environment, plus the packages that the tests need.
+///
+/// If `TEST_PYTHON` is a version such as `3.14`, the environment is built on that CPython from conda-forge.
 pub fn python() -> PathBuf {
     const PACKAGES: [&str; 8] = ["grpcio", "grpcio-tools", "pytest", "requests", "trustme", "uv", "xlsxwriter", "xlwt"];
-    static PYTHON: LazyLock<PathBuf> = LazyLock::new(|| private_environment(Path::new(INSTALL_DIR), &PACKAGES));
+    static PYTHON: LazyLock<PathBuf> = LazyLock::new(|| match std::env::var("TEST_PYTHON") {
+        Ok(version) => private_environment_on(&version, &PACKAGES),
+        Err(_) => private_environment(Path::new(INSTALL_DIR), &PACKAGES),
+    });
     PYTHON.clone()
+}
+
+/// A venv of the same CPython as [`python`], with only `package` and what it depends on.
+pub fn python_with_only(package: &str) -> PathBuf {
+    let name = format!("{package}{}", std::env::var("TEST_PYTHON").unwrap_or_default());
+    let prefix = install_once(&name, |prefix| {
+        run_ok(uv().args(["venv", "--clear", "--python"]).arg(python()).arg(prefix));
+        run_ok(uv().args(["pip", "install", "--compile-bytecode", package, "--python"]).arg(prefix));
+    });
+    prefix.join("bin/python")
+}
+
+/// Like [`private_environment`], on CPython `version` from conda-forge.
+fn private_environment_on(version: &str, packages: &[&str]) -> PathBuf {
+    let prefix = install_once(&format!("python-{version}"), |prefix| {
+        let package = ["--override-channels", "-c", "conda-forge", &format!("python={version}")];
+        run_ok(Command::new("micromamba").args(["create", "-y", "-p"]).arg(prefix).args(package));
+    });
+    let home = install_once_for(&format!("on-python-{version}"), &packages.join(" "), |home| {
+        fs::create_dir_all(home).unwrap();
+        let path = format!("{}/bin:{}", prefix.canonicalize().unwrap().display(), std::env::var("PATH").unwrap());
+        run_ok(anvil_at(Path::new(ANVIL), home).env("PATH", path).args(["env", "add"]).args(packages));
+    });
+    home.join("data/anvil/env/bin/python")
 }
 
 #[allow(dead_code)]
