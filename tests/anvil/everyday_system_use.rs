@@ -163,7 +163,7 @@ fn numba_caches_functions_outside_the_working_directory() {
 #[test]
 fn what_newer_pythons_do_differently_works() {
     let code = r#"
-import asyncio, concurrent.futures, multiprocessing, multiprocessing.pool, os, pathlib, shutil, socket, threading
+import asyncio, concurrent.futures, multiprocessing, multiprocessing.pool, os, pathlib, pickle, shutil, socket, threading
 source = pathlib.Path("d/a"); source.parent.mkdir(); source.write_text("a")
 if hasattr(source, "copy"): source.copy("b", preserve_metadata=True); source.parent.copy("e"); pathlib.Path("e").move("f")
 else: shutil.copy2(source, "b"); shutil.copytree("d", "f")
@@ -178,6 +178,7 @@ left, right = socket.socketpair(); left.settimeout(5); left.sendmsg([b"a", b"b"]
 print(asyncio.run(echo()), right.recv(2))
 if pool := getattr(concurrent.futures, "InterpreterPoolExecutor", None):
     with pool(1) as interpreters: assert interpreters.submit(abs, -1).result() == 1
+assert all(pickle.loads(pickle.dumps(each)) is each for each in (open, os.open, os.stat, os.uname, os.path.realpath))
 class Files: opener, stat = os.open, os.stat
 Files().opener("b", os.O_RDONLY), Files().stat("b"); threading.Thread(target=int, name="named").start()
 "#;

@@ -7,6 +7,7 @@ pub const MODULES: &[(&str, &str)] = &[
     ("_anvil.import_hooks", include_str!("../python/_anvil/import_hooks.py")),
     ("_anvil.figures", include_str!("../python/_anvil/figures.py")),
     ("_anvil.paths", include_str!("../python/_anvil/paths.py")),
+    ("_anvil.replacements", include_str!("../python/_anvil/replacements.py")),
     ("_anvil.work_alias", include_str!("../python/_anvil/work_alias.py")),
     ("_anvil.refusal", include_str!("../python/_anvil/refusal.py")),
     ("_anvil.imports", include_str!("../python/_anvil/imports.py")),

@@ -10,6 +10,7 @@ Starting up
     warm_up         Uses those libraries once, to fill their caches
     prefault        Finds the pages that a run touches, so that a waiting worker can fault them in
     no_namespaces   Workarounds for Linux jails without namespaces
+    replacements    Replaces a built-in function
     work_alias      Rewrites /mnt/data to the working directory, in a jail without namespaces
     system_info     Gives the jail's name, disk and memory in place of the host's
     library_fixes   Adjusts libraries that would do an ordinary job in a way that a jail refuses

@@ -1,7 +1,6 @@
 """The audit hook. It refuses what the kernel would refuse next, but with a clear message and a line number."""
 
 import builtins
-import functools
 import os
 import socket
 import sys
@@ -12,6 +11,7 @@ from typing import Any
 from . import paths, work_alias
 from .imports import ImportGuard
 from .refusal import Refuser, SandboxBlocked
+from .replacements import replace
 
 # The audit events that take paths. Each path is described by its index in the event's arguments, the index of its
 # `dir_fd` argument, the kind of access, and whether a symbolic link in its last part is followed.
@@ -68,9 +68,7 @@ class Hook:
             if event in handlers:
                 handlers[event](event, args)
 
-        # Like a builtin, and unlike a function, a `staticmethod` is not bound when a class stores it.
-        os.open = staticmethod(functools.wraps(os.open)(lambda *args, **options: self._open_at(*args, **options)))
-        os.supports_dir_fd.add(os.open)
+        replace(os, "open", lambda *args, **options: self._open_at(*args, **options))
         vars(builtins)["SandboxBlocked"] = SandboxBlocked
         self._imports.install()
         sys.addaudithook(audit)

@@ -4,11 +4,13 @@ The daemon does the same for the files in /proc.
 """
 
 import contextlib
-import functools
 import os
 import socket
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
+
+from .replacements import replace
 
 _HOST_NAME = "anvil"
 _BLOCK_BYTES = 4096
@@ -35,12 +37,10 @@ def set_disk(directories: list[str], disk_bytes: int) -> None:
     _directories, _disk_bytes = directories, disk_bytes
 
 
-def _replace(module: object, name: str, function: Callable[..., Any]) -> None:
+def _replace(module: ModuleType, name: str, function: Callable[..., Any]) -> None:
     """`function` gets the real function as its first argument."""
     real = getattr(module, name)
-    setattr(
-        module, name, staticmethod(functools.wraps(real)(lambda *args, **options: function(real, *args, **options)))
-    )
+    replace(module, name, lambda *args, **options: function(real, *args, **options))
 
 
 def _tmpfs_statvfs(real: Callable[[Any], os.statvfs_result], path: Any) -> os.statvfs_result:

@@ -15,6 +15,7 @@ from types import FunctionType
 from typing import Any
 
 from .import_hooks import after_import
+from .replacements import replace
 
 # The functions of `os` whose first argument is a path, and those whose first two are.
 _ONE_PATH = (
@@ -43,17 +44,7 @@ def install() -> None:
     ):
         for name in names.split():
             real = getattr(owner, name)
-            # Like a builtin, and unlike a function, a `staticmethod` is not bound when a class stores it.
-            replaced[id(real)] = replacement = staticmethod(functools.wraps(real)(wrap(real)))
-            setattr(owner, name, replacement)
-            for functions in (
-                os.supports_dir_fd,
-                os.supports_fd,
-                os.supports_follow_symlinks,
-                os.supports_effective_ids,
-            ):
-                if real in functions:
-                    functions.add(replacement)
+            replaced[id(real)] = replace(owner, name, wrap(real))
     vars(builtins)["open"] = vars(io)["open"]
     # `importlib` reads a module's source through this name.
     vars(sys.modules["_io"])["open_code"] = vars(io)["open_code"]
