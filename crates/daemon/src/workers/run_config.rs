@@ -1,6 +1,6 @@
 //! The messages that start code in a worker: one `RunConfig`, and then a `CodeMessage` for the script or for each step.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::Path};
 
 use anvil_jail::{Rlimit, Worker};
 use anvil_policy::{Capability, ImportTable, Layer, Limits, PROXY, Refusal, Roots, Rule, Rules};
@@ -64,6 +64,8 @@ pub struct RunConfig<'a> {
     stdin: Option<Stdin<'a>>,
     show_value: bool,
     inline_figures: bool,
+    work_alias: Option<&'a Path>,
+    disk_bytes: u64,
     /// `None` if the request skips the hook.
     hook: Option<HookChoice<'a>>,
 }
@@ -131,6 +133,8 @@ impl<'a> RunConfig<'a> {
             stdin: options.stdin,
             show_value: options.show_value,
             inline_figures: options.inline_figures,
+            work_alias: rules.roots.work_alias.as_deref(),
+            disk_bytes: limits.disk_bytes,
             hook: rules.applies(Layer::Hook).then(hook),
         }
     }

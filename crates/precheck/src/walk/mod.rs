@@ -36,5 +36,6 @@ pub fn walk(module: &[Stmt], effects: SideEffects, request: &PrecheckRequest, po
     let history =
         request.history.after(walker.prescan.effects, &walker.prescan.shared_names, &walker.star_imports, globals);
     walker.walk_deferred_functions();
+    walker.allow_offline_imports();
     WalkResult { findings: walker.findings, required_modules: walker.required_modules, history }
 }
