@@ -65,7 +65,7 @@ def descendants(pid=None):
             lines = Path(f"/proc/{child}/status").read_text().splitlines()
         except (FileNotFoundError, ProcessLookupError):
             continue
-        found += [dict(line.replace("\t", "").split(":", 1) for line in lines), *descendants(child)]
+        found += [dict(line.split(":\t", 1) for line in lines if ":\t" in line), *descendants(child)]
     return found
 
 

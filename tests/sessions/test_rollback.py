@@ -316,6 +316,27 @@ sys.modules['_anvil.copies'].make = make"""
     eventually(lambda: count_in_state("T") == count_in_state("Z") == 0)
 
 
+@needs_copies
+def test_code_cannot_kill_its_copies(client):
+    with client.session(**KERNEL_ONLY) as session:
+        value_of(session, "import os; x = 1")
+        for target, number in [("0", 9), ("-os.getpgrp()", 9), ("os.getpid()", 9), ("0", 15)]:
+            result = session.run(f"x = 2; os.kill({target}, {number})")
+            assert (result.signal, result.rolled_back, value_of(session, "x")) == (number, True, 1), result
+        own = value_of(session, "os.getpid()")
+        eventually(lambda: count_in_state("T") == 2)
+        stopped = [int(it["NSpid"].split()[-1]) for it in descendants() if it["State"].startswith("T")]
+        (copy,) = set(stopped) - {own}
+        assert session.run(f"os.kill({copy}, 9)").denials[0].operation == "signal"
+
+
+@needs_copies
+def test_a_resumed_copy_finds_itself_in_proc(session):
+    kill(session)
+    code = "import os\n[open(f'/proc/{name}/status').read().count('VmRSS') for name in ('self', os.getpid())]"
+    assert value_of(session, code) == [1, 1]
+
+
 @pytest.mark.skipif(ISOLATION != "landlock", reason="elsewhere the jail has pids of its own")
 def test_a_resumed_copy_cannot_signal_the_pid_that_the_first_worker_had(client):
     with client.session(**KERNEL_ONLY) as session:

@@ -77,6 +77,13 @@ def test_a_model_reads_its_own_frames_and_not_those_of_libraries(session):
     assert text.endswith("outcome: error (FileNotFoundError: [Errno 2] No such file or directory: 'missing.csv')\n")
 
 
+def test_a_model_gets_a_hint_that_it_can_act_on(session):
+    result = session.run("eval('1')")
+    (denial,) = result.denials
+    assert "capability" in denial.hint and "capability" not in result.for_model()
+    assert result.for_model().endswith(f"hint: {denial.model_hint}\n") and "json.loads" in denial.model_hint
+
+
 def test_the_text_for_a_model_is_bounded_and_escaped(session):
     flood = """import sys
 print('start' + '\\x1b' * 10**6 + 'end'); print('e' * 10**6, file=sys.stderr)

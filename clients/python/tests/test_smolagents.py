@@ -97,7 +97,7 @@ def test_an_agent_recovers_from_a_denial_and_uses_a_tool_and_a_managed_agent(soc
         expected[row["region"]] += int(row["units"]) * float(row["unit_price"]) * (1 + len(row["region"]) / 100)
     assert answer == pytest.approx(dict(expected))
     assert "line 2: blocked: read path '/home/someone/orders.csv'" in model.last_messages[1]
-    assert "hint: pass the file as an input" in model.last_messages[1]
+    assert "hint: the input files are in the current directory" in model.last_messages[1]
     assert "500" in model.last_messages[2]
     assert f"{sum(expected.values()):.0f}" in model.last_messages[4]
     assert list(executor.files) == ["orders.csv", "taxed.csv"]
@@ -153,7 +153,7 @@ def test_the_executor_reports_values_logs_errors_and_rollbacks(executor):
         with pytest.raises(Exception, match=expected_error):
             executor(f"print(x)\n{code}")
         assert executor.state["_print_outputs"] == "4.0\n"
-    assert "hint: pass the file" in executor("try: open(''.join(['/canary']))\nexcept OSError: pass").logs
+    assert "hint: the input files" in executor("try: open(''.join(['/canary']))\nexcept OSError: pass").logs
     with pytest.raises(Exception, match="this step was rolled back"):
         executor("import os; x = 0; os._exit(0)")
     assert executor("final_answer(x)").output == 4

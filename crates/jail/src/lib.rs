@@ -12,7 +12,7 @@
 //! | `syscalls` | The seccomp filter, and the answers to the calls that it passes to the daemon |
 //! | `linux` | Building a jail from namespaces, mounts and Landlock |
 //! | `lockdown` | The Python with which a worker locks itself in |
-//! | `control`, `jail`, `workers` | Starting a worker in a jail, talking to it, and holding it to its limits |
+//! | `control`, `jail`, `workers` | Starting a worker in a jail, talking to it, holding it to its limits, and freezing its copies |
 //! | `macos` | Starting a worker under Seatbelt |
 //! | `parser_sandbox` | The confinement of the inspector, which parses untrusted files |
 

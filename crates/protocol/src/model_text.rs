@@ -98,11 +98,11 @@ fn short_line(text: &str) -> String {
     elide_middle(&escape_line(text), MAX_LINE_CHARACTERS).replace('\n', " ")
 }
 
-/// Each denial, with its hint on a second line.
+/// Each denial, with the hint for a model on a second line.
 pub fn denial_lines(denials: &[Denial]) -> impl Iterator<Item = String> {
-    capped_list(denials, |Denial { layer, line, message, hint, .. }| {
+    capped_list(denials, |Denial { layer, line, message, model_hint, .. }| {
         let location = line.map(|line| format!(" at line {line}")).unwrap_or_default();
-        format!("refused by the {layer}{location}: {}\n  hint: {}", short_line(message), short_line(hint))
+        format!("refused by the {layer}{location}: {}\n  hint: {}", short_line(message), short_line(model_hint))
     })
 }
 

@@ -37,6 +37,7 @@ class Denial:
     message: str
     hint: str
     count: int
+    model_hint: str = ""
 
     def __str__(self) -> str:
         location = f"line {self.line}: " if self.line else ""

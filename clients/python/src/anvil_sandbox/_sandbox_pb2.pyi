@@ -468,7 +468,7 @@ class Peak(_message.Message):
     def __init__(self, limit: _Optional[str] = ..., peak: _Optional[float] = ..., cap: _Optional[float] = ...) -> None: ...
 
 class Denial(_message.Message):
-    __slots__ = ("layer", "operation", "target", "line", "message", "hint", "column", "count")
+    __slots__ = ("layer", "operation", "target", "line", "message", "hint", "column", "count", "model_hint")
     LAYER_FIELD_NUMBER: _ClassVar[int]
     OPERATION_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
@@ -477,6 +477,7 @@ class Denial(_message.Message):
     HINT_FIELD_NUMBER: _ClassVar[int]
     COLUMN_FIELD_NUMBER: _ClassVar[int]
     COUNT_FIELD_NUMBER: _ClassVar[int]
+    MODEL_HINT_FIELD_NUMBER: _ClassVar[int]
     layer: str
     operation: str
     target: str
@@ -485,7 +486,8 @@ class Denial(_message.Message):
     hint: str
     column: int
     count: int
-    def __init__(self, layer: _Optional[str] = ..., operation: _Optional[str] = ..., target: _Optional[str] = ..., line: _Optional[int] = ..., message: _Optional[str] = ..., hint: _Optional[str] = ..., column: _Optional[int] = ..., count: _Optional[int] = ...) -> None: ...
+    model_hint: str
+    def __init__(self, layer: _Optional[str] = ..., operation: _Optional[str] = ..., target: _Optional[str] = ..., line: _Optional[int] = ..., message: _Optional[str] = ..., hint: _Optional[str] = ..., column: _Optional[int] = ..., count: _Optional[int] = ..., model_hint: _Optional[str] = ...) -> None: ...
 
 class Artifact(_message.Message):
     __slots__ = ("path", "change", "size", "sha256", "content", "content_omitted")

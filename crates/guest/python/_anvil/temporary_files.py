@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from posix import scandir
+from posix import scandir, statvfs
 from typing import Any
 
 from . import notices, user_code
@@ -47,7 +47,7 @@ def may_have_changed() -> bool:
     global _free_space
     if _is_on_host():
         return True
-    status = os.statvfs(user_code.temporary_directory)
+    status = statvfs(user_code.temporary_directory)
     before, _free_space = _free_space, (status.f_ffree, status.f_bfree)
     return before != _free_space
 
@@ -92,7 +92,7 @@ def _saved_files() -> Iterator[str]:
 
 def _is_mounted(path: str) -> bool:
     """A profile's read-only paths, and the interpreter, may be mounted below /tmp."""
-    return path not in _reported and bool(os.statvfs(path).f_flag & os.ST_RDONLY)
+    return path not in _reported and bool(statvfs(path).f_flag & os.ST_RDONLY)
 
 
 def _is_scratch(name: str, *, is_directory: bool) -> bool:

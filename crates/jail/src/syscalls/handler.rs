@@ -20,7 +20,7 @@ use super::{
     renames,
     worker_memory::WorkerMemory,
 };
-use crate::files::WorkDir;
+use crate::{files::WorkDir, sys};
 
 const REFUSE: SyscallAnswer = SyscallAnswer::Refuse(Errno::PERM);
 const ABSENT: SyscallAnswer = SyscallAnswer::Refuse(Errno::NOSYS);
@@ -121,7 +121,13 @@ fn decide(call: &Syscall, rules: &Rules, memory: &WorkerMemory, work_dir: &WorkD
         (Action::Broker, _) if rules.isolation.has_namespaces() => SyscallAnswer::Continue,
         (Action::Broker, _) => broker::perform(call, &rules.roots, memory),
         // The filter cannot hold the worker's pid: a frozen copy inherits the filter, and outlives that pid.
-        (_, "kill" | "tkill" | "tgkill") if call.args[0] as u32 == memory.pid => SyscallAnswer::Continue,
+        (_, "kill" | "tkill" | "tgkill") if call.args[0] as i32 == memory.inner_pid => SyscallAnswer::Continue,
+        (_, "kill")
+            if call.args[1] as i32 == libc::SIGKILL && [0, -memory.inner_group].contains(&(call.args[0] as i32)) =>
+        {
+            sys::signal_thread(memory.pid, call.thread, libc::SIGKILL);
+            SyscallAnswer::Emulated(Ok(()))
+        }
         // A worker can create Unix sockets or it can connect, but never both. The network capability needs
         // namespaces, so a connection reaches only the jail's own network, where nothing but the proxy listens.
         (_, "socket") if !has_network && call.args[0] as i32 == libc::AF_UNIX => SyscallAnswer::Continue,

@@ -35,6 +35,9 @@ pub struct PathArgument {
 
 pub struct WorkerMemory {
     pub(crate) pid: u32,
+    /// The worker's pid and process group, as the jail sees them.
+    pub(crate) inner_pid: i32,
+    pub(crate) inner_group: i32,
     /// `None` on a host that forbids tracing altogether. Files and addresses then go unnamed.
     memory: Option<File>,
     root: File,
@@ -47,9 +50,11 @@ pub struct WorkerMemory {
 impl WorkerMemory {
     pub(crate) fn open(pid: u32, own_proc: PathBuf) -> io::Result<Self> {
         let open = |name| File::open(format!("/proc/{pid}/{name}"));
-        let innermost_pid = read_status(pid).and_then(|status| status.nspid?.pop()).unwrap_or(pid as i32);
-        let current_proc = format!("/proc/{innermost_pid}").into();
-        Ok(Self { pid, memory: open("mem").ok(), root: open("root")?, own_proc, current_proc })
+        let ids = read_status(pid).and_then(|status| status.nspid?.pop().zip(status.nspgid?.pop()));
+        // A kernel without pid namespaces lists neither.
+        let (inner_pid, inner_group) = ids.unwrap_or((pid as i32, pid as i32));
+        let current_proc = format!("/proc/{inner_pid}").into();
+        Ok(Self { pid, inner_pid, inner_group, memory: open("mem").ok(), root: open("root")?, own_proc, current_proc })
     }
 
     /// Returns fewer bytes if the worker's mapping ends first.
