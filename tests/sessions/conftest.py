@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from anvil_sandbox import Client
+from anvil_sandbox import Client, _daemon
 
 KERNEL_ONLY = {"skip": ["precheck", "hook"]}
 ISOLATION = os.environ["ANVIL_ISOLATION"]
@@ -15,7 +15,18 @@ needs_copies = pytest.mark.skipif(ISOLATION == "rlimit-only", reason="this level
 
 
 @pytest.fixture
-def client():
+def client(monkeypatch):
+    connect, own_uid = _daemon._connect, os.geteuid()
+
+    def connect_as_the_daemons_user(path):
+        """Some daemons serve only an ordinary user, who may be unable to read this interpreter's files."""
+        os.seteuid(os.stat(path).st_uid)
+        try:
+            return connect(path)
+        finally:
+            os.seteuid(own_uid)
+
+    monkeypatch.setattr(_daemon, "_connect", connect_as_the_daemons_user)
     with Client() as client:
         yield client
 

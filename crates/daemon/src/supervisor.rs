@@ -92,7 +92,7 @@ impl Supervisor {
     }
 
     pub async fn open_session(&self, caller: &Caller, request: OpenSession) -> Result<Session, RunError> {
-        check_environment(&request.env)?;
+        check_environment(&request.env, &request.time_zone)?;
         check_stdin(&request.stdin)?;
         let grant = self.grant(caller, &request.profile, &request.capabilities, &request.skip)?;
         let limits = grant.rules.profile.limits.resolve(&request.limits.unwrap_or_default().into())?;

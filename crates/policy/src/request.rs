@@ -31,11 +31,11 @@ pub fn check_stdin(stdin: &[u8]) -> Result<(), BadInput> {
 }
 
 /// Rejects variables that a process cannot have, or that are too large in total.
-pub fn check_environment(variables: &BTreeMap<String, String>) -> Result<(), BadInput> {
+pub fn check_environment(variables: &BTreeMap<String, String>, time_zone: &str) -> Result<(), BadInput> {
     let mut total_bytes = 0;
-    for (name, value) in variables {
+    for (name, value) in variables.iter().map(|(name, value)| (&**name, &**value)).chain([("TZ", time_zone)]) {
         if name.is_empty() || name.contains(['=', '\0']) || value.contains('\0') {
-            return Err(BadInput::InvalidVariable(name.clone()));
+            return Err(BadInput::InvalidVariable(name.to_owned()));
         }
         total_bytes += (name.len() + value.len() + 2) as u64;
     }

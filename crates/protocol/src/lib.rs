@@ -10,16 +10,19 @@
 //! | `outcome` | An outcome's name |
 //! | `run_request` | The defaults and checks of a `RunRequest` |
 //! | `socket_path` | The length limit on the socket's path |
+//! | `time_zone` | The name of a caller's time zone |
 
 mod limits;
 mod model_text;
 mod outcome;
 mod run_request;
 mod socket_path;
+mod time_zone;
 
 pub use generated::*;
 pub use model_text::{denial_lines, elide_middle};
 pub use socket_path::{SocketPathTooLong, check_socket_path};
+pub use time_zone::{own_time_zone, system_time_zone};
 
 #[allow(clippy::large_enum_variant)]
 mod generated {

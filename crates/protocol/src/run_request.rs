@@ -26,7 +26,7 @@ impl RunRequest {
     pub fn check(&self) -> Result<(), BadInput> {
         check_code(&self.code)?;
         check_args(&self.args)?;
-        check_environment(&self.env)?;
+        check_environment(&self.env, &self.time_zone)?;
         parse_capabilities(&self.capabilities)?;
         parse_skipped_layers(&self.skip)?;
         if !self.script_name.is_empty() {

@@ -53,7 +53,8 @@ def request_fields(options: Options) -> dict[str, Any]:
         fields[name] = [value] if isinstance(value, str) else value
     stdin = remaining.pop("stdin", None) or b""
     fields["stdin"] = stdin.encode() if isinstance(stdin, str) else stdin
-    fields["env"] = {**_time_zone(), **(remaining.pop("env", None) or {})}
+    fields["env"] = dict(remaining.pop("env", None) or {})
+    fields["time_zone"] = _time_zone()
     if not all(isinstance(part, str) for variable in fields["env"].items() for part in variable):
         raise BadInputError("each name and value in `env` must be a string")
     fields["seed"] = remaining.pop("seed", None)
@@ -64,13 +65,13 @@ def request_fields(options: Options) -> dict[str, Any]:
     return fields
 
 
-def _time_zone() -> dict[str, str]:
-    """This process's time zone, as a variable. The daemon may have been started in another."""
+def _time_zone() -> str:
+    """This process's time zone. The daemon may have been started in another."""
     if "TZ" in os.environ:
-        return {"TZ": os.environ["TZ"]}
+        return os.environ["TZ"]
     with contextlib.suppress(OSError, IndexError):
-        return {"TZ": os.readlink("/etc/localtime").rsplit("/zoneinfo/", 1)[1]}
-    return {}
+        return os.readlink("/etc/localtime").rsplit("/zoneinfo/", 1)[1]
+    return ""
 
 
 def rollback_field(rollback: Rollback) -> str:

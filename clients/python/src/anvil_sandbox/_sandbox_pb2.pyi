@@ -41,7 +41,7 @@ OUTCOME_DISK_LIMIT: Outcome
 OUTCOME_CANCELLED: Outcome
 
 class RunRequest(_message.Message):
-    __slots__ = ("code", "files", "profile", "limits", "args", "script_name", "capabilities", "skip", "diff", "no_diff", "whole_stdout", "input_bytes", "merge", "stdin", "stdin_on_request", "env", "seed", "for_model", "inline_figures")
+    __slots__ = ("code", "files", "profile", "limits", "args", "script_name", "capabilities", "skip", "diff", "no_diff", "whole_stdout", "input_bytes", "merge", "stdin", "stdin_on_request", "env", "seed", "for_model", "inline_figures", "time_zone")
     class EnvEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -68,6 +68,7 @@ class RunRequest(_message.Message):
     SEED_FIELD_NUMBER: _ClassVar[int]
     FOR_MODEL_FIELD_NUMBER: _ClassVar[int]
     INLINE_FIGURES_FIELD_NUMBER: _ClassVar[int]
+    TIME_ZONE_FIELD_NUMBER: _ClassVar[int]
     code: str
     files: _containers.RepeatedCompositeFieldContainer[File]
     profile: str
@@ -87,7 +88,8 @@ class RunRequest(_message.Message):
     seed: int
     for_model: ModelTextOptions
     inline_figures: bool
-    def __init__(self, code: _Optional[str] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., profile: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., args: _Optional[_Iterable[str]] = ..., script_name: _Optional[str] = ..., capabilities: _Optional[_Iterable[str]] = ..., skip: _Optional[_Iterable[str]] = ..., diff: _Optional[_Union[DiffOptions, _Mapping]] = ..., no_diff: bool = ..., whole_stdout: bool = ..., input_bytes: _Optional[int] = ..., merge: bool = ..., stdin: _Optional[bytes] = ..., stdin_on_request: bool = ..., env: _Optional[_Mapping[str, str]] = ..., seed: _Optional[int] = ..., for_model: _Optional[_Union[ModelTextOptions, _Mapping]] = ..., inline_figures: bool = ...) -> None: ...
+    time_zone: str
+    def __init__(self, code: _Optional[str] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., profile: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., args: _Optional[_Iterable[str]] = ..., script_name: _Optional[str] = ..., capabilities: _Optional[_Iterable[str]] = ..., skip: _Optional[_Iterable[str]] = ..., diff: _Optional[_Union[DiffOptions, _Mapping]] = ..., no_diff: bool = ..., whole_stdout: bool = ..., input_bytes: _Optional[int] = ..., merge: bool = ..., stdin: _Optional[bytes] = ..., stdin_on_request: bool = ..., env: _Optional[_Mapping[str, str]] = ..., seed: _Optional[int] = ..., for_model: _Optional[_Union[ModelTextOptions, _Mapping]] = ..., inline_figures: bool = ..., time_zone: _Optional[str] = ...) -> None: ...
 
 class ModelTextOptions(_message.Message):
     __slots__ = ("output_characters",)
@@ -210,7 +212,7 @@ class Restore(_message.Message):
     def __init__(self, mark: _Optional[int] = ...) -> None: ...
 
 class OpenSession(_message.Message):
-    __slots__ = ("profile", "limits", "capabilities", "skip", "rich_values", "live_output", "rollback", "stdin", "env", "seed", "for_model")
+    __slots__ = ("profile", "limits", "capabilities", "skip", "rich_values", "live_output", "rollback", "stdin", "env", "seed", "for_model", "time_zone")
     class EnvEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -229,6 +231,7 @@ class OpenSession(_message.Message):
     ENV_FIELD_NUMBER: _ClassVar[int]
     SEED_FIELD_NUMBER: _ClassVar[int]
     FOR_MODEL_FIELD_NUMBER: _ClassVar[int]
+    TIME_ZONE_FIELD_NUMBER: _ClassVar[int]
     profile: str
     limits: Limits
     capabilities: _containers.RepeatedScalarFieldContainer[str]
@@ -240,7 +243,8 @@ class OpenSession(_message.Message):
     env: _containers.ScalarMap[str, str]
     seed: int
     for_model: ModelTextOptions
-    def __init__(self, profile: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., capabilities: _Optional[_Iterable[str]] = ..., skip: _Optional[_Iterable[str]] = ..., rich_values: _Optional[_Iterable[str]] = ..., live_output: bool = ..., rollback: _Optional[_Union[Rollback, str]] = ..., stdin: _Optional[bytes] = ..., env: _Optional[_Mapping[str, str]] = ..., seed: _Optional[int] = ..., for_model: _Optional[_Union[ModelTextOptions, _Mapping]] = ...) -> None: ...
+    time_zone: str
+    def __init__(self, profile: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., capabilities: _Optional[_Iterable[str]] = ..., skip: _Optional[_Iterable[str]] = ..., rich_values: _Optional[_Iterable[str]] = ..., live_output: bool = ..., rollback: _Optional[_Union[Rollback, str]] = ..., stdin: _Optional[bytes] = ..., env: _Optional[_Mapping[str, str]] = ..., seed: _Optional[int] = ..., for_model: _Optional[_Union[ModelTextOptions, _Mapping]] = ..., time_zone: _Optional[str] = ...) -> None: ...
 
 class Step(_message.Message):
     __slots__ = ("code", "timeout_seconds", "tools", "variables")

@@ -10,7 +10,6 @@ mod liveness;
 mod run;
 mod session;
 mod session_files;
-mod time_zone;
 
 pub use autostart::choose_python;
 pub use client::Client;

@@ -19,7 +19,7 @@ use futures_util::FutureExt;
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio_stream::{StreamExt, wrappers::ReceiverStream};
 
-use super::{Client, time_zone};
+use super::Client;
 use crate::{
     ClientError, Inputs, RunReport,
     store::{Destination, Recorder, Store},
@@ -143,8 +143,9 @@ impl RunCall<'_> {
     /// Sends the request and the inputs. The recorder gets the very same bytes, as the run's originals.
     async fn upload(&self) -> Result<(), ClientError> {
         let Job { request, inputs, .. } = self.job;
-        let env = time_zone::add_to(request.env.clone());
-        let request = RunRequest { diff: None, no_diff: true, input_bytes: inputs.size(), env, ..request.clone() };
+        let time_zone = v1::own_time_zone();
+        let request =
+            RunRequest { diff: None, no_diff: true, input_bytes: inputs.size(), time_zone, ..request.clone() };
         let _ = self.sender.send(Message::Run(request)).await;
         for piece in inputs.pieces() {
             let piece = piece?;

@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use tokio_stream::{StreamExt, wrappers::UnboundedReceiverStream};
 use tonic::Streaming;
 
-use super::{Client, liveness::Liveness, session_files::SessionFiles, time_zone};
+use super::{Client, liveness::Liveness, session_files::SessionFiles};
 use crate::{
     ClientError, Inputs, RunReport,
     store::{Destination, Recorder, Store},
@@ -53,7 +53,7 @@ impl Client {
     pub async fn open_session(&self, request: RunRequest, rollback: Rollback) -> Result<Session, ClientError> {
         Store::check_space()?;
         let RunRequest { profile, limits, capabilities, skip, stdin, env, seed, .. } = request.clone();
-        let (env, rollback, for_model) = (time_zone::add_to(env), rollback.into(), Some(Default::default()));
+        let (time_zone, rollback, for_model) = (v1::own_time_zone(), rollback.into(), Some(Default::default()));
         let open = v1::OpenSession {
             profile,
             limits,
@@ -61,6 +61,7 @@ impl Client {
             skip,
             stdin,
             env,
+            time_zone,
             seed,
             rollback,
             for_model,

@@ -163,6 +163,7 @@ impl Run {
 fn code_options(request: &RunRequest) -> CodeOptions<'_> {
     CodeOptions {
         env: Some(&request.env),
+        time_zone: &request.time_zone,
         seed: request.seed,
         stdin: Stdin::unless_empty(&request.stdin).or(request.stdin_on_request.then_some(Stdin::OnRequest)),
         inline_figures: request.inline_figures,

@@ -81,6 +81,7 @@ fn configure(request: &OpenSession, executor: &mut Executor) -> Result<LimitMoni
     executor.worker.control.allow_values();
     let options = CodeOptions {
         env: Some(&request.env),
+        time_zone: &request.time_zone,
         seed: request.seed,
         stdin: Stdin::unless_empty(&request.stdin),
         inline_figures: true,

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::Path};
 
 use anvil_jail::{Rlimit, Worker};
 use anvil_policy::{Capability, ImportTable, Layer, Limits, PROXY, Refusal, Roots, Rule, Rules};
-use anvil_protocol::Tool;
+use anvil_protocol::{Tool, system_time_zone};
 use serde::{Serialize, Serializer};
 
 /// The audit hook replaces this in a message with the path, module or host that it refused.
@@ -26,6 +26,7 @@ const PROXY_VARIABLES: [&str; 4] = ["http_proxy", "https_proxy", "HTTP_PROXY", "
 #[derive(Clone, Copy, Default)]
 pub struct CodeOptions<'a> {
     pub env: Option<&'a BTreeMap<String, String>>,
+    pub time_zone: &'a str,
     pub seed: Option<u64>,
     pub stdin: Option<Stdin<'a>>,
     /// Whether the value of a final expression is wanted as text.
@@ -118,7 +119,11 @@ impl<'a> RunConfig<'a> {
         worker: &Worker,
     ) -> Self {
         let total_cpu_time = matches!(mode, WorkerMode::Run).then_some(limits.cpu_time);
+        // A jail has the host's zone already.
+        let time_zone = Some(options.time_zone.to_owned())
+            .filter(|zone| !zone.is_empty() && Some(zone) != system_time_zone().as_ref());
         let variables = options.env.into_iter().flatten().map(|(name, value)| (name.as_str(), value.clone()));
+        let variables = time_zone.map(|zone| ("TZ", zone)).into_iter().chain(variables);
         let proxy_variables = PROXY_VARIABLES.into_iter().filter(|_| rules.grants(Capability::Network));
         // Without namespaces, each jail has its own paths, so the template's hook does not fit it.
         let fits_default_hook = rules.isolation.has_namespaces() && rules.requested_capabilities().next().is_none();
