@@ -90,12 +90,15 @@ def compare_with_grpc_call(socket: str) -> list[bool]:
             health_check(b"")
 
     with Client(socket).session(tools={"tool": lambda: None}, rollback="never") as session:
-        assert session.run("tool()").ok
+        first = session.run("tool()")
+        assert first.ok
+        # Without namespaces, the daemon counts the jail's files at the end of each step.
+        max_step_ratio = 3 if first.isolation == "landlock" else 2
         call_ms, step_ms = medians_ms(3000, lambda: health_check(b""), lambda: session.run("pass"))
         many_tool_calls = f"for _ in range({CALLS}): tool()"
         calls_ms, tools_ms = medians_ms(30, many_health_checks, lambda: session.run(many_tool_calls))
     return [
-        report("empty step, rollback off, beside an empty gRPC call", call_ms, step_ms, max_ratio=2),
+        report("empty step, rollback off, beside an empty gRPC call", call_ms, step_ms, max_step_ratio),
         report("tool call, beside an empty gRPC call", calls_ms / CALLS, tools_ms / CALLS, max_ratio=2),
     ]
 

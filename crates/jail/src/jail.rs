@@ -93,7 +93,7 @@ impl Jail {
     /// Tells a jail without namespaces which process to measure and to kill. Returns its directory.
     pub(crate) fn set_worker(&mut self, process: &Arc<Process>) -> Option<Arc<JailDir>> {
         if let Some(mut counter) = self.disk.counter() {
-            counter.worker_pid = Some(process.pid);
+            (counter.worker_pid, counter.mapped) = (Some(process.pid), Vec::new());
         }
         match &mut self.backend {
             #[cfg(target_os = "linux")]

@@ -32,8 +32,8 @@ impl LimitMonitor {
     }
 
     /// Each step of a session has its own time. The steps share the memory and the disk.
-    pub fn start_next_step(&mut self, worker: &Worker, limits: Limits) {
-        self.usage.reset_cpu_time(worker);
+    pub fn start_next_step(&mut self, limits: Limits) {
+        self.usage.reset_cpu_time();
         self.limits = limits;
         self.started = Instant::now();
         self.stopped_for = Duration::ZERO;

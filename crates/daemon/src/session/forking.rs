@@ -72,7 +72,7 @@ impl Interpreter {
     /// Lets the worker run, within its limits, until it answers. If it does not, it is left paused.
     async fn wait_until_ready(&mut self) -> Option<()> {
         let Executor { worker, log, limits, slot, .. } = &mut self.executor;
-        self.monitor.start_next_step(worker, *limits);
+        self.monitor.start_next_step(*limits);
         worker.process.set_paused(false);
         let ready = async {
             loop {
@@ -90,6 +90,7 @@ impl Interpreter {
             }
         };
         let ready = timeout(DEADLINE, ready).await.ok().flatten();
+        self.monitor.usage.skip_cpu_time(worker);
         if ready.is_none() {
             worker.process.set_paused(true);
         }

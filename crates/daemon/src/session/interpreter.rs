@@ -58,7 +58,7 @@ impl Interpreter {
     ) -> CodeEnd {
         let Self { executor, monitor, tool_calls, .. } = self;
         executor.limits = *limits;
-        monitor.start_next_step(&executor.worker, *limits);
+        monitor.start_next_step(*limits);
         tool_calls.start_next_step();
         executor.send_code(&CodeMessage {
             source: strip_bom(&step.code),

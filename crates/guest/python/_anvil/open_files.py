@@ -3,17 +3,13 @@
 import fcntl
 import functools
 import os
-import re
 import resource
-import select
 import struct
 
 from . import libc, script
 
 # `struct pollfd`: the descriptor, the requested events and the returned events.
 _POLLFD = struct.Struct("ihh")
-_RETURNED_EVENTS_OFFSET = 6
-_NOT_CLOSED = re.compile(b"[^%c]" % select.POLLNVAL)
 
 
 class OpenFiles:
@@ -27,12 +23,16 @@ class OpenFiles:
             script.flush_files()
 
 
-def open_descriptors() -> list[int]:
+def open_descriptors() -> tuple[int, ...]:
     """On macOS, this may list descriptors that are closed too."""
     count = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    # With no events requested, `poll` sets POLLNVAL on the descriptors that are closed.
-    events = libc.poll_now(_pollfds(count), count)[_RETURNED_EVENTS_OFFSET :: _POLLFD.size]
-    return [found.start() for found in _NOT_CLOSED.finditer(events)]
+    # With no events requested, `poll` marks only the descriptors that are closed.
+    return _not_closed(libc.poll_now(_pollfds(count), count))
+
+
+@functools.lru_cache(maxsize=1)
+def _not_closed(polled: bytes) -> tuple[int, ...]:
+    return tuple(number for number, _, is_closed in _POLLFD.iter_unpack(polled) if not is_closed)
 
 
 @functools.cache

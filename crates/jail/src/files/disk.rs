@@ -14,7 +14,10 @@ use anvil_policy::Limits;
 use serde::{Deserialize, Serialize};
 
 use super::walk::{MAX_DEPTH, is_directory, walk};
-use crate::{processes::deleted_files, user::JailUser};
+use crate::{
+    processes::{DeletedFile, deleted_mapped_files, deleted_open_files},
+    user::JailUser,
+};
 
 /// A count is reused for this many times as long as it took, so that counting takes a tenth of the daemon's time.
 const REUSE_FACTOR: u32 = 10;
@@ -54,6 +57,16 @@ impl Disk {
         recent.map_or_else(|| self.measure(), Ok)
     }
 
+    /// Looks again for deleted files that the worker has only mapped. That is too slow to do with every count.
+    pub(crate) fn find_mapped_files(&self) {
+        let Some(mut counter) = self.counter().filter(|counter| Instant::now() >= counter.reuse_mapped_until) else {
+            return;
+        };
+        let (started, _ids) = (Instant::now(), counter.user.use_for_files());
+        counter.mapped = counter.worker_pid.map(|pid| deleted_mapped_files(pid, &counter.path)).unwrap_or_default();
+        counter.reuse_mapped_until = Instant::now() + started.elapsed() * REUSE_FACTOR;
+    }
+
     pub fn measure(&self) -> io::Result<DiskUse> {
         let tmpfs = match self {
             Self::Directory(counter) => return Ok(counter.lock().unwrap_or_else(PoisonError::into_inner).count()),
@@ -78,6 +91,8 @@ impl Disk {
             when_empty: DiskUse::default(),
             last: DiskUse::default(),
             reuse_until: Instant::now(),
+            mapped: Vec::new(),
+            reuse_mapped_until: Instant::now(),
         };
         counter.when_empty = counter.count();
         counter.last = DiskUse::default();
@@ -100,6 +115,8 @@ pub struct DirectoryCounter {
     when_empty: DiskUse,
     last: DiskUse,
     reuse_until: Instant,
+    pub(crate) mapped: Vec<DeletedFile>,
+    reuse_mapped_until: Instant,
 }
 
 impl DirectoryCounter {
@@ -113,7 +130,7 @@ impl DirectoryCounter {
             files += 1;
             files <= self.when_empty.used_files + self.capacity.files
         });
-        for file in self.worker_pid.map(|pid| deleted_files(pid, &self.path)).unwrap_or_default() {
+        for file in self.worker_pid.into_iter().flat_map(deleted_open_files).chain(self.mapped.iter().copied()) {
             sizes.entry(file.inode).or_insert(file.bytes);
         }
         let used_bytes = sizes.values().sum::<u64>().saturating_sub(self.when_empty.used_bytes);

@@ -133,13 +133,16 @@ pub fn is_running(pid: u32) -> bool {
     read_status(pid).is_some_and(|status| status.vmrss.is_some())
 }
 
-/// The deleted files that a process has open, and then those in `directory` that it has mapped.
-pub fn deleted_files(pid: u32, directory: &Path) -> Vec<DeletedFile> {
+/// The deleted files that a process has open.
+pub fn deleted_open_files(pid: u32) -> Vec<DeletedFile> {
     let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
     let open = descriptors.filter_map(|entry| entry.path().metadata().ok());
-    let open = open.filter(|file| file.is_file() && file.nlink() == 0);
-    let open = open.map(|file| DeletedFile { inode: file.ino(), bytes: file.blocks() * 512 });
+    let deleted = open.filter(|file| file.is_file() && file.nlink() == 0);
+    deleted.map(|file| DeletedFile { inode: file.ino(), bytes: file.blocks() * 512 }).collect()
+}
 
+/// The deleted files in `directory` that a process has mapped. With pandas loaded, this takes over a millisecond.
+pub fn deleted_mapped_files(pid: u32, directory: &Path) -> Vec<DeletedFile> {
     let directory = directory.to_string_lossy();
     let is_deleted = |map: &MemoryMap| match &map.pathname {
         MMapPath::Path(path) => path.starts_with(&*directory) && path.to_string_lossy().ends_with(" (deleted)"),
@@ -148,7 +151,7 @@ pub fn deleted_files(pid: u32, directory: &Path) -> Vec<DeletedFile> {
     let maps = open_proc(pid, "maps").and_then(parse::<MemoryMaps>).into_iter().flatten();
     // Nothing shows the size of a file that is only mapped, so it counts as the largest that the process can write.
     let max_bytes = std::cell::LazyCell::new(|| max_file_bytes(pid).unwrap_or_default());
-    open.chain(maps.filter(is_deleted).map(|map| DeletedFile { inode: map.inode, bytes: *max_bytes })).collect()
+    maps.filter(is_deleted).map(|map| DeletedFile { inode: map.inode, bytes: *max_bytes }).collect()
 }
 
 fn max_file_bytes(pid: u32) -> Option<u64> {
@@ -190,7 +193,7 @@ os.close(file); os.remove(sys.argv[1]); print(flush=True); input()";
         let piped = std::process::Stdio::piped;
         let mut child = python.stdin(piped()).stdout(piped()).spawn().unwrap();
         child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
-        let (status, deleted) = (read_status(child.id()), deleted_files(child.id(), directory.path()));
+        let (status, deleted) = (read_status(child.id()), deleted_mapped_files(child.id(), directory.path()));
         let sample =
             tokio::runtime::Runtime::new().unwrap().block_on(async { Process::open(child.id()).unwrap().sample() });
         child.kill().and_then(|()| child.wait()).unwrap();

@@ -101,8 +101,13 @@ pub fn is_running(pid: u32) -> bool {
         || kill(Pid::from_raw(pid as i32), None) == Err(nix::Error::EPERM)
 }
 
+/// On macOS these are not looked for.
+pub fn deleted_mapped_files(_pid: u32, _directory: &Path) -> Vec<DeletedFile> {
+    Vec::new()
+}
+
 /// The deleted files that a process has open.
-pub fn deleted_files(pid: u32, _directory: &Path) -> Vec<DeletedFile> {
+pub fn deleted_open_files(pid: u32) -> Vec<DeletedFile> {
     let mut listed = vec![libc::proc_fdinfo { proc_fd: 0, proc_fdtype: 0 }; MAX_LISTED_DESCRIPTORS];
     let bytes =
         pid_info(pid as i32, libc::PROC_PIDLISTFDS, listed.as_mut_ptr().cast(), size_of_val(listed.as_slice()) as i32);

@@ -14,4 +14,4 @@ pub use cgroup::{Cgroup, Cgroups};
 pub use linux::*;
 #[cfg(target_os = "macos")]
 pub use macos::*;
-pub use status::{Exit, Sample};
+pub use status::{DeletedFile, Exit, Sample};

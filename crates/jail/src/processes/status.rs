@@ -21,6 +21,7 @@ pub struct Sample {
 }
 
 /// A file that has no name left, but takes up space because a process has it open or mapped.
+#[derive(Clone, Copy)]
 pub struct DeletedFile {
     pub inode: u64,
     pub bytes: u64,

@@ -60,17 +60,22 @@ impl UsageMonitor {
     }
 
     /// Each step of a session has its own CPU time. The steps share the limits on memory and disk.
-    pub fn reset_cpu_time(&mut self, worker: &Worker) {
-        // The time that the worker took to fork since the last step is not the next step's.
-        self.baseline.cpu_seconds = worker.process.sample().map_or(0.0, |sample| sample.cpu_seconds);
-        self.cpu_seconds = 0.0;
+    pub fn reset_cpu_time(&mut self) {
+        self.baseline.cpu_seconds += std::mem::take(&mut self.cpu_seconds);
         (self.share_met_at, self.throttled_cpu_seconds) = (0.0, 0.0);
     }
 
-    /// Goes on with a frozen copy that has replaced the worker. Its peak starts anew.
+    /// Goes on with a frozen copy that has replaced the worker. Its clock and its peak start anew.
     pub fn follow_copy(&mut self, worker: &Worker) {
-        self.peak_memory_bytes = 0;
+        (self.baseline.cpu_seconds, self.cpu_seconds, self.peak_memory_bytes) = (0.0, 0.0, 0);
         self.earlier_oom_kills = worker.cgroup.as_ref().map_or(0, |cgroup| cgroup.count_oom_kills());
+    }
+
+    /// Keeps the time that the worker has taken to fork from counting as the next step's.
+    pub fn skip_cpu_time(&mut self, worker: &Worker) {
+        if let Some(sample) = worker.process.sample() {
+            (self.baseline.cpu_seconds, self.cpu_seconds) = (sample.cpu_seconds, 0.0);
+        }
     }
 
     pub fn growth_bytes(&self, sample: &Sample) -> u64 {
@@ -90,6 +95,7 @@ impl UsageMonitor {
             // The worker is exiting, or it ended its main thread so that the other threads cannot be measured.
             worker.process.kill();
         }
+        worker.jail.disk.find_mapped_files();
         let exceeded = self.record(worker, limits, sample, worker.jail.disk.sample().ok()?);
         let now = elapsed.as_secs_f64();
         let used = self.cpu_seconds - std::mem::replace(&mut self.throttled_cpu_seconds, self.cpu_seconds);
