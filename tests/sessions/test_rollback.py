@@ -104,6 +104,15 @@ db.execute('insert into t values (2)'); db.commit(); os.remove('log'); os.chdir(
         assert session.files["sub/log"] == b"one three"
 
 
+def test_files_that_cannot_be_put_back_do_not_cost_the_state(session):
+    setup = """import os
+closed, locked = open('closed', 'w'), open('locked', 'w')
+os.register_at_fork(after_in_child=closed.close); os.chmod('locked', 0o400)"""
+    value_of(session, setup)
+    kill(session, "os.remove('locked')")
+    assert value_of(session, "sorted(os.listdir())") == ["closed", "locked"]
+
+
 def test_shared_memory_is_as_it_was(session):
     value_of(session, "import mmap, numpy\nshared = mmap.mmap(-1, 9); array = numpy.memmap('m', 'u1', 'w+', shape=2)")
     kill(session, "shared[0] = array[0] = 7")

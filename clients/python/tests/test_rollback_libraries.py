@@ -34,6 +34,12 @@ LIBRARIES = {
         "pool.map(abs, [-1, -2])",
         False,
     ),
+    # It starts no thread, but closes its font files in a child.
+    "matplotlib": (
+        "import io, matplotlib.pyplot as plt; figure = plt.figure(); figure.suptitle('Title'); out = io.BytesIO()",
+        "out.seek(0); figure.savefig(out, format='raw'); hash(out.getvalue())",
+        True,
+    ),
     "tqdm": ("from tqdm import tqdm", "sum(tqdm(range(9)))", True),
 }
 

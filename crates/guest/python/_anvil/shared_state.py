@@ -27,6 +27,7 @@ class TooLargeError(Exception):
 @dataclass
 class _OpenFile:
     descriptor: int
+    status: os.stat_result
     flags: int
     position: int
     # A file has a path or, if it has been deleted and can be written, its content.
@@ -34,7 +35,10 @@ class _OpenFile:
     content: bytes | None = None
 
     def restore(self) -> None:
-        if self.path and not os.path.samestat(os.fstat(self.descriptor), os.stat(self.path)):
+        # Some libraries close their files in a child, and may open others. matplotlib does that with its fonts.
+        if not os.path.samestat(self.status, os.fstat(self.descriptor)):
+            return
+        if self.path and not os.path.samestat(self.status, os.stat(self.path)):
             # The killed step deleted or replaced the file, so the daemon made it anew.
             reopened = os.open(self.path, self.flags & (os.O_ACCMODE | os.O_APPEND))
             os.dup2(reopened, self.descriptor, inheritable=False)
@@ -62,17 +66,20 @@ class SharedState:
         self._mappings = self._save_mappings() if has_shared_mapping else {}
 
     def restore(self) -> None:
-        if self._directory:
-            os.chdir(self._directory)
+        # A file that is closed, or that code has made unreadable, must not cost the session the rest of its state.
+        with contextlib.suppress(OSError):
+            os.chdir(self._directory or ".")
         for file in self._files:
-            file.restore()
+            with contextlib.suppress(OSError):
+                file.restore()
         for address, content in self._mappings.items():
             ctypes.memmove(address, content, len(content))
         if self._may_have_event_loop:
             _renew_selectors()
 
     def _save_file(self, descriptor: int, status: os.stat_result) -> _OpenFile:
-        file = _OpenFile(descriptor, fcntl.fcntl(descriptor, fcntl.F_GETFL), os.lseek(descriptor, 0, os.SEEK_CUR))
+        flags, position = fcntl.fcntl(descriptor, fcntl.F_GETFL), os.lseek(descriptor, 0, os.SEEK_CUR)
+        file = _OpenFile(descriptor, status, flags, position)
         if status.st_nlink:
             # In some containers a jail has no /proc.
             with contextlib.suppress(FileNotFoundError):
