@@ -117,6 +117,8 @@ def test_shared_memory_is_as_it_was(session):
     value_of(session, "import mmap, numpy\nshared = mmap.mmap(-1, 9); array = numpy.memmap('m', 'u1', 'w+', shape=2)")
     kill(session, "shared[0] = array[0] = 7")
     assert value_of(session, "[shared[0], int(array[0])]") == [0, 0]
+    kill(session, "array[0] = 7; import os; os.remove('m')")
+    assert value_of(session, "array[1] = 1; [array.tobytes(), open('m', 'rb').read()]") == [b"\0\1"] * 2
 
 
 def test_random_changes_to_the_files_are_undone(session):

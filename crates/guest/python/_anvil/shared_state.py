@@ -14,6 +14,7 @@ import selectors
 import stat
 from dataclasses import dataclass
 
+from . import libc
 from .open_files import open_descriptors
 
 # What is saved counts against the worker's own memory limit, so it must stay small.
@@ -49,6 +50,26 @@ class _OpenFile:
         os.lseek(self.descriptor, self.position, os.SEEK_SET)
 
 
+@dataclass
+class _Mapping:
+    """Memory that is shared and writable."""
+
+    address: int
+    length: int
+    offset: int
+    inode: int
+    path: bytes
+    # Set if it has no file with a name, as for `mmap.mmap(-1, size)` or a lock of `multiprocessing`.
+    content: bytes | None = None
+
+    def restore(self) -> None:
+        if self.content is not None:
+            ctypes.memmove(self.address, self.content, self.length)
+        elif os.stat(self.path).st_ino != self.inode:
+            with open(self.path, "r+b") as file:
+                libc.map_shared_at(self.address, self.length, file.fileno(), self.offset)
+
+
 class SharedState:
     def __init__(self, *, has_shared_mapping: bool) -> None:
         self._bytes_left = _MAX_SAVED_BYTES
@@ -63,17 +84,15 @@ class SharedState:
         ]
         # An event loop wakes itself through a pair of sockets. The one other socket is the daemon's channel.
         self._may_have_event_loop = sum(stat.S_ISSOCK(status.st_mode) for status in statuses.values()) > 1
-        self._mappings = self._save_mappings() if has_shared_mapping else {}
+        self._mappings = self._save_mappings() if has_shared_mapping else []
 
     def restore(self) -> None:
         # A file that is closed, or that code has made unreadable, must not cost the session the rest of its state.
         with contextlib.suppress(OSError):
             os.chdir(self._directory or ".")
-        for file in self._files:
+        for part in self._files + self._mappings:
             with contextlib.suppress(OSError):
-                file.restore()
-        for address, content in self._mappings.items():
-            ctypes.memmove(address, content, len(content))
+                part.restore()
         if self._may_have_event_loop:
             _renew_selectors()
 
@@ -89,12 +108,16 @@ class SharedState:
             file.content = os.pread(descriptor, self._count(status.st_size), 0)
         return file
 
-    def _save_mappings(self) -> dict[int, bytes]:
-        """Shared memory shows as a deleted file, whether it is from `mmap.mmap(-1, size)` or holds a lock."""
+    def _save_mappings(self) -> list[_Mapping]:
         with open("/proc/self/maps", "rb") as maps:
-            found = re.findall(rb"(?m)^(\w+)-(\w+) rw.s .*\(deleted\)$", maps.read())
-        ranges = [(int(start, 16), int(end, 16)) for start, end in found]
-        return {start: ctypes.string_at(start, self._count(end - start)) for start, end in ranges}
+            found = re.findall(rb"(?m)^(\w+)-(\w+) rw.s (\w+) \S+ (\d+) +(.*)$", maps.read())
+        mappings = []
+        for start, end, offset, inode, path in found:
+            mapping = _Mapping(int(start, 16), int(end, 16) - int(start, 16), int(offset, 16), int(inode), path)
+            if path.endswith(b" (deleted)"):
+                mapping.content = ctypes.string_at(mapping.address, self._count(mapping.length))
+            mappings.append(mapping)
+        return mappings
 
     def _count(self, size: int) -> int:
         self._bytes_left -= size
