@@ -121,6 +121,14 @@ def test_shared_memory_is_as_it_was(session):
     assert value_of(session, "array[1] = 1; [array.tobytes(), open('m', 'rb').read()]") == [b"\0\1"] * 2
 
 
+def test_a_mapped_temporary_file_counts_at_its_own_size_until_it_is_closed(session):
+    code = """import mmap, tempfile, time
+with tempfile.TemporaryFile() as file:
+    file.truncate(9)
+    with mmap.mmap(file.fileno(), 9): time.sleep(0.2)"""
+    value_of(session, code)
+
+
 def test_random_changes_to_the_files_are_undone(session):
     """Covers the working directory and the temporary one: content, kinds, modes and times."""
     helpers = """import os, random, shutil, stat, tempfile

@@ -59,11 +59,14 @@ impl Disk {
 
     /// Looks again for deleted files that the worker has only mapped. That is too slow to do with every count.
     pub(crate) fn find_mapped_files(&self) {
-        let Some(mut counter) = self.counter().filter(|counter| Instant::now() >= counter.reuse_mapped_until) else {
-            return;
-        };
+        let Some(mut counter) = self.counter() else { return };
+        let Some(pid) = counter.worker_pid.filter(|_| Instant::now() >= counter.reuse_mapped_until) else { return };
         let (started, _ids) = (Instant::now(), counter.user.use_for_files());
-        counter.mapped = counter.worker_pid.map(|pid| deleted_mapped_files(pid, &counter.path)).unwrap_or_default();
+        // A file that is also open has a known size, and must not be taken for a mapped one once it has been closed.
+        let mut open = deleted_open_files(pid);
+        counter.mapped = deleted_mapped_files(pid, &counter.path);
+        open.extend(deleted_open_files(pid));
+        counter.mapped.retain(|mapped| open.iter().all(|open| open.inode != mapped.inode));
         counter.reuse_mapped_until = Instant::now() + started.elapsed() * REUSE_FACTOR;
     }
 
