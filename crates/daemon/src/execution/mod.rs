@@ -20,10 +20,12 @@ mod single_script;
 mod trace;
 mod workspace;
 
+#[cfg(target_os = "linux")]
+pub use self::event_loop::WorkerMessage;
 pub use self::{
     code_end::CodeEnd,
     collect::{Collected, PastDiskLimit},
-    event_loop::{EventLoop, LoopExit, WorkerEvent, WorkerMessage},
+    event_loop::{EventLoop, LoopExit, WorkerEvent},
     executor::{Executor, Grant},
     limit_monitor::LimitMonitor,
     output::OutputCapture,
