@@ -187,6 +187,15 @@ fn pip_and_the_stand_in_for_ipython_answer_for_their_own_modules() {
     assert_eq!(Vec::from_iter(needs.iter().map(|need| &need.target)), ["a"]);
 }
 
+/// Asserts that `refused` gets the same finding among other code as alone, on the line that it has moved to.
+fn assert_found_in_place(before: &[&str], (refused, expected): (&str, &str), after: &[&str], line_end: &str) {
+    let source = [before, &[refused], after].concat().join("\n").replace('\n', line_end);
+    assert_eq!(findings("default", &source), expected);
+    let lines_before: usize = before.iter().map(|code| code.lines().count()).sum();
+    let (alone, among) = (&report("default", refused).findings[0], &report("default", &source).findings[0]);
+    assert_eq!((among.line, among.column), (alone.line.map(|line| line + lines_before as u32), alone.column));
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
@@ -197,11 +206,7 @@ proptest! {
         after in vec(select(HONEST), 0..6),
         line_end in select(&["\n", "\r\n", "\r"]),
     ) {
-        let source = [&before[..], &[refused], &after].concat().join("\n").replace('\n', line_end);
-        prop_assert_eq!(findings("default", &source), expected);
-        let lines_before: usize = before.iter().map(|code| code.lines().count()).sum();
-        let (alone, among) = (&report("default", refused).findings[0], &report("default", &source).findings[0]);
-        prop_assert_eq!((among.line, among.column), (alone.line.map(|line| line + lines_before as u32), alone.column));
+        assert_found_in_place(&before, (refused, expected), &after, line_end);
     }
 
     #[test]
@@ -211,11 +216,7 @@ proptest! {
         after in vec(select(MAGICS), 0..6),
         line_end in select(&["\n", "\r\n"]),
     ) {
-        let source = [&before[..], &[refused], &after].concat().join("\n").replace('\n', line_end);
-        prop_assert_eq!(findings("default", &source), expected);
-        let lines_before: usize = before.iter().map(|code| code.lines().count()).sum();
-        let (alone, among) = (&report("default", refused).findings[0], &report("default", &source).findings[0]);
-        prop_assert_eq!((among.line, among.column), (alone.line.map(|line| line + lines_before as u32), alone.column));
+        assert_found_in_place(&before, (refused, expected), &after, line_end);
     }
 
     #[test]

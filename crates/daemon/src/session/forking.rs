@@ -11,7 +11,7 @@ use tokio::{task::spawn_blocking, time::timeout};
 use super::interpreter::Interpreter;
 use crate::execution::{Executor, WorkerMessage};
 
-/// A fork takes about 10 ms for each gigabyte, so only a worker that is stuck takes this long.
+/// A fork takes milliseconds, so only a worker that is stuck takes this long.
 const DEADLINE: Duration = Duration::from_secs(20);
 
 #[derive(Serialize)]
