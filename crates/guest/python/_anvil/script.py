@@ -5,6 +5,7 @@ import builtins
 import contextlib
 import errno
 import gc
+import io
 import os
 import signal
 import sys
@@ -21,6 +22,8 @@ from . import display, figures, libc, notebook, step
 from .refusal import SandboxBlocked
 
 _SUMMARY_CHARACTERS = 300
+# A script that begins with this line is a session's steps. The line also begins each later step.
+_STEP_MARKER = "# %% anvil step"
 
 
 @dataclass
@@ -58,11 +61,12 @@ def run(source: str, path: str, *, show_value: bool) -> ScriptEnd:
     def execute() -> None:
         nonlocal value_text
         namespace = vars(sys.modules["__main__"])
-        notebook.before_code(source, namespace)
+        code = _run_all_but_last_step(source, path, namespace) if source.startswith(_STEP_MARKER) else source
+        notebook.before_code(code, namespace)
         if not show_value:
-            step.run_script(source, path, namespace)
+            step.run_script(code, path, namespace)
             return
-        last = step.run(source, path, namespace)
+        last = step.run(code, path, namespace)
         value_text = display.value_text(last.value) if last.is_shown else ""
 
     end = run_and_catch(execute, path)
@@ -70,6 +74,28 @@ def run(source: str, path: str, *, show_value: bool) -> ScriptEnd:
     end.value_text = value_text
     end.notices += notebook.take_notices(source)
     return end
+
+
+def _run_all_but_last_step(source: str, path: str, namespace: dict[str, Any]) -> str:
+    """Ends each step as a session does, so that the next one finds the same files. Returns the last step."""
+    figures.use_inline_mode()
+    lines: list[str] = []
+    for number, line in enumerate(io.StringIO(source, newline=None), 1):
+        if line.rstrip() != _STEP_MARKER:
+            lines.append(line)
+            continue
+        # A marker inside a string leaves a syntax error here. So no code runs that the precheck took for text.
+        code = "".join(lines)
+        notebook.before_code(code, namespace)
+        try:
+            step.run_script(code, path, namespace)
+        except SystemExit as request:
+            if request.code not in (None, 0):
+                raise
+        run_cleanups(figures.save_open_figures, flush_files)
+        # The next step keeps its line numbers.
+        lines = ["\n" * number]
+    return "".join(lines)
 
 
 def run_cleanups(*cleanups: Callable[[], object]) -> None:
