@@ -22,7 +22,7 @@ pub use file_kind::{FileKind, extension, is_table};
 pub use number::Number;
 pub use part_kind::{Importance, PartKind};
 pub use parts::{Part, Parts};
-pub use preview::{Preview, PreviewLimits, SheetPreview};
+pub use preview::{FormulaPreview, Preview, PreviewLimits, SheetPreview, shortened};
 pub use sheet::{Cell, CellBudget, Row, Sheet};
 pub use style::{NumberKind, Style, StyleAspects};
 pub use value::{CellValue, StoredValue, format_duration, format_number, format_serial, normalize_date};

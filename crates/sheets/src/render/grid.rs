@@ -221,7 +221,7 @@ pub fn contents(preview: &Preview) -> Vec<Grid> {
         }
         let size = format!("{} × {}", Thousands(sheet.height.into()), Thousands(sheet.width.into()));
         let is_whole = sheet.rows.last().is_none_or(|row| row.0 >= sheet.height && row.1.len() >= sheet.width as usize);
-        let note = if is_whole { size } else { format!("{} of {size}", sheet.range) };
+        let note = if is_whole { size } else { format!("{} of {size}", sheet.range().unwrap_or_default()) };
         rows.into_grid(excerpt(&sheet.name, 0, MAX_CHARACTERS), vec![note], Some(sheet))
     });
     sheets.collect()
