@@ -25,6 +25,11 @@ pub enum ChatReply {
     Complete(String),
     /// The reply reached the model's token limit.
     CutOff,
+    /// The conversation is longer than the model's context, whose size the endpoint may have given.
+    #[allow(dead_code)]
+    TooLong {
+        context_tokens: Option<u32>,
+    },
 }
 
 enum AttemptError {

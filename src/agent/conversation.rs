@@ -1,136 +1,153 @@
-//! Asks the model for code, runs it in a session and sends back the result, until a step succeeds and writes a file.
+//! A series of requests about the same files. Each builds on the last result, and ends in a stored run of its own.
 
 use std::time::Duration;
 
-use anvil_client::{Client, ClientError, Inputs, RunReport, Session};
-use anvil_protocol::{Outcome, Rollback, RunRequest, elide_middle};
+use anvil_client::{Client, ClientError, Ending, Inputs, RunReport, Session, SessionState, Store, StoredRun, Turn};
+use anvil_protocol::{Outcome, RunRequest};
 
 use super::{
     AskError, AskEvent, Endpoint,
-    chat::{Chat, ChatMessage, ChatReply},
+    chat::Chat,
+    file_previews::FilePreviews,
     prompt,
+    review::{self, Changes},
+    steps::{Steps, TurnStart},
+    transcript::Transcript,
+    turn::TurnLoop,
 };
 
 pub const DEFAULT_STEPS: u32 = 6;
 pub const DEFAULT_REPLY_SECONDS: u32 = 300;
-/// The limit on consecutive replies without code. They do not count as steps, so they need a limit of their own.
-const MAX_REPLIES_WITHOUT_CODE: u32 = 3;
 
-pub struct AskTask {
-    /// What the user wants, in plain words.
-    pub request: String,
-    pub inputs: Inputs,
+#[derive(Clone)]
+pub struct AskSettings {
     /// The session's profile, limits and capabilities.
     pub policy: RunRequest,
-    /// How many times the model's code may run.
+    /// How many times the model's code may run for one request.
     pub steps: u32,
     pub reply_timeout: Duration,
+    /// The size of the model's context, if the user gave it.
+    pub context_tokens: Option<u32>,
 }
 
-/// The session, as it was stored.
-pub struct AskResult {
-    /// The last step's result, with the files and diffs of all the steps together.
+/// A turn, as it was stored.
+pub struct TurnResult {
+    /// The last step's result, with the turn's own outcome and totals, and the files and diffs of all turns together.
     pub report: RunReport,
-    /// All the code that ran.
-    pub code: String,
+    pub turn: Turn,
+    /// Set if the turn ended as `Ending::Failed`.
+    pub failure: Option<AskError>,
 }
 
-/// Carries out `task`. Dropping the future ends the session.
-pub async fn ask(
-    client: &Client,
-    endpoint: &Endpoint,
-    task: &AskTask,
-    on_event: impl Fn(AskEvent),
-) -> Result<AskResult, AskError> {
-    if task.request.trim().is_empty() {
-        return Err(AskError::EmptyRequest);
+pub struct Conversation {
+    /// The files and the good steps, as the last turn left them.
+    state: SessionState,
+    turns: Vec<Turn>,
+    run_id: Option<String>,
+    /// The last turn's session and its policy. It is kept for its variables alone.
+    session: Option<(Session, RunRequest)>,
+}
+
+impl Conversation {
+    pub fn new(inputs: &Inputs) -> Result<Self, AskError> {
+        Ok(Self { state: SessionState::new(inputs)?, turns: Vec::new(), run_id: None, session: None })
     }
-    let chat = Chat::new(endpoint, task.reply_timeout)?;
-    let inputs = task.inputs.snapshot()?;
-    let previews = inputs.previews(prompt::MAX_PREVIEWED_FILES, prompt::PREVIEW_LIMITS).await?;
-    let mut session = client.open_session(task.policy.clone(), Rollback::Killed).await?;
-    let mut messages = vec![
-        ChatMessage { role: "system", content: prompt::instructions(&session.imports, task.steps) },
-        ChatMessage { role: "user", content: prompt::task(&task.request, &inputs, &previews) },
-    ];
-    on_event(AskEvent::Sending(prompt::disclosure(&inputs, &previews)));
-    let mut last_report = None;
-    let mut stop_reason = AskError::OutOfSteps(task.steps);
-    for number in 1..=task.steps {
-        let code = match next_code(&chat, &mut messages, &on_event).await {
-            Ok(code) => code,
-            Err(error) => {
-                stop_reason = error;
-                break;
-            }
-        };
-        on_event(AskEvent::Step { number, code: &code });
-        let step = session.step(&code, &inputs, None, std::future::pending()).await?;
-        on_event(AskEvent::Ran(&step.report));
-        let advice = match step.report.result.outcome() {
-            Outcome::Cancelled => return Err(ClientError::Cancelled.into()),
-            Outcome::Ok if !step.report.result.artifacts.is_empty() => return store(&session, step.report).await,
-            _ if step.state_lost => prompt::STATE_LOST,
-            Outcome::Ok => prompt::NO_FILE,
-            _ => prompt::REPAIR,
-        };
-        messages.push(ChatMessage { role: "user", content: format!("{}\n{advice}", step.report.for_model()) });
-        if step.state_lost && number < task.steps {
-            session = client.open_session(task.policy.clone(), Rollback::Killed).await?;
+
+    /// Goes on from a stored run. If that is a script which failed, only its inputs are used.
+    pub fn resume(run: &StoredRun) -> Result<Self, AskError> {
+        let turns = run.turns()?;
+        if turns.is_empty() && run.record.result.outcome != Outcome::Ok {
+            return Self::new(&Inputs::of_run(run)?);
         }
-        last_report = Some(step.report);
+        let mut state = SessionState::after(run)?;
+        review::answer_file(run).inspect(|name| state.forget_output(name));
+        Ok(Self { state, turns, run_id: Some(run.record.run_id.clone()), session: None })
     }
-    match last_report {
-        Some(report) if session.has_outputs() => store_unfinished(&session, report, &stop_reason).await,
-        _ => Err(stop_reason),
-    }
-}
 
-/// Asks the model until it replies with code, and adds the exchange to `messages`.
-async fn next_code(
-    chat: &Chat<'_>,
-    messages: &mut Vec<ChatMessage>,
-    on_event: &impl Fn(AskEvent),
-) -> Result<String, AskError> {
-    let mut last_problem = String::new();
-    for _ in 0..MAX_REPLIES_WITHOUT_CODE {
-        let (content, reminder) = match chat.complete(messages, on_event).await? {
-            ChatReply::CutOff => {
-                last_problem = "its reply was cut off".to_owned();
-                ("(cut off)".to_owned(), prompt::CUT_OFF)
+    /// Takes back the turn with this index among the run's turns, and those after it. Their runs stay in the store.
+    pub fn before(run: &StoredRun, turn_index: usize) -> Result<Self, AskError> {
+        match &run.turns()?.get(turn_index).ok_or(AskError::NoSuchTurn(turn_index.saturating_add(1)))?.follows {
+            Some(earlier) => Self::resume(&Store::open()?.find(earlier)?),
+            None => Self::new(&Inputs::of_run(run)?),
+        }
+    }
+
+    pub fn add_inputs(&mut self, inputs: &Inputs) -> Result<(), AskError> {
+        if inputs.names().next().is_some() {
+            self.state.add_inputs(inputs)?;
+            self.session = None;
+        }
+        Ok(())
+    }
+
+    /// The run that the next turn builds on.
+    pub fn run_id(&self) -> Option<&str> {
+        self.run_id.as_deref()
+    }
+
+    pub fn turns(&self) -> &[Turn] {
+        &self.turns
+    }
+
+    /// Carries out one request. After an error, or if the future is dropped, the conversation is as it was.
+    pub async fn ask(
+        &mut self,
+        client: &Client,
+        endpoint: &Endpoint,
+        settings: &AskSettings,
+        request: &str,
+        on_event: impl Fn(AskEvent),
+    ) -> Result<TurnResult, AskError> {
+        if request.trim().is_empty() {
+            return Err(AskError::EmptyRequest);
+        }
+        let chat = Chat::new(endpoint, settings.reply_timeout)?;
+        Store::check_space()?;
+        let session = self.session.take().filter(|(_, policy)| *policy == settings.policy);
+        let start = TurnStart { client, settings, state: &self.state, changes: self.changes().await? };
+        let steps = Steps::begin(start, session.map(|(session, _)| session)).await?;
+        let transcript = Transcript::new(
+            prompt::instructions(&steps.session.imports, &steps.opening.result.output_directory, settings.steps),
+            self.turns.iter().map(prompt::earlier_turn).collect(),
+            FilePreviews::read(&self.state.current_files()?).await?,
+            request,
+            settings.context_tokens.unwrap_or(endpoint.assumed_context_tokens()),
+        );
+        on_event(AskEvent::Sending(transcript.disclosure()));
+        let mut turn_loop =
+            TurnLoop { request, transcript, steps, on_event, was_challenged: false, last_words: String::new() };
+        let (ending, failure) = match turn_loop.run(&chat).await {
+            Ok(ending) => (ending, None),
+            Err(error @ AskError::Client(ClientError::Cancelled)) => return Err(error),
+            // The model never began, so there is nothing to keep.
+            Err(error @ (AskError::Model { .. } | AskError::RequestTooLong)) if turn_loop.steps.count() == 0 => {
+                return Err(error);
             }
-            ChatReply::Complete(content) => {
-                if let Some(code) = prompt::extract_code(&content) {
-                    messages.push(ChatMessage { role: "assistant", content });
-                    return Ok(code);
-                }
-                last_problem = format!("it said: {}", elide_middle(content.trim(), 400));
-                // The reply may be empty, and some servers refuse a conversation with an empty message.
-                (format!("{content}\n(no code)"), prompt::NO_CODE)
-            }
+            Err(error) => (Ending::Failed, Some(error)),
         };
-        on_event(AskEvent::Note(format!("the model gave no code; {last_problem}")));
-        messages.push(ChatMessage { role: "assistant", content });
-        messages.push(ChatMessage { role: "user", content: reminder.into() });
+        let mut turns = self.turns.clone();
+        turns.push(Turn {
+            request: request.to_owned(),
+            run_id: String::new(),
+            follows: self.run_id.clone(),
+            ending,
+            reply: turn_loop.last_words,
+            answer: String::new(),
+            problem: failure.as_ref().map(ToString::to_string).unwrap_or_default(),
+            steps: Vec::new(),
+        });
+        let (report, session) = turn_loop.steps.store(&mut turns).await?;
+        let turn = turns[self.turns.len()].clone();
+        let (state, run_id) = (session.state().clone(), Some(turn.run_id.clone()));
+        *self = Self { state, turns, run_id, session: Some((session, settings.policy.clone())) };
+        Ok(TurnResult { report, turn, failure })
     }
-    Err(AskError::NoCode { replies: MAX_REPLIES_WITHOUT_CODE, last_problem })
-}
 
-/// Stores a session in which only failed steps wrote files. Those files may still be of use to the user.
-async fn store_unfinished(
-    session: &Session,
-    mut report: RunReport,
-    stop_reason: &AskError,
-) -> Result<AskResult, AskError> {
-    let reason = match stop_reason {
-        AskError::OutOfSteps(_) => "the steps ran out".to_owned(),
-        error => error.to_string(),
-    };
-    report.result.notices.push(format!("these files come from code that then failed, and may be unfinished: {reason}"));
-    store(session, report).await
-}
-
-async fn store(session: &Session, mut report: RunReport) -> Result<AskResult, AskError> {
-    session.store(&mut report).await?;
-    Ok(AskResult { report, code: session.code() })
+    /// What the turns so far have changed.
+    async fn changes(&self) -> Result<Changes, ClientError> {
+        let Some(run_id) = &self.run_id else { return Ok(Changes::default()) };
+        // A run that changed nothing may have been evicted since.
+        let Ok(run) = Store::open()?.find(run_id) else { return Ok(Changes::default()) };
+        Ok(Changes::of(&run, &run.comparison().await?.diffs))
+    }
 }

@@ -67,6 +67,13 @@ impl Endpoint {
         let secret = self.key.as_ref().filter(|key| key.len() >= MIN_SECRET_BYTES);
         secret.map_or_else(|| text.to_owned(), |key| text.replace(key, "[key]"))
     }
+
+    /// The size of the model's context, unless the user gives it. No API tells it, and Ollama silently cuts what does
+    /// not fit in its default. So any server that the user may be running is assumed to have that default.
+    pub(super) fn assumed_context_tokens(&self) -> u32 {
+        let is_hosted = self.url.scheme() == "https" && self.url.port().is_none() && !self.is_on_this_machine();
+        if is_hosted { 32_000 } else { 4_000 }
+    }
 }
 
 /// Leaves out the URL's password and query, which may be secret.

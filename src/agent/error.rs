@@ -18,10 +18,18 @@ pub enum AskError {
     EmptyRequest,
     #[error("cannot ask {endpoint}: {cause}")]
     Model { endpoint: String, cause: String },
-    #[error("the model gave no code {replies} times in a row; {last_problem}")]
-    NoCode { replies: u32, last_problem: String },
-    #[error("the model wrote no file in {}, so there is no answer", counted((*.0).into(), "step"))]
+    #[error("the model gave no code that could run {0} times in a row")]
+    NoCode(u32),
+    #[error("the model had not finished after {}", counted((*.0).into(), "step"))]
     OutOfSteps(u32),
+    #[error("the model stopped, but changed no file and did not say that none needs a change")]
+    NothingChanged,
+    #[error("the model gave up")]
+    GaveUp,
+    #[error("the request does not fit in the model's context")]
+    RequestTooLong,
+    #[error("there is no turn {0} to take back")]
+    NoSuchTurn(usize),
     #[error(transparent)]
     Client(#[from] ClientError),
 }

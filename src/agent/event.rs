@@ -7,8 +7,10 @@ pub enum AskEvent<'a> {
     Sending(Vec<String>),
     /// Something that the user should know, such as a retry.
     Note(String),
-    /// The model's code is about to run.
-    Step { number: u32, code: &'a str },
+    /// The model's code is about to run. `words` is the rest of its reply.
+    Step { number: u32, words: &'a str, code: &'a str },
     /// That code has run.
     Ran(&'a RunReport),
+    /// The code changed files, and the model is about to read this summary of the diff.
+    Reviewed(&'a str),
 }

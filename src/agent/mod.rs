@@ -1,19 +1,29 @@
 //! Has a model write the code for a request in plain words, for `anvil ask` and the console.
 //!
-//! The caller alone sets the policy. Nothing is taken from the model's reply except its code.
+//! The caller alone sets the policy. Nothing in the model's reply can change it.
 //!
-//! - `conversation` is the loop: ask for code, run it in a session, and send back the result.
-//! - `prompt` words what the model is told, and extracts the code from its reply.
+//! - `conversation` holds what lasts from one request to the next.
+//! - `turn` is the loop for one request: ask for code, have `steps` run it, and send back the result and its `review`.
+//! - `reply` reads the model's reply, and `ending` decides from that and the diff how the turn ends.
+//! - `prompt` words what the model is told, and `file_previews` shows it the files. `transcript` fits both into the
+//!   model's context.
 //! - `chat` calls the Chat Completions API, at the `endpoint` that the user configured.
 
 mod chat;
 mod conversation;
+mod ending;
 mod endpoint;
 mod error;
 mod event;
+mod file_previews;
 mod prompt;
+mod reply;
+mod review;
+mod steps;
+mod transcript;
+mod turn;
 
-pub use conversation::{AskResult, AskTask, DEFAULT_REPLY_SECONDS, DEFAULT_STEPS, ask};
+pub use conversation::{AskSettings, Conversation, DEFAULT_REPLY_SECONDS, DEFAULT_STEPS, TurnResult};
 pub use endpoint::{Endpoint, ModelChoice};
 pub use error::AskError;
 pub use event::AskEvent;

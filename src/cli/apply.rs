@@ -5,7 +5,7 @@ use std::{io, process::ExitCode};
 use anvil_client::{ClientError, Proposal, Store, has_pending_changes};
 
 use super::{
-    approval::{apply_approved, ask_user, can_ask},
+    approval::{Answer, apply_approved, ask_user, can_ask},
     diff_output::write_proposal,
     failure::Failure,
     options::ReviewArgs,
@@ -46,8 +46,10 @@ pub async fn apply(args: Args) -> Result<ExitCode, Failure> {
     if !args.yes && !can_ask() {
         return Err(Failure::usage(format_args!("{declined}: there is no terminal to ask on; to approve, add --yes")));
     }
-    let approved = if args.yes { Some(proposal) } else { ask_user(&run, proposal, options, &args.outputs).await? };
-    apply_approved(&run, &approved.ok_or_else(|| Failure::refused(declined))?).map(|()| ExitCode::SUCCESS)
+    let answer =
+        if args.yes { Answer::Approved(proposal) } else { ask_user(&run, proposal, options, &args.outputs).await? };
+    let Answer::Approved(approved) = answer else { return Err(Failure::refused(declined)) };
+    apply_approved(&run, &approved).map(|()| ExitCode::SUCCESS)
 }
 
 pub fn undo(run_id: &str) -> Result<ExitCode, Failure> {

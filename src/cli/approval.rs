@@ -13,39 +13,52 @@ use super::{
     terminal::{eprint, notify},
 };
 
+/// What the user answered.
+pub enum Answer {
+    Approved(Proposal),
+    /// Anything else, as it was typed. Empty for a no.
+    Other(String),
+}
+
 /// Shows what a run would do to the user's files, and asks about it if the run succeeded.
 pub async fn show_and_offer(mut report: RunReport, show_all: bool) -> Result<(), Failure> {
-    if !report.has_changed_files() {
-        return Ok(());
+    let Some((run, proposal)) = show_changes(&mut report, show_all).await? else { return Ok(()) };
+    // A run without inputs never asks, so that a script which only creates files does not wait for an answer.
+    if report.result.outcome() == Outcome::Ok
+        && !run.record.inputs.is_empty()
+        && can_ask()
+        && let Answer::Approved(approved) = ask_user(&run, proposal, ReviewOptions::default(), &[]).await?
+    {
+        return apply_approved(&run, &approved);
     }
-    let is_ok = report.result.outcome() == Outcome::Ok;
+    say_how_to_accept(&run.record.run_id);
+    Ok(())
+}
+
+pub fn say_how_to_accept(run_id: &str) {
+    notify(&format!("nothing of yours was changed; to accept this: anvil apply {run_id}"));
+}
+
+/// Shows what a run would do to the user's files. Returns `None` if there is nothing to approve.
+pub async fn show_changes(report: &mut RunReport, show_all: bool) -> Result<Option<(StoredRun, Proposal)>, Failure> {
+    if !report.has_changed_files() {
+        return Ok(None);
+    }
     let comparison = report.take_comparison();
-    let run_id = report.result.run_id;
     // If the run could not be stored, a notice has already said so. Its diffs can still be shown.
-    let Ok(run) = Store::open().and_then(|store| store.find(&run_id)) else {
-        return show(&Proposal::from_comparison(comparison), show_all);
+    let Ok(run) = Store::open().and_then(|store| store.find(&report.result.run_id)) else {
+        return show(&Proposal::from_comparison(comparison), show_all).map(|()| None);
     };
     let proposal = run.propose(comparison, &[]).await?;
     show(&proposal, show_all)?;
     if proposal.offers.is_empty() {
-        return Ok(());
+        return Ok(None);
     }
-    if let Some(note) = &proposal.delivered_note {
-        notify(note);
-    }
-    // A run without inputs never asks, so that a script which only creates files does not wait for an answer.
-    if is_ok
-        && !run.record.inputs.is_empty()
-        && can_ask()
-        && let Some(approved) = ask_user(&run, proposal, ReviewOptions::default(), &[]).await?
-    {
-        return apply_approved(&run, &approved);
-    }
-    notify(&format!("nothing of yours was changed; to accept this: anvil apply {run_id}"));
-    Ok(())
+    proposal.delivered_note.iter().for_each(|note| notify(note));
+    Ok(Some((run, proposal)))
 }
 
-fn show(proposal: &Proposal, show_all: bool) -> Result<(), Failure> {
+pub fn show(proposal: &Proposal, show_all: bool) -> Result<(), Failure> {
     if !proposal.is_empty() {
         eprint("");
         write_proposal(io::stderr(), proposal, show_all)?;
@@ -58,14 +71,13 @@ pub fn can_ask() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
 }
 
-/// Returns what the user approved, if anything. They may first choose among the groups of changes. `options` and `named`
-/// are what the proposal was made with.
+/// The user may first choose among the groups of changes. `options` and `named` are what the proposal was made with.
 pub async fn ask_user(
     run: &StoredRun,
     mut proposal: Proposal,
     mut options: ReviewOptions,
     named: &[String],
-) -> Result<Option<Proposal>, Failure> {
+) -> Result<Answer, Failure> {
     let has_choice = proposal.group_count() > 1;
     loop {
         // The list of files above the diffs may have scrolled out of sight, so repeat the counts.
@@ -73,16 +85,23 @@ pub async fn ask_user(
         if has_choice {
             notify("to take a part, answer with the groups' ids, as in `only 1 2` or `except 2`");
         }
-        let answer = read_answer(if proposal.only_replaces() { "Replace" } else { "Apply" }).await?;
+        let question = if proposal.only_replaces() { "Replace" } else { "Apply" };
+        let typed = read_answer(&format!("{question}? [y]es, [N]o, or show [a]ll changes: ")).await?;
+        let answer = typed.to_lowercase();
         let mut words = answer.split([' ', ',', '[', ']']).filter(|word| !word.is_empty()).map(str::to_owned);
-        options.selection = match words.next().unwrap_or_default().trim_start_matches('-') {
-            "a" | "all" => {
+        let (first, ids) = (words.next().unwrap_or_default(), Vec::from_iter(words));
+        // "only the rows for Oslo" is no choice of groups.
+        let is_choice = has_choice && ids.iter().all(|id| id.contains(|character: char| character.is_ascii_digit()));
+        options.selection = match first.trim_start_matches('-') {
+            "a" | "all" if ids.is_empty() => {
                 write_proposal(io::stderr(), &proposal, true)?;
                 continue;
             }
-            "only" if has_choice => Selection { only: words.collect(), except: Vec::new() },
-            "except" if has_choice => Selection { only: Vec::new(), except: words.collect() },
-            _ => return Ok(matches!(answer.as_str(), "y" | "yes").then_some(proposal)),
+            "only" if is_choice => Selection { only: ids, except: Vec::new() },
+            "except" if is_choice => Selection { only: Vec::new(), except: ids },
+            _ if matches!(answer.as_str(), "y" | "yes") => return Ok(Answer::Approved(proposal)),
+            _ if matches!(answer.as_str(), "n" | "no") => return Ok(Answer::Other(String::new())),
+            _ => return Ok(Answer::Other(typed)),
         };
         match run.review(&options, named).await {
             Ok(chosen) => {
@@ -98,16 +117,16 @@ pub async fn ask_user(
     }
 }
 
-/// The answer in lower case.
-async fn read_answer(question: &str) -> Result<String, Failure> {
+/// Returns a line without the space around it, which is empty at the end of the input.
+pub async fn read_answer(prompt: &str) -> Result<String, Failure> {
     // Discard anything that was typed before the diff appeared, so that it cannot count as an approval.
     rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush).map_err(Failure::internal)?;
-    let _ = write!(io::stderr(), "{question}? [y]es, [N]o, or show [a]ll changes: ");
+    let _ = write!(io::stderr(), "{prompt}");
     let answer = tokio::select! {
         line = tokio::task::spawn_blocking(|| io::stdin().lines().next()) => line.ok().flatten().and_then(Result::ok),
         _ = ctrl_c() => return Err(ClientError::Cancelled.into()),
     };
-    Ok(answer.unwrap_or_default().trim().to_lowercase())
+    Ok(answer.unwrap_or_default().trim().to_owned())
 }
 
 /// Makes the changes, and prints a line for each file.

@@ -1,29 +1,23 @@
 //! `anvil ask`.
 
 use std::{
-    io,
     path::{Path, PathBuf},
     process::ExitCode,
 };
 
-use anvil_client::{ClientError, Inputs, Store};
-use anvil_policy::{escape_line, escape_text};
-use anvil_protocol::elide_middle;
-use serde_json::json;
+use anvil_client::{ClientError, Ending, Inputs, Proposal, ReviewOptions, Store, StoredRun};
 
 use super::{
-    approval,
+    approval::{self, Answer},
+    ask_output,
     connect::connect,
-    failure::Failure,
+    failure::{Failure, REFUSED},
     options::{InputOptions, ModelOptions, RunOptions},
-    summary,
-    terminal::{self, eprint, indented, notify},
+    terminal::{eprint, notify},
 };
-use crate::agent::{self, AskEvent, AskResult, AskTask, Endpoint};
+use crate::agent::{self, AskError, AskEvent, AskSettings, Conversation, Endpoint, TurnResult};
 
-/// The model is told to write the answer to a question here.
-const ANSWER_FILE: &str = "answer.txt";
-const MAX_OUTPUT_CHARACTERS: usize = 4000;
+const LEAVING_WORDS: [&str; 4] = ["", "q", "quit", "exit"];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,7 +26,10 @@ pub struct Args {
     /// Files and directories to work on copies of
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// How many times the model's code may run
+    /// Build on an earlier run, or answer its question. Give a run's id, the start of one, or "last"
+    #[arg(long = "continue", value_name = "RUN_ID")]
+    earlier: Option<String>,
+    /// How many times the model's code may run for each request
     #[arg(long, value_name = "COUNT", default_value_t = agent::DEFAULT_STEPS, value_parser = clap::value_parser!(u32).range(1..=50))]
     steps: u32,
     /// Print the result, with its code, as one JSON object
@@ -49,63 +46,182 @@ pub struct Args {
     options: RunOptions,
 }
 
+struct Asker<'a> {
+    socket: Option<&'a Path>,
+    endpoint: Endpoint,
+    settings: AskSettings,
+    conversation: Conversation,
+    show_all: bool,
+}
+
+/// The result that the user is looking at.
+#[derive(Default)]
+struct Shown {
+    offer: Option<(StoredRun, Proposal)>,
+    exit_code: u8,
+}
+
 pub async fn ask(socket: Option<&Path>, args: Args) -> Result<ExitCode, Failure> {
     let endpoint = Endpoint::find(&args.model.choice())?;
-    let task = AskTask {
-        request: args.request,
-        inputs: Inputs::from_paths(&args.files, args.inputs.hidden())?,
+    let inputs = Inputs::from_paths(&args.files, args.inputs.hidden())?;
+    let conversation = match &args.earlier {
+        Some(run_id) => resume(run_id, &inputs)?,
+        None => Conversation::new(&inputs)?,
+    };
+    let settings = AskSettings {
         policy: args.options.request(""),
         steps: args.steps,
         reply_timeout: args.model.reply_timeout(),
+        context_tokens: args.model.context_tokens,
     };
-    let client = connect(socket).await?;
-    task.inputs.notices().for_each(|notice| notify(&notice));
-    let AskResult { mut report, code } = tokio::select! {
-        answer = agent::ask(&client, &endpoint, &task, |event| show_event(&endpoint, event)) => answer?,
-        _ = tokio::signal::ctrl_c() => return Err(ClientError::Cancelled.into()),
-    };
+    let mut asker = Asker { socket, endpoint, settings, conversation, show_all: args.all };
+    inputs.notices().for_each(|notice| notify(&notice));
+    let mut result = asker.ask(&args.request).await?;
     if args.json {
-        let mut object = json!(report);
-        object["code"] = code.into();
-        return terminal::print_json(&object).map(|()| ExitCode::SUCCESS);
+        let exit_code = exit_code(&mut result);
+        return ask_output::print_json(&result, asker.conversation.turns()).map(|()| exit_code.into());
     }
-    eprint("");
-    // Each step has already shown its denials, and the notices about the inputs were shown at the start.
-    report.result.denials.clear();
-    let input_notices: Vec<_> = task.inputs.notices().collect();
-    report.result.notices.retain(|notice| !input_notices.contains(notice));
-    summary::run_summary(&report, "", false).iter().for_each(|line| notify(line));
-    let result = &report.result;
-    if let Ok(file) = Store::open().and_then(|store| store.find(&result.run_id)?.open_output(ANSWER_FILE))
-        && let Ok(answer) = io::read_to_string(file)
-    {
-        terminal::print(&escape_text(answer.trim_end()))?;
-    }
-    // The answer to a question has just been printed. Do not offer to create its file as well.
-    if !result.deleted.is_empty() || result.artifacts.iter().any(|artifact| artifact.path != ANSWER_FILE) {
-        approval::show_and_offer(report, args.all).await?;
-    }
-    Ok(ExitCode::SUCCESS)
+    // The notices about the inputs were shown at the start.
+    let input_notices: Vec<_> = inputs.notices().collect();
+    result.report.result.notices.retain(|notice| !input_notices.contains(notice));
+    let shown = asker.show(result).await?;
+    Ok(if approval::can_ask() { asker.converse(shown).await? } else { asker.leave(&shown) }.into())
 }
 
-fn show_event(endpoint: &Endpoint, event: AskEvent) {
-    match event {
-        AskEvent::Sending(parts) => {
-            notify(&format!("sending to {endpoint}:"));
-            parts.iter().for_each(|part| eprint(&format!("  {}", escape_line(part))));
+fn resume(run_id: &str, more_files: &Inputs) -> Result<Conversation, Failure> {
+    let run = Store::open()?.find_to_apply(run_id)?;
+    if run.journal()?.done().next().is_some() {
+        return Err(Failure::usage(format_args!(
+            "run {0} has been applied, so ask about your files as they now are; or first run `anvil undo {0}`",
+            run.record.run_id
+        )));
+    }
+    let mut conversation = Conversation::resume(&run)?;
+    conversation.add_inputs(more_files)?;
+    Ok(conversation)
+}
+
+fn exit_code(result: &mut TurnResult) -> u8 {
+    match result.failure.take() {
+        Some(error) => Failure::from(error).exit_code,
+        None if result.turn.ending == Ending::Question => REFUSED,
+        None => 0,
+    }
+}
+
+impl Asker<'_> {
+    async fn ask(&mut self, request: &str) -> Result<TurnResult, Failure> {
+        // The daemon may have exited while the user was reading.
+        let client = connect(self.socket).await?;
+        let Self { endpoint, settings, conversation, .. } = self;
+        let on_event = |event: AskEvent| ask_output::show_event(endpoint, event);
+        tokio::select! {
+            result = conversation.ask(&client, endpoint, settings, request, on_event) => Ok(result?),
+            _ = tokio::signal::ctrl_c() => Err(ClientError::Cancelled.into()),
         }
-        AskEvent::Note(note) => notify(&note),
-        AskEvent::Step { number, code } => eprint(&format!("\nStep {number}:{}", indented(code))),
-        AskEvent::Ran(report) => {
-            let result = &report.result;
-            let printed = String::from_utf8_lossy(&result.stdout);
-            if !printed.is_empty() {
-                eprint(&format!("It printed:{}", indented(&elide_middle(&printed, MAX_OUTPUT_CHARACTERS))));
-            }
-            summary::denial_lines("line", &result.denials).for_each(|line| notify(&line));
-            if let Some(reason) = summary::failure_reason(result) {
-                notify(reason);
+    }
+
+    async fn show(&self, mut result: TurnResult) -> Result<Shown, Failure> {
+        ask_output::show_turn(&mut result)?;
+        let exit_code = exit_code(&mut result);
+        let TurnResult { mut report, turn, .. } = result;
+        // The answer to a question has just been printed. Do not offer to create its file as well.
+        let is_only_an_answer = !turn.answer.is_empty() && report.changed_paths().count() == 1;
+        let offer = if is_only_an_answer { None } else { approval::show_changes(&mut report, self.show_all).await? };
+        Ok(Shown { offer, exit_code })
+    }
+
+    /// Takes follow-ups until the user applies the result or leaves. Returns the exit code.
+    async fn converse(&mut self, mut shown: Shown) -> Result<u8, Failure> {
+        loop {
+            let typed = match self.read_answer(&shown).await? {
+                Answer::Approved(approved) => return self.apply(&shown, &approved).map(|()| 0),
+                Answer::Other(typed) if LEAVING_WORDS.contains(&typed.as_str()) => return Ok(self.leave(&shown)),
+                Answer::Other(typed) => typed,
+            };
+            let next = match turn_to_take_back(&typed, self.conversation.turns().len()) {
+                Some(number) => self.take_back(number).await,
+                None => match self.ask(&typed).await {
+                    Ok(result) => self.show(result).await,
+                    Err(failure) => Err(failure),
+                },
+            };
+            match next {
+                Ok(next) => shown = next,
+                Err(failure) => notify(&format!("{}; the last result stands", failure.message)),
             }
         }
+    }
+
+    async fn read_answer(&self, shown: &Shown) -> Result<Answer, Failure> {
+        let turns = self.conversation.turns();
+        let is_question = turns.last().is_some_and(|turn| turn.ending == Ending::Question);
+        match turns.len() {
+            0 => {}
+            1 => notify("type a follow-up to go on from here, or `back` to take this turn back"),
+            count => notify(&format!(
+                "this is turn {count}; type a follow-up, or `back` or `back NUMBER` to take turns back"
+            )),
+        }
+        match &shown.offer {
+            // "yes" would otherwise approve the changes so far, and not answer the model.
+            Some((run, proposal)) if !is_question => {
+                approval::ask_user(run, proposal.clone(), ReviewOptions::default(), &[]).await
+            }
+            _ => {
+                let label = if is_question { "Your answer" } else { "Next request" };
+                approval::read_answer(&format!("{label} (or Enter to stop): ")).await.map(Answer::Other)
+            }
+        }
+    }
+
+    /// Takes back the turn with this number and those after it, and shows the changes that are left.
+    async fn take_back(&mut self, number: usize) -> Result<Shown, Failure> {
+        let (Some(run), Some(index)) = (self.last_run()?, number.checked_sub(1)) else {
+            return Err(AskError::NoSuchTurn(number).into());
+        };
+        let earlier = Conversation::before(&run, index)?;
+        for turn in &self.conversation.turns()[index..] {
+            notify(&format!("taken back: {}", turn.request));
+        }
+        self.conversation = earlier;
+        let Some(run) = self.last_run()? else { return Ok(Shown::default()) };
+        let proposal = run.review(&ReviewOptions::default(), &[]).await?;
+        approval::show(&proposal, self.show_all)?;
+        Ok(Shown { offer: (!proposal.offers.is_empty()).then_some((run, proposal)), exit_code: 0 })
+    }
+
+    fn last_run(&self) -> Result<Option<StoredRun>, ClientError> {
+        self.conversation.run_id().map(|run_id| Store::open()?.find(run_id)).transpose()
+    }
+
+    fn apply(&self, shown: &Shown, approved: &Proposal) -> Result<(), Failure> {
+        shown.offer.iter().try_for_each(|(run, _)| {
+            approval::apply_approved(run, approved)?;
+            ask_output::say_how_to_repeat(run);
+            Ok(())
+        })
+    }
+
+    /// Says how to come back to the result. Returns the exit code.
+    fn leave(&self, shown: &Shown) -> u8 {
+        if let Some(run_id) = self.conversation.run_id() {
+            eprint("");
+            notify(&format!("to go on from here: anvil ask --continue {run_id} \"…\""));
+        }
+        if let Some((run, _)) = &shown.offer {
+            ask_output::say_how_to_repeat(run);
+            approval::say_how_to_accept(&run.record.run_id);
+        }
+        shown.exit_code
+    }
+}
+
+/// The number in `back NUMBER`, or that of the last turn for `back` alone.
+fn turn_to_take_back(typed: &str, turn_count: usize) -> Option<usize> {
+    match typed.to_lowercase().split_whitespace().collect::<Vec<_>>()[..] {
+        ["back" | "undo"] => Some(turn_count),
+        ["back" | "undo", number] => number.parse().ok(),
+        _ => None,
     }
 }

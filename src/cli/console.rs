@@ -30,6 +30,7 @@ pub async fn console(socket: Option<PathBuf>, args: Args) -> Result<ExitCode, Fa
         policy: args.options.request(""),
         model: args.model.choice(),
         reply_timeout: args.model.reply_timeout(),
+        context_tokens: args.model.context_tokens,
     };
     let cannot_listen = |error| Failure::usage(format_args!("cannot listen on port {port}: {error}"));
     let (link, serving) = console::listen(port, settings).await.map_err(cannot_listen)?;

@@ -8,7 +8,7 @@ use anvil_protocol::Outcome;
 
 use crate::agent::AskError;
 
-const REFUSED: u8 = 1;
+pub const REFUSED: u8 = 1;
 const USAGE: u8 = 2;
 const INTERNAL: u8 = 5;
 const CANCELLED: u8 = 130;
@@ -86,9 +86,13 @@ impl From<AskError> for Failure {
     fn from(error: AskError) -> Self {
         match error {
             AskError::Client(error) => error.into(),
-            AskError::NoModel(_) | AskError::BadUrl | AskError::EmptyRequest => Self::usage(error),
-            AskError::NoCode { .. } | AskError::OutOfSteps(_) => Self::refused(error),
-            AskError::Model { .. } => Self::internal(error),
+            AskError::NoModel(_) | AskError::BadUrl | AskError::EmptyRequest | AskError::NoSuchTurn(_) => {
+                Self::usage(error)
+            }
+            AskError::NoCode(_) | AskError::OutOfSteps(_) | AskError::NothingChanged | AskError::GaveUp => {
+                Self::refused(error)
+            }
+            AskError::Model { .. } | AskError::RequestTooLong => Self::internal(error),
         }
     }
 }

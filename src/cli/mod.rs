@@ -4,6 +4,7 @@
 
 mod apply;
 mod ask;
+mod ask_output;
 mod batch;
 mod check;
 mod console;

@@ -19,6 +19,9 @@ pub struct ModelOptions {
     /// How long to wait for each of the model's replies
     #[arg(long, value_name = "SECONDS", default_value_t = agent::DEFAULT_REPLY_SECONDS, value_parser = clap::value_parser!(u32).range(1..))]
     reply_timeout: u32,
+    /// The size of the model's context [default: 32000 for a hosted model, and otherwise 4000]
+    #[arg(long = "context", value_name = "TOKENS", env = "ANVIL_MODEL_CONTEXT", value_parser = clap::value_parser!(u32).range(1000..))]
+    pub context_tokens: Option<u32>,
 }
 
 impl ModelOptions {

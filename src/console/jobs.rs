@@ -18,7 +18,7 @@ use tokio_stream::{StreamExt, wrappers::UnboundedReceiverStream};
 
 use super::{ConsoleSettings, response::ApiError};
 use crate::{
-    agent::{self, AskEvent, AskTask, Endpoint},
+    agent::{self, AskEvent, AskSettings, Conversation, Endpoint},
     verify::{Escape, ReachableCanaries},
 };
 
@@ -88,9 +88,9 @@ async fn run_job(
             run(&client, &Job { request, inputs, destination: Destination::Store }, events).await?
         }
         JobKind::Ask { request } => {
-            let task =
-                AskTask { request, inputs, policy, steps: agent::DEFAULT_STEPS, reply_timeout: settings.reply_timeout };
-            ask(&client, &Endpoint::find(&settings.model)?, &task, events).await?
+            let (reply_timeout, context_tokens) = (settings.reply_timeout, settings.context_tokens);
+            let asking = AskSettings { policy, steps: agent::DEFAULT_STEPS, reply_timeout, context_tokens };
+            ask(&client, &Endpoint::find(&settings.model)?, &asking, &request, &inputs, events).await?
         }
     };
     Ok(json!({ "event": "kept", "run_id": run_id }))
@@ -112,17 +112,26 @@ async fn run(client: &Client, job: &Job, events: &EventSender) -> Result<String,
     Ok(client.run(job, on_output, events.closed()).await?.result.run_id)
 }
 
-async fn ask(client: &Client, endpoint: &Endpoint, task: &AskTask, events: &EventSender) -> Result<String, ApiError> {
+async fn ask(
+    client: &Client,
+    endpoint: &Endpoint,
+    settings: &AskSettings,
+    request: &str,
+    inputs: &Inputs,
+    events: &EventSender,
+) -> Result<String, ApiError> {
     let on_event = |event: AskEvent| {
         events.send(match event {
             AskEvent::Sending(parts) => json!({ "event": "sending", "to": endpoint.to_string(), "parts": parts }),
             AskEvent::Note(text) => json!({ "event": "note", "text": text }),
-            AskEvent::Step { number, code } => json!({ "event": "code", "step": number, "code": code }),
+            AskEvent::Step { number, code, .. } => json!({ "event": "code", "step": number, "code": code }),
+            AskEvent::Reviewed(text) => json!({ "event": "note", "text": text }),
             AskEvent::Ran(result) => json!({ "event": "ran", "result": result }),
         });
     };
+    let mut conversation = Conversation::new(inputs)?;
     tokio::select! {
-        answer = agent::ask(client, endpoint, task, on_event) => Ok(answer?.report.result.run_id),
+        answer = conversation.ask(client, endpoint, settings, request, on_event) => Ok(answer?.report.result.run_id),
         () = events.closed() => Err("cancelled".into()),
     }
 }

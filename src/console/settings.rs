@@ -13,6 +13,7 @@ pub struct ConsoleSettings {
     pub policy: RunRequest,
     pub model: ModelChoice,
     pub reply_timeout: Duration,
+    pub context_tokens: Option<u32>,
 }
 
 impl ConsoleSettings {

@@ -21,6 +21,11 @@ fn ask_works_with_a_scripted_model() {
 }
 
 #[test]
+fn ask_takes_follow_ups() {
+    pytest("test_follow_ups.py");
+}
+
+#[test]
 fn the_console_works_in_chromium() {
     if tools::is_installed_or_skip("chromium") {
         pytest("test_console.py");

@@ -47,6 +47,9 @@ def code_reply(code):
     return text_reply(f"Here it is:\n```python\n{code}\n```")
 
 
+DONE = text_reply("DONE: That is it.")
+
+
 class ScriptedModel(http.server.BaseHTTPRequestHandler):
     """Records each request in `server.requests`, and sends the next of `server.replies`. None means never reply."""
 

@@ -1,7 +1,7 @@
 //! The files that a run is given. The client only ever reads them.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs::File,
     io::{self, Cursor, Read},
     path::{Path, PathBuf},
@@ -17,7 +17,7 @@ use bytes::Bytes;
 use walkdir::{DirEntry, WalkDir};
 
 use crate::{
-    ClientError,
+    ClientError, StoredRun,
     origins::{InputDirectory, Origins, canonical_utf8},
 };
 
@@ -107,6 +107,21 @@ impl Inputs {
         Ok(inputs)
     }
 
+    /// The inputs of a stored run, as it was given them.
+    pub fn of_run(run: &StoredRun) -> Result<Self, ClientError> {
+        if run.record.inputs.iter().map(|input| input.size).fold(0, u64::saturating_add) > MAX_IN_MEMORY_BYTES {
+            return Err(ClientError::TooLargeForMemory(MAX_IN_MEMORY_BYTES));
+        }
+        let mut inputs = Self { origins: run.record.origins.clone(), ..Self::default() };
+        for input in &run.record.inputs {
+            let mut content = Vec::new();
+            let read = run.open_original(input).and_then(|mut file| file.read_to_end(&mut content));
+            read.map_err(|cause| ClientError::Stored { path: run.original_path(input), cause })?;
+            inputs.add(&input.name, InputSource::Memory { content: content.into(), origin: input.origin.clone() })?;
+        }
+        Ok(inputs)
+    }
+
     /// Reads all the files into memory, so that later changes on disk do not affect them.
     pub fn snapshot(&self) -> Result<Self, ClientError> {
         let is_on_disk = |source: &&InputSource| matches!(source, InputSource::File(_));
@@ -152,6 +167,11 @@ impl Inputs {
         self
     }
 
+    pub(crate) fn without(mut self, names: &BTreeSet<String>) -> Self {
+        self.files.retain(|name, _| !names.contains(name.as_str()));
+        self
+    }
+
     /// Adds the first `count` files of `others`, and all its origins.
     pub(crate) fn extend(&mut self, others: Self, count: usize) {
         self.files.extend(others.files.into_iter().take(count));
@@ -165,7 +185,7 @@ impl Inputs {
         self.files.values().map(InputSource::size).fold(0, u64::saturating_add)
     }
 
-    pub(crate) fn contains(&self, name: &str) -> bool {
+    pub fn contains(&self, name: &str) -> bool {
         RelativePath::new(name).is_ok_and(|name| self.files.contains_key(&name))
     }
 

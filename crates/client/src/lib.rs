@@ -27,11 +27,12 @@ mod user_dirs;
 pub use anvil_guest::ProgressLine;
 pub use apply::{Audience, Proposal, has_pending_changes};
 pub use compare::{diff_files, merge_files};
-pub use connection::{Client, Job, Session, StepReport, choose_python};
+pub use connection::{Client, Job, Session, SessionState, StepReport, choose_python};
 pub use error::ClientError;
+pub use file_kinds::is_cache;
 pub use inputs::{HiddenFiles, Inputs, MAX_IN_MEMORY_BYTES};
 pub use run_report::RunReport;
-pub use store::{Destination, ReviewOptions, Store, StoredRun};
+pub use store::{Destination, Draft, Ending, ReviewOptions, Store, StoredRun, Turn, TurnStep};
 pub use user_dirs::UserDirs;
 
 /// Runs `work` on a thread of its own. The client's async functions block on file I/O, so a server uses this to keep

@@ -44,6 +44,29 @@ impl RunReport {
         }
     }
 
+    /// Adds what another step of the same job used and touched.
+    pub fn add_totals(&mut self, step: &Self) {
+        let (usage, radius) = (&mut self.result.usage, &mut self.result.blast_radius);
+        let (other_usage, other) = (&step.result.usage, &step.result.blast_radius);
+        usage.wall_ms += other_usage.wall_ms;
+        usage.cpu_ms += other_usage.cpu_ms;
+        usage.peak_memory_bytes = usage.peak_memory_bytes.max(other_usage.peak_memory_bytes);
+        radius.denials += other.denials;
+        for (names, more) in [
+            (&mut radius.files_read, &other.files_read),
+            (&mut radius.files_written, &other.files_written),
+            (&mut radius.hosts_reached, &other.hosts_reached),
+        ] {
+            *names = BTreeSet::from_iter(names.drain(..).chain(more.iter().cloned())).into_iter().collect();
+        }
+        // A limit applies to each step, so its peak is that of the highest one.
+        for peak in &mut radius.peaks {
+            let same_limit = other.peaks.iter().filter(|other| other.limit == peak.limit);
+            peak.peak = same_limit.map(|other| other.peak).fold(peak.peak, f64::max);
+        }
+        self.result.connections.extend_from_slice(&step.result.connections);
+    }
+
     /// The text for a model. It is empty unless the request asked for it.
     pub fn for_model(&self) -> String {
         self.result.for_model.as_ref().map(ToString::to_string).unwrap_or_default()

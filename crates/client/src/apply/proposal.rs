@@ -8,7 +8,7 @@ use anvil_sheets::render::{self, Detail, Tone};
 use crate::store::FileChange;
 
 /// The changes that a person is asked to approve.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Proposal {
     /// Replacements first, then new files, then deletions.
     pub offers: Vec<Offer>,
@@ -23,6 +23,7 @@ pub struct Proposal {
 }
 
 /// One proposed change, and what the person should know about it.
+#[derive(Clone)]
 pub struct Offer {
     pub change: FileChange,
     /// The code that wrote or deleted the file failed or was stopped.

@@ -10,8 +10,10 @@ mod liveness;
 mod run;
 mod session;
 mod session_files;
+mod session_state;
 
 pub use autostart::choose_python;
 pub use client::Client;
 pub use run::Job;
 pub use session::{Session, StepReport};
+pub use session_state::SessionState;

@@ -2,23 +2,20 @@
 
 use std::{collections::BTreeMap, pin::pin};
 
-use anvil_policy::Layer;
 use anvil_protocol::{
-    self as v1, Outcome, Rollback, RunRequest, session_request::Message, session_response::Event,
+    self as v1, Rollback, RunRequest, session_request::Message, session_response::Event,
     sessions_client::SessionsClient,
 };
+use futures_util::FutureExt;
 use tokio::sync::mpsc;
 use tokio_stream::{StreamExt, wrappers::UnboundedReceiverStream};
 use tonic::Streaming;
 
-use super::{Client, liveness::Liveness, session_files::SessionFiles};
+use super::{Client, SessionState, liveness::Liveness, session_state::STEP_MARKER};
 use crate::{
     ClientError, Inputs, RunReport,
-    store::{Destination, Recorder, Store},
+    store::{Draft, Store},
 };
-
-/// Begins each step in the stored code of a session that had several.
-const STEP_HEADER: &str = "# Ended as ";
 
 /// An open session. Dropping it ends the session.
 pub struct Session {
@@ -28,17 +25,9 @@ pub struct Session {
     sender: mpsc::UnboundedSender<Message>,
     responses: Streaming<v1::SessionResponse>,
     client: Client,
-    files: SessionFiles,
-    /// The steps that ran. One that the precheck blocked, or that was rolled back, is not among them.
-    steps: Vec<ExecutedStep>,
-    /// `files` and `steps` as they were at each mark.
-    marks: BTreeMap<u32, (SessionFiles, Vec<ExecutedStep>)>,
-}
-
-#[derive(Clone)]
-struct ExecutedStep {
-    code: String,
-    outcome: Outcome,
+    state: SessionState,
+    /// `state` as it was at each mark.
+    marks: BTreeMap<u32, SessionState>,
 }
 
 /// How one step ended.
@@ -82,10 +71,35 @@ impl Client {
             sender,
             responses,
             client: self.clone(),
-            files: SessionFiles::default(),
-            steps: Vec::new(),
+            state: SessionState::default(),
             marks: BTreeMap::new(),
         })
+    }
+
+    /// Opens a session that has the files of `state`, and no variables. Also returns the result of sending them.
+    pub async fn reopen_session(
+        &self,
+        request: RunRequest,
+        rollback: Rollback,
+        state: &SessionState,
+    ) -> Result<(Session, RunReport), ClientError> {
+        let mut session = self.open_session(request, rollback).await?;
+        session.state = state.clone();
+        let sent = session.empty_step(&state.current_files()?).await?;
+        Ok((session, sent))
+    }
+
+    /// Writes `state` into the store under the id in `report`, and compares its outputs with its inputs.
+    pub async fn draft(
+        &self,
+        request: &RunRequest,
+        state: &SessionState,
+        report: &RunReport,
+    ) -> Result<Draft, ClientError> {
+        let (run_id, output_directory) = (report.result.run_id.clone(), report.result.output_directory.clone());
+        let mut files = RunReport::new(v1::RunResult { run_id, output_directory, ..Default::default() })?;
+        let resave = async |workbook, directory: &str| self.resave(&request.profile, workbook, directory).await;
+        state.record(&mut files)?.into_draft(request, state.inputs(), files, resave).await
     }
 }
 
@@ -110,7 +124,7 @@ impl Session {
         cancelled: impl Future<Output = ()>,
     ) -> Result<StepReport, ClientError> {
         let snapshot = inputs.snapshot().map_err(|error| ClientError::StepRefused(error.to_string()))?;
-        let new_inputs = snapshot.without_unchanged(&self.files.inputs);
+        let new_inputs = snapshot.without_unchanged(&self.state.files.inputs);
         for piece in new_inputs.pieces() {
             self.send(Message::File(piece?));
         }
@@ -134,16 +148,16 @@ impl Session {
                 }
                 Some(Event::File(piece)) => contents.push((piece.path, piece.content.into())),
                 Some(Event::Refused(refused)) => {
-                    self.files.add_inputs(new_inputs, refused.files_taken as usize);
+                    self.state.files.add_inputs(new_inputs, refused.files_taken as usize);
                     return Err(ClientError::StepRefused(refused.reason));
                 }
                 Some(Event::Result(v1::StepResult { result, state_lost, rolled_back, .. })) => {
                     let mut report = RunReport::new(result)?;
                     report.add_notices(inputs.notices());
-                    self.files.add_inputs(new_inputs, usize::MAX);
-                    self.files.add_changes(&report, contents.into_iter().collect());
+                    self.state.files.add_inputs(new_inputs, usize::MAX);
+                    self.state.files.add_changes(&report, contents.into_iter().collect());
                     if !rolled_back {
-                        self.add_step(code, &report);
+                        self.state.add_step(code, &report);
                     }
                     return Ok(StepReport { report, state_lost });
                 }
@@ -152,12 +166,20 @@ impl Session {
         }
     }
 
+    /// Sends `files` and runs nothing. It leaves `state` as it is.
+    pub async fn empty_step(&mut self, files: &Inputs) -> Result<RunReport, ClientError> {
+        let state = std::mem::take(&mut self.state);
+        let step = self.step("pass", files, None, std::future::pending()).await;
+        self.state = state;
+        Ok(step?.report)
+    }
+
     /// Marks the variables and files as they are now.
     pub async fn checkpoint(&mut self) -> Result<u32, ClientError> {
         let Event::Marked(mark) = self.ask(Message::Checkpoint(v1::Checkpoint {})).await? else {
             return Err(ClientError::ConnectionLost);
         };
-        self.marks.insert(mark, (self.files.clone(), self.steps.clone()));
+        self.marks.insert(mark, self.state.clone());
         Ok(mark)
     }
 
@@ -165,7 +187,7 @@ impl Session {
         let Event::Result(restored) = self.ask(Message::Restore(v1::Restore { mark })).await? else {
             return Err(ClientError::ConnectionLost);
         };
-        (self.files, self.steps) = self.marks.get(&mark).cloned().ok_or(ClientError::ConnectionLost)?;
+        self.state = self.marks.get(&mark).cloned().ok_or(ClientError::ConnectionLost)?;
         Ok(StepReport { report: RunReport::new(restored.result)?, state_lost: restored.state_lost })
     }
 
@@ -186,53 +208,35 @@ impl Session {
         let _ = self.sender.send(message);
     }
 
-    fn add_step(&mut self, code: &str, report: &RunReport) {
-        let was_blocked = report.result.denials.iter().any(|denial| denial.layer == Layer::Precheck.to_string());
-        if !was_blocked {
-            self.steps.push(ExecutedStep { code: code.to_owned(), outcome: report.result.outcome() });
-        }
+    /// Whether the session can take another step. The daemon ends one that has been idle for too long.
+    pub fn is_open(&mut self) -> bool {
+        self.responses.message().now_or_never().is_none()
+    }
+
+    pub fn state(&self) -> &SessionState {
+        &self.state
+    }
+
+    pub fn state_mut(&mut self) -> &mut SessionState {
+        &mut self.state
     }
 
     /// How many files are unfinished. A successful step lowers this by rewriting one, even with the same bytes.
     pub fn unfinished_count(&self) -> usize {
-        self.files.unfinished.len()
+        self.state.files.unfinished.len()
     }
 
-    pub fn has_outputs(&self) -> bool {
-        !self.files.outputs.is_empty()
-    }
-
-    /// All the code that ran. A step that failed is included, since it may have changed something first.
-    pub fn code(&self) -> String {
-        if let [only] = self.steps.as_slice() {
-            return only.code.clone();
-        }
-        let steps =
-            self.steps.iter().map(|ExecutedStep { code, outcome }| format!("{STEP_HEADER}{outcome}:\n{code}\n"));
-        Vec::from_iter(steps).join("\n")
-    }
-
-    /// Whether a stored run's code is in the form that `code` gives to several steps.
+    /// Whether a stored run's code is that of several steps.
     pub fn has_several_steps(stored_code: &str) -> bool {
-        stored_code.starts_with(STEP_HEADER)
+        stored_code.starts_with(STEP_MARKER)
     }
 
     /// Stores the session so far as one run, under the id in `report`, which is that of its last step. Afterwards
     /// `report` has the files and diffs of all the steps together.
     pub async fn store(&self, report: &mut RunReport) -> Result<(), ClientError> {
-        let SessionFiles { inputs, outputs, deleted, unfinished } = &self.files;
-        let mut recorder = Recorder::begin(&report.result.run_id, &Destination::Store)?;
-        for piece in inputs.pieces() {
-            recorder.add_original(&piece?)?;
-        }
-        for artifact in outputs.values() {
-            recorder.add_output(&v1::File { path: artifact.path.clone(), content: artifact.content.clone() })?;
-        }
-        report.result.artifacts = outputs.values().cloned().collect();
-        report.result.deleted = deleted.iter().cloned().collect();
-        report.unfinished.clone_from(unfinished);
-        let request = RunRequest { code: self.code(), ..self.request.clone() };
+        let recorder = self.state.record(report)?;
+        let request = RunRequest { code: self.state.code(), ..self.request.clone() };
         let resave = async |workbook, directory: &str| self.client.resave(&request.profile, workbook, directory).await;
-        recorder.finish(&request, inputs, report)?.compare(report, resave).await
+        recorder.finish(&request, self.state.inputs(), report)?.compare(report, resave).await
     }
 }

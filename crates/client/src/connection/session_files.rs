@@ -48,11 +48,15 @@ impl SessionFiles {
             self.unfinished.extend(report.changed_paths().cloned());
         }
         for artifact in &result.artifacts {
-            self.deleted.remove(&artifact.path);
-            // The daemon's `change` is relative to the previous step. This one is relative to the inputs.
-            let change = if self.inputs.contains(&artifact.path) { "modified" } else { "created" }.to_owned();
             let content = contents.remove(&artifact.path).unwrap_or_default().into();
-            self.outputs.insert(artifact.path.clone(), Artifact { change, content, ..artifact.clone() });
+            self.add_output(Artifact { content, ..artifact.clone() });
         }
+    }
+
+    pub fn add_output(&mut self, artifact: Artifact) {
+        self.deleted.remove(&artifact.path);
+        // The daemon's `change` is relative to the previous step. This one is relative to the inputs.
+        let change = if self.inputs.contains(&artifact.path) { "modified" } else { "created" }.to_owned();
+        self.outputs.insert(artifact.path.clone(), Artifact { change, ..artifact });
     }
 }

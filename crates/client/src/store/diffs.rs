@@ -98,6 +98,9 @@ impl StoredRun {
         &self,
         resave: impl AsyncFn(Vec<u8>, &str) -> Option<Bytes>,
     ) -> Result<(), ClientError> {
+        if !self.record.has_files_to_compare() {
+            return Ok(());
+        }
         let StoredDiffOptions { requested, output_directory } = &self.record.diff_options;
         let outputs: Vec<_> = self.record.outputs.iter().map(|file| self.output_source(file)).collect();
         for (name, workbook) in

@@ -30,6 +30,8 @@ pub const CODE: &str = "code.py";
 pub const RECORD: &str = "record.json";
 /// The stored comparison of the outputs with the inputs.
 pub const DIFFS: &str = "diffs.json";
+/// See `Turn`.
+pub const TURNS: &str = "turns.json";
 /// See `Journal`.
 pub const APPLIED: &str = "applied.json";
 

@@ -143,7 +143,7 @@ impl RunRecord {
     }
 
     /// The input path that an output stands for. Under `strict`, `artifacts/b.csv` stands for `b.csv`.
-    pub(crate) fn input_path_for<'a>(&self, output: &'a str) -> &'a str {
+    pub fn input_path_for<'a>(&self, output: &'a str) -> &'a str {
         anvil_sheets::stands_for(output, &self.diff_options.output_directory)
     }
 

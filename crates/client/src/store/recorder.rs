@@ -15,7 +15,7 @@ use bytes::Bytes;
 use tempfile::TempDir;
 
 use super::{
-    Destination, Store, StoredFile, StoredRun,
+    Destination, Draft, Store, StoredFile, StoredRun,
     delivery::Delivery,
     directory::{CODE, ORIGINALS, OUTPUTS, RECORD, RunDirectory},
     record::{DiffPair, ResultSummary, RunRecord, StoredDiffOptions},
@@ -126,6 +126,24 @@ impl Recorder {
         Ok(RecordedRun { run, _cleanup: cleanup, _temporary: temporary })
     }
 
+    /// Like `finish` and then `compare`, but writes no record. Fails unless every output is in the store.
+    pub async fn into_draft(
+        self,
+        request: &RunRequest,
+        inputs: &Inputs,
+        mut report: RunReport,
+        resave: impl AsyncFn(Vec<u8>, &str) -> Option<Bytes>,
+    ) -> Result<Draft, ClientError> {
+        self.report_saved_paths(&mut report);
+        let record = self.build_record(request, inputs, &report);
+        let Self { directory, location, outputs, cleanup, .. } = self;
+        match (location, outputs.first_error) {
+            (Location::Temporary { store_error, .. }, _) => Err(store_error),
+            (_, Some(cause)) => Err(ClientError::Output { path: directory.path.join(OUTPUTS), cause }),
+            _ => Draft::compare(StoredRun { directory, record }, report, cleanup, resave).await,
+        }
+    }
+
     fn report_saved_paths(&self, report: &mut RunReport) {
         for artifact in &report.result.artifacts {
             let name = &artifact.path;
@@ -180,9 +198,7 @@ impl RecordedRun {
         report: &mut RunReport,
         resave: impl AsyncFn(Vec<u8>, &str) -> Option<Bytes>,
     ) -> Result<(), ClientError> {
-        if self.run.record.has_files_to_compare() {
-            self.run.make_baselines(resave).await?;
-        }
+        self.run.make_baselines(resave).await?;
         let Comparison { diffs, splits, .. } = self.run.comparison().await?;
         if self.run.record.has_files_to_compare() {
             self.run.record.pairs = Some(diffs.iter().map(DiffPair::of).collect());
@@ -279,10 +295,10 @@ impl IncomingFiles {
 }
 
 /// Removes a directory when it is dropped, unless that has been cancelled.
-struct RemoveOnDrop(Option<PathBuf>);
+pub(super) struct RemoveOnDrop(Option<PathBuf>);
 
 impl RemoveOnDrop {
-    fn cancel(&mut self) {
+    pub fn cancel(&mut self) {
         self.0 = None;
     }
 }

@@ -32,8 +32,12 @@ impl StoredRun {
         Ok(Self { record: RunRecord::load(&directory.path.join(RECORD))?, directory })
     }
 
+    pub fn code_path(&self) -> PathBuf {
+        self.directory.path.join(CODE)
+    }
+
     pub fn code(&self) -> Result<String, ClientError> {
-        let path = self.directory.path.join(CODE);
+        let path = self.code_path();
         fs::read_to_string(&path).map_err(|cause| ClientError::Stored { path, cause })
     }
 
@@ -57,7 +61,7 @@ impl StoredRun {
         Ok(json!({
             "run_id": record.run_id, "created": record.created, "script_name": record.script_name,
             "outcome": record.result.outcome, "inputs": inputs, "outputs": outputs, "applied": applied,
-            "partly_applied": journal.is_partial(),
+            "partly_applied": journal.is_partial(), "request": self.turns().unwrap_or_default().pop().map(|turn| turn.request),
         }))
     }
 

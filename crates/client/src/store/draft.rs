@@ -1,0 +1,72 @@
+//! A run that has been written and compared, but has no record yet. No command finds it until it is kept.
+
+use std::{collections::BTreeSet, io::Write};
+
+use anvil_inspector::Comparison;
+use anvil_protocol::Diff;
+use bytes::Bytes;
+
+use super::{
+    Store, StoredRun, Turn,
+    directory::{CODE, RECORD},
+    record::DiffPair,
+    recorder::RemoveOnDrop,
+    turns,
+};
+use crate::{ClientError, RunReport};
+
+/// Dropping it leaves nothing in the store.
+pub struct Draft {
+    run: StoredRun,
+    /// The run's id, files and diffs.
+    report: RunReport,
+    cleanup: RemoveOnDrop,
+}
+
+impl Draft {
+    pub(super) async fn compare(
+        mut run: StoredRun,
+        mut report: RunReport,
+        cleanup: RemoveOnDrop,
+        resave: impl AsyncFn(Vec<u8>, &str) -> Option<Bytes>,
+    ) -> Result<Self, ClientError> {
+        run.make_baselines(resave).await?;
+        Comparison { diffs: report.result.diffs, splits: report.result.splits, .. } = run.comparison().await?;
+        run.record.pairs = Some(report.result.diffs.iter().map(DiffPair::of).collect());
+        Ok(Self { run, report, cleanup })
+    }
+
+    pub fn run(&self) -> &StoredRun {
+        &self.run
+    }
+
+    pub fn diffs(&self) -> &[Diff] {
+        &self.report.result.diffs
+    }
+
+    /// Records the run with the outcome, output and usage in `report`, which in turn gets the run's id, files and diffs.
+    pub fn keep(
+        mut self,
+        report: &mut RunReport,
+        unfinished: BTreeSet<String>,
+        code: &str,
+        turns: &[Turn],
+    ) -> Result<(), ClientError> {
+        let (files, result) = (self.report.result, &mut report.result);
+        (result.run_id, result.artifacts, result.deleted) = (files.run_id, files.artifacts, files.deleted);
+        self.run.record.unfinished.clone_from(&unfinished);
+        (report.saved_to, report.unfinished) = (self.report.saved_to, unfinished);
+        let StoredRun { directory, record } = &self.run;
+        let saved = directory.create_file(CODE).and_then(|mut file| {
+            file.write_all(code.as_bytes())?;
+            turns::save(&directory.path, turns)?;
+            record.save(&directory.path.join(RECORD), report)
+        });
+        saved.map_err(|cause| ClientError::Output { path: directory.path.clone(), cause })?;
+        self.cleanup.cancel();
+        // A failure to count or evict is no reason to lose this run.
+        let _ = Store::containing(&self.run).add_usage_of(&directory.path);
+        (report.result.diffs, report.result.splits) = (files.diffs, files.splits);
+        Ok(())
+    }
+}
