@@ -3,12 +3,15 @@
 use std::{error::Error, time::Duration};
 
 use anvil_policy::MB;
-use anvil_protocol::elide_middle;
-use reqwest::{Client, Response, StatusCode, header::HeaderMap, redirect::Policy};
+use reqwest::{Client, Response, header::HeaderMap, redirect::Policy};
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{AskError, AskEvent, Endpoint};
+pub use super::chat_response::ChatReply;
+use super::{
+    AskError, AskEvent, Endpoint,
+    chat_response::{AttemptError, parse_response},
+};
 
 const MAX_ATTEMPTS: u32 = 5;
 /// If a server asks for a longer wait than this, the call fails at once.
@@ -19,26 +22,6 @@ const MAX_REPLY_BYTES: usize = 4 * MB as usize;
 pub struct ChatMessage {
     pub role: &'static str,
     pub content: String,
-}
-
-pub enum ChatReply {
-    Complete(String),
-    /// The reply reached the model's token limit.
-    CutOff,
-    /// The conversation is longer than the model's context, whose size the endpoint may have given.
-    #[allow(dead_code)]
-    TooLong {
-        context_tokens: Option<u32>,
-    },
-}
-
-enum AttemptError {
-    /// Worth another attempt, after `wait` if the server asked for that.
-    Temporary {
-        cause: String,
-        wait: Option<Duration>,
-    },
-    Permanent(String),
 }
 
 pub struct Chat<'a> {
@@ -102,36 +85,7 @@ impl<'a> Chat<'a> {
         let status = response.status();
         let wait = retry_after(response.headers());
         let text = self.endpoint.without_key(&self.read(response).await?);
-        let body: Value = serde_json::from_str(&text).unwrap_or_default();
-        if !status.is_success() {
-            let message = body["error"]["message"].as_str().or(body["error"].as_str()).unwrap_or(&text);
-            let cause = format!("{status}: {}", elide_middle(message.trim(), 400));
-            // An exhausted quota has the same status as a rate limit, but waiting does not help.
-            let is_out_of_quota = ["code", "type"].iter().any(|field| body["error"][field] == "insufficient_quota");
-            let temporary = [StatusCode::REQUEST_TIMEOUT, StatusCode::CONFLICT, StatusCode::TOO_MANY_REQUESTS];
-            let may_retry = !is_out_of_quota && (temporary.contains(&status) || status.is_server_error());
-            return Err(if may_retry {
-                AttemptError::Temporary { cause, wait }
-            } else {
-                AttemptError::Permanent(cause)
-            });
-        }
-        let choice = &body["choices"][0];
-        match (choice["finish_reason"].as_str(), &choice["message"]) {
-            (_, Value::Null) => {
-                Err(AttemptError::Permanent(format!("this is no chat completion: {}", elide_middle(&text, 200))))
-            }
-            (Some("length"), _) => Ok(ChatReply::CutOff),
-            (Some("content_filter"), _) => {
-                Err(AttemptError::Permanent("its content filter withheld the reply".to_owned()))
-            }
-            (_, message) => match message["refusal"].as_str().filter(|refusal| !refusal.is_empty()) {
-                Some(refusal) => {
-                    Err(AttemptError::Permanent(format!("the model refused: {}", elide_middle(refusal, 400))))
-                }
-                None => Ok(ChatReply::Complete(message["content"].as_str().unwrap_or_default().to_owned())),
-            },
-        }
+        parse_response(status, wait, &text)
     }
 
     async fn read(&self, mut response: Response) -> Result<String, AttemptError> {
@@ -147,6 +101,10 @@ impl<'a> Chat<'a> {
 
     fn classify(&self, error: reqwest::Error) -> AttemptError {
         let error = error.without_url();
+        #[cfg(feature = "https")]
+        if let Some(refusal) = tls_error(&error).filter(|_| error.is_connect()) {
+            return AttemptError::Permanent(describe_tls_error(refusal));
+        }
         if error.is_timeout() {
             AttemptError::Temporary {
                 cause: format!("no reply came within {} s", self.timeout.as_secs_f64()),
@@ -167,6 +125,28 @@ fn model_error(endpoint: &Endpoint, cause: &str) -> AskError {
 /// The innermost error. The outer ones say only that the request failed.
 fn root_cause(error: &dyn Error) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
+}
+
+#[cfg(feature = "https")]
+fn tls_error<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a rustls::Error> {
+    // The `source` of an `io::Error` skips the error that it wraps.
+    let wrapped = error.downcast_ref::<std::io::Error>().and_then(|error| Some(error.get_ref()? as &dyn Error));
+    error.downcast_ref().or_else(|| tls_error(wrapped.or(error.source())?))
+}
+
+#[cfg(feature = "https")]
+fn describe_tls_error(error: &rustls::Error) -> String {
+    match error {
+        rustls::Error::InvalidCertificate(rustls::CertificateError::UnknownIssuer) => {
+            "its certificate is not from an authority that this machine trusts, so nothing was sent; add the authority \
+             to the system's certificates, or on Linux name its file in SSL_CERT_FILE"
+                .to_owned()
+        }
+        rustls::Error::InvalidCertificate(reason) => {
+            format!("its certificate was refused, so nothing was sent: {reason}")
+        }
+        _ => format!("TLS failed: {error}"),
+    }
 }
 
 /// `Retry-After` is seconds or a date. OpenAI also sends milliseconds.

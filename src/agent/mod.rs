@@ -8,8 +8,11 @@
 //! - `prompt` words what the model is told, and `file_previews` shows it the files. `transcript` fits both into the
 //!   model's context.
 //! - `chat` calls the Chat Completions API, at the `endpoint` that the user configured.
+//! - `chat_response` reads what the endpoint sends back, with the help of `context_overflow` and `reasoning`.
 
 mod chat;
+mod chat_response;
+mod context_overflow;
 mod conversation;
 mod ending;
 mod endpoint;
@@ -17,6 +20,7 @@ mod error;
 mod event;
 mod file_previews;
 mod prompt;
+mod reasoning;
 mod reply;
 mod review;
 mod steps;

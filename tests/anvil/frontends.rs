@@ -26,6 +26,11 @@ fn ask_takes_follow_ups() {
 }
 
 #[test]
+fn ask_understands_each_providers_replies() {
+    pytest("test_endpoints.py");
+}
+
+#[test]
 fn the_console_works_in_chromium() {
     if tools::is_installed_or_skip("chromium") {
         pytest("test_console.py");
