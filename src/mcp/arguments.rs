@@ -25,7 +25,7 @@ pub struct RunArguments {
     pub timeout_seconds: Option<f64>,
     /// What input() and sys.stdin read.
     pub stdin: Option<String>,
-    /// Environment variables.
+    /// Environment variables, as an object of strings: {"NAME": "value"}.
     #[serde(default)]
     pub env: BTreeMap<String, String>,
     /// Makes random and numpy repeatable.

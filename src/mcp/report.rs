@@ -1,24 +1,18 @@
-//! Words the result of `run_python` for the model, and attaches the figures.
-
-use std::io::Read;
+//! Words the result of `run_python` for the model.
 
 use anvil_client::{Audience, Inputs, Proposal, RunReport, StoredRun};
-use anvil_policy::{MB, RelativePath, escape_line, escape_line_keeping_tabs};
+use anvil_policy::{RelativePath, escape_line, escape_line_keeping_tabs};
 use anvil_protocol::{Outcome, elide_middle};
 use anvil_sheets::render::Detail;
-use base64::{Engine, prelude::BASE64_STANDARD};
 use rmcp::model::{CallToolResult, ContentBlock};
 
-const MAX_FIGURES: usize = 4;
-/// Model APIs accept an image of up to 5 MB in base64, which is a third larger than the file.
-const MAX_FIGURE_BYTES: u64 = 3 * MB;
+use super::figures::Figures;
+
 const MAX_SUMMARY_CHARACTERS: usize = 4000;
 pub const USUAL_DETAIL: Detail = Detail { hint: "", ..Detail::USUAL };
 const SUMMARY_DETAIL: Detail =
     Detail { edits: 4, removed_rows: 3, added_rows: 3, characters: 60, lines: 10, hint: " (show_diff lists more)" };
 const MAX_LISTED_INPUTS: usize = 20;
-/// The bytes that a file starts with, and its media type.
-const IMAGE_TYPES: [(&[u8], &str); 2] = [(b"\x89PNG\r\n\x1a\n", "image/png"), (b"\xff\xd8\xff", "image/jpeg")];
 
 /// The result of one `run_python` call.
 pub struct FinishedCall {
@@ -47,8 +41,9 @@ pub fn tool_result(
     inputs: &Inputs,
     run: Option<&StoredRun>,
     proposal: &Proposal,
+    figures: Figures,
 ) -> CallToolResult {
-    let FinishedCall { report, written, is_session_lost } = finished;
+    let FinishedCall { report, is_session_lost, .. } = finished;
     let is_ok = report.result.outcome() == Outcome::Ok;
     let mut lines = Vec::from_iter(is_ok.then(|| "outcome: ok".to_owned()));
     lines.extend(report.for_model().strip_suffix('\n').map(str::to_owned));
@@ -62,6 +57,7 @@ pub fn tool_result(
     if let Some(run) = run.filter(|run| run.record.has_changed_files()) {
         lines.push(format!("run_id: {}\nits files are in {}", report.result.run_id, run.outputs_directory().display()));
     }
+    lines.extend(figures.notes);
     let proposed = proposal_text(proposal, SUMMARY_DETAIL, Audience::Model);
     if !proposed.is_empty() {
         lines.push(elide_middle(&proposed, MAX_SUMMARY_CHARACTERS));
@@ -69,17 +65,6 @@ pub fn tool_result(
     if !proposal.offers.is_empty() {
         lines.push("The user's files are unchanged. apply_changes asks the user to accept this.".to_owned());
     }
-    let figures = written.iter().filter_map(|name| figure(run?, name)).take(MAX_FIGURES);
-    let content = [ContentBlock::text(lines.join("\n"))].into_iter().chain(figures).collect();
+    let content = [ContentBlock::text(lines.join("\n"))].into_iter().chain(figures.images).collect();
     if is_ok { CallToolResult::success(content) } else { CallToolResult::error(content) }
-}
-
-/// An output as an image, if it is one. Its type is taken from its content and not its name, because a model API
-/// refuses the whole turn if an image has the wrong media type.
-fn figure(run: &StoredRun, name: &str) -> Option<ContentBlock> {
-    run.output(name).ok().filter(|file| file.size <= MAX_FIGURE_BYTES)?;
-    let mut bytes = Vec::new();
-    run.open_output(name).ok()?.read_to_end(&mut bytes).ok()?;
-    let (_, media_type) = IMAGE_TYPES.iter().find(|(start, _)| bytes.starts_with(start))?;
-    Some(ContentBlock::image(BASE64_STANDARD.encode(bytes), *media_type))
 }

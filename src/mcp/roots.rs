@@ -1,12 +1,15 @@
 //! The directories whose files the model may name as inputs.
 
-use std::path::{Component, Path, PathBuf};
+use std::{
+    env,
+    path::{Component, Path, PathBuf},
+};
 
 use anvil_client::{HiddenFiles, Inputs};
 use rmcp::{Peer, RoleServer};
 use url::Url;
 
-/// Canonical paths, from `--root` and from the MCP client.
+/// Canonical paths, from `--root` and from the MCP client, or else the working directory.
 #[derive(Clone)]
 pub struct WorkspaceRoots(Vec<PathBuf>);
 
@@ -25,6 +28,8 @@ impl WorkspaceRoots {
             let roots = client.list_roots().await.map(|listed| listed.roots).unwrap_or_default();
             let path = |uri: &str| Url::parse(uri).ok().filter(|url| url.scheme() == "file")?.to_file_path().ok();
             self.0.extend(roots.iter().filter_map(|root| path(&root.uri)?.canonicalize().ok()));
+        } else if self.0.is_empty() {
+            self.0.extend(project_directory());
         }
         self
     }
@@ -58,7 +63,9 @@ impl WorkspaceRoots {
             Some((name, path))
         };
         self.0.iter().find_map(within).ok_or_else(|| match self.0.as_slice() {
-            [] => "no file can be read: the client gave no roots, and `anvil mcp` was given no --root".to_owned(),
+            [] => "no file can be read: the client gave no roots, and `anvil mcp` was given no --root. The user can \
+                   open a project's directory in the client, or add --root"
+                .to_owned(),
             roots => format!(
                 "'{}' is missing, or is outside the roots: {}",
                 given.display(),
@@ -66,4 +73,11 @@ impl WorkspaceRoots {
             ),
         })
     }
+}
+
+/// Codex has no roots, but starts its servers in the project's directory. Desktop apps may start them in `/` or in the
+/// home directory, which would give the model all of the user's files.
+fn project_directory() -> Option<PathBuf> {
+    let (directory, home) = (Path::new(".").canonicalize().ok()?, env::home_dir()?.canonicalize().ok()?);
+    (!home.starts_with(&directory)).then_some(directory)
 }

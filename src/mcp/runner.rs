@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     arguments::RunArguments,
     error::ToolError,
+    figures::{Figures, Scaler},
     report::{FinishedCall, tool_result},
 };
 
@@ -105,7 +106,16 @@ impl Runner {
             Some(run) => run.propose(comparison, &[]).await?,
             None => Proposal::from_comparison(comparison),
         };
-        Ok(tool_result(&finished, inputs, run.as_ref(), &proposal))
+        let scaler = Scaler {
+            socket: self.socket.as_deref(),
+            profile: &self.policy.profile,
+            output_directory: &result.output_directory,
+        };
+        let figures = match &run {
+            Some(run) => scaler.figures(run, &finished.written).await,
+            None => Figures::default(),
+        };
+        Ok(tool_result(&finished, inputs, run.as_ref(), &proposal, figures))
     }
 
     async fn run_once(

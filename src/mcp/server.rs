@@ -6,9 +6,12 @@ use anvil_client::{Audience, HiddenFiles, Inputs, run_on_blocking_thread};
 use anvil_policy::escape_line;
 use anvil_protocol::{RunRequest, denial_lines, elide_middle};
 use rmcp::{
-    Peer, RoleServer, ServerHandler, ServiceExt,
-    handler::server::wrapper::Parameters,
-    model::{CallToolResult, ContentBlock, Implementation, ProtocolVersion, ServerCapabilities, ServerConfig},
+    ErrorData, Peer, RoleServer, ServerHandler, ServiceExt,
+    handler::server::{router::tool::ToolRouter, tool::ToolCallContext, wrapper::Parameters},
+    model::{
+        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ProtocolVersion,
+        ServerCapabilities, ServerConfig,
+    },
     service::RequestContext,
     tool, tool_handler, tool_router,
 };
@@ -17,8 +20,10 @@ use super::{
     WorkspaceRoots, approval,
     arguments::{ApplyArguments, CheckArguments, RestoreArguments, RunArguments, SessionArguments, ShowArguments},
     error::ToolError,
+    progress::with_progress,
     report,
     runner::Runner,
+    schema::portable_schema,
 };
 
 const MAX_DIFF_CHARACTERS: usize = 30_000;
@@ -141,6 +146,14 @@ impl Server {
 }
 
 impl Server {
+    fn tools() -> ToolRouter<Self> {
+        let mut router = Self::tool_router();
+        for route in router.map.values_mut() {
+            route.attr.input_schema = Arc::new(portable_schema(&route.attr.input_schema));
+        }
+        router
+    }
+
     /// Runs a tool on its own thread. An error becomes the tool's result and not a protocol error, so the model sees it.
     async fn run_tool(
         &self,
@@ -160,8 +173,21 @@ fn text(text: String) -> CallToolResult {
     CallToolResult::success(vec![ContentBlock::text(text)])
 }
 
-#[tool_handler]
+#[tool_handler(router = Self::tools())]
 impl ServerHandler for Server {
+    async fn call_tool(
+        &self,
+        mut request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        // Some clients send null for each argument that the model left out.
+        if let Some(arguments) = &mut request.arguments {
+            arguments.retain(|_, value| !value.is_null());
+        }
+        let (tools, name) = (Self::tools(), request.name.clone());
+        with_progress(&name, &context, tools.call(ToolCallContext::new(self, request, context.clone()))).await
+    }
+
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("anvil", env!("CARGO_PKG_VERSION")))

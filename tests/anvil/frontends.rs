@@ -16,6 +16,11 @@ fn the_official_mcp_client_drives_every_tool() {
 }
 
 #[test]
+fn mcp_keeps_to_what_each_client_accepts() {
+    pytest("test_mcp_clients.py");
+}
+
+#[test]
 fn ask_works_with_a_scripted_model() {
     pytest("test_ask.py");
 }

@@ -1,9 +1,13 @@
 //! Where a user's own configuration, daemon, Python environment and runs are, following the XDG base directories.
 
 use std::{
+    env,
     fs::{self, DirBuilder, Permissions},
     io,
-    os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt},
+    os::unix::{
+        fs::{DirBuilderExt, MetadataExt, PermissionsExt},
+        net::UnixStream,
+    },
     path::{Path, PathBuf},
 };
 
@@ -53,6 +57,23 @@ impl UserDirs {
     /// The directory of the daemon's log and the store. It is created if need be, and only the user can enter it.
     pub fn state(&self) -> Result<PathBuf, ClientError> {
         private_directory(self.state_path())
+    }
+
+    /// The directory that stands in for `XDG_STATE_HOME`, if that variable is not set.
+    pub fn implied_state_home(&self) -> Option<PathBuf> {
+        self.0.state_dir().filter(|_| !env::var_os("XDG_STATE_HOME").is_some_and(|path| Path::new(&path).is_absolute()))
+    }
+
+    /// What `XDG_RUNTIME_DIR` is in the user's login session, for a process that was started without that variable.
+    /// `None` if the socket has a place already: a variable chooses it, or a daemon is listening there.
+    pub fn login_runtime_dir(&self) -> Option<PathBuf> {
+        let has_variable = self.0.runtime_dir().is_some() || self.implied_state_home().is_none();
+        if has_variable || UnixStream::connect(self.socket()).is_ok() {
+            return None;
+        }
+        let uid = Uid::effective().as_raw();
+        let directory = PathBuf::from(format!("/run/user/{uid}"));
+        directory.metadata().is_ok_and(|metadata| metadata.is_dir() && metadata.uid() == uid).then_some(directory)
     }
 
     fn state_path(&self) -> PathBuf {
