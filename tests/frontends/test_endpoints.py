@@ -108,7 +108,7 @@ def test_reasoning_is_neither_run_nor_shown_nor_sent_back(model, with_reasoning)
     answer = f"```python\nprint(len('<think></think></thought>'))\n{CLEAN_CODE}\n```"
     ran = ask(model, [text_reply(with_reasoning(DRAFT, text)) for text in [answer, "DONE: The empty row is gone."]])
     assert_cleaned(ran)
-    assert "The empty row is gone." in ran.stdout and "draft.txt" not in json.dumps(model.requests)
+    assert "The empty row is gone." in ran.stderr and "draft.txt" not in json.dumps(model.requests)
     assert {"role": "assistant", "content": answer} in model.requests[1]["messages"]
 
 
