@@ -31,6 +31,11 @@ fn ask_takes_follow_ups() {
 }
 
 #[test]
+fn ask_is_scored_rightly_by_its_benchmark() {
+    pytest("test_ask_benchmark.py");
+}
+
+#[test]
 fn ask_understands_each_providers_replies() {
     pytest("test_endpoints.py");
 }
