@@ -44,13 +44,15 @@ pub struct Conversation {
     state: SessionState,
     turns: Vec<Turn>,
     run_id: Option<String>,
+    /// That run's profile, which decided where its code wrote.
+    profile: Option<String>,
     /// The last turn's session and its policy. It is kept for its variables alone.
     session: Option<(Session, RunRequest)>,
 }
 
 impl Conversation {
     pub fn new(inputs: &Inputs) -> Result<Self, AskError> {
-        Ok(Self { state: SessionState::new(inputs)?, turns: Vec::new(), run_id: None, session: None })
+        Ok(Self { state: SessionState::new(inputs)?, turns: Vec::new(), run_id: None, profile: None, session: None })
     }
 
     /// Goes on from a stored run. If that is a script which failed, only its inputs are used.
@@ -61,7 +63,8 @@ impl Conversation {
         }
         let mut state = SessionState::after(run)?;
         review::answer_file(run).inspect(|name| state.forget_output(name));
-        Ok(Self { state, turns, run_id: Some(run.record.run_id.clone()), session: None })
+        let (run_id, profile) = (Some(run.record.run_id.clone()), Some(run.record.profile.clone()));
+        Ok(Self { state, turns, run_id, profile, session: None })
     }
 
     /// Takes back the turn with this index among the run's turns, and those after it. Their runs stay in the store.
@@ -100,6 +103,8 @@ impl Conversation {
     ) -> Result<TurnResult, AskError> {
         if request.trim().is_empty() {
             return Err(AskError::EmptyRequest);
+        } else if let Some(profile) = self.profile.as_ref().filter(|profile| **profile != settings.policy.profile) {
+            return Err(AskError::OtherProfile(profile.clone()));
         }
         let chat = Chat::new(endpoint, settings.reply_timeout)?;
         Store::check_space()?;
@@ -139,7 +144,8 @@ impl Conversation {
         let (report, session) = turn_loop.steps.store(&mut turns).await?;
         let turn = turns[self.turns.len()].clone();
         let (state, run_id) = (session.state().clone(), Some(turn.run_id.clone()));
-        *self = Self { state, turns, run_id, session: Some((session, settings.policy.clone())) };
+        let profile = Some(settings.policy.profile.clone());
+        *self = Self { state, turns, run_id, profile, session: Some((session, settings.policy.clone())) };
         Ok(TurnResult { report, turn, failure })
     }
 

@@ -28,6 +28,8 @@ pub enum AskError {
     GaveUp,
     #[error("the request does not fit in the model's context")]
     RequestTooLong,
+    #[error("that run had the profile '{0}'; to go on from it, start Anvil with --profile {0}")]
+    OtherProfile(String),
     #[error("there is no turn {0} to take back")]
     NoSuchTurn(usize),
     #[error(transparent)]

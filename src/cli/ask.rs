@@ -207,7 +207,7 @@ impl Asker<'_> {
     fn leave(&self, shown: &Shown) -> u8 {
         if let Some(run_id) = self.conversation.run_id() {
             eprint("");
-            notify(&format!("to go on from here: anvil ask --continue {run_id} \"…\""));
+            ask_output::say_how_to_continue(run_id, &self.settings.policy.profile);
         }
         if let Some((run, _)) = &shown.offer {
             ask_output::say_how_to_repeat(run);

@@ -87,11 +87,16 @@ pub fn print_json(TurnResult { report, turn, .. }: &TurnResult, turns: &[Turn]) 
     terminal::print_json(&object)
 }
 
+pub fn say_how_to_continue(run_id: &str, profile: &str) {
+    notify(&format!("to go on from here: anvil ask{} --continue {run_id} REQUEST", profile_flag(profile)));
+}
+
 pub fn say_how_to_repeat(run: &StoredRun) {
-    let profile = match run.record.profile.as_str() {
-        RunRequest::DEFAULT_PROFILE => String::new(),
-        name => format!(" --profile {name}"),
-    };
-    let script = run.code_path();
-    notify(&format!("to do this again with no model: anvil run{profile} {} FILE...", script.display()));
+    let (flag, script) = (profile_flag(&run.record.profile), run.code_path());
+    let script = shlex::try_quote(&script.to_string_lossy()).unwrap_or_default().into_owned();
+    notify(&format!("to do this again with no model: anvil run{flag} {script} FILE..."));
+}
+
+fn profile_flag(profile: &str) -> String {
+    if profile == RunRequest::DEFAULT_PROFILE { String::new() } else { format!(" --profile {profile}") }
 }

@@ -89,6 +89,7 @@ impl From<AskError> for Failure {
             AskError::NoModel(_) | AskError::BadUrl | AskError::EmptyRequest | AskError::NoSuchTurn(_) => {
                 Self::usage(error)
             }
+            AskError::OtherProfile(_) => Self::usage(error),
             AskError::NoCode(_) | AskError::OutOfSteps(_) | AskError::NothingChanged | AskError::GaveUp => {
                 Self::refused(error)
             }

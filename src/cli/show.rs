@@ -62,6 +62,7 @@ fn print_run(run: &StoredRun, result: &Value) -> Result<(), Failure> {
     terminal::print(&headline(run)?)?;
     let artifact_line = |artifact: &Value| format!("{} {}", text(&artifact["change"]), text(&artifact["saved_to"]));
     let sections = [
+        ("Requests", Vec::from_iter(run.turns()?.into_iter().map(|turn| turn.request)).join("\n")),
         ("Code", run.code()?),
         ("Output", text(&result["stdout"])),
         ("Errors", text(&result["stderr"])),

@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import shlex
 import tempfile
 from pathlib import Path
 
@@ -228,11 +229,18 @@ def test_the_saved_script_gives_the_same_files(model, folder):
     ]
     ran = ask(model, [*map(code_reply, steps), DONE])
     asked = json.loads(anvil("show", "last", "--json").stdout)
-    (script,) = re.findall(r"again with no model: anvil run (.*) FILE", ran.stderr)
+    (script,) = shlex.split(re.search("again with no model: anvil run (.*) FILE", ran.stderr)[1])
     again = json.loads(anvil("run", script, "orders.csv", "--json").stdout)
     hashes = [{file["path"]: file["sha256"] for file in result["artifacts"]} for result in (asked, again)]
     assert again["outcome"] == "ok" and hashes[0] == hashes[1]
     assert sorted(hashes[0]) == ["copy.txt", "figure_1.png", "figure_2.png", "log.txt", "orders.csv"]
+
+
+def test_a_step_marker_in_a_string_does_not_run_what_the_precheck_took_for_text(folder):
+    marker = "# %% anvil step"
+    Path("steps.py").write_text(f"{marker}\ntext = '''\n{marker}\nprint('ran')\n{marker}\n'''")
+    ran = anvil("run", "steps.py")
+    assert (ran.returncode, ran.stdout) == (1, "") and "line 2" in ran.stderr
 
 
 def test_under_strict_the_prompt_names_the_output_directory(model, folder):

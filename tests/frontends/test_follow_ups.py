@@ -126,7 +126,14 @@ def test_a_question_is_answered_with_continue(model, folder):
     assert ask(model, [code_reply(CLEAN_CODE), DONE], "they do", "--continue", asked["run_id"])["status"] == 0
     assert anvil("apply", "last", "--yes").returncode == 0
     assert (folder / "orders.csv").read_text() == CLEANED_ORDERS
+    assert "Requests:\n  remove the empty rows\n  they do\n" in anvil("show", "last").stdout
     assert "has been applied" in ask(model, [], "sort it", "--continue", "last")["error"]
+
+
+def test_a_follow_up_never_runs_under_another_profile(model):
+    ask(model, [text_reply("Which rows?")], "remove some rows", "orders.csv", "--profile", "strict")
+    result = ask(model, [], "the empty ones", "--continue", "last")
+    assert result["status"] == 2 and "--profile strict" in result["error"]
 
 
 def test_a_follow_up_that_changes_nothing_more_is_no_success(model):
