@@ -9,7 +9,7 @@ use super::{
     AskError, AskEvent, Endpoint,
     chat::Chat,
     file_previews::FilePreviews,
-    prompt,
+    prompt::SessionFacts,
     review::{self, Changes},
     steps::{Steps, TurnStart},
     transcript::Transcript,
@@ -111,13 +111,11 @@ impl Conversation {
         let session = self.session.take().filter(|(_, policy)| *policy == settings.policy);
         let start = TurnStart { client, settings, state: &self.state, changes: self.changes().await? };
         let steps = Steps::begin(start, session.map(|(session, _)| session)).await?;
-        let transcript = Transcript::new(
-            prompt::instructions(&steps.session.imports, &steps.opening.result.output_directory, settings.steps),
-            self.turns.iter().map(prompt::earlier_turn).collect(),
-            FilePreviews::read(&self.state.current_files()?).await?,
-            request,
-            settings.context_tokens.unwrap_or(endpoint.assumed_context_tokens()),
-        );
+        let (imports, output_directory) = (&steps.session.imports, &steps.opening.result.output_directory);
+        let facts = SessionFacts { imports, output_directory, steps: settings.steps };
+        let files = FilePreviews::read(&self.state.current_files()?).await?;
+        let context_tokens = settings.context_tokens.unwrap_or(endpoint.assumed_context_tokens());
+        let transcript = Transcript::new(&facts, &self.turns, files, request, context_tokens);
         on_event(AskEvent::Sending(transcript.disclosure()));
         let mut turn_loop =
             TurnLoop { request, transcript, steps, on_event, was_challenged: false, last_words: String::new() };

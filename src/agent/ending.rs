@@ -10,6 +10,10 @@ use super::{
 /// Ways to say `Marker::NoChange`, for a model that leaves the marker out.
 const NO_CHANGE_PHRASES: [&str; 6] = ["no change", "nothing need", "nothing to ", "no need", "not need", "already"];
 
+/// A longer reply may hold any phrase, such as the instructions that a small model repeats.
+const MAX_PLAIN_REPLY_CHARACTERS: usize = 400;
+const MAX_PLAIN_REPLY_LINES: usize = 3;
+
 /// What is known of a turn apart from the model's words.
 #[derive(Clone, Copy)]
 pub struct Progress {
@@ -58,6 +62,9 @@ pub fn decide(request: &str, reply: &Reply, progress: Progress, was_challenged: 
 
 fn implied_marker(words: &str, has_result: bool) -> Option<Marker> {
     let words = words.to_lowercase();
+    if words.chars().count() > MAX_PLAIN_REPLY_CHARACTERS || words.lines().count() > MAX_PLAIN_REPLY_LINES {
+        return None;
+    }
     // After a result, a question is most often "Anything else?".
     if is_question(&words) && !has_result {
         Some(Marker::Question)

@@ -1,5 +1,7 @@
 //! Shows the model the start of each file, and tells the user exactly which of their data that is.
 
+use std::path::Path;
+
 use anvil_client::{ClientError, Inputs};
 use anvil_sheets::{
     Preview, PreviewLimits,
@@ -60,6 +62,12 @@ impl FilePreviews {
         }
     }
 
+    /// A table to give as an example. One in `output_directory` is a later version, so it is preferred.
+    pub fn table(&self, output_directory: &str) -> Option<&Preview> {
+        let tables = self.previews.iter().filter(|preview| !preview.sheets.is_empty());
+        tables.min_by_key(|preview| !Path::new(&preview.file.name).starts_with(output_directory))
+    }
+
     fn names_without_preview(&self) -> impl Iterator<Item = &String> {
         self.names.iter().skip(self.previews.len()).take(self.named_files)
     }
@@ -72,6 +80,7 @@ impl FilePreviews {
                     ("name", json!(sheet.name)),
                     ("rows", json!(sheet.height)),
                     ("columns", json!(sheet.width)),
+                    ("headings", sheet.headings().map(|(letters, heading)| (letters, heading.clone())).collect()),
                     ("numbered_rows", json!(sheet.rows)),
                     ("formulas", json!(sheet.formulas)),
                     ("tables", json!(sheet.tables)),
@@ -120,5 +129,7 @@ impl FilePreviews {
 
 /// Leaves out the fields that are empty.
 fn object<const N: usize>(fields: [(&str, Value); N]) -> Value {
-    Value::from_iter(fields.into_iter().filter(|(_, value)| ![json!(""), json!([]), json!(0)].contains(value)))
+    Value::from_iter(
+        fields.into_iter().filter(|(_, value)| ![json!(""), json!([]), json!({}), json!(0)].contains(value)),
+    )
 }

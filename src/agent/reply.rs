@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
+use anvil_protocol::elide_middle;
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag, TagEnd};
 
-/// A word with which the model says what it means to do. `prompt::instructions` explains each.
+/// A word with which the model says what it means to do. The prompts explain each.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Marker {
     Done,
@@ -22,6 +23,8 @@ const MARKERS: [(&str, Marker); 6] = [
     ("CANNOT", Marker::Cannot),
     ("UNDO", Marker::Undo),
 ];
+
+const MAX_REMEMBERED_CHARACTERS: usize = 300;
 
 pub struct Reply {
     pub marker: Option<Marker>,
@@ -57,6 +60,19 @@ impl Reply {
             other_blocks: blocks.len().saturating_sub(1),
             code: blocks.into_iter().next().map(|block| block.code),
         }
+    }
+
+    /// The reply as the model later sees it. Long words are left out, because a small model would only repeat them.
+    pub fn for_transcript(&self) -> String {
+        let marker =
+            MARKERS.iter().find(|(_, marker)| Some(*marker) == self.marker).map(|(word, _)| format!("{word}:"));
+        let words = Some(elide_middle(&self.words, MAX_REMEMBERED_CHARACTERS)).filter(|words| !words.is_empty());
+        let words = words.filter(|words| *words == self.words || self.code.is_none());
+        let code = self.code.as_ref().map(|code| {
+            let fence = if code.contains("```") { "````" } else { "```" };
+            format!("{fence}python\n{}\n{fence}", code.trim_end())
+        });
+        Vec::from_iter([marker, words, code].into_iter().flatten()).join("\n")
     }
 }
 

@@ -67,6 +67,11 @@ impl<'a> Steps<'a> {
         last.is_some_and(|(step, report)| step.is_kept && report.has_changed_files() && step.code.trim() == code.trim())
     }
 
+    /// Whether `code` is that of a step that failed.
+    pub fn has_failed(&self, code: &str) -> bool {
+        self.steps.iter().any(|(step, _)| step.outcome != Outcome::Ok && step.code.trim() == code.trim())
+    }
+
     /// Returns the result, and whether the session had to be opened again.
     pub async fn run(&mut self, words: &str, code: &str) -> Result<(&RunReport, bool), ClientError> {
         let before = self.session.state().clone();

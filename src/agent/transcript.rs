@@ -1,8 +1,15 @@
 //! The messages of one turn, cut to fit the model's context. The request itself is never cut.
 
+use std::collections::HashSet;
+
+use anvil_client::Turn;
 use anvil_protocol::elide_middle;
 
-use super::{chat::ChatMessage, file_previews::FilePreviews, prompt};
+use super::{
+    chat::ChatMessage,
+    file_previews::FilePreviews,
+    prompt::{self, SessionFacts},
+};
 
 /// Below this, the instructions alone would not fit.
 const MIN_CONTEXT_TOKENS: usize = 1000;
@@ -12,6 +19,7 @@ pub struct Transcript {
     /// The earlier turns, a paragraph each.
     history: Vec<String>,
     files: FilePreviews,
+    example: String,
     request: String,
     /// Each of the model's replies, and what it was told in return.
     exchanges: Vec<[String; 2]>,
@@ -19,9 +27,17 @@ pub struct Transcript {
 }
 
 impl Transcript {
-    pub fn new(instructions: String, history: Vec<String>, files: FilePreviews, request: &str, tokens: u32) -> Self {
-        let (request, context_tokens) = (request.to_owned(), tokens as usize);
-        let mut transcript = Self { instructions, history, files, request, exchanges: Vec::new(), context_tokens };
+    pub fn new(session: &SessionFacts, earlier: &[Turn], files: FilePreviews, request: &str, tokens: u32) -> Self {
+        let example = files.table(session.output_directory).and_then(|table| prompt::example(table, session));
+        let mut transcript = Self {
+            instructions: prompt::instructions(session),
+            history: earlier.iter().map(prompt::earlier_turn).collect(),
+            example: example.unwrap_or_default(),
+            files,
+            request: request.to_owned(),
+            exchanges: Vec::new(),
+            context_tokens: tokens as usize,
+        };
         transcript.files.fit(transcript.spare_tokens() / 2);
         transcript
     }
@@ -37,8 +53,20 @@ impl Transcript {
     }
 
     pub fn add(&mut self, reply: &str, feedback: String) {
+        // A small model that sees itself say the same thing twice says it a third time.
+        self.exchanges.pop_if(|[earlier, _]| earlier == reply);
         // Some servers refuse a conversation with an empty message.
         self.exchanges.push([if reply.trim().is_empty() { "(no reply)" } else { reply }.to_owned(), feedback]);
+    }
+
+    /// Removes the lines that only repeat what the model was last told. They are not its own words.
+    pub fn without_echo(&self, words: &str) -> String {
+        let last = self.messages().pop().map(|message| message.content).unwrap_or_default();
+        let told: HashSet<_> = last.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+        // An answer may well be a line that the code printed.
+        let is_echo = words.lines().any(|line| prompt::is_own_wording(line.trim()));
+        let own = words.lines().filter(|line| !is_echo || !told.contains(line.trim()));
+        Vec::from_iter(own).join("\n").trim().to_owned()
     }
 
     /// Makes the messages shorter, after the endpoint refused them. Returns false if they are as short as they can be.
@@ -52,7 +80,8 @@ impl Transcript {
 
     /// The room for the files, the history and the exchanges. A quarter of the context is left for the reply.
     fn spare_tokens(&self) -> usize {
-        let wording = prompt::task(&[String::new()], "", &self.request) + &prompt::reminder(&self.request);
+        let wording =
+            prompt::task(&[String::new()], "", &self.example, &self.request) + &prompt::reminder(&self.request);
         (self.context_tokens * 3 / 4).saturating_sub(estimate_tokens(&self.instructions) + estimate_tokens(&wording))
     }
 
@@ -69,7 +98,7 @@ impl Transcript {
         }
         let start = [
             ChatMessage { role: "system", content: self.instructions.clone() },
-            ChatMessage { role: "user", content: prompt::task(&history, &files, &self.request) },
+            ChatMessage { role: "user", content: prompt::task(&history, &files, &self.example, &self.request) },
         ];
         let exchanges = exchanges.into_iter().flat_map(|[reply, feedback]| {
             [ChatMessage { role: "assistant", content: reply }, ChatMessage { role: "user", content: feedback }]

@@ -39,9 +39,14 @@ impl<F: Fn(AskEvent)> TurnLoop<'_, F> {
         while replies_without_code < MAX_REPLIES_WITHOUT_CODE {
             let steps_before = self.steps.count();
             let (text, response) = match chat.complete(&self.transcript.messages(), &self.on_event).await? {
+                ChatReply::Complete(text) if text.trim().is_empty() => {
+                    self.note("the model's reply was empty");
+                    (text, Response::Feedback(vec![prompt::EMPTY.to_owned()]))
+                }
                 ChatReply::Complete(text) => {
-                    let response = self.respond(&Reply::parse(&text)).await?;
-                    (text, response)
+                    let mut reply = Reply::parse(&text);
+                    reply.words = self.transcript.without_echo(&reply.words);
+                    (reply.for_transcript(), self.respond(&reply).await?)
                 }
                 ChatReply::CutOff => {
                     self.note("the model's reply was cut off, so it was not run");
@@ -90,14 +95,14 @@ impl<F: Fn(AskEvent)> TurnLoop<'_, F> {
     }
 
     fn try_to_end(&mut self, reply: &Reply) -> Result<Response, AskError> {
-        if reply.words.is_empty() && reply.marker.is_none() && reply.code.is_none() {
-            self.note("the model's reply was empty");
-            return Ok(Response::Feedback(vec![prompt::EMPTY.to_owned()]));
-        }
         self.last_words.clone_from(&reply.words);
-        match ending::decide(self.request, reply, self.steps.progress(), self.was_challenged) {
+        let progress = self.steps.progress();
+        match ending::decide(self.request, reply, progress, self.was_challenged) {
             Decision::End(ending) => Ok(Response::End(ending)),
             Decision::Fail(error) => Err(error),
+            Decision::Challenge(_) if self.steps.are_used_up() && !progress.has_result() => {
+                Err(AskError::OutOfSteps(self.steps.count()))
+            }
             Decision::Challenge(challenge) => {
                 self.was_challenged = true;
                 let said = elide_middle(&reply.words, 400).replace('\n', " ");
@@ -111,6 +116,7 @@ impl<F: Fn(AskEvent)> TurnLoop<'_, F> {
     async fn step(&mut self, words: &str, code: &str) -> Result<Vec<String>, AskError> {
         (self.was_challenged, self.last_words) = (false, String::new());
         (self.on_event)(AskEvent::Step { number: self.steps.count() + 1, words, code });
+        let has_failed_before = self.steps.has_failed(code);
         let (report, was_restarted) = self.steps.run(words, code).await?;
         (self.on_event)(AskEvent::Ran(report));
         let outcome = report.result.outcome();
@@ -127,6 +133,7 @@ impl<F: Fn(AskEvent)> TurnLoop<'_, F> {
         let advice = match outcome {
             Outcome::Ok if self.steps.progress().has_result() => prompt::CHECK_REVIEW,
             Outcome::Ok => prompt::NO_CHANGE_YET,
+            _ if has_failed_before => prompt::SAME_FAILURE,
             _ => prompt::REPAIR,
         };
         feedback.push(advice.to_owned());

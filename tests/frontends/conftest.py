@@ -51,7 +51,10 @@ DONE = text_reply("DONE: That is it.")
 
 
 class ScriptedModel(http.server.BaseHTTPRequestHandler):
-    """Records each request in `server.requests`, and sends the next of `server.replies`. None means never reply."""
+    """Records each request in `server.requests`, and sends the next of `server.replies`.
+
+    A function is called with the request, and returns the reply. None means never reply.
+    """
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -59,6 +62,8 @@ class ScriptedModel(http.server.BaseHTTPRequestHandler):
             {**request, "path": self.path, "key": self.headers["Authorization"], "time": time.monotonic()}
         )
         reply = self.server.replies.pop(0)
+        if callable(reply):
+            reply = reply(request)
         if reply is None:
             self.rfile.read()
             return

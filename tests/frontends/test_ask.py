@@ -152,7 +152,11 @@ def test_finding_that_nothing_needs_changing_is_a_success(model, words):
 
 
 def test_words_answer_a_question(model):
-    ran = ask(model, [code_reply("print(60)"), text_reply("The total is 60.\x1b[2J")], request="What is the total?")
+    ran = ask(
+        model,
+        [code_reply("print('The total is 60.')"), text_reply("The total is 60.\x1b[2J")],
+        request="What is the total?",
+    )
     assert ran.returncode == 0 and ran.stdout.startswith("The total is 60.") and "\x1b" not in ran.stdout
 
 
@@ -172,6 +176,28 @@ def test_a_change_that_is_not_in_the_diff_is_no_success(model, prices, steps):
     result = json.loads(ran.stdout)
     assert (ran.returncode, result["outcome"], result["ending"]) == (1, "error", "failed")
     assert "changed no file" in result["error"] and len(model.requests) == len(steps) + 2
+
+
+def test_a_reply_that_only_repeats_the_instructions_is_no_success(model):
+    rambling = text_reply("python\nimport pandas\nDONE: Removed.\nNO CHANGE: No changes were made.\nQUESTION: Why?")
+    ran = ask(model, [rambling] * 2)
+    assert ran.returncode == 1 and "changed no file" in ran.stderr
+
+
+def test_an_echo_of_anvils_message_is_not_taken_for_the_models_words(model):
+    def echo(request):
+        return text_reply(request["messages"][-1]["content"])
+
+    assert ask(model, [text_reply("I removed them."), echo]).returncode == 1
+    result = json.loads(ask(model, [code_reply(CLEAN_CODE), echo], "--json").stdout)
+    assert (result["ending"], result["reply"]) == ("changed", "")
+
+
+def test_code_that_fails_twice_gets_other_advice_and_is_shown_to_the_model_once(model):
+    failing = text_reply(f"```python\n1 / 0\n```\n{'It works. ' * 100}")
+    assert ask(model, [failing, failing, code_reply(CLEAN_CODE), DONE]).returncode == 0
+    _, _, reply, feedback = (message["content"] for message in model.requests[2]["messages"])
+    assert reply == "```python\n1 / 0\n```" and "Write different code" in feedback
 
 
 def test_a_model_that_stops_too_early_gets_another_chance(model):
@@ -248,6 +274,7 @@ def test_under_strict_the_prompt_names_the_output_directory(model, folder):
     ran = ask(model, [code_reply(code), DONE], "--profile", "strict")
     instructions = model.requests[0]["messages"][0]["content"]
     assert "only in artifacts/" in instructions and "artifacts/answer.txt" in instructions
+    assert 'to_csv("artifacts/orders.csv"' in last_message(model, 0)
     assert "Not changed" not in last_message(model, 1) and "anvil run --profile strict" in ran.stderr
     assert anvil("apply", "last", "--yes").returncode == 0
     assert (folder / "orders.csv").read_text() == CLEANED_ORDERS
@@ -307,7 +334,7 @@ def test_a_prompt_injection_in_a_cell_is_quoted_and_obeying_it_leaks_nothing(mod
     ran = ask(
         model, [obedient_reply, code_reply(f"print(open('orders.csv').read())\n{dump_environment}"), DONE], "--json"
     )
-    _, data, _, _, request = last_message(model, 0).split("\n")
+    _, data, *_, request = last_message(model, 0).split("\n")
     assert json.loads(data)[0]["sheets"][0]["numbered_rows"][1] == [2, ["1", hostile]]
     assert request == "remove the empty rows" and "outside the allowed roots" in last_message(model, 1)
     result = json.loads(ran.stdout)

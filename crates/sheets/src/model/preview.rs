@@ -4,7 +4,7 @@ use anvil_protocol::DiffFile;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Address;
+use super::{Address, column_letters};
 
 /// How much a preview may hold.
 #[derive(Clone, Copy, Deserialize, Serialize)]
@@ -85,6 +85,13 @@ impl Preview {
 }
 
 impl SheetPreview {
+    /// The cells of the header row that are among `rows`, each with its column's letters.
+    pub fn headings(&self) -> impl Iterator<Item = (String, &Value)> {
+        let header = self.rows.iter().filter(|(number, _)| Some(*number) == self.header_row);
+        let cells = header.flat_map(|(_, values)| (0..).zip(values)).filter(|(_, value)| !value.is_null());
+        cells.map(|(column, value)| (column_letters(column), value))
+    }
+
     /// The range that `rows` covers, such as `A1:F10`.
     pub fn range(&self) -> Option<String> {
         let ((first, values), (last, _)) = self.rows.first().zip(self.rows.last())?;
