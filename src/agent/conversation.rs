@@ -1,6 +1,6 @@
 //! A series of requests about the same files. Each builds on the last result, and ends in a stored run of its own.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use anvil_client::{Client, ClientError, Ending, Inputs, RunReport, Session, SessionState, Store, StoredRun, Turn};
 use anvil_protocol::{Outcome, RunRequest};
@@ -109,7 +109,8 @@ impl Conversation {
         let chat = Chat::new(endpoint, settings.reply_timeout)?;
         Store::check_space()?;
         let session = self.session.take().filter(|(_, policy)| *policy == settings.policy);
-        let start = TurnStart { client, settings, state: &self.state, changes: self.changes().await? };
+        let (changes, unfinished) = self.changes().await?;
+        let start = TurnStart { client, settings, state: &self.state, changes, unfinished };
         let steps = Steps::begin(start, session.map(|(session, _)| session)).await?;
         let (imports, output_directory) = (&steps.session.imports, &steps.opening.result.output_directory);
         let facts = SessionFacts { imports, output_directory, steps: settings.steps };
@@ -147,11 +148,11 @@ impl Conversation {
         Ok(TurnResult { report, turn, failure })
     }
 
-    /// What the turns so far have changed.
-    async fn changes(&self) -> Result<Changes, ClientError> {
-        let Some(run_id) = &self.run_id else { return Ok(Changes::default()) };
+    /// What the turns so far have changed, and which of those files are unfinished.
+    async fn changes(&self) -> Result<(Changes, BTreeSet<String>), ClientError> {
+        let Some(run_id) = &self.run_id else { return Ok(Default::default()) };
         // A run that changed nothing may have been evicted since.
-        let Ok(run) = Store::open()?.find(run_id) else { return Ok(Changes::default()) };
-        Ok(Changes::of(&run, &run.comparison().await?.diffs))
+        let Ok(run) = Store::open()?.find(run_id) else { return Ok(Default::default()) };
+        Ok((Changes::of(&run, &run.comparison().await?.diffs), run.record.unfinished.clone()))
     }
 }

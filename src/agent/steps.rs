@@ -22,6 +22,8 @@ pub struct TurnStart<'a> {
     /// What the earlier turns left, and what that changes.
     pub state: &'a SessionState,
     pub changes: Changes,
+    /// The files that an earlier turn changed before it failed.
+    pub unfinished: BTreeSet<String>,
 }
 
 pub struct Steps<'a> {
@@ -145,7 +147,7 @@ impl<'a> Steps<'a> {
         let turn = turns.last_mut().ok_or(ClientError::ConnectionLost)?;
         let mut report = job_report(self.opening, reports, turn);
         report.result.notices.extend(self.start.state.inputs().notices());
-        let mut unfinished = BTreeSet::new();
+        let mut unfinished = if turn.ending == Ending::Changed { BTreeSet::new() } else { self.start.unfinished };
         if turn.ending == Ending::Failed {
             unfinished.extend(Changes::of(draft.run(), draft.diffs()).since(&self.start.changes).cloned());
         } else if did_last_step_fail && turn.ending == Ending::Changed {

@@ -251,7 +251,7 @@ def test_the_saved_script_gives_the_same_files(model, folder):
         "import matplotlib.pyplot as plt\nplt.plot([1])\nlog = open('log.txt', 'w')\nlog.write('first')",
         "open('orders.csv', 'w').write('half')\n1 / 0",
         f"from __future__ import annotations\n{CLEAN_CODE}\nimport sys\nsys.exit()",
-        "plt.plot([2, 1])\nopen('copy.txt', 'w').write(open('log.txt').read() + str(len(rows)))",
+        "%%time\nplt.plot([2, 1])\nopen('copy.txt', 'w').write(open('log.txt').read() + str(len(rows)))",
     ]
     ran = ask(model, [*map(code_reply, steps), DONE])
     asked = json.loads(anvil("show", "last", "--json").stdout)

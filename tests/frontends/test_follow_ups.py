@@ -143,6 +143,15 @@ def test_a_follow_up_that_changes_nothing_more_is_no_success(model):
     assert "unfinished" not in result["artifacts"][0]
 
 
+def test_the_files_of_a_failed_turn_stay_unfinished_until_a_turn_finishes_them(model):
+    def is_unfinished(replies, *args):
+        return "unfinished" in ask(model, replies, "clean and sort it", *args)["artifacts"][0]
+
+    assert is_unfinished([code_reply(CLEAN_CODE), text_reply("CANNOT: By what?")], "orders.csv")
+    assert is_unfinished([text_reply("QUESTION: By city?")], "--continue", "last")
+    assert not is_unfinished([code_reply(SORT_CODE), DONE], "--continue", "last")
+
+
 def test_a_follow_up_has_the_files_that_were_shown_and_no_earlier_answer(model, folder):
     random_id = "import uuid; open('id.txt', 'w').write(uuid.uuid4().hex); open('answer.txt', 'w').write('42')"
     first = ask(model, [code_reply(random_id), DONE], "make an id", "orders.csv")
