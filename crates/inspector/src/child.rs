@@ -1,6 +1,6 @@
 //! The code that runs inside an inspector process. It confines itself, and then parses what its parent sends.
 //!
-//! An inspector is the `anvil` binary, started under one of three names. Messages on stdin and stdout are JSON, each
+//! An inspector is the `anvil` binary, started under one of four names. Messages on stdin and stdout are JSON, each
 //! preceded by its length as four big-endian bytes.
 
 use std::{
@@ -11,7 +11,10 @@ use std::{
 use anvil_jail::parser_sandbox;
 use anvil_policy::MB;
 use anvil_protocol::{DiffFile, PIECE_BYTES};
-use anvil_sheets::{CompareRequest, MergeRequest, SplitRequest};
+use anvil_sheets::{
+    CompareRequest, MergeRequest, SplitRequest,
+    grid::{Grid, GridFiles, GridRequest},
+};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
@@ -21,6 +24,8 @@ pub const CHECKER: &str = "anvil-inspector";
 pub const DIFFER: &str = "anvil-differ";
 /// Previews one file.
 pub const PREVIEWER: &str = "anvil-previewer";
+/// Keeps one file, or one pair, as a grid, and answers queries about it.
+pub const VIEWER: &str = "anvil-viewer";
 const CHECKER_MEMORY_BYTES: u64 = 1024 * MB;
 /// A limit on address space. A growing table reserves up to twice the memory that it uses.
 pub const DIFFER_MEMORY_BYTES: u64 = 6144 * MB;
@@ -43,6 +48,7 @@ pub fn run_if_inspector() -> Option<ExitCode> {
         CHECKER => confine(CHECKER_MEMORY_BYTES).and_then(|()| serve_prechecks()),
         DIFFER => confine(DIFFER_MEMORY_BYTES).and_then(|()| serve_comparison()),
         PREVIEWER => confine(DIFFER_MEMORY_BYTES).and_then(|()| serve_preview()),
+        VIEWER => confine(DIFFER_MEMORY_BYTES).and_then(|()| serve_grid()),
         _ => return None,
     };
     Some(if served.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -90,6 +96,21 @@ fn serve_preview() -> io::Result<()> {
     let (file, limits): (DiffFile, _) = receive()?;
     let bytes = (file.size <= anvil_sheets::MAX_FILE_BYTES).then(|| read(file.size as usize)).transpose()?;
     reply(&anvil_sheets::preview(&file, bytes.as_deref(), limits), None)
+}
+
+/// Serves one request, which the files' bytes follow, and then queries until the parent closes the channel.
+fn serve_grid() -> io::Result<()> {
+    disable_threads()?;
+    let request: GridRequest = receive()?;
+    let files = match GridFiles::read(&request, |file| read(file.size as usize))? {
+        Ok(files) => files,
+        Err(reason) => return reply(&Some(reason), None),
+    };
+    let mut grid = Grid::new(&files, &request);
+    reply(&None::<String>, None)?;
+    loop {
+        send(&grid.answer(receive()?))?;
+    }
 }
 
 /// Answers a request with files. The answer comes with the size of any file that the inspector has made. That file

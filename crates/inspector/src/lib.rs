@@ -10,6 +10,7 @@
 //! | `differ` | [`Differ`], the only way in which Anvil compares or merges files |
 //! | `merging` | [`Merging`], which makes a differ merge |
 //! | `preview` | Reads the first rows or lines of a file |
+//! | `viewer` | [`Viewer`], an inspector that keeps a grid for the console |
 //! | `file_source` | [`FileSource`], a file to compare or preview |
 //! | `diff_options` | Validates a caller's options for a comparison |
 //! | `pool` | [`Inspectors`], the daemon's reusable inspectors for the precheck |
@@ -24,6 +25,7 @@ mod pool;
 mod prestarted;
 mod preview;
 mod process;
+mod viewer;
 
 pub use child::run_if_inspector;
 pub use diff_options::check_diff_options;
@@ -32,3 +34,4 @@ pub use file_source::FileSource;
 pub use merging::{Merging, change_groups, check_selection, is_merged};
 pub use pool::Inspectors;
 pub use preview::preview;
+pub use viewer::Viewer;

@@ -28,7 +28,7 @@ pub struct InspectorProcess {
     pub child: Child,
 }
 
-/// A message and the files whose bytes follow it. An inspector serves one of these, and is then killed.
+/// A message and the files whose bytes follow it. An inspector serves only one of these.
 pub struct FileRequest<'a, 'f, M> {
     /// Names the work in an error, as in "cannot compare the files".
     pub step: &'static str,
@@ -55,7 +55,7 @@ impl InspectorProcess {
         matches!(exited, Ok(Ok(status)) if status.signal() == Some(libc::SIGKILL))
     }
 
-    async fn explain_exit(&mut self, step: &str) -> StepError {
+    pub async fn explain_exit(&mut self, step: &str) -> StepError {
         if self.was_killed().await {
             return StepError::new(step, KILLED);
         }
@@ -71,6 +71,17 @@ impl<M: Serialize> FileRequest<'_, '_, M> {
         &self,
         starting: impl Future<Output = Result<InspectorProcess, StepError>>,
     ) -> Result<(T, Option<Vec<u8>>), StepError> {
+        let (answer, file, InspectorProcess { mut child, .. }) = self.send_and_keep(starting).await?;
+        // Reap the process in the background, so that the caller does not wait for it to exit.
+        tokio::spawn(async move { child.kill().await });
+        Ok((answer, file))
+    }
+
+    /// Like `send`, but leaves the inspector running, and returns it too.
+    pub async fn send_and_keep<T: DeserializeOwned>(
+        &self,
+        starting: impl Future<Output = Result<InspectorProcess, StepError>>,
+    ) -> Result<(T, Option<Vec<u8>>, InspectorProcess), StepError> {
         let exchange = async { self.exchange(starting.await?).await };
         timeout_at(self.deadline, exchange).await.unwrap_or_else(|_| {
             Err(StepError::new(self.step, format_args!("it took more than the limit of {} s", FILE_TIMEOUT.as_secs())))
@@ -80,7 +91,7 @@ impl<M: Serialize> FileRequest<'_, '_, M> {
     async fn exchange<T: DeserializeOwned>(
         &self,
         mut inspector: InspectorProcess,
-    ) -> Result<(T, Option<Vec<u8>>), StepError> {
+    ) -> Result<(T, Option<Vec<u8>>, InspectorProcess), StepError> {
         inspector.control.set_limit(self.max_reply_bytes);
         inspector.control.queue(&self.message);
         // The inspector applies the same size limit, so it does not wait for the bytes of a larger file.
@@ -111,9 +122,6 @@ impl<M: Serialize> FileRequest<'_, '_, M> {
             };
             BASE64_STANDARD.decode_vec(piece, &mut file).step(self.step)?;
         }
-        // Reap the process in the background, so that the caller does not wait for it to exit.
-        let mut child = inspector.child;
-        tokio::spawn(async move { child.kill().await });
-        Ok((answer, size.map(|_| file)))
+        Ok((answer, size.map(|_| file), inspector))
     }
 }

@@ -12,7 +12,8 @@
 //! | `compare` | Builds the `Diff`: edits, counts and warnings. Start reading at [`compare()`] |
 //! | `merge` | Decides which differences are the script's edits, and checks the merged file. Start at [`merge()`] |
 //! | `patch` | Writes those edits into the original |
-//! | `render` | Shows a `Diff` as text, as an HTML page or as grids |
+//! | `render` | Shows a `Diff` as text, as an HTML page or as the console's summary |
+//! | `grid` | Lays two files over each other, and gives the console the part that is in view |
 //! | `error`, `hash`, `limits`, `wording` | Small helpers that the modules above share |
 
 mod align;
@@ -20,6 +21,7 @@ mod calculate;
 mod compare;
 mod error;
 mod formula;
+pub mod grid;
 mod hash;
 mod limits;
 mod merge;

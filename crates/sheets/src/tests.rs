@@ -11,7 +11,7 @@ use crate::{
     model::{Address, DateOrder, WrittenDate, column_index},
 };
 
-type Grid = Vec<Vec<String>>;
+pub(crate) type Grid = Vec<Vec<String>>;
 /// The text of each non-empty cell, by row and column, counting from 0.
 type Cells = BTreeMap<(u32, u32), String>;
 
@@ -84,7 +84,7 @@ fn patched(mut old: Cells, diff: &Diff) -> Cells {
 }
 
 #[derive(Clone, Debug)]
-enum Change {
+pub(crate) enum Change {
     Edit(Index, Index, String),
     InsertRow(Index, Vec<String>),
     RemoveRow(Index),
@@ -95,7 +95,7 @@ enum Change {
     MoveColumn(Index, Index),
 }
 
-fn change(grid: &mut Grid, change: Change) {
+pub(crate) fn change(grid: &mut Grid, change: Change) {
     let (height, width) = (grid.len(), grid[0].len());
     match change {
         Change::Edit(y, x, text) => grid[y.index(height)][x.index(width)] = text,
@@ -117,7 +117,7 @@ fn change(grid: &mut Grid, change: Change) {
 }
 
 /// A random table with a header. Column `x` draws from `values[x]` different values.
-fn tables_and_changes() -> impl Strategy<Value = (Grid, Vec<Change>)> {
+pub(crate) fn tables_and_changes() -> impl Strategy<Value = (Grid, Vec<Change>)> {
     let alphabets = prop::sample::select(vec!["[ab]", "[ab]?", "[abAB 01]{0,2}", "[a-z]{3}", "(x|[0-9]{1,3})?"]);
     (alphabets, 1..7usize, prop_oneof![1..8usize, 1..200usize]).prop_flat_map(|(text, width, height)| {
         let at = any::<Index>;
@@ -168,7 +168,7 @@ fn the_new_file_is_read_in_the_code_page_of_the_candidate_that_is_chosen() {
     }
 }
 
-fn config(cases: u32) -> ProptestConfig {
+pub(crate) fn config(cases: u32) -> ProptestConfig {
     ProptestConfig { cases, rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..ProptestConfig::default() }
 }
 

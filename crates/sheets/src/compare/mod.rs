@@ -39,6 +39,8 @@ mod sums;
 mod warnings;
 mod workbooks;
 
+pub use cells::CellFindings;
+pub use edit::Edit;
 pub use files::{BestMatch, ChosenPair, CompareRequest, choose_pair, compare, diff_files, warm_up};
 pub use pair::{KnownEdits, WorkbookPair};
 pub use sheet::GroupCells;
