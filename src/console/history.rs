@@ -1,102 +1,76 @@
-//! Serves the stored runs: each run's result, its diffs as grids, and its files.
+//! Serves the stored runs: the list, each run's conversation and result, and its files.
 
-use anvil_client::{Session, Store, StoredRun, run_on_blocking_thread};
-use anvil_inspector::is_merged;
-use anvil_sheets::{
-    PreviewLimits, is_table,
-    render::{
-        grid::{self, DiffGrids},
-        split_lines,
-    },
-};
-use axum::{
-    body::Body,
-    extract::Path,
-    http::header::{CONTENT_DISPOSITION, CONTENT_TYPE},
-    response::{IntoResponse, Response},
-};
-use serde::Serialize;
+use std::fs::File;
+
+use anvil_client::{ClientError, Download, Session, Store, StoredRun, run_on_blocking_thread};
+use axum::{Json, extract::Path, response::Response};
 use serde_json::{Value, json};
-use tokio_util::io::ReaderStream;
 
-use super::response::{ApiError, json_response};
+use super::response::{ApiError, attachment, json_response};
 
-const MAX_LISTED_RUNS: usize = 30;
-const ARTIFACT_LIMITS: PreviewLimits =
-    PreviewLimits { sheets: 10, rows: 200, columns: 50, cells: 50_000, characters: 500 };
-/// How much of each file is read for the unchanged cells that a diff's grid shows beside the changed ones.
-const CONTEXT_LIMITS: PreviewLimits =
-    PreviewLimits { sheets: 100, rows: usize::MAX, columns: 50, cells: 2_000_000, characters: 40 };
+const STATEMENT_CHARACTERS: usize = 80;
 
-#[derive(Serialize)]
-struct RunDetails {
-    code: String,
-    /// The code is that of a session, and a denial's line number refers to its last step only.
-    has_several_steps: bool,
-    result: Value,
-    /// Lines about each table that was split into several files.
-    splits: Vec<String>,
-    reviews: Vec<DiffGrids>,
-}
-
-pub async fn list() -> Response {
-    json_response(async || {
-        let summaries =
-            |store: Store| store.runs().flatten().take(MAX_LISTED_RUNS).flat_map(|run| run.summary()).collect();
-        Ok::<Vec<_>, _>(summaries(Store::open()?))
+/// The newest `count` runs, and whether there are more.
+pub async fn list(Path(count): Path<usize>) -> Response {
+    json_response(async move || {
+        let store = Store::open()?;
+        let mut entries = store.runs().flatten().flat_map(|run| entry(&run));
+        let runs = Vec::from_iter(entries.by_ref().take(count));
+        Ok(json!({ "runs": runs, "has_more": entries.next().is_some() }))
     })
     .await
+}
+
+fn entry(run: &StoredRun) -> Result<Value, ClientError> {
+    let mut entry = run.summary()?;
+    // A damaged list of downloads is no reason to hide the run.
+    entry["downloads"] = json!(run.downloads().unwrap_or_default());
+    if entry["request"].is_null() {
+        entry["first_statement"] = first_statement(&run.code().unwrap_or_default()).into();
+    }
+    Ok(entry)
+}
+
+/// All pasted code has the same name, so this tells one such run from another.
+fn first_statement(code: &str) -> String {
+    let is_telling =
+        |line: &&str| !line.is_empty() && ["import ", "from ", "# %%"].iter().all(|start| !line.starts_with(start));
+    code.lines().map(str::trim).find(is_telling).unwrap_or_default().chars().take(STATEMENT_CHARACTERS).collect()
 }
 
 pub async fn show(Path(id): Path<String>) -> Response {
     json_response(async move || {
         let run = Store::open()?.find(&id)?;
-        let mut reviews = Vec::new();
-        let comparison = run.comparison().await?;
-        for diff in comparison.diffs {
-            // A diff has only the changed cells. The previews supply their neighbours, and nothing is compared again.
-            let (old, new) = tokio::try_join!(
-                run.preview_input(&diff.old.name, CONTEXT_LIMITS),
-                run.preview_reviewed(&diff, CONTEXT_LIMITS)
-            )?;
-            reviews.push(grid::review(&diff, &old, &new));
-        }
+        let mut details = entry(&run)?;
+        details["inputs"] = json!(run.record.inputs);
         let code = run.code()?;
-        Ok(RunDetails {
-            has_several_steps: Session::has_several_steps(&code),
-            code,
-            result: run.result_json()?,
-            splits: comparison.splits.iter().flat_map(split_lines).map(|(_, line)| line).collect(),
-            reviews,
-        })
+        details["has_several_steps"] = Session::has_several_steps(&code).into();
+        details["code"] = code.into();
+        details["result"] = run.result_json()?;
+        details["turns"] = json!(run.turns()?);
+        Ok(details)
     })
     .await
 }
 
-pub async fn preview(Path((id, index)): Path<(String, usize)>) -> Response {
-    json_response(async move || {
-        let (run, name) = find_artifact(&id, index)?;
-        let preview = run.preview_output(&name, ARTIFACT_LIMITS).await?;
-        Ok(json!({ "error": preview.error, "lines": preview.lines, "grids": grid::contents(&preview) }))
-    })
-    .await
+/// An artifact as the code wrote it.
+pub async fn output(Path((id, index)): Path<(String, usize)>) -> Result<Response, ApiError> {
+    file(id, move |run| Some(run.open_output(&run.record.result.artifacts.get(index)?.path))).await
 }
 
-/// An artifact's bytes, or those of the merged file that its review shows. The jail chose the file's name, so neither
-/// that nor a type derived from it goes into a header.
-pub async fn file(Path((id, index)): Path<(String, usize)>) -> Result<Response, ApiError> {
-    let file = run_on_blocking_thread(async move || {
-        let (run, name) = find_artifact(&id, index)?;
-        let diffs = if is_table(&name) { run.comparison().await?.diffs } else { Vec::new() };
-        let merged = diffs.iter().find(|diff| diff.new.name == name && is_merged(diff));
-        Ok::<_, ApiError>(merged.map_or_else(|| run.open_output(&name), |diff| run.open_reviewed(&diff.new))?)
-    });
-    let body = Body::from_stream(ReaderStream::with_capacity(tokio::fs::File::from(file.await?), 1 << 18));
-    Ok(([(CONTENT_TYPE, "application/octet-stream"), (CONTENT_DISPOSITION, "attachment")], body).into_response())
+pub async fn input(Path((id, index)): Path<(String, usize)>) -> Result<Response, ApiError> {
+    file(id, move |run| Some(run.open_input(&run.record.inputs.get(index)?.name))).await
 }
 
-fn find_artifact(id: &str, index: usize) -> Result<(StoredRun, String), ApiError> {
-    let run = Store::open()?.find(id)?;
-    let name = run.record.result.artifacts.get(index).ok_or("the run has no such file")?.path.clone();
-    Ok((run, name))
+async fn file(
+    id: String,
+    open: impl FnOnce(&StoredRun) -> Option<Result<File, ClientError>> + Send + 'static,
+) -> Result<Response, ApiError> {
+    let opened = async move || Ok(attachment(open(&Store::open()?.find(&id)?).ok_or("the run has no such file")??));
+    run_on_blocking_thread(opened).await
+}
+
+/// The page calls this once it has all of a file's bytes, so a download that failed is not recorded.
+pub async fn record_download(Path(id): Path<String>, Json(download): Json<Download>) -> Response {
+    json_response(async move || Ok(Store::open()?.find(&id)?.record_download(download)?)).await
 }

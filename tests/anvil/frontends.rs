@@ -4,10 +4,14 @@
 use crate::support::*;
 
 fn pytest(file: &str) {
+    pytest_together(&[file]);
+}
+
+fn pytest_together(files: &[&str]) {
     let daemon = Daemon::start();
     let mut python = tools::frontends_python();
     python.env("ANVIL_SOCKET", &daemon.socket);
-    run_pytest(python, &[in_checkout("tests/frontends").join(file)]);
+    run_pytest(python, &Vec::from_iter(files.iter().map(|file| in_checkout("tests/frontends").join(file))));
 }
 
 #[test]
@@ -43,6 +47,6 @@ fn ask_understands_each_providers_replies() {
 #[test]
 fn the_console_works_in_chromium() {
     if tools::is_installed_or_skip("chromium") {
-        pytest("test_console.py");
+        pytest_together(&["test_console.py", "test_console_review.py", "test_console_conversation.py"]);
     }
 }

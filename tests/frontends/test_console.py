@@ -1,100 +1,69 @@
-"""`anvil console`, driven through Chromium."""
+"""`anvil console` without a model: pasted code, files, drafts, history and the guards."""
 
 import contextlib
 import http.client
 import json
-import os
-import shutil
-import subprocess
 import urllib.parse
 
-import openpyxl
 import pytest
-from conftest import ANVIL, CLEAN_CODE, CLEANED_ORDERS, ORDERS, anvil, code_reply
-from playwright.sync_api import expect, sync_playwright
-
-expect.set_options(timeout=120_000)
+from conftest import CLEAN_CODE, CLEANED_ORDERS, ORDERS, anvil
+from console_page import (
+    chromium,
+    column_texts,
+    console,
+    console_page,
+    download_reviewed,
+    expect_review,
+    open_tab,
+    panel,
+    run,
+    save_screenshot,
+    upload,
+)
+from playwright.sync_api import expect
 
 
 @pytest.fixture(scope="module")
 def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
-
-
-@contextlib.contextmanager
-def console():
-    """Starts `anvil console` and yields its link, whose fragment is the access token."""
-    with subprocess.Popen([ANVIL, "console", "--timeout", "120"], stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield process.stdout.readline().strip()
-        finally:
-            process.terminate()
-
-
-@contextlib.contextmanager
-def console_page(browser, **options):
-    """Yields the console's page. Afterwards, asserts that it had no script error, dialog or request to another site."""
-    with console() as link, browser.new_page(viewport={"width": 1440, "height": 900}, **options) as page:
-        requests = []
-        errors = []
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("pageerror", lambda error: errors.append(error))
-        page.on("dialog", lambda dialog: errors.append(dialog.message) or dialog.dismiss())
-        page.goto(link)
-        expect(page.locator("#rung")).to_contain_text(json.loads(anvil("status", "--json").stdout)["isolation"])
-        yield page
-        assert not errors and all(url.startswith((link.partition("#")[0], "data:", "blob:")) for url in requests)
-
-
-def save_screenshot(page, name):
-    if directory := os.environ.get("ANVIL_SCREENSHOTS"):
-        page.screenshot(path=f"{directory}/{name}.png", full_page=True)
-
-
-def upload(page, file):
-    page.locator("#picker").set_input_files(file)
-    expect(page.locator("#files")).to_contain_text(file)
-
-
-def run(page, code):
-    expect(page.locator("#stop")).to_be_hidden()
-    page.locator("#code").fill(code)
-    page.locator("#code").press("Control+Enter")
+    with chromium() as browser:
+        yield browser
 
 
 def test_a_file_is_uploaded_changed_reviewed_and_only_then_downloaded(browser, folder):
     with console_page(browser) as page:
-        expect(page.locator("#ask")).to_be_disabled()
+        save_screenshot(page, "start")
+        expect(page.locator("#isolation")).to_contain_text(json.loads(anvil("status", "--json").stdout)["isolation"])
+        page.locator("#ask-tab").click()
+        expect(page.locator("#send")).to_be_disabled()
         expect(page.locator("#model")).to_contain_text("ANVIL_MODEL")
         upload(page, "orders.csv")
+        expect(column_texts(page, 2)).to_have_text(["city", "Oslo", "", "Haifa", "Lima"])
         run(page, "x = 1\nimport socket")
-        expect(page.locator(".mark")).to_have_attribute("data-line", "2")
+        expect(page.locator("#marks .mark")).to_have_attribute("data-line", "2")
+        expect(page.locator("#thread .denial")).to_contain_text("Line 2")
+        save_screenshot(page, "denial")
         page.get_by_label("network").check()
         run(page, CLEAN_CODE)
-        expect(page.locator(".review .verdict")).to_have_text("1 row removed")
-        expect(page.locator("#card")).to_contain_text("network refused")
-        expect(page.locator("#artifacts")).to_contain_text("Haifa")
+        expect_review(page, "1 row removed")
         expect(page.get_by_role("button", name="Download")).to_be_disabled()
-        page.get_by_label("I have reviewed").press("Space")
-        page.keyboard.press("Tab")
-        with page.expect_download() as download:
-            page.keyboard.press("Enter")
-        assert (download.value.suggested_filename, download.value.path().read_text()) == ("orders.csv", CLEANED_ORDERS)
+        assert download_reviewed(page, folder / "new.csv").read_text() == CLEANED_ORDERS
+        expect(open_tab(page, "Blast radius")).to_contain_text("network refused")
+        save_screenshot(page, "blast-radius")
         page.reload()
-        page.locator("#runs button").first.click()
-        expect(page.locator(".review del")).to_have_text("(empty row)")
-        expect(page.locator("#code")).to_have_value(CLEAN_CODE)
+        expect(page.get_by_role("grid").get_by_role("rowheader")).to_have_text(["1", "2", "\u22123", "3", "4"])
     assert (folder / "orders.csv").read_text() == ORDERS
 
 
 def test_each_escape_is_stopped_by_each_layer_in_turn(browser, folder):
     with console_page(browser, color_scheme="dark") as page:
+        page.get_by_role("button", name="Try to break it").click()
         for layer in ["precheck", "hook", "kernel"]:
             for escape in ["Read a secret", "Write outside", "Open a socket", "Start a process"]:
                 page.get_by_role("button", name=escape).click()
-                expect(page.locator("#trace .verdict")).to_have_text(f"Stopped by the {layer}. The decoy is untouched.")
-                expect(page.locator("#denials")).to_contain_text(layer)
+                expect(page.locator("#escapes .verdict")).to_have_text(
+                    f"Stopped by the {layer}. The decoy is untouched."
+                )
+                expect(page.locator("#escapes .denial", has_text=layer).first).to_be_visible()
             if layer != "kernel":
                 page.get_by_role("switch", name=layer).uncheck()
         save_screenshot(page, "escape")
@@ -103,84 +72,131 @@ def test_each_escape_is_stopped_by_each_layer_in_turn(browser, folder):
 def test_output_is_live_and_a_run_can_be_stopped(browser, folder):
     with console_page(browser) as page:
         run(page, "import time\nprint('begun', flush=True)\ntime.sleep(600)")
-        expect(page.locator("#trace")).to_contain_text("begun")
+        expect(page.locator("#thread")).to_contain_text("begun")
         page.locator("#stop").click()
-        expect(page.locator("#outcome")).to_have_text("stopped")
+        expect(page.locator(".outcome")).to_have_text("Stopped")
         while "cancelled" not in (runs := anvil("runs").stdout):
             assert "timeout" not in runs
 
 
-TIDY_CODE = """import matplotlib.pyplot as plt
-import pandas as pd
-
-orders = pd.read_excel("orders.xlsx", engine="openpyxl")
-orders["city"] = orders["city"].str.strip()
-orders = orders[orders["city"] != ""]
-orders.to_excel(
-    "orders.xlsx", sheet_name="Orders", index=False
-)
-
-totals = orders.groupby("region")["total"].sum()
-totals.plot.bar(figsize=(5, 3), rot=0, title="Total")
-plt.savefig("by_region.png", bbox_inches="tight")
-print(len(orders), "orders kept")"""
-
-
-def test_a_request_gives_a_chart_and_a_merged_workbook(browser, model):
-    book = openpyxl.Workbook()
-    book.active.title = "Orders"
-    for row in [
-        ["order", "city", "region", "postcode", "total"],
-        [1041, "Oslo ", "North", "0150", 1200],
-        [1042, "Bergen", "West", 5003, 860],
-        [1043, " ", "East", 2317, 4100],
-        [1044, "  Tromsø", "North", 9008, 430],
-        [1045, "Stavanger", "South", 4006, 975],
-    ]:
-        book.active.append(row)
-    book.save("orders.xlsx")
-    model.replies.append(code_reply(TIDY_CODE))
+def test_nothing_destroys_a_draft(browser, folder):
+    (folder / "clean.py").write_text(CLEAN_CODE)
+    anvil("run", "clean.py", "orders.csv")
+    (folder / "other.csv").write_text("a\n1\n")
     with console_page(browser) as page:
-        upload(page, "orders.xlsx")
-        page.locator("#request").fill("Tidy the city names, drop the empty rows, and chart the totals")
-        page.locator("#ask").click()
-        expect(page.locator(".review")).to_contain_text("2 cells changed, 1 row removed")
-        expect(page.locator("#trace")).to_contain_text('orders.xlsx: cells A1:E6 of "Orders"')
-        expect(page.locator(".review")).to_contain_text('Orders!D2 stays "0150"')
-        expect(page.locator(".review [role=row]", has_text="Tromsø")).to_contain_text("9008")
-        expect(page.get_by_alt_text("by_region.png")).not_to_have_js_property("naturalWidth", 0)
-        expect(page.locator("#artifacts .grid")).to_contain_text("Bergen")
-        expect(page.locator(".stages")).not_to_contain_text("diff")
-        save_screenshot(page, "console")
-        page.get_by_label("I have reviewed").check()
-        with page.expect_download() as download:
-            page.get_by_role("button", name="Download orders.xlsx").click()
-        download.value.save_as("downloaded.xlsx")
-    first_row = [cell.value for cell in openpyxl.load_workbook("downloaded.xlsx").active[2]]
-    assert first_row == [1041, "Oslo", "North", "0150", 1200]
+
+        def expect_drafts():
+            expect(page.locator("#code")).to_have_value("my_code = 1")
+            expect(page.locator("#request")).to_have_value("my request")
+
+        upload(page, "other.csv")
+        page.locator("#code").fill("my_code = 1")
+        page.locator("#ask-tab").click()
+        page.locator("#request").fill("my request")
+        page.locator("#history-tab").click()
+        page.locator("#runs button").click()
+        expect_review(page, "1 row removed")
+        expect_drafts()
+        page.get_by_role("button", name="Try to break it").click()
+        page.get_by_role("button", name="Read a secret").click()
+        expect(page.locator("#escapes .verdict")).to_be_visible()
+        page.keyboard.press("Escape")
+        expect_drafts()
+        open_tab(page, "Script").get_by_role("button", name="Edit and run").click()
+        page.get_by_role("button", name="Cancel").click()
+        page.get_by_role("button", name="New conversation", exact=True).click()
+        expect(page.locator("#files bdi")).to_have_text(["other.csv"])
+        expect_drafts()
+        page.reload()
+        expect_drafts()
 
 
-def test_warnings_come_before_the_changes(browser, folder):
+def test_history_shows_the_inputs_and_what_was_accepted_and_reopens_a_run(browser, folder):
+    (folder / "clean.py").write_text(CLEAN_CODE)
+    (folder / "idle.py").write_text("pass")
+    (folder / "applied.py").write_text("open('note.txt', 'w').write('x')")
+    anvil("run", "clean.py", "orders.csv")
+    anvil("run", "applied.py")
+    assert anvil("apply", "last", "--yes").returncode == 0
+    for _ in range(49):
+        anvil("run", "idle.py", "orders.csv")
     with console_page(browser) as page:
-        (folder / "t.csv").write_text("zip,qty\n007,1\n008,2\n")
-        upload(page, "t.csv")
-        run(page, "open('t_new.csv', 'w').write('zip,qty\\n7,1\\n8,2\\n')")
-        expect(page.locator(".review > :nth-child(2)")).to_contain_text("leading zeros lost")
-
-
-def test_a_diff_of_100_000_rows_scrolls_to_its_end_and_renders_few_rows(browser, folder):
-    (folder / "big.csv").write_text("id,price\n" + "".join(f"item {row},{row}\n" for row in range(100_000)))
+        page.locator("#history-tab").click()
+        runs = page.locator("#runs button")
+        expect(runs).to_have_count(50)
+        page.get_by_role("button", name="Show older runs").click()
+        expect(runs).to_have_count(51)
+        expect(runs.nth(49).locator(".badge")).to_have_text("applied")
+        expect(runs.last.locator(".inputs")).to_have_text("orders.csv")
+        expect(runs.last.locator(".badge")).to_have_text("not accepted")
+        runs.last.click()
+        expect_review(page, "1 row removed")
+        expect(page.locator("#files bdi")).to_have_text(["orders.csv"])
+        download_reviewed(page, folder / "new.csv")
+    # The mark is in the store, and the run's inputs are ready for other code.
+    (folder / "orders.csv").unlink()
     with console_page(browser) as page:
-        upload(page, "big.csv")
-        run(
-            page,
-            "head, *rows = open('big.csv').read().splitlines()\n"
-            "print(head, *[r + '.5' for r in rows], sep='\\n', file=open('big.csv', 'w'))",
-        )
-        expect(page.locator(".review .verdict")).to_contain_text("100,000 cells changed")
-        page.locator(".review .grid").press("End")
-        expect(page.locator(".review [role=row]").last).to_have_text("100001item 9999999999 → 99999.5")
-        assert page.locator(".review [role=row]").count() < 100
+        page.locator("#history-tab").click()
+        page.get_by_role("button", name="Show older runs").click()
+        entry = page.locator("#runs button", has_text="clean.py")
+        expect(entry.locator(".badge")).to_have_text("downloaded")
+        entry.scroll_into_view_if_needed()
+        save_screenshot(page, "history")
+        entry.click()
+        expect_review(page, "1 row removed")
+        run(page, "print(len(open('orders.csv').read()), 'characters')")
+        expect(page.locator("#thread")).to_contain_text(f"{len(ORDERS)} characters")
+
+
+def test_a_second_file_of_the_same_name_is_asked_about(browser, folder):
+    def add(text):
+        page.locator("#picker").set_input_files({"name": "orders.csv", "mimeType": "text/csv", "buffer": text.encode()})
+
+    def expect_contents(*texts):
+        run(page, "import glob\nprint('has', *[open(name).read() for name in sorted(glob.glob('*.csv'))], 'only')")
+        expect(page.locator("#thread")).to_contain_text(f"has {' '.join(texts)} only")
+        expect(page.locator("#stop")).to_be_hidden()
+
+    with console_page(browser) as page:
+        add("first")
+        add("second")
+        expect(page.locator("#question")).to_contain_text("There is already a different file called orders.csv")
+        save_screenshot(page, "same-name")
+        page.get_by_role("button", name="Replace it").click()
+        add("third")
+        page.get_by_role("button", name="Cancel").click()
+        expect_contents("second")
+        add("fourth")
+        page.get_by_role("button", name="Keep both").click()
+        expect(page.locator("#files bdi")).to_have_text(["orders.csv", "orders (2).csv"])
+        expect_contents("fourth", "second")
+        add("fifth")
+        page.get_by_role("button", name="Start a new conversation with it").click()
+        expect(page.locator("#thread")).to_be_empty()
+        expect_contents("fourth", "fifth")
+
+
+def test_a_failed_download_says_so_in_view_and_a_double_click_gives_one_file(browser, folder):
+    with console_page(browser) as page:
+        downloads = []
+        page.on("download", lambda download: downloads.append(download))
+        upload(page, "orders.csv")
+        run(page, CLEAN_CODE)
+        expect_review(page, "1 row removed")
+        page.get_by_label("I have reviewed it").check()
+        [output] = folder.parent.glob("state/anvil/runs/*/outputs/orders.csv")
+        output.write_text("not what was reviewed")
+        page.get_by_role("button", name="Download").click()
+        error = panel(page).get_by_role("alert")
+        expect(error).to_contain_text("Not downloaded")
+        expect(error).to_be_in_viewport(ratio=0.99)
+        save_screenshot(page, "download-failed")
+        assert not (output.parent.parent / "downloads.json").exists()
+        output.write_text(CLEANED_ORDERS)
+        page.get_by_role("button", name="Download").dblclick(delay=100)
+        expect(error).to_have_text("Downloaded")
+        page.wait_for_timeout(500)
+        assert [download.path().read_text() for download in downloads] == [CLEANED_ORDERS]
 
 
 def test_markup_from_files_and_jails_is_shown_as_text(browser, folder):
@@ -195,12 +211,37 @@ open('orders.csv', 'w').write(text)
 open(markup + '.html', 'w').write(markup)
 open('a.svg', 'w').write('<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9" onload="alert(2)"/>')"""
         run(page, code)
-        for place in ["#trace", "#artifacts", "#card", ".review"]:
-            expect(page.locator(place)).to_contain_text(markup)
-        expect(page.locator("img")).to_have_js_property("naturalWidth", 9)
-        changed = page.locator(".review [role=cell]", has_text="חיפה")
+        expect(page.get_by_role("grid")).to_contain_text(markup)
+        expect(page.locator("#thread .printed")).to_contain_text(markup)
+        changed = page.locator("[role=gridcell]", has_text="חיפה")
         assert changed.locator("del").bounding_box()["x"] < changed.locator("ins").bounding_box()["x"]
         expect(changed.locator("ins bdi")).to_have_css("direction", "rtl")
+        expect(open_tab(page, "Blast radius")).to_contain_text(markup)
+        expect(open_tab(page, "Output files").locator("img")).to_have_js_property("naturalWidth", 9)
+        save_screenshot(page, "outputs")
+        panel(page).locator("li", has_text=markup).get_by_role("button", name="Show").click()
+        expect(panel(page).get_by_role("gridcell")).to_have_text(markup)
+        assert {image.get_attribute("alt") for image in page.locator("img").all()} == {"a.svg"}
+
+
+def test_a_damaged_workbook_is_reported_and_the_page_goes_on(browser, folder):
+    (folder / "broken.xlsx").write_bytes(b"PK\x03\x04 and no more")
+    with console_page(browser) as page:
+        upload(page, "broken.xlsx")
+        expect(panel(page).locator(".status.error")).to_contain_text("broken.xlsx")
+        upload(page, "orders.csv")
+        expect(panel(page).get_by_role("grid")).to_contain_text("Haifa")
+
+
+def test_a_grid_whose_inspector_was_closed_opens_again(browser, folder):
+    with console_page(browser) as page:
+        # The console keeps three inspectors.
+        for name in "abcd":
+            (folder / f"{name}.csv").write_text("".join(f"{name}{row},1\n" for row in range(500)))
+            upload(page, f"{name}.csv")
+            expect(panel(page).get_by_role("grid")).to_contain_text(f"{name}1")
+        open_tab(page, "a.csv").get_by_role("grid").press("Control+End")
+        expect(column_texts(page, 1).last).to_have_text("a499")
 
 
 def test_the_api_checks_token_host_and_origin_and_serves_files_as_attachments(folder):
@@ -221,7 +262,9 @@ def test_the_api_checks_token_host_and_origin_and_serves_files_as_attachments(fo
         assert (status, body, headers["Content-Disposition"]) == (200, b"<script>", "attachment")
         assert headers["Content-Security-Policy"].startswith("sandbox")
         assert parts.fragment.encode() not in fetch("/")[2]
-        for path, method in [(file, "GET"), ("/api/status", "GET"), ("/api/runs", "GET"), ("/api/jobs", "POST")]:
+        reads = [file, "/api/status", "/api/history/1", "/api/runs/last", "/api/runs/last/inputs/0"]
+        posts = ["jobs", "grid", "grid/upload", "runs/last/review", "runs/last/reviewed", "runs/last/downloads"]
+        for path, method in [(path, "GET") for path in reads] + [(f"/api/{path}", "POST") for path in posts]:
             assert fetch(path, method, Cookie=f"X-Anvil-Token={parts.fragment}")[0] == 401
             assert fetch(path, method, **{"X-Anvil-Token": parts.fragment[::-1]})[0] == 401
             assert fetch(path, method, Host=f"rebound.invalid:{parts.port}", **token)[0] == 403

@@ -32,7 +32,7 @@ pub use error::ClientError;
 pub use file_kinds::is_cache;
 pub use inputs::{HiddenFiles, Inputs, MAX_IN_MEMORY_BYTES};
 pub use run_report::RunReport;
-pub use store::{Destination, Draft, Ending, ReviewOptions, Store, StoredRun, Turn, TurnStep};
+pub use store::{Destination, Download, Draft, Ending, ReviewOptions, Store, StoredRun, Turn, TurnStep, view_bytes};
 pub use user_dirs::UserDirs;
 
 /// Runs `work` on a thread of its own. The client's async functions block on file I/O, so a server uses this to keep

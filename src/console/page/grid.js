@@ -1,61 +1,209 @@
-// A table of any height. Only the visible rows, and a few on either side, are in the DOM.
+// Draws one sheet, and moves a cursor over it. Only the cells in view are in the DOM, and few more are loaded.
 
-import { element, isolatedText } from "./dom.js";
+import { coalesced, element, fill, isolatedText, withProperties } from "./dom.js";
+import { Scroller } from "./scroller.js";
 
-const ROW_PIXELS = 26;
-const OVERSCAN_ROWS = 10;
-const MAX_CONTEXT_CHARACTERS = 40;
-const MAX_CHANGE_CHARACTERS = 170;
+const ROW_PIXELS = 24;
+const HEAD_PIXELS = 26;
+const CHARACTER_PIXELS = 7.6;
+/** A cell's padding and border, and room for an ellipsis or two. */
+const PADDING_PIXELS = 24;
+const EXTRA_ROWS = 30;
+const EXTRA_COLUMNS = 4;
+/** In a shorter text, the difference is plain to see. */
+const MIN_MARKED_LENGTH = 14;
+const SIGNS = { added: "+", removed: "−" };
+let lastId = 0;
 
-const withRole = (role, node) => Object.assign(node, { role });
-
-export function grid({ title, notes, columns, rows }) {
-  const caption = [title && element("h3", isolatedText(title)), element("ul.faint", notes.map((note) => element("li", note)))];
-  if (!rows.length) return element("div.sheet", caption);
-  const headings = columns.map(([, letters, heading]) => element("div", element("span", letters), isolatedText(heading)));
-  const head = element("div.row.head", [element("div"), ...headings].map((each) => withRole("columnheader", each)));
-  const body = withRole("rowgroup", element("div"));
-  const table = withRole("table", element("div.grid", withRole("row", head), body));
-  Object.assign(table, { tabIndex: 0, ariaLabel: title || "Table", ariaRowCount: rows.length + 1 });
-  table.style.setProperty("--columns", widths(columns, rows));
-  body.style.height = `${rows.length * ROW_PIXELS}px`;
-  const draw = () => {
-    const first = Math.max(0, Math.floor(table.scrollTop / ROW_PIXELS) - OVERSCAN_ROWS);
-    const visibleRows = rows.slice(first, first + Math.ceil(table.clientHeight / ROW_PIXELS) + 2 * OVERSCAN_ROWS);
-    body.style.paddingTop = `${first * ROW_PIXELS}px`;
-    body.replaceChildren(...visibleRows.map((each, offset) => row(each, first + offset, columns)));
+/** An old and a new text. In long texts, the part that differs is marked. */
+export function oldAndNew(old, text) {
+  const [one, other] = [[...old], [...text]];
+  const shorter = Math.min(one.length, other.length);
+  let [start, end] = [0, 0];
+  while (start < shorter && one[start] === other[start]) start++;
+  while (start + end < shorter && one.at(-1 - end) === other.at(-1 - end)) end++;
+  const marked = (characters) => {
+    const part = (from, to) => characters.slice(from, to).join("");
+    if (shorter < MIN_MARKED_LENGTH || start + end < shorter / 3) return part();
+    return [part(0, start), element("mark", part(start, characters.length - end)), part(characters.length - end)];
   };
-  table.addEventListener("scroll", draw, { passive: true });
-  new ResizeObserver(draw).observe(table);
-  return element("div.sheet", caption, table);
+  return [element("del", isolatedText(marked(one))), element("ins", isolatedText(marked(other)))];
 }
 
-/** The CSS column widths that fit the longest cell of each column. A changed cell is shown as "old → new". */
-function widths(columns, rows) {
-  const length = (cell = "") =>
-    typeof cell === "string"
-      ? Math.min(cell.length, MAX_CONTEXT_CHARACTERS)
-      : Math.min((cell.old?.length ?? -3) + 3 + (cell.new?.length ?? -3), MAX_CHANGE_CHARACTERS);
-  const widest = (measure, minimum) => rows.reduce((max, each) => Math.max(max, measure(each)), minimum);
-  const lengths = columns.map(([index, letters, heading]) =>
-    widest((each) => length(each.cells[index]), letters.length + 1 + length(heading)),
-  );
-  const fit = (characters) => `calc(${characters + 1}ch + 16px)`;
-  return [fit(widest((each) => each.label.length, 1)), ...lengths.map(fit)].join(" ");
-}
+export class Grid {
+  /** What is shown: the sheet's index, whether the filter is on, and how many rows that leaves. */
+  #view = null;
+  #row = 0;
+  #column = 0;
+  /** Where each column starts, and then where the last one ends. */
+  #edges = [0];
+  #labelPixels = 0;
+  #loaded = null;
+  #cursorId = `cursor-${++lastId}`;
 
-function row({ label, cells }, index, columns) {
-  const contents = columns.map(([column]) => withRole("cell", cell(cells[column])));
-  const node = element("div.row", withRole("rowheader", element("div", label)), contents);
-  return Object.assign(node, { role: "row", ariaRowIndex: index + 2 });
-}
-
-function cell(content = "") {
-  const node = element("div");
-  if (typeof content === "string") node.append(isolatedText(content));
-  for (const [side, tag] of [["old", "del"], ["new", "ins"]].filter(([side]) => content[side] !== undefined)) {
-    node.append(node.firstChild ? " → " : "", element(tag, isolatedText(content[side])));
-    node.classList.add(side);
+  constructor({ query, onMove, onError }) {
+    Object.assign(this, { query, onMove, onError });
+    this.content = element("div.cells");
+    this.scroller = new Scroller(this.content, () => this.#draw());
+    this.node = withProperties(this.scroller.node, {
+      role: "grid",
+      tabIndex: 0,
+      ariaLabel: "Cells",
+      ariaReadOnly: true,
+    });
+    this.node.addEventListener("keydown", (event) => this.#onKey(event));
+    this.node.addEventListener("mousedown", ({ target }) => {
+      const cell = target.closest("[role=gridcell]");
+      if (cell) this.moveTo(cell.parentElement.ariaRowIndex - 2, cell.ariaColIndex - 2);
+    });
   }
-  return Object.assign(node, { title: node.textContent });
+
+  get cursor() {
+    return {
+      sheet: this.#view?.sheet ?? 0,
+      row: this.#row,
+      column: this.#column,
+      only_changed: !!this.#view?.only_changed,
+    };
+  }
+
+  /** `widths` are in characters. `lastNumber` is about the highest row number. */
+  show(view, widths, lastNumber) {
+    this.#view = view;
+    this.#loaded = null;
+    this.#edges = [0];
+    for (const width of widths)
+      this.#edges.push(this.#edges.at(-1) + Math.ceil(width * CHARACTER_PIXELS) + PADDING_PIXELS);
+    this.#labelPixels = Math.ceil((`${lastNumber}`.length + 1) * CHARACTER_PIXELS) + PADDING_PIXELS;
+    this.node.ariaRowCount = view.rows + 1;
+    this.node.ariaColCount = widths.length + 1;
+    // The spare row lets the last one come into view whole, although scrolling goes row by row.
+    this.scroller.setSize([this.#labelPixels + this.#edges.at(-1), HEAD_PIXELS + (view.rows + 1) * ROW_PIXELS]);
+    this.scroller.scrollTo([0, 0]);
+  }
+
+  get #pageRows() {
+    return Math.max(1, Math.floor((this.scroller.viewport[1] - HEAD_PIXELS) / ROW_PIXELS));
+  }
+
+  get #firstRow() {
+    return Math.floor(this.scroller.offsets[1] / ROW_PIXELS);
+  }
+
+  /** With `isJump`, a row that is out of view comes to the middle, so that its neighbours show too. */
+  moveTo(row, column, isJump = false) {
+    if (!this.#view) return;
+    this.#row = row = Math.max(0, Math.min(row, this.#view.rows - 1));
+    this.#column = column = Math.max(0, Math.min(column, this.#edges.length - 2));
+    let first = Math.min(row, Math.max(this.#firstRow, row - this.#pageRows + 1));
+    if (isJump && first !== this.#firstRow) first = row - Math.floor(this.#pageRows / 2);
+    const showingEnd = (this.#edges[column + 1] ?? 0) + this.#labelPixels - this.scroller.viewport[0];
+    const left = Math.min(this.#edges[column], Math.max(this.scroller.offsets[0], showingEnd));
+    this.scroller.scrollTo([left, first * ROW_PIXELS]);
+    this.onMove();
+  }
+
+  #onKey(event) {
+    const [row, column, page] = [this.#row, this.#column, this.#pageRows];
+    const toEdge = event.ctrlKey || event.metaKey;
+    const step = toEdge ? Infinity : 1;
+    const target = {
+      ArrowUp: [row - step, column],
+      ArrowDown: [row + step, column],
+      ArrowLeft: [row, column - step],
+      ArrowRight: [row, column + step],
+      PageUp: [row - page, column],
+      PageDown: [row + page, column],
+      Home: [toEdge ? 0 : row, 0],
+      End: [toEdge ? Infinity : row, Infinity],
+    }[event.key];
+    if (!target || event.altKey) return;
+    event.preventDefault();
+    this.moveTo(...target);
+  }
+
+  /** The rows and columns in view. */
+  #visible() {
+    const [left, width] = [this.scroller.offsets[0], this.scroller.viewport[0]];
+    const count = this.#edges.length - 1;
+    const start = Math.max(
+      0,
+      this.#edges.findLastIndex((edge) => edge <= left),
+    );
+    let end = start;
+    while (end < count && this.#edges[end] < left + width) end++;
+    const rows = { start: this.#firstRow, end: Math.min(this.#firstRow + this.#pageRows + 1, this.#view.rows) };
+    return { rows, columns: { start, end } };
+  }
+
+  #isLoaded({ rows, columns }) {
+    const covers = (outer, inner) => outer.start <= inner.start && inner.end <= outer.end;
+    return !!this.#loaded && covers(this.#loaded.rows, rows) && covers(this.#loaded.columns, columns);
+  }
+
+  #load = coalesced(async () => {
+    const [view, visible] = [this.#view, this.#visible()];
+    if (this.#isLoaded(visible)) return;
+    const widen = ({ start, end }, extra) => ({ start: Math.max(0, start - extra), end: end + extra });
+    const area = { rows: widen(visible.rows, EXTRA_ROWS), columns: widen(visible.columns, EXTRA_COLUMNS) };
+    const window = await this.query({ kind: "window", sheet: view.sheet, only_changed: view.only_changed, ...area });
+    if (view !== this.#view) return;
+    this.#loaded = { ...area, window };
+    this.#draw();
+  });
+
+  #draw() {
+    if (!this.#view) return;
+    const { rows, columns } = this.#visible();
+    const isLoaded = this.#isLoaded({ rows, columns });
+    if (!isLoaded) this.#load().catch(this.onError);
+    const indexes = ({ start, end }) => Array.from({ length: Math.max(0, end - start) }, (_, offset) => start + offset);
+    const loaded = this.#loaded ?? { rows, columns, window: { rows: [], columns: [] } };
+    const line = (index, label, cellAt) => {
+      label.style.width = `${this.#labelPixels}px`;
+      const cells = indexes(columns).map((column) => {
+        const cell = withProperties(cellAt(column, column - loaded.columns.start), { ariaColIndex: column + 2 });
+        cell.style.left = `${this.#labelPixels + this.#edges[column] - this.scroller.offsets[0]}px`;
+        cell.style.width = `${this.#edges[column + 1] - this.#edges[column]}px`;
+        return cell;
+      });
+      return withProperties(element("div.row", label, cells), { role: "row", ariaRowIndex: index });
+    };
+    const corner = withProperties(element("div.label"), { role: "columnheader" });
+    const head = line(1, corner, (_, offset) => heading(loaded.window.columns[offset]));
+    const body = indexes(rows).map((index) => {
+      const row = loaded.window.rows[index - loaded.rows.start];
+      return line(index + 2, rowLabel(row), (column, offset) => {
+        const isCursor = index === this.#row && column === this.#column;
+        return withProperties(cell(row?.cells[offset]), isCursor && { id: this.#cursorId, ariaSelected: true });
+      });
+    });
+    const nothing = this.#view.only_changed ? "No row of this sheet changed." : "This sheet is empty.";
+    fill(this.content, head, body);
+    this.node.dataset.empty = this.#view.rows ? "" : nothing;
+    this.node.ariaBusy = !isLoaded;
+    this.node.setAttribute("aria-activedescendant", this.#cursorId);
+  }
+}
+
+function withChange(node, role, change) {
+  node.dataset.change = change;
+  return withProperties(node, { role });
+}
+
+function heading({ label, heading: text, change } = {}) {
+  const node = element("div", element("span", SIGNS[change], label), isolatedText(text));
+  return withChange(withProperties(node, { title: text ?? "" }), "columnheader", change);
+}
+
+function rowLabel({ number, change } = {}) {
+  const sign = change === "moved" ? "↕" : SIGNS[change];
+  const node = element("div.label", sign && withProperties(element("span", sign), { title: change }), number);
+  return withChange(node, "rowheader", change);
+}
+
+function cell({ old, text, change, is_number } = {}) {
+  const [before, after] = old === undefined ? [] : oldAndNew(old, text);
+  const content = before ? [before, element("span.arrow", " → "), after] : isolatedText(text);
+  return withChange(element(is_number ? "div.number" : "div", content), "gridcell", change);
 }

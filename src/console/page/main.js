@@ -1,181 +1,143 @@
-// Connects the controls to the server, and its answers to the panes.
+// Starts jobs, and keeps the conversation, the files and the workbook on the same run.
 
 import * as api from "./api.js";
-import { artifact, downloadButton } from "./artifacts.js";
-import { button, byId, element, formatSize, isolatedText, safeName, showError } from "./dom.js";
-import { markDenials, setCode } from "./editor.js";
-import { review } from "./review.js";
-import * as trace from "./trace.js";
+import * as composer from "./composer.js";
+import { all, byId, showError } from "./dom.js";
+import "./escapes.js";
+import * as history from "./history.js";
+import * as inputs from "./inputs.js";
+import { selectTab, tabList } from "./tabs.js";
+import * as thread from "./thread.js";
+import * as workbook from "./workbook.js";
 
-/** The chosen files, by name. They are uploaded only when a job is submitted. */
-const files = new Map();
-let status = null;
-/** The AbortController of the work in progress, if any. */
+/** The run that is shown, and that the next request builds on. */
+let openRun = null;
+/** The AbortController of the job in progress, if any. */
 let activeJob = null;
+/** Counts the calls of `open`, so that a slow answer cannot replace a later one. */
+let openings = 0;
 
-const all = (selector) => [...document.querySelectorAll(selector)];
-const values = (selector) => all(selector).map((input) => input.value);
-
-async function addFiles(added) {
-  for (const file of added) {
-    const others = [...files].reduce((sum, [other, { size }]) => sum + (other === file.name ? 0 : size), 0);
-    if (others + file.size > status?.max_upload_bytes) {
-      throw new Error(`With ${file.name} the files pass the limit of ${formatSize(status.max_upload_bytes)}.`);
-    }
-    // Keep a copy, since a browser refuses to send a file that has been saved again since it was chosen.
-    const content = await file.arrayBuffer().catch(() => Promise.reject(new Error(`${file.name} is no readable file.`)));
-    files.set(file.name, new Blob([content]));
-    listFiles();
-  }
+/** Shows a stored run, or an empty conversation if `runId` is null. It leaves the drafts alone. */
+async function open(runId) {
+  const opening = ++openings;
+  const run = runId && (await api.get(`runs/${runId}`));
+  if (opening !== openings) return;
+  openRun = run;
+  sessionStorage.run = runId ?? "";
+  history.markOpen(runId);
+  inputs.setRun(run);
+  selectTab(byId("thread-tab"));
+  thread.show(run, (index) => whenIdle(() => takeBack(index)));
+  const isAsked = run?.turns.at(-1)?.ending === "question";
+  composer.setPrompt(
+    isAsked ? "Type your answer" : canFollow(run) ? "Ask for a further change" : "For example: remove the empty rows",
+  );
+  // A large review takes a while to load, and the conversation need not wait for it.
+  workbook.showRun(run).then(() => workbook.showAdded(inputs.newFiles()));
 }
 
-function listFiles() {
-  const entries = [...files].map(([path, content]) => {
-    const remove = button("button", "×", () => files.delete(path) && listFiles());
-    remove.ariaLabel = `Remove ${path}`;
-    return element("li", safeName(path), element("span.faint", formatSize(content.size)), remove);
-  });
-  byId("files").replaceChildren(...entries);
+/** Code that failed or changed nothing leaves no result to build on, so a request then starts from the files. */
+const canFollow = (run) => !!run && (run.turns.length > 0 || (run.outcome === "ok" && run.outputs.length > 0));
+
+/** Runs `work`, unless a job is in progress: that job's result would replace whatever `work` opens. */
+async function whenIdle(work) {
+  showError(activeJob && new Error("A job is still running. Wait for it, or stop it."));
+  if (!activeJob) await work().catch(showError);
 }
 
-/** Clears the panes and runs `work`. Does nothing if other work is in progress, so only one thing writes to them. */
-async function runExclusively(work) {
-  if (activeJob) return;
+/** Goes back to before a turn. The turn's run stays in the history, and its request returns to the box. */
+async function takeBack(index) {
+  const { follows, request } = openRun.turns[index];
+  await inputs.keepRunFiles();
+  await open(follows);
+  inputs.forgetStored();
+  composer.restoreRequest(request);
+  byId("ask-tab").click();
+  composer.focus();
+}
+
+/** Runs a job and opens the run that it stores. Resolves to whether there is one. */
+async function runJob(job, files) {
   activeJob = new AbortController();
-  const setBusy = (isBusy) => {
-    byId("stop").hidden = !isBusy;
-    // Setting `disabled` would take the keyboard focus away from the control.
-    all("#run, #ask, [name=escape]").forEach((control) => (control.ariaDisabled = isBusy));
-  };
-  setBusy(true);
-  showError(null);
-  trace.clear();
-  trace.setOutcome("working…");
-  markDenials([]);
-  ["artifacts", "reviews"].forEach((id) => byId(id).replaceChildren());
+  composer.setBusy(true);
+  selectTab(byId("thread-tab"));
+  const live = new thread.LiveTurn(job.request);
+  const capabilities = all("[name=capability]:checked").map((input) => input.value);
+  let runId = null;
   try {
-    await work(activeJob.signal);
+    for await (const event of api.submit({ ...job, capabilities }, files, activeJob.signal)) {
+      live.handle(event);
+      if (event.event === "stored") runId = event.run_id;
+    }
+    if (!runId) throw new Error("The job ended without a result.");
+    await open(runId);
+    inputs.forgetStored();
   } catch (error) {
-    trace.setOutcome(activeJob.signal.aborted ? "stopped" : "failed", "bad");
-    if (!activeJob.signal.aborted) showError(error);
+    live.fail(...(activeJob.signal.aborted ? ["Stopped"] : ["Failed", error.message]));
   }
   activeJob = null;
-  setBusy(false);
-  await listRuns().catch(showError);
+  composer.setBusy(false);
+  return !!runId;
 }
 
-const start = (job, sent = files) =>
-  runExclusively(async (signal) => {
-    const capabilities = values("[name=capability]:checked");
-    for await (const event of api.submit({ ...job, capabilities }, sent, signal)) await handle(event, job);
-  });
-
-async function handle(event, job) {
-  switch (event.event) {
-    case "output":
-      return trace.output(event.stream, event.text);
-    case "note":
-      return trace.note(event.text);
-    case "sending":
-      return trace.note(`Sending to ${event.to}: ${event.parts.join("; ")}.`);
-    case "code":
-      if (event.step) trace.add(element("h3", `Step ${event.step}`));
-      return setCode(event.code);
-    case "ran":
-      trace.showOutput(event.result);
-      event.result.denials.forEach(({ message }) => trace.note(message, "p.callout.bad"));
-      return markDenials(event.result.denials);
-    case "escape":
-      return showEscape(event);
-    case "kept": {
-      const run = await api.get(`runs/${event.run_id}`);
-      if (job.kind === "run") trace.showOutput({ ...run.result, stdout: "", stderr: "" });
-      return showRun(run);
-    }
-    case "error":
-      throw new Error(event.text);
+/** Collects the files for a job. The controls are busy meanwhile, so a second Ctrl+Enter starts no second job. */
+async function prepare(collect) {
+  composer.setBusy(true);
+  try {
+    return (await inputs.settleNames()) && (await collect());
+  } finally {
+    composer.setBusy(false);
   }
 }
 
-function showEscape({ got_out, result }) {
-  const layer = result.denials.find((denial) => denial.layer !== "capability")?.layer;
-  const held = `${layer ? `Stopped by the ${layer}` : "It failed"}. The decoy is untouched.`;
-  trace.showOutput(result);
-  trace.note(got_out ? "It got out: the decoy was reached." : held, `p.callout.verdict.${got_out ? "bad" : "good"}`);
-  trace.showSummary(result);
-  markDenials(result.denials);
+async function ask(request) {
+  const files = await prepare(() => (canFollow(openRun) ? inputs.newFiles() : inputs.allFiles()));
+  if (!files) return;
+  composer.takeRequest(request);
+  const isStored = await runJob({ kind: "ask", request, follows: canFollow(openRun) ? openRun.run_id : null }, files);
+  if (isStored) composer.finishRequest();
+  else composer.restoreRequest(request);
 }
 
-function showRun({ code, has_several_steps, result, splits, reviews }) {
-  const { run_id, artifacts } = result;
-  // Setting the same text again would lose the editor's undo history.
-  if (byId("code").value !== code) setCode(code);
-  // A denial's line number counts from the start of the last step, so it is wrong for the code of several steps.
-  markDenials(has_several_steps ? result.denials.map((each) => ({ ...each, line: null })) : result.denials);
-  const reviewed = new Set(reviews.map((each) => each.output));
-  byId("artifacts").append(...artifacts.map((each, index) => artifact(run_id, index, each, reviewed.has(each.path))));
-  byId("reviews").append(...splits.map((line) => element("p", isolatedText(line))));
-  for (const each of reviews) {
-    const index = artifacts.findIndex(({ path }) => path === each.output);
-    byId("reviews").append(review(each, downloadButton("button.primary", run_id, index, each.output)));
-  }
-  trace.showSummary(result);
+async function runCode(code) {
+  const files = await prepare(inputs.allFiles);
+  if (!files) return;
+  composer.markDenials(code, []);
+  if (await runJob({ kind: "run", code }, files)) composer.markDenials(code, openRun?.result.denials ?? []);
 }
 
-const reopen = (runId) =>
-  runExclusively(async () => {
-    const run = await api.get(`runs/${runId}`);
-    trace.showOutput(run.result);
-    showRun(run);
-  });
-
-async function listRuns() {
-  const entries = (await api.get("runs")).map(({ run_id, created, outcome, inputs, outputs, script_name }) => {
-    const when = new Date(created);
-    const isToday = when.toDateString() === new Date().toDateString();
-    const time = when.toLocaleString([], isToday ? { timeStyle: "short" } : { dateStyle: "short" });
-    const badge = element(`span.badge.${outcome === "ok" ? "good" : "bad"}`, outcome.replace("_", " "));
-    const label = [safeName(inputs[0] ?? outputs[0] ?? script_name), badge, element("span.faint", time)];
-    return element("li", button("button", label, () => reopen(run_id)));
-  });
-  byId("runs").replaceChildren(...(entries.length ? entries : [element("li.faint", "None yet.")]));
-}
-
-async function load() {
-  status = await api.get("status");
-  const { isolation, rejected, notices } = status.daemon;
+function showIsolation({ isolation, rejected, notices }) {
   const tone = { full: "good", "rlimit-only": "bad" }[isolation] ?? "warn";
   const title = [...rejected.map((level) => `${level.isolation}: ${level.reason}`), ...notices].join("\n");
-  Object.assign(byId("rung"), { textContent: `isolation: ${isolation}`, className: `badge ${tone}`, title, hidden: false });
-  byId("ask").disabled = !status.model;
-  byId("model").textContent = status.model
-    ? `Your request, each sheet's first rows and what the code prints go to ${status.model}.`
-    : `Asking is off, since ${status.model_problem}. Then start the console again.`;
-  await listRuns();
+  Object.assign(byId("isolation"), {
+    textContent: `isolation: ${isolation}`,
+    className: `badge ${tone}`,
+    title,
+    hidden: false,
+  });
 }
 
-byId("run").onclick = () => start({ kind: "run", code: byId("code").value });
-byId("ask").onclick = () => start({ kind: "ask", request: byId("request").value });
-byId("stop").onclick = () => activeJob?.abort();
-for (const control of all("[name=escape]")) {
-  const skip = () => values("[name=layer]:not(:checked)");
-  control.onclick = () => start({ kind: "escape", name: control.value, skip: skip() }, new Map());
-}
-for (const [field, action] of [["code", "run"], ["request", "ask"]]) {
-  byId(field).addEventListener("keydown", (event) => {
-    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) byId(action).click();
+async function start() {
+  tabList(byId("side-tabs"), (tab) =>
+    tab.id === "history-tab" ? history.refresh().catch(showError) : thread.scrollToEnd(),
+  );
+  selectTab(byId("thread-tab"));
+  const status = await api.get("status");
+  composer.start(status, {
+    ask: (request) => whenIdle(() => ask(request)),
+    run: (code) => whenIdle(() => runCode(code)),
   });
-}
-byId("picker").onchange = ({ target }) => {
-  addFiles([...target.files]).catch(showError);
-  target.value = "";
-};
-for (const kind of ["dragover", "dragleave", "drop"]) {
-  addEventListener(kind, (event) => {
-    if (!event.dataTransfer.types.includes("Files")) return;
-    event.preventDefault();
-    document.body.classList.toggle("dragging", kind === "dragover");
-    if (kind === "drop") addFiles([...event.dataTransfer.files]).catch(showError);
+  inputs.start({
+    maxBytes: status.max_upload_bytes,
+    startOver: (keepFiles) => whenIdle(() => keepFiles().then(() => open(null))),
+    onChange: (newest) => workbook.showAdded(inputs.newFiles(), newest),
   });
+  history.start((runId) => whenIdle(() => open(runId).then(composer.focus)));
+  byId("new").onclick = () => whenIdle(() => open(null).then(composer.focus));
+  byId("stop").onclick = () => activeJob?.abort();
+  // The run that was open before a reload may have been purged since.
+  await open(sessionStorage.run || null).catch(() => open(null));
+  showIsolation(status.daemon);
 }
-load().catch(showError);
+
+start().catch(showError);

@@ -32,6 +32,8 @@ pub const RECORD: &str = "record.json";
 pub const DIFFS: &str = "diffs.json";
 /// See `Turn`.
 pub const TURNS: &str = "turns.json";
+/// See `Download`.
+pub const DOWNLOADS: &str = "downloads.json";
 /// See `Journal`.
 pub const APPLIED: &str = "applied.json";
 

@@ -19,8 +19,6 @@ const LISTED_CHANGES: usize = 3;
 /// The lines, and how many entries of each list they show. The detail goes on from there.
 pub struct Overview {
     pub lines: Vec<(Tone, String)>,
-    /// The index in `lines` at which the warnings begin.
-    pub warnings_start: usize,
     pub results: usize,
     pub column_sums: usize,
     pub warnings: usize,
@@ -47,7 +45,6 @@ impl Overview {
         lines.extend(result_lines(diff).take(results));
         lines.extend(diff.column_sums[..column_sums].iter().map(|sum| (Tone::Plain, format!("  {}", column_sum(sum)))));
         lines.extend(uncalculated.map(|line| (Tone::Warning, line)));
-        let warnings_start = lines.len();
         // If some warnings do not fit, the last line names their kinds.
         warnings -= usize::from(warnings < diff.warnings.len());
         lines.extend(diff.warnings[..warnings].iter().map(|warning| (Tone::Warning, phrases::warning(warning))));
@@ -57,7 +54,7 @@ impl Overview {
             kinds.dedup();
             lines.push((Tone::Warning, format!("! {count} below: {}", kinds.join(", "))));
         }
-        Self { lines, warnings_start, results, column_sums, warnings }
+        Self { lines, results, column_sums, warnings }
     }
 }
 

@@ -1,4 +1,4 @@
-//! The titles and sentences that the text, HTML and grid renderers share.
+//! The titles and sentences that the text, HTML and summary renderers share.
 
 use std::collections::HashSet;
 

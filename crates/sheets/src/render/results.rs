@@ -21,19 +21,27 @@ pub fn result_lines(diff: &Diff) -> impl Iterator<Item = (Tone, String)> {
 
 pub fn column_sum(ColumnSum { sheet, column, header, old, new, not_numbers }: &ColumnSum) -> String {
     let sheet = if sheet.is_empty() { String::new() } else { format!(" in {}", quoted(sheet)) };
-    let left_out = match not_numbers {
-        0 => String::new(),
-        count => format!(" (without {})", counted(*count, "cell that is no number|cells that are no numbers")),
-    };
+    let left_out = self::not_numbers(*not_numbers);
     format!("sum of {}{sheet}  {}{left_out}", phrases::column_name(column, header), old_and_new_value(old, new))
 }
 
-/// Such as "48,200 → 53,020". Numbers are shortened, unless they would then look the same.
+/// What to add to a sum that leaves out `count` cells.
+pub fn not_numbers(count: u64) -> String {
+    match count {
+        0 => String::new(),
+        _ => format!(" (without {})", counted(count, "cell that is no number|cells that are no numbers")),
+    }
+}
+
+/// Such as "48,200 → 53,020".
 pub fn old_and_new_value(old: &str, new: &str) -> String {
+    old_and_new_values(old, new).join(" → ")
+}
+
+/// Numbers are shortened, unless they would then look the same.
+pub fn old_and_new_values(old: &str, new: &str) -> [String; 2] {
     let [short_old, short_new] = [old, new].map(|text| value(text, true));
-    let [old, new] =
-        if short_old == short_new { [old, new].map(|text| value(text, false)) } else { [short_old, short_new] };
-    format!("{old} → {new}")
+    if short_old == short_new { [old, new].map(|text| value(text, false)) } else { [short_old, short_new] }
 }
 
 fn value(text: &str, is_shortened: bool) -> String {
