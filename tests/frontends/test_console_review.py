@@ -15,7 +15,7 @@ from console_page import (
     save_workbook,
     upload,
 )
-from openpyxl.worksheet.table import Table
+from openpyxl.worksheet.formula import ArrayFormula
 from playwright.sync_api import expect
 
 SALES = [
@@ -93,16 +93,20 @@ def test_the_summary_the_grid_and_the_download_follow_the_ticks(browser, folder,
 
 
 def test_groups_that_cannot_be_merged_alone_cannot_be_downloaded(browser, folder):
-    save_workbook("table.xlsx", Data=[["a", "b", "c"], [1, 2, "=SUM(Items[a])"]])
-    book = openpyxl.load_workbook("table.xlsx")
-    book.active.add_table(Table(displayName="Items", ref="A1:B2"))
-    book.save("table.xlsx")
-    code = "import openpyxl\nbook = openpyxl.load_workbook('table.xlsx')\n"
-    code += "book.active['C2'] = '=SUM(A2:A2)'\ndel book.active.tables['Items']\nbook.save('table.xlsx')"
+    rows = [["p", 2, ArrayFormula("C2:C5", "=B2:B5*2")], ["q", 3, 6], ["r", 4, 8], ["s", 5, 10]]
+    save_workbook("array.xlsx", Data=[["a", "b", "c"], *rows])
+    code = """import openpyxl
+book = openpyxl.load_workbook('array.xlsx')
+sheet = book.active
+sheet.delete_cols(3)
+for number, row in enumerate(list(sheet.values)[:0:-1], 2):
+    sheet.cell(number, 1).value, sheet.cell(number, 2).value = row
+book.save('array.xlsx')"""
     with console_page(browser) as page:
-        upload(page, "table.xlsx")
+        upload(page, "array.xlsx")
         run(page, code)
-        expect_review(page, "1 cell changed")
+        expect_review(page, "1 column removed")
+        # With the array formula's column kept, its rows cannot be sorted.
         tick = page.get_by_role("checkbox", name='column C "c"')
         tick.uncheck()
         expect(page.locator(".verdict")).to_contain_text("cannot be merged alone")
@@ -111,7 +115,7 @@ def test_groups_that_cannot_be_merged_alone_cannot_be_downloaded(browser, folder
         expect(page.get_by_role("grid")).to_be_hidden()
         save_screenshot(page, "unmerged")
         tick.check()
-        expect_review(page, "1 cell changed")
+        expect_review(page, "1 column removed")
 
 
 def test_what_the_merge_left_out_can_be_taken_with_the_scripts_own_file(browser, folder):
@@ -162,7 +166,6 @@ def test_a_whole_review_works_by_keyboard(browser, folder, sales):
         ]:
             for key in keys:
                 page.keyboard.press(key)
-                expect(page.get_by_role("grid")).to_have_attribute("aria-busy", "false")
             expect_cursor(page, address, text)
         tab_to(page.get_by_label("I have reviewed it"))
         page.keyboard.press("Space")

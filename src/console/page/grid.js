@@ -41,8 +41,9 @@ export class Grid {
   #loaded = null;
   #cursorId = `cursor-${++lastId}`;
 
-  constructor({ query, onMove, onError }) {
-    Object.assign(this, { query, onMove, onError });
+  /** `inTurn` runs a move once the earlier ones have ended. One that waits for the server must not be overtaken. */
+  constructor({ query, inTurn, onMove, onError }) {
+    Object.assign(this, { query, inTurn, onMove, onError });
     this.content = element("div.cells");
     this.scroller = new Scroller(this.content, () => this.#draw());
     this.node = withProperties(this.scroller.node, {
@@ -104,10 +105,17 @@ export class Grid {
   }
 
   #onKey(event) {
+    if (!this.#target(event) || event.altKey) return;
+    event.preventDefault();
+    this.inTurn(() => this.moveTo(...this.#target(event)));
+  }
+
+  /** The row and the column that a key leads to, if it is one that moves the cursor. */
+  #target(event) {
     const [row, column, page] = [this.#row, this.#column, this.#pageRows];
     const toEdge = event.ctrlKey || event.metaKey;
     const step = toEdge ? Infinity : 1;
-    const target = {
+    return {
       ArrowUp: [row - step, column],
       ArrowDown: [row + step, column],
       ArrowLeft: [row, column - step],
@@ -117,9 +125,6 @@ export class Grid {
       Home: [toEdge ? 0 : row, 0],
       End: [toEdge ? Infinity : row, Infinity],
     }[event.key];
-    if (!target || event.altKey) return;
-    event.preventDefault();
-    this.moveTo(...target);
   }
 
   /** The rows and columns in view. */

@@ -48,6 +48,7 @@ export class SheetView {
     const onError = (error) => this.#report(error.message, true);
     this.grid = new Grid({
       query: (query) => this.#query(query),
+      inTurn: (move) => this.#move(move),
       onMove: () => this.#showDetails().catch(onError),
       onError,
     });
