@@ -124,7 +124,7 @@ def context_overflows():
         yield pytest.param((int(status), {}, json.loads(body)), id=provider)
 
 
-@pytest.mark.parametrize("reply", context_overflows())
+@pytest.mark.parametrize("reply", list(context_overflows()))
 def test_a_conversation_that_is_too_long_is_sent_again_shorter(model, folder, reply):
     with open("orders.csv", "a") as file:
         file.writelines(f"{row},{'Oslo ' * 19},{row}\n" for row in range(4, 40))
