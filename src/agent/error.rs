@@ -24,6 +24,8 @@ pub enum AskError {
     OutOfSteps(u32),
     #[error("the model stopped, but changed no file and did not say that none needs a change")]
     NothingChanged,
+    #[error("the model sent the same failing code three times")]
+    SameFailure,
     #[error("the model gave up")]
     GaveUp,
     #[error("the request does not fit in the model's context")]

@@ -84,7 +84,8 @@ pub fn example(table: &Preview, session: &SessionFacts) -> Option<String> {
             "openpyxl",
             format!(
                 "book = openpyxl.load_workbook({path})\nsheet = book[{sheet}]\n\
-                 # Read and set cells here, as in sheet[\"B2\"].value\nbook.save({target})"
+                 for row in range(2, sheet.max_row + 1):\n    value = sheet.cell(row, 1).value  # column A\n    \
+                 sheet.cell(row, 2).value = ...  # column B\nbook.save({target})"
             ),
         ),
         "csv" => (

@@ -69,9 +69,10 @@ impl<'a> Steps<'a> {
         last.is_some_and(|(step, report)| step.is_kept && report.has_changed_files() && step.code.trim() == code.trim())
     }
 
-    /// Whether `code` is that of a step that failed.
-    pub fn has_failed(&self, code: &str) -> bool {
-        self.steps.iter().any(|(step, _)| step.outcome != Outcome::Ok && step.code.trim() == code.trim())
+    /// How often `code` has failed since the last good step.
+    pub fn failures_of(&self, code: &str) -> usize {
+        let failed = self.steps.iter().rev().take_while(|(step, _)| step.outcome != Outcome::Ok);
+        failed.filter(|(step, _)| step.code.trim() == code.trim()).count()
     }
 
     /// Returns the result, and whether the session had to be opened again.

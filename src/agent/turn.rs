@@ -116,7 +116,6 @@ impl<F: Fn(AskEvent)> TurnLoop<'_, F> {
     async fn step(&mut self, words: &str, code: &str) -> Result<Vec<String>, AskError> {
         (self.was_challenged, self.last_words) = (false, String::new());
         (self.on_event)(AskEvent::Step { number: self.steps.count() + 1, words, code });
-        let has_failed_before = self.steps.has_failed(code);
         let (report, was_restarted) = self.steps.run(words, code).await?;
         (self.on_event)(AskEvent::Ran(report));
         let outcome = report.result.outcome();
@@ -133,8 +132,11 @@ impl<F: Fn(AskEvent)> TurnLoop<'_, F> {
         let advice = match outcome {
             Outcome::Ok if self.steps.progress().has_result() => prompt::CHECK_REVIEW,
             Outcome::Ok => prompt::NO_CHANGE_YET,
-            _ if has_failed_before => prompt::SAME_FAILURE,
-            _ => prompt::REPAIR,
+            _ => match self.steps.failures_of(code) {
+                1 => prompt::REPAIR,
+                2 => prompt::SAME_FAILURE,
+                _ => return Err(AskError::SameFailure),
+            },
         };
         feedback.push(advice.to_owned());
         Ok(feedback)

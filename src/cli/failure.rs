@@ -90,9 +90,11 @@ impl From<AskError> for Failure {
                 Self::usage(error)
             }
             AskError::OtherProfile(_) => Self::usage(error),
-            AskError::NoCode(_) | AskError::OutOfSteps(_) | AskError::NothingChanged | AskError::GaveUp => {
-                Self::refused(error)
-            }
+            AskError::NoCode(_)
+            | AskError::OutOfSteps(_)
+            | AskError::NothingChanged
+            | AskError::SameFailure
+            | AskError::GaveUp => Self::refused(error),
             AskError::Model { .. } | AskError::RequestTooLong => Self::internal(error),
         }
     }

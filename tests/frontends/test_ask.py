@@ -198,6 +198,8 @@ def test_code_that_fails_twice_gets_other_advice_and_is_shown_to_the_model_once(
     assert ask(model, [failing, failing, code_reply(CLEAN_CODE), DONE]).returncode == 0
     _, _, reply, feedback = (message["content"] for message in model.requests[2]["messages"])
     assert reply == "```python\n1 / 0\n```" and "Write different code" in feedback
+    ran = ask(model, [failing] * 6)
+    assert (ran.returncode, len(model.requests)) == (1, 3) and "same failing code" in ran.stderr
 
 
 def test_a_model_that_stops_too_early_gets_another_chance(model):
