@@ -273,6 +273,12 @@ fn each_changed_numeric_column_of_a_csv_file_has_its_sum() {
     assert_eq!(sums(&diff_csv(old, &old.replace("Ulm", "Hof"))), [""; 0]);
 }
 
+#[test]
+fn a_word_below_rows_of_numbers_is_no_header() {
+    let diff = diff_csv("1,10\n2,20\n3,30\n4,40\n", "1,10\n2,20\n3,30\n4,none\n");
+    assert_eq!(sums(&diff), [": 100 > 60"]);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 4, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
 

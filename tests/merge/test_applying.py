@@ -5,7 +5,7 @@ import os
 import pty
 from pathlib import Path
 
-from conftest import ANVIL, anvil, edit, group_id, groups, rows, run, value, warnings
+from conftest import ANVIL, anvil, edit, group_id, groups, merge, rows, run, value, warnings
 from workbooks import sales
 
 CHANGES = """
@@ -70,6 +70,19 @@ def test_each_group_can_be_taken_alone_or_left_out():
         assert [row[0] for row in rows()[1:]] == items and value("Totals!B9", data_only=True) == total
         assert [row[3] for row in rows()[1:]] == [f"=B{row}*C{row}" for row in range(2, len(items) + 2)]
         assert groups(part) == groups(whole) and part["results"][0]["new"] == str(total)
+
+
+def test_a_group_counts_added_rows_as_the_diff_does():
+    sales()
+    diff = edit("sales.xlsx", "sheet['A40'] = 'note'; sheet['A43'] = 'more'")
+    assert diff["summary"]["rows_added"] == 2 and group_id(diff, ": 2 rows added")
+
+
+def test_a_merged_csv_file_is_described_as_its_original_is():
+    Path("old.csv").write_text("item,count\npen,1\nink,2\n")
+    Path("new.csv").write_text("item,count\npen,1\nink,3\n")
+    diff = merge("old.csv", "new.csv")
+    assert diff["new"]["dialect"] == diff["old"]["dialect"]
 
 
 def test_ids_are_unique_in_a_run_and_only_leaves_out_other_files():

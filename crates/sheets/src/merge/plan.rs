@@ -320,7 +320,10 @@ fn line_mappings([old, new]: [&Sheet; 2], pairing: &SheetPairing, choice: &Choic
         takes_addition: &|row| {
             row >= offsets[0]
                 && takes(SheetChange::RowsAdded, &|| {
-                    count(rows.added().filter(|row| *row >= offsets[0]).count(), "added")
+                    // As in the diff, an empty row past the original's last one is only the distance to a new cell.
+                    let (appended, last_used) = (rows.appended_from(), new.rows().last().map(|row| row.number));
+                    let is_gap = |row: u32| row >= appended && new.row(row).cells().len() == 0 && Some(row) < last_used;
+                    count(rows.added().filter(|row| *row >= offsets[0] && !is_gap(*row)).count(), "added")
                 })
         },
         takes_order: &|| takes(SheetChange::RowOrder, &|| "rows reordered".to_owned()),

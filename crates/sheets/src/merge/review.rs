@@ -213,7 +213,12 @@ impl Merger<'_> {
             };
             let versions = Versions { workbooks: [old, new], name, pairings, dialect, is_faithful: false };
             let merge = CsvMerge { workbooks: [old, new], records, pairings, format };
-            self.review_choice(&versions, |choice| merge.attempt(choice))
+            let (mut diff, bytes) = self.review_choice(&versions, |choice| merge.attempt(choice))?;
+            // The merged file is written as the original is, although it was read with a decimal mark given.
+            if format.encoding == own.text_format.encoding {
+                diff.new.dialect.clone_from(&diff.old.dialect);
+            }
+            Ok::<_, MergeError>((diff, bytes))
         };
         // ASCII text does not show its encoding, so the script's choice stands.
         let is_open = own.text_format.is_ascii

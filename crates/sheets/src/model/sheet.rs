@@ -299,7 +299,12 @@ impl Sheet {
         let word_counts: Vec<_> =
             self.rows().take(HEADER_SEARCH_ROWS).map(|row| row.cells().filter(is_word).count()).collect();
         let max_words = *word_counts.iter().max()?;
-        word_counts.iter().position(|count| count * 3 > max_words * 2).map(|index| self.row_at(index))
+        let index = word_counts.iter().position(|count| count * 3 > max_words * 2)?;
+        // A word such as "n/a" below rows of plain numbers is data, in a table that has no header.
+        let is_among_numbers = index >= 2
+            && word_counts[..index].iter().all(|count| *count == 0)
+            && word_counts[index] <= self.row_at(index - 1).cells().len().div_ceil(2);
+        (!is_among_numbers).then(|| self.row_at(index))
     }
 }
 
