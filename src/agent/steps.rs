@@ -65,8 +65,12 @@ impl<'a> Steps<'a> {
 
     /// Whether `code` is that of the last step, and that step changed files and was kept.
     pub fn is_last_edit(&self, code: &str) -> bool {
-        let last = self.steps.last();
-        last.is_some_and(|(step, report)| step.is_kept && report.has_changed_files() && step.code.trim() == code.trim())
+        self.steps.last().is_some_and(|step| is_edit_by(step, code))
+    }
+
+    /// The same, for any step.
+    pub fn is_earlier_edit(&self, code: &str) -> bool {
+        self.steps.iter().any(|step| is_edit_by(step, code))
     }
 
     /// How often `code` has failed since the last good step.
@@ -167,6 +171,10 @@ impl<'a> Steps<'a> {
         answer_file.inspect(|name| self.session.state_mut().forget_output(name));
         Ok((report, self.session))
     }
+}
+
+fn is_edit_by((step, report): &(TurnStep, RunReport), code: &str) -> bool {
+    step.is_kept && report.has_changed_files() && step.code.trim() == code.trim()
 }
 
 /// The last step's result, with the turn's own outcome and the totals of all steps. For a turn that did not fail, that

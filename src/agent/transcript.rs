@@ -23,6 +23,8 @@ pub struct Transcript {
     request: String,
     /// Each of the model's replies, and what it was told in return.
     exchanges: Vec<[String; 2]>,
+    /// Why the last reply was of no use, if it was.
+    retry_reason: Option<&'static str>,
     context_tokens: usize,
 }
 
@@ -36,6 +38,7 @@ impl Transcript {
             files,
             request: request.to_owned(),
             exchanges: Vec::new(),
+            retry_reason: None,
             context_tokens: tokens as usize,
         };
         transcript.files.fit(transcript.spare_tokens() / 2);
@@ -53,10 +56,16 @@ impl Transcript {
     }
 
     pub fn add(&mut self, reply: &str, feedback: String) {
+        self.retry_reason = None;
         // A small model that sees itself say the same thing twice says it a third time.
         self.exchanges.pop_if(|[earlier, _]| earlier == reply);
         // Some servers refuse a conversation with an empty message.
         self.exchanges.push([if reply.trim().is_empty() { "(no reply)" } else { reply }.to_owned(), feedback]);
+    }
+
+    /// Asks again after a reply that is of no use. It gets no placeholder, because a small model would copy that.
+    pub fn retry(&mut self, reason: &'static str) {
+        self.retry_reason = Some(reason);
     }
 
     /// Removes the lines that only repeat what the model was last told. They are not its own words.
@@ -80,8 +89,7 @@ impl Transcript {
 
     /// The room for the files, the history and the exchanges. A quarter of the context is left for the reply.
     fn spare_tokens(&self) -> usize {
-        let wording =
-            prompt::task(&[String::new()], "", &self.example, &self.request) + &prompt::reminder(&self.request);
+        let wording = prompt::task(&[String::new()], "", &self.example, &self.request) + &self.last_lines();
         (self.context_tokens * 3 / 4).saturating_sub(estimate_tokens(&self.instructions) + estimate_tokens(&wording))
     }
 
@@ -91,11 +99,7 @@ impl Transcript {
         let spare = self.spare_tokens().saturating_sub(estimate_tokens(&files));
         let history = newest(self.history.iter().map(|turn| [turn.as_str()]), spare / 3).concat();
         let spare = spare.saturating_sub(history.iter().map(|turn| estimate_tokens(turn)).sum());
-        let mut exchanges = newest(self.exchanges.iter().map(|texts| texts.each_ref().map(String::as_str)), spare);
-        // A server that cuts a conversation keeps its last message, so that one has the request too.
-        if let Some([_, feedback]) = exchanges.last_mut() {
-            *feedback += &prompt::reminder(&self.request);
-        }
+        let exchanges = newest(self.exchanges.iter().map(|texts| texts.each_ref().map(String::as_str)), spare);
         let start = [
             ChatMessage { role: "system", content: self.instructions.clone() },
             ChatMessage { role: "user", content: prompt::task(&history, &files, &self.example, &self.request) },
@@ -103,7 +107,16 @@ impl Transcript {
         let exchanges = exchanges.into_iter().flat_map(|[reply, feedback]| {
             [ChatMessage { role: "assistant", content: reply }, ChatMessage { role: "user", content: feedback }]
         });
-        start.into_iter().chain(exchanges).collect()
+        let mut messages = Vec::from_iter(start.into_iter().chain(exchanges));
+        if let Some(last) = messages.last_mut().filter(|_| !self.exchanges.is_empty() || self.retry_reason.is_some()) {
+            last.content += &self.last_lines();
+        }
+        messages
+    }
+
+    /// A server that cuts a conversation keeps its last message, so that one ends with the request.
+    fn last_lines(&self) -> String {
+        self.retry_reason.map(|reason| format!("\n{reason}")).unwrap_or_default() + &prompt::reminder(&self.request)
     }
 }
 

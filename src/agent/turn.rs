@@ -21,7 +21,7 @@ pub struct TurnLoop<'a, F> {
     pub transcript: Transcript,
     pub steps: Steps<'a>,
     pub on_event: F,
-    /// The model has tried to end the turn since its last step, and was told why that looks wrong.
+    /// Since its last step, the model has been told that a reply looks like a mistake. It is told so only once.
     pub was_challenged: bool,
     /// What the model said, if it tried to end the turn since its last step.
     pub last_words: String,
@@ -38,32 +38,32 @@ impl<F: Fn(AskEvent)> TurnLoop<'_, F> {
         let mut replies_without_code = 0;
         while replies_without_code < MAX_REPLIES_WITHOUT_CODE {
             let steps_before = self.steps.count();
-            let (text, response) = match chat.complete(&self.transcript.messages(), &self.on_event).await? {
+            match chat.complete(&self.transcript.messages(), &self.on_event).await? {
                 ChatReply::Complete(text) if text.trim().is_empty() => {
                     self.note("the model's reply was empty");
-                    (text, Response::Feedback(vec![prompt::EMPTY.to_owned()]))
+                    self.transcript.retry(prompt::EMPTY);
                 }
                 ChatReply::Complete(text) => {
                     let mut reply = Reply::parse(&text);
                     reply.words = self.transcript.without_echo(&reply.words);
-                    (reply.for_transcript(), self.respond(&reply).await?)
+                    let mut feedback = match self.respond(&reply).await? {
+                        Response::End(ending) => return Ok(ending),
+                        Response::Feedback(feedback) => feedback,
+                    };
+                    feedback.extend(self.steps.are_used_up().then(|| prompt::NO_STEPS_LEFT.to_owned()));
+                    let feedback = Vec::from_iter(feedback.iter().map(|part| part.trim_end())).join("\n");
+                    self.transcript.add(&reply.for_transcript(), feedback);
                 }
                 ChatReply::CutOff => {
                     self.note("the model's reply was cut off, so it was not run");
-                    ("(cut off)".to_owned(), Response::Feedback(vec![prompt::CUT_OFF.to_owned()]))
+                    self.transcript.retry(prompt::CUT_OFF);
                 }
                 ChatReply::TooLong { context_tokens } if self.transcript.shrink(context_tokens) => {
                     self.note("that was too long for the model's context; sending less");
                     continue;
                 }
                 ChatReply::TooLong { .. } => return Err(AskError::RequestTooLong),
-            };
-            let mut feedback = match response {
-                Response::End(ending) => return Ok(ending),
-                Response::Feedback(feedback) => feedback,
-            };
-            feedback.extend(self.steps.are_used_up().then(|| prompt::NO_STEPS_LEFT.to_owned()));
-            self.transcript.add(&text, Vec::from_iter(feedback.iter().map(|part| part.trim_end())).join("\n"));
+            }
             replies_without_code = if self.steps.count() > steps_before { 0 } else { replies_without_code + 1 };
         }
         Err(AskError::NoCode(MAX_REPLIES_WITHOUT_CODE))
@@ -72,7 +72,16 @@ impl<F: Fn(AskEvent)> TurnLoop<'_, F> {
     async fn respond(&mut self, reply: &Reply) -> Result<Response, AskError> {
         let is_undo = reply.marker == Some(Marker::Undo);
         // Models often repeat their code when they sum up. Running it again would make its change twice.
-        let code = reply.code.as_deref().filter(|code| is_undo || !self.steps.is_last_edit(code));
+        let mut code = reply.code.as_deref().filter(|code| is_undo || !self.steps.is_last_edit(code));
+        let is_done = reply.marker == Some(Marker::Done) && self.steps.progress().has_result();
+        if code.is_some_and(|code| !is_undo && (is_done || self.steps.is_earlier_edit(code))) {
+            if !self.was_challenged {
+                self.was_challenged = true;
+                self.note("the reply's code may only repeat an earlier step, so the model is asked whether to run it");
+                return Ok(Response::Feedback(vec![prompt::MAY_REPEAT.to_owned()]));
+            }
+            code = code.filter(|_| !is_done);
+        }
         if code.is_none() && !is_undo {
             return self.try_to_end(reply);
         } else if code.is_some() && self.steps.are_used_up() {
@@ -106,7 +115,8 @@ impl<F: Fn(AskEvent)> TurnLoop<'_, F> {
             Decision::Challenge(challenge) => {
                 self.was_challenged = true;
                 let said = elide_middle(&reply.words, 400).replace('\n', " ");
-                self.note(&format!("the model stopped before its work was in the files, and is asked again: {said}"));
+                let said = if said.is_empty() { said } else { format!("; it said: {said}") };
+                self.note(&format!("the model stopped before its work was in the files, and is asked again{said}"));
                 Ok(Response::Feedback(vec![challenge.to_owned()]))
             }
         }

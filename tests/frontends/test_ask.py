@@ -107,6 +107,19 @@ def test_code_that_is_repeated_in_the_summing_up_does_not_run_again(model, price
     assert applied_prices() == [110, 220, 330]
 
 
+@pytest.mark.parametrize(
+    ("rest", "factor"),
+    [
+        ([code_reply("print('checked')"), code_reply(reprice(2)), DONE], 2),
+        ([text_reply(f"DONE: I ran this:\n```python\n{reprice(2.0)}\n```")] * 2, 2),
+        ([code_reply("print('once more')"), code_reply(reprice(2)), code_reply(reprice(2)), DONE], 4),
+    ],
+)
+def test_code_that_may_be_a_repeat_runs_only_if_the_model_sends_it_again(model, prices, rest, factor):
+    assert ask(model, [code_reply(reprice(2)), *rest], file=prices).returncode == 0
+    assert not model.replies and applied_prices() == [100 * factor, 200 * factor, 300 * factor]
+
+
 def test_the_model_reads_the_review_and_corrects_itself(model, prices, folder):
     correction = text_reply(f"UNDO: That was 100%.\n```python\n{reprice(1.1)}\n```")
     ran = ask(model, [code_reply(reprice(2)), correction, DONE], "--json", file=prices)

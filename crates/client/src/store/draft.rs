@@ -44,7 +44,7 @@ impl Draft {
         &self.report.result.diffs
     }
 
-    /// Records the run with the outcome, output and usage in `report`, which in turn gets the run's id, files and diffs.
+    /// Records the run with the outcome, output and usage in `report`. That then gets the run's id, files and diffs.
     pub fn keep(
         mut self,
         report: &mut RunReport,

@@ -61,7 +61,8 @@ impl StoredRun {
         Ok(json!({
             "run_id": record.run_id, "created": record.created, "script_name": record.script_name,
             "outcome": record.result.outcome, "inputs": inputs, "outputs": outputs, "applied": applied,
-            "partly_applied": journal.is_partial(), "request": self.turns().unwrap_or_default().pop().map(|turn| turn.request),
+            "partly_applied": journal.is_partial(),
+            "request": self.turns().unwrap_or_default().pop().map(|turn| turn.request),
         }))
     }
 

@@ -71,7 +71,8 @@ impl Preview {
         for SheetPreview { rows, formulas, tables, .. } in &mut self.sheets {
             rows.truncate(limits.rows);
             rows.iter_mut().for_each(|(_, values)| values.truncate(count));
-            formulas.truncate(count);
+            // Otherwise a sheet of many formulas would have to give up nearly all its rows.
+            formulas.truncate(count.min(limits.rows.saturating_mul(2)));
             formulas.iter_mut().for_each(|each| shorten(&mut each.formula));
             tables.truncate(count);
             let results = formulas.iter_mut().map(|each| &mut each.result);
