@@ -129,8 +129,7 @@ impl Conversation {
             }
             Err(error) => (Ending::Failed, Some(error)),
         };
-        let mut turns = self.turns.clone();
-        turns.push(Turn {
+        let mut turn = Turn {
             request: request.to_owned(),
             run_id: String::new(),
             follows: self.run_id.clone(),
@@ -139,12 +138,13 @@ impl Conversation {
             answer: String::new(),
             problem: failure.as_ref().map(ToString::to_string).unwrap_or_default(),
             steps: Vec::new(),
-        });
-        let (report, session) = turn_loop.steps.store(&mut turns).await?;
-        let turn = turns[self.turns.len()].clone();
-        let (state, run_id) = (session.state().clone(), Some(turn.run_id.clone()));
-        let profile = Some(settings.policy.profile.clone());
-        *self = Self { state, turns, run_id, profile, session: Some((session, settings.policy.clone())) };
+        };
+        let (report, session) = turn_loop.steps.store(&self.turns, &mut turn).await?;
+        self.state = session.state().clone();
+        self.turns.push(turn.clone());
+        self.run_id = Some(turn.run_id.clone());
+        self.profile = Some(settings.policy.profile.clone());
+        self.session = Some((session, settings.policy.clone()));
         Ok(TurnResult { report, turn, failure })
     }
 

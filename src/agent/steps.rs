@@ -1,6 +1,6 @@
 //! Runs the steps of one turn, and stores what they did. Nothing that a failed step did is ever kept.
 
-use std::{collections::BTreeSet, future::pending, io::Read};
+use std::{collections::BTreeSet, future::pending};
 
 use anvil_client::{Client, ClientError, Draft, Ending, Inputs, RunReport, Session, SessionState, Turn, TurnStep};
 use anvil_protocol::{Outcome, Rollback, elide_middle};
@@ -141,15 +141,14 @@ impl<'a> Steps<'a> {
         }
     }
 
-    /// Stores the run that the last of `turns` ends in, and fills in that turn's `run_id`, `answer` and `steps`.
-    pub async fn store(mut self, turns: &mut [Turn]) -> Result<(RunReport, Session), ClientError> {
+    /// Stores the run that `turn` ends in, and fills in its `run_id`, `answer` and `steps`.
+    pub async fn store(mut self, earlier: &[Turn], turn: &mut Turn) -> Result<(RunReport, Session), ClientError> {
         let did_last_step_fail = self.progress().did_last_step_fail;
         let draft = match self.draft.take() {
             Some(draft) => draft,
             None => self.new_draft().await?,
         };
         let (steps, reports): (Vec<_>, Vec<_>) = self.steps.into_iter().unzip();
-        let turn = turns.last_mut().ok_or(ClientError::ConnectionLost)?;
         let mut report = job_report(self.opening, reports, turn);
         report.result.notices.extend(self.start.state.inputs().notices());
         let mut unfinished = if turn.ending == Ending::Changed { BTreeSet::new() } else { self.start.unfinished };
@@ -161,12 +160,10 @@ impl<'a> Steps<'a> {
         (turn.run_id, turn.steps) = (draft.run().record.run_id.clone(), steps);
         let answer_file = review::answer_file(draft.run()).map(str::to_owned);
         if let Some(name) = &answer_file {
-            let mut bytes = Vec::new();
-            let read = draft.run().open_output(name)?.read_to_end(&mut bytes);
-            read.map_err(|cause| ClientError::Stored { path: name.into(), cause })?;
-            turn.answer = String::from_utf8_lossy(&bytes).trim_end().to_owned();
+            turn.answer = String::from_utf8_lossy(&draft.run().read_output(name)?).trim_end().to_owned();
         }
-        draft.keep(&mut report, unfinished, &self.session.state().code(), turns)?;
+        let turns = Vec::from_iter(earlier.iter().chain([&*turn]).cloned());
+        draft.keep(&mut report, unfinished, &self.session.state().code(), &turns)?;
         // An answer belongs to its own turn. A later one must not offer to create its file.
         answer_file.inspect(|name| self.session.state_mut().forget_output(name));
         Ok((report, self.session))

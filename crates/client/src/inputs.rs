@@ -185,7 +185,7 @@ impl Inputs {
         self.files.values().map(InputSource::size).fold(0, u64::saturating_add)
     }
 
-    pub fn contains(&self, name: &str) -> bool {
+    pub(crate) fn contains(&self, name: &str) -> bool {
         RelativePath::new(name).is_ok_and(|name| self.files.contains_key(&name))
     }
 

@@ -1,7 +1,5 @@
 //! What a session has done so far: its files and its code. That is enough to store it, or to go on in a new session.
 
-use std::io::Read;
-
 use anvil_policy::Layer;
 use anvil_protocol::{self as v1, Artifact, Outcome};
 
@@ -31,11 +29,9 @@ impl SessionState {
     pub fn after(run: &StoredRun) -> Result<Self, ClientError> {
         let mut state = Self::new(&Inputs::of_run(run)?)?;
         for output in &run.record.outputs {
-            let mut content = Vec::new();
-            let read = run.open_output(&output.name)?.read_to_end(&mut content);
-            read.map_err(|cause| ClientError::Stored { path: run.outputs_directory().join(&output.name), cause })?;
+            let content = run.read_output(&output.name)?.into();
             let (path, size, sha256) = (output.name.clone(), output.size, output.sha256.clone());
-            state.files.add_output(Artifact { path, size, sha256, content: content.into(), ..Artifact::default() });
+            state.files.add_output(Artifact { path, size, sha256, content, ..Artifact::default() });
         }
         state.files.deleted.extend(run.record.result.deleted.iter().cloned());
         state.steps.extend(Some(run.code()?).filter(|code| !code.is_empty()));

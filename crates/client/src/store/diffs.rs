@@ -93,14 +93,22 @@ impl StoredRun {
         self.compare(&options, self.record.outputs.iter(), HashSet::new(), review).await
     }
 
-    /// Stores the baselines that the merges need. `resave` is given a workbook, and saves it again with openpyxl.
-    pub(super) async fn make_baselines(
-        &self,
+    /// Compares a new run, and notes its pairs in `record`. `resave` is as for `make_baselines`.
+    pub(super) async fn first_comparison(
+        &mut self,
         resave: impl AsyncFn(Vec<u8>, &str) -> Option<Bytes>,
-    ) -> Result<(), ClientError> {
+    ) -> Result<Comparison, ClientError> {
         if !self.record.has_files_to_compare() {
-            return Ok(());
+            return Ok(Comparison::default());
         }
+        self.make_baselines(resave).await?;
+        let comparison = self.comparison().await?;
+        self.record.pairs = Some(comparison.diffs.iter().map(DiffPair::of).collect());
+        Ok(comparison)
+    }
+
+    /// Stores the baselines that the merges need. `resave` is given a workbook, and saves it again with openpyxl.
+    async fn make_baselines(&self, resave: impl AsyncFn(Vec<u8>, &str) -> Option<Bytes>) -> Result<(), ClientError> {
         let StoredDiffOptions { requested, output_directory } = &self.record.diff_options;
         let outputs: Vec<_> = self.record.outputs.iter().map(|file| self.output_source(file)).collect();
         for (name, workbook) in

@@ -1,6 +1,6 @@
 //! A run that has been written and compared, but has no record yet. No command finds it until it is kept.
 
-use std::{collections::BTreeSet, io::Write};
+use std::collections::BTreeSet;
 
 use anvil_inspector::Comparison;
 use anvil_protocol::Diff;
@@ -8,9 +8,7 @@ use bytes::Bytes;
 
 use super::{
     Store, StoredRun, Turn,
-    directory::{CODE, RECORD},
-    record::DiffPair,
-    recorder::RemoveOnDrop,
+    recorder::{RemoveOnDrop, save_run},
     turns,
 };
 use crate::{ClientError, RunReport};
@@ -30,9 +28,8 @@ impl Draft {
         cleanup: RemoveOnDrop,
         resave: impl AsyncFn(Vec<u8>, &str) -> Option<Bytes>,
     ) -> Result<Self, ClientError> {
-        run.make_baselines(resave).await?;
-        Comparison { diffs: report.result.diffs, splits: report.result.splits, .. } = run.comparison().await?;
-        run.record.pairs = Some(report.result.diffs.iter().map(DiffPair::of).collect());
+        Comparison { diffs: report.result.diffs, splits: report.result.splits, .. } =
+            run.first_comparison(resave).await?;
         Ok(Self { run, report, cleanup })
     }
 
@@ -56,16 +53,10 @@ impl Draft {
         (result.run_id, result.artifacts, result.deleted) = (files.run_id, files.artifacts, files.deleted);
         self.run.record.unfinished.clone_from(&unfinished);
         (report.saved_to, report.unfinished) = (self.report.saved_to, unfinished);
-        let StoredRun { directory, record } = &self.run;
-        let saved = directory.create_file(CODE).and_then(|mut file| {
-            file.write_all(code.as_bytes())?;
-            turns::save(&directory.path, turns)?;
-            record.save(&directory.path.join(RECORD), report)
-        });
-        saved.map_err(|cause| ClientError::Output { path: directory.path.clone(), cause })?;
+        let (run, path) = (&self.run, &self.run.directory.path);
+        let saved = turns::save(path, turns).and_then(|()| save_run(&Store::containing(run), run, code, report));
+        saved.map_err(|cause| ClientError::Output { path: path.clone(), cause })?;
         self.cleanup.cancel();
-        // A failure to count or evict is no reason to lose this run.
-        let _ = Store::containing(&self.run).add_usage_of(&directory.path);
         (report.result.diffs, report.result.splits) = (files.diffs, files.splits);
         Ok(())
     }

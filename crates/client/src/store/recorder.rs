@@ -18,7 +18,7 @@ use super::{
     Destination, Draft, Store, StoredFile, StoredRun,
     delivery::Delivery,
     directory::{CODE, ORIGINALS, OUTPUTS, RECORD, RunDirectory},
-    record::{DiffPair, ResultSummary, RunRecord, StoredDiffOptions},
+    record::{ResultSummary, RunRecord, StoredDiffOptions},
 };
 use crate::{ClientError, Inputs, RunReport};
 
@@ -105,6 +105,7 @@ impl Recorder {
         let run = StoredRun { directory, record };
         let (saved, temporary) = match location {
             Location::Store(store) => {
+                remove_needless_originals(&run);
                 let saved = save_run(&store, &run, &request.code, report);
                 (saved.map_err(|cause| ClientError::Output { path: run.directory.path.clone(), cause }), None)
             }
@@ -198,10 +199,8 @@ impl RecordedRun {
         report: &mut RunReport,
         resave: impl AsyncFn(Vec<u8>, &str) -> Option<Bytes>,
     ) -> Result<(), ClientError> {
-        self.run.make_baselines(resave).await?;
-        let Comparison { diffs, splits, .. } = self.run.comparison().await?;
+        let Comparison { diffs, splits, .. } = self.run.first_comparison(resave).await?;
         if self.run.record.has_files_to_compare() {
-            self.run.record.pairs = Some(diffs.iter().map(DiffPair::of).collect());
             // If this fails, a later command can pair the files again.
             let _ = self.run.record.save(&self.run.directory.path.join(RECORD), report);
         }
@@ -222,12 +221,15 @@ fn create_directory(run_id: &str, destination: &Destination) -> Result<(RunDirec
     }
 }
 
-fn save_run(store: &Store, run: &StoredRun, code: &str, report: &RunReport) -> io::Result<()> {
-    let StoredRun { directory, record } = run;
-    // The originals serve only for diffs and for undo, and a run that changed nothing has neither.
+/// The originals serve only for diffs and for undo, and a run that changed nothing has neither.
+fn remove_needless_originals(StoredRun { directory, record }: &StoredRun) {
     if !record.has_changed_files() && !record.inputs.is_empty() {
         let _ = fs::remove_dir_all(directory.path.join(ORIGINALS));
     }
+}
+
+pub(super) fn save_run(store: &Store, run: &StoredRun, code: &str, report: &RunReport) -> io::Result<()> {
+    let StoredRun { directory, record } = run;
     directory.create_file(CODE)?.write_all(code.as_bytes())?;
     record.save(&directory.path.join(RECORD), report)?;
     // A failure to count or evict is no reason to lose this run.

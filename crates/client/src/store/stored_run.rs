@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    io,
+    io::{self, Read},
     path::{Path, PathBuf},
 };
 
@@ -97,6 +97,13 @@ impl StoredRun {
     pub fn open_output(&self, name: &str) -> Result<File, ClientError> {
         let path = self.directory.path_in(OUTPUTS, name);
         self.open_stored_output(self.output(name)?).map_err(|cause| ClientError::Stored { path, cause })
+    }
+
+    pub fn read_output(&self, name: &str) -> Result<Vec<u8>, ClientError> {
+        let mut content = Vec::new();
+        let read = self.open_output(name)?.read_to_end(&mut content);
+        read.map(|_| content)
+            .map_err(|cause| ClientError::Stored { path: self.directory.path_in(OUTPUTS, name), cause })
     }
 
     /// Opens the new file of one of this run's diffs: an output, or that output merged into its original.
