@@ -71,7 +71,7 @@ pub async fn serve(
 
 /// Prepares this process to own jails.
 fn prepare_process() -> Result<(), StepError> {
-    // The daemon must reap orphans: every keeper, and the workers of a template that has died.
+    // The daemon must reap orphans: the workers of a template that has ended, and the keepers of its keeper server.
     #[cfg(target_os = "linux")]
     nix::sys::prctl::set_child_subreaper(true).step("become a subreaper")?;
     let (_, hard_limit) = getrlimit(RLIMIT_NOFILE).step("read the descriptor limit")?;

@@ -188,7 +188,7 @@ impl TemplateManager {
 
 impl Template {
     fn is_usable(&self) -> bool {
-        !(self.process.reaped.is_cancelled() || self.discarded.is_cancelled())
+        !(self.process.has_ended() || self.discarded.is_cancelled())
     }
 
     fn discard(&self, why: &str) {

@@ -1,6 +1,7 @@
-//! The keeper: a helper that builds one jail and stays as its pid 1.
+//! The keeper: a process that builds one jail and stays as its pid 1. It exits when its channel to the daemon closes.
+//! The kernel then kills every process in its pid namespace.
 //!
-//! It exits when its channel to the daemon closes. The kernel then kills every process in its pid namespace.
+//! Each template has a keeper server, a helper that stages the read-only root once and forks a keeper for each jail.
 
 use std::{
     collections::BTreeMap,
@@ -12,7 +13,7 @@ use anvil_policy::{Isolation, Layout};
 use nix::{
     sched::{CloneFlags, setns, unshare},
     sys::{prctl, statvfs::statvfs},
-    unistd::{ForkResult, Uid, sethostname, setsid},
+    unistd::{ForkResult, Uid, dup2_stdin, sethostname, setsid},
 };
 use rustix::process::{PidfdFlags, getpid, pidfd_open};
 use serde::{Deserialize, Serialize};
@@ -50,6 +51,7 @@ pub enum KeeperRequest {
     Reap,
 }
 
+/// The keeper server. Each request is the channel for a new keeper.
 pub fn main(daemon: BorrowedFd) -> Result<(), StepError> {
     let (plan, template_namespaces): (JailPlan, _) = channel::receive(daemon).step("read the keeper's plan")?;
     let was_root = Uid::effective().is_root();
@@ -58,28 +60,47 @@ pub fn main(daemon: BorrowedFd) -> Result<(), StepError> {
     for namespace in template_namespaces {
         setns(namespace, CloneFlags::empty()).step("join the template's namespaces")?;
     }
-    let has_own_user_namespace = match unshare(CloneFlags::CLONE_NEWUSER) {
-        // On a host where only root may create user namespaces, jails share their template's.
-        Err(nix::Error::EPERM) if was_root => false,
-        created => {
-            created.step("create the jail's user namespace")?;
-            plan.user.write_id_maps()?;
-            true
+    unshare(CloneFlags::CLONE_NEWNS).step("create the keeper server's mount namespace")?;
+    mounts::stage_root(&plan.paths)?;
+    sys::set_reaping_automatic(true).step("reap keepers")?;
+    send_answer(daemon, (), &[])?;
+    while let Ok(((), mut received)) = channel::receive(daemon) {
+        let Some(keeper_channel) = received.pop() else { continue };
+        match fork_keeper(was_root) {
+            Ok((ForkResult::Parent { .. }, _)) => {}
+            Ok((ForkResult::Child, has_own_user_namespace)) => {
+                // From here on `daemon` is the keeper's own channel, and the server's is closed.
+                dup2_stdin(keeper_channel).step("take the keeper's channel")?;
+                return run_as_init(daemon, &plan, has_own_user_namespace);
+            }
+            Err(error) => drop(channel::send(keeper_channel.as_fd(), &Err::<(), _>(error), &[])),
         }
-    };
-    let others = CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWIPC;
-    unshare(others | CloneFlags::CLONE_NEWUTS | CloneFlags::CLONE_NEWPID).step("create the jail's namespaces")?;
-    // Only children enter a new pid namespace. The parent exits, and the daemon inherits the child.
-    match sys::fork().step("start the jail's pid 1")? {
-        ForkResult::Parent { .. } => Ok(()),
-        ForkResult::Child => run_as_init(daemon, &plan, has_own_user_namespace),
+    }
+    Ok(())
+}
+
+/// Forks the first process of a new pid namespace. Also returns whether it has a user namespace of its own.
+fn fork_keeper(was_root: bool) -> Result<(ForkResult, bool), StepError> {
+    match sys::fork_into(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWPID) {
+        // On a host where only root may create user namespaces, jails share their template's.
+        Err(nix::Error::EPERM) if was_root => {
+            Ok((sys::fork_into(CloneFlags::CLONE_NEWPID).step("create the jail's pid namespace")?, false))
+        }
+        forked => Ok((forked.step("create the jail's user namespace")?, true)),
     }
 }
 
 fn run_as_init(daemon: BorrowedFd, plan: &JailPlan, has_own_user_namespace: bool) -> Result<(), StepError> {
-    // The pidfd is sent first, so that the daemon can reap this process whichever step fails.
+    // The pidfd is sent first, so that the daemon can wait for this process whichever step fails.
     send_answer(daemon, (), &[pidfd_open(getpid(), PidfdFlags::empty()).step("open the keeper's pidfd")?])?;
     setsid().step("start a session")?;
+    // The daemon may ask how a process ended that the keeper has inherited.
+    sys::set_reaping_automatic(false).step("keep exit statuses")?;
+    if has_own_user_namespace {
+        plan.user.write_id_maps()?;
+    }
+    unshare(CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWIPC | CloneFlags::CLONE_NEWUTS)
+        .step("create the jail's namespaces")?;
     sethostname("anvil").step("set the host name")?;
     let mut descriptors = BTreeMap::<_, OwnedFd>::new();
     for name in NAMESPACES.into_iter().filter(|name| has_own_user_namespace || *name != "user") {

@@ -1,4 +1,4 @@
-//! The daemon's side of a keeper.
+//! The daemon's side of a keeper server and of its keepers.
 
 use std::{
     collections::BTreeMap,
@@ -7,7 +7,10 @@ use std::{
 };
 
 use tokio::net::TcpListener;
-use tokio_util::task::TaskTracker;
+use tokio_util::{
+    sync::{CancellationToken, DropGuard},
+    task::TaskTracker,
+};
 
 use super::{
     channel::{Channel, receive_answer},
@@ -23,6 +26,16 @@ pub use super::keeper::{JailPlan, NAMESPACES};
 
 /// Descriptors, by the names under which `confine.py` looks them up.
 pub type NamedDescriptors = BTreeMap<String, OwnedFd>;
+
+const START_STEP: &str = "start the keeper";
+
+/// Forks the keepers of one template's jails. Dropping it ends the server, and leaves its keepers running.
+pub struct KeeperServer {
+    channel: Channel,
+    capacity: Capacity,
+    ended: CancellationToken,
+    _kill_on_drop: DropGuard,
+}
 
 /// Dropping it ends the keeper, and so every process in its jail.
 pub struct Keeper {
@@ -43,40 +56,49 @@ impl Reaper {
     }
 }
 
-impl Keeper {
-    /// Also returns the jail's namespaces, its `ruleset` and its `work` directory. A task in `cleanup` reaps the keeper.
-    pub async fn start(
-        plan: &JailPlan,
-        template_namespaces: &[OwnedFd],
-        cleanup: &TaskTracker,
-    ) -> Result<(Self, NamedDescriptors), StepError> {
-        const STEP: &str = "start the keeper";
-        let (channel, helper_end) = Channel::pair().step(STEP)?;
-        let mut parent = helper::command(keeper::NAME, helper_end).spawn().step(STEP)?;
-        let keeper = async {
-            channel.send(plan, &Vec::from_iter(template_namespaces.iter().map(OwnedFd::as_fd))).await.step(STEP)?;
-            let ((), mut pidfd) = receive_answer(&channel, STEP).await?;
-            Process::new(0, pidfd.pop().ok_or("no pidfd came").step(STEP)?).step(STEP)
-        };
-        let keeper = keeper.await;
-        let failure = keeper.as_ref().err().cloned();
-        cleanup.spawn(async move {
-            // The keeper becomes the daemon's child only when the helper that forked it has exited.
-            let parent_pid = parent.id();
-            let _ = parent.wait().await;
-            match keeper {
-                Ok(keeper) => drop(keeper.wait().await),
-                Err(_) => reap_process_group(parent_pid).await,
-            }
+impl KeeperServer {
+    pub async fn start(plan: &JailPlan, template_namespaces: &[OwnedFd]) -> Result<Self, StepError> {
+        let (channel, helper_end) = Channel::pair().step(START_STEP)?;
+        let mut child = helper::command(keeper::NAME, helper_end).spawn().step(START_STEP)?;
+        let ended = CancellationToken::new();
+        let server =
+            Self { channel, capacity: plan.capacity, ended: ended.clone(), _kill_on_drop: ended.clone().drop_guard() };
+        tokio::spawn(async move {
+            let pid = child.id();
+            ended.run_until_cancelled(child.wait()).await;
+            ended.cancel();
+            let _ = child.kill().await;
+            // A keeper stays in this process group until it has sent its pidfd.
+            reap_process_group(pid).await;
         });
-        failure.map_or(Ok(()), Err)?;
-        let (names, descriptors): (Vec<String>, _) = receive_answer(&channel, STEP).await?;
-        if names.len() != descriptors.len() {
-            return Err(StepError::new(STEP, "descriptors are missing"));
-        }
-        Ok((Self { channel: channel.into(), capacity: plan.capacity }, names.into_iter().zip(descriptors).collect()))
+        let namespaces = Vec::from_iter(template_namespaces.iter().map(OwnedFd::as_fd));
+        server.channel.send(plan, &namespaces).await.step(START_STEP)?;
+        receive_answer::<()>(&server.channel, START_STEP).await?;
+        Ok(server)
     }
 
+    pub fn has_ended(&self) -> bool {
+        self.ended.is_cancelled()
+    }
+
+    /// Also returns the jail's namespaces, its `ruleset` and its `work` directory. A task in `cleanup` waits for the
+    /// keeper, and reaps it if the server has ended first.
+    pub async fn start_keeper(&self, cleanup: &TaskTracker) -> Result<(Keeper, NamedDescriptors), StepError> {
+        let (channel, keeper_end) = Channel::pair().step(START_STEP)?;
+        self.channel.send(&(), &[keeper_end.as_fd()]).await.step(START_STEP)?;
+        drop(keeper_end);
+        let ((), mut pidfd) = receive_answer(&channel, START_STEP).await?;
+        let process = Process::new(0, pidfd.pop().ok_or("no pidfd came").step(START_STEP)?).step(START_STEP)?;
+        cleanup.spawn(async move { process.wait().await });
+        let (names, descriptors): (Vec<String>, _) = receive_answer(&channel, START_STEP).await?;
+        if names.len() != descriptors.len() {
+            return Err(StepError::new(START_STEP, "descriptors are missing"));
+        }
+        Ok((Keeper { channel: channel.into(), capacity: self.capacity }, names.into_iter().zip(descriptors).collect()))
+    }
+}
+
+impl Keeper {
     pub fn reaper(&self) -> Reaper {
         Reaper(Arc::downgrade(&self.channel))
     }

@@ -82,10 +82,11 @@ pub fn main(daemon: BorrowedFd) -> Result<(), StepError> {
 }
 
 fn enter_namespaces(user: JailUser, paths: &VisiblePaths) -> Result<(), StepError> {
+    let mount_root = || mounts::stage_root(paths).and_then(|()| mounts::enter(paths, ProcMount::Host));
     // Root mounts first, because the jails' account may be unable to reach an interpreter in root's home.
     let has_mounted = Uid::effective().is_root() && unshare(CloneFlags::CLONE_NEWNS).is_ok();
     if has_mounted {
-        mounts::enter(paths, ProcMount::Host)?;
+        mount_root()?;
     }
     // Some hosts allow user namespaces only to processes with this capability. `unshare` ends its power on the host.
     user.drop_root(Some(Capability::CAP_SYS_ADMIN).filter(|capability| has_capability(*capability)))?;
@@ -94,7 +95,7 @@ fn enter_namespaces(user: JailUser, paths: &VisiblePaths) -> Result<(), StepErro
     unshare(CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWIPC | CloneFlags::CLONE_NEWUTS)
         .step("create the template's namespaces")?;
     if !has_mounted {
-        mounts::enter(paths, ProcMount::Host)?;
+        mount_root()?;
     }
     sethostname("anvil").step("set the host name")?;
     for path in &paths.read_only {

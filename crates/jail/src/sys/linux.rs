@@ -9,7 +9,12 @@ use std::{
     path::PathBuf,
 };
 
-use nix::{errno::Errno, unistd::ForkResult};
+use nix::{
+    errno::Errno,
+    sched::CloneFlags,
+    sys::signal::{SigHandler, Signal, signal},
+    unistd::{ForkResult, Pid},
+};
 use tokio::io::{Interest, unix::AsyncFd};
 
 /// Closes every descriptor above stderr. Call it first in a process, before anything owns one.
@@ -18,10 +23,22 @@ pub fn close_stray_descriptors() -> nix::Result<()> {
     Errno::result(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) }).map(drop)
 }
 
-/// Only a helper process may call this.
-pub fn fork() -> nix::Result<ForkResult> {
-    // SAFETY: helpers run before any thread is started, so the child inherits no lock that another thread holds.
-    unsafe { nix::unistd::fork() }
+/// Forks a child that begins in new `namespaces`. Only a helper process may call this.
+pub fn fork_into(namespaces: CloneFlags) -> nix::Result<ForkResult> {
+    let flags = libc::c_long::from(namespaces.bits() | libc::SIGCHLD);
+    // SAFETY: without CLONE_VM and with no new stack, the child runs on a copy of this process's memory. Helpers run
+    // before any thread is started, so it inherits no lock that another thread holds.
+    let child = unsafe { libc::syscall(libc::SYS_clone, flags, 0usize, 0usize, 0usize, 0usize) };
+    Ok(match Errno::result(child)? {
+        0 => ForkResult::Child,
+        pid => ForkResult::Parent { child: Pid::from_raw(pid as i32) },
+    })
+}
+
+/// While reaping is automatic, a child that ends leaves no zombie and no exit status.
+pub fn set_reaping_automatic(is_automatic: bool) -> nix::Result<()> {
+    // SAFETY: neither disposition runs any code.
+    unsafe { signal(Signal::SIGCHLD, if is_automatic { SigHandler::SigIgn } else { SigHandler::SigDfl }) }.map(drop)
 }
 
 /// Sets `MOUNT_ATTR_*` flags on a mount and all below it.

@@ -1,31 +1,19 @@
-//! Compiles `profiles/syscalls.toml` to BPF.
+//! Reads `profiles/syscalls.toml`, and makes the seccomp filters from it.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    error::Error,
-    slice,
-    sync::LazyLock,
-};
+use std::{collections::HashMap, sync::LazyLock};
 
 use anvil_policy::Isolation;
+use libc::{SECCOMP_RET_ALLOW, SECCOMP_RET_ERRNO, SECCOMP_RET_USER_NOTIF};
 use nix::sched::{CloneFlags, unshare};
-use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
-    sock_filter,
-};
+use seccompiler::sock_filter;
 use serde::Deserialize;
 use syscalls::Sysno;
 
+use super::bpf::{self, Condition};
 use crate::error::{Step, StepError};
 
 const TABLE: &str = include_str!("../../profiles/syscalls.toml");
-const RETURN: u16 = (libc::BPF_RET | libc::BPF_K) as u16;
-const JUMP: u16 = (libc::BPF_JMP | libc::BPF_JA) as u16;
-const ENOSYS: SeccompAction = SeccompAction::Errno(libc::ENOSYS as u32);
-/// What one rule's filter returns for other calls, until `fall_through` replaces it.
-const UNMATCHED: SeccompAction = SeccompAction::Trace(1);
-/// seccompiler has no action for user notification, so this one is compiled and then replaced.
-const NOTIFY_PLACEHOLDER: SeccompAction = SeccompAction::Trace(0);
+const COMPILE_STEP: &str = "compile the system-call table";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -38,6 +26,7 @@ struct Table {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct SyscallRule {
+    #[cfg_attr(not(test), expect(dead_code, reason = "it is for the reader of the table"))]
     why: String,
     action: Action,
     calls: Vec<String>,
@@ -61,12 +50,16 @@ pub enum Action {
     Absent,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Condition {
-    arg: u8,
-    mask: Option<u64>,
-    one_of: Vec<u64>,
+impl Action {
+    fn result(self) -> u32 {
+        match self {
+            Self::Allow => SECCOMP_RET_ALLOW,
+            Self::Observe | Self::Broker | Self::Notify => SECCOMP_RET_USER_NOTIF,
+            Self::Refuse => SECCOMP_RET_ERRNO | libc::EPERM as u32,
+            Self::Unsupported => SECCOMP_RET_ERRNO | libc::ENOTSUP as u32,
+            Self::Absent => SECCOMP_RET_ERRNO | libc::ENOSYS as u32,
+        }
+    }
 }
 
 /// Returns a worker's two filters in the kernel's format: the main one, and the one that refuses the handover calls.
@@ -76,9 +69,11 @@ pub fn compile_for_worker(isolation: Isolation) -> Result<[Vec<u8>; 2], StepErro
     let is_in_container = unshare(CloneFlags::empty()).is_err();
     table.rule.retain(|rule| !(rule.without_namespaces && isolation.has_namespaces()));
     table.rule.retain(|rule| is_in_container || !rule.in_container);
-    let rules = table.handover.iter().chain(&table.rule).map(|rule| (rule, rule.action));
-    let main = compile(rules, libc::SECCOMP_RET_USER_NOTIF)?;
-    let second = compile(table.handover.iter().map(|rule| (rule, Action::Refuse)), libc::SECCOMP_RET_ALLOW)?;
+    let main = bpf_rules(table.handover.iter().chain(&table.rule));
+    let mut second = bpf_rules(&table.handover);
+    second.iter_mut().for_each(|rule| rule.result = Action::Refuse.result());
+    let main = bpf::compile(&main, SECCOMP_RET_USER_NOTIF).step(COMPILE_STEP)?;
+    let second = bpf::compile(&second, SECCOMP_RET_ALLOW).step(COMPILE_STEP)?;
     let encode = |instruction: sock_filter| {
         [&instruction.code.to_ne_bytes()[..], &[instruction.jt, instruction.jf], &instruction.k.to_ne_bytes()].concat()
     };
@@ -86,7 +81,7 @@ pub fn compile_for_worker(isolation: Isolation) -> Result<[Vec<u8>; 2], StepErro
 }
 
 pub fn apply_parser_filter() -> Result<(), StepError> {
-    let program = compile(table()?.parser.iter().map(|rule| (rule, rule.action)), ENOSYS.into())?;
+    let program = bpf::compile(&bpf_rules(&table()?.parser), Action::Absent.result()).step(COMPILE_STEP)?;
     seccompiler::apply_filter(&program).step("load the seccomp filter")
 }
 
@@ -105,61 +100,14 @@ fn table() -> Result<Table, StepError> {
     toml::from_str(TABLE).step("read the system-call table")
 }
 
-/// A call under another ABI, such as 32-bit x86, kills the process. An x32 call matches no rule.
-fn compile<'a>(
-    rules: impl Iterator<Item = (&'a SyscallRule, Action)>,
-    otherwise: u32,
-) -> Result<BpfProgram, StepError> {
-    let mut program = BpfProgram::new();
-    for (rule, action) in rules {
-        let mut part =
-            compile_rule(rule, action).step(format_args!("compile the system-call rule \"{}\"", rule.why))?;
-        fall_through(&mut part);
-        program.extend(part);
-    }
-    program.push(sock_filter { code: RETURN, jt: 0, jf: 0, k: otherwise });
-    Ok(program)
-}
-
-fn compile_rule(rule: &SyscallRule, action: Action) -> Result<BpfProgram, Box<dyn Error>> {
-    // seccompiler wants each combination of values spelt out.
-    let mut combinations = vec![Vec::new()];
-    for Condition { arg, mask, one_of } in &rule.when {
-        let operator = mask.map_or(SeccompCmpOp::Eq, SeccompCmpOp::MaskedEq);
-        let compare = |&value| SeccompCondition::new(*arg, SeccompCmpArgLen::Dword, operator.clone(), value);
-        let choices = one_of.iter().map(compare).collect::<Result<Vec<_>, _>>()?;
-        let extend = |start: Vec<_>| choices.iter().map(move |choice| [&start[..], slice::from_ref(choice)].concat());
-        combinations = combinations.into_iter().flat_map(extend).collect();
-    }
-    combinations.retain(|conditions| !conditions.is_empty());
-    let alternatives = combinations.into_iter().map(SeccompRule::new).collect::<Result<Vec<_>, _>>()?;
-    let calls = rule.calls.iter().filter_map(|name| name.parse::<Sysno>().ok());
-    let calls: BTreeMap<_, _> = calls.map(|call| (i64::from(call.id()), alternatives.clone())).collect();
-    let action = match action {
-        Action::Allow => SeccompAction::Allow,
-        Action::Observe | Action::Broker | Action::Notify => NOTIFY_PLACEHOLDER,
-        Action::Refuse => SeccompAction::Errno(libc::EPERM as u32),
-        Action::Unsupported => SeccompAction::Errno(libc::ENOTSUP as u32),
-        Action::Absent => ENOSYS,
+fn bpf_rules<'a>(rules: impl IntoIterator<Item = &'a SyscallRule>) -> Vec<bpf::Rule<'a>> {
+    let number = |name: &String| Some(name.parse::<Sysno>().ok()?.id() as u32);
+    let convert = |SyscallRule { calls, when, action, .. }: &'a SyscallRule| bpf::Rule {
+        calls: calls.iter().filter_map(number).collect(),
+        when,
+        result: action.result(),
     };
-    let mut part: BpfProgram =
-        SeccompFilter::new(calls, UNMATCHED, action, std::env::consts::ARCH.try_into()?)?.try_into()?;
-    for instruction in part
-        .iter_mut()
-        .filter(|instruction| instruction.code == RETURN && instruction.k == u32::from(NOTIFY_PLACEHOLDER))
-    {
-        instruction.k = libc::SECCOMP_RET_USER_NOTIF;
-    }
-    Ok(part)
-}
-
-/// A seccompiler filter has only one action. To chain filters, each "no match" becomes a jump to the next filter.
-fn fall_through(part: &mut BpfProgram) {
-    for (remaining, instruction) in part.iter_mut().rev().enumerate() {
-        if instruction.code == RETURN && instruction.k == u32::from(UNMATCHED) {
-            *instruction = sock_filter { code: JUMP, jt: 0, jf: 0, k: remaining as u32 };
-        }
-    }
+    rules.into_iter().map(convert).collect()
 }
 
 #[cfg(test)]
@@ -173,6 +121,15 @@ mod tests {
             let known =
                 name.parse::<syscalls::x86_64::Sysno>().is_ok() || name.parse::<syscalls::aarch64::Sysno>().is_ok();
             assert!(known, "{name} is misspelt");
+        }
+    }
+
+    #[test]
+    fn each_filter_gives_every_call_the_answer_of_its_first_matching_rule() {
+        let Table { handover, rule, parser } = table().unwrap();
+        let with_namespaces = rule.iter().filter(|rule| !rule.without_namespaces);
+        for rules in [bpf_rules(&rule), bpf_rules(with_namespaces), bpf_rules(&handover), bpf_rules(&parser)] {
+            bpf::tests::assert_compiles_to_what_it_says(&rules, 12345);
         }
     }
 

@@ -3,6 +3,7 @@
 //! The worker can change its memory after the daemon has read it. So what the daemon reads there may explain or refuse
 //! a call, but never allows one that the kernel's own rules would not stop.
 
+mod bpf;
 pub mod broker;
 pub(crate) mod filter;
 pub(crate) mod handler;

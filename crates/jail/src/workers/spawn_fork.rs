@@ -26,7 +26,7 @@ use crate::{
     linux::{
         channel::{Channel, receive_answer},
         confinement,
-        keeper_client::{JailPlan, Keeper, NamedDescriptors},
+        keeper_client::{JailPlan, KeeperServer, NamedDescriptors},
         landlock,
         launcher::{self, LaunchPlan},
     },
@@ -43,7 +43,8 @@ pub struct TemplateProcess {
     pub reaped: CancellationToken,
     channel: Channel,
     plan: JailPlan,
-    namespaces: Vec<OwnedFd>,
+    /// `None` without namespaces.
+    keepers: Option<KeeperServer>,
     host_dirs: Arc<HostDirs>,
     /// Without namespaces the template has no `/tmp` of its own, and uses this.
     _home: Option<JailDir>,
@@ -75,7 +76,13 @@ impl TemplateProcess {
             // If this cannot be sent, the process has failed, and `receive_report` says how.
             let _ = channel.send(&message, &[]).await;
         }
-        Ok((Self { reaped: CancellationToken::new(), channel, plan, namespaces, host_dirs, _home: home }, child))
+        let keepers = if has_namespaces { Some(KeeperServer::start(&plan, &namespaces).await?) } else { None };
+        Ok((Self { reaped: CancellationToken::new(), channel, plan, keepers, host_dirs, _home: home }, child))
+    }
+
+    /// Whether the interpreter or its keeper server has ended. No more workers can then be forked.
+    pub fn has_ended(&self) -> bool {
+        self.reaped.is_cancelled() || self.keepers.as_ref().is_some_and(KeeperServer::has_ended)
     }
 
     /// The template's first message, or the launcher's error. `None` if the process ended without a word.
@@ -123,15 +130,15 @@ impl TemplateProcess {
     /// Also returns what a worker needs to enter the jail: its namespaces and its Landlock ruleset, if it has them.
     async fn build_jail(&self, cleanup: &TaskTracker) -> Result<(Jail, NamedDescriptors), StepError> {
         let JailPlan { isolation, user, ref paths, capacity } = self.plan;
-        if !isolation.has_namespaces() {
+        let Some(keepers) = &self.keepers else {
             let jail = Jail::on_host(&self.host_dirs, paths.writable_subdirectory.as_deref(), capacity)?;
             let ruleset = isolation.has_landlock().then(|| landlock::ruleset(paths, &jail.layout, isolation));
             return Ok((
                 jail,
                 ruleset.transpose()?.map(|ruleset| ("ruleset".to_owned(), ruleset)).into_iter().collect(),
             ));
-        }
-        let (keeper, mut descriptors) = Keeper::start(&self.plan, &self.namespaces, cleanup).await?;
+        };
+        let (keeper, mut descriptors) = keepers.start_keeper(cleanup).await?;
         // This descriptor is writable whatever the mounts say, so the worker must not get it.
         let directory = descriptors.remove("work").ok_or("the working directory is missing").step(STEP)?;
         let jail = Jail {
