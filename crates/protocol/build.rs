@@ -14,7 +14,7 @@ const READ_AND_WRITTEN_AS_JSON: &str = "BlastRadius CapabilityDecision Cell Cell
     LineChange MergeReport Peak RowChange RowMove SheetDiff Split SplitFile Stage Uncalculated Usage";
 
 /// The messages that Anvil prints, or sends to a worker, as JSON, and never reads back.
-const ONLY_WRITTEN_AS_JSON: &str = "LiveRun ProfileStatus RejectedRung StatusResponse Tool ToolResult";
+const ONLY_WRITTEN_AS_JSON: &str = "LearnedTemplate LiveRun ProfileStatus RejectedRung StatusResponse Tool ToolResult";
 
 /// String fields that JSON leaves out when they are empty.
 const OMITTED_IF_EMPTY: &str =

@@ -60,6 +60,9 @@ fn rows(socket: &str, status: &StatusResponse) -> Vec<(&'static str, String)> {
     for profile in &status.profiles {
         let warm = profile.template_pid.map(|_| format!("warm, with {}", profile.preloaded.join(", ")));
         rows.push(("profile", format!("{}: {}", profile.name, warm.as_deref().unwrap_or("starts when first used"))));
+        let learned =
+            profile.learned.iter().map(|template| format!("also warm with {}", template.libraries.join(", ")));
+        rows.extend(learned.map(|line| ("", line)));
         rows.extend(profile.notices.iter().map(|notice| ("", notice.clone())));
     }
     rows

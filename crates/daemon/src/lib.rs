@@ -11,6 +11,7 @@
 //! | `supervisor`, `settings` | Checking a request against its profile, and giving it a turn and a worker |
 //! | `run`, `session` | One script in a jail, or one step after another |
 //! | `precheck`, `log_record` | Checking code before it runs; the log line of each run |
+//! | `pools` | Which template each run gets, and learning templates from callers' imports |
 //! | `merging` | Merging files into their originals, with a baseline from a jail |
 //! | `execution` | What runs and sessions share: files in, code through the worker, and the result out |
 //! | `egress` | The proxy for runs with the network capability |
@@ -27,6 +28,7 @@ pub mod fuzz;
 mod log_record;
 mod merging;
 mod observations;
+mod pools;
 mod precheck;
 mod probe;
 mod queue;

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use anvil_jail::{Step, StepError};
 use anvil_policy::{Layer, Refusal, RelativePath, Rule, top_level};
-use anvil_precheck::{History, PrecheckRequest};
+use anvil_precheck::{History, PrecheckReport, PrecheckRequest};
 use anvil_protocol::{CheckResult, Outcome};
 
 use crate::{
@@ -34,6 +34,24 @@ pub enum PrecheckDecision {
     },
 }
 
+/// Checks a script as if it had no inputs. Its imports decide which worker gets them. `None` if the request skips this.
+pub async fn before_inputs(grant: &Grant, source: &str) -> Result<Option<PrecheckReport>, StepError> {
+    inspect(grant, source, BTreeSet::new(), &History::default()).await
+}
+
+/// Checks a script that is about to run. The report from `before_inputs` stands, unless an input is a module.
+pub async fn before_script(
+    executor: &Executor,
+    source: &str,
+    first_check: Option<PrecheckReport>,
+    trace: &mut Trace,
+) -> Result<Prechecked, StepError> {
+    if !local_modules(executor.workspace.paths()).is_empty() {
+        return before_running(executor, source, &History::default(), trace).await;
+    }
+    decide_and_trace(executor, first_check, trace).await
+}
+
 /// Checks code that is about to run in `executor`, unless the request skips the precheck.
 pub async fn before_running(
     executor: &Executor,
@@ -41,18 +59,17 @@ pub async fn before_running(
     history: &History,
     trace: &mut Trace,
 ) -> Result<Prechecked, StepError> {
-    let grant = &executor.grant;
-    let prechecked = check(grant, source, local_modules(executor.workspace.paths()), history, &executor.log).await?;
-    if grant.rules.applies(Layer::Precheck) {
-        trace.finish("precheck");
-    }
-    Ok(prechecked)
+    let report = inspect(&executor.grant, source, local_modules(executor.workspace.paths()), history).await?;
+    decide_and_trace(executor, report, trace).await
 }
 
 /// Answers the `Check` call.
 pub async fn check_only(grant: &Grant, source: &str, inputs: &[RelativePath]) -> Result<CheckResult, StepError> {
     let log = ObservationLog::new(&grant.rules, None);
-    let prechecked = check(grant, source, local_modules(inputs), &History::default(), &log).await?;
+    let prechecked = match inspect(grant, source, local_modules(inputs), &History::default()).await? {
+        Some(report) => decide(grant, report, &log).await?,
+        None => Prechecked::default(),
+    };
     let outcome = match prechecked.decision {
         PrecheckDecision::Run => Outcome::Ok,
         PrecheckDecision::Blocked { .. } => Outcome::Blocked,
@@ -71,20 +88,34 @@ pub async fn check_only(grant: &Grant, source: &str, inputs: &[RelativePath]) ->
     })
 }
 
-/// Findings that block the code are added to `log`.
-async fn check(
+/// Returns `None` if the request skips the precheck.
+async fn inspect(
     grant: &Grant,
     source: &str,
     local_modules: BTreeSet<String>,
     history: &History,
-    log: &ObservationLog,
-) -> Result<Prechecked, StepError> {
+) -> Result<Option<PrecheckReport>, StepError> {
     if !grant.rules.applies(Layer::Precheck) {
-        return Ok(Prechecked::default());
+        return Ok(None);
     }
     let factory = &grant.pool.factory;
     let request = PrecheckRequest { source: source.to_owned(), local_modules, history: history.clone() };
-    let report = factory.host.inspectors.precheck(grant.uid, &request, &grant.rules, &factory.roots).await?;
+    factory.host.inspectors.precheck(grant.uid, &request, &grant.rules, &factory.roots).await.map(Some)
+}
+
+async fn decide_and_trace(
+    executor: &Executor,
+    report: Option<PrecheckReport>,
+    trace: &mut Trace,
+) -> Result<Prechecked, StepError> {
+    let Some(report) = report else { return Ok(Prechecked::default()) };
+    let prechecked = decide(&executor.grant, report, &executor.log).await?;
+    trace.finish("precheck");
+    Ok(prechecked)
+}
+
+/// Findings that block the code are added to `log`.
+async fn decide(grant: &Grant, report: PrecheckReport, log: &ObservationLog) -> Result<Prechecked, StepError> {
     let mut findings = report.findings;
     findings.extend(not_installed(grant, report.required_modules).await?);
     findings.sort_by_key(|finding| (finding.line, finding.column));

@@ -1,7 +1,7 @@
 //! Turns the operator's configuration into the values that the daemon runs with, filling in the defaults.
 
 use std::{
-    num::{NonZeroU16, NonZeroUsize},
+    num::{NonZeroU16, NonZeroU32, NonZeroUsize},
     time::Duration,
 };
 
@@ -13,8 +13,13 @@ use crate::queue::{Quota, Quotas};
 #[derive(Clone, Copy)]
 pub struct Settings {
     pub quotas: Quotas,
-    /// For each caller and profile.
+    /// For each caller and template.
     pub waiting_workers: usize,
+    /// For each caller and profile.
+    pub learned_templates: usize,
+    /// For the learned templates of all callers together.
+    pub template_memory_bytes: u64,
+    pub template_idle_limit: Duration,
     pub session_idle_limit: Duration,
 }
 
@@ -38,6 +43,9 @@ impl Settings {
         Self {
             quotas,
             waiting_workers: config.waiting_workers.map_or(4, |count| count.get().into()),
+            learned_templates: config.learned_templates.unwrap_or(4).into(),
+            template_memory_bytes: quotas.memory_bytes / 4,
+            template_idle_limit: Duration::from_secs(config.template_idle_seconds.map_or(600, NonZeroU32::get).into()),
             session_idle_limit: Duration::from_secs(idle_seconds),
         }
     }

@@ -9,8 +9,10 @@ use std::{
 use anvil_inspector::{FileSource, check_diff_options, check_selection};
 use anvil_jail::Cgroups;
 use anvil_policy::{
-    BadInput, Caller, Isolation, Limits, Profile, RelativePath, Rules, check_environment, check_stdin, strip_bom,
+    BadInput, Caller, Capability, Isolation, Limits, Profile, RelativePath, Rules, check_environment, check_stdin,
+    strip_bom,
 };
+use anvil_precheck::PrecheckReport;
 use anvil_protocol::{
     CheckResult, Diff, DiffOptions, File, LiveRun, OpenSession, RejectedRung, RunRequest, StatusResponse,
 };
@@ -23,12 +25,13 @@ use crate::{
     execution::{Executor, Grant, Trace},
     log_record::{LogRecord, new_run_id},
     merging::merge_outputs,
+    pools::{CallerPools, Pools, ScriptNeeds},
     precheck,
     queue::{Phase, Queue, Quota, Slot, SlotOwner},
     run::{MAX_LISTED_DIFF_BYTES, Run},
     session::Session,
     settings::Settings,
-    workers::{Host, Pool, Pools},
+    workers::{Host, Pool, time_zone_to_set},
 };
 
 const CLEANUP_DEADLINE: Duration = Duration::from_secs(5);
@@ -51,10 +54,7 @@ struct Reloadable {
 
 impl Reloadable {
     fn new(host: &Arc<Host>, profiles: &[Arc<Profile>], settings: Settings) -> Self {
-        Self {
-            pools: Pools::new(host, profiles, settings.waiting_workers),
-            session_idle_limit: settings.session_idle_limit,
-        }
+        Self { pools: Pools::new(host, profiles, settings), session_idle_limit: settings.session_idle_limit }
     }
 }
 
@@ -79,22 +79,23 @@ impl Supervisor {
     /// Checks a request, waits for its turn, and gives it a worker.
     pub async fn start_run(&self, caller: &Caller, request: RunRequest) -> Result<Run, RunError> {
         let mut trace = Trace::start();
-        let grant = self.grant_for_run(caller, &request)?;
+        let (grant, pools) = self.grant_for_run(caller, &request)?;
         let limits = resolve_limits(&grant, &request)?;
         let profile = grant.rules.profile.name.clone();
         let mut log = LogRecord::new(caller.uid, &profile);
         let owner = SlotOwner { uid: caller.uid, run_id: log.run_id.clone(), profile };
         let slot = self.queue.wait_for_turn(owner).await.inspect_err(|error| log.note_error(error))?;
         trace.finish("queue");
-        let executor = Executor::new(grant, limits, Some(slot)).await.inspect_err(|error| log.note_error(error))?;
+        let taken = take_worker(grant, &pools, &request, limits, slot).await;
+        let (executor, first_check) = taken.inspect_err(|error| log.note_error(error))?;
         trace.finish("jail");
-        Ok(Run::new(request, executor, trace, log))
+        Ok(Run::new(request, first_check, executor, trace, log))
     }
 
     pub async fn open_session(&self, caller: &Caller, request: OpenSession) -> Result<Session, RunError> {
         check_environment(&request.env, &request.time_zone)?;
         check_stdin(&request.stdin)?;
-        let grant = self.grant(caller, &request.profile, &request.capabilities, &request.skip)?;
+        let (grant, _) = self.grant(caller, &request.profile, &request.capabilities, &request.skip)?;
         let limits = grant.rules.profile.limits.resolve(&request.limits.unwrap_or_default().into())?;
         let owner = SlotOwner { uid: caller.uid, run_id: new_run_id(), profile: grant.rules.profile.name.clone() };
         let slot = self.queue.open_session(owner)?;
@@ -105,7 +106,7 @@ impl Supervisor {
     /// Prechecks code without running it. Only the names of the request's files are used.
     pub async fn check(&self, caller: &Caller, request: &RunRequest) -> Result<CheckResult, RunError> {
         let inputs = request.files.iter().map(|file| RelativePath::new(&file.path)).collect::<Result<Vec<_>, _>>()?;
-        let grant = self.grant_for_run(caller, request)?;
+        let (grant, _) = self.grant_for_run(caller, request)?;
         let _slot = self.wait_for_turn(caller).await?;
         Ok(precheck::check_only(&grant, strip_bom(&request.code), &inputs).await?)
     }
@@ -144,7 +145,7 @@ impl Supervisor {
         let [old, new] = files.map(|file| [FileSource::of_bytes(&file.path, &file.content)]);
         let differ = self.host.inspectors.differ(&options, MAX_LISTED_DIFF_BYTES);
         // A caller that may not use the default profile gets a merge without a baseline.
-        let pool = self.grant(caller, "", &[], &[]).ok().map(|grant| grant.pool);
+        let pool = self.grant(caller, "", &[], &[]).ok().map(|(grant, _)| grant.pool);
         let (mut comparison, mut merged) =
             merge_outputs(differ, pool.as_ref(), [&old, &new], "", selection.clone()).await;
         if comparison.diffs.iter().all(|diff| diff.error.is_empty()) {
@@ -163,9 +164,10 @@ impl Supervisor {
         let capability_notice = user.dac_capability().map(|capability| {
             format!("jails hold {capability}, since uid {} cannot reach the interpreter without; one outside root's home needs none", user.uid)
         });
-        let factories = self.reloadable().pools.factories();
-        let running_version = factories.iter().find_map(|factory| factory.python_version());
-        let usable = factories.iter().filter(|factory| factory.profile.callers.allows(caller));
+        let pools = &mut self.reloadable().pools;
+        let factories = pools.all_factories();
+        let running_version = factories.iter().find_map(|factories| factories.preloaded.python_version());
+        let usable = factories.iter().filter(|factories| factories.preloaded.profile.callers.allows(caller));
         StatusResponse {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             pid: std::process::id(),
@@ -184,7 +186,7 @@ impl Supervisor {
             max_queued: max(quotas.queued),
             sessions: count(Phase::Session),
             max_sessions: max(quotas.sessions),
-            profiles: usable.map(|factory| factory.status()).collect(),
+            profiles: usable.map(|factories| pools.status(caller.uid, factories)).collect(),
         }
     }
 
@@ -215,12 +217,12 @@ impl Supervisor {
 
     pub fn pool(&self, uid: u32, profile: &str) -> Result<Arc<Pool>, BadInput> {
         let pools = &mut self.reloadable().pools;
-        pools.factory(profile).map(|factory| pools.pool(uid, &factory))
+        pools.factories(profile).map(|factories| pools.of_caller(uid, &factories).preloaded.clone())
     }
 
-    fn grant_for_run(&self, caller: &Caller, request: &RunRequest) -> Result<Grant, RunError> {
+    fn grant_for_run(&self, caller: &Caller, request: &RunRequest) -> Result<(Grant, Arc<CallerPools>), RunError> {
         request.check()?;
-        let grant = self.grant(caller, &request.profile, &request.capabilities, &request.skip)?;
+        let (grant, pools) = self.grant(caller, &request.profile, &request.capabilities, &request.skip)?;
         // A caller that announces the size of its inputs is refused before it uploads them.
         if request.input_bytes > 0 {
             let disk_bytes = resolve_limits(&grant, request)?.disk_bytes;
@@ -228,20 +230,21 @@ impl Supervisor {
                 return Err(BadInput::InputsTooLarge(disk_bytes).into());
             }
         }
-        Ok(grant)
+        Ok((grant, pools))
     }
 
-    /// Checks that the caller may use the profile at this daemon's isolation level, and decides the capabilities.
+    /// Checks that the caller may use the profile at this daemon's isolation level, and decides the capabilities. The
+    /// grant has the caller's preloaded pool.
     fn grant(
         &self,
         caller: &Caller,
         profile: &str,
         capabilities: &[String],
         skip: &[String],
-    ) -> Result<Grant, RunError> {
+    ) -> Result<(Grant, Arc<CallerPools>), RunError> {
         let pools = &mut self.reloadable().pools;
-        let factory = pools.factory(if profile.is_empty() { RunRequest::DEFAULT_PROFILE } else { profile })?;
-        let (profile, actual) = (&factory.profile, self.host.isolation);
+        let factories = pools.factories(if profile.is_empty() { RunRequest::DEFAULT_PROFILE } else { profile })?;
+        let (profile, actual) = (&factories.preloaded.profile, self.host.isolation);
         if !profile.callers.allows(caller) {
             return Err(RunError::CallerNotListed { profile: profile.name.clone(), uid: caller.uid });
         }
@@ -252,13 +255,38 @@ impl Supervisor {
                 actual,
             });
         }
-        let rules = Rules::new(profile, actual, &factory.roots, capabilities, skip)?.into();
-        Ok(Grant { uid: caller.uid, rules, pool: pools.pool(caller.uid, &factory) })
+        let rules = Rules::new(profile, actual, &factories.preloaded.roots, capabilities, skip)?.into();
+        let pools = pools.of_caller(caller.uid, &factories);
+        Ok((Grant { uid: caller.uid, rules, pool: pools.preloaded.clone() }, pools))
     }
 
     fn reloadable(&self) -> MutexGuard<'_, Reloadable> {
         self.reloadable.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// Takes a worker that suits the script's imports. The precheck finds those, and its report is returned too.
+async fn take_worker(
+    grant: Grant,
+    pools: &CallerPools,
+    request: &RunRequest,
+    limits: Limits,
+    slot: Slot,
+) -> Result<(Executor, Option<PrecheckReport>), RunError> {
+    let report = precheck::before_inputs(&grant, strip_bom(&request.code)).await?;
+    let mut pool = grant.pool.clone();
+    if let Some(PrecheckReport { imports, .. }) = report.as_ref().filter(|report| report.findings.is_empty()) {
+        let has_own_environment = !request.env.is_empty()
+            || time_zone_to_set(&request.time_zone).is_some()
+            || grant.rules.grants(Capability::Network);
+        pool = pools.choose(ScriptNeeds { imports, has_own_environment, has_seed: request.seed.is_some() }).await;
+    }
+    let (worker, pool) = match pool.take().await {
+        // A learned template is not started again if it dies.
+        Err(_) if pool.factory.is_learned => (grant.pool.take().await?, grant.pool.clone()),
+        taken => (taken?, pool),
+    };
+    Ok((Executor::with_worker(worker, Grant { pool, ..grant }, limits, Some(slot)).await?, report))
 }
 
 fn resolve_limits(grant: &Grant, request: &RunRequest) -> Result<Limits, BadInput> {

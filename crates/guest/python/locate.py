@@ -73,6 +73,7 @@ def main() -> None:
         "programs": [str(path) for path in programs()],
         "version": sys.version.split()[0],
         "modules": list(modules()),
+        "standard_modules": list(sys.stdlib_module_names),
         "readable": [str(path) for path in readable if path.is_absolute()],
         "listable": [str(path) for path in listable if path.is_absolute()],
         "import_path": [str(path) for path in (*map(Path, sys.path), *editable_packages()) if path.is_absolute()],

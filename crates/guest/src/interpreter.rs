@@ -13,6 +13,8 @@ pub struct Interpreter {
     pub version: String,
     /// The installed top-level modules. Those that only a custom import hook provides are missing.
     pub modules: HashSet<String>,
+    /// The top-level modules of the standard library.
+    pub standard_modules: HashSet<String>,
     /// The paths that the interpreter needs to read. Their parents may hold secrets, and stay hidden from a jail.
     pub readable: Vec<PathBuf>,
     /// Directories on `sys.path` of which only the importable part is in `readable`.

@@ -57,7 +57,7 @@ pub use self::{
 #[cfg(target_os = "linux")]
 pub use self::{
     linux::{keeper_client::JailPlan, run_unprivileged},
-    processes::{read_status, reap_process_group},
+    processes::{Process, read_status, reap_process_group},
 };
 
 /// The isolation levels that this platform has, strongest first.

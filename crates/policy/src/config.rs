@@ -36,6 +36,8 @@ pub struct Config {
     pub memory_budget_mb: Option<NonZeroU32>,
     pub max_queued: Option<u16>,
     pub waiting_workers: Option<NonZeroU16>,
+    pub learned_templates: Option<u16>,
+    pub template_idle_seconds: Option<NonZeroU32>,
     pub max_sessions: Option<u16>,
     pub session_idle_seconds: Option<NonZeroU32>,
     /// The size limit of the client's store of runs. The daemon does not use it.

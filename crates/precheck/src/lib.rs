@@ -37,7 +37,7 @@ use ruff_source_file::LineIndex;
 
 pub use self::{
     history::History,
-    request::{PrecheckPolicy, PrecheckReport, PrecheckRequest},
+    request::{Imports, PrecheckPolicy, PrecheckReport, PrecheckRequest},
 };
 use self::{
     magics::Cell,
@@ -59,8 +59,12 @@ pub fn check<T>(request: &PrecheckRequest, policy: &PrecheckPolicy, deliver: imp
     let (source, parsed) = (rewritten.as_ref().unwrap_or(&request.source), reparsed.as_ref().unwrap_or(&as_python));
 
     let effects = cell.as_ref().map(|cell| cell.effects).unwrap_or_default();
-    let WalkResult { mut findings, mut required_modules, history } =
+    let WalkResult { mut findings, mut required_modules, mut imports, history } =
         walk::walk(parsed.suite(), effects, request, policy);
+    // A magic can import anything, and can change the environment.
+    if cell.is_some() {
+        imports = Imports { may_import_others: true, ..Imports::default() };
+    }
     if let Some(install) = cell.and_then(|cell| cell.first_install) {
         required_modules.retain(|import| import.offset < install);
     }
@@ -76,6 +80,7 @@ pub fn check<T>(request: &PrecheckRequest, policy: &PrecheckPolicy, deliver: imp
         Refusal { line: Some(location.line.get() as u32), column: Some(location.column.get() as u32), ..refusal }
     };
     deliver(PrecheckReport {
+        imports,
         history,
         left_out: findings.len().saturating_sub(MAX_DENIALS) as u64,
         findings: findings.into_iter().take(MAX_DENIALS).map(with_location).collect(),

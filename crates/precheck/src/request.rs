@@ -36,7 +36,20 @@ pub struct PrecheckReport {
     /// The modules that the script imports unconditionally. Each comes as the refusal to report if the caller finds
     /// that the module is not installed.
     pub required_modules: Vec<Refusal>,
+    pub imports: Imports,
     /// The session's history as it will be if this code runs to its end.
     pub history: History,
     pub duration: Duration,
+}
+
+/// What a script imports. The daemon chooses a template by this. It does not decide what is allowed.
+#[derive(Debug, Default, Deserialize, Serialize)]
+pub struct Imports {
+    /// The top-level names of the modules that it imports anywhere.
+    pub libraries: BTreeSet<String>,
+    /// Whether it may also import modules that it does not name, as `exec` and `pickle` can.
+    pub may_import_others: bool,
+    /// The imports that could as well happen before the script starts, in source order. They are unconditional, and
+    /// come before any code that could configure a library. `from a import b` is listed as `a.b`.
+    pub early: Vec<String>,
 }

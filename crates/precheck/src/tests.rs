@@ -23,6 +23,47 @@ fn findings(profile: &str, source: &str) -> String {
     report(profile, source).findings.iter().map(show).collect::<Vec<_>>().join("; ")
 }
 
+#[test]
+fn an_import_is_early_unless_it_is_conditional_or_the_script_may_have_configured_it() {
+    let early = |source: &str| report("default", source).imports.early.join(" ");
+    assert_eq!(early("import a.b as c, d\nfrom e.f import g, h\nimport d"), "a.b d e.f.g e.f.h");
+    assert_eq!(early("if x:\n import a\ndef f():\n import b\ntry:\n import c\nexcept: pass\nimport d"), "d");
+    for harmless in ["x = m.f()", "print(m.x)", "x = m.f(); x['a'] = 1", "m = {}; m.clear()", "m.x"] {
+        assert_eq!(early(&format!("import m\n{harmless}\nimport a")), "m a", "{harmless}");
+    }
+    assert_eq!(
+        early("import warnings as w, matplotlib\nw.simplefilter('ignore'); matplotlib.use('Agg')\nimport a"),
+        "warnings matplotlib a"
+    );
+    for change in [
+        "os.environ['A'] = '1'",
+        "old = os.environ.setdefault('A', '1')",
+        "os.chdir('b')",
+        "os.flag = 1",
+        "os.flags['a'] += 1",
+        "del os.flag",
+        "os.a().b(1)",
+        "setattr(os, 'flag', 1)",
+        "alias = os; alias.flag = 1",
+        "def f():\n os.putenv('A', '1')",
+    ] {
+        assert_eq!(early(&format!("import os\n{change}\nimport a")), "os", "{change}");
+        assert_eq!(early(&format!("import os, a\n{change}")), "os a", "{change}");
+    }
+    assert_eq!(early("%env A=1\nimport a"), "");
+}
+
+#[test]
+fn the_report_says_whether_it_has_seen_every_import() {
+    let imports = report("default", "import os.path\ndef f():\n from a.b import c").imports;
+    assert_eq!((Vec::from_iter(imports.libraries), imports.may_import_others), (vec!["a".into(), "os".into()], false));
+    for source in
+        ["exec(x)", "from importlib import import_module as f; f(x)", "import pickle; pickle.load(x)", "%run a"]
+    {
+        assert!(report("default", source).imports.may_import_others, "{source}");
+    }
+}
+
 const REFUSED: &[(&str, &str)] = &[
     ("import socket", "NetworkImport socket"),
     ("from urllib import request, parse", "NetworkImport urllib.request"),

@@ -44,9 +44,18 @@ pub struct Executor {
 }
 
 impl Executor {
-    /// Takes a waiting worker, and fits its jail to the request.
-    pub async fn new(mut grant: Grant, limits: Limits, slot: Option<Slot>) -> Result<Self, RunError> {
-        let ReadyWorker { mut worker, notices } = grant.pool.take().await?;
+    /// Takes a waiting worker.
+    pub async fn new(grant: Grant, limits: Limits, slot: Option<Slot>) -> Result<Self, RunError> {
+        Self::with_worker(grant.pool.take().await?, grant, limits, slot).await
+    }
+
+    /// Fits the worker's jail to the request.
+    pub async fn with_worker(
+        ReadyWorker { mut worker, notices }: ReadyWorker,
+        mut grant: Grant,
+        limits: Limits,
+        slot: Option<Slot>,
+    ) -> Result<Self, RunError> {
         // Without namespaces, each jail has its directories at different paths.
         if worker.jail.layout != grant.rules.roots.layout {
             grant.rules = grant.rules.with_layout(&worker.jail.layout).into();
@@ -141,8 +150,8 @@ impl Executor {
         collected
     }
 
-    /// Ends the jail in the background, after it has run `source`.
-    pub fn retire(self, source: &str) {
-        self.grant.pool.retire(self.worker, source);
+    /// Ends the jail in the background.
+    pub fn retire(self) {
+        self.grant.pool.retire(self.worker);
     }
 }

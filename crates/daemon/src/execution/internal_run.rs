@@ -14,13 +14,27 @@ use super::{
     executor::{Executor, Grant},
     single_script::Script,
 };
-use crate::{error::RunError, workers::Pool};
+use crate::{error::RunError, observations::Observations, workers::Pool};
 
 pub async fn run(pool: &Arc<Pool>, source: &str, args: &[String]) -> Result<CodeEnd, RunError> {
     let mut executor = start(pool).await?;
     let end = execute(&mut executor, source, args).await?;
-    executor.retire(source);
+    executor.retire();
     Ok(end)
+}
+
+/// Also returns what the script was seen to do. It leaves the pool's waiting workers to the caller's own runs.
+pub async fn run_observed(
+    pool: &Arc<Pool>,
+    source: &str,
+    args: &[String],
+) -> Result<(CodeEnd, Observations), RunError> {
+    let worker = pool.factory.spawn_worker().await?;
+    let mut executor = Executor::with_worker(worker, grant(pool), pool.factory.profile.limits.defaults(), None).await?;
+    let end = execute(&mut executor, source, args).await?;
+    let observed = executor.log.take(&executor.grant.rules);
+    executor.retire();
+    Ok((end, observed))
 }
 
 /// Loads and saves a workbook with openpyxl. That gives the baseline of a merge.
@@ -34,14 +48,18 @@ pub async fn resave(pool: &Arc<Pool>, workbook: &[u8]) -> Option<Vec<u8>> {
     let collecting = async { executor.collect(&{ events }).await };
     let (collected, _) = tokio::join!(collecting, ReceiverStream::new(received).count());
     let baseline = executor.workspace.output_source(collected.ok()?.artifacts.first()?).read().ok();
-    executor.retire(&source);
+    executor.retire();
     baseline
 }
 
 async fn start(pool: &Arc<Pool>) -> Result<Executor, RunError> {
+    Executor::new(grant(pool), pool.factory.profile.limits.defaults(), None).await
+}
+
+fn grant(pool: &Arc<Pool>) -> Grant {
     let factory = &pool.factory;
     let rules = Rules::kernel_only(&factory.profile, factory.host.isolation, &factory.roots).into();
-    Executor::new(Grant { uid: 0, rules, pool: pool.clone() }, factory.profile.limits.defaults(), None).await
+    Grant { uid: 0, rules, pool: pool.clone() }
 }
 
 async fn execute(executor: &mut Executor, source: &str, args: &[String]) -> Result<CodeEnd, RunError> {

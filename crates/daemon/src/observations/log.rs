@@ -197,6 +197,10 @@ impl ObservationLog {
         self.state().observed.note_file(name, is_written);
     }
 
+    pub(super) fn note_dependence_on_files(&self) {
+        self.state().observed.depends_on_files = true;
+    }
+
     pub(super) fn note_shared_mapping(&self) {
         self.may_have_shared_mapping.store(true, Ordering::Relaxed);
     }

@@ -16,6 +16,8 @@ pub struct Observations {
     pub connections: Vec<Connection>,
     pub files_read: BTreeSet<String>,
     pub files_written: BTreeSet<String>,
+    /// Whether the code looked for a file in the working directory, or for one that the host has and its jail hides.
+    pub depends_on_files: bool,
     has_more_files: bool,
     has_more_connections: bool,
 }

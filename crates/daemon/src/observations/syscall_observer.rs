@@ -182,6 +182,10 @@ impl ObservedCall<'_> {
             if is_routine {
                 return Prediction::RoutineProbe;
             }
+            // Only with namespaces is a template's view of the host the same as a jail's.
+            if !self.rules.isolation.has_namespaces() {
+                self.log.note_dependence_on_files();
+            }
             let base = || self.memory.resolve(self.thread, &PathArgument { path: ".".into(), ..*argument });
             let has_other_base = argument.path.is_relative() && base().as_ref() != Some(&roots.layout.work);
             return Prediction::Refused(Refusal { has_other_base, ..refusal });
@@ -190,6 +194,9 @@ impl ObservedCall<'_> {
         // Landlock cannot grant a process only its own part of the host's /proc, so it grants none.
         if *access == Access::Read && path.starts_with(own_proc) && !path.starts_with(own_proc.join("fd")) {
             return Prediction::RoutineProbe;
+        }
+        if path.parent().is_some_and(|directory| directory.starts_with(&roots.layout.work)) {
+            self.log.note_dependence_on_files();
         }
         self.note_if_data_file(*access, &path);
         Prediction::Allowed

@@ -4,7 +4,7 @@ mod originals;
 
 use anvil_inspector::{Comparison, check_diff_options};
 use anvil_policy::{RelativePath, strip_bom};
-use anvil_precheck::History;
+use anvil_precheck::PrecheckReport;
 use anvil_protocol::{Artifact, DiffFile, File, Outcome, RunRequest, RunResult, run_stream_response::Event};
 use anvil_sheets::Selection;
 use bytes::Bytes;
@@ -27,6 +27,8 @@ pub const MAX_LISTED_DIFF_BYTES: usize = 1 << 20;
 /// A request that has its worker, and is taking its inputs. Dropping it cancels the run.
 pub struct Run {
     request: RunRequest,
+    /// From before the inputs were known. `None` if the request skips the precheck.
+    first_check: Option<PrecheckReport>,
     /// Stays empty if the request has `no_diff`.
     originals: Originals,
     trace: Trace,
@@ -36,8 +38,14 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn new(request: RunRequest, executor: Executor, trace: Trace, log: LogRecord) -> Self {
-        Self { request, originals: Originals::default(), trace, log, executor }
+    pub fn new(
+        request: RunRequest,
+        first_check: Option<PrecheckReport>,
+        executor: Executor,
+        trace: Trace,
+        log: LogRecord,
+    ) -> Self {
+        Self { request, first_check, originals: Originals::default(), trace, log, executor }
     }
 
     pub fn id(&self) -> &str {
@@ -67,7 +75,8 @@ impl Run {
         let result = self.check_and_run(&events, messages).await.inspect_err(|error| self.log.note_error(error))?;
         self.log.note_result(&result);
         drop(self.log);
-        self.executor.retire(&self.request.code);
+        self.executor.grant.pool.expect_another_run();
+        self.executor.retire();
         Ok(result)
     }
 
@@ -77,9 +86,9 @@ impl Run {
         messages: impl Stream<Item = RunMessage> + Send,
     ) -> Result<RunResult, RunError> {
         self.finish_inputs().await?;
-        let Self { request, executor, trace, .. } = self;
+        let Self { request, first_check, executor, trace, .. } = self;
         let source = strip_bom(&request.code);
-        let prechecked = precheck::before_running(executor, source, &History::default(), trace).await?;
+        let prechecked = precheck::before_script(executor, source, first_check.take(), trace).await?;
         let (mut end, collected) = if let PrecheckDecision::Blocked { reason } = prechecked.decision {
             (CodeEnd::blocked(reason), Collected::default())
         } else {

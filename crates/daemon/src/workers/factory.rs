@@ -1,9 +1,9 @@
-//! Starts one profile's workers, by forking a template or by executing an interpreter for each.
+//! Starts workers that have the same libraries imported, by forking a template or by executing an interpreter for each.
 
 use std::sync::Arc;
 
 use anvil_jail::{Guest, Jail, Step, StepError, Worker};
-use anvil_policy::{Layout, Profile, Roots};
+use anvil_policy::{Layout, Profile, Roots, top_level};
 use anvil_protocol::ProfileStatus;
 use serde_json::json;
 use tokio::sync::OnceCell;
@@ -22,29 +22,74 @@ pub struct WorkerFactory {
     pub profile: Arc<Profile>,
     pub roots: Arc<Roots>,
     /// The host's files as they were before any template started.
-    pub(super) host_files: HostFiles,
+    pub host_files: Arc<HostFiles>,
+    pub is_learned: bool,
+    preload: Vec<String>,
     font_cache: OnceCell<FontCache>,
     #[cfg(target_os = "linux")]
     templates: TemplateManager,
 }
 
 impl WorkerFactory {
+    /// The factory whose workers have the profile's whole `preload` list.
     pub fn new(host: Arc<Host>, profile: Arc<Profile>) -> Self {
-        let host_files = HostFiles::snapshot(&host.interpreter, &profile.files.read_only);
+        let host_files = HostFiles::snapshot(&host.interpreter, &profile.files.read_only).into();
         let interpreter_paths = [&host.interpreter.readable[..], &host.interpreter.listable].concat();
         let roots = Arc::new(Roots::new(&interpreter_paths, &profile.files, Layout::default_for(host.isolation)));
         Self {
             #[cfg(target_os = "linux")]
-            templates: TemplateManager::new(host.clone(), profile.clone(), roots.clone()),
+            templates: TemplateManager::new(
+                host.clone(),
+                profile.clone(),
+                roots.clone(),
+                Some(profile.preload.clone()),
+            ),
+            preload: profile.preload.clone(),
             host,
             profile,
             roots,
             host_files,
+            is_learned: false,
             font_cache: OnceCell::new(),
         }
     }
 
-    pub(super) async fn spawn_worker(&self) -> Result<ReadyWorker, StepError> {
+    /// The factory whose workers have only the standard library's part of that list. It may be this same one.
+    pub fn light(self: &Arc<Self>) -> Arc<Self> {
+        let is_standard = |name: &&String| self.host.interpreter.standard_modules.contains(top_level(name));
+        let preload = Vec::from_iter(self.preload.iter().filter(is_standard).cloned());
+        if preload == self.preload { self.clone() } else { self.with_preload(preload).into() }
+    }
+
+    /// Starts a learned template, and returns the factory for its workers. They have `imports` on top of this one's.
+    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+    pub async fn with_imports(&self, imports: &[String]) -> Result<Self, StepError> {
+        #[cfg(target_os = "linux")]
+        return Ok(Self {
+            templates: self.templates.fork_template(imports).await?,
+            is_learned: true,
+            ..self.with_preload(Vec::new())
+        });
+        #[cfg(not(target_os = "linux"))]
+        Err(StepError::new("fork a template", "this system has no templates"))
+    }
+
+    fn with_preload(&self, preload: Vec<String>) -> Self {
+        let (host, profile, roots) = (self.host.clone(), self.profile.clone(), self.roots.clone());
+        Self {
+            #[cfg(target_os = "linux")]
+            templates: TemplateManager::new(host.clone(), profile.clone(), roots.clone(), Some(preload.clone())),
+            host,
+            profile,
+            roots,
+            host_files: self.host_files.clone(),
+            preload,
+            is_learned: false,
+            font_cache: OnceCell::new(),
+        }
+    }
+
+    pub async fn spawn_worker(&self) -> Result<ReadyWorker, StepError> {
         #[cfg(target_os = "linux")]
         if self.host.isolation != anvil_policy::Isolation::Seatbelt {
             return self.templates.fork_worker(&self.host_files).await;
@@ -69,7 +114,7 @@ impl WorkerFactory {
             font_cache.write_to(&jail).step("copy the font cache")?;
         }
         let cache_directory = FontCache::directory(&jail).display().to_string();
-        let guest = worker_spec::guest(host, json!({ "preload": profile.preload }));
+        let guest = worker_spec::guest(host, json!({ "preload": self.preload }));
         let environment = &[guest.environment, &[("MPLCONFIGDIR", cache_directory.as_str())]].concat();
         let paths = worker_spec::visible_paths(host, profile);
         Worker::spawn_exec(jail, host.isolation, &paths, Guest { environment, ..guest }, START_DEADLINE, &host.cleanup)
@@ -82,6 +127,18 @@ impl WorkerFactory {
             return status;
         }
         ProfileStatus { name: self.profile.name.clone(), ..ProfileStatus::default() }
+    }
+
+    /// The memory that the template has allocated. `None` if no template is running.
+    pub fn template_bytes(&self) -> Option<u64> {
+        #[cfg(target_os = "linux")]
+        return Some(anvil_jail::read_status(self.templates.status()?.template_pid?)?.rssanon? * 1024);
+        #[cfg(not(target_os = "linux"))]
+        None
+    }
+
+    pub fn has_template(&self) -> bool {
+        self.python_version().is_some()
     }
 
     /// The version that the template is running. The host may have upgraded Python since the daemon started.

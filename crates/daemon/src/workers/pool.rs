@@ -1,4 +1,4 @@
-//! One caller's waiting workers for one profile.
+//! One caller's waiting workers from one factory.
 
 use std::{
     pin::Pin,
@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anvil_jail::{StepError, Worker};
+use anvil_jail::{StepError, UsageMonitor, Worker};
 use futures_util::{FutureExt, StreamExt, stream::Peekable};
 use tokio::{
     sync::{Mutex, OwnedSemaphorePermit, Semaphore, mpsc},
@@ -24,8 +24,6 @@ const REFILL_DELAY: Duration = Duration::from_millis(50);
 /// Lets the reply reach its caller before the kernel starts to take the jail down.
 const TEARDOWN_DELAY: Duration = Duration::from_millis(3);
 
-/// After code that names one of these, the next worker copies the pages that they write to while it waits.
-const PREFAULTED_LIBRARIES: [&str; 3] = ["pandas", "matplotlib", "openpyxl"];
 /// A pool that gets its next request sooner than this is too busy to gain from prefaulting.
 const PREFAULT_DELAY: Duration = Duration::from_millis(20);
 /// After this long, a prefaulted worker is replaced by one that holds less memory.
@@ -48,7 +46,7 @@ pub struct Pool {
 }
 
 impl Pool {
-    pub(super) fn new(factory: &Arc<WorkerFactory>, size: usize) -> Self {
+    pub fn new(factory: &Arc<WorkerFactory>, size: usize) -> Self {
         let (sender, receiver) = mpsc::unbounded_channel();
         let places = Arc::new(Semaphore::new(size));
         for _ in 0..BUILDERS {
@@ -73,16 +71,19 @@ impl Pool {
         }
     }
 
-    /// Ends a worker that has run `source`, and prepares the next worker for similar code.
-    pub fn retire(&self, worker: Worker, source: &str) {
+    /// Ends a worker in the background.
+    pub fn retire(&self, worker: Worker) {
         self.factory.host.cleanup.spawn(async move {
             sleep(TEARDOWN_DELAY).await;
             worker.process.kill();
             drop(worker);
         });
-        if PREFAULTED_LIBRARIES.iter().any(|library| source.contains(library)) {
-            self.set_prefault_task(Some(AbortOnDropHandle::new(tokio::spawn(prefault_next(self.waiting.clone())))));
-        }
+    }
+
+    /// Has the next worker copy its template's memory while it waits, so that its run takes no page fault.
+    pub fn expect_another_run(&self) {
+        let task = tokio::spawn(prefault_next(self.factory.clone(), self.waiting.clone()));
+        self.set_prefault_task(Some(AbortOnDropHandle::new(task)));
     }
 
     /// Aborts the previous task, if there is one.
@@ -110,11 +111,16 @@ async fn keep_filled(
     }
 }
 
-async fn prefault_next(waiting: WaitingWorkers) {
+async fn prefault_next(factory: Arc<WorkerFactory>, waiting: WaitingWorkers) {
     sleep(PREFAULT_DELAY).await;
+    let Some(template_bytes) = factory.template_bytes() else { return };
     match Pin::new(&mut *waiting.lock().await).peek_mut().now_or_never() {
-        Some(Some(BuiltWorker { result: Ok(ready), .. })) => {
-            drop(ready.worker.control.send(&"prefault_libraries").await)
+        Some(Some(BuiltWorker { result: Ok(ReadyWorker { worker, .. }), .. })) => {
+            worker.prefaulted_bytes = template_bytes;
+            // This raises the cgroup's limit to make room for the copies.
+            if UsageMonitor::start(worker, &factory.profile.limits.defaults()).is_ok() {
+                let _ = worker.control.send(&"prefault").await;
+            }
         }
         _ => return,
     }

@@ -119,9 +119,7 @@ impl<'a> RunConfig<'a> {
         worker: &Worker,
     ) -> Self {
         let total_cpu_time = matches!(mode, WorkerMode::Run).then_some(limits.cpu_time);
-        // A jail has the host's zone already.
-        let time_zone = Some(options.time_zone.to_owned())
-            .filter(|zone| !zone.is_empty() && Some(zone) != system_time_zone().as_ref());
+        let time_zone = time_zone_to_set(options.time_zone);
         let variables = options.env.into_iter().flatten().map(|(name, value)| (name.as_str(), value.clone()));
         let variables = time_zone.map(|zone| ("TZ", zone)).into_iter().chain(variables);
         let proxy_variables = PROXY_VARIABLES.into_iter().filter(|_| rules.grants(Capability::Network));
@@ -143,6 +141,11 @@ impl<'a> RunConfig<'a> {
             hook: rules.applies(Layer::Hook).then(hook),
         }
     }
+}
+
+/// The value for TZ, unless the jail has that zone already because it is the host's.
+pub fn time_zone_to_set(requested: &str) -> Option<String> {
+    Some(requested.to_owned()).filter(|zone| !zone.is_empty() && Some(zone) != system_time_zone().as_ref())
 }
 
 impl<'a> HookPlan<'a> {

@@ -1,4 +1,4 @@
-//! Keeps a profile's template running. The template is the warm interpreter that the profile's workers are forked from.
+//! Keeps a template running. A template is the warm interpreter that workers are forked from.
 
 use std::{
     sync::{
@@ -8,13 +8,13 @@ use std::{
     time::Duration,
 };
 
-use anvil_jail::{JailPlan, Step, StepError, TemplateProcess, UsageMonitor};
-use anvil_policy::{Profile, Roots, Rules};
+use anvil_jail::{JailPlan, Process, Step, StepError, TemplateProcess, TemplateServer, UsageMonitor};
+use anvil_policy::{Profile, Roots, Rules, WORK_DIR};
 use anvil_protocol::ProfileStatus;
 use serde::Deserialize;
 use serde_json::json;
 use tokio::{io::AsyncReadExt, process::Child, time::timeout};
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{
     host::Host,
@@ -36,6 +36,8 @@ pub struct TemplateManager {
     host: Arc<Host>,
     profile: Arc<Profile>,
     roots: Arc<Roots>,
+    /// `None` for a learned template, which is forked from another and cannot be started again.
+    preload: Option<Vec<String>>,
     current: std::sync::Mutex<Option<Arc<Template>>>,
     /// Locked while a template starts, so that only one does.
     unforkable_steps: tokio::sync::Mutex<Vec<UnforkableStep>>,
@@ -43,10 +45,12 @@ pub struct TemplateManager {
 
 struct Template {
     process: TemplateProcess,
+    server: Arc<TemplateServer>,
     pid: Option<u32>,
     preloaded: Preloaded,
     /// Cancelling it kills the template. Its workers live on.
     discarded: CancellationToken,
+    _discard_on_drop: DropGuard,
     has_forked: AtomicBool,
 }
 
@@ -58,7 +62,7 @@ enum StartReport {
     Unforkable(UnforkableStep),
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 struct Preloaded {
     /// Python's version.
     version: String,
@@ -75,8 +79,22 @@ struct UnforkableStep {
 }
 
 impl TemplateManager {
-    pub fn new(host: Arc<Host>, profile: Arc<Profile>, roots: Arc<Roots>) -> Self {
-        Self { host, profile, roots, current: None.into(), unforkable_steps: Vec::new().into() }
+    pub fn new(host: Arc<Host>, profile: Arc<Profile>, roots: Arc<Roots>, preload: Option<Vec<String>>) -> Self {
+        Self { host, profile, roots, preload, current: None.into(), unforkable_steps: Vec::new().into() }
+    }
+
+    /// Forks a learned template, which has all that this one has and also `imports`.
+    pub async fn fork_template(&self, imports: &[String]) -> Result<Self, StepError> {
+        let parent = self.running_template().await?;
+        let (process, child) = parent.process.fork_template(&parent.server, imports).await?;
+        let (pid, discarded) = (Some(child.pid), CancellationToken::new().drop_guard());
+        tokio::spawn(reap_learned_template(child, process.reaped.clone(), discarded.token().clone()));
+        let Some((StartReport::Ready(_), Some(server))) = process.receive_report().await? else {
+            return Err(StepError::new(START_STEP, "an import failed, or made it unsafe to fork"));
+        };
+        let template = Template::new(process, server, pid, parent.preloaded.clone(), discarded);
+        let learned = Self::new(self.host.clone(), self.profile.clone(), self.roots.clone(), None);
+        Ok(Self { current: Some(template.into()).into(), ..learned })
     }
 
     pub async fn fork_worker(&self, host_files: &HostFiles) -> Result<ReadyWorker, StepError> {
@@ -110,6 +128,7 @@ impl TemplateManager {
             template_pid: template.pid,
             preloaded: template.preloaded.modules.clone(),
             notices: template.preloaded.notices.clone(),
+            ..ProfileStatus::default()
         })
     }
 
@@ -151,20 +170,20 @@ impl TemplateManager {
     /// Returns `None` if it has found one more step to skip, and has added that to `skipped`.
     async fn start(&self, skipped: &mut Vec<UnforkableStep>) -> Result<Option<Template>, StepError> {
         let (process, child) = self.launch(skipped).await?;
-        let (pid, discarded) = (child.id(), CancellationToken::new());
-        let ended = tokio::spawn(reap_template(child, process.reaped.clone(), discarded.clone()));
-        match process.receive_report().await.transpose()? {
-            None => Err(StepError::new(START_STEP, ended.await.step(START_STEP)?)),
-            Some(StartReport::Unforkable(step)) => {
+        let (pid, discarded) = (child.id(), CancellationToken::new().drop_guard());
+        let ended = tokio::spawn(reap_template(child, process.reaped.clone(), discarded.token().clone()));
+        match process.receive_report().await? {
+            Some((StartReport::Unforkable(step), _)) => {
                 skipped.push(step);
                 Ok(None)
             }
-            Some(StartReport::Ready(mut preloaded)) => {
+            Some((StartReport::Ready(mut preloaded), Some(server))) => {
                 preloaded.notices.extend(skipped.iter().map(|UnforkableStep { step, obstacle }| {
                     format!("runs are slower than they could be: '{step}' is left out of the warm interpreter, since it {obstacle}")
                 }));
-                Ok(Some(Template { process, pid, preloaded, discarded, has_forked: false.into() }))
+                Ok(Some(Template::new(process, server, pid, preloaded, discarded)))
             }
+            _ => Err(StepError::new(START_STEP, ended.await.step(START_STEP)?)),
         }
     }
 
@@ -173,7 +192,8 @@ impl TemplateManager {
         let default_rules = Rules::new(profile, host.isolation, roots, &[], &[]).step(START_STEP)?;
         let guest_plan = json!({
             "hook": HookPlan::new(&default_rules),
-            "preload": profile.preload,
+            "preload": self.preload.as_ref().ok_or("the learned template has ended").step(START_STEP)?,
+            "work_directory": host.isolation.has_namespaces().then_some(WORK_DIR),
             "skipped": Vec::from_iter(skipped.iter().map(|unforkable| &unforkable.step)),
         });
         let jail_plan = JailPlan {
@@ -187,6 +207,23 @@ impl TemplateManager {
 }
 
 impl Template {
+    fn new(
+        process: TemplateProcess,
+        server: TemplateServer,
+        pid: Option<u32>,
+        preloaded: Preloaded,
+        discard_on_drop: DropGuard,
+    ) -> Self {
+        let (server, discarded) = (Arc::new(server), discard_on_drop.token().clone());
+        // A template does not reap its server, so it goes when the server does.
+        let (watched, token) = (server.clone(), discarded.clone());
+        tokio::spawn(async move {
+            watched.wait_for_end().await;
+            token.cancel();
+        });
+        Self { process, server, pid, preloaded, discarded, _discard_on_drop: discard_on_drop, has_forked: false.into() }
+    }
+
     fn is_usable(&self) -> bool {
         !(self.process.has_ended() || self.discarded.is_cancelled())
     }
@@ -223,4 +260,12 @@ async fn reap_template(mut child: Child, reaped: CancellationToken, discarded: C
     };
     let (stderr, status) = tokio::join!(read_stderr, wait);
     format!("the interpreter ended ({status}) {}", String::from_utf8_lossy(&stderr).trim())
+}
+
+async fn reap_learned_template(template: Process, reaped: CancellationToken, discarded: CancellationToken) {
+    discarded.run_until_cancelled(template.wait()).await;
+    template.kill();
+    template.wait().await;
+    reaped.cancel();
+    anvil_jail::reap_process_group(Some(template.pid)).await;
 }

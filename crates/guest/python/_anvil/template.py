@@ -9,7 +9,7 @@ from typing import Any
 
 from _anvil_lockdown import fork_server
 
-from . import library_fixes, no_namespaces, preload, system_info, warm_up, work_alias, worker
+from . import early_imports, library_fixes, no_namespaces, prefault, preload, system_info, template_server, warm_up, work_alias, worker
 from .hook import Hook
 from .prefault import Pages
 
@@ -33,12 +33,45 @@ def main(plan: dict[str, Any], lockdown_plan: dict[str, Any]) -> None:
         os._exit(0)
     sys.stdout.flush()
     warm_state = worker.WarmState(Hook(plan["hook"]), run_site=preload.SITE in plan["skipped"])
-    server = fork_server.ForkServer(daemon, lockdown_plan, functools.partial(worker.serve, warm_state))
+    _prepare_memory(warm_state)
+    if warm_up.has_work():
+        warm_state.library_pages = Pages.touched_by(warm_up.run_all)
+    report = {"Ok": {"ready": {"version": sys.version.split()[0], **vars(preloaded)}}}
+    # Each later round of this loop is a learned template, which the previous round's template server has forked.
+    while True:
+        requests, daemon_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        if os.fork():
+            break
+        daemon.close()
+        daemon_end.close()
+        daemon, imports = template_server.serve(requests)
+        _import_for_caller(imports, plan["work_directory"])
+        _prepare_memory(warm_state)
+    with requests, daemon_end:
+        fork_server.send(daemon, report, daemon_end.fileno())
+    fork_server.ForkServer(daemon, lockdown_plan, functools.partial(worker.serve, warm_state)).serve()
+    os._exit(0)
+
+
+def _import_for_caller(imports: list[str], work_directory: str | None) -> None:
+    """Exits if that fails, or makes this process unsafe to fork. Each run then imports the libraries itself."""
+    is_usable = False
+    try:
+        # A library may remember the directory in which it was imported.
+        os.chdir(work_directory or ".")
+        with early_imports.tracking_generators():
+            for name in imports:
+                early_imports.perform(name)
+        is_usable = not fork_server.obstacle_to_forking()
+    finally:
+        if not is_usable:
+            os._exit(1)
+
+
+def _prepare_memory(warm_state: worker.WarmState) -> None:
     # Otherwise a worker's first full collection would touch, and so copy, every page of the libraries' objects.
     gc.collect()
     gc.freeze()
+    warm_state.all_pages = Pages.resident()
+    prefault.use_huge_pages()
     warm_state.run_pages = Pages.touched_by(lambda: worker.run_sample_script(warm_state))
-    warm_state.library_pages = Pages.touched_by(warm_up.run_all)
-    fork_server.send(daemon, {"Ok": {"ready": {"version": sys.version.split()[0], **vars(preloaded)}}})
-    server.serve()
-    os._exit(0)

@@ -61,6 +61,10 @@ def charts() -> None:
 JOBS = (tables, workbooks, charts)
 
 
+def has_work() -> bool:
+    return "pandas" in sys.modules or "matplotlib.pyplot" in sys.modules
+
+
 def run_all() -> None:
     for job in JOBS:
         with contextlib.suppress(Exception):

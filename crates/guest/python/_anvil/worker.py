@@ -16,7 +16,7 @@ from typing import Any
 from _anvil_lockdown.confine import Directories, apply_rlimits
 from _anvil_lockdown.control import Control, StepError, step
 
-from . import figures, script, seeds, stdin, system_info, work_alias
+from . import early_imports, figures, script, seeds, stdin, system_info, work_alias
 from .hook import Hook
 from .prefault import Pages
 from .session import Session
@@ -28,9 +28,10 @@ class WarmState:
 
     # The audit hook for a request that asks for no capability.
     default_hook: Hook | None = None
-    # The pages that every run touches, and those that a run with the preloaded libraries touches.
+    # The pages that every run touches, those that common uses of the preloaded libraries touch, and the rest.
     run_pages: Pages = field(default_factory=Pages)
     library_pages: Pages = field(default_factory=Pages)
+    all_pages: Pages = field(default_factory=Pages)
     # Set if `site` made the template unsafe to fork, so that each worker has to run it.
     run_site: bool = False
 
@@ -65,8 +66,9 @@ def run_sample_script(warm_state: WarmState) -> None:
 def _run(control: Control, warm_state: WarmState, temporary: str) -> script.ScriptEnd:
     # The collection at the end of the run then visits only the script's own objects.
     gc.freeze()
-    while (config := control.receive()) == "prefault_libraries":
+    while (config := control.receive()) == "prefault":
         warm_state.library_pages.prefault(until=control.has_message)
+        warm_state.all_pages.prefault(until=control.has_message)
     hook = _configure(config, control, warm_state.default_hook, temporary)
     if config["mode"] != "run":
         Session(control, config["mode"]["session"]["rich_values"], hook, show_value=config["show_value"]).serve()
@@ -92,6 +94,7 @@ def _reset_interpreter(directories: Directories, stack_pipe: int | None, *, run_
     # `random` reseeds itself after a fork, but numpy does not.
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed()
+    early_imports.reseed()
     signal.signal(signal.SIGINT, signal.default_int_handler)
     # Python ignores SIGXFSZ. If it kills the worker instead, its exit status tells the daemon of the oversized file.
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)

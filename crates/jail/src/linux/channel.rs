@@ -60,8 +60,12 @@ impl Channel {
     pub fn pair() -> io::Result<(Self, OwnedFd)> {
         let (own_end, other_end) =
             rustix::net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
-        rustix::io::ioctl_fionbio(&own_end, true)?;
-        Ok((Self(sys::register_async(own_end, Interest::READABLE | Interest::WRITABLE)?), other_end))
+        Ok((Self::new(own_end)?, other_end))
+    }
+
+    pub fn new(socket: OwnedFd) -> io::Result<Self> {
+        rustix::io::ioctl_fionbio(&socket, true)?;
+        Ok(Self(sys::register_async(socket, Interest::READABLE | Interest::WRITABLE)?))
     }
 
     pub async fn send(&self, message: &impl Serialize, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {

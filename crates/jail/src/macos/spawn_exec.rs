@@ -80,6 +80,7 @@ impl Worker {
             stderr,
             exit,
             stack_pipe: None,
+            prefaulted_bytes: 0,
             cgroup: None,
             #[cfg(target_os = "linux")]
             handler: Default::default(),

@@ -10,7 +10,7 @@ pub(crate) mod worker;
 #[cfg(target_os = "linux")]
 pub use self::{
     copies::{FrozenCopy, PendingFork},
-    spawn_fork::TemplateProcess,
+    spawn_fork::{TemplateProcess, TemplateServer},
 };
 pub use usage_monitor::{ExceededLimit, UsageMonitor};
 pub use worker::{MAX_MESSAGE_BYTES, Worker, WorkerExit};

@@ -44,10 +44,19 @@ pub struct TemplateProcess {
     channel: Channel,
     plan: JailPlan,
     /// `None` without namespaces.
-    keepers: Option<KeeperServer>,
+    keepers: Option<Arc<KeeperServer>>,
     host_dirs: Arc<HostDirs>,
     /// Without namespaces the template has no `/tmp` of its own, and uses this.
-    _home: Option<JailDir>,
+    home: Option<Arc<JailDir>>,
+}
+
+/// The channel to a copy of a template that forks further templates. It ends with its template.
+pub struct TemplateServer(Channel);
+
+impl TemplateServer {
+    pub async fn wait_for_end(&self) {
+        while self.0.receive::<()>().await.is_ok() {}
+    }
 }
 
 impl TemplateProcess {
@@ -76,18 +85,36 @@ impl TemplateProcess {
             // If this cannot be sent, the process has failed, and `receive_report` says how.
             let _ = channel.send(&message, &[]).await;
         }
-        let keepers = if has_namespaces { Some(KeeperServer::start(&plan, &namespaces).await?) } else { None };
-        Ok((Self { reaped: CancellationToken::new(), channel, plan, keepers, host_dirs, _home: home }, child))
+        let keepers = if has_namespaces { Some(KeeperServer::start(&plan, &namespaces).await?.into()) } else { None };
+        Ok((
+            Self { reaped: CancellationToken::new(), channel, plan, keepers, host_dirs, home: home.map(Arc::new) },
+            child,
+        ))
+    }
+
+    /// Has this template's `server` fork a new template, which imports `names`. Its jails are built as this one's are.
+    pub async fn fork_template(&self, server: &TemplateServer, names: &[String]) -> Result<(Self, Process), StepError> {
+        const STEP: &str = "fork a template";
+        let (channel, template_end) = Channel::pair().step(STEP)?;
+        server.0.send(&names, &[template_end.as_fd()]).await.step(STEP)?;
+        drop(template_end);
+        let process = receive_process(&channel, STEP).await?;
+        let Self { plan, keepers, host_dirs, home, .. } = self;
+        let (plan, keepers, host_dirs, home) = (plan.clone(), keepers.clone(), host_dirs.clone(), home.clone());
+        Ok((Self { reaped: CancellationToken::new(), channel, plan, keepers, host_dirs, home }, process))
     }
 
     /// Whether the interpreter or its keeper server has ended. No more workers can then be forked.
     pub fn has_ended(&self) -> bool {
-        self.reaped.is_cancelled() || self.keepers.as_ref().is_some_and(KeeperServer::has_ended)
+        self.reaped.is_cancelled() || self.keepers.as_ref().is_some_and(|keepers| keepers.has_ended())
     }
 
-    /// The template's first message, or the launcher's error. `None` if the process ended without a word.
-    pub async fn receive_report<T: DeserializeOwned>(&self) -> Option<Result<T, StepError>> {
-        self.channel.receive().await.ok().map(|(report, _)| report)
+    /// The template's first message, or the launcher's error. `None` if the process ended without a word. A template
+    /// that is ready sends its server too.
+    pub async fn receive_report<T: DeserializeOwned>(&self) -> Result<Option<(T, Option<TemplateServer>)>, StepError> {
+        let Ok((report, mut server)) = self.channel.receive::<Result<T, StepError>>().await else { return Ok(None) };
+        let server = server.pop().map(Channel::new).transpose().step("connect to the template server")?;
+        Ok(Some((report?, server.map(TemplateServer))))
     }
 
     /// Returns a worker that is locked in and waiting for code. Tasks in `cleanup` reap it and its keeper.
@@ -122,7 +149,19 @@ impl TemplateProcess {
         // The worker waits for this in the template's process group, so that it is reaped even if the template dies.
         control.send(&()).await.step(STEP)?;
         let (stack_pipe, handler) = (Some(stack_pipe), Default::default());
-        let mut worker = Worker { process, jail, control, stdout, stderr, exit, stack_pipe, cgroup, handler, copies };
+        let mut worker = Worker {
+            process,
+            jail,
+            control,
+            stdout,
+            stderr,
+            exit,
+            stack_pipe,
+            cgroup,
+            handler,
+            copies,
+            prefaulted_bytes: 0,
+        };
         self.await_lockdown(&mut worker, &handover, &jail_descriptors).await?;
         Ok(worker)
     }
@@ -168,8 +207,7 @@ impl TemplateProcess {
             .step(STEP)?;
         // With the daemon's copies closed, each channel ends when the process at its other end dies.
         drop(ends);
-        let (pid, mut pidfd) = receive_answer(reports, STEP).await?;
-        Ok(Arc::new(Process::new(pid, pidfd.pop().ok_or("no pidfd came").step(STEP)?).step(STEP)?))
+        Ok(receive_process(reports, STEP).await?.into())
     }
 
     async fn await_lockdown(
@@ -189,6 +227,11 @@ impl TemplateProcess {
         });
         checked.map_err(|error| if is_running(pid) { error } else { StepError::new(STEP, "the worker has died") })
     }
+}
+
+async fn receive_process(channel: &Channel, step: &str) -> Result<Process, StepError> {
+    let (pid, mut pidfd) = receive_answer(channel, step).await?;
+    Process::new(pid, pidfd.pop().ok_or("no pidfd came").step(step)?).step(step)
 }
 
 /// Takes the worker's seccomp listener. Returns whether the worker can be signalled while one of its calls waits.

@@ -50,7 +50,7 @@ impl UsageMonitor {
     /// Calling this once while the worker waits makes the later call quicker: it opens `/proc` and sets the cgroup.
     pub fn start(worker: &Worker, limits: &Limits) -> Result<Self, StepError> {
         const STEP: &str = "measure the worker";
-        let cgroup_limit_bytes = limits.memory_bytes + CGROUP_MARGIN_BYTES;
+        let cgroup_limit_bytes = limits.memory_bytes + CGROUP_MARGIN_BYTES + worker.prefaulted_bytes;
         if let Some(cgroup) = &worker.cgroup {
             cgroup.set_limit(cgroup_limit_bytes).step("set the cgroup's memory limit")?;
         }
@@ -140,7 +140,8 @@ impl UsageMonitor {
         self.peak_disk_bytes = self.peak_disk_bytes.max(disk.used_bytes);
         // The cgroup counts a tmpfs as memory, but files must count against the disk limit alone.
         let file_bytes = disk.used_bytes.saturating_sub(self.input_bytes);
-        self.raise_cgroup_limit(worker, limits.memory_bytes + CGROUP_MARGIN_BYTES + self.copies_bytes + file_bytes);
+        let uncounted_bytes = worker.prefaulted_bytes + self.copies_bytes + file_bytes;
+        self.raise_cgroup_limit(worker, limits.memory_bytes + CGROUP_MARGIN_BYTES + uncounted_bytes);
         // In its own user namespace, RLIMIT_NPROC stops a worker's threads instead.
         let threads = sample.filter(|_| !worker.jail.has_own_user_namespace).map_or(0, |sample| sample.threads);
         let checks = [

@@ -37,6 +37,8 @@ pub struct Worker {
     pub exit: watch::Receiver<Option<WorkerExit>>,
     /// The pipe to which the worker writes a thread's stack on SIGURG. `None` if a signal could break a waiting call.
     pub stack_pipe: Option<OwnedFd>,
+    /// How much of its template the worker may have copied while it waited. That counts against no limit.
+    pub prefaulted_bytes: u64,
     pub(crate) cgroup: Option<Arc<Cgroup>>,
     #[cfg(target_os = "linux")]
     pub(crate) handler: Arc<crate::syscalls::handler::HandlerState>,

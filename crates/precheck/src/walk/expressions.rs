@@ -2,7 +2,8 @@
 
 use anvil_policy::{Refusal, Rule};
 use ruff_python_ast::{
-    Comprehension, Expr, ExprFString, ExprLambda, FStringPart, InterpolatedStringElement, Operator,
+    Comprehension, Expr, ExprAttribute, ExprFString, ExprLambda, ExprSubscript, FStringPart, InterpolatedStringElement,
+    Operator,
     visitor::{self, Visitor},
 };
 use ruff_text_size::{Ranged, TextSize};
@@ -17,6 +18,11 @@ use crate::{
 impl<'a> Walker<'a> {
     /// Visits an expression, and returns what is known of its value.
     pub fn evaluate(&mut self, expression: &'a Expr) -> StaticValue {
+        if let Expr::Attribute(ExprAttribute { ctx, .. }) | Expr::Subscript(ExprSubscript { ctx, .. }) = expression
+            && !ctx.is_load()
+        {
+            self.note_target(expression);
+        }
         match expression {
             Expr::Name(name) if name.ctx.is_load() => {
                 let value = self.look_up(&name.id);
@@ -75,6 +81,7 @@ impl<'a> Walker<'a> {
     fn use_symbol(&mut self, value: StaticValue, offset: TextSize) -> StaticValue {
         if let StaticValue::Symbol(symbol) = &value {
             self.note_member(symbol);
+            self.import_notes.note_symbol(symbol, offset);
         }
         if let StaticValue::Symbol(symbol) = &value
             && let Some((rule, name)) = symbols::broken_rule(symbol)

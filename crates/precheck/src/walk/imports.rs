@@ -31,6 +31,7 @@ impl<'a> Walker<'a> {
         if !self.check_import(module, offset) {
             return;
         }
+        self.import_notes.note_import(module, offset, self.depth == 0);
         let name = top_level(module);
         // A nested import may never run, or its failure may be caught. A script that adds modules may supply this one.
         let is_required =

@@ -4,6 +4,7 @@
 
 mod calls;
 mod expressions;
+mod import_notes;
 mod imports;
 mod statements;
 mod walker;
@@ -14,12 +15,13 @@ pub use self::walker::SourceFinding;
 use self::walker::Walker;
 use crate::{
     history::{History, SideEffects},
-    request::{PrecheckPolicy, PrecheckRequest},
+    request::{Imports, PrecheckPolicy, PrecheckRequest},
 };
 
 pub struct WalkResult {
     pub findings: Vec<SourceFinding>,
     pub required_modules: Vec<SourceFinding>,
+    pub imports: Imports,
     /// What the script leaves for a session's next step.
     pub history: History,
 }
@@ -37,5 +39,6 @@ pub fn walk(module: &[Stmt], effects: SideEffects, request: &PrecheckRequest, po
         request.history.after(walker.prescan.effects, &walker.prescan.shared_names, &walker.star_imports, globals);
     walker.walk_deferred_functions();
     walker.allow_offline_imports();
-    WalkResult { findings: walker.findings, required_modules: walker.required_modules, history }
+    let imports = walker.import_notes.finish();
+    WalkResult { findings: walker.findings, required_modules: walker.required_modules, imports, history }
 }

@@ -48,6 +48,10 @@ impl<'a> Visitor<'a> for Walker<'a> {
                 }
             }
             Stmt::ImportFrom(import) => self.import_from(import),
+            Stmt::Expr(call) if call.value.is_call_expr() => {
+                self.note_call_statement(&call.value);
+                self.visit_expr(&call.value);
+            }
             Stmt::Try(attempt) => {
                 self.visit_handled_body(&attempt.body, attempt.handlers.iter().map(Handling::of_handler));
                 attempt.handlers.iter().for_each(|handler| self.visit_except_handler(handler));

@@ -10,6 +10,7 @@ use ruff_python_ast::{Stmt, StmtFunctionDef, visitor::Visitor};
 use ruff_text_size::TextSize;
 use rustc_hash::FxHashSet;
 
+use super::import_notes::ImportNotes;
 use crate::{
     handlers::Handling,
     prescan::Prescan,
@@ -33,6 +34,7 @@ pub struct Walker<'a> {
     pub findings: Vec<SourceFinding>,
     /// See `PrecheckReport::required_modules`.
     pub required_modules: Vec<SourceFinding>,
+    pub import_notes: ImportNotes,
     /// The paths whose existence the script has tested so far.
     pub tested_paths: FxHashSet<PathBuf>,
     /// Whether the current statement's file errors are caught.
@@ -61,6 +63,7 @@ impl<'a> Walker<'a> {
             prescan: Prescan::of(module, &request.history),
             findings: Vec::new(),
             required_modules: Vec::new(),
+            import_notes: ImportNotes::default(),
             tested_paths: FxHashSet::default(),
             handling: Handling::None,
             used_members: BTreeMap::new(),
