@@ -28,20 +28,23 @@ pub async fn merge_outputs<'f>(
             baselines.extend(baseline.map(|baseline| (name, baseline.into())));
         }
     }
-    let merged = Mutex::new(Vec::<(DiffFile, Bytes)>::new());
+    let merged = Mutex::new((Vec::<(DiffFile, Bytes)>::new(), 0));
     let save = &|file: &DiffFile, bytes: Vec<u8>| {
-        let mut merged = merged.lock().unwrap_or_else(PoisonError::into_inner);
+        let (merged, total_bytes) = &mut *merged.lock().unwrap_or_else(PoisonError::into_inner);
         // They are held in memory until the caller has them.
-        if merged.iter().map(|(file, _)| file.size).sum::<u64>() + file.size > MAX_FILE_BYTES {
+        if *total_bytes + file.size > MAX_FILE_BYTES {
             return Err(std::io::Error::other(format!("the merged files are more than {}", Megabytes(MAX_FILE_BYTES))));
         }
+        *total_bytes += file.size;
         merged.push((file.clone(), bytes.into()));
         Ok(())
     };
     let merging = Merging { selection, baselines, guessed: Default::default(), save };
     let comparison = differ.merging(&merging).compare_outputs(inputs, outputs, output_directory).await;
     drop(merging);
-    (comparison, merged.into_inner().unwrap_or_else(PoisonError::into_inner))
+    let (mut merged, _) = merged.into_inner().unwrap_or_else(PoisonError::into_inner);
+    merged.sort_by(|(one, _), (other, _)| one.name.cmp(&other.name));
+    (comparison, merged)
 }
 
 /// The pieces in which a file is sent. An empty file has one.

@@ -1,14 +1,15 @@
 //! The code that runs inside an inspector process. It confines itself, and then parses what its parent sends.
 //!
-//! An inspector is the `anvil` binary, started under one of four names. Messages on stdin and stdout are JSON, each
+//! An inspector is the `anvil` binary, started under one of the names below. Messages on stdin and stdout are JSON, each
 //! preceded by its length as four big-endian bytes.
 
 use std::{
     io::{self, Read, Write},
     process::ExitCode,
+    thread,
 };
 
-use anvil_jail::parser_sandbox;
+use anvil_jail::{Step, StepError, parser_sandbox};
 use anvil_policy::MB;
 use anvil_protocol::{DiffFile, PIECE_BYTES};
 use anvil_sheets::{
@@ -22,6 +23,9 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 pub const CHECKER: &str = "anvil-inspector";
 /// Compares one file with its possible originals, or merges it into one.
 pub const DIFFER: &str = "anvil-differ";
+/// Forks a `DIFFER` for each small comparison.
+#[cfg(target_os = "linux")]
+pub const DIFFER_SERVER: &str = "anvil-differ-server";
 /// Previews one file.
 pub const PREVIEWER: &str = "anvil-previewer";
 /// Keeps one file, or one pair, as a grid, and answers queries about it.
@@ -32,10 +36,10 @@ pub const DIFFER_MEMORY_BYTES: u64 = 6144 * MB;
 /// Enough for the most deeply nested code that CPython compiles. Deeper code overflows the stack, which ends only the
 /// inspector.
 const STACK_BYTES: u64 = 64 * MB;
+const MAX_THREADS: usize = 8;
 
 #[derive(Deserialize, Serialize)]
 pub enum DifferRequest {
-    WarmUp,
     Compare(CompareRequest),
     Merge(MergeRequest),
     BaselineInput(DiffFile),
@@ -45,18 +49,20 @@ pub enum DifferRequest {
 /// If this process was started as an inspector, serves its parent and returns the exit code. Otherwise returns `None`.
 pub fn run_if_inspector() -> Option<ExitCode> {
     let served = match std::env::args_os().next()?.to_str()? {
-        CHECKER => confine(CHECKER_MEMORY_BYTES).and_then(|()| serve_prechecks()),
-        DIFFER => confine(DIFFER_MEMORY_BYTES).and_then(|()| serve_comparison()),
-        PREVIEWER => confine(DIFFER_MEMORY_BYTES).and_then(|()| serve_preview()),
-        VIEWER => confine(DIFFER_MEMORY_BYTES).and_then(|()| serve_grid()),
+        CHECKER => confine(CHECKER_MEMORY_BYTES, || Ok(())).and_then(|()| serve_prechecks()),
+        DIFFER => confine(DIFFER_MEMORY_BYTES, || start_threads(MAX_THREADS)).and_then(|()| serve_comparison()),
+        #[cfg(target_os = "linux")]
+        DIFFER_SERVER => confine(DIFFER_MEMORY_BYTES, fork_differs).and_then(|()| serve_comparison()),
+        PREVIEWER => confine(DIFFER_MEMORY_BYTES, || start_threads(1)).and_then(|()| serve_preview()),
+        VIEWER => confine(DIFFER_MEMORY_BYTES, || start_threads(MAX_THREADS)).and_then(|()| serve_grid()),
         _ => return None,
     };
     Some(if served.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 /// Confines this process, and tells the parent whether that worked.
-fn confine(memory_bytes: u64) -> io::Result<()> {
-    let confined = parser_sandbox::confine(memory_bytes, STACK_BYTES);
+fn confine(memory_bytes: u64, prepare: fn() -> Result<(), StepError>) -> io::Result<()> {
+    let confined = parser_sandbox::confine(memory_bytes, STACK_BYTES, prepare);
     send(&confined)?;
     confined.map_err(io::Error::other)
 }
@@ -71,28 +77,23 @@ fn serve_prechecks() -> io::Result<()> {
     }
 }
 
-/// Serves one request, which the files' bytes follow. Requests to warm up may come before it.
+/// Serves one request, which the files' bytes follow.
 fn serve_comparison() -> io::Result<()> {
-    disable_threads()?;
     let content = |file: &DiffFile| read(file.size as usize);
-    loop {
-        match receive()? {
-            DifferRequest::WarmUp => anvil_sheets::warm_up(),
-            DifferRequest::Compare(request) => return reply(&anvil_sheets::compare(&request, content)?, None),
-            DifferRequest::Merge(request) => {
-                let (review, bytes) =
-                    anvil_sheets::merge(&request, content)?.map(|merged| (merged.review, merged.bytes)).unzip();
-                return reply(&review, bytes.flatten());
-            }
-            DifferRequest::BaselineInput(file) => return reply(&(), anvil_sheets::baseline_input(&content(&file)?)),
-            DifferRequest::FindSplit(request) => return reply(&anvil_sheets::find_split(&request, content)?, None),
+    match receive()? {
+        DifferRequest::Compare(request) => reply(&anvil_sheets::compare(&request, content)?, None),
+        DifferRequest::Merge(request) => {
+            let (review, bytes) =
+                anvil_sheets::merge(&request, content)?.map(|merged| (merged.review, merged.bytes)).unzip();
+            reply(&review, bytes.flatten())
         }
+        DifferRequest::BaselineInput(file) => reply(&(), anvil_sheets::baseline_input(&content(&file)?)),
+        DifferRequest::FindSplit(request) => reply(&anvil_sheets::find_split(&request, content)?, None),
     }
 }
 
 /// Serves one request, which the file's bytes follow.
 fn serve_preview() -> io::Result<()> {
-    disable_threads()?;
     let (file, limits): (DiffFile, _) = receive()?;
     let bytes = (file.size <= anvil_sheets::MAX_FILE_BYTES).then(|| read(file.size as usize)).transpose()?;
     reply(&anvil_sheets::preview(&file, bytes.as_deref(), limits), None)
@@ -100,7 +101,6 @@ fn serve_preview() -> io::Result<()> {
 
 /// Serves one request, which the files' bytes follow, and then queries until the parent closes the channel.
 fn serve_grid() -> io::Result<()> {
-    disable_threads()?;
     let request: GridRequest = receive()?;
     let files = match GridFiles::read(&request, |file| read(file.size as usize))? {
         Ok(files) => files,
@@ -120,9 +120,22 @@ fn reply(answer: &impl Serialize, file: Option<Vec<u8>>) -> io::Result<()> {
     file.iter().flat_map(|file| file.chunks(PIECE_BYTES)).try_for_each(|piece| send(&BASE64_STANDARD.encode(piece)))
 }
 
-/// The CSV sniffer uses rayon, which would start threads. An inspector is not allowed to.
-fn disable_threads() -> io::Result<()> {
-    rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global().map_err(io::Error::other)
+/// Sets up rayon's pool, with this thread as one of its members. A confined process could start no thread.
+fn start_threads(max_threads: usize) -> Result<(), StepError> {
+    let count =
+        if max_threads == 1 { 1 } else { thread::available_parallelism().map_or(1, usize::from).min(max_threads) };
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(count).stack_size(STACK_BYTES as usize).use_current_thread();
+    pool.build_global().step("start the inspector's threads")?;
+    // A thread that is still starting makes system calls that the filter would refuse.
+    rayon::broadcast(|_| ());
+    Ok(())
+}
+
+#[cfg(target_os = "linux")]
+fn fork_differs() -> Result<(), StepError> {
+    start_threads(1)?;
+    anvil_sheets::warm_up();
+    anvil_jail::parser_server::fork_for_each_request()
 }
 
 fn read(length: usize) -> io::Result<Vec<u8>> {

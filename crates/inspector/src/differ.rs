@@ -3,6 +3,10 @@
 use std::{
     cmp::Reverse,
     collections::{BTreeSet, HashSet},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
 };
 
 use anvil_jail::{JailUser, Step, StepError};
@@ -11,13 +15,15 @@ use anvil_protocol::{Dialect, Diff, DiffOptions, Split};
 use anvil_sheets::{
     BestMatch, Candidates, CompareRequest, MAX_FILE_BYTES, MergeRequest, PairedBy, SplitRequest, render::with_overview,
 };
+use futures_util::{StreamExt, stream::FuturesOrdered};
 use serde::de::DeserializeOwned;
-use tokio::time::Instant;
+use tokio::{sync::Mutex, time::Instant};
 
 use crate::{
     FileSource, Merging, change_groups,
     child::{DIFFER, DifferRequest},
-    prestarted::PrestartedDiffer,
+    differ_server::DifferServer,
+    merging::raise_group_ids,
     process::{FILE_TIMEOUT, FileRequest, InspectorProcess},
 };
 
@@ -34,6 +40,11 @@ const MAX_SPLIT_INPUTS: usize = 4;
 const MAX_BASELINE_GUESSES: usize = 4;
 /// The id of the first group of changes.
 const FIRST_ID: u32 = 1;
+/// A comparison of files with no more bytes than this is small. It needs no threads, and may run beside others.
+const SMALL_BYTES: u64 = 256 * 1024;
+const SMALL_COMPARISONS_AT_ONCE: usize = 4;
+/// Starting the server takes as long as starting this many inspectors.
+const COMPARISONS_BEFORE_SERVER: usize = 8;
 
 /// Compares files under one set of options and one deadline.
 pub struct Differ<'a> {
@@ -41,7 +52,11 @@ pub struct Differ<'a> {
     options: &'a DiffOptions,
     max_listed_bytes: usize,
     deadline: Instant,
-    prestarted: Option<&'a PrestartedDiffer>,
+    server: Arc<DifferServer>,
+    /// How many more small comparisons there must be before it pays to start the server.
+    comparisons_before_server: AtomicUsize,
+    /// Large files are compared one pair at a time, because each pair takes much memory and every processor.
+    large_files: Mutex<()>,
     merging: Option<&'a Merging<'a>>,
 }
 
@@ -65,13 +80,15 @@ impl<'a> Differ<'a> {
             options,
             max_listed_bytes,
             deadline: Instant::now() + FILE_TIMEOUT,
-            prestarted: None,
+            server: Arc::default(),
+            comparisons_before_server: COMPARISONS_BEFORE_SERVER.into(),
+            large_files: Mutex::default(),
             merging: None,
         }
     }
 
-    pub(crate) fn with_prestarted(self, prestarted: &'a PrestartedDiffer) -> Self {
-        Self { prestarted: Some(prestarted), ..self }
+    pub(crate) fn with_server(self, server: Arc<DifferServer>) -> Self {
+        Self { server, comparisons_before_server: 0.into(), ..self }
     }
 
     /// Makes the differ merge each new file into its old one, where it can. The diff is then that of the merged file.
@@ -137,22 +154,42 @@ impl<'a> Differ<'a> {
         let shares: HashSet<_> = shares.map(|file| &file.name).collect();
         pairings.retain(|pairing| !shares.contains(&outputs[pairing.output].metadata.name));
         let max_listed_bytes = (self.max_listed_bytes / pairings.len().max(1)).max(MIN_LISTED_BYTES);
-        let mut first_id = FIRST_ID;
-        for Candidates { output, inputs: indexes, paired_by } in pairings {
-            let old: Vec<_> = indexes.iter().map(|&index| &inputs[index]).collect();
-            let new = &outputs[output];
-            let diff = match self.compare_with_closest(&old, new, paired_by, max_listed_bytes, first_id).await {
-                Ok(diff) => diff,
-                Err(error) => {
-                    comparison.is_incomplete = true;
-                    // If only their content could have paired the files, there is no pair to report the error for.
-                    (paired_by < PairedBy::Content).then(|| failed_diff(old[0], new, &error))
-                }
-            };
-            first_id += diff.iter().flat_map(change_groups).count() as u32;
-            comparison.diffs.extend(diff.map(|diff| Diff { paired_by: paired_by.name().to_owned(), ..diff }));
+        // A selection names groups by their ids, which depend on the diffs before. So those must be finished first.
+        let has_selection = self.merging.is_some_and(|merging| !merging.selection.is_everything());
+        let at_once = if has_selection { 1 } else { SMALL_COMPARISONS_AT_ONCE };
+        let (mut waiting, mut running, mut next_id) = (pairings.into_iter(), FuturesOrdered::new(), FIRST_ID);
+        loop {
+            for pairing in waiting.by_ref().take(at_once - running.len()) {
+                let first_id = next_id;
+                running.push_back(async move {
+                    (first_id, self.compare_candidates(pairing, [inputs, outputs], max_listed_bytes, first_id).await)
+                });
+            }
+            let Some((first_id, (diff, has_failed))) = running.next().await else { return comparison };
+            comparison.is_incomplete |= has_failed;
+            if let Some(mut diff) = diff {
+                raise_group_ids(&mut diff, next_id - first_id);
+                next_id += change_groups(&diff).len() as u32;
+                comparison.diffs.push(diff);
+            }
         }
-        comparison
+    }
+
+    /// Also returns whether the inspector failed.
+    async fn compare_candidates<'f>(
+        &self,
+        Candidates { output, inputs: indexes, paired_by }: Candidates,
+        [inputs, outputs]: [&[FileSource<'f>]; 2],
+        max_listed_bytes: usize,
+        first_id: u32,
+    ) -> (Option<Diff>, bool) {
+        let (old, new) = (Vec::from_iter(indexes.iter().map(|&index| &inputs[index])), &outputs[output]);
+        let compared = self.compare_with_closest(&old, new, paired_by, max_listed_bytes, first_id).await;
+        let has_failed = compared.is_err();
+        // If only their content could have paired the files, there is no pair to report the error for.
+        let diff =
+            compared.unwrap_or_else(|error| (paired_by < PairedBy::Content).then(|| failed_diff(old[0], new, &error)));
+        (diff.map(|diff| Diff { paired_by: paired_by.name().to_owned(), ..diff }), has_failed)
     }
 
     /// Adds to `comparison` each input whose rows were divided among some of the `new_files`.
@@ -246,17 +283,13 @@ impl<'a> Differ<'a> {
     ) -> Result<(T, Option<Vec<u8>>), StepError> {
         let max_reply_bytes = JSON_EXPANSION * max_listed_bytes + UNLISTED_BYTES;
         let request = FileRequest { step: STEP, message, files, max_reply_bytes, deadline: self.deadline };
-        let reply = request.send(self.take_or_start_inspector()).await;
-        if let Some(prestarted) = self.prestarted {
-            prestarted.refill(self.user);
+        if files.iter().map(|file| file.metadata.size).sum::<u64>() > SMALL_BYTES {
+            let _turn = self.large_files.lock().await;
+            return request.send(InspectorProcess::start(DIFFER, self.user)).await;
         }
-        reply
-    }
-
-    async fn take_or_start_inspector(&self) -> Result<InspectorProcess, StepError> {
-        match self.prestarted.and_then(PrestartedDiffer::take) {
-            Some(inspector) => Ok(inspector),
-            None => InspectorProcess::start(DIFFER, self.user).await,
+        match self.comparisons_before_server.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1)) {
+            Ok(_) => request.send(InspectorProcess::start(DIFFER, self.user)).await,
+            Err(_) => request.send(self.server.start_inspector(self.user)).await,
         }
     }
 }

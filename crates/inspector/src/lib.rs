@@ -14,15 +14,16 @@
 //! | `file_source` | [`FileSource`], a file to compare or preview |
 //! | `diff_options` | Validates a caller's options for a comparison |
 //! | `pool` | [`Inspectors`], the daemon's reusable inspectors for the precheck |
-//! | `prestarted` | An inspector that the daemon starts before it needs one for a comparison |
+//! | `differ_server` | Forks the inspectors for small comparisons |
 
 mod child;
 mod diff_options;
 mod differ;
+mod differ_server;
 mod file_source;
 mod merging;
 mod pool;
-mod prestarted;
+
 mod preview;
 mod process;
 mod viewer;

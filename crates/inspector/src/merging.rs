@@ -32,6 +32,21 @@ pub fn change_groups(diff: &Diff) -> &[ChangeGroup] {
     diff.merge.as_ref().map_or(&[], |report| &report.groups)
 }
 
+pub(crate) fn raise_group_ids(diff: &mut Diff, amount: u32) {
+    let mut ids =
+        Vec::from_iter(diff.merge.iter_mut().flat_map(|report| &mut report.groups).map(|group| &mut group.id));
+    for sheet in &mut diff.sheets {
+        ids.extend(sheet.edits.iter_mut().map(|edits| &mut edits.id));
+        ids.extend(sheet.rows.iter_mut().map(|row| &mut row.id));
+        ids.extend(sheet.columns.iter_mut().map(|column| &mut column.id));
+    }
+    for id in ids {
+        if let Ok(number) = id.parse::<u32>() {
+            *id = number.saturating_add(amount).to_string();
+        }
+    }
+}
+
 /// Checks that each id in `selection` is that of a group in one of the diffs.
 pub fn check_selection(selection: &Selection, diffs: &[Diff]) -> Result<(), BadInput> {
     let groups = || diffs.iter().flat_map(change_groups);

@@ -1,4 +1,4 @@
-//! The daemon's inspectors: a pool for the precheck, and a prestarted one for comparisons.
+//! The daemon's inspectors: a pool for the precheck, and a server that forks them for comparisons.
 
 use std::{
     collections::HashMap,
@@ -15,7 +15,7 @@ use tokio::time::timeout;
 use crate::{
     Differ,
     child::CHECKER,
-    prestarted::PrestartedDiffer,
+    differ_server::DifferServer,
     process::{InspectorProcess, KILLED},
 };
 
@@ -27,7 +27,7 @@ const MAX_SOURCE_BYTES_FOR_REUSE: usize = 128 * 1024;
 /// Runs the daemon's prechecks and comparisons. An inspector serves one check at a time, and only ever one uid.
 pub struct Inspectors {
     user: JailUser,
-    prestarted_differ: PrestartedDiffer,
+    differ_server: Arc<DifferServer>,
     idle_by_uid: Mutex<HashMap<u32, Vec<PooledInspector>>>,
 }
 
@@ -55,7 +55,7 @@ impl PartialEq for PolicyKey {
 
 impl Inspectors {
     pub fn new(user: JailUser) -> Self {
-        Self { user, prestarted_differ: PrestartedDiffer::default(), idle_by_uid: Mutex::default() }
+        Self { user, differ_server: Arc::default(), idle_by_uid: Mutex::default() }
     }
 
     /// Checks source for the caller `uid`. Source that crashes the parser or takes too long is refused as uncheckable.
@@ -95,9 +95,9 @@ impl Inspectors {
         }
     }
 
-    /// Like [`Differ::new`], but the differ uses the prestarted inspector when that is ready.
+    /// Like [`Differ::new`], but all such differs share one server.
     pub fn differ<'a>(&'a self, options: &'a DiffOptions, max_listed_bytes: usize) -> Differ<'a> {
-        Differ::new(self.user, options, max_listed_bytes).with_prestarted(&self.prestarted_differ)
+        Differ::new(self.user, options, max_listed_bytes).with_server(self.differ_server.clone())
     }
 
     fn return_to_pool(&self, uid: u32, inspector: PooledInspector) {

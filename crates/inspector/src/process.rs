@@ -2,6 +2,8 @@
 
 use std::{io::Read, os::unix::process::ExitStatusExt, time::Duration};
 
+#[cfg(target_os = "linux")]
+use anvil_jail::parser_server::{ForkedParser, ParserServer};
 use anvil_jail::{Control, JailUser, Step, StepError, parser_sandbox};
 use anvil_policy::{MB, Megabytes};
 use anvil_protocol::PIECE_BYTES;
@@ -15,6 +17,7 @@ use tokio::{
 
 use crate::{FileSource, child::DIFFER_MEMORY_BYTES};
 
+const START_STEP: &str = "start the inspector";
 pub const KILLED: &str = "the inspector was ended by SIGKILL";
 /// The time limit for one preview, or for all the comparisons of one run together.
 pub const FILE_TIMEOUT: Duration = Duration::from_secs(300);
@@ -25,7 +28,17 @@ const DEFAULT_MAX_REPLY_BYTES: usize = 4 * MB as usize;
 
 pub struct InspectorProcess {
     pub control: Control,
-    pub child: Child,
+    child: InspectorChild,
+}
+
+/// Dropping it kills the process.
+enum InspectorChild {
+    Spawned(Child),
+    /// Its server reaps it, so its exit status is unknown.
+    #[cfg(target_os = "linux")]
+    Forked {
+        _parser: ForkedParser,
+    },
 }
 
 /// A message and the files whose bytes follow it. An inspector serves only one of these.
@@ -41,18 +54,39 @@ pub struct FileRequest<'a, 'f, M> {
 impl InspectorProcess {
     /// Starts an inspector, and waits until it has confined itself. `name` is one of the process names in `child`.
     pub async fn start(name: &str, user: JailUser) -> Result<Self, StepError> {
-        const STEP: &str = "start the inspector";
-        let (mut control, child_end) = Control::pair(DEFAULT_MAX_REPLY_BYTES).step(STEP)?;
-        let child = parser_sandbox::spawn(name, user, child_end)?;
-        let confined: Result<(), StepError> = control.receive().await.step(STEP)?;
-        confined.map(|()| Self { control, child })
+        let (control, child_end) = Control::pair(DEFAULT_MAX_REPLY_BYTES).step(START_STEP)?;
+        Self { control, child: InspectorChild::Spawned(parser_sandbox::spawn(name, user, child_end)?) }.confined().await
+    }
+
+    #[cfg(target_os = "linux")]
+    pub async fn fork(server: &ParserServer) -> Result<Self, StepError> {
+        let (control, child_end) = Control::pair(DEFAULT_MAX_REPLY_BYTES).step(START_STEP)?;
+        Self { control, child: InspectorChild::Forked { _parser: server.fork(child_end).await? } }.confined().await
+    }
+
+    async fn confined(mut self) -> Result<Self, StepError> {
+        self.control.receive::<Result<(), StepError>>().await.step(START_STEP)?.map(|()| self)
+    }
+
+    fn into_spawned(self) -> Option<Child> {
+        match self.child {
+            InspectorChild::Spawned(child) => Some(child),
+            #[cfg(target_os = "linux")]
+            InspectorChild::Forked { .. } => None,
+        }
     }
 
     /// Whether an inspector that did not reply was ended by SIGKILL. If so, the cause was outside it, such as the
     /// kernel's OOM killer, and not the input that it was parsing.
     pub async fn was_killed(&mut self) -> bool {
-        let exited = timeout(EXIT_TIMEOUT, self.child.wait()).await;
-        matches!(exited, Ok(Ok(status)) if status.signal() == Some(libc::SIGKILL))
+        match &mut self.child {
+            InspectorChild::Spawned(child) => {
+                let exited = timeout(EXIT_TIMEOUT, child.wait()).await;
+                matches!(exited, Ok(Ok(status)) if status.signal() == Some(libc::SIGKILL))
+            }
+            #[cfg(target_os = "linux")]
+            InspectorChild::Forked { .. } => false,
+        }
     }
 
     pub async fn explain_exit(&mut self, step: &str) -> StepError {
@@ -71,9 +105,11 @@ impl<M: Serialize> FileRequest<'_, '_, M> {
         &self,
         starting: impl Future<Output = Result<InspectorProcess, StepError>>,
     ) -> Result<(T, Option<Vec<u8>>), StepError> {
-        let (answer, file, InspectorProcess { mut child, .. }) = self.send_and_keep(starting).await?;
+        let (answer, file, inspector) = self.send_and_keep(starting).await?;
         // Reap the process in the background, so that the caller does not wait for it to exit.
-        tokio::spawn(async move { child.kill().await });
+        if let Some(mut child) = inspector.into_spawned() {
+            tokio::spawn(async move { child.kill().await });
+        }
         Ok((answer, file))
     }
 

@@ -14,7 +14,7 @@
 //! | `lockdown` | The Python with which a worker locks itself in |
 //! | `control`, `jail`, `workers` | Starting a worker in a jail, talking to it, holding it to its limits, and freezing its copies |
 //! | `macos` | Starting a worker under Seatbelt |
-//! | `parser_sandbox` | The confinement of the inspector, which parses untrusted files |
+//! | `parser_sandbox`, `parser_server` | The confinement of the inspector, which parses untrusted files |
 
 #![allow(unsafe_code)]
 
@@ -30,6 +30,8 @@ mod linux;
 mod lockdown;
 mod macos;
 pub mod parser_sandbox;
+#[cfg(target_os = "linux")]
+pub mod parser_server;
 mod processes;
 mod sys;
 #[cfg(target_os = "linux")]

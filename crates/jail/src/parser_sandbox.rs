@@ -14,7 +14,8 @@ use crate::{
 };
 
 /// A syntax tree is thousands of small blocks. By default glibc merges them when freed, at a fifth of a check's time.
-const MALLOC_SETTINGS: &str = "glibc.malloc.tcache_count=8192:glibc.malloc.top_pad=1048576";
+/// Huge pages save a large table a sixth of its time, and a helper that reads little never fills one.
+const MALLOC_SETTINGS: &str = "glibc.malloc.tcache_count=8192:glibc.malloc.top_pad=1048576:glibc.malloc.hugetlb=1";
 
 /// Starts this binary as `name`, with `channel` as its stdin and stdout. Dropping the child kills it.
 pub fn spawn(name: &str, user: JailUser, channel: OwnedFd) -> Result<Child, StepError> {
@@ -25,15 +26,25 @@ pub fn spawn(name: &str, user: JailUser, channel: OwnedFd) -> Result<Child, Step
     command.stdout(stdout).spawn().step(step)
 }
 
-/// A helper that `spawn` started calls this before it reads anything.
-pub fn confine(memory_bytes: u64, stack_bytes: u64) -> Result<(), StepError> {
+/// A helper that `spawn` started calls this before it reads anything. `prepare` runs once the helper has given up root.
+/// It is the last chance to start a thread or a process, and what it starts is confined too.
+pub fn confine(
+    memory_bytes: u64,
+    stack_bytes: u64,
+    prepare: impl FnOnce() -> Result<(), StepError>,
+) -> Result<(), StepError> {
     sys::close_stray_descriptors().step("close stray descriptors")?;
     let id = |position| std::env::args().nth(position).unwrap_or_default().parse().step("read the helper's ids");
-    confine_as(JailUser::new(id(1)?, id(2)?), memory_bytes, stack_bytes)
+    confine_as(JailUser::new(id(1)?, id(2)?), memory_bytes, stack_bytes, prepare)
 }
 
 #[cfg(target_os = "linux")]
-fn confine_as(user: JailUser, memory_bytes: u64, stack_bytes: u64) -> Result<(), StepError> {
+fn confine_as(
+    user: JailUser,
+    memory_bytes: u64,
+    stack_bytes: u64,
+    prepare: impl FnOnce() -> Result<(), StepError>,
+) -> Result<(), StepError> {
     use nix::sys::{
         prctl,
         resource::{Resource, getrlimit, setrlimit},
@@ -48,5 +59,7 @@ fn confine_as(user: JailUser, memory_bytes: u64, stack_bytes: u64) -> Result<(),
         let capped = getrlimit(resource).and_then(|(_, hard)| setrlimit(resource, bytes.min(hard), bytes.min(hard)));
         capped.step("cap the helper's memory")?;
     }
-    crate::syscalls::filter::apply_parser_filter()
+    let filter = crate::syscalls::filter::compile_for_parser()?;
+    prepare()?;
+    seccompiler::apply_filter_all_threads(&filter).step("load the seccomp filter")
 }

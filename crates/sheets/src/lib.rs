@@ -1,5 +1,5 @@
 //! Compares two files: tables cell by cell, and text line by line. It also merges the edits of one table into another.
-//! The crate is pure: bytes in, values out.
+//! The crate is pure: bytes in, values out. It divides large jobs among the threads of rayon's global pool.
 //!
 //! | Module | Job |
 //! |---|---|

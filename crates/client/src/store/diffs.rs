@@ -158,7 +158,8 @@ impl StoredRun {
     ) -> Result<Comparison, ClientError> {
         let inputs = self.input_sources();
         let outputs: Vec<_> = outputs.map(|file| self.output_source(file)).collect();
-        let save = &|file: &DiffFile, bytes: Vec<u8>| match self.has_output(&file.name, &file.sha256) {
+        let as_written: HashSet<_> = self.record.outputs.iter().map(|file| (&file.name, &file.sha256)).collect();
+        let save = &|file: &DiffFile, bytes: Vec<u8>| match as_written.contains(&(&file.name, &file.sha256)) {
             true => Ok(()),
             false => self.save_file(MERGED, &file.sha256, &bytes),
         };

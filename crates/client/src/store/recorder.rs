@@ -102,7 +102,7 @@ impl Recorder {
         self.report_saved_paths(report);
         let record = self.build_record(request, inputs, report);
         let Self { directory, location, outputs, mut cleanup, .. } = self;
-        let run = StoredRun { directory, record };
+        let run = StoredRun::new(directory, record);
         let (saved, temporary) = match location {
             Location::Store(store) => {
                 remove_needless_originals(&run);
@@ -141,7 +141,7 @@ impl Recorder {
         match (location, outputs.first_error) {
             (Location::Temporary { store_error, .. }, _) => Err(store_error),
             (_, Some(cause)) => Err(ClientError::Output { path: directory.path.join(OUTPUTS), cause }),
-            _ => Draft::compare(StoredRun { directory, record }, report, cleanup, resave).await,
+            _ => Draft::compare(StoredRun::new(directory, record), report, cleanup, resave).await,
         }
     }
 
@@ -222,14 +222,14 @@ fn create_directory(run_id: &str, destination: &Destination) -> Result<(RunDirec
 }
 
 /// The originals serve only for diffs and for undo, and a run that changed nothing has neither.
-fn remove_needless_originals(StoredRun { directory, record }: &StoredRun) {
+fn remove_needless_originals(StoredRun { directory, record, .. }: &StoredRun) {
     if !record.has_changed_files() && !record.inputs.is_empty() {
         let _ = fs::remove_dir_all(directory.path.join(ORIGINALS));
     }
 }
 
 pub(super) fn save_run(store: &Store, run: &StoredRun, code: &str, report: &RunReport) -> io::Result<()> {
-    let StoredRun { directory, record } = run;
+    let StoredRun { directory, record, .. } = run;
     directory.create_file(CODE)?.write_all(code.as_bytes())?;
     record.save(&directory.path.join(RECORD), report)?;
     // A failure to count or evict is no reason to lose this run.

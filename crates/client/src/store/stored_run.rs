@@ -1,6 +1,7 @@
 //! One stored run, and access to its files. A file's hash is checked each time that it is opened.
 
 use std::{
+    collections::HashMap,
     fs::{self, File},
     io::{self, Read},
     path::{Path, PathBuf},
@@ -24,12 +25,20 @@ use crate::ClientError;
 pub struct StoredRun {
     pub directory: RunDirectory,
     pub record: RunRecord,
+    /// Into `record.outputs`, by name. A run may have many thousands, and its review looks up each.
+    output_indexes: HashMap<String, usize>,
 }
 
 impl StoredRun {
+    pub(super) fn new(directory: RunDirectory, record: RunRecord) -> Self {
+        let output_indexes = record.outputs.iter().map(|file| file.name.clone()).zip(0..).collect();
+        Self { directory, record, output_indexes }
+    }
+
     pub(super) fn open(path: PathBuf) -> Result<Self, ClientError> {
         let directory = RunDirectory::open(path.clone()).map_err(|cause| ClientError::Stored { path, cause })?;
-        Ok(Self { record: RunRecord::load(&directory.path.join(RECORD))?, directory })
+        let record = RunRecord::load(&directory.path.join(RECORD))?;
+        Ok(Self::new(directory, record))
     }
 
     pub fn code_path(&self) -> PathBuf {
@@ -90,7 +99,8 @@ impl StoredRun {
     }
 
     pub fn output(&self, name: &str) -> Result<&StoredFile, BadInput> {
-        self.record.outputs.iter().find(|file| file.name == name).ok_or_else(|| BadInput::NoSuchOutput(name.to_owned()))
+        let output = self.output_indexes.get(name).and_then(|index| self.record.outputs.get(*index));
+        output.ok_or_else(|| BadInput::NoSuchOutput(name.to_owned()))
     }
 
     /// Opens an output, provided that it still has the bytes that the run wrote.

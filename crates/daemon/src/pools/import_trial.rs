@@ -16,7 +16,7 @@ use crate::{execution::internal_run, workers::Pool};
 pub struct TrialReport {
     /// The imports that are safe to make in advance, and slow enough to be worth it.
     pub imports: Vec<String>,
-    pub has_generators: bool,
+    pub depends_on_seed: bool,
 }
 
 /// Returns `None` if some imports must be left to each run, and none of the others is worth a template.

@@ -40,8 +40,8 @@ struct Entry {
     libraries: BTreeSet<String>,
     /// Imports that it has made, or that it would gain nothing from.
     tried: HashSet<String>,
-    /// Whether its libraries made random generators. A run with a seed must import those libraries itself.
-    has_generators: bool,
+    /// Whether its imports used random numbers. A run with a seed must make those imports itself, to get the same numbers.
+    depends_on_seed: bool,
     last_used: Instant,
     /// `None` unless it is learned.
     memory: Option<OwnedSemaphorePermit>,
@@ -63,7 +63,7 @@ impl LearnedTemplates {
             base: pool.clone(),
             libraries: BTreeSet::new(),
             tried: HashSet::new(),
-            has_generators: false,
+            depends_on_seed: false,
             last_used: Instant::now(),
             memory: None,
         };
@@ -83,7 +83,7 @@ impl LearnedTemplates {
         let fits = |entry: &Entry| Arc::ptr_eq(&entry.base, base) && entry.libraries.is_subset(libraries);
         let untried =
             |entry: &Entry| Vec::from_iter(imports.iter().filter(|name| !entry.tried.contains(*name)).cloned());
-        let is_held_back = |entry: &Entry| has_seed && entry.has_generators;
+        let is_held_back = |entry: &Entry| has_seed && entry.depends_on_seed;
         let would_learn_again = self.entries.iter().any(|entry| fits(entry) && is_held_back(entry));
         let usable = self.entries.iter_mut().filter(|entry| fits(entry) && !is_held_back(entry));
         let Some(best) = usable.max_by_key(|entry| (entry.libraries.len(), untried(entry).is_empty(), entry.id)) else {
@@ -108,12 +108,12 @@ impl LearnedTemplates {
         let parent = self.entries.iter().find(|entry| entry.id == choice.id)?;
         let libraries = &parent.libraries | &libraries_of(&trial.imports);
         let (base, tried) = (parent.base.clone(), parent.tried.clone());
-        let has_generators = parent.has_generators || trial.has_generators;
+        let depends_on_seed = parent.depends_on_seed || trial.depends_on_seed;
         // One worker of its pool may hold a whole copy.
         let megabytes = (2 * factory.template_bytes()?).div_ceil(MB);
         let memory = Some(self.make_room(&base, &libraries, u32::try_from(megabytes).ok()?)?);
         let (id, pool) = (self.next_id, Pool::new(&factory.into(), self.settings.waiting_workers).into());
-        let mut entry = Entry { id, pool, base, libraries, tried, has_generators, last_used: Instant::now(), memory };
+        let mut entry = Entry { id, pool, base, libraries, tried, depends_on_seed, last_used: Instant::now(), memory };
         entry.note_tried(&choice.untried);
         self.entries.push(entry);
         self.next_id += 1;

@@ -2,6 +2,8 @@
 
 mod originals;
 
+use std::collections::HashMap;
+
 use anvil_inspector::{Comparison, check_diff_options};
 use anvil_policy::{RelativePath, strip_bom};
 use anvil_precheck::PrecheckReport;
@@ -111,17 +113,15 @@ impl Run {
         let is_cancelled = end.verdict.outcome == Outcome::Cancelled;
         let (Comparison { diffs, splits, .. }, files) =
             if is_cancelled { Default::default() } else { self.compare(&collected).await };
+        let changes: HashMap<_, _> =
+            collected.artifacts.iter().map(|artifact| (&artifact.path, &artifact.change)).collect();
         let mut merged = Vec::new();
         for (DiffFile { name, size, sha256, .. }, bytes) in files {
             for (index, content) in merging::pieces(&bytes).enumerate() {
                 let path = if index == 0 { name.clone() } else { String::new() };
                 send(events, Event::Merged(File { path, content })).await?;
             }
-            let change = collected
-                .artifacts
-                .iter()
-                .find(|artifact| artifact.path == name)
-                .map(|artifact| artifact.change.clone());
+            let change = changes.get(&name).copied().cloned();
             merged.push(Artifact {
                 path: name,
                 change: change.unwrap_or_default(),

@@ -9,8 +9,8 @@ use std::{
 use anvil_jail::{StepError, UsageMonitor, Worker};
 use futures_util::{FutureExt, StreamExt, stream::Peekable};
 use tokio::{
-    sync::{Mutex, OwnedSemaphorePermit, Semaphore, mpsc},
-    time::sleep,
+    sync::{Mutex, Notify, OwnedSemaphorePermit, Semaphore, mpsc},
+    time::{sleep, timeout},
 };
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tokio_util::task::AbortOnDropHandle;
@@ -19,7 +19,8 @@ use super::{factory::WorkerFactory, worker_spec::ReadyWorker};
 
 /// One task builds a jail while the template forks for the other. More would only queue for the template.
 const BUILDERS: usize = 2;
-/// A nearly full pool waits this long before it refills. Most runs are over by then, and had the processors alone.
+/// A nearly full pool waits this long before it refills, unless another worker is taken. Most runs are over by then, and
+/// had the processors alone.
 const REFILL_DELAY: Duration = Duration::from_millis(50);
 /// Lets the reply reach its caller before the kernel starts to take the jail down.
 const TEARDOWN_DELAY: Duration = Duration::from_millis(3);
@@ -42,23 +43,31 @@ type WaitingWorkers = Arc<Mutex<Peekable<UnboundedReceiverStream<BuiltWorker>>>>
 pub struct Pool {
     pub factory: Arc<WorkerFactory>,
     waiting: WaitingWorkers,
+    taken: Arc<Notify>,
     prefault_task: std::sync::Mutex<Option<AbortOnDropHandle<()>>>,
 }
 
 impl Pool {
     pub fn new(factory: &Arc<WorkerFactory>, size: usize) -> Self {
         let (sender, receiver) = mpsc::unbounded_channel();
-        let places = Arc::new(Semaphore::new(size));
+        let (places, taken) = (Arc::new(Semaphore::new(size)), Arc::new(Notify::new()));
         for _ in 0..BUILDERS {
-            factory.host.cleanup.spawn(keep_filled(factory.clone(), size, places.clone(), sender.clone()));
+            factory.host.cleanup.spawn(keep_filled(
+                factory.clone(),
+                size,
+                places.clone(),
+                taken.clone(),
+                sender.clone(),
+            ));
         }
         let waiting = Arc::new(UnboundedReceiverStream::new(receiver).peekable().into());
-        Self { factory: factory.clone(), waiting, prefault_task: None.into() }
+        Self { factory: factory.clone(), waiting, taken, prefault_task: None.into() }
     }
 
     pub async fn take(&self) -> Result<ReadyWorker, StepError> {
         let asked = Instant::now();
         self.set_prefault_task(None);
+        self.taken.notify_waiters();
         let mut waiting = self.waiting.lock().await;
         loop {
             let built = waiting.next().await.ok_or_else(|| StepError::new("take a worker", "the pool has closed"))?;
@@ -97,11 +106,12 @@ async fn keep_filled(
     factory: Arc<WorkerFactory>,
     size: usize,
     places: Arc<Semaphore>,
+    taken: Arc<Notify>,
     pool: mpsc::UnboundedSender<BuiltWorker>,
 ) {
     while let Ok(_place) = places.clone().acquire_owned().await {
         if size > BUILDERS && places.available_permits() == 0 && !pool.is_closed() {
-            sleep(REFILL_DELAY).await;
+            let _ = timeout(REFILL_DELAY, taken.notified()).await;
         }
         if pool.is_closed() {
             return;

@@ -31,17 +31,18 @@ def main(names: list[str], *, has_namespaces: bool) -> None:
         if not _is_loaded(name):
             by_library.setdefault(name.partition(".")[0], []).append(name)
     slow: list[str] = []
-    seeds: list[int] = []
+    depends_on_seed = False
     if by_library:
         randomness = _Randomness()
-        state, modules = _process_state(), set(sys.modules)
+        state, modules, random_state = _process_state(), set(sys.modules), random.getstate()
         with early_imports.tracking_generators() as seeds:
             slow = [name for library, imports in by_library.items() for name in _slow_imports(library, imports)]
         if randomness.was_used() or _process_state() != state:
             sys.exit("a fork would not inherit what the imports did, or every fork would repeat it")
+        depends_on_seed = bool(seeds) or random.getstate() != random_state
         if not has_namespaces and any(map(_keeps_directory, sys.modules.keys() - modules)):
             sys.exit("a library remembers a directory, which differs in each jail")
-    sys.stdout.write(json.dumps({"imports": slow, "has_generators": bool(seeds)}))
+    sys.stdout.write(json.dumps({"imports": slow, "depends_on_seed": depends_on_seed}))
 
 
 def _is_loaded(name: str) -> bool:
@@ -105,6 +106,8 @@ class _Randomness:
         self._real_urandom = os.urandom
         os.urandom = vars(random)["_urandom"] = self._urandom
         after_import("numpy.random", lambda: setattr(self, "_numpy_state", _numpy_state()))
+        # It draws a number for the ids of terminal links. Many libraries import it if it is installed.
+        after_import("rich.style", lambda: setattr(self, "_state", random.getstate()))
 
     def was_used(self) -> bool:
         return self._has_drawn_bytes or random.getstate() != self._state or _numpy_state() != self._numpy_state

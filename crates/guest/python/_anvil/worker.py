@@ -21,6 +21,8 @@ from .hook import Hook
 from .prefault import Pages
 from .session import Session
 
+_IDLE_MILLISECONDS = 10
+
 
 @dataclass
 class WarmState:
@@ -44,7 +46,9 @@ def serve(warm_state: WarmState, control: Control, directories: Directories, sta
         control.send({"Err": error.args[0]})
         return
     control.send({"Ok": None})
-    warm_state.run_pages.prefault(until=control.has_message)
+    # In a busy pool the code comes at once, and taking the faults in advance would only add work.
+    if not control.has_message(_IDLE_MILLISECONDS):
+        warm_state.run_pages.prefault(until=control.has_message)
     end = _run(control, warm_state, directories.temporary)
     # Exiting would take a processor from the daemon's reply, so the worker waits to be killed.
     with contextlib.suppress(Exception):

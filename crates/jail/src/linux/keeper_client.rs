@@ -7,10 +7,7 @@ use std::{
 };
 
 use tokio::net::TcpListener;
-use tokio_util::{
-    sync::{CancellationToken, DropGuard},
-    task::TaskTracker,
-};
+use tokio_util::task::TaskTracker;
 
 use super::{
     channel::{Channel, receive_answer},
@@ -19,7 +16,7 @@ use super::{
 use crate::{
     error::{Step, StepError},
     files::Capacity,
-    processes::{Exit, Process, helper, reap_process_group},
+    processes::{Exit, Process, helper},
 };
 
 pub use super::keeper::{JailPlan, NAMESPACES};
@@ -33,8 +30,8 @@ const START_STEP: &str = "start the keeper";
 pub struct KeeperServer {
     channel: Channel,
     capacity: Capacity,
-    ended: CancellationToken,
-    _kill_on_drop: DropGuard,
+    /// A keeper stays in its process group until it has sent its pidfd.
+    process: helper::Server,
 }
 
 /// Dropping it ends the keeper, and so every process in its jail.
@@ -59,18 +56,8 @@ impl Reaper {
 impl KeeperServer {
     pub async fn start(plan: &JailPlan, template_namespaces: &[OwnedFd]) -> Result<Self, StepError> {
         let (channel, helper_end) = Channel::pair().step(START_STEP)?;
-        let mut child = helper::command(keeper::NAME, helper_end).spawn().step(START_STEP)?;
-        let ended = CancellationToken::new();
-        let server =
-            Self { channel, capacity: plan.capacity, ended: ended.clone(), _kill_on_drop: ended.clone().drop_guard() };
-        tokio::spawn(async move {
-            let pid = child.id();
-            ended.run_until_cancelled(child.wait()).await;
-            ended.cancel();
-            let _ = child.kill().await;
-            // A keeper stays in this process group until it has sent its pidfd.
-            reap_process_group(pid).await;
-        });
+        let child = helper::command(keeper::NAME, helper_end).spawn().step(START_STEP)?;
+        let server = Self { channel, capacity: plan.capacity, process: helper::Server::watch(child) };
         let namespaces = Vec::from_iter(template_namespaces.iter().map(OwnedFd::as_fd));
         server.channel.send(plan, &namespaces).await.step(START_STEP)?;
         receive_answer::<()>(&server.channel, START_STEP).await?;
@@ -78,7 +65,7 @@ impl KeeperServer {
     }
 
     pub fn has_ended(&self) -> bool {
-        self.ended.is_cancelled()
+        self.process.has_ended()
     }
 
     /// Also returns the jail's namespaces, its `ruleset` and its `work` directory. A task in `cleanup` waits for the

@@ -15,9 +15,15 @@ use crate::{
 };
 
 /// macOS has no limit that caps memory, and the main thread's stack is fixed once the process has started.
-pub fn confine_parser(user: JailUser, _memory_bytes: u64, _stack_bytes: u64) -> Result<(), StepError> {
+pub fn confine_parser(
+    user: JailUser,
+    _memory_bytes: u64,
+    _stack_bytes: u64,
+    prepare: impl FnOnce() -> Result<(), StepError>,
+) -> Result<(), StepError> {
     user.drop_root().step("give up root")?;
     setrlimit(Resource::RLIMIT_CORE, 0, 0).step("forbid core files")?;
+    prepare()?;
     sys::enter_sandbox(c"(version 1) (deny default) (allow sysctl-read (sysctl-name-prefix \"hw.\"))")
         .step("enter the sandbox")
 }

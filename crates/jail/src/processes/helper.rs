@@ -41,3 +41,28 @@ pub fn command(name: &str, channel: OwnedFd) -> Command {
     command.stdin(channel).stdout(Stdio::null()).stderr(Stdio::null());
     command
 }
+
+/// A helper that forks other processes. Dropping this kills it.
+#[cfg(target_os = "linux")]
+pub struct Server(tokio_util::sync::DropGuard);
+
+#[cfg(target_os = "linux")]
+impl Server {
+    /// Reaps the helper when it ends, and the children that it leaves in its process group.
+    pub fn watch(mut child: tokio::process::Child) -> Self {
+        let ended = tokio_util::sync::CancellationToken::new();
+        let server = Self(ended.clone().drop_guard());
+        tokio::spawn(async move {
+            let pid = child.id();
+            ended.run_until_cancelled(child.wait()).await;
+            ended.cancel();
+            let _ = child.kill().await;
+            super::reap_process_group(pid).await;
+        });
+        server
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.0.token().is_cancelled()
+    }
+}

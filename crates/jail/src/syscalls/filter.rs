@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::LazyLock};
 use anvil_policy::Isolation;
 use libc::{SECCOMP_RET_ALLOW, SECCOMP_RET_ERRNO, SECCOMP_RET_USER_NOTIF};
 use nix::sched::{CloneFlags, unshare};
-use seccompiler::sock_filter;
+use seccompiler::{BpfProgram, sock_filter};
 use serde::Deserialize;
 use syscalls::Sysno;
 
@@ -80,9 +80,8 @@ pub fn compile_for_worker(isolation: Isolation) -> Result<[Vec<u8>; 2], StepErro
     Ok([main, second].map(|program| program.into_iter().flat_map(encode).collect()))
 }
 
-pub fn apply_parser_filter() -> Result<(), StepError> {
-    let program = bpf::compile(&bpf_rules(&table()?.parser), Action::Absent.result()).step(COMPILE_STEP)?;
-    seccompiler::apply_filter(&program).step("load the seccomp filter")
+pub fn compile_for_parser() -> Result<BpfProgram, StepError> {
+    bpf::compile(&bpf_rules(&table()?.parser), Action::Absent.result()).step(COMPILE_STEP)
 }
 
 /// The action with which the table passes a call to the daemon: `Observe`, `Broker` or `Notify`.

@@ -41,8 +41,10 @@ pub struct RowPairing {
 /// `columns` are the paired columns. Rows are compared in those alone.
 pub fn pair(old_sheet: &Sheet, new_sheet: &Sheet, columns: &[Pair]) -> RowPairing {
     let uses_formulas = old_sheet.has_formulas && new_sheet.has_formulas;
-    let mut old = HashedRows::new(old_sheet, columns.iter().map(|pair| pair.0), uses_formulas);
-    let mut new = HashedRows::new(new_sheet, columns.iter().map(|pair| pair.1), uses_formulas);
+    let (mut old, mut new) = rayon::join(
+        || HashedRows::new(old_sheet, columns.iter().map(|pair| pair.0), uses_formulas),
+        || HashedRows::new(new_sheet, columns.iter().map(|pair| pair.1), uses_formulas),
+    );
     let (pairs, sort) = if old.exact_hashes == new.exact_hashes {
         ((0..old.rows.len() as u32).map(|row| (row, row)).collect(), None)
     } else {

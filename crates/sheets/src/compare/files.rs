@@ -76,13 +76,19 @@ pub fn choose_pair<E>(
     let partner = request.old.first().unwrap_or(&request.new);
     let raw_new = RawFile::new(&request.new, partner, bytes_of(&request.new)?, new_dialect);
 
-    // The old file's code page decides the new file's, so the old file is parsed first. Candidates that lead to the
-    // same encoding share one parse of the new file.
+    // The old file's code page decides the new file's. Candidates that lead to the same encoding share one parse of the
+    // new file.
     let mut new_by_encoding = HashMap::new();
     let mut best = None::<ScoredFile>;
     for (index, file) in request.old.iter().enumerate() {
         let raw_old = RawFile::new(file, &request.new, bytes_of(file)?, old_dialect);
-        let old = raw_old.parse();
+        let old = if index == 0 {
+            let [old, new] = raw_new.parse_with(&raw_old);
+            new_by_encoding.insert(raw_new.encoding_to_match(&old), new);
+            old
+        } else {
+            raw_old.parse()
+        };
         let encoding = raw_new.encoding_to_match(&old);
         let new = new_by_encoding.entry(encoding).or_insert_with(|| raw_new.parse_in(encoding));
         if let Some(score) = pairing_score(&old, new, request)

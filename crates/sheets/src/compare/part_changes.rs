@@ -1,6 +1,6 @@
 //! Says how two versions of one part differ, and whether that deserves a warning.
 
-use std::{collections::HashMap, rc::Rc};
+use std::{collections::HashMap, sync::Arc};
 
 use crate::{
     formula::FormulaRefs,
@@ -117,7 +117,7 @@ fn find_differences<'a>(old: &'a Element, new: &'a Element, found: &mut Vec<Diff
 }
 
 /// The elements that `others` lacks, or has fewer copies of.
-fn surplus<'a>(elements: &'a [Rc<Element>], others: &[Rc<Element>]) -> Vec<&'a Element> {
+fn surplus<'a>(elements: &'a [Arc<Element>], others: &[Arc<Element>]) -> Vec<&'a Element> {
     let mut copies = HashMap::<u64, i64>::new();
     others.iter().for_each(|other| *copies.entry(other.hash).or_default() += 1);
     let is_surplus = |element: &&Element| {
@@ -125,7 +125,7 @@ fn surplus<'a>(elements: &'a [Rc<Element>], others: &[Rc<Element>]) -> Vec<&'a E
         *left -= 1;
         *left < 0
     };
-    elements.iter().map(Rc::as_ref).filter(is_surplus).collect()
+    elements.iter().map(Arc::as_ref).filter(is_surplus).collect()
 }
 
 /// The first few attributes and texts inside an element, such as "orientation landscape".

@@ -4,6 +4,7 @@ use std::{
     borrow::Cow,
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     rc::Rc,
+    sync::Arc,
 };
 
 use super::{
@@ -63,7 +64,7 @@ pub struct CellPlanner<'a, 'r, 's> {
 struct State<'a> {
     cells: SheetCells,
     differences: StyleDifferences,
-    rich_texts: [HashMap<Address, &'a Rc<Element>>; 2],
+    rich_texts: [HashMap<Address, &'a Arc<Element>>; 2],
     /// For each column, the latest array formula that fills cells of it, and whether the script wrote that.
     arrays: HashMap<u32, Rc<(Area, String, bool)>>,
     /// The original's rows and columns up to its last cell, and its header row.
@@ -303,7 +304,7 @@ impl<'a> CellPlanner<'a, '_, '_> {
             ),
             _ => (new.value.kind, new.value.text.into()),
         };
-        let runs = state.rich_texts[1].get(&new.at).map(|runs| Rc::clone(runs));
+        let runs = state.rich_texts[1].get(&new.at).map(|runs| Arc::clone(runs));
         self.write(state, old, Cell { style: merged.style, ..Cell::new(merged.at, kind, &text) }, runs)
     }
 
@@ -340,7 +341,7 @@ impl<'a> CellPlanner<'a, '_, '_> {
         state: &mut State,
         old: Option<Cell<'a>>,
         cell: Cell,
-        runs: Option<Rc<Element>>,
+        runs: Option<Arc<Element>>,
     ) -> Result<(), MergeError> {
         self.findings
             .dropped_texts

@@ -4,7 +4,7 @@ use std::{
     borrow::Cow,
     cell::OnceCell,
     collections::{HashMap, HashSet},
-    rc::Rc,
+    sync::Arc,
 };
 
 use super::pandas::{self, ColumnConversions, Conversion};
@@ -74,7 +74,7 @@ impl<'a> Version<'a> {
     }
 
     /// The runs of each text with mixed formatting.
-    pub fn rich_texts(&self) -> HashMap<Address, &'a Rc<Element>> {
+    pub fn rich_texts(&self) -> HashMap<Address, &'a Arc<Element>> {
         let parts = self.workbook.parts.on_sheet(PartKind::RichText, Some(self.index)).iter();
         parts.filter_map(|part| Some((Address::parse(&part.anchor)?, &part.content))).collect()
     }

@@ -1,6 +1,6 @@
 //! Calculates the merged workbook, and gives each formula the result to store. None is ever left stale.
 
-use std::{mem, rc::Rc};
+use std::{mem, sync::Arc};
 
 use super::plan::Plan;
 use crate::{
@@ -56,7 +56,7 @@ fn add_parts_of_rows(original: &Workbook, merged: &mut Workbook, plan: &Plan, in
     let mut add = |kind, anchor: String| {
         merged
             .parts
-            .add(kind, Part { sheet: Some(index), anchor, label: String::new(), content: Rc::<Element>::default() });
+            .add(kind, Part { sheet: Some(index), anchor, label: String::new(), content: Arc::<Element>::default() });
     };
     let mut arrays = Vec::from_iter(cells.expected.array_cells.values().flatten());
     arrays.sort_by_key(|area| area.first);

@@ -279,7 +279,12 @@ impl<'a> WorkbookMerge<'a> {
             .filter(|sheet| !sheet.xml.part.is_empty())
             .for_each(|sheet| editor.put(&sheet.xml.part, sheet.xml.root.to_part()));
         bookkeeping::drop_strings(&mut editor, self.sources[0]);
-        xlsx::read(&Package::open(&editor.finish()?)?, &self.sources[0].main_part, &extension(self.name))
+        xlsx::read(
+            &Package::open(&editor.finish()?)?,
+            &self.sources[0].main_part,
+            &extension(self.name),
+            &xlsx::CommonSheets::default(),
+        )
     }
 
     fn write_sheets(

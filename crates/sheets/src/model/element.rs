@@ -2,8 +2,7 @@
 
 use std::{
     hash::{BuildHasher, RandomState},
-    rc::Rc,
-    sync::LazyLock,
+    sync::{Arc, LazyLock},
 };
 
 /// Equal hashes count as equal content. The key is random, so that a script cannot hide a change in a collision.
@@ -19,22 +18,27 @@ pub struct Element {
     /// Sorted by name.
     pub attributes: Attributes,
     pub text: String,
-    pub children: Vec<Rc<Element>>,
+    pub children: Vec<Arc<Element>>,
     /// A hash of all the above.
     pub hash: u64,
 }
 
 impl Element {
-    pub fn new(name: impl Into<String>, mut attributes: Attributes, text: String, children: Vec<Rc<Self>>) -> Rc<Self> {
+    pub fn new(
+        name: impl Into<String>,
+        mut attributes: Attributes,
+        text: String,
+        children: Vec<Arc<Self>>,
+    ) -> Arc<Self> {
         attributes.sort_unstable();
         let name = name.into();
         let hash =
             HASHER.hash_one((&name, &attributes, &text, Vec::from_iter(children.iter().map(|child| child.hash))));
-        Rc::new(Self { name, attributes, text, children, hash })
+        Arc::new(Self { name, attributes, text, children, hash })
     }
 
     /// An element that has only attributes.
-    pub fn leaf(name: impl Into<String>, attributes: Attributes) -> Rc<Self> {
+    pub fn leaf(name: impl Into<String>, attributes: Attributes) -> Arc<Self> {
         Self::new(name, attributes, String::new(), Vec::new())
     }
 
@@ -43,12 +47,12 @@ impl Element {
         self.attributes.iter().find(|attribute| attribute.0 == name).map_or("", |attribute| &attribute.1)
     }
 
-    pub fn child(&self, name: &str) -> Option<&Rc<Self>> {
+    pub fn child(&self, name: &str) -> Option<&Arc<Self>> {
         self.children.iter().find(|child| child.name == name)
     }
 
     /// The children of the child with this name, such as each `font` in `fonts`.
-    pub fn list(&self, name: &str) -> &[Rc<Self>] {
+    pub fn list(&self, name: &str) -> &[Arc<Self>] {
         self.child(name).map_or(&[], |list| &list.children)
     }
 
@@ -57,7 +61,7 @@ impl Element {
         let mut pending = vec![self];
         std::iter::from_fn(move || {
             let next = pending.pop()?;
-            pending.extend(next.children.iter().rev().map(Rc::as_ref));
+            pending.extend(next.children.iter().rev().map(Arc::as_ref));
             Some(next)
         })
     }
@@ -68,7 +72,7 @@ impl Element {
     }
 
     /// A copy without the attributes and children that have these names.
-    pub fn without(&self, names: &[&str]) -> Rc<Self> {
+    pub fn without(&self, names: &[&str]) -> Arc<Self> {
         let attributes = self.attributes.iter().filter(|attribute| !names.contains(&attribute.0.as_str()));
         let children = self.children.iter().filter(|child| !names.contains(&child.name.as_str()));
         Self::new(&self.name, attributes.cloned().collect(), self.text.clone(), children.cloned().collect())

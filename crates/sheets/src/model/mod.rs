@@ -25,5 +25,7 @@ pub use parts::{Part, Parts};
 pub use preview::{FormulaPreview, Preview, PreviewLimits, SheetPreview, shortened};
 pub use sheet::{Cell, CellBudget, Row, Sheet};
 pub use style::{NumberKind, Style, StyleAspects};
-pub use value::{CellValue, StoredValue, format_duration, format_number, format_serial, normalize_date};
+pub use value::{
+    CellValue, StoredValue, format_duration, format_number, format_serial, is_shortest_form, normalize_date,
+};
 pub use workbook::{Defect, Workbook};

@@ -1,6 +1,6 @@
 //! All that a workbook holds besides its cells: charts, comments, defined names, settings and so on.
 
-use std::{collections::BTreeMap, rc::Rc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::{Element, PartKind};
 
@@ -14,7 +14,7 @@ pub struct Part {
     /// The text by which a person would recognise it, such as a comment's text or a table's name. May be empty.
     pub label: String,
     /// Everything else about it.
-    pub content: Rc<Element>,
+    pub content: Arc<Element>,
 }
 
 impl Part {
@@ -30,12 +30,19 @@ impl Part {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Parts(BTreeMap<PartKind, Vec<Part>>);
 
 impl Parts {
     pub fn add(&mut self, kind: PartKind, part: Part) {
         self.0.entry(kind).or_default().push(part);
+    }
+
+    /// Adds the parts of one sheet.
+    pub fn add_all(&mut self, sheet: Option<usize>, others: Self) {
+        for (kind, parts) in others.0 {
+            self.0.entry(kind).or_default().extend(parts.into_iter().map(|part| Part { sheet, ..part }));
+        }
     }
 
     /// Adds a part that is only counted.

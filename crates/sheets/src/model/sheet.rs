@@ -14,7 +14,7 @@ use crate::{
 const HEADER_SEARCH_ROWS: usize = 20;
 const TOTAL_WORDS: [&str; 9] = ["total", "totals", "subtotal", "sum", "average", "summe", "gesamt", "totale", "totaal"];
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Sheet {
     /// Empty for CSV.
     pub name: String,
@@ -53,6 +53,7 @@ struct StoredRow {
     first_cell: u32,
 }
 
+#[derive(Clone)]
 struct StoredCell {
     /// Where the cell's text ends in `Sheet::text`. It starts where the previous cell's text ends.
     end: u32,
@@ -102,10 +103,30 @@ impl<'a> Cell<'a> {
 }
 
 /// Counts the cells and text of a workbook while it is read, to enforce the limits across all its sheets.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct CellBudget {
     cells: usize,
     text_bytes: usize,
+}
+
+impl CellBudget {
+    /// Counts a sheet that was read against a copy of this budget.
+    pub fn add_sheet(&mut self, sheet: &Sheet) -> Result<(), ReadError> {
+        self.add(sheet.cells.len(), sheet.text.len())
+    }
+
+    #[inline]
+    fn add(&mut self, cells: usize, text_bytes: usize) -> Result<(), ReadError> {
+        self.cells += cells;
+        self.text_bytes += text_bytes;
+        if self.cells > MAX_CELLS {
+            Err(ReadError::TooManyCells)
+        } else if self.text_bytes > MAX_TEXT_BYTES {
+            Err(ReadError::TooMuchText)
+        } else {
+            Ok(())
+        }
+    }
 }
 
 impl Sheet {
@@ -114,17 +135,13 @@ impl Sheet {
     }
 
     /// Adds a cell, unless it is empty. Fails if that takes the workbook over a limit.
+    #[inline]
     pub fn push(&mut self, cell: Cell, budget: &mut CellBudget) -> Result<(), ReadError> {
         if cell.is_empty() {
             return Ok(());
         }
-        budget.cells += 1;
-        budget.text_bytes += cell.value.text.len() + cell.formula.len();
-        if budget.cells > MAX_CELLS {
-            Err(ReadError::TooManyCells)
-        } else if budget.text_bytes > MAX_TEXT_BYTES {
-            Err(ReadError::TooMuchText)
-        } else if cell.at.column >= MAX_COLUMNS {
+        budget.add(1, cell.value.text.len() + cell.formula.len())?;
+        if cell.at.column >= MAX_COLUMNS {
             Err(ReadError::TooManyColumns)
         } else if cell.at.row >= MAX_ROWS {
             Err(ReadError::damaged("a cell lies beyond the last row"))
@@ -134,6 +151,7 @@ impl Sheet {
         }
     }
 
+    #[inline]
     fn append(&mut self, Cell { at, value, formula, style }: Cell) {
         let last = self.rows.last().zip(self.cells.last()).map(|(row, cell)| (row.number, u32::from(cell.column)));
         self.is_out_of_order |= last >= Some((at.row, at.column));

@@ -1,6 +1,6 @@
 //! A cell's formatting, described in words. Two styles are compared by their descriptions.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::Element;
 
@@ -15,6 +15,7 @@ pub enum NumberKind {
     Duration,
 }
 
+#[derive(Clone)]
 pub struct Style {
     /// One description for each of `ASPECTS`, in that order.
     pub aspects: [String; ASPECTS.len()],
@@ -45,7 +46,7 @@ impl Style {
     }
 
     /// The style as the content of a part, such as a whole column's format.
-    pub fn to_element(&self) -> Rc<Element> {
+    pub fn to_element(&self) -> Arc<Element> {
         Element::leaf("format", ASPECTS.into_iter().map(str::to_owned).zip(self.aspects.clone()).collect())
     }
 }

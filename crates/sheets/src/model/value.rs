@@ -105,6 +105,23 @@ pub fn format_number(number: f64) -> String {
     }
 }
 
+/// True only if `format_number` would write this text for the number that it spells. It saves most numbers that call.
+///
+/// A decimal with up to 15 digits survives the trip through a float, so it is the shortest unless it has a spare zero.
+pub fn is_shortest_form(text: &str) -> bool {
+    let (whole, fraction) = match text.strip_prefix('-').unwrap_or(text).as_bytes() {
+        digits if digits.len() > 15 => return false,
+        digits => digits.split_at(digits.iter().position(|byte| *byte == b'.').unwrap_or(digits.len())),
+    };
+    let is_whole_plain = matches!(whole, [b'1'..=b'9', ..]) && whole.iter().all(u8::is_ascii_digit);
+    is_whole_plain
+        && match fraction {
+            [] => true,
+            [_, digits @ .., b'1'..=b'9'] => digits.iter().all(u8::is_ascii_digit),
+            _ => false,
+        }
+}
+
 /// The type and the text of a number whose format may show it as a date. A date is written in ISO 8601, and a time or a
 /// duration as `hh:mm:ss`.
 pub fn format_serial(days: f64, kind: NumberKind, is_1904: bool) -> (CellType, String) {
@@ -119,5 +136,24 @@ pub fn format_serial(days: f64, kind: NumberKind, is_1904: bool) -> (CellType, S
         NumberKind::Date if (0.0..1.0).contains(&days) => (CellType::Date, format_duration(days * 86_400.0)),
         NumberKind::Date if (1.0..DATES_END).contains(&days) => (CellType::Date, date()),
         _ => (CellType::Number, format_number(days)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 5000, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_number_in_its_shortest_form_is_written_as_it_was_read(text in "[-+]?[0-9]{0,17}(\\.[0-9]{0,12})?(e[0-9])?") {
+            prop_assert!(is_shortest_form("-12.5") && is_shortest_form("100"));
+            if is_shortest_form(&text) {
+                prop_assert_eq!(format_number(text.parse().unwrap()), text);
+            }
+        }
     }
 }

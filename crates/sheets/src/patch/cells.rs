@@ -4,7 +4,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
-    rc::Rc,
+    sync::Arc,
 };
 
 use super::{
@@ -49,7 +49,7 @@ pub enum Content {
     /// The formula is the original's, with its references moved.
     Moved,
     /// The script's. For text with mixed formatting, this holds the runs.
-    Written(Option<Rc<Element>>),
+    Written(Option<Arc<Element>>),
 }
 
 impl SheetCells {

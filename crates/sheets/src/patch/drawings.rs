@@ -3,7 +3,7 @@
 //! openpyxl redraws every chart in its own way, and drops what it cannot read. The baseline shows what it does to this
 //! workbook. Without one, a chart counts as changed only if its type, its text or its data differs.
 
-use std::{collections::HashSet, rc::Rc};
+use std::{collections::HashSet, sync::Arc};
 
 use sha2::{Digest, Sha256};
 
@@ -64,7 +64,7 @@ impl Drawing {
             };
             let bytes = side.source.package.bytes(&link.target)?;
             let kind = if link.kind == "image" { PartKind::Image } else { PartKind::Chart };
-            let content = if kind == PartKind::Chart { normal_form::parse(&bytes)? } else { Rc::default() };
+            let content = if kind == PartKind::Chart { normal_form::parse(&bytes)? } else { Arc::default() };
             let types = content.descendants().filter(|element| element.name.ends_with("Chart"));
             let mut identity = Vec::from_iter(types.map(|element| element.name.clone()));
             identity.extend((kind == PartKind::Image).then(|| hex::encode(Sha256::digest(&bytes))));

@@ -1,6 +1,6 @@
 //! An XML tree that keeps all that it was given, so that what Anvil does not know passes through an edit.
 
-use std::{borrow::Cow, rc::Rc};
+use std::{borrow::Cow, sync::Arc};
 
 use encoding_rs::UTF_8;
 use quick_xml::{
@@ -278,7 +278,7 @@ impl Node {
     }
 
     /// The element in the form that is compared. It has no name if it says nothing.
-    pub fn normal_form(&self, parent: &str) -> Rc<Element> {
+    pub fn normal_form(&self, parent: &str) -> Arc<Element> {
         let mut xml = format!("<{parent} kept=\"1\">");
         self.write(&mut xml);
         let wrapper = normal_form::parse(format!("{xml}</{parent}>").as_bytes()).unwrap_or_default();

@@ -14,7 +14,7 @@ use super::{
     excel, ods,
     package::Package,
     text::{DecodedText, DetectedEncoding, TextFormat},
-    xlsx,
+    xlsx::{self, CommonSheets},
 };
 use crate::{
     error::ReadError,
@@ -91,6 +91,17 @@ impl<'a> RawFile<'a> {
         self.parse_in(self.encoding.map(|detected| detected.resolve(None)))
     }
 
+    /// Parses this file and an `old` one side by side. Returns the old file first.
+    pub fn parse_with(&self, old: &Self) -> [ParsedFile; 2] {
+        let common = CommonSheets::of([old, self].map(|file| file.bytes.as_deref().unwrap_or_default()));
+        let [old_encoding, likely] = [old, self].map(|file| file.encoding.map(|detected| detected.resolve(None)));
+        let (old, new) =
+            rayon::join(|| old.parse_sharing(old_encoding, &common), || self.parse_sharing(likely, &common));
+        // The old file's code page can decide the new file's.
+        let encoding = self.encoding_to_match(&old);
+        [old, if encoding == likely { new } else { self.parse_in(encoding) }]
+    }
+
     /// Empty if the file was too large to be sent.
     pub fn into_bytes(self) -> Vec<u8> {
         self.bytes.unwrap_or_default().into_owned()
@@ -98,11 +109,15 @@ impl<'a> RawFile<'a> {
 
     /// Parses the file in an encoding that `encoding_to_match` gave.
     pub fn parse_in(&self, encoding: Option<&'static Encoding>) -> ParsedFile {
+        self.parse_sharing(encoding, &CommonSheets::default())
+    }
+
+    fn parse_sharing(&self, encoding: Option<&'static Encoding>, common: &CommonSheets) -> ParsedFile {
         let document = match &self.bytes {
             None if is_table(self.name) => Err(ReadError::TooLarge),
             None => Ok(Document::Bytes),
             // The libraries that parse workbooks panic on some damaged files.
-            Some(bytes) => catch_unwind(AssertUnwindSafe(|| self.read_document(bytes, encoding)))
+            Some(bytes) => catch_unwind(AssertUnwindSafe(|| self.read_document(bytes, encoding, common)))
                 .unwrap_or_else(|_| Err(ReadError::damaged("it is malformed"))),
         };
         let (format, dialect) = document.as_ref().unwrap_or(&Document::Bytes).describe();
@@ -112,8 +127,15 @@ impl<'a> RawFile<'a> {
         }
     }
 
-    fn read_document(&self, bytes: &[u8], encoding: Option<&'static Encoding>) -> Result<Document, ReadError> {
-        let Some(encoding) = encoding else { return Ok(Document::Table(read_workbook(bytes, self.name)?, None)) };
+    fn read_document(
+        &self,
+        bytes: &[u8],
+        encoding: Option<&'static Encoding>,
+        common: &CommonSheets,
+    ) -> Result<Document, ReadError> {
+        let Some(encoding) = encoding else {
+            return Ok(Document::Table(read_workbook(bytes, self.name, common)?, None));
+        };
         let text = DecodedText::decode(bytes, encoding);
         if expected_kind(self.name, self.dialect) == FileKind::Delimited {
             let default_delimiter = if ["tsv", "tab"].contains(&extension(self.name).as_str()) { b'\t' } else { b',' };
@@ -163,7 +185,7 @@ fn has_workbook_signature(bytes: &[u8]) -> bool {
 }
 
 /// A workbook's format is told from its content, whatever its extension says.
-fn read_workbook(bytes: &[u8], name: &str) -> Result<Workbook, ReadError> {
+fn read_workbook(bytes: &[u8], name: &str, common: &CommonSheets) -> Result<Workbook, ReadError> {
     if !has_workbook_signature(bytes) {
         return Err(match bytes {
             [] => ReadError::Empty,
@@ -183,6 +205,6 @@ fn read_workbook(bytes: &[u8], name: &str) -> Result<Workbook, ReadError> {
     if main_part.ends_with(".bin") {
         excel::read_xlsb(bytes, xlsx::read_parts_of_xlsb(&package)?)
     } else {
-        xlsx::read(&package, &main_part, &extension(name))
+        xlsx::read(&package, &main_part, &extension(name), common)
     }
 }

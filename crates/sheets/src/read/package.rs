@@ -1,12 +1,12 @@
 //! The zip file that holds the parts of an xlsx, xlsb or ods workbook.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashSet},
     io::{self, BufReader, Cursor, Read},
     path::Path,
 };
 
-use anvil_policy::resolve_lexically;
+use anvil_policy::{Fingerprint, resolve_lexically};
 use zip::ZipArchive;
 
 use super::xml::{self, Node};
@@ -19,6 +19,9 @@ pub struct Package<'a> {
     /// Two parts have the same name, as happens when a script appends to a zip file. The later one is read.
     pub has_duplicates: bool,
 }
+
+/// A part's CRC-32, as the zip file states it.
+pub type Checksum = u32;
 
 /// A link from one part to another, or to something outside the package.
 #[derive(Clone)]
@@ -96,8 +99,16 @@ impl<'a> Package<'a> {
         parse_relationships(part, &self.bytes(&relationships_part(part))?)
     }
 
-    pub fn checksum(&self, name: &str) -> Option<u32> {
+    pub fn checksum(&self, name: &str) -> Option<Checksum> {
         Some(self.zip.clone().by_index_raw(*self.indexes.get(name)?).ok()?.crc32())
+    }
+
+    pub fn checksums(&self) -> HashSet<Checksum> {
+        self.names().filter_map(|name| self.checksum(name)).collect()
+    }
+
+    pub fn sha256(&self, name: &str) -> Result<String, ReadError> {
+        self.read(name, |reader| Ok(Fingerprint::of(reader).map_err(ReadError::damaged)?.sha256()))
     }
 
     pub fn archive(&self) -> ZipArchive<Cursor<&'a [u8]>> {

@@ -34,10 +34,10 @@ class Control:
         with self._sending:
             self._socket.sendall(len(data).to_bytes(4, "big") + data)
 
-    def has_message(self) -> bool:
+    def has_message(self, wait_milliseconds: int = 0) -> bool:
         events = select.poll()
         events.register(self._socket, select.POLLIN)
-        return bool(events.poll(0))
+        return bool(events.poll(wait_milliseconds))
 
     def receive(self) -> Any:
         return _decode(self.receive_bytes(int.from_bytes(self.receive_bytes(4), "big")).decode())[0]

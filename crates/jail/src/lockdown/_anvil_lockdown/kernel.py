@@ -2,11 +2,12 @@
 
 import ctypes
 import errno
-import itertools
 import os
 import struct
 
 _libc = ctypes.CDLL(None, use_errno=True)
+# Looking a function up is slow, so the template does it once for all its workers.
+_FUNCTIONS = {name: getattr(_libc, name) for name in ("capset", "prctl", "setns", "syscall")}
 
 # System call numbers. Only the last differs between x86-64 and aarch64.
 _PIDFD_OPEN = 434
@@ -24,10 +25,14 @@ _BPF_INSTRUCTION_BYTES = 8
 
 def _call(name: str, *args: int | bytes) -> int:
     # `prctl` and `syscall` are variadic, so a plain int would leave half of its register undefined.
-    result: int = getattr(_libc, name)(*(ctypes.c_long(arg) if isinstance(arg, int) else arg for arg in args))
+    result: int = _FUNCTIONS[name](*[ctypes.c_long(arg) if isinstance(arg, int) else arg for arg in args])
     if result < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        raise _last_error()
     return result
+
+
+def _last_error() -> OSError:
+    return OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
 def join_namespace(descriptor: int) -> None:
@@ -48,13 +53,11 @@ def drop_privileges(*, has_namespaces: bool) -> None:
         _call("capset", header, sets.raw[:8] + bytes(16))
         return
     # EINVAL marks the end of the capabilities that this kernel knows.
-    for capability in itertools.count():
-        try:
-            _call("prctl", _PR_CAPBSET_DROP, capability, 0, 0, 0)
-        except OSError as error:
-            if error.errno != errno.EINVAL:
-                raise
-            break
+    capability = ctypes.c_long(0)
+    while _libc.prctl(_PR_CAPBSET_DROP, capability) == 0:
+        capability.value += 1
+    if ctypes.get_errno() != errno.EINVAL:
+        raise _last_error()
     _call("capset", header, bytes(24))
 
 

@@ -1,6 +1,6 @@
 //! Reads the rows and cells of a sheet, in one pass over its XML.
 
-use std::{borrow::Cow, collections::HashMap, mem, rc::Rc};
+use std::{borrow::Cow, collections::HashMap, mem, sync::Arc};
 
 use super::{
     normal_form::{self, TreeBuilder},
@@ -12,14 +12,14 @@ use crate::{
     formula::shifted,
     model::{
         Address, Area, Attributes, Cell, CellBudget, CellType, Element, NumberKind, PartKind, Sheet, WrittenDate,
-        format_serial, normalize_date,
+        format_serial, is_shortest_form, normalize_date,
     },
     read::xml::{Node, Tag},
 };
 
 const CELL_TYPES: [&str; 7] = ["s", "n", "str", "inlineStr", "b", "e", "d"];
 
-/// What the sheets of one workbook share.
+/// What a sheet needs from its workbook, and what it adds to that.
 pub struct SharedState<'a> {
     pub strings: &'a [CellText],
     pub is_1904: bool,
@@ -72,7 +72,7 @@ pub struct CellReader<'a, 's> {
     /// Cells that came before the text of the formula that they share.
     waiting: Vec<OpenCell>,
     /// For each column, the latest array formula that fills cells of it.
-    arrays: HashMap<u32, Rc<(Area, String)>>,
+    arrays: HashMap<u32, Arc<(Area, String)>>,
     /// Elements that are neither rows nor cells.
     others: TreeBuilder,
 }
@@ -226,7 +226,7 @@ impl<'a, 's> CellReader<'a, 's> {
         };
         self.splitter.add(kind, &area.to_string(), "", element.without(&["t", "ref"]));
         self.sheet.array_cells.insert(cell.address(), Some(area));
-        let array = Rc::new((area, cell.formula.clone()));
+        let array = Arc::new((area, cell.formula.clone()));
         self.arrays.extend(area.columns().map(|column| (column, array.clone())));
     }
 
@@ -284,6 +284,9 @@ impl<'a, 's> CellReader<'a, 's> {
                 let number_kind = self.splitter.styles.of_cell(cell.style).number_kind;
                 if number_kind != NumberKind::Number {
                     self.sheet.serials.insert(cell.address(), number);
+                }
+                if number_kind == NumberKind::Number && is_shortest_form(value) {
+                    return (CellType::Number, value.into());
                 }
                 let (kind, text) = format_serial(number, number_kind, self.shared.is_1904);
                 (kind, text.into())

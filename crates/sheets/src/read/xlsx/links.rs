@@ -2,7 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    rc::Rc,
+    sync::Arc,
 };
 
 use sha2::{Digest, Sha256};
@@ -56,7 +56,7 @@ pub struct LinkFollower<'a> {
     /// The parts that were reached.
     seen: HashSet<String>,
     /// Charts and images, which become part of each object that shows them.
-    embedded: HashMap<String, Rc<Element>>,
+    embedded: HashMap<String, Arc<Element>>,
 }
 
 impl<'a> LinkFollower<'a> {
@@ -82,7 +82,7 @@ impl<'a> LinkFollower<'a> {
 
     /// Reads all that the part `name` links to, and returns its root with the ids of those links replaced. `root` is
     /// `None` if the part is not XML.
-    pub fn follow_links(&mut self, name: &str, root: Option<&Rc<Element>>) -> Result<Rc<Element>, ReadError> {
+    pub fn follow_links(&mut self, name: &str, root: Option<&Arc<Element>>) -> Result<Arc<Element>, ReadError> {
         let links = self.package.relationships(name)?;
         let by_id: HashMap<_, _> = links.iter().map(|link| (link.id.as_str(), link)).collect();
         let mut named = HashSet::new();
@@ -139,7 +139,7 @@ impl<'a> LinkFollower<'a> {
         let kind = PartKind::named(&link.kind);
         if link.is_external {
             let kind = if link.kind == "hyperlink" { PartKind::Hyperlink } else { PartKind::ExternalLink };
-            self.splitter.add(kind, "", &link.target, Rc::default());
+            self.splitter.add(kind, "", &link.target, Arc::default());
             return Ok(());
         }
         if !self.claim(link) || is_meaningless_part(&link.kind) {
@@ -174,7 +174,7 @@ impl<'a> LinkFollower<'a> {
     }
 
     /// A part's root element. For a part that is not XML, an element that holds its hash.
-    fn read_content(&mut self, Relationship { kind, target, .. }: &Relationship) -> Result<Rc<Element>, ReadError> {
+    fn read_content(&mut self, Relationship { kind, target, .. }: &Relationship) -> Result<Arc<Element>, ReadError> {
         let bytes = self.package.bytes(target)?;
         // Custom XML is the user's own data, to which the rules about Excel's elements do not apply.
         let is_xml = (target.ends_with(".xml") && kind != "customXml")
@@ -199,6 +199,6 @@ impl<'a> LinkFollower<'a> {
     }
 }
 
-fn digest(name: &str, bytes: &[u8]) -> Rc<Element> {
+fn digest(name: &str, bytes: &[u8]) -> Arc<Element> {
     Element::leaf(name, vec![("SHA-256".to_owned(), hex::encode(Sha256::digest(bytes)))])
 }

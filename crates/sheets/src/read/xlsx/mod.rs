@@ -2,6 +2,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
+//! | `sheet_parts` | Reads the sheets' XML, side by side |
 //! | `cells`, `strings`, `styles` | The cells, with their text and their formats |
 //! | `normal_form` | Turns other XML into elements, without what carries no meaning |
 //! | `links` | Follows relationships to every other file in the package |
@@ -13,16 +14,18 @@ pub mod content_types;
 mod links;
 pub mod normal_form;
 mod repairs;
+mod sheet_parts;
 mod splitting;
 pub mod strings;
 mod styles;
 
-use std::rc::Rc;
+use std::sync::Arc;
 
-use cells::{CellReader, SharedState};
 use links::LinkFollower;
+use normal_form::LINK;
 pub use normal_form::default_value;
-use normal_form::{LINK, TreeBuilder};
+pub use sheet_parts::CommonSheets;
+use sheet_parts::{Context, SheetPart};
 use splitting::PartSplitter;
 use styles::{FORMAT_LISTS, Styles};
 
@@ -33,7 +36,7 @@ use super::{
 use crate::{
     error::ReadError,
     limits::MAX_SHEETS,
-    model::{Area, CellBudget, Defect, Element, FileFormat, PartKind, Parts, Sheet, Workbook},
+    model::{Area, Defect, Element, FileFormat, PartKind, Parts, Sheet, Workbook},
 };
 
 /// The name of the part that lists the sheets.
@@ -46,24 +49,23 @@ pub fn main_part(package: &Package) -> Result<String, ReadError> {
 /// An xlsb file has the same relationships and drawings as an xlsx file. Its other parts are binary.
 pub fn read_parts_of_xlsb(package: &Package) -> Result<Parts, ReadError> {
     let mut follower = LinkFollower::new(package)?;
-    follower.splitter.styles = Styles::new(Rc::default(), &Element::default());
+    follower.splitter.styles = Styles::new(Arc::default(), &Element::default()).into();
     follower.follow_links("", None)?;
     Ok(follower.splitter.parts)
 }
 
 /// `extension` is that of the file's name.
-pub fn read(package: &Package, main_part: &str, extension: &str) -> Result<Workbook, ReadError> {
+pub fn read(package: &Package, main_part: &str, extension: &str, common: &CommonSheets) -> Result<Workbook, ReadError> {
     let mut follower = LinkFollower::new(package)?;
     let root = normal_form::parse(&package.bytes(main_part)?)?;
     let links = package.relationships(main_part)?;
-    read_styles(package, &links, &mut follower)?;
-    let strings = match claim(&links, "sharedstrings", &mut follower) {
-        Some(part) => strings::read_shared_strings(package, part)?,
-        None => Vec::new(),
-    };
+    let [styles_part, theme_part] = read_styles(package, &links, &mut follower)?;
+    let strings_part = claim(&links, "sharedstrings", &mut follower);
+    let sources = [strings_part, styles_part, theme_part];
+    let strings = strings_part.map(|part| strings::read_shared_strings(package, part)).transpose()?.unwrap_or_default();
     let is_1904 = root.child("workbookPr").is_some_and(|settings| settings.get("date1904") == "1");
-    let mut shared = SharedState { strings: &strings, is_1904, budget: CellBudget::default(), lacks_strings: false };
-    let sheets = read_sheets(package, root.list("sheets"), &links, &mut shared, &mut follower)?;
+    let context = Context { package, strings: &strings, styles: follower.splitter.styles.clone(), is_1904, sources };
+    let (sheets, lacks_strings) = read_sheets(context, root.list("sheets"), &links, common, &mut follower)?;
 
     if !package.relationships("")?.iter().any(|link| link.kind == "officeDocument" && follower.claim(link)) {
         follower.defects.push(Defect::Invalid("no relationship leads to the workbook".to_owned()));
@@ -79,7 +81,7 @@ pub fn read(package: &Package, main_part: &str, extension: &str) -> Result<Workb
 
     let LinkFollower { splitter: PartSplitter { parts, styles, .. }, content_types, mut defects, .. } = follower;
     defects.extend(content_types.extension_mismatch(main_part, extension).map(Defect::Invalid));
-    defects.extend(shared.lacks_strings.then(|| Defect::Invalid("the text of some cells is missing".to_owned())));
+    defects.extend(lacks_strings.then(|| Defect::Invalid("the text of some cells is missing".to_owned())));
     if !content_types.fits("_rels/.rels", "relationships") {
         defects.push(Defect::Invalid("its relationships have the wrong content type".to_owned()));
     }
@@ -87,7 +89,13 @@ pub fn read(package: &Package, main_part: &str, extension: &str) -> Result<Workb
     defects.extend(repairs::find(&sheets, &parts));
     let has_placeholder_results = has_placeholder_results(package, main_part, &sheets)?;
     let workbook = Workbook::new(FileFormat::Xlsx, sheets, parts);
-    Ok(Workbook { styles: styles.of_cells, is_1904, has_placeholder_results, defects, ..workbook })
+    Ok(Workbook {
+        styles: Arc::unwrap_or_clone(styles).of_cells,
+        is_1904,
+        has_placeholder_results,
+        defects,
+        ..workbook
+    })
 }
 
 /// The part that the workbook's link of one kind leads to. The beta of Excel 2007 had a prefix before each kind.
@@ -96,92 +104,86 @@ fn claim<'a>(links: &'a [Relationship], kind: &str, follower: &mut LinkFollower)
     follower.claim(link).then_some(&link.target)
 }
 
-fn read_styles(package: &Package, links: &[Relationship], follower: &mut LinkFollower) -> Result<(), ReadError> {
+/// Returns the names of the parts for the styles and for the theme.
+fn read_styles<'a>(
+    package: &Package,
+    links: &'a [Relationship],
+    follower: &mut LinkFollower,
+) -> Result<[Option<&'a str>; 2], ReadError> {
     let parse = |part: Option<&str>| normal_form::parse(&package.bytes(part.unwrap_or_default())?);
-    let root = parse(claim(links, "styles", follower))?;
     // The theme is not claimed, so that it is also compared as a part. Any defect in it is recorded then.
-    let theme = parse(links.iter().find(|link| link.kind == "theme").map(|link| link.target.as_str()));
+    let theme_part = links.iter().find(|link| link.kind == "theme").map(|link| link.target.as_str());
+    let styles_part = claim(links, "styles", follower);
+    let (root, theme) = (parse(styles_part)?, parse(theme_part));
     let splitter = &mut follower.splitter;
-    splitter.styles = Styles::new(root.clone(), &theme.unwrap_or_default());
+    splitter.styles = Styles::new(root.clone(), &theme.unwrap_or_default()).into();
     splitter.add(PartKind::View, "", "format of unused cells", splitter.styles.of_cell(0).to_element());
     if !root.name.is_empty() {
         splitter.split(&root.without(&FORMAT_LISTS), "", PartKind::Other);
     }
-    Ok(())
+    Ok([styles_part, theme_part])
 }
 
-/// `entries` are the `<sheet>` elements of the main part.
+/// `entries` are the `<sheet>` elements of the main part. Also returns whether a cell names a string that is missing.
 fn read_sheets(
-    package: &Package,
-    entries: &[Rc<Element>],
+    context: Context,
+    entries: &[Arc<Element>],
     links: &[Relationship],
-    shared: &mut SharedState,
+    common: &CommonSheets,
     follower: &mut LinkFollower,
-) -> Result<Vec<Sheet>, ReadError> {
+) -> Result<(Vec<Sheet>, bool), ReadError> {
     match entries.len() {
         0 => return Err(ReadError::damaged("it has no sheets")),
         count if count > MAX_SHEETS => return Err(ReadError::TooManySheets),
         _ => {}
     }
-    let mut sheets = Vec::new();
-    for (index, entry) in entries.iter().enumerate() {
+    let claim =
+        |entry: &Arc<Element>| links.iter().find(|link| link.id == entry.get(LINK)).filter(|link| follower.claim(link));
+    let claimed = Vec::from_iter(entries.iter().map(claim));
+    let names = Vec::from_iter(claimed.iter().flatten().map(|link| link.target.as_str()));
+    let parts = sheet_parts::read_all(&context, &names, common)?;
+    let lacks_strings = parts.iter().any(|part| part.lacks_strings);
+    let (mut parts, mut sheets) = (parts.into_iter(), Vec::new());
+    for (index, (entry, link)) in entries.iter().zip(claimed).enumerate() {
         follower.splitter.sheet = Some(index);
-        let mut sheet = Sheet::named(&strings::unescape(entry.get("name")), !entry.get("state").is_empty());
+        let mut sheet = Sheet::default();
         let rest =
             entry.without(if entry.get("state") == "hidden" { &["name", LINK, "state"] } else { &["name", LINK] });
         follower.splitter.add_attributes("sheet", &rest.attributes, "");
-        match links.iter().find(|link| link.id == entry.get(LINK)) {
-            Some(link) if follower.claim(link) => sheet = read_sheet(package, link, sheet, shared, follower)?,
+        match link.and_then(|link| Some((link, parts.next()?))) {
+            Some((link, part)) => sheet = add_sheet(link, part, follower)?,
             // Excel lists the macro modules of an old workbook as sheets that have no part.
             _ if entry.get(LINK).is_empty() => {}
             _ => follower.defects.push(Defect::Invalid("a sheet has no part of its own".to_owned())),
         }
+        (sheet.name, sheet.is_hidden) = (strings::unescape(entry.get("name")).into(), !entry.get("state").is_empty());
         sheets.push(sheet);
     }
     follower.splitter.sheet = None;
-    Ok(sheets)
+    Ok((sheets, lacks_strings))
 }
 
-fn read_sheet(
-    package: &Package,
+/// Adds the sheet's parts to the workbook's, with those that it links to.
+fn add_sheet(
     link: &Relationship,
-    sheet: Sheet,
-    shared: &mut SharedState,
+    SheetPart { mut sheet, parts, root, .. }: SheetPart,
     follower: &mut LinkFollower,
 ) -> Result<Sheet, ReadError> {
     if PartKind::named(&link.kind) == Some(PartKind::Macros) {
-        follower.splitter.add(PartKind::Macros, "", "", Rc::default());
+        follower.splitter.add(PartKind::Macros, "", "", Arc::default());
     }
     if !link.kind.to_lowercase().ends_with("sheet") {
         follower.defects.push(Defect::Invalid("a sheet's relationship has the wrong type".to_owned()));
     }
-    let mut builder = TreeBuilder::default();
-    let mut cells = CellReader::new(sheet, shared, &mut follower.splitter);
-    let (mut is_in_cells, mut stated_end) = (false, None);
-    package.walk(&link.target, |node| {
-        match node {
-            Node::Open("sheetData", _) if builder.depth() == 1 => is_in_cells = true,
-            Node::Close("sheetData") if is_in_cells => is_in_cells = false,
-            _ if is_in_cells => cells.visit(&node)?,
-            _ => builder.visit(&node)?,
-        }
-        match node {
-            Node::Open("col", tag) => cells.set_column_style(tag),
-            Node::Open("dimension", tag) => stated_end = Area::parse(&tag.text("ref")).map(|area| area.last),
-            _ => {}
-        }
-        Ok(())
-    })?;
-    let mut sheet = cells.finish()?;
-    sheet.stated_end = stated_end;
-    let root = follower.follow_links(&link.target, builder.finished.last())?;
+    follower.splitter.parts.add_all(follower.splitter.sheet, parts);
+    let root = follower.follow_links(&link.target, root.as_ref())?;
     let splitter = &mut follower.splitter;
     let earlier_merges = splitter.parts.of(PartKind::Merge).len();
     splitter.split(&root, "", PartKind::Other);
     for area in
         splitter.parts.of(PartKind::Merge)[earlier_merges..].iter().filter_map(|merge| Area::parse(&merge.anchor))
     {
-        give_merged_range_one_style(&mut sheet, area, &mut splitter.styles);
+        give_merged_range_one_style(&mut sheet, area, Arc::make_mut(&mut splitter.styles));
     }
     Ok(sheet)
 }

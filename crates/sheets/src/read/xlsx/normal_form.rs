@@ -3,7 +3,7 @@
 //! Only what `no_meaning.txt` and `defaults.txt` list is dropped. So anything that Anvil has never heard of is kept,
 //! and is compared.
 
-use std::{rc::Rc, sync::LazyLock};
+use std::sync::{Arc, LazyLock};
 
 use encoding_rs::UTF_8;
 use regex::Regex;
@@ -98,7 +98,7 @@ pub struct TreeBuilder {
     /// The elements whose end has not been seen yet. Their hashes are not set.
     open: Vec<Element>,
     /// The outermost elements that have ended.
-    pub finished: Vec<Rc<Element>>,
+    pub finished: Vec<Arc<Element>>,
 }
 
 impl TreeBuilder {
@@ -129,7 +129,7 @@ impl TreeBuilder {
 }
 
 /// What takes an element's place in its parent: nothing, the element in normal form, or its children.
-fn finish(parent: &str, Element { name, attributes, text, mut children, .. }: Element) -> Vec<Rc<Element>> {
+fn finish(parent: &str, Element { name, attributes, text, mut children, .. }: Element) -> Vec<Arc<Element>> {
     if rules(parent, &name).any(|word| word == "*") {
         return Vec::new();
     }
@@ -153,7 +153,7 @@ fn finish(parent: &str, Element { name, attributes, text, mut children, .. }: El
 }
 
 /// The root element of a whole part. It has no name if the part says nothing.
-pub fn parse(bytes: &[u8]) -> Result<Rc<Element>, ReadError> {
+pub fn parse(bytes: &[u8]) -> Result<Arc<Element>, ReadError> {
     let mut builder = TreeBuilder::default();
     xml::walk(UTF_8.decode(bytes).0.as_bytes(), |node| builder.visit(&node))?;
     Ok(builder.finished.pop().unwrap_or_default())
@@ -164,14 +164,14 @@ pub enum Resolved {
     Kept,
     Dropped,
     /// It is replaced by this child element.
-    Into(Rc<Element>),
+    Into(Arc<Element>),
 }
 
 /// Replaces attributes by what they point at, throughout an element. `resolve` is given a name and a value.
 pub fn resolve_attributes(
-    element: &Rc<Element>,
+    element: &Arc<Element>,
     resolve: &mut impl FnMut(&str, &str) -> Result<Resolved, ReadError>,
-) -> Result<Rc<Element>, ReadError> {
+) -> Result<Arc<Element>, ReadError> {
     let children = element.children.iter().map(|child| resolve_attributes(child, resolve));
     let mut children = children.collect::<Result<Vec<_>, _>>()?;
     let mut kept = Vec::new();
@@ -183,7 +183,7 @@ pub fn resolve_attributes(
         }
     }
     let is_same = kept.len() == element.attributes.len()
-        && children.iter().zip(&element.children).all(|(new, old)| Rc::ptr_eq(new, old));
+        && children.iter().zip(&element.children).all(|(new, old)| Arc::ptr_eq(new, old));
     let rebuilt = || Element::new(&element.name, kept.into_iter().cloned().collect(), element.text.clone(), children);
     Ok(if is_same { element.clone() } else { rebuilt() })
 }

@@ -2,7 +2,7 @@
 //!
 //! No element is passed over. One that has no kind of its own becomes a part of the kind `Other`, under its name.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::{
     normal_form::{Resolved, resolve_attributes, says_nothing},
@@ -22,13 +22,13 @@ const SEPARATE_COLUMNS: u32 = 256;
 #[derive(Default)]
 pub struct PartSplitter {
     pub parts: Parts,
-    pub styles: Styles,
+    pub styles: Arc<Styles>,
     /// The sheet that is being read.
     pub sheet: Option<usize>,
 }
 
 impl PartSplitter {
-    pub fn add(&mut self, kind: PartKind, anchor: &str, label: &str, content: Rc<Element>) {
+    pub fn add(&mut self, kind: PartKind, anchor: &str, label: &str, content: Arc<Element>) {
         // Resolving a style cannot fail.
         let content =
             resolve_attributes(&content, &mut |name, value| Ok(self.styles.resolve(name, value))).unwrap_or(content);
@@ -52,7 +52,7 @@ impl PartSplitter {
     }
 
     /// `anchor` is that of the enclosing element, if it has one. `fallback` is the kind of an unknown element.
-    pub fn split(&mut self, element: &Rc<Element>, anchor: &str, fallback: PartKind) {
+    pub fn split(&mut self, element: &Arc<Element>, anchor: &str, fallback: PartKind) {
         // Newer rules write their range as a child element, and older ones as an attribute.
         let in_child = element.child("sqref").map_or("", |range| &range.text);
         let anchors = [element.get("sqref"), element.get("ref"), in_child, anchor];
@@ -94,7 +94,7 @@ impl PartSplitter {
         }
     }
 
-    fn add_columns(&mut self, columns: &Rc<Element>) {
+    fn add_columns(&mut self, columns: &Arc<Element>) {
         let Some((first, last)) = column_range(["min", "max"].map(|name| columns.get(name).parse().ok())) else {
             return self.add(PartKind::Other, "", &columns.name, columns.clone());
         };
@@ -123,7 +123,7 @@ impl PartSplitter {
         }
     }
 
-    fn add_drawn_object(&mut self, object: Rc<Element>) {
+    fn add_drawn_object(&mut self, object: Arc<Element>) {
         let (kind, label) = match object.find("chartSpace") {
             Some(chart) => {
                 let title = chart.child("chart").and_then(|chart| chart.child("title"));
@@ -136,7 +136,7 @@ impl PartSplitter {
     }
 
     /// A shape in a VML drawing, which is the box of a comment or else a form control.
-    fn add_legacy_shape(&mut self, shape: Rc<Element>) {
+    fn add_legacy_shape(&mut self, shape: Arc<Element>) {
         let data = shape.child("ClientData").filter(|data| data.get("ObjectType") == "Note");
         let number = |name| data?.child(name)?.text.parse().ok().filter(|number| *number <= LAST_ROW);
         match number("Row").zip(number("Column")) {
@@ -146,7 +146,7 @@ impl PartSplitter {
     }
 
     /// Replaces each comment's `authorId` with the author's name.
-    pub fn split_comments(&mut self, root: &Rc<Element>) {
+    pub fn split_comments(&mut self, root: &Arc<Element>) {
         let author = |index: &str| root.list("authors").get(index.parse::<usize>().ok()?).cloned();
         let mut resolve = |name: &str, value: &str| {
             Ok(if name == "authorId" {

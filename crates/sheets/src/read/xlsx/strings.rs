@@ -1,6 +1,10 @@
 //! Reads a cell's text: a shared string, or one that is written inside the cell.
 
-use std::{borrow::Cow, mem, rc::Rc, sync::LazyLock};
+use std::{
+    borrow::Cow,
+    mem,
+    sync::{Arc, LazyLock},
+};
 
 use regex::{Captures, Regex};
 
@@ -15,7 +19,7 @@ use crate::{
 pub struct CellText {
     pub text: String,
     /// What the string holds besides its text, such as the formats of its runs.
-    pub extras: Vec<(PartKind, Rc<Element>)>,
+    pub extras: Vec<(PartKind, Arc<Element>)>,
 }
 
 /// Takes the nodes inside one string. Most strings are a single `<t>`, for which no element is built.

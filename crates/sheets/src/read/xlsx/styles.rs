@@ -1,6 +1,9 @@
 //! Puts the styles of an xlsx file into words. A property that has no word here is given by its name in the file.
 
-use std::{collections::HashMap, rc::Rc, sync::LazyLock};
+use std::{
+    collections::HashMap,
+    sync::{Arc, LazyLock},
+};
 
 use regex::Regex;
 use xlsx_model::numfmt::builtin_format_code;
@@ -33,11 +36,11 @@ const PALETTE: &str = "000000 FFFFFF FF0000 00FF00 0000FF FFFF00 FF00FF 00FFFF 0
     993366 333399 333333";
 const BLACK: &str = "#000000";
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Styles {
     /// The styles of cells, by their index. After those of the file come those made by `with_outline`.
     pub of_cells: Vec<Style>,
-    root: Rc<Element>,
+    root: Arc<Element>,
     theme_colors: Vec<String>,
     palette: Vec<String>,
     /// The file's own number formats, and the names of its named styles, by their ids.
@@ -48,7 +51,7 @@ pub struct Styles {
 
 impl Styles {
     /// Both arguments are the root of a part.
-    pub fn new(root: Rc<Element>, theme: &Element) -> Self {
+    pub fn new(root: Arc<Element>, theme: &Element) -> Self {
         let theme_color = |(name, fallback): (&str, &str)| {
             let color = theme.find("clrScheme").and_then(|scheme| scheme.list(name).first());
             let value = color.map(|color| color.get(if color.name == "sysClr" { "lastClr" } else { "val" }));
@@ -115,7 +118,7 @@ impl Styles {
 
     /// An index that is left out is 0.
     fn entry(&self, list: &str, index: &str) -> Option<&Element> {
-        self.root.list(list).get(index.parse().unwrap_or(0)).map(Rc::as_ref)
+        self.root.list(list).get(index.parse().unwrap_or(0)).map(Arc::as_ref)
     }
 
     fn style(&self, format: &Element, last_border: Option<&Element>) -> Style {
@@ -185,7 +188,7 @@ impl Styles {
     }
 
     fn border(&self, border: &Element, last_border: Option<&Element>) -> String {
-        let is_drawn = |side: &&Rc<Element>| !side.get("style").is_empty();
+        let is_drawn = |side: &&Arc<Element>| !side.get("style").is_empty();
         let mut sides: Vec<_> = border.children.iter().filter(is_drawn).collect();
         for name in ["right", "bottom"] {
             if sides.iter().all(|side| side.name != name) {
