@@ -24,7 +24,17 @@ pub const EMPTY_CALL: &str = "an empty call";
 pub const BUBBLEWRAP: &str = "bubblewrap";
 pub const SMOLAGENTS: &str = "smolagents";
 pub const WARM_PROCESS: &str = "warm process";
-const BARE: &str = "python script.py";
+pub const BARE: &str = "python script.py";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Method {
+    /// All runners must print the same output.
+    SameOutput,
+    /// The output is not compared, and only successful runs are timed.
+    FirstRun,
+    /// The same, but Anvil has run each program twice before.
+    ThirdRun,
+}
 
 /// The runners to compare, each with its name.
 pub struct LatencyBench(Vec<(&'static str, Box<dyn Runner>)>);
@@ -42,11 +52,16 @@ impl LatencyBench {
         ])
     }
 
-    /// Times `job` on every runner, prints a table, and returns each runner's median in milliseconds. If
-    /// `is_repeatable`, all runners must print the same output.
-    pub fn measure(&mut self, job: &Job, rounds: usize, is_repeatable: bool) -> BTreeMap<&'static str, f64> {
+    /// Times `rounds` programs of `job` on every runner, prints a table, and returns each runner's median in
+    /// milliseconds.
+    pub fn measure(&mut self, job: &Job, rounds: usize, method: Method) -> BTreeMap<&'static str, f64> {
         let mut times = BTreeMap::<_, Samples>::new();
         for program in job.programs.iter().cycle().take(rounds) {
+            if method == Method::ThirdRun {
+                let (_, anvil) = self.0.iter_mut().find(|(name, _)| *name == ANVIL).unwrap();
+                (0..2).for_each(|_| drop(anvil.run(program)));
+                sleep(REFILL);
+            }
             let mut expected = None;
             for (name, runner) in &mut self.0 {
                 runner.prepare(program);
@@ -54,7 +69,7 @@ impl LatencyBench {
                 let started = Instant::now();
                 let printed = runner.run(program);
                 times.entry(*name).or_default().extend(printed.as_ref().map(|_| started.elapsed()));
-                if is_repeatable && *name != EMPTY_CALL {
+                if method == Method::SameOutput && *name != EMPTY_CALL {
                     assert_eq!(&printed, expected.get_or_insert(printed.clone()), "{name}: {}", program.code);
                 }
             }

@@ -63,7 +63,7 @@ pub fn memory(daemon: &Daemon, targets: &mut Targets) {
     let pid = daemon.process.id();
     let template = daemon.status()["profiles"][0]["template_pid"].as_u64().unwrap() as u32;
     let worker_mb =
-        processes::descendants(template).into_iter().map(processes::private_megabytes).reduce(f64::max).unwrap();
+        processes::workers(template).into_iter().map(processes::private_megabytes).reduce(f64::max).unwrap();
     targets.at_most("the idle daemon, MB", processes::megabytes(pid, "VmRSS"), 25.0);
     targets.at_most("a waiting worker's own memory, MB", worker_mb, 5.0);
 

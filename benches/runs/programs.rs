@@ -1,6 +1,6 @@
 //! The Python programs that the benchmark times.
 
-use std::{fs, path::Path};
+use std::{collections::BTreeMap, fs, path::Path};
 
 use crate::support::in_checkout;
 
@@ -46,15 +46,23 @@ impl Job {
         Self::in_directory("pandas with a chart", "charts")
     }
 
-    /// Picks `count` programs at even intervals from a JSON Lines file, in which each line has a `code` field.
-    pub fn sample(path: &Path, count: usize) -> Self {
-        let text = fs::read_to_string(path).unwrap();
-        let program =
-            |line| Program::new(serde_json::from_str::<serde_json::Value>(line).unwrap()["code"].as_str().unwrap());
+    /// The programs of a JSON Lines file, as one job for each value of the `library` field. Each line has `code`.
+    pub fn by_library(path: &Path) -> Vec<Self> {
+        let mut libraries = BTreeMap::<_, Vec<_>>::new();
         // Programs that call `eval` would need a capability.
-        let lines: Vec<_> = text.lines().filter(|line| !line.contains("eval(")).collect();
-        let programs = lines.iter().copied().step_by((lines.len() / count).max(1)).take(count).map(program).collect();
-        Self { name: path.file_name().unwrap().to_string_lossy().into(), programs }
+        for line in fs::read_to_string(path).unwrap().lines().filter(|line| !line.contains("eval(")) {
+            let entry: serde_json::Value = serde_json::from_str(line).unwrap();
+            let library = entry["library"].as_str().unwrap_or("other").to_lowercase();
+            libraries.entry(library).or_default().push(Program::new(entry["code"].as_str().unwrap()));
+        }
+        libraries.into_iter().map(|(name, programs)| Self { name, programs }).collect()
+    }
+
+    /// Picks up to `count` programs at even intervals.
+    pub fn sample(&self, count: usize) -> Self {
+        let count = count.min(self.programs.len());
+        let programs = (0..count).map(|index| self.programs[index * self.programs.len() / count].clone()).collect();
+        Self { name: format!("{} (corpus)", self.name), programs }
     }
 
     fn in_directory(name: &str, directory: &str) -> Self {

@@ -14,12 +14,12 @@ struct Target {
 
 impl Targets {
     pub fn at_most(&mut self, name: &str, figure: f64, maximum: f64) {
-        self.0.push(Target { line: format!("{name:<48}{figure:>8.2}   at most {maximum}"), is_met: figure <= maximum });
+        self.0.push(Target { line: format!("{name:<52}{figure:>8.2}   at most {maximum}"), is_met: figure <= maximum });
     }
 
     pub fn at_least(&mut self, name: &str, figure: f64, minimum: f64) {
         self.0
-            .push(Target { line: format!("{name:<48}{figure:>8.2}   at least {minimum}"), is_met: figure >= minimum });
+            .push(Target { line: format!("{name:<52}{figure:>8.2}   at least {minimum}"), is_met: figure >= minimum });
     }
 
     /// Prints each target, and fails if any was missed.

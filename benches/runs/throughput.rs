@@ -34,8 +34,8 @@ impl ThroughputBench {
         ])
     }
 
-    /// Prints a table, and returns Anvil's rate as a fraction of the plain fork's.
-    pub fn measure(&mut self, job: &Job) -> f64 {
+    /// Prints a table, and returns Anvil's rate over bare Python's, and over the plain fork's.
+    pub fn measure(&mut self, job: &Job) -> [f64; 2] {
         let mut totals = vec![(Samples::default(), Duration::ZERO); self.0.len()];
         for _ in 0..ROUNDS {
             for ((_, clients), (times, elapsed)) in self.0.iter_mut().zip(&mut totals) {
@@ -47,26 +47,25 @@ impl ThroughputBench {
         }
         let rates: Vec<_> =
             totals.iter().map(|(times, elapsed)| times.count() as f64 / elapsed.as_secs_f64()).collect();
-        let [.., fork, anvil] = rates[..] else { unreachable!() };
+        let [bare, .., fork, anvil] = rates[..] else { unreachable!() };
         let title = format!("{}, back to back", job.name);
         println!("\n{title:<36}{:>8}{:>12}{:>12}{:>10}", "runs/s", "median ms", "p99 ms", "Anvil ÷");
         for (((name, _), (times, _)), rate) in self.0.iter().zip(&totals).zip(rates) {
             println!("  {name:<34}{rate:>8.1}{:>12.2}{:>12.2}{:>10.2}", times.median(), times.p99(), anvil / rate);
         }
-        anvil / fork
+        [anvil / bare, anvil / fork]
     }
 }
 
-/// Runs programs on all `clients` for [`ROUND_DURATION`], and returns how long each run took.
+/// Runs programs on all `clients` for [`ROUND_DURATION`], and returns how long each successful run took.
 fn run_round(clients: &mut Clients, job: &Job) -> Vec<Duration> {
     let end = Instant::now() + ROUND_DURATION;
     let run_until_end = |(offset, runner): (usize, &mut Box<dyn Runner>)| {
         let programs = job.programs.iter().cycle().skip(offset).take_while(|_| Instant::now() < end);
-        Vec::from_iter(programs.map(|program| {
+        Vec::from_iter(programs.filter_map(|program| {
             runner.prepare(program);
             let started = Instant::now();
-            runner.run(program).unwrap();
-            started.elapsed()
+            runner.run(program).map(|_| started.elapsed())
         }))
     };
     thread::scope(|scope| {

@@ -115,8 +115,8 @@ fn finished_runs_leave_no_process_or_descriptor_behind() {
         assert!(daemon.run_with(code, &["--timeout", "0.2"])["run_id"].is_string());
     }
     let descriptors = || fs::read_dir(format!("/proc/{}/fd", daemon.process.id())).unwrap().count();
-    eventually("only the template, an inspector and one jail are left", || {
-        descendants(daemon.process.id()).len() == 4 && descriptors() < 36
+    eventually("only the template, its two servers, an inspector and one jail are left", || {
+        descendants(daemon.process.id()).len() == 6 && descriptors() < 38
     });
 }
 

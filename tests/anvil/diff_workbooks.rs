@@ -202,3 +202,36 @@ ods("many.ods", '<table:table-row table:number-rows-repeated="1000000">'
         dir.run(&["t.xlsx", name]).assert_exit(2, &format!("{name} {cause}"));
     }
 }
+
+#[test]
+fn a_sheet_is_taken_as_unchanged_only_if_its_bytes_and_its_strings_are_and_not_by_its_checksum() {
+    let dir = DiffDir::new();
+    dir.python(
+        r#"
+import itertools, xlsxwriter, zipfile, zlib
+def save(name, word, digits):
+    with xlsxwriter.Workbook(name) as book:
+        book.add_worksheet("Same").write_column(0, 0, range(500))
+        book.add_worksheet("Words").write_row(0, 0, [word, 1])
+        book.add_worksheet("Digits").write_row(0, 0, digits)
+    with zipfile.ZipFile(name) as package:
+        return package.getinfo("xl/worksheets/sheet3.xml").CRC
+first = save("old.xlsx", "yes", [2] * 33)
+save("words.xlsx", "no", [2] * 33)
+# A CRC is linear, so some of any 33 changes cancel each other out.
+basis = []
+for index in range(33):
+    effect, changes = first ^ save("forged.xlsx", "yes", [2 + (at == index) for at in range(33)]), {index}
+    for other_effect, other_changes in basis:
+        if effect ^ other_effect < effect:
+            effect, changes = effect ^ other_effect, changes ^ other_changes
+    if not effect:
+        break
+    basis.append((effect, changes))
+assert save("forged.xlsx", "yes", [2 + (at in changes) for at in range(33)]) == first
+"#,
+    );
+    assert_eq!(edits(&dir.diff(&["old.xlsx", "words.xlsx"])), ["A1: yes > no"]);
+    let forged = dir.diff(&["old.xlsx", "forged.xlsx"]);
+    assert_eq!(forged.field_of_each("sheets", "change"), ["same", "same", "changed"]);
+}

@@ -64,6 +64,8 @@ mod sessions;
 mod store;
 mod stored_diffs;
 mod support;
+#[cfg(target_os = "linux")]
+mod templates;
 mod verify;
 #[cfg(target_os = "linux")]
 mod worker_pool;

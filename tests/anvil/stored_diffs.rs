@@ -103,3 +103,26 @@ fn eviction_and_purge_remove_the_stored_diffs() {
     daemon.call(&["purge", &id]);
     assert!(!path.exists());
 }
+
+#[test]
+fn many_files_get_the_same_groups_whether_they_are_compared_together_or_one_by_one() {
+    let daemon = Daemon::start();
+    for number in 0..30 {
+        write(daemon.path(&format!("data/{number:02}.csv")), "id;name;value\n1;a;5\n2;b;7\n3;c;9\n");
+    }
+    // The files have one, two or three groups of changes.
+    let code = "for n in range(30):
+    text = open(f'data/{n:02}.csv').read().replace('b;7', 'b;8')
+    open(f'data/{n:02}.csv', 'w').write([text, text + '4;d;1\\n', text.replace(';a;', ';z;') + '4;d;1\\n'][n % 3])";
+    let result = daemon.run_with(code, &["data"]);
+    let groups = |diffs: &[Value]| {
+        let groups = diffs.iter().flat_map(|diff| diff["merge"]["groups"].as_array().unwrap());
+        Vec::from_iter(groups.map(|group| format!("{} {}", group.text("id"), group.text("description"))))
+    };
+    let together = result["diffs"].as_array().unwrap();
+    assert_eq!(groups(together).len(), 60);
+    assert_eq!(together[29]["sheets"][0]["rows"][0]["id"], together[29]["merge"]["groups"][0]["id"]);
+    let one_by_one = daemon.call(&["show", result.text("run_id"), "--except", "1", "--json"]).json();
+    assert_eq!(groups(one_by_one["diffs"].as_array().unwrap()), groups(together));
+    assert_eq!(one_by_one["diffs"][29], together[29]);
+}

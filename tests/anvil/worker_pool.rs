@@ -21,28 +21,27 @@ fn libraries_are_already_imported_and_each_run_has_fresh_seeds() {
 }
 
 #[test]
-fn one_worker_prefaults_library_pages_after_a_run_that_used_the_libraries() {
-    const COUNT_FAULTS: &str = "import io, resource, pandas
+fn after_a_run_one_worker_takes_the_page_faults_of_any_code_in_advance() {
+    const COUNT_FAULTS: &str = "import resource, pandas
 before = resource.getrusage(0).ru_minflt
-str(pandas.read_csv(io.StringIO('a,b\\nx,1')).groupby('a').sum())
+str(pandas.Series([3, 1, 2], pandas.period_range('2020', periods=3, freq='Q')).ewm(span=2).std().rank())
 print(resource.getrusage(0).ru_minflt - before)";
-    let daemon = Daemon::preloaded();
+    // The copied pages must not count against a limit, even one that is far smaller.
+    let daemon = Daemon::with(Setup { profile: "limits.memory_mb = { default = 16, max = 16 }", ..Setup::default() });
     let template = daemon.status()["profiles"][0]["template_pid"].as_u64().unwrap() as u32;
     let workers_larger_than = |megabytes| {
-        let workers = processes::children(template).into_iter();
+        let workers = processes::workers(template).into_iter();
         workers.filter(|&worker| processes::private_megabytes(worker) > megabytes).count()
     };
     let faults = || daemon.run(COUNT_FAULTS).printed().parse::<u32>().unwrap();
-    eventually("the pool is full", || processes::children(template).len() == 4);
-    assert_eq!(workers_larger_than(10.0), 0);
+    eventually("the pool is full", || processes::workers(template).len() == 4);
+    assert_eq!(workers_larger_than(15.0), 0);
     let cold = faults();
-    eventually("a primed worker has fewer faults", || {
+    eventually("a prefaulted worker has fewer faults", || {
         std::thread::sleep(std::time::Duration::from_secs(1));
-        2 * faults() < cold
+        5 * faults() < cold
     });
-    eventually("one worker is primed", || workers_larger_than(10.0) == 1);
-    assert_eq!(daemon.run("print(1)").printed(), "1");
-    eventually("no worker is primed", || workers_larger_than(10.0) == 0);
+    eventually("one worker is prefaulted", || workers_larger_than(15.0) == 1);
 }
 
 #[test]
@@ -79,14 +78,15 @@ signal.signal(signal.SIGUSR1, lambda *_: os.register_at_fork(after_in_parent=lam
         let (python, args) = (venv.python(), &["--isolation", level]);
         let daemon = Daemon::with(Setup { python, profile: "preload = ['doom']", args, ..Setup::default() });
         let template = || daemon.status()["profiles"][0]["template_pid"].as_i64();
+        // The light and the preloaded template each have a template server and four workers.
         let is_full = || {
             let names = processes::descendants(daemon.process.id()).into_iter().map(processes::name);
-            names.filter(|name| name.starts_with("python")).count() == 5
+            names.filter(|name| name.starts_with("python")).count() == 2 * 6
         };
         eventually("the pool is full", is_full);
         let first = template().unwrap();
         kill(Pid::from_raw(first as i32), Signal::SIGUSR1).unwrap();
-        assert_eq!(daemon.run("print(1)").printed(), "1");
+        assert_eq!(daemon.run_kernel_only("print(1)").printed(), "1");
         eventually("a new template has filled the pool", || {
             template().is_some_and(|second| second != first) && is_full()
         });
@@ -94,9 +94,32 @@ signal.signal(signal.SIGUSR1, lambda *_: os.register_at_fork(after_in_parent=lam
 }
 
 #[test]
+fn a_server_that_dies_is_replaced_and_runs_go_on() {
+    let daemon = Daemon::start();
+    let template = || daemon.status()["profiles"][0]["template_pid"].as_u64().unwrap() as u32;
+    let keeper_server = || {
+        processes::children(daemon.process.id())
+            .into_iter()
+            .find(|pid| processes::name(*pid) == "anvil-keeper" && processes::children(*pid).len() > 3)
+    };
+    let template_server = || processes::children(template()).first().copied();
+    for server in [&keeper_server as &dyn Fn() -> Option<u32>, &template_server] {
+        let client = daemon.start_run("import os, time; time.sleep(1); os._exit(7)");
+        let (first, pid) = (template(), server().unwrap());
+        kill(Pid::from_raw(pid as i32), Signal::SIGKILL).unwrap();
+        CommandOutput::from(client.wait_with_output().unwrap()).assert_exit(1, "exit code 7");
+        for _ in 0..8 {
+            assert_eq!(daemon.run("print(1)").printed(), "1");
+        }
+        assert_ne!(template(), first);
+        eventually("it is reaped", || !fs::exists(format!("/proc/{pid}")).unwrap());
+    }
+}
+
+#[test]
 fn waiting_workers_that_die_are_replaced() {
     let daemon = Daemon::start();
-    eventually("the pool is full", || processes::descendants(daemon.process.id()).len() == 9);
+    eventually("the pool is full", || processes::descendants(daemon.process.id()).len() == 11);
     let daemon_processes = processes::descendants(daemon.process.id());
     for &pid in &daemon_processes {
         // The process may be gone already, because killing a keeper also kills its worker.

@@ -4,8 +4,10 @@ use std::{
     collections::HashMap,
     fs::File,
     io::{self, Read, Seek},
+    panic::resume_unwind,
     path::Path,
     sync::OnceLock,
+    thread,
 };
 
 use anvil_inspector::{Differ, FileSource, Merging, check_diff_options, check_selection};
@@ -27,8 +29,8 @@ pub fn differ(options: &DiffOptions) -> Result<Differ<'_>, ClientError> {
 /// Compares two files. Either may be a pipe.
 pub async fn diff_files(old: &Path, new: &Path, options: &DiffOptions) -> Result<Diff, ClientError> {
     check_diff_options(options, [])?;
-    let [old, new] = [old, new].map(open_input);
-    Ok(differ(options)?.compare_pair(&old?, &new?).await)
+    let [old, new] = open_inputs(old, new)?;
+    Ok(differ(options)?.compare_pair(&old, &new).await)
 }
 
 /// Merges the edits of one file into its original. Returns the diff, and the file that this describes: the merged one,
@@ -40,7 +42,7 @@ pub async fn merge_files(
     selection: Selection,
 ) -> Result<(Diff, Vec<u8>), ClientError> {
     check_diff_options(options, [])?;
-    let [old, new] = [open_input(original)?, open_input(edited)?];
+    let [old, new] = open_inputs(original, edited)?;
     let merged = OnceLock::new();
     let save = &|_: &DiffFile, bytes| merged.set(bytes).map_err(|_| io::Error::other("it came twice"));
     let merging = Merging { selection, baselines: HashMap::new(), guessed: Default::default(), save };
@@ -54,8 +56,13 @@ pub async fn merge_files(
     Ok((diff, merged.into_inner().map_or_else(as_written, Ok)?))
 }
 
-fn open_input(path: &Path) -> Result<FileSource<'static>, ClientError> {
-    open_source(path).map_err(|cause| ClientError::Input { path: path.to_owned(), cause })
+/// Hashes the two files side by side.
+fn open_inputs(old: &Path, new: &Path) -> Result<[FileSource<'static>; 2], ClientError> {
+    let open = |path: &Path| open_source(path).map_err(|cause| ClientError::Input { path: path.to_owned(), cause });
+    thread::scope(|scope| {
+        let new = scope.spawn(|| open(new));
+        Ok([open(old)?, new.join().unwrap_or_else(|panic| resume_unwind(panic))?])
+    })
 }
 
 fn open_source(path: &Path) -> io::Result<FileSource<'static>> {

@@ -14,7 +14,7 @@
 //! | `patch` | Writes those edits into the original |
 //! | `render` | Shows a `Diff` as text, as an HTML page or as the console's summary |
 //! | `grid` | Lays two files over each other, and gives the console the part that is in view |
-//! | `error`, `hash`, `limits`, `wording` | Small helpers that the modules above share |
+//! | `error`, `hash`, `limits`, `parallel`, `wording` | Small helpers that the modules above share |
 
 mod align;
 mod calculate;
@@ -27,6 +27,7 @@ mod limits;
 mod merge;
 mod model;
 mod pairing;
+mod parallel;
 mod patch;
 mod read;
 pub mod render;

@@ -2,10 +2,18 @@
 
 use std::fs;
 
+use nix::unistd::{Pid, getsid};
+
 pub fn children(pid: u32) -> Vec<u32> {
     let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     let lists: Vec<_> = threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok()).collect();
     lists.iter().flat_map(|list| list.split_whitespace()).map(|child| child.parse().unwrap()).collect()
+}
+
+/// A template's children, without its template server. Only a worker is in a session of its own.
+pub fn workers(template: u32) -> Vec<u32> {
+    let leads_session = |pid: &u32| getsid(Some(Pid::from_raw(*pid as i32))).is_ok_and(|id| id.as_raw() == *pid as i32);
+    children(template).into_iter().filter(leads_session).collect()
 }
 
 pub fn descendants(pid: u32) -> Vec<u32> {

@@ -634,16 +634,30 @@ class ReloadResponse(_message.Message):
     def __init__(self, needs_restart: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ProfileStatus(_message.Message):
-    __slots__ = ("name", "template_pid", "preloaded", "notices")
+    __slots__ = ("name", "template_pid", "preloaded", "notices", "light_template_pid", "learned")
     NAME_FIELD_NUMBER: _ClassVar[int]
     TEMPLATE_PID_FIELD_NUMBER: _ClassVar[int]
     PRELOADED_FIELD_NUMBER: _ClassVar[int]
     NOTICES_FIELD_NUMBER: _ClassVar[int]
+    LIGHT_TEMPLATE_PID_FIELD_NUMBER: _ClassVar[int]
+    LEARNED_FIELD_NUMBER: _ClassVar[int]
     name: str
     template_pid: int
     preloaded: _containers.RepeatedScalarFieldContainer[str]
     notices: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, name: _Optional[str] = ..., template_pid: _Optional[int] = ..., preloaded: _Optional[_Iterable[str]] = ..., notices: _Optional[_Iterable[str]] = ...) -> None: ...
+    light_template_pid: int
+    learned: _containers.RepeatedCompositeFieldContainer[LearnedTemplate]
+    def __init__(self, name: _Optional[str] = ..., template_pid: _Optional[int] = ..., preloaded: _Optional[_Iterable[str]] = ..., notices: _Optional[_Iterable[str]] = ..., light_template_pid: _Optional[int] = ..., learned: _Optional[_Iterable[_Union[LearnedTemplate, _Mapping]]] = ...) -> None: ...
+
+class LearnedTemplate(_message.Message):
+    __slots__ = ("pid", "libraries", "memory_bytes")
+    PID_FIELD_NUMBER: _ClassVar[int]
+    LIBRARIES_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
+    pid: int
+    libraries: _containers.RepeatedScalarFieldContainer[str]
+    memory_bytes: int
+    def __init__(self, pid: _Optional[int] = ..., libraries: _Optional[_Iterable[str]] = ..., memory_bytes: _Optional[int] = ...) -> None: ...
 
 class StopRequest(_message.Message):
     __slots__ = ()

@@ -23,18 +23,22 @@ pub async fn run(pool: &Arc<Pool>, source: &str, args: &[String]) -> Result<Code
     Ok(end)
 }
 
-/// Also returns what the script was seen to do. It leaves the pool's waiting workers to the caller's own runs.
-pub async fn run_observed(
-    pool: &Arc<Pool>,
-    source: &str,
-    args: &[String],
-) -> Result<(CodeEnd, Observations), RunError> {
+pub struct ObservedRun {
+    pub end: CodeEnd,
+    pub observed: Observations,
+    /// How many the worker had at the end.
+    pub threads: u64,
+}
+
+/// Like `run`, but leaves the pool's waiting workers to the caller's own runs.
+pub async fn run_observed(pool: &Arc<Pool>, source: &str, args: &[String]) -> Result<ObservedRun, RunError> {
     let worker = pool.factory.spawn_worker().await?;
     let mut executor = Executor::with_worker(worker, grant(pool), pool.factory.profile.limits.defaults(), None).await?;
     let end = execute(&mut executor, source, args).await?;
     let observed = executor.log.take(&executor.grant.rules);
+    let threads = executor.worker.process.sample().unwrap_or_default().threads;
     executor.retire();
-    Ok((end, observed))
+    Ok(ObservedRun { end, observed, threads })
 }
 
 /// Loads and saves a workbook with openpyxl. That gives the baseline of a merge.

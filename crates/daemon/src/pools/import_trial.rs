@@ -1,7 +1,7 @@
 //! Tries imports in a jail before a template makes them. `import_trial.py` is the other side.
 //!
 //! A template is not locked in, and a script chooses these names. So a template makes only imports that were refused
-//! nothing in a jail, printed nothing, and did not depend on that jail's files.
+//! nothing in a jail, printed nothing, left no thread, and did not depend on that jail's files.
 
 use std::sync::Arc;
 
@@ -10,7 +10,10 @@ use anvil_protocol::Outcome;
 use serde::Deserialize;
 
 use super::caller_pools::libraries_of;
-use crate::{execution::internal_run, workers::Pool};
+use crate::{
+    execution::internal_run::{self, ObservedRun},
+    workers::Pool,
+};
 
 #[derive(Default, Deserialize)]
 pub struct TrialReport {
@@ -38,11 +41,11 @@ pub async fn run(pool: &Arc<Pool>, imports: &[String]) -> Option<TrialReport> {
 async fn try_together(pool: &Arc<Pool>, imports: &[String]) -> Option<TrialReport> {
     let has_namespaces = if pool.factory.host.isolation.has_namespaces() { "True" } else { "False" };
     let source = format!("import sys, _anvil\n_anvil.import_trial.main(sys.argv[1:], has_namespaces={has_namespaces})");
-    let (end, observed) = internal_run::run_observed(pool, &source, imports).await.ok()?;
+    let ObservedRun { end, observed, threads } = internal_run::run_observed(pool, &source, imports).await.ok()?;
     let stdout = &end.stdout.kept;
     let is_silent = end.stderr.kept.is_empty() && stdout.trim_ascii() == &stdout[..];
     let is_clean = end.verdict.outcome == Outcome::Ok && observed.denial_count == 0 && !observed.depends_on_files;
-    let report: TrialReport = serde_json::from_slice(stdout).ok().filter(|_| is_silent && is_clean)?;
+    let report: TrialReport = serde_json::from_slice(stdout).ok().filter(|_| is_silent && is_clean && threads == 1)?;
     let was_tried = |name: &String| imports.iter().any(|tried| tried == name || top_level(tried) == name);
     report.imports.iter().all(was_tried).then_some(report)
 }

@@ -34,6 +34,8 @@ def main(plan: dict[str, Any], lockdown_plan: dict[str, Any]) -> None:
     sys.stdout.flush()
     warm_state = worker.WarmState(Hook(plan["hook"]), run_site=preload.SITE in plan["skipped"])
     _prepare_memory(warm_state)
+    # A learned template does without this, because it would copy the memory that it shares with this one.
+    prefault.use_huge_pages()
     if warm_up.has_work():
         warm_state.library_pages = Pages.touched_by(warm_up.run_all)
     report = {"Ok": {"ready": {"version": sys.version.split()[0], **vars(preloaded)}}}
@@ -73,5 +75,4 @@ def _prepare_memory(warm_state: worker.WarmState) -> None:
     gc.collect()
     gc.freeze()
     warm_state.all_pages = Pages.resident()
-    prefault.use_huge_pages()
     warm_state.run_pages = Pages.touched_by(lambda: worker.run_sample_script(warm_state))

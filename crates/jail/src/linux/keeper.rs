@@ -15,7 +15,7 @@ use nix::{
     sys::{prctl, statvfs::statvfs},
     unistd::{ForkResult, Uid, dup2_stdin, sethostname, setsid},
 };
-use rustix::process::{PidfdFlags, getpid, pidfd_open};
+use rustix::process::{PidfdFlags, getpid, nice, pidfd_open};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -33,6 +33,8 @@ use crate::{
 pub const NAME: &str = "anvil-keeper";
 /// As named in `/proc/PID/ns`.
 pub const NAMESPACES: [&str; 6] = ["pid", "user", "mnt", "net", "ipc", "uts"];
+/// Running code goes before building and removing jails. A lower priority still would stall the pools under load.
+const NICENESS: i32 = 5;
 
 #[derive(Clone, Deserialize, Serialize)]
 pub struct JailPlan {
@@ -62,6 +64,7 @@ pub fn main(daemon: BorrowedFd) -> Result<(), StepError> {
     }
     unshare(CloneFlags::CLONE_NEWNS).step("create the keeper server's mount namespace")?;
     mounts::stage_root(&plan.paths)?;
+    nice(NICENESS).step("lower the keepers' priority")?;
     sys::set_reaping_automatic(true).step("reap keepers")?;
     send_answer(daemon, (), &[])?;
     while let Ok(((), mut received)) = channel::receive(daemon) {

@@ -3,12 +3,13 @@
 //! Only the paired columns are used. Each pair of columns has a "slot", which is its index in the list of pairs. Rows
 //! are identified by their index in `HashedRows::rows`, and not by their number in the sheet.
 
-use std::cell::OnceCell;
+use std::sync::OnceLock;
 
 use super::sequence::{Keyed, Pair, join};
 use crate::{
     hash::hash,
     model::{Cell, Row, Sheet},
+    parallel::side_by_side,
 };
 
 const SAMPLED_ROWS: usize = 512;
@@ -37,7 +38,7 @@ pub struct HashedRows<'a> {
     /// For each slot whose column was rounded, ten to the power of its new decimal places. Empty until it is set.
     pub scales: Vec<Option<f64>>,
     /// Computed on demand, because most rows are matched by their exact hash alone.
-    profiles: Vec<OnceCell<Profile>>,
+    profiles: Vec<OnceLock<Profile>>,
 }
 
 /// A hash of a cell that ignores small differences. A formula is hashed without its digits, because its row numbers
@@ -69,7 +70,7 @@ impl<'a> HashedRows<'a> {
                 None => unmatchable_rows.push(row.number),
             }
         }
-        let profiles = vec![OnceCell::new(); rows.len()];
+        let profiles = vec![OnceLock::new(); rows.len()];
         Self { profiles, rows, exact_hashes, unmatchable_rows, slots, uses_formulas, scales: Vec::new() }
     }
 
@@ -174,7 +175,8 @@ impl<'a> RowScorer<'a> {
             let is_renumbered = old.is_serial(columns[slot].0) && new.is_serial(columns[slot].1);
             weights[slot] = if is_renumbered { MIN_WEIGHT } else { MAX_WEIGHT * 1.5 };
         }
-        let (old_cells, new_cells) = (old.cells_of(&free[0]), new.cells_of(&free[1]));
+        let (old_cells, new_cells) =
+            side_by_side(free[0].len() * columns.len(), || old.cells_of(&free[0]), || new.cells_of(&free[1]));
         let [old_sizes, new_sizes] = [&old_cells, &new_cells].map(|cells| {
             let mut sizes = vec![0usize; columns.len()];
             for cell in cells {

@@ -14,6 +14,7 @@ use super::{
 use crate::{
     hash::hash,
     model::{CellValue, Sheet},
+    parallel::side_by_side,
 };
 
 /// A gap with more rows than this is first split at runs of rows that occur only once.
@@ -41,7 +42,8 @@ pub struct RowPairing {
 /// `columns` are the paired columns. Rows are compared in those alone.
 pub fn pair(old_sheet: &Sheet, new_sheet: &Sheet, columns: &[Pair]) -> RowPairing {
     let uses_formulas = old_sheet.has_formulas && new_sheet.has_formulas;
-    let (mut old, mut new) = rayon::join(
+    let (mut old, mut new) = side_by_side(
+        old_sheet.cell_count(),
         || HashedRows::new(old_sheet, columns.iter().map(|pair| pair.0), uses_formulas),
         || HashedRows::new(new_sheet, columns.iter().map(|pair| pair.1), uses_formulas),
     );

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use crate::parallel::side_by_side;
+
 /// A position in the old sequence, and a position in the new one.
 pub type Pair = (u32, u32);
 /// A key, and the position that has it.
@@ -14,8 +16,7 @@ const BAND: usize = 32;
 
 /// For each key that both sides have, calls `visit` with the old and the new entries that have the key.
 pub fn join(mut old: Vec<Keyed>, mut new: Vec<Keyed>, mut visit: impl FnMut(&[Keyed], &[Keyed])) {
-    old.sort_unstable();
-    new.sort_unstable();
+    side_by_side(old.len(), || old.sort_unstable(), || new.sort_unstable());
     let mut new_groups = new.chunk_by(|one, next| one.0 == next.0).peekable();
     for old_group in old.chunk_by(|one, next| one.0 == next.0) {
         while new_groups.next_if(|new_group| new_group[0].0 < old_group[0].0).is_some() {}

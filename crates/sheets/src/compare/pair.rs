@@ -117,10 +117,15 @@ impl<'a> SheetPair<'a> {
         results: Option<&Recalculation>,
     ) -> Option<(CellType, Cow<'a, str>)> {
         if cell.formula.is_empty() {
-            return Some((cell.value.kind, cell.value.text.into()));
+            return shown_constant(cell);
         }
         let (kind, text) =
             results?.shown(side, if side == Side::Old { self.old_index } else { self.new_index }, cell.at)?;
         Some((kind, text.into()))
     }
+}
+
+/// What a cell shows, unless it has a formula.
+pub fn shown_constant<'a>(cell: &Cell<'a>) -> Option<(CellType, Cow<'a, str>)> {
+    cell.formula.is_empty().then(|| (cell.value.kind, cell.value.text.into()))
 }

@@ -1,14 +1,15 @@
 //! Adds up each numeric column that changed, before and after.
 
-use std::collections::BTreeSet;
+use std::{borrow::Cow, collections::BTreeSet};
 
 use anvil_protocol::{ColumnSum, Diff};
 
-use super::{cells::CellFindings, listing::ListingBudget, pair::SheetPair, sheet::header_of};
+use super::{cells::CellFindings, listing::ListingBudget, pair::shown_constant, sheet::header_of};
 use crate::{
     calculate::{ChangedResult, Recalculation, Side},
     formula::references,
-    model::{Cell, CellType, CellValue, column_letters, format_number},
+    model::{Cell, CellType, CellValue, Sheet, column_letters, format_number},
+    parallel::side_by_side,
 };
 
 /// The sum of a column whose header ends in one of these words means nothing.
@@ -47,8 +48,20 @@ pub fn add(
         .chain(alignment.columns.added.iter().map(|added| [None, Some(added.start)]))
         .chain(alignment.columns.removed.iter().map(|removed| [Some(removed.start), None]))
         .collect();
-    let old_sums = add_up(sheets, Side::Old, columns.iter().filter_map(|[old, _]| *old), recalculation);
-    let new_sums = add_up(sheets, Side::New, columns.iter().filter_map(|[_, new]| *new), recalculation);
+    let [old_columns, new_columns] = [0, 1].map(|side| Vec::from_iter(columns.iter().filter_map(|pair| pair[side])));
+    let (old, new) = (alignment.old, alignment.new);
+    // A recalculation cannot be shared between threads.
+    let (old_sums, new_sums) = match recalculation {
+        None => side_by_side(
+            new.cell_count(),
+            || add_up(old, &old_columns, shown_constant),
+            || add_up(new, &new_columns, shown_constant),
+        ),
+        Some(_) => (
+            add_up(old, &old_columns, |cell| sheets.shown(Side::Old, cell, recalculation)),
+            add_up(new, &new_columns, |cell| sheets.shown(Side::New, cell, recalculation)),
+        ),
+    };
     for [old_column, new_column] in columns {
         let sums = [(&old_sums, old_column), (&new_sums, new_column)]
             .map(|(sums, column)| sums.get(column? as usize)?.as_ref());
@@ -75,16 +88,14 @@ pub fn add(
     }
 }
 
-/// The sums of some columns of one sheet, indexed by column.
-fn add_up(
-    sheets: SheetPair,
-    side: Side,
-    columns: impl Iterator<Item = u32>,
-    recalculation: Option<&Recalculation>,
+/// The sums of some columns of one sheet, indexed by column. `shown` is as `SheetPair::shown`.
+fn add_up<'a>(
+    sheet: &'a Sheet,
+    columns: &[u32],
+    shown: impl Fn(&Cell<'a>) -> Option<(CellType, Cow<'a, str>)>,
 ) -> Vec<Option<Sum>> {
-    let sheet = if side == Side::Old { sheets.alignment.old } else { sheets.alignment.new };
     let mut sums = Vec::new();
-    for column in columns {
+    for &column in columns {
         sums.resize(sums.len().max(column as usize + 1), None);
         sums[column as usize] = Some(Sum::default());
     }
@@ -96,9 +107,7 @@ fn add_up(
             if (sum.numbers == 0 && sum.others > MAX_LEADING_WORDS) || (!cell.formula.is_empty() && is_total(&cell)) {
                 continue;
             }
-            let Some((kind, text)) =
-                sheets.shown(side, &cell, recalculation).filter(|shown| shown.0 != CellType::Error)
-            else {
+            let Some((kind, text)) = shown(&cell).filter(|shown| shown.0 != CellType::Error) else {
                 sum.is_unknown = true;
                 continue;
             };

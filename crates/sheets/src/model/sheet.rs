@@ -375,7 +375,7 @@ impl<'a> Row<'a> {
         self.cells().next().is_some_and(is_label) && self.cells().skip(1).all(|cell| !cell.value.is_word())
     }
 
-    #[inline]
+    #[inline(always)]
     fn cell_at(self, index: usize) -> Cell<'a> {
         let Sheet { cells, text, has_decimal_comma, .. } = self.sheet;
         let StoredCell { end, formula_bytes, column, style, kind } = cells[index];

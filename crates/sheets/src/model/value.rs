@@ -128,6 +128,9 @@ pub fn format_serial(days: f64, kind: NumberKind, is_1904: bool) -> (CellType, S
     let date = || {
         let date = ExcelDateTime::new(days, ExcelDateTimeType::DateTime, is_1904);
         let (year, month, day, hour, minute, second, millisecond) = date.to_ymd_hms_milli();
+        if (hour, minute, second, millisecond) == (0, 0, 0, 0) {
+            return format!("{year:04}-{month:02}-{day:02}");
+        }
         let iso = format!("{year:04}-{month:02}-{day:02} {hour:02}:{minute:02}:{second:02}.{millisecond:03}");
         normalize_date(&iso).into_owned()
     };

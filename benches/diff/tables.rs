@@ -1,23 +1,12 @@
-//! Times `anvil diff` against daff on a large table with no key, and against itself on ten times the rows.
-
-#[allow(dead_code, unused_imports)]
-#[path = "../tests/anvil/support/mod.rs"]
-mod support;
+//! Generates two versions of a large table.
 
 use std::{
     fs::File,
     io::{BufWriter, Write},
     path::Path,
-    process::{Command, ExitCode},
-    time::{Duration, Instant},
 };
 
-use nix::sys::resource::{UsageWho, getrusage};
 use serde_json::{Value, json};
-use support::{ANVIL, Samples, tools};
-
-const ROWS: u64 = 100_000;
-const ROUNDS: usize = 7;
 
 /// A linear congruential generator, so that every run of the benchmark uses the same tables.
 struct Random(u64);
@@ -45,7 +34,7 @@ impl Random {
 
 /// Writes `old.csv` and `new.csv`. The new file has 1% of the cells edited, one row in a thousand removed, and as many
 /// added. Returns the summary that a correct diff has.
-fn write_pair(directory: &Path, rows: u64) -> Value {
+pub fn write_pair(directory: &Path, rows: u64) -> Value {
     let [mut old, mut new] =
         ["old.csv", "new.csv"].map(|name| BufWriter::new(File::create(directory.join(name)).unwrap()));
     let (mut random, mut edits) = (Random(rows), 0);
@@ -73,44 +62,4 @@ fn write_pair(directory: &Path, rows: u64) -> Value {
         }
     }
     json!({"cells_changed": edits, "rows_added": rows / 1000, "rows_removed": rows / 1000, "rows_moved": 0})
-}
-
-fn time(command: &mut Command, directory: &Path) -> (Duration, Vec<u8>) {
-    let started = Instant::now();
-    let output = command.args(["old.csv", "new.csv"]).current_dir(directory).output().unwrap();
-    assert!(output.stdout.len() > 10_000, "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
-    (started.elapsed(), output.stdout)
-}
-
-fn time_anvil(directory: &Path, expected: &Value) -> Duration {
-    let (elapsed, json) = time(Command::new(ANVIL).args(["diff", "--json"]), directory);
-    let summary = &serde_json::from_slice::<Value>(&json).unwrap()["summary"];
-    assert!(
-        expected.as_object().unwrap().iter().all(|(key, count)| summary[key] == *count),
-        "{summary} for {expected}"
-    );
-    elapsed
-}
-
-fn main() -> ExitCode {
-    let [small, large] = [(); 2].map(|()| tempfile::tempdir().unwrap());
-    let (small, large) = (small.path(), large.path());
-    let (small_summary, large_summary) = (write_pair(small, ROWS), write_pair(large, ROWS * 10));
-    time_anvil(small, &small_summary);
-    // The largest child process so far is the inspector, so this is its peak.
-    let peak_mb = getrusage(UsageWho::RUSAGE_CHILDREN).unwrap().max_rss() as f64 / 1024.0;
-    let (times, tenfold): (Samples, Samples) =
-        (0..ROUNDS).map(|_| (time_anvil(small, &small_summary), time_anvil(large, &large_summary))).unzip();
-    let daff = time(Command::new(tools::daff()).arg("diff"), small).0.as_secs_f64();
-    let (anvil, tenfold) = (times.median() / 1000.0, tenfold.median() / 1000.0);
-    println!(
-        "{ROWS} rows, {small_summary}: anvil {anvil:.3} s and {peak_mb:.0} MB; daff {daff:.1} s, {:.0} times as long",
-        daff / anvil
-    );
-    println!("{} rows: anvil {tenfold:.2} s, {:.1} times as long", ROWS * 10, tenfold / anvil);
-    if daff / anvil >= 40.0 && peak_mb < 200.0 && tenfold / anvil <= 12.0 {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
-    }
 }
