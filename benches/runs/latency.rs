@@ -75,9 +75,14 @@ impl LatencyBench {
             }
             sleep(REFILL);
         }
+        times.retain(|_, samples| samples.count() > 0);
         println!("\n{:<24}{:>6}{:>12}{:>12}{:>10}", job.name, "runs", "median ms", "p99 ms", "÷ Anvil");
         for (name, _) in &self.0 {
-            let (samples, anvil) = (&times[name], times[ANVIL].median());
+            let Some(samples) = times.get(name) else {
+                println!("  {name:<22}{:>6}", 0);
+                continue;
+            };
+            let anvil = times[ANVIL].median();
             let (count, median, p99) = (samples.count(), samples.median(), samples.p99());
             println!("  {name:<22}{count:>6}{median:>12.2}{p99:>12.2}{:>10.2}", median / anvil);
         }

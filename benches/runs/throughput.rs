@@ -50,7 +50,7 @@ impl ThroughputBench {
         let [bare, .., fork, anvil] = rates[..] else { unreachable!() };
         let title = format!("{}, back to back", job.name);
         println!("\n{title:<36}{:>8}{:>12}{:>12}{:>10}", "runs/s", "median ms", "p99 ms", "Anvil ÷");
-        for (((name, _), (times, _)), rate) in self.0.iter().zip(&totals).zip(rates) {
+        for (((name, _), (times, _)), rate) in self.0.iter().zip(&totals).zip(rates).filter(|(_, rate)| *rate > 0.0) {
             println!("  {name:<34}{rate:>8.1}{:>12.2}{:>12.2}{:>10.2}", times.median(), times.p99(), anvil / rate);
         }
         [anvil / bare, anvil / fork]

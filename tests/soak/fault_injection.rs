@@ -24,7 +24,7 @@ use tokio::time::{sleep, timeout};
 use crate::{
     resources::{MonitoredDaemon, cgroups},
     run_alone, runs, short_or_full,
-    support::{DEADLINE, Daemon, Setup, eventually, grpc, processes},
+    support::{DEADLINE, Daemon, Setup, Venv, eventually, grpc, processes, write},
 };
 
 const CLIENTS: usize = 4;
@@ -35,12 +35,14 @@ fn seeded_rng() -> TestRng {
     TestRng::deterministic_rng(RngAlgorithm::ChaCha)
 }
 
-/// Keeps well-behaved runs going until `fault` completes. Returns how often their callers got each error.
-async fn under_load(daemon: &Daemon, fault: impl Future<Output = ()>) -> BTreeMap<String, u32> {
+/// Keeps well-behaved runs going until `fault` completes. Returns how often their callers got each error. The runs
+/// take turns to import the `libraries`.
+async fn under_load(daemon: &Daemon, libraries: &[&str], fault: impl Future<Output = ()>) -> BTreeMap<String, u32> {
     let (is_over, errors) = (Cell::new(false), RefCell::new(BTreeMap::new()));
     let load = async |mut client| {
         for number in (0..).take_while(|_| !is_over.get()) {
-            if let Err(error) = timeout(DEADLINE, runs::well_behaved(&mut client, number)).await.expect("a run hangs") {
+            let run = runs::well_behaved_with(&mut client, number, libraries[number as usize / 4 % libraries.len()]);
+            if let Err(error) = timeout(DEADLINE, run).await.expect("a run hangs") {
                 *errors.borrow_mut().entry(error).or_default() += 1;
             }
         }
@@ -56,8 +58,14 @@ async fn under_load(daemon: &Daemon, fault: impl Future<Output = ()>) -> BTreeMa
 #[tokio::test]
 async fn killing_a_helper_process_causes_at_most_a_clear_error() {
     let _alone = run_alone().await;
+    // There are more slow libraries than templates, so templates are learned, evicted and retired all the time.
+    let (venv, config) = (Venv::new(), "learned_templates = 2\ntemplate_idle_seconds = 1");
+    let mut libraries = ["os", "slow_a", "slow_b", "slow_c"];
+    for name in &libraries[1..] {
+        write(venv.site_packages.join(format!("{name}.py")), "import time; time.sleep(0.02)");
+    }
     for level in LEVELS {
-        let monitored = MonitoredDaemon::start(level, Setup::default());
+        let monitored = MonitoredDaemon::start(level, Setup { python: venv.python(), config, ..Setup::default() });
         let mut rng = seeded_rng();
         let mut client = monitored.daemon.client().await;
         runs::well_behaved(&mut client, 0).await.unwrap();
@@ -80,7 +88,8 @@ async fn killing_a_helper_process_causes_at_most_a_clear_error() {
                     }
                 }
             };
-            for error in under_load(&monitored.daemon, fault).await.keys() {
+            libraries.rotate_left(1);
+            for error in under_load(&monitored.daemon, &libraries, fault).await.keys() {
                 let is_clear = ["SIGKILL", "ended", "died"].iter().any(|word| error.contains(word));
                 assert!(is_clear && !error.contains("os error"), "{error}");
             }
@@ -97,12 +106,13 @@ async fn killing_a_helper_process_causes_at_most_a_clear_error() {
     }
 }
 
-/// The role of a process: `template`, `worker`, or the name of one of the daemon's helpers.
+/// The role of a process: what an interpreter is for, or the name of one of the daemon's helpers.
 fn process_kind(pid: u32, daemon: u32) -> String {
     match processes::name(pid) {
         name if !name.starts_with("python") => name,
         _ if processes::children(daemon).contains(&pid) => "template".into(),
-        _ => "worker".into(),
+        _ if processes::leads_session(pid) => "worker".into(),
+        _ => "template server or learned template".into(),
     }
 }
 
@@ -120,7 +130,7 @@ async fn a_daemon_that_is_killed_orphans_nothing() {
             };
             // As a subreaper, this process adopts the daemon's orphans, and so can wait for them.
             nix::sys::prctl::set_child_subreaper(true).unwrap();
-            under_load(&monitored.daemon, fault).await;
+            under_load(&monitored.daemon, &["os"], fault).await;
             monitored.daemon.process.wait().unwrap();
             eventually("the client exits", || sleeper.try_wait().unwrap().is_some());
             crate::support::CommandOutput::from(sleeper.wait_with_output().unwrap()).assert_exit(5, "daemon");

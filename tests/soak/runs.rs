@@ -29,8 +29,13 @@ pub fn limited(code: &str, limits: Limits) -> RunRequest {
 /// that is mixed up with another run's is detected. Returns the daemon's message if the run failed through no fault of
 /// its own.
 pub async fn well_behaved(client: &mut Client, number: u64) -> Result<(), String> {
+    well_behaved_with(client, number, "os").await
+}
+
+/// The same, in a script that also imports `library`.
+pub async fn well_behaved_with(client: &mut Client, number: u64, library: &str) -> Result<(), String> {
     let code = format!(
-        "import builtins, os
+        "import builtins, os, {library}
 assert os.listdir() == ['n.csv'] and not hasattr(builtins, 'mark')
 builtins.mark = given = int(open('n.csv').read().split()[1])
 print(given + {number})

@@ -287,10 +287,13 @@ impl<'a> Differ<'a> {
             let _turn = self.large_files.lock().await;
             return request.send(InspectorProcess::start(DIFFER, self.user)).await;
         }
-        match self.comparisons_before_server.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1)) {
-            Ok(_) => request.send(InspectorProcess::start(DIFFER, self.user)).await,
-            Err(_) => request.send(self.server.start_inspector(self.user)).await,
+        let is_early =
+            self.comparisons_before_server.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1)).is_ok();
+        if !is_early && let Ok(reply) = request.send(self.server.start_inspector(self.user)).await {
+            return Ok(reply);
         }
+        // If a forked inspector has failed, this tells whether the files were the cause. Only its server saw how it ended.
+        request.send(InspectorProcess::start(DIFFER, self.user)).await
     }
 }
 

@@ -16,11 +16,7 @@ pub struct DifferServer(#[cfg(target_os = "linux")] Mutex<Option<Arc<ParserServe
 #[cfg(target_os = "linux")]
 impl DifferServer {
     pub async fn start_inspector(&self, user: JailUser) -> Result<InspectorProcess, StepError> {
-        match InspectorProcess::fork(&*self.running(user)?).await {
-            // The server may have been killed a moment ago. It is replaced for the next comparison.
-            Err(_) => InspectorProcess::start(child::DIFFER, user).await,
-            forked => forked,
-        }
+        InspectorProcess::fork(&*self.running(user)?).await
     }
 
     fn running(&self, user: JailUser) -> Result<Arc<ParserServer>, StepError> {

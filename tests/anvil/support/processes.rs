@@ -10,10 +10,14 @@ pub fn children(pid: u32) -> Vec<u32> {
     lists.iter().flat_map(|list| list.split_whitespace()).map(|child| child.parse().unwrap()).collect()
 }
 
-/// A template's children, without its template server. Only a worker is in a session of its own.
+/// A template's children, without its template server.
 pub fn workers(template: u32) -> Vec<u32> {
-    let leads_session = |pid: &u32| getsid(Some(Pid::from_raw(*pid as i32))).is_ok_and(|id| id.as_raw() == *pid as i32);
-    children(template).into_iter().filter(leads_session).collect()
+    children(template).into_iter().filter(|pid| leads_session(*pid)).collect()
+}
+
+/// Of the interpreters, only a worker does.
+pub fn leads_session(pid: u32) -> bool {
+    getsid(Some(Pid::from_raw(pid as i32))).is_ok_and(|session| session.as_raw() == pid as i32)
 }
 
 pub fn descendants(pid: u32) -> Vec<u32> {

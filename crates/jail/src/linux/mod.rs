@@ -1,8 +1,8 @@
 //! Builds a jail on Linux, from namespaces, mounts and Landlock.
 //!
-//! The `launcher` starts a template in namespaces of its own. For each jail, a `keeper`, which a server forks, creates further namespaces
-//! below those, sets up the `mounts` and builds the `landlock` ruleset. A worker then joins them, and `confinement`
-//! checks from outside that it has.
+//! The `launcher` starts a template in namespaces of its own. For each jail, a server forks a `keeper`. That creates
+//! further namespaces below the template's, sets up the `mounts` and builds the `landlock` ruleset. A worker then joins
+//! them, and `confinement` checks from outside that it has.
 
 pub mod channel;
 pub mod confinement;
