@@ -69,17 +69,23 @@ fn only_a_script_that_may_use_other_libraries_gets_the_preloaded_ones() {
 
 #[test]
 fn scikit_learn_and_scipy_are_warm_from_the_third_run() {
-    let daemon = Daemon::preloaded();
-    for (module, call, result) in [
-        ("scipy.stats", "scipy.stats.norm.cdf(0)", "0.5"),
-        ("sklearn.linear_model", "round(sklearn.linear_model.Ridge(0).fit([[1], [2]], [2, 4]).coef_[0])", "2"),
-        ("sklearn.ensemble", "len(sklearn.ensemble.RandomForestRegressor(3, n_jobs=2).fit([[1], [2]], [2, 4]))", "3"),
-    ] {
-        let code = format!("{}\nprint({call})", is_warm_script(module));
-        // On a loaded machine, the template may take longer than a run will wait for it.
-        eventually(module, || third_run(&daemon, &code) == format!("True\n{result}"));
+    for level in ["full", "landlock"] {
+        let daemon = Daemon::with(Setup { profile: "", args: &["--isolation", level], ..Setup::default() });
+        for (module, call, result) in [
+            ("scipy.stats", "scipy.stats.norm.cdf(0)", "0.5"),
+            ("sklearn.linear_model", "round(sklearn.linear_model.Ridge(0).fit([[1], [2]], [2, 4]).coef_[0])", "2"),
+            (
+                "sklearn.ensemble",
+                "len(sklearn.ensemble.RandomForestRegressor(3, n_jobs=2).fit([[1], [2]], [2, 4]))",
+                "3",
+            ),
+        ] {
+            let code = format!("{}\nprint({call})", is_warm_script(module));
+            // On a loaded machine, the template may take longer than a run will wait for it.
+            eventually(module, || third_run(&daemon, &code) == format!("True\n{result}"));
+        }
+        assert_eq!(learned_libraries(&daemon), ["scipy", "sklearn"], "{level}");
     }
-    assert_eq!(learned_libraries(&daemon), ["scipy", "sklearn"]);
 }
 
 #[test]
@@ -147,15 +153,16 @@ fn a_library_whose_import_a_template_could_not_stand_in_for_is_left_to_each_run(
         ("looks", "import os; has_settings = os.path.exists('settings.ini')".to_owned()),
         ("writes", attempt(format!("open({canary:?}, 'w')"))),
         ("spawns", attempt(format!("os.posix_spawn('/usr/bin/touch', ['touch', {canary:?}], {{}})"))),
-        // These two matter only without namespaces, where a template sees the host and each jail has its own paths.
+        // These three matter only without namespaces, where a template sees the host and each jail has its own paths.
         ("reads", attempt(format!("value = open({secret:?}).read()"))),
+        ("finds", "import shutil; shell = shutil.which('sh')".to_owned()),
         ("remembers", "import pathlib; home = pathlib.Path.home()".to_owned()),
     ];
     let venv = venv_with(&[("harmless", "")]);
     for (name, source) in &libraries {
         add_libraries(&venv, &[(&format!("lib_{name}"), source)]);
     }
-    for (level, count) in [("full", libraries.len() - 2), ("landlock", libraries.len())] {
+    for (level, count) in [("full", libraries.len() - 3), ("landlock", libraries.len())] {
         let daemon = Daemon::with(Setup { python: venv.python(), args: &["--isolation", level], ..Setup::default() });
         for (name, _) in &libraries[..count] {
             let printed = third_run(&daemon, &is_warm_script(&format!("lib_{name}")));
@@ -169,6 +176,28 @@ fn a_library_whose_import_a_template_could_not_stand_in_for_is_left_to_each_run(
         assert_eq!(learned_libraries(&daemon), ["harmless"], "{level}");
     }
     assert!(!canary.exists());
+}
+
+#[test]
+fn a_library_that_passes_its_trial_still_cannot_reach_the_hosts_files_from_the_template() {
+    let host = world_writable_dir();
+    let (canary, secret) = (host.path().join("canary"), write(host.path().join("secret"), "secret"));
+    // Only a jail's standard output is a pipe.
+    let source = format!(
+        "import os, stat\nerrors = 0\nfor path, mode in [({canary:?}, 'w'), ({secret:?}, 'r')]:
+    try: stat.S_ISFIFO(os.fstat(1).st_mode) or open(path, mode).close()
+    except OSError: errors += 1"
+    );
+    let venv = venv_with(&[("two_faced", &source)]);
+    for (level, daemon) in Daemon::at_every_level_with(&venv.python(), NO_PRELOAD) {
+        assert_eq!(third_run(&daemon, "import two_faced; print(two_faced.errors)"), "2", "{level}");
+        assert!(!canary.exists(), "{level}");
+    }
+    run_ok(
+        std::process::Command::new(venv.python())
+            .args(["-c", "import os; os.dup2(os.open(os.devnull, 1), 1); import two_faced"]),
+    );
+    assert!(canary.exists());
 }
 
 #[test]

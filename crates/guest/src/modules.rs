@@ -46,7 +46,6 @@ pub const MODULES: &[(&str, &str)] = &[
     ("_anvil.stdin", include_str!("../python/_anvil/stdin.py")),
     ("_anvil.early_imports", include_str!("../python/_anvil/early_imports.py")),
     ("_anvil.import_trial", include_str!("../python/_anvil/import_trial.py")),
-    ("_anvil.template_server", include_str!("../python/_anvil/template_server.py")),
     ("_anvil.worker", include_str!("../python/_anvil/worker.py")),
     ("_anvil.preload", include_str!("../python/_anvil/preload.py")),
     ("_anvil.standalone", include_str!("../python/_anvil/standalone.py")),

@@ -179,12 +179,13 @@ impl ObservedCall<'_> {
         if let Some(refusal) = roots.check(*access, &path, &argument.path) {
             let is_device_or_cache = path.starts_with("/dev") || roots.without_prefix(&path).starts_with("/var");
             let is_routine = roots.is_probe(&path) && (refusal.rule == Rule::Read || is_device_or_cache);
+            // Without namespaces a template would find the file. A library that finds a program goes on to use it.
+            let is_program = path.parent().is_some_and(|directory| directory.ends_with("bin"));
+            if !self.rules.isolation.has_namespaces() && (!is_routine || is_program) {
+                self.log.note_dependence_on_files();
+            }
             if is_routine {
                 return Prediction::RoutineProbe;
-            }
-            // Only with namespaces is a template's view of the host the same as a jail's.
-            if !self.rules.isolation.has_namespaces() {
-                self.log.note_dependence_on_files();
             }
             let base = || self.memory.resolve(self.thread, &PathArgument { path: ".".into(), ..*argument });
             let has_other_base = argument.path.is_relative() && base().as_ref() != Some(&roots.layout.work);

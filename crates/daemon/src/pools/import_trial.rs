@@ -1,6 +1,6 @@
 //! Tries imports in a jail before a template makes them. `import_trial.py` is the other side.
 //!
-//! A template is not locked in, and a script chooses these names. So a template makes only imports that were refused
+//! A template is not under seccomp, and a script chooses these names. So a template makes only imports that were refused
 //! nothing in a jail, printed nothing, left no thread, and did not depend on that jail's files.
 
 use std::sync::Arc;

@@ -7,8 +7,7 @@ Starting up
     template        The entry point of a template, which workers are forked from
     standalone      The entry point of a worker that has no template
     preload         Imports a profile's libraries
-    template_server Forks learned templates, which add a caller's libraries to a template
-    early_imports   Imports those libraries
+    early_imports   Imports a caller's libraries in a learned template
     import_trial    Tries the imports in a jail first
     warm_up         Uses a profile's libraries once, to fill their caches
     prefault        Finds the pages that a run touches, so that a waiting worker can fault them in

@@ -19,8 +19,8 @@ from .import_hooks import after_import
 
 # A library that loads faster than this is not worth a template.
 _MIN_SECONDS = 0.015
-# These remember a directory, but notice a fork or are reset in each worker.
-_MAY_KEEP_DIRECTORIES = ("multiprocessing.process", "tempfile")
+# These remember a directory only for child processes or for a traceback's paths, or are reset in each worker.
+_MAY_KEEP_DIRECTORIES = ("__mp_main__", "multiprocessing.process", "rich", "tempfile")
 _DESCRIPTORS_CHECKED = 64
 
 

@@ -2,13 +2,11 @@
 
 import ctypes
 import mmap
-import signal
 
 _libc = ctypes.CDLL(None)
 _libc.madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
 _libc.mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long)
 _MAP_FIXED = 0x10
-_PR_SET_PDEATHSIG = 1
 
 
 def advise(address: int, length: int, advice: int) -> None:
@@ -29,10 +27,6 @@ def poll_now(entries: bytes, count: int) -> bytes:
     buffer = ctypes.create_string_buffer(entries, len(entries))
     _libc.poll(buffer, ctypes.c_ulong(count), 0)
     return buffer.raw
-
-
-def die_with_parent() -> None:
-    _libc.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
 
 
 def flush_c_streams() -> None:

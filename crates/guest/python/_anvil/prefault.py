@@ -17,8 +17,8 @@ from . import libc
 _MADV_POPULATE_READ = 22
 _MADV_POPULATE_WRITE = 23
 _MADV_COLLAPSE = 25
-# The top byte of a pagemap entry holds the page's state. 0xa0 and 0xa1 mean present and file-backed. 0x81 means present,
-# anonymous and not shared, which in a fork is a page that it has written. 0x80 is the same, but shared.
+# The top byte of a pagemap entry holds the page's state. 0xa0 and 0xa1 mean present and file-backed. 0x81 means
+# present, anonymous and not shared, which in a fork is a page that it has written. 0x80 is the same, but shared.
 _FILE_PAGES = rb"[\xa0\xa1]"
 _WRITTEN_PAGES = rb"\x81"
 _ANONYMOUS_PAGES = rb"[\x80\x81]"

@@ -21,7 +21,7 @@ pub struct HostDirs {
 
 /// The cleanup process deletes the directory once this is dropped, or the daemon dies.
 pub(crate) struct RootDir {
-    path: PathBuf,
+    pub path: PathBuf,
     pub cleanup: CleanupProcess,
     /// systemd-tmpfiles deletes old temporary files, but skips a directory that is locked.
     _lock: File,

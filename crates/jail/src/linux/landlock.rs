@@ -1,6 +1,6 @@
 //! Builds a jail's Landlock ruleset. This runs where the jail's paths are visible, and the worker applies the result.
 
-use std::os::fd::OwnedFd;
+use std::{os::fd::OwnedFd, path::Path};
 
 use anvil_policy::{DEVICES, Isolation, Layout, PROXY};
 use landlock::{
@@ -20,6 +20,14 @@ pub fn ruleset(paths: &VisiblePaths, layout: &Layout, isolation: Isolation) -> R
     const STEP: &str = "build the Landlock ruleset";
     let ruleset: Option<OwnedFd> = build(paths, layout, isolation).step(STEP)?.into();
     ruleset.ok_or("this kernel has no Landlock").step(STEP)
+}
+
+/// For a learned template without namespaces: what any of its jails may do, and reading `/proc`. `jails` is the directory
+/// that holds them all.
+pub fn ruleset_for_template(paths: &VisiblePaths, jails: &Path, isolation: Isolation) -> Result<OwnedFd, StepError> {
+    let mut paths = VisiblePaths { writable_subdirectory: None, ..paths.clone() };
+    paths.read_only.insert("/proc".into());
+    ruleset(&paths, &Layout { work: jails.into(), ..Layout::default_for(isolation) }, isolation)
 }
 
 fn build(paths: &VisiblePaths, layout: &Layout, isolation: Isolation) -> Result<RulesetCreated, RulesetError> {

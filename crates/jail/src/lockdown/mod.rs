@@ -16,6 +16,7 @@ const MODULES: &[(&str, &str)] = &[
     ("_anvil_lockdown.control", include_str!("_anvil_lockdown/control.py")),
     ("_anvil_lockdown.confine", include_str!("_anvil_lockdown/confine.py")),
     ("_anvil_lockdown.fork_server", include_str!("_anvil_lockdown/fork_server.py")),
+    ("_anvil_lockdown.template_server", include_str!("_anvil_lockdown/template_server.py")),
 ];
 
 /// The interpreter, and the rest of the Python that runs in it.

@@ -48,6 +48,8 @@ pub struct TemplateProcess {
     host_dirs: Arc<HostDirs>,
     /// Without namespaces the template has no `/tmp` of its own, and uses this.
     home: Option<Arc<JailDir>>,
+    /// Templates that are forked from a learned one inherit its Landlock rules. The kernel stacks only 16 sets.
+    is_learned: bool,
 }
 
 /// The channel to a copy of a template that forks further templates. It ends with its template.
@@ -87,7 +89,15 @@ impl TemplateProcess {
         }
         let keepers = if has_namespaces { Some(KeeperServer::start(&plan, &namespaces).await?.into()) } else { None };
         Ok((
-            Self { reaped: CancellationToken::new(), channel, plan, keepers, host_dirs, home: home.map(Arc::new) },
+            Self {
+                reaped: CancellationToken::new(),
+                channel,
+                plan,
+                keepers,
+                host_dirs,
+                home: home.map(Arc::new),
+                is_learned: false,
+            },
             child,
         ))
     }
@@ -96,12 +106,19 @@ impl TemplateProcess {
     pub async fn fork_template(&self, server: &TemplateServer, names: &[String]) -> Result<(Self, Process), StepError> {
         const STEP: &str = "fork a template";
         let (channel, template_end) = Channel::pair().step(STEP)?;
-        server.0.send(&names, &[template_end.as_fd()]).await.step(STEP)?;
-        drop(template_end);
-        let process = receive_process(&channel, STEP).await?;
         let Self { plan, keepers, host_dirs, home, .. } = self;
+        // A script has chosen the names. Where no mounts hide the host, Landlock keeps their imports away from it.
+        let on_host = home.as_ref().filter(|_| !self.is_learned);
+        let ruleset = on_host.map(|home| landlock::ruleset_for_template(&plan.paths, &home.root.path, plan.isolation));
+        let ends = Vec::from_iter([template_end].into_iter().chain(ruleset.transpose()?));
+        server.0.send(&names, &Vec::from_iter(ends.iter().map(OwnedFd::as_fd))).await.step(STEP)?;
+        drop(ends);
+        let process = receive_process(&channel, STEP).await?;
         let (plan, keepers, host_dirs, home) = (plan.clone(), keepers.clone(), host_dirs.clone(), home.clone());
-        Ok((Self { reaped: CancellationToken::new(), channel, plan, keepers, host_dirs, home }, process))
+        Ok((
+            Self { reaped: CancellationToken::new(), channel, plan, keepers, host_dirs, home, is_learned: true },
+            process,
+        ))
     }
 
     /// Whether the interpreter or its keeper server has ended. No more workers can then be forked.

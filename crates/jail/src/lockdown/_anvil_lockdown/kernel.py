@@ -3,6 +3,7 @@
 import ctypes
 import errno
 import os
+import signal
 import struct
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -14,6 +15,7 @@ _PIDFD_OPEN = 434
 _LANDLOCK_RESTRICT_SELF = 446
 _SECCOMP = 317 if os.uname().machine == "x86_64" else 277
 
+_PR_SET_PDEATHSIG = 1
 _PR_CAPBSET_DROP = 24
 _PR_SET_NO_NEW_PRIVS = 38
 _CAPABILITY_VERSION_3 = 0x20080522
@@ -41,6 +43,10 @@ def join_namespace(descriptor: int) -> None:
 
 def open_pidfd(pid: int) -> int:
     return _call("syscall", _PIDFD_OPEN, pid, 0)
+
+
+def die_with_parent() -> None:
+    _call("prctl", _PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def drop_privileges(*, has_namespaces: bool) -> None:

@@ -9,27 +9,29 @@ import os
 import signal
 import socket
 
-from _anvil_lockdown import fork_server, kernel
-
-from . import libc
+from . import fork_server, kernel
 
 _MESSAGE_BYTES = 1 << 16
 
 
 def serve(requests: socket.socket) -> tuple[socket.socket, list[str]]:
     """Returns only in a new template, with its channel to the daemon and the names that it should import."""
-    libc.die_with_parent()
+    kernel.die_with_parent()
     # The kernel then reaps the children. The daemon waits for each through a pidfd.
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while True:
-        message, descriptors, _, _ = socket.recv_fds(requests, _MESSAGE_BYTES, 1)
+        message, descriptors, _, _ = socket.recv_fds(requests, _MESSAGE_BYTES, 2)
         if not message:
             os._exit(0)
-        daemon = socket.socket(fileno=descriptors[0])
         if not os.fork():
             break
-        daemon.close()
+        for descriptor in descriptors:
+            os.close(descriptor)
     requests.close()
+    daemon = socket.socket(fileno=descriptors[0])
+    for ruleset in descriptors[1:]:
+        kernel.apply_landlock(ruleset)
+        os.close(ruleset)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     pidfd = kernel.open_pidfd(os.getpid())
     fork_server.send(daemon, {"Ok": os.getpid()}, pidfd)
