@@ -47,7 +47,7 @@ pub fn resolve_unbound(name: &str, star_imports: &[&str]) -> Option<String> {
     match (star_imports.iter().find(exports), name) {
         (Some(module), _) => Some([module, name].join(".")),
         (None, "__builtins__") => Some("builtins".to_owned()),
-        (None, "eval" | "exec" | "compile" | "__import__" | "open" | "getattr" | "str") => {
+        (None, "eval" | "exec" | "compile" | "__import__" | "open" | "getattr" | "setattr" | "str") => {
             Some(["builtins", name].join("."))
         }
         (None, _) => None,
