@@ -60,6 +60,14 @@ struct Learning {
     done: CancellationToken,
 }
 
+/// How an attempt to learn a template has ended.
+enum Outcome {
+    /// With the template's id.
+    Added(u64),
+    NotWorthIt,
+    Failed,
+}
+
 impl CallerPools {
     pub(super) fn new(factories: &Factories, settings: Settings, template_memory: &Arc<Semaphore>) -> Self {
         let new_pool = |factory| Arc::new(Pool::new(factory, settings.waiting_workers));
@@ -115,33 +123,38 @@ impl SharedState {
     }
 }
 
-/// Tries the imports that `parent` has not tried, makes a template if that is worth it, and retires it once it is idle.
-async fn learn(state: SharedState, parent: Choice, idle_limit: Duration, done: DropGuard) {
-    let attempt = async {
-        let trial = import_trial::run(&parent.pool, &parent.untried).await?;
-        if trial.imports.is_empty() {
-            state.lock().templates.note_tried(&parent);
-            return Some(None);
+impl State {
+    fn postpone(&mut self, imports: Vec<String>, delay: Duration) {
+        if self.postponed.len() == MAX_POSTPONED {
+            self.postponed.clear();
         }
-        let factory = parent.pool.factory.with_imports(&trial.imports).await.ok()?;
-        state.lock().templates.add(&parent, &trial, factory).map(Some)
-    };
-    let outcome = timeout(LEARNING_DEADLINE, attempt).await.ok().flatten();
-    {
-        let mut state = state.lock();
-        state.in_progress = None;
-        if outcome.is_none() {
-            if state.postponed.len() == MAX_POSTPONED {
-                state.postponed.clear();
-            }
-            state.postponed.insert(parent.untried.clone(), Instant::now() + idle_limit);
-        }
+        self.postponed.insert(imports, Instant::now() + delay);
     }
+}
+
+/// Makes a template for the imports that `parent` has not tried, and retires it once it is idle.
+async fn learn(state: SharedState, parent: Choice, idle_limit: Duration, done: DropGuard) {
+    let outcome = timeout(LEARNING_DEADLINE, make_template(&state, &parent)).await.unwrap_or(Outcome::Failed);
+    match outcome {
+        Outcome::Added(_) => {}
+        Outcome::NotWorthIt => state.lock().templates.note_tried(&parent),
+        Outcome::Failed => state.lock().postpone(parent.untried.clone(), idle_limit),
+    }
+    state.lock().in_progress = None;
     drop((done, parent));
-    let Some(Some(id)) = outcome else { return };
+    let Outcome::Added(id) = outcome else { return };
     while let Some(remaining) = { state.lock().templates.retire_if_idle(id) } {
         sleep(remaining).await;
     }
+}
+
+async fn make_template(state: &SharedState, parent: &Choice) -> Outcome {
+    let Some(trial) = import_trial::run(&parent.pool, &parent.untried).await else { return Outcome::Failed };
+    if trial.imports.is_empty() {
+        return Outcome::NotWorthIt;
+    }
+    let Ok(factory) = parent.pool.factory.with_imports(&trial.imports).await else { return Outcome::Failed };
+    state.lock().templates.add(parent, &trial, factory).map_or(Outcome::Failed, Outcome::Added)
 }
 
 pub(super) fn libraries_of(imports: &[String]) -> BTreeSet<String> {

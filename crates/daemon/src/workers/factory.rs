@@ -25,7 +25,7 @@ pub struct WorkerFactory {
     pub host_files: Arc<HostFiles>,
     pub is_learned: bool,
     preload: Vec<String>,
-    font_cache: OnceCell<FontCache>,
+    font_cache: Arc<OnceCell<FontCache>>,
     #[cfg(target_os = "linux")]
     templates: TemplateManager,
 }
@@ -50,7 +50,7 @@ impl WorkerFactory {
             roots,
             host_files,
             is_learned: false,
-            font_cache: OnceCell::new(),
+            font_cache: Arc::default(),
         }
     }
 
@@ -85,7 +85,7 @@ impl WorkerFactory {
             host_files: self.host_files.clone(),
             preload,
             is_learned: false,
-            font_cache: OnceCell::new(),
+            font_cache: self.font_cache.clone(),
         }
     }
 
@@ -114,7 +114,9 @@ impl WorkerFactory {
             font_cache.write_to(&jail).step("copy the font cache")?;
         }
         let cache_directory = FontCache::directory(&jail).display().to_string();
-        let guest = worker_spec::guest(host, json!({ "preload": self.preload }));
+        // A light worker would not build the font cache.
+        let preload = if font_cache.is_some() { &self.preload } else { &profile.preload };
+        let guest = worker_spec::guest(host, json!({ "preload": preload }));
         let environment = &[guest.environment, &[("MPLCONFIGDIR", cache_directory.as_str())]].concat();
         let paths = worker_spec::visible_paths(host, profile);
         Worker::spawn_exec(jail, host.isolation, &paths, Guest { environment, ..guest }, START_DEADLINE, &host.cleanup)

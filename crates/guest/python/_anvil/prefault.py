@@ -5,6 +5,7 @@ sample job and records the pages that it touches, and each waiting worker faults
 pages of a user's own code, so one worker of a pool that is in use goes on to fault in all the others.
 """
 
+import itertools
 import mmap
 import os
 import re
@@ -59,9 +60,9 @@ class Pages:
     def resident(cls) -> "Pages":
         """All that this process has in memory."""
         written = _ranges(_page_states(_mappings(rb"rw.p")), _ANONYMOUS_PAGES, _MADV_POPULATE_WRITE)
-        while sum(written[1::3]) > _MAX_COPIED_BYTES:
-            del written[len(written) // 3 * 9 // 10 * 3 :]
-        return cls((written + _ranges(_page_states(_mappings(rb"r..p")), _FILE_PAGES, _MADV_POPULATE_READ)).tobytes())
+        count = sum(total <= _MAX_COPIED_BYTES for total in itertools.accumulate(written[1::3]))
+        read = _ranges(_page_states(_mappings(rb"r..p")), _FILE_PAGES, _MADV_POPULATE_READ)
+        return cls((written[: 3 * count] + read).tobytes())
 
     def prefault(self, *, until: Callable[[], bool]) -> None:
         """Faults the pages in. It stops early once `until` returns true."""
