@@ -33,6 +33,7 @@ def main(names: list[str], *, has_namespaces: bool) -> None:
     slow: list[str] = []
     depends_on_seed = False
     if by_library:
+        _excuse_scipy_probe()
         randomness = _Randomness()
         state, modules, random_state = _process_state(), set(sys.modules), random.getstate()
         with early_imports.tracking_generators() as seeds:
@@ -43,6 +44,12 @@ def main(names: list[str], *, has_namespaces: bool) -> None:
         if not has_namespaces and any(map(_keeps_directory, sys.modules.keys() - modules)):
             sys.exit("a library remembers a directory, which differs in each jail")
     sys.stdout.write(json.dumps({"imports": slow, "depends_on_seed": depends_on_seed}))
+
+
+def _excuse_scipy_probe() -> None:
+    """Newer scipy looks for its `odr` package by a relative path. The daemon would take that for a settings file."""
+    real = os.path.exists
+    vars(os.path)["exists"] = lambda path: path != "odr" and real(path)
 
 
 def _is_loaded(name: str) -> bool:
