@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// A syntax tree is thousands of small blocks. By default glibc merges them when freed, at a fifth of a check's time.
-/// Huge pages save a large table a sixth of its time, and a helper that reads little never fills one.
+/// With huge pages, a large table takes fewer page faults.
 const MALLOC_SETTINGS: &str = "glibc.malloc.tcache_count=8192:glibc.malloc.top_pad=1048576:glibc.malloc.hugetlb=1";
 
 /// Starts this binary as `name`, with `channel` as its stdin and stdout. Dropping the child kills it.
