@@ -14,11 +14,12 @@ const READ_AND_WRITTEN_AS_JSON: &str = "BlastRadius CapabilityDecision Cell Cell
     LineChange MergeReport Peak RowChange RowMove SheetDiff Split SplitFile Stage Uncalculated Usage";
 
 /// The messages that Anvil prints, or sends to a worker, as JSON, and never reads back.
-const ONLY_WRITTEN_AS_JSON: &str = "LearnedTemplate LiveRun ProfileStatus RejectedRung StatusResponse Tool ToolResult";
+const ONLY_WRITTEN_AS_JSON: &str =
+    "Command LearnedTemplate LiveRun ProfileStatus RejectedRung StatusResponse Tool ToolResult";
 
 /// String fields that JSON leaves out when they are empty.
 const OMITTED_IF_EMPTY: &str =
-    "Cell.format Cell.formula ColumnChange.id Diff.error Diff.paired_by EditGroup.id RowChange.id";
+    "Cell.format Cell.formula ColumnChange.id Denial.program Diff.error Diff.paired_by EditGroup.id RowChange.id";
 
 /// Message fields that are generated as `T` and not `Option<T>`. A missing one decodes as its default.
 const ALWAYS_PRESENT: &str = "CellChange.new CellChange.old Diff.new Diff.old Diff.summary DiffOptions.new \
@@ -40,6 +41,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .enum_attribute(".anvil.v1.Outcome", format!(r#"{DERIVE_SERDE} #[serde(rename_all = "snake_case")]"#))
         // A newer daemon may send an outcome that this build does not know. It is shown as an error.
         .field_attribute(".anvil.v1.Outcome.OUTCOME_UNSPECIFIED", r#"#[serde(rename = "error", skip_deserializing)]"#)
+        .field_attribute(".anvil.v1.Command.stdin", "#[serde(skip)]")
         .field_attribute(".anvil.v1.Denial.model_hint", "#[serde(default)]")
         .field_attribute(".anvil.v1.Diff.merge", r#"#[serde(default, skip_serializing_if = "Option::is_none")]"#);
     for (messages, derive) in [(READ_AND_WRITTEN_AS_JSON, DERIVE_SERDE), (ONLY_WRITTEN_AS_JSON, DERIVE_SERIALIZE)] {

@@ -19,7 +19,7 @@ pub fn exit_code(outcome: Outcome) -> ExitCode {
         Outcome::Ok => 0,
         Outcome::Error | Outcome::Unspecified | Outcome::Crashed => 1,
         Outcome::Blocked => 3,
-        Outcome::Timeout | Outcome::CpuLimit | Outcome::MemoryLimit | Outcome::DiskLimit => 4,
+        Outcome::Timeout | Outcome::CpuLimit | Outcome::MemoryLimit | Outcome::DiskLimit | Outcome::ProcessLimit => 4,
         Outcome::Cancelled => CANCELLED,
     })
 }

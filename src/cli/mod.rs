@@ -10,6 +10,7 @@ mod check;
 mod console;
 mod diff;
 mod env;
+mod exec;
 mod mcp;
 mod merge;
 mod ps;
@@ -28,6 +29,7 @@ mod connect;
 mod daemon_log;
 mod diff_output;
 mod failure;
+mod job;
 mod options;
 mod runtime;
 mod script_output;
@@ -56,6 +58,8 @@ struct Cli {
 enum Command {
     /// Run a script on copies of some files
     Run(Box<run::Args>),
+    /// Run any command on copies of some files
+    Exec(Box<exec::Args>),
     /// Have a model write the script, from a request in plain words
     Ask(Box<ask::Args>),
     /// Serve a web page on this machine to run, ask and review in
@@ -117,7 +121,8 @@ impl Command {
     /// Whether `--json` was given. An error is then also printed as JSON.
     fn wants_json(&self) -> bool {
         match self {
-            Command::Run(args) => args.json,
+            Command::Run(args) => args.job.json,
+            Command::Exec(args) => args.job.json,
             Command::Ask(args) => args.json,
             Command::Diff(diff::Args { view, .. })
             | Command::Merge(merge::Args { view, .. })
@@ -141,6 +146,7 @@ pub fn main() -> ExitCode {
     let wants_json = command.wants_json();
     let result = match command {
         Command::Run(args) => block_on(run::run(socket.as_deref(), *args)),
+        Command::Exec(args) => block_on(exec::exec(socket.as_deref(), *args)),
         Command::Ask(args) => block_on(ask::ask(socket.as_deref(), *args)),
         Command::Console(args) => block_on(console::console(socket, *args)),
         Command::Mcp(args) => block_on(mcp::mcp(socket, *args)),

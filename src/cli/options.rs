@@ -108,6 +108,9 @@ struct LimitOptions {
     /// Threads, the main one included
     #[arg(long, value_name = "COUNT")]
     threads: Option<u32>,
+    /// Processes at once, if the profile allows any
+    #[arg(long, value_name = "COUNT")]
+    processes: Option<u32>,
     /// Open file descriptors
     #[arg(long, value_name = "COUNT")]
     descriptors: Option<u32>,
@@ -129,6 +132,7 @@ impl RunOptions {
             disk_mb: options.disk,
             file_count: options.file_count,
             threads: options.threads,
+            processes: options.processes,
             descriptors: options.descriptors,
             output_mb: options.output_size,
         };

@@ -1,11 +1,12 @@
 //! The tools' parameters. The doc comments here go into the JSON schemas, so the model reads them.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::Path};
 
+use anvil_protocol::Command;
 use rmcp::schemars;
 use serde::Deserialize;
 
-#[derive(Deserialize, schemars::JsonSchema)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[schemars(crate = "rmcp::schemars")]
 #[serde(deny_unknown_fields)]
 pub struct RunArguments {
@@ -33,6 +34,44 @@ pub struct RunArguments {
     /// In a session, also roll back a call that raises an exception.
     #[serde(default)]
     pub roll_back_errors: bool,
+    /// What `run_command` runs in place of the code.
+    #[serde(skip)]
+    pub command: Option<Command>,
+}
+
+#[derive(Deserialize, schemars::JsonSchema)]
+#[schemars(crate = "rmcp::schemars")]
+#[serde(deny_unknown_fields)]
+pub struct CommandArguments {
+    /// A line for the shell. It starts in the directory that holds the files.
+    command: String,
+    /// As for run_python. A command that names git also gets .git.
+    #[serde(default)]
+    files: Vec<String>,
+    /// Any name. Calls with the same name share files, installed packages and background processes, also with
+    /// run_python. The first call sets the session's capabilities.
+    session: Option<String>,
+    /// "network", if the command needs it, as pip does. The user's profile decides.
+    #[serde(default)]
+    capabilities: Vec<String>,
+    /// In place of the default time limit.
+    timeout_seconds: Option<f64>,
+    /// The command's standard input.
+    stdin: Option<String>,
+    /// Environment variables, as an object of strings: {"NAME": "value"}.
+    #[serde(default)]
+    env: BTreeMap<String, String>,
+}
+
+impl From<CommandArguments> for RunArguments {
+    fn from(call: CommandArguments) -> Self {
+        let CommandArguments { command, files, session, capabilities, timeout_seconds, stdin, env } = call;
+        // Models write for bash. A jail sees the host's programs.
+        let shell = if Path::new("/bin/bash").exists() { "bash" } else { "sh" };
+        let argv = vec![shell.to_owned(), "-c".to_owned(), command];
+        let command = Some(Command { argv, directory: String::new(), env, stdin: stdin.unwrap_or_default().into() });
+        Self { command, files, session, capabilities, timeout_seconds, ..Self::default() }
+    }
 }
 
 #[derive(Deserialize, schemars::JsonSchema)]

@@ -7,7 +7,8 @@ use std::{
 };
 
 use anvil_client::{Client, ClientError, Destination, Inputs, Job, Proposal, Session, StepReport, Store, StoredRun};
-use anvil_protocol::{Rollback, RunRequest};
+use anvil_policy::Profile;
+use anvil_protocol::{Command, Rollback, RunRequest};
 use rmcp::model::CallToolResult;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio_util::sync::CancellationToken;
@@ -70,6 +71,19 @@ impl Runner {
         Client::find_or_start(self.socket.as_deref(), &|_| {}).await
     }
 
+    /// Whether the user's profile allows processes. A daemon is started only if the profile's name does not tell.
+    pub async fn allows_processes(&self) -> bool {
+        let name = self.policy.profile.as_str();
+        if Profile::WITHOUT_PROCESSES.contains(&name) {
+            return false;
+        }
+        match self.connect().await {
+            Ok(client) => client.status.profiles.iter().any(|profile| profile.name == name && profile.allows_processes),
+            // The first call then shows the error.
+            Err(_) => name == RunRequest::WORKBENCH_PROFILE,
+        }
+    }
+
     /// A request under the user's policy, which also asks for the model's `capabilities`.
     pub fn request(&self, code: &str, capabilities: &[String]) -> RunRequest {
         let capabilities = [&self.policy.capabilities, capabilities].concat();
@@ -128,6 +142,10 @@ impl Runner {
         if call.timeout_seconds.is_some() {
             request.limits.get_or_insert_default().timeout_seconds = call.timeout_seconds;
         }
+        if let Some(Command { argv, env, stdin, .. }) = call.command.clone() {
+            request.env.extend(env);
+            request = RunRequest { stdin, ..request.with_command(argv) };
+        }
         let job = Job { request, inputs: inputs.clone(), destination: Destination::Store };
         Ok(FinishedCall::new(self.connect().await?.run(&job, async |_, _| {}, cancel.cancelled()).await?))
     }
@@ -149,7 +167,10 @@ impl Runner {
         opened.check(call)?;
         Store::check_space()?;
         let unfinished_before = opened.session.unfinished_count();
-        let step = opened.session.step(&call.code, inputs, call.timeout_seconds, cancel.cancelled()).await;
+        let step = match call.command.clone() {
+            Some(command) => opened.session.exec(command, inputs, call.timeout_seconds, cancel.cancelled()).await,
+            None => opened.session.step(&call.code, inputs, call.timeout_seconds, cancel.cancelled()).await,
+        };
         let has_finished_files = opened.session.unfinished_count() != unfinished_before;
         finish_step(&mut slot, step, has_finished_files).await
     }
@@ -188,7 +209,7 @@ impl Runner {
     /// Opens a stored run, provided that this server made it.
     pub async fn stored_run(&self, run_id: &str) -> Result<StoredRun, ToolError> {
         if !self.own_run_ids.lock().await.contains(run_id) {
-            return Err(format!("'{run_id:.100}' is not a run_id that run_python gave").into());
+            return Err(format!("'{run_id:.100}' is not a run_id that this server gave").into());
         }
         Ok(Store::open()?.find(run_id)?)
     }

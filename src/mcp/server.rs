@@ -9,8 +9,8 @@ use rmcp::{
     ErrorData, Peer, RoleServer, ServerHandler, ServiceExt,
     handler::server::{router::tool::ToolRouter, tool::ToolCallContext, wrapper::Parameters},
     model::{
-        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ProtocolVersion,
-        ServerCapabilities, ServerConfig,
+        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
+        PaginatedRequestParams, ProtocolVersion, ServerCapabilities, ServerConfig,
     },
     service::RequestContext,
     tool, tool_handler, tool_router,
@@ -18,7 +18,10 @@ use rmcp::{
 
 use super::{
     WorkspaceRoots, approval,
-    arguments::{ApplyArguments, CheckArguments, RestoreArguments, RunArguments, SessionArguments, ShowArguments},
+    arguments::{
+        ApplyArguments, CheckArguments, CommandArguments, RestoreArguments, RunArguments, SessionArguments,
+        ShowArguments,
+    },
     error::ToolError,
     progress::with_progress,
     report,
@@ -60,6 +63,27 @@ impl Server {
         context: RequestContext<RoleServer>,
     ) -> CallToolResult {
         self.run_tool(async move |server| {
+            let inputs = server.inputs(&call.files, &context.peer).await?;
+            server.runner.run(&call, inputs, &context.ct).await
+        })
+        .await
+    }
+
+    #[tool(
+        description = "Run a shell command in the sandbox, on copies of the named files: tests, git, formatters, pip. It \
+            reaches no other file of the user's. You get its output and the diff of what it changed, and the user's \
+            files stay as they are until apply_changes.",
+        annotations(destructive_hint = false)
+    )]
+    async fn run_command(
+        &self,
+        Parameters(call): Parameters<CommandArguments>,
+        context: RequestContext<RoleServer>,
+    ) -> CallToolResult {
+        self.run_tool(async move |mut server| {
+            let call = RunArguments::from(call);
+            server.hidden =
+                call.command.iter().fold(server.hidden, |hidden, command| hidden.for_command(&command.argv));
             let inputs = server.inputs(&call.files, &context.peer).await?;
             server.runner.run(&call, inputs, &context.ct).await
         })
@@ -175,6 +199,22 @@ fn text(text: String) -> CallToolResult {
 
 #[tool_handler(router = Self::tools())]
 impl ServerHandler for Server {
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let (runner, mut tools) = (self.runner.clone(), Self::tools().list_all());
+        if run_on_blocking_thread(async move || runner.allows_processes().await).await {
+            for description in tools.iter_mut().flat_map(|tool| &mut tool.description) {
+                *description = description.replace("no network or process", "no network unless that is granted").into();
+            }
+        } else {
+            tools.retain(|tool| tool.name != "run_command");
+        }
+        Ok(ListToolsResult::with_all_items(tools))
+    }
+
     async fn call_tool(
         &self,
         mut request: CallToolRequestParams,

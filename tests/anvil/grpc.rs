@@ -88,8 +88,8 @@ async fn a_stream_carries_live_output_and_a_cancellation() {
     let daemon = Daemon::start();
     let (messages, outgoing) = mpsc::unbounded_channel();
     send(&messages, Message::Run(request("print(open('in').read()); import time; time.sleep(600)", &[])));
-    send(&messages, Message::File(File { path: "in".into(), content: "one ".into() }));
-    send(&messages, Message::File(File { path: String::new(), content: "two".into() }));
+    send(&messages, Message::File(File::piece("in", "one ")));
+    send(&messages, Message::File(File::piece("", "two")));
     send(&messages, Message::Start(Start {}));
     let mut events =
         daemon.client().await.run_stream(UnboundedReceiverStream::new(outgoing)).await.unwrap().into_inner();
@@ -143,7 +143,7 @@ async fn a_huge_diff_fits_the_default_message_size_and_keeps_exact_counts() {
     let table = |word: &str| (0..100_000).map(|row| format!("{row},{word} {row}\n")).collect::<String>();
     let code = "text = open('t.csv').read(); open('t.csv', 'w').write(text.replace('old', 'new')); print('x' * 2**21)";
     let result = client.run(request(code, &[("t.csv", table("old").as_bytes())])).await.unwrap().into_inner();
-    let [old, new] = ["old", "new"].map(|word| Some(File { path: "t.csv".into(), content: table(word).into() }));
+    let [old, new] = ["old", "new"].map(|word| Some(File::piece("t.csv", table(word))));
     let direct = client.diff(DiffRequest { old, new, options: None }).await.unwrap().into_inner();
     for diff in [&result.diffs[0], &direct] {
         assert_eq!((diff.summary.cells_changed, diff.truncated), (100_000, true));

@@ -1,4 +1,4 @@
-//! Classifies an output by its name: as a cache, or as a file that other tools run automatically.
+//! Classifies an output by its name: as a cache, as one of Git's records, or as a file that other tools run automatically.
 
 use anvil_sheets::extension;
 
@@ -36,6 +36,12 @@ const AUTO_RUN_NAMES: &[&str] = &[
 /// Whether the file is inside a cache directory, such as `__pycache__`.
 pub fn is_cache(name: &str) -> bool {
     name.rsplit('/').skip(1).any(|directory| CACHE_DIRECTORIES.contains(&directory))
+}
+
+/// Whether the file is one of the objects, references, logs and indexes that make up a Git repository.
+pub fn is_git_record(name: &str) -> bool {
+    let mut below_git = name.split('/').skip_while(|part| *part != ".git").skip(1);
+    below_git.next().is_some_and(|first| !["config", "hooks", "info"].contains(&first))
 }
 
 /// Whether some tool may run or obey the file just because it is there, as pytest does with `conftest.py`. All hidden

@@ -4,6 +4,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     fs::File,
     io::{self, Cursor, Read},
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -14,29 +15,21 @@ use anvil_protocol as v1;
 use anvil_protocol::PIECE_BYTES;
 use anvil_sheets::{Preview, PreviewLimits, render::abbreviated_list};
 use bytes::Bytes;
-use walkdir::{DirEntry, WalkDir};
+use walkdir::WalkDir;
 
 use crate::{
     ClientError, StoredRun,
+    hidden_files::{HiddenFiles, HiddenFilter},
     origins::{InputDirectory, Origins, canonical_utf8},
 };
 
 /// The limit on inputs that are held in memory, as those of a session and of the console are.
 pub const MAX_IN_MEMORY_BYTES: u64 = 256 * MB;
-/// A directory with one of these entries is a Python or conda virtual environment.
-const ENVIRONMENT_MARKERS: [&str; 2] = ["pyvenv.cfg", "conda-meta"];
-
-/// Whether the hidden entries and virtual environments in a directory input are sent.
-#[derive(Clone, Copy, PartialEq)]
-pub enum HiddenFiles {
-    LeftOut,
-    Included,
-}
 
 #[derive(Clone, PartialEq)]
 enum InputSource {
     File(PathBuf),
-    Memory { content: Bytes, origin: Option<PathBuf> },
+    Memory { content: Bytes, origin: Option<PathBuf>, is_executable: bool },
 }
 
 impl InputSource {
@@ -46,12 +39,21 @@ impl InputSource {
             Self::Memory { content, .. } => content.len() as u64,
         }
     }
+
+    fn is_executable(&self) -> bool {
+        match self {
+            Self::File(path) => path.metadata().is_ok_and(|metadata| metadata.mode() & 0o100 != 0),
+            Self::Memory { is_executable, .. } => *is_executable,
+        }
+    }
 }
 
 /// The files for a run, by their names in the jail.
 #[derive(Clone, Default)]
 pub struct Inputs {
     files: BTreeMap<RelativePath, InputSource>,
+    /// The directories within a directory that have no entry at all.
+    pub(crate) empty_directories: Vec<String>,
     /// Links and other special files within a directory, which are not sent.
     skipped: Vec<PathBuf>,
     /// The hidden entries and virtual environments that are not sent, from each one's path to its name in the jail.
@@ -102,7 +104,7 @@ impl Inputs {
     pub fn from_contents(files: impl IntoIterator<Item = (String, impl Into<Bytes>)>) -> Result<Self, ClientError> {
         let mut inputs = Self { origins: Origins::here(), ..Self::default() };
         for (name, content) in files {
-            inputs.add(&name, InputSource::Memory { content: content.into(), origin: None })?;
+            inputs.add(&name, InputSource::Memory { content: content.into(), origin: None, is_executable: false })?;
         }
         Ok(inputs)
     }
@@ -117,7 +119,10 @@ impl Inputs {
             let mut content = Vec::new();
             let read = run.open_original(input).and_then(|mut file| file.read_to_end(&mut content));
             read.map_err(|cause| ClientError::Stored { path: run.original_path(input), cause })?;
-            inputs.add(&input.name, InputSource::Memory { content: content.into(), origin: input.origin.clone() })?;
+            inputs.add(
+                &input.name,
+                InputSource::Memory { content: content.into(), origin: input.origin.clone(), is_executable: false },
+            )?;
         }
         Ok(inputs)
     }
@@ -141,7 +146,8 @@ impl Inputs {
                 remaining_bytes = remaining_bytes
                     .checked_sub(size as u64)
                     .ok_or(ClientError::TooLargeForMemory(MAX_IN_MEMORY_BYTES))?;
-                *source = InputSource::Memory { content: content.into(), origin: self.origin(name.as_str()) };
+                let (origin, is_executable) = (self.origin(name.as_str()), source.is_executable());
+                *source = InputSource::Memory { content: content.into(), origin, is_executable };
             }
         }
         Ok(snapshot)
@@ -233,7 +239,10 @@ impl Inputs {
                 let read = reader.as_mut().map_err(|error| error.kind().into());
                 match read.and_then(|reader| reader.take(PIECE_BYTES as u64).read_to_end(&mut piece)) {
                     Ok(0) if path.is_empty() => None,
-                    Ok(_) => Some(Ok(v1::File { path: std::mem::take(&mut path), content: piece.into() })),
+                    Ok(_) => {
+                        let executable = !path.is_empty() && source.is_executable();
+                        Some(Ok(v1::File { path: std::mem::take(&mut path), content: piece.into(), executable }))
+                    }
                     Err(cause) => Some(Err(input_error(origin, cause))),
                 }
             })
@@ -242,11 +251,12 @@ impl Inputs {
 
     fn add_directory(&mut self, name: &Path, directory: &Path, hidden: HiddenFiles) -> Result<(), ClientError> {
         let origin = directory.canonicalize().map_err(|cause| input_error(directory, cause))?;
+        let filter = HiddenFilter::new(hidden, directory);
         let mut entries = WalkDir::new(directory).min_depth(1).into_iter();
         while let Some(entry) = entries.next() {
             let entry = entry.map_err(|error| input_error(directory, error.into()))?;
             let below = entry.path().strip_prefix(directory).unwrap_or(entry.path());
-            if hidden == HiddenFiles::LeftOut && is_hidden(&entry) {
+            if filter.leaves_out(&entry, below) {
                 self.left_out.insert(origin.join(below), name.join(below));
                 if entry.file_type().is_dir() {
                     entries.skip_current_dir();
@@ -255,6 +265,9 @@ impl Inputs {
                 self.add_file(&name.join(below), entry.path())?;
             } else if !entry.file_type().is_dir() {
                 self.skipped.push(entry.into_path());
+            } else if entry.path().read_dir().is_ok_and(|mut inner| inner.next().is_none()) {
+                let name = name.join(below).to_str().and_then(|name| RelativePath::new(name).ok());
+                self.empty_directories.extend(name.map(|name| name.to_string()));
             }
         }
         // The store holds only UTF-8 paths.
@@ -282,11 +295,6 @@ impl Inputs {
             _ => Ok(()),
         }
     }
-}
-
-fn is_hidden(entry: &DirEntry) -> bool {
-    let is_environment = || ENVIRONMENT_MARKERS.iter().any(|marker| entry.path().join(marker).exists());
-    entry.file_name().as_encoded_bytes().starts_with(b".") || (entry.file_type().is_dir() && is_environment())
 }
 
 fn input_error(path: &Path, cause: io::Error) -> ClientError {

@@ -6,9 +6,10 @@
 //! | `apply` | Works out what a stored run would change in the user's files, makes the changes and undoes them |
 //! | `store` | Records each run with its files and diffs, and keeps the store within its size |
 //! | `inputs`, `origins` | The files that a run is given, and the user's directories that they came from |
+//! | `hidden_files` | Which of a directory's hidden entries are sent |
 //! | `run_report` | A run's result as the client reports it, and its JSON |
 //! | `compare` | Compares or merges two of the user's files, for `anvil diff` and `anvil merge` |
-//! | `file_kinds` | Recognises caches, and files that other tools run automatically |
+//! | `file_kinds` | Recognises caches, Git's records, and files that other tools run automatically |
 //! | `user_dirs` | Where the user's configuration, socket and store are |
 //!
 //! `connection` and `apply` both use `store`, and not each other.
@@ -18,6 +19,7 @@ mod compare;
 mod connection;
 mod error;
 mod file_kinds;
+mod hidden_files;
 mod inputs;
 mod origins;
 mod run_report;
@@ -30,7 +32,8 @@ pub use compare::{diff_files, merge_files};
 pub use connection::{Client, Job, Session, SessionState, StepReport, choose_python};
 pub use error::ClientError;
 pub use file_kinds::is_cache;
-pub use inputs::{HiddenFiles, Inputs, MAX_IN_MEMORY_BYTES};
+pub use hidden_files::HiddenFiles;
+pub use inputs::{Inputs, MAX_IN_MEMORY_BYTES};
 pub use run_report::RunReport;
 pub use store::{Destination, Download, Draft, Ending, ReviewOptions, Store, StoredRun, Turn, TurnStep, view_bytes};
 pub use user_dirs::UserDirs;

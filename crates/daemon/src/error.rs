@@ -3,7 +3,7 @@
 use std::{io, path::PathBuf, time::Duration};
 
 use anvil_jail::StepError;
-use anvil_policy::{BadInput, ConfigError, Isolation, ProfileError};
+use anvil_policy::{BadInput, ConfigError, Isolation, ProfileError, SecretError};
 use anvil_protocol::{RejectedRung, SocketPathTooLong};
 use tonic::{Code, Status};
 
@@ -48,6 +48,13 @@ pub enum RunError {
         "the profile '{profile}' needs at least the '{needed}' isolation, and this daemon has '{actual}'; see `anvil status`"
     )]
     IsolationTooWeak { profile: String, needed: Isolation, actual: Isolation },
+    #[error(
+        "the profile '{profile}' allows processes, and this daemon's '{actual}' isolation cannot hold them: without a pid \
+         namespace, one could escape the limits and outlive its run; `anvil status` says why there are no namespaces"
+    )]
+    CannotHoldProcesses { profile: String, actual: Isolation },
+    #[error(transparent)]
+    Secret(#[from] SecretError),
     #[error("the queue is full, with {running} of your runs in progress and {queued} waiting; try again shortly")]
     QueueFull { running: u32, queued: u32 },
     #[error("no more sessions can be opened, and {0} are yours; close one, or raise max_sessions")]
@@ -71,7 +78,9 @@ impl From<RunError> for Status {
             RunError::BadInput(_) => Code::InvalidArgument,
             RunError::CallerNotListed { .. } => Code::PermissionDenied,
             RunError::QueueFull { .. } | RunError::TooManySessions(_) => Code::ResourceExhausted,
-            RunError::IsolationTooWeak { .. } => Code::FailedPrecondition,
+            RunError::IsolationTooWeak { .. } | RunError::CannotHoldProcesses { .. } | RunError::Secret(_) => {
+                Code::FailedPrecondition
+            }
             RunError::Stopped(_) => Code::Aborted,
             RunError::DaemonStopping => Code::Unavailable,
             RunError::CallerGone | RunError::Expired(_) => Code::DeadlineExceeded,

@@ -41,7 +41,10 @@ impl LogRecord {
                 self.outcome = "failed".to_owned();
                 self.failed_step = Some(failed_step.to_string());
             }
-            RunError::QueueFull { .. } | RunError::TooManySessions(_) | RunError::DaemonStopping => {
+            RunError::QueueFull { .. }
+            | RunError::TooManySessions(_)
+            | RunError::DaemonStopping
+            | RunError::Secret(_) => {
                 self.outcome = "refused".to_owned();
             }
             _ => {}

@@ -117,7 +117,10 @@ async fn decide_and_trace(
 /// Findings that block the code are added to `log`.
 async fn decide(grant: &Grant, report: PrecheckReport, log: &ObservationLog) -> Result<Prechecked, StepError> {
     let mut findings = report.findings;
-    findings.extend(not_installed(grant, report.required_modules).await?);
+    // Code that can start pip may install what it goes on to import.
+    if !grant.rules.allows_processes {
+        findings.extend(not_installed(grant, report.required_modules).await?);
+    }
     findings.sort_by_key(|finding| (finding.line, finding.column));
     let decision = match findings.as_slice() {
         [] => PrecheckDecision::Run,

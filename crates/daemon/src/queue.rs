@@ -123,9 +123,12 @@ impl Slot {
     }
 
     /// Waits until there is a `stop_cause`.
-    pub async fn stopped(&self) -> RunError {
-        self.stop.token.cancelled().await;
-        RunError::Stopped(self.stop_cause().map(|cause| cause.killed().reason).unwrap_or_default())
+    pub fn stopped(&self) -> impl Future<Output = RunError> + use<> {
+        let stop = self.stop.clone();
+        async move {
+            stop.token.cancelled().await;
+            RunError::Stopped(stop.cause.get().map(|cause| cause.killed().reason).unwrap_or_default())
+        }
     }
 }
 

@@ -217,12 +217,15 @@ impl Supervisor {
 
     pub fn pool(&self, uid: u32, profile: &str) -> Result<Arc<Pool>, BadInput> {
         let pools = &mut self.reloadable().pools;
-        pools.factories(profile).map(|factories| pools.of_caller(uid, &factories).preloaded.clone())
+        pools.factories(profile).map(|factories| pools.of_caller(uid, &factories).usual().clone())
     }
 
     fn grant_for_run(&self, caller: &Caller, request: &RunRequest) -> Result<(Grant, Arc<CallerPools>), RunError> {
         request.check()?;
         let (grant, pools) = self.grant(caller, &request.profile, &request.capabilities, &request.skip)?;
+        if !request.command.is_empty() {
+            grant.rules.check_allows_commands()?;
+        }
         // A caller that announces the size of its inputs is refused before it uploads them.
         if request.input_bytes > 0 {
             let disk_bytes = resolve_limits(&grant, request)?.disk_bytes;
@@ -234,7 +237,7 @@ impl Supervisor {
     }
 
     /// Checks that the caller may use the profile at this daemon's isolation level, and decides the capabilities. The
-    /// grant has the caller's preloaded pool.
+    /// grant has the caller's usual pool.
     fn grant(
         &self,
         caller: &Caller,
@@ -255,9 +258,12 @@ impl Supervisor {
                 actual,
             });
         }
+        if profile.processes.allow && !actual.has_namespaces() {
+            return Err(RunError::CannotHoldProcesses { profile: profile.name.clone(), actual });
+        }
         let rules = Rules::new(profile, actual, &factories.preloaded.roots, capabilities, skip)?.into();
         let pools = pools.of_caller(caller.uid, &factories);
-        Ok((Grant { uid: caller.uid, rules, pool: pools.preloaded.clone() }, pools))
+        Ok((Grant { uid: caller.uid, rules, pool: pools.usual().clone() }, pools))
     }
 
     fn reloadable(&self) -> MutexGuard<'_, Reloadable> {
@@ -273,11 +279,13 @@ async fn take_worker(
     limits: Limits,
     slot: Slot,
 ) -> Result<(Executor, Option<PrecheckReport>), RunError> {
-    let report = precheck::before_inputs(&grant, strip_bom(&request.code)).await?;
+    let is_script = request.command.is_empty();
+    let report = if is_script { precheck::before_inputs(&grant, strip_bom(&request.code)).await? } else { None };
     let mut pool = grant.pool.clone();
     if let Some(PrecheckReport { imports, .. }) = report.as_ref().filter(|report| report.findings.is_empty()) {
         let has_own_environment = !request.env.is_empty()
             || time_zone_to_set(&request.time_zone).is_some()
+            || !grant.rules.profile.secrets.is_empty()
             || grant.rules.grants(Capability::Network);
         pool = pools.choose(ScriptNeeds { imports, has_own_environment, has_seed: request.seed.is_some() }).await;
     }

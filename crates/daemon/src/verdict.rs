@@ -16,8 +16,12 @@ impl Verdict {
         Self { outcome, reason: reason.into() }
     }
 
-    /// For code of which nothing is known but its exit status.
+    /// For code of which nothing is known but the interpreter's exit status.
     pub fn from_exit(exit: Option<Exit>, limits: &Limits) -> Self {
+        Self::from_exit_of("the interpreter", exit, limits)
+    }
+
+    pub fn from_exit_of(process: &str, exit: Option<Exit>, limits: &Limits) -> Self {
         match exit {
             Some(Exit::Code(0)) => Self::new(Outcome::Ok, ""),
             Some(Exit::Code(code)) => Self::new(Outcome::Error, format!("exit code {code}")),
@@ -28,9 +32,9 @@ impl Verdict {
             Some(Exit::Signal(number)) => {
                 let name =
                     Signal::try_from(number).map_or_else(|_| format!("signal {number}"), |name| name.to_string());
-                Self::new(Outcome::Crashed, format!("crashed: the interpreter was ended by {name}"))
+                Self::new(Outcome::Crashed, format!("crashed: {process} was ended by {name}"))
             }
-            None => Self::new(Outcome::Crashed, "crashed: the interpreter ended, and its status was lost"),
+            None => Self::new(Outcome::Crashed, format!("crashed: {process} ended, and its status was lost")),
         }
     }
 }

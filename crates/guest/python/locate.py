@@ -77,6 +77,8 @@ def main() -> None:
         "readable": [str(path) for path in readable if path.is_absolute()],
         "listable": [str(path) for path in listable if path.is_absolute()],
         "import_path": [str(path) for path in (*map(Path, sys.path), *editable_packages()) if path.is_absolute()],
+        "scripts_directory": sysconfig.get_path("scripts"),
+        "include_directory": sysconfig.get_path("include"),
     }
     # The line break separates the report from anything that start-up code has printed.
     print("\n" + json.dumps(report))

@@ -21,6 +21,10 @@ pub struct Interpreter {
     pub listable: Vec<PathBuf>,
     /// Where the interpreter finds modules: `sys.path`, and editable packages.
     pub import_path: Vec<PathBuf>,
+    /// Where its packages have put their programs, such as `pytest`.
+    pub scripts_directory: PathBuf,
+    /// The headers that building an extension module takes.
+    pub include_directory: PathBuf,
 }
 
 impl Interpreter {

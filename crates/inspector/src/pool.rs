@@ -122,6 +122,7 @@ impl PooledInspector {
             roots: Roots::clone(roots),
             imports: rules.imports.clone(),
             may_eval,
+            may_start_processes: rules.allows_processes,
         });
         self.policy = key;
         self.process.control.queue(&(request, new_policy));

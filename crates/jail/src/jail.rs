@@ -11,7 +11,7 @@ use anvil_policy::Layout;
 use crate::{
     error::{Step, StepError},
     files::{Capacity, Disk, HostDirs, JailDir, WorkDir},
-    processes::Process,
+    processes::{Process, ProcessTree},
     user::JailUser,
 };
 
@@ -25,6 +25,8 @@ pub struct Jail {
     pub layout: Layout,
     pub work_dir: Arc<WorkDir>,
     pub disk: Arc<Disk>,
+    /// Set if code may start processes.
+    pub tree: Option<Arc<ProcessTree>>,
     /// Only then does the kernel count the jail's threads apart from those of the rest of its account.
     pub(crate) has_own_user_namespace: bool,
     pub(crate) backend: Backend,
@@ -58,7 +60,7 @@ impl Jail {
         };
         let (work_dir, disk) = create().step("make the working directory")?;
         let backend = Backend::HostDirectory { directory: directory.into(), worker: None };
-        Ok(Self { user, layout, work_dir, disk, has_own_user_namespace: false, backend })
+        Ok(Self { user, layout, work_dir, disk, tree: None, has_own_user_namespace: false, backend })
     }
 
     pub async fn resize(&mut self, capacity: Capacity) -> Result<(), StepError> {

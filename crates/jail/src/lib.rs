@@ -51,7 +51,7 @@ pub use self::{
     files::*,
     jail::Jail,
     lockdown::Guest,
-    processes::{Cgroups, Exit, Sample, is_running, rlimits::Rlimit},
+    processes::{Cgroups, Exit, ProcessSet, ProcessTree, Sample, is_running, rlimits::Rlimit},
     sys::{close_stray_descriptors, heap, inherited_listener, peer_groups, signal_thread, total_memory_bytes},
     user::JailUser,
     workers::*,

@@ -11,6 +11,12 @@ pub enum BadInput {
     CodeTooLarge,
     #[error("the arguments are larger than the limit of {}; pass data as a file", Megabytes(MAX_ARGS_BYTES))]
     ArgsTooLarge,
+    #[error("a command needs the name of a program, and can have no NUL")]
+    InvalidCommand,
+    #[error("give either code or a command, and not both")]
+    CodeAndCommand,
+    #[error("the profile '{0}' does not allow processes, so it cannot run a command; use the profile 'workbench'")]
+    CommandNotAllowed(String),
     #[error("the standard input is larger than the limit of {}; pass data as a file", Megabytes(MAX_STDIN_BYTES))]
     StdinTooLarge,
     #[error("the environment is larger than the limit of {}; pass data as a file", Megabytes(MAX_ENVIRONMENT_BYTES))]

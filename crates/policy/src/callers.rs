@@ -36,6 +36,11 @@ enum CallerPattern {
 }
 
 impl Callers {
+    /// Root and the daemon's own user.
+    pub(crate) fn operators() -> Self {
+        Self([0, Uid::effective().as_raw()].map(CallerPattern::User).into())
+    }
+
     pub fn allows(&self, caller: &Caller) -> bool {
         self.0.iter().any(|entry| match entry {
             CallerPattern::Anyone => true,

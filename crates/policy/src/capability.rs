@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{BadInput, HostList};
+use crate::{BadInput, HostList, UpstreamProxy};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -13,7 +13,7 @@ pub enum Capability {
     Network,
     /// Running text as code, with `eval` or `exec`.
     Eval,
-    /// Starting processes. No profile offers this. It has a name so that a request for it gets a clear answer.
+    /// Starting processes. Only a profile decides that. It has a name so that a request for it gets a clear answer.
     Process,
 }
 
@@ -39,6 +39,7 @@ pub struct OfferedCapabilities {
     eval: bool,
     network: bool,
     pub hosts: HostList,
+    pub upstream_proxy: Option<UpstreamProxy>,
 }
 
 impl OfferedCapabilities {

@@ -131,11 +131,11 @@ impl Config {
     }
 }
 
-/// The TOML parser's message quotes the faulty line. If that line might hold the API key, this leaves the quote out.
-fn describe_parse_error(error: &toml::de::Error, text: &str) -> String {
+/// The TOML parser's message quotes the faulty line. If that line might hold a credential, this leaves the quote out.
+pub(crate) fn describe_parse_error(error: &toml::de::Error, text: &str) -> String {
     let line = error.span().and_then(|span| text.get(..span.start)).map_or(0, |before| before.matches('\n').count());
     match text.lines().nth(line).map(str::to_lowercase) {
-        Some(faulty) if faulty.contains("key") || faulty.contains("token") => {
+        Some(faulty) if ["key", "token", "secret", "value", "proxy"].iter().any(|word| faulty.contains(word)) => {
             format!("line {}: {}", line + 1, error.message())
         }
         _ => error.to_string().trim_end().to_owned(),

@@ -54,6 +54,8 @@ pub enum Rule {
     Listen,
     UnlistedHost,
     PrivateAddress,
+    /// Sending a secret over plain HTTP.
+    UnencryptedSecret,
     /// Requesting a capability that cannot be granted.
     Capability,
     Syntax,
@@ -77,19 +79,29 @@ pub struct Refusal {
     /// Set if `written` is relative to another directory than the working directory, as after a `chdir`.
     #[serde(default)]
     pub has_other_base: bool,
+    /// The program that tried, unless it was the interpreter itself.
+    pub program: Option<String>,
     pub line: Option<u32>,
     pub column: Option<u32>,
 }
 
 impl Refusal {
     pub fn new(rule: Rule, target: impl fmt::Display) -> Self {
-        Self { rule, target: target.to_string(), written: None, has_other_base: false, line: None, column: None }
-            .truncated()
+        Self {
+            rule,
+            target: target.to_string(),
+            written: None,
+            has_other_base: false,
+            program: None,
+            line: None,
+            column: None,
+        }
+        .truncated()
     }
 
-    /// Cuts `target` and `written` to `MAX_TARGET_BYTES`.
+    /// Cuts each text to `MAX_TARGET_BYTES`.
     pub fn truncated(mut self) -> Self {
-        for text in self.written.iter_mut().chain([&mut self.target]) {
+        for text in self.written.iter_mut().chain(&mut self.program).chain([&mut self.target]) {
             text.truncate(text.floor_char_boundary(MAX_TARGET_BYTES));
         }
         self

@@ -105,9 +105,15 @@ impl Rules {
                 blocked("connect to ", "it is a private or loopback address, and is not listed as such"),
                 "use a public host, or have the address itself listed in the profile".into(),
             ),
+            Rule::UnencryptedSecret => (
+                "connect",
+                blocked("sending a secret to ", "plain HTTP would show it to the network"),
+                "use https, or have `allow_http` set for the secret in the profile".into(),
+            ),
             Rule::Capability => {
                 let capability = target.parse().unwrap_or(Capability::Process);
                 let hint = match capability {
+                    Capability::Process if self.allows_processes => "leave it out of the request",
                     Capability::Process => USE_THREADS,
                     _ if self.profile.capabilities.includes(capability) => "pass the data as an input file",
                     _ => "do without it, or name a profile that grants it",
@@ -121,6 +127,10 @@ impl Rules {
                 "split long expressions into statements, and pass data as a file".into(),
             ),
         };
+        let message = match &refusal.program {
+            Some(program) => format!("{message}, tried by {program}"),
+            None => message,
+        };
         let model_hint = self.advice_for_model(refusal).unwrap_or_else(|| hint.clone());
         Explanation { operation, message, hint, model_hint }
     }
@@ -129,6 +139,9 @@ impl Rules {
     fn advice_for_model(&self, refusal: &Refusal) -> Option<String> {
         let listed_hosts = || comma_list(self.profile.capabilities.hosts.entries());
         Some(match (refusal.rule, refusal.target.parse()) {
+            (Rule::Read, _) if refusal.program.is_some() => {
+                "the input files are in the current directory: use relative paths".into()
+            }
             (Rule::Read, _) => {
                 "the input files are in the current directory: list them with pathlib.Path().iterdir(), and open them \
                  by relative path"
@@ -147,6 +160,7 @@ impl Rules {
                 format!("nothing can be installed from here: do without {}, and use another library", refusal.target)
             }
             (Rule::PrivateAddress, _) => format!("use a public host among these: {}", listed_hosts()),
+            (Rule::UnencryptedSecret, _) => "use an https URL".into(),
             (Rule::UnlistedHost, _) => format!("connect only to these hosts: {}", listed_hosts()),
             (Rule::Uncheckable, _) => "split long or deeply nested expressions into several short statements".into(),
             (

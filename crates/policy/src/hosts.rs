@@ -40,6 +40,13 @@ impl HostName {
         };
         (name.len() <= 253 && name.split('.').all(is_label)).then_some(Self::Name(name))
     }
+
+    pub fn is_loopback(&self) -> bool {
+        match self {
+            Self::Address(address) => address.is_loopback(),
+            Self::Name(name) => name == "localhost",
+        }
+    }
 }
 
 impl fmt::Display for HostName {
@@ -77,6 +84,14 @@ enum HostPattern {
 impl HostList {
     pub fn entries(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(|entry| entry.text.as_str())
+    }
+
+    pub fn lists_loopback(&self) -> bool {
+        self.0.iter().any(|entry| matches!(&entry.pattern, HostPattern::Exactly(host) if host.is_loopback()))
+    }
+
+    pub(crate) fn has_wildcard_for_all(&self) -> bool {
+        self.0.iter().any(|entry| matches!(entry.pattern, HostPattern::Any))
     }
 
     pub fn allows_host(&self, host: &HostName, port: u16) -> bool {

@@ -44,9 +44,12 @@ pub struct ImportTable {
 }
 
 impl Imports {
-    pub fn table(&self, has_network: bool) -> ImportTable {
-        let network = NETWORK.split_whitespace().map(|name| (name, (!has_network).then_some(Rule::NetworkImport)));
-        let processes = PROCESSES.split_whitespace().map(|name| (name, Some(Rule::ProcessImport)));
+    pub fn table(&self, has_network: bool, has_processes: bool) -> ImportTable {
+        // Processes can talk to each other through sockets.
+        let has_sockets = has_network || has_processes;
+        let network = NETWORK.split_whitespace().map(|name| (name, (!has_sockets).then_some(Rule::NetworkImport)));
+        let processes =
+            PROCESSES.split_whitespace().map(|name| (name, (!has_processes).then_some(Rule::ProcessImport)));
         let listed = self.allow.iter().map(|name| (name.as_str(), None));
         let allows_everything = self.allow.iter().any(|name| name == EVERYTHING);
         let offline = OFFLINE_MEMBERS.into_iter().filter(|_| allows_everything);

@@ -12,6 +12,12 @@ pub const WORK_DIR: &str = "/anvil/work";
 pub const WORK_ALIAS: &str = "/mnt/data";
 /// The temporary directories of a jail with namespaces.
 pub const TEMPORARY_DIRECTORIES: [&str; 2] = ["/tmp", "/dev/shm"];
+/// The virtual environment of a jail that may start processes. `pip install` writes there.
+pub const JAIL_VENV: &str = "/tmp/.python";
+/// Holds a wrapper for each of the interpreter's scripts, such as `pytest`, which runs it in `JAIL_VENV`.
+pub const SCRIPT_WRAPPERS: &str = "/anvil/bin";
+/// The files in which programs look up users, groups and hosts. A jail that may start processes has its own.
+pub const ACCOUNT_FILES: [&str; 3] = ["/etc/passwd", "/etc/group", "/etc/hosts"];
 
 /// Whether `WORK_ALIAS` can stand for the working directory. A host path that the jail sees there takes precedence.
 pub fn is_work_alias_free<'a>(host_paths: impl IntoIterator<Item = &'a PathBuf>) -> bool {

@@ -3,7 +3,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `config`, `profile` | The operator's configuration file, and the profiles |
-//! | `callers`, `capability`, `hosts`, `imports`, `isolation`, `limit_ranges` | One part of a profile each |
+//! | `callers`, `capability`, `hosts`, `imports`, `isolation`, `limit_ranges`, `secrets`, `upstream_proxy` | One part of a profile each |
 //! | `limits` | The resource limits of a run, and the size limits of a request |
 //! | `request`, `relative_path`, `bad_input` | Checking what a caller sent, and the error if it is wrong |
 //! | `layout`, `roots` | A jail's own directories, and the paths that its code may read and write |
@@ -30,6 +30,8 @@ mod relative_path;
 mod request;
 mod roots;
 mod rules;
+mod secrets;
+mod upstream_proxy;
 
 pub use bad_input::BadInput;
 pub use callers::{Caller, Callers};
@@ -42,15 +44,20 @@ pub use fingerprint::Fingerprint;
 pub use hosts::{HostList, HostName};
 pub use imports::{ImportTable, top_level};
 pub use isolation::Isolation;
-pub use layout::{Layout, TEMPORARY_DIRECTORIES, WORK_ALIAS, WORK_DIR, is_work_alias_free};
+pub use layout::{
+    ACCOUNT_FILES, JAIL_VENV, Layout, SCRIPT_WRAPPERS, TEMPORARY_DIRECTORIES, WORK_ALIAS, WORK_DIR, is_work_alias_free,
+};
 pub use limits::{Limit, Limits, MAX_CODE_BYTES, MAX_STDIN_BYTES, MAX_VALUE_BYTES, MB, Megabytes, RequestedLimits};
 pub use profile::{Profile, ProfileError, load_profiles};
 pub use relative_path::RelativePath;
 pub use request::{
-    check_args, check_code, check_environment, check_stdin, parse_capabilities, parse_skipped_layers, strip_bom,
+    check_args, check_code, check_command, check_environment, check_stdin, parse_capabilities, parse_skipped_layers,
+    strip_bom,
 };
 pub use roots::{Access, DEVICE_LINKS, DEVICES, Roots, resolve, resolve_lexically};
 pub use rules::Rules;
+pub use secrets::{Secret, SecretError, Secrets};
+pub use upstream_proxy::UpstreamProxy;
 
 /// The egress proxy's address, on the loopback interface of a jail that has the network capability.
 pub const PROXY: std::net::SocketAddrV4 = std::net::SocketAddrV4::new(std::net::Ipv4Addr::LOCALHOST, 3128);

@@ -67,6 +67,7 @@ impl LimitRanges {
             disk_bytes: bytes(Limit::DiskMb),
             file_count: count(Limit::FileCount),
             threads: count(Limit::Threads),
+            processes: count(Limit::Processes),
             descriptors: count(Limit::Descriptors),
             output_bytes: bytes(Limit::OutputMb),
         }

@@ -25,6 +25,7 @@ pub enum Limit {
     DiskMb,
     FileCount,
     Threads,
+    Processes,
     Descriptors,
     OutputMb,
 }
@@ -49,6 +50,8 @@ pub struct Limits {
     pub disk_bytes: u64,
     pub file_count: u64,
     pub threads: u64,
+    /// At once, besides the worker.
+    pub processes: u64,
     pub descriptors: u64,
     pub output_bytes: u64,
 }

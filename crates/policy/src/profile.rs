@@ -11,11 +11,17 @@ use serde::Deserialize;
 use toml::{Table, Value};
 
 use crate::{
-    Callers, Isolation, RelativePath, capability::OfferedCapabilities, imports::Imports, limit_ranges::LimitRanges,
+    Callers, Isolation, RelativePath, Secrets, capability::OfferedCapabilities, config::describe_parse_error,
+    imports::Imports, limit_ranges::LimitRanges,
 };
 
 const DEFAULT: &str = include_str!("../profiles/default.toml");
-const STRICT: &str = include_str!("../profiles/strict.toml");
+/// Each built-in profile, with what it changes in `DEFAULT`.
+const BUILT_IN: [(&str, &str); 3] = [
+    ("default", ""),
+    ("strict", include_str!("../profiles/strict.toml")),
+    ("workbench", include_str!("../profiles/workbench.toml")),
+];
 
 /// `profiles/default.toml` describes each key.
 #[derive(Debug, Deserialize)]
@@ -33,7 +39,24 @@ pub struct Profile {
     pub files: FileAccess,
     pub imports: Imports,
     pub capabilities: OfferedCapabilities,
+    pub processes: Processes,
+    #[serde(default)]
+    pub secrets: Secrets,
     pub limits: LimitRanges,
+}
+
+impl Profile {
+    /// The built-in profiles that no operator can make allow processes.
+    pub const WITHOUT_PROCESSES: [&str; 2] = ["default", "strict"];
+}
+
+/// A profile's `[processes]` table. If they are allowed, its lists are moved to `FileAccess` on loading.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Processes {
+    pub allow: bool,
+    programs: Vec<PathBuf>,
+    probes: Vec<String>,
 }
 
 /// A profile's `[files]` table.
@@ -58,7 +81,10 @@ impl FileAccess {
             return Err(format!("files.writable must be \".\" or the name of one directory, not '{directory}'"));
         }
         match self.read_only.iter().find(|path| !path.is_absolute() || path.parent().is_none()) {
-            Some(path) => Err(format!("files.read_only needs absolute paths below /, not '{}'", path.display())),
+            Some(path) => Err(format!(
+                "files.read_only and processes.programs need absolute paths below /, not '{}'",
+                path.display()
+            )),
             None => Ok(()),
         }
     }
@@ -74,7 +100,7 @@ pub enum ProfileError {
 
 /// Loads the built-in profiles, and each `NAME.toml` in `directory`. A file with a built-in profile's name amends it.
 pub fn load_profiles(directory: Option<&Path>) -> Result<Vec<Arc<Profile>>, ProfileError> {
-    let mut files = BTreeMap::from([("default".to_owned(), None), ("strict".to_owned(), None)]);
+    let mut files = BTreeMap::from(BUILT_IN.map(|(name, _)| (name.to_owned(), None)));
     if let Some(directory) = directory {
         let unreadable = |cause| ProfileError::Read { path: directory.to_owned(), cause };
         for entry in fs::read_dir(directory).map_err(unreadable)? {
@@ -93,20 +119,33 @@ fn load(name: String, file: Option<PathBuf>) -> Result<Profile, ProfileError> {
         Some(path) => fs::read_to_string(path).map_err(|cause| ProfileError::Read { path: path.clone(), cause })?,
         None => String::new(),
     };
-    match parse_merged(&[DEFAULT, if name == "strict" { STRICT } else { "" }, &text]) {
+    match parse(&name, &text) {
         Ok(profile) => Ok(Profile { name, file, ..profile }),
         Err(problem) => Err(ProfileError::Invalid { name, problem }),
     }
 }
 
-/// Parses TOML documents into one profile. Keys in later documents override those in earlier ones.
-fn parse_merged(texts: &[&str]) -> Result<Profile, String> {
-    let mut merged = Table::new();
-    for text in texts {
-        overlay(&mut merged, toml::from_str(text).map_err(|error| error.to_string())?);
+/// `text` is the operator's file. Its keys override those of the built-in profiles.
+fn parse(name: &str, text: &str) -> Result<Profile, String> {
+    let table = |text| toml::from_str::<Table>(text).map_err(|error| describe_parse_error(&error, text));
+    let built_in = BUILT_IN.into_iter().find(|(known, _)| *known == name).unwrap_or_default().1;
+    let (mut merged, own) = (table(DEFAULT)?, table(text)?);
+    let lists_callers = own.contains_key("callers");
+    overlay(&mut merged, table(built_in)?);
+    overlay(&mut merged, own);
+    let mut profile: Profile = merged.try_into().map_err(|error| error.to_string())?;
+    if profile.processes.allow {
+        if Profile::WITHOUT_PROCESSES.contains(&name) {
+            return Err("it cannot allow processes; use 'workbench', or a profile of another name".to_owned());
+        }
+        if !lists_callers {
+            profile.callers = Callers::operators();
+        }
+        profile.files.read_only.append(&mut profile.processes.programs);
+        profile.files.probes.append(&mut profile.processes.probes);
     }
-    let profile: Profile = merged.try_into().map_err(|error| error.to_string())?;
     profile.files.check()?;
+    profile.secrets.check(&profile.files.read_only)?;
     Ok(profile)
 }
 

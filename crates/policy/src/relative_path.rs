@@ -37,6 +37,11 @@ impl RelativePath {
         Err(BadInput::FileName { name: path[..path.floor_char_boundary(200)].to_owned(), problem })
     }
 
+    /// Whether this is `other`, or lies below it.
+    pub fn is_within(&self, other: &Self) -> bool {
+        std::path::Path::new(&self.0).starts_with(&other.0)
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

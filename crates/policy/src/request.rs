@@ -26,6 +26,14 @@ pub fn check_args(args: &[String]) -> Result<(), BadInput> {
     if total_bytes > MAX_ARGS_BYTES { Err(BadInput::ArgsTooLarge) } else { Ok(()) }
 }
 
+/// Rejects a command that no process could be started with.
+pub fn check_command(argv: &[String]) -> Result<(), BadInput> {
+    if argv.first().is_none_or(String::is_empty) || argv.iter().any(|arg| arg.contains('\0')) {
+        return Err(BadInput::InvalidCommand);
+    }
+    check_args(argv)
+}
+
 pub fn check_stdin(stdin: &[u8]) -> Result<(), BadInput> {
     if stdin.len() as u64 > MAX_STDIN_BYTES { Err(BadInput::StdinTooLarge) } else { Ok(()) }
 }

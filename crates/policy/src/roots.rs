@@ -6,7 +6,10 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Layout, Refusal, Rule, WORK_ALIAS, is_work_alias_free, profile::FileAccess};
+use crate::{
+    ACCOUNT_FILES, JAIL_VENV, Layout, Refusal, Rule, SCRIPT_WRAPPERS, WORK_ALIAS, is_work_alias_free,
+    profile::FileAccess,
+};
 
 /// The devices that every jail can open.
 pub const DEVICES: [&str; 4] = ["/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"];
@@ -53,6 +56,8 @@ pub struct Roots {
     libraries: Vec<PathBuf>,
     /// Prefixes of the paths that libraries routinely try to read. See `is_probe`.
     probes: Vec<String>,
+    /// If so, the directory of every process in `/proc` is the jail's own.
+    has_processes: bool,
 }
 
 impl Roots {
@@ -66,12 +71,20 @@ impl Roots {
             data: Vec::new(),
             libraries: Vec::new(),
             probes: files.probes.clone(),
+            has_processes: false,
         };
         // A read-only path that libraries also probe, such as /usr, belongs to the system and is not the user's data.
         let (system, data): (Vec<_>, Vec<_>) = files.read_only.iter().partition(|path| roots.is_probe(path));
         roots.data = with_canonical_forms(data);
         roots.libraries = with_canonical_forms(interpreter.iter().chain(system));
         roots.with_layout(layout, files)
+    }
+
+    /// Adds what a jail has if it may start processes.
+    pub fn with_processes(mut self) -> Self {
+        self.libraries.extend([JAIL_VENV, SCRIPT_WRAPPERS].into_iter().chain(ACCOUNT_FILES).map(PathBuf::from));
+        self.has_processes = true;
+        self
     }
 
     /// The same roots, for a jail whose own directories are at `layout`.
@@ -93,6 +106,7 @@ impl Roots {
         let is_readable = || {
             readable().chain(&self.generated).any(|root| path.starts_with(root))
                 || is_within(path, &own_proc_names(&self.layout))
+                || (self.has_processes && path.starts_with("/proc"))
         };
         let is_above_a_root = || readable().chain(link).any(|root| root.starts_with(path));
         let (is_allowed, rule) = match access {

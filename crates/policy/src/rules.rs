@@ -16,6 +16,7 @@ pub struct Rules {
     pub isolation: Isolation,
     pub roots: Arc<Roots>,
     pub imports: ImportTable,
+    pub allows_processes: bool,
     requested: BTreeSet<Capability>,
     skipped: Vec<Layer>,
 }
@@ -34,17 +35,24 @@ impl Rules {
             return Err(BadInput::SkipNotAllowed(profile.name.clone()));
         }
         let mut rules = Self { requested, skipped, ..Self::kernel_only(profile, isolation, roots) };
-        if rules.grants(Capability::Network) {
-            rules.imports = profile.imports.table(true);
-        }
+        rules.allows_processes = profile.processes.allow;
+        rules.imports = profile.imports.table(rules.grants(Capability::Network), rules.allows_processes);
         Ok(rules)
     }
 
-    /// Rules with no capabilities, and with the precheck and the audit hook skipped.
+    /// Rules with no capabilities and no processes, and with the precheck and the audit hook skipped.
     pub fn kernel_only(profile: &Arc<Profile>, isolation: Isolation, roots: &Arc<Roots>) -> Self {
-        let imports = profile.imports.table(false);
+        let imports = profile.imports.table(false, false);
         let skipped = vec![Layer::Precheck, Layer::Hook];
-        Self { profile: profile.clone(), isolation, roots: roots.clone(), imports, requested: BTreeSet::new(), skipped }
+        Self {
+            profile: profile.clone(),
+            isolation,
+            roots: roots.clone(),
+            imports,
+            allows_processes: false,
+            requested: BTreeSet::new(),
+            skipped,
+        }
     }
 
     /// The same rules, for a jail whose own directories are at `layout`.
@@ -63,7 +71,11 @@ impl Rules {
     /// Why the profile does not grant `capability`, if it does not.
     pub fn reason_to_refuse(&self, capability: Capability) -> Option<String> {
         match capability {
-            Capability::Process => Some(format!("{NO_PROCESSES}, in every profile; use threads")),
+            Capability::Process if self.allows_processes => Some(format!(
+                "no request can ask for it; the '{}' profile allows processes by itself",
+                self.profile.name
+            )),
+            Capability::Process => Some(format!("{NO_PROCESSES}, and no request can change that; use threads")),
             _ if !self.profile.capabilities.includes(capability) => {
                 Some(format!("the '{}' profile does not grant it", self.profile.name))
             }
@@ -73,6 +85,10 @@ impl Rules {
             )),
             _ => None,
         }
+    }
+
+    pub fn check_allows_commands(&self) -> Result<(), BadInput> {
+        if self.allows_processes { Ok(()) } else { Err(BadInput::CommandNotAllowed(self.profile.name.clone())) }
     }
 
     /// Whether `layer` is in force, and not skipped.

@@ -15,6 +15,7 @@ pub struct PrecheckPolicy {
     pub imports: ImportTable,
     /// Whether `eval`, `exec` and `compile` are allowed.
     pub may_eval: bool,
+    pub may_start_processes: bool,
 }
 
 /// The code to check.

@@ -11,11 +11,11 @@ fn report(profile: &str, source: &str) -> PrecheckReport {
     let profile = PROFILES.iter().find(|candidate| candidate.name == profile).unwrap();
     let (roots, imports) = (
         Roots::new(&[], &profile.files, anvil_policy::Layout::default_for(anvil_policy::Isolation::Full)),
-        profile.imports.table(false),
+        profile.imports.table(false, false),
     );
     let request =
         PrecheckRequest { source: source.into(), local_modules: ["mine".into()].into(), history: History::default() };
-    check(&request, &PrecheckPolicy { roots, imports, may_eval: false }, |report| report)
+    check(&request, &PrecheckPolicy { roots, imports, may_eval: false, may_start_processes: false }, |report| report)
 }
 
 fn findings(profile: &str, source: &str) -> String {

@@ -12,6 +12,7 @@
 //! | `socket_path` | The length limit on the socket's path |
 //! | `time_zone` | The name of a caller's time zone |
 
+mod file;
 mod limits;
 mod model_text;
 mod outcome;

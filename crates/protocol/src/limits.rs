@@ -15,6 +15,7 @@ impl From<Limits> for RequestedLimits {
             (Limit::DiskMb, limits.disk_mb),
             (Limit::FileCount, limits.file_count.map(f64::from)),
             (Limit::Threads, limits.threads.map(f64::from)),
+            (Limit::Processes, limits.processes.map(f64::from)),
             (Limit::Descriptors, limits.descriptors.map(f64::from)),
             (Limit::OutputMb, limits.output_mb),
         ]
@@ -37,6 +38,7 @@ impl From<RequestedLimits> for Limits {
             disk_mb: value(Limit::DiskMb),
             file_count: count(Limit::FileCount),
             threads: count(Limit::Threads),
+            processes: count(Limit::Processes),
             descriptors: count(Limit::Descriptors),
             output_mb: value(Limit::OutputMb),
         }

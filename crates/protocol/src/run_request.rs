@@ -1,7 +1,8 @@
 //! The defaults of a `RunRequest`, and the checks on it that need no profile.
 
 use anvil_policy::{
-    BadInput, RelativePath, check_args, check_code, check_environment, parse_capabilities, parse_skipped_layers,
+    BadInput, RelativePath, check_args, check_code, check_command, check_environment, parse_capabilities,
+    parse_skipped_layers,
 };
 
 use crate::RunRequest;
@@ -11,6 +12,8 @@ impl RunRequest {
     pub const DEFAULT_SCRIPT_NAME: &str = "script.py";
     /// What an empty `profile` means.
     pub const DEFAULT_PROFILE: &str = "default";
+    /// The built-in profile that allows processes.
+    pub const WORKBENCH_PROFILE: &str = "workbench";
 
     /// A request to run `code`, with the default script name and profile spelt out.
     pub fn new(code: &str) -> Self {
@@ -22,9 +25,20 @@ impl RunRequest {
         }
     }
 
-    /// Checks the code, the arguments, the environment, the names of capabilities and layers, and the script's name.
+    /// The same request, for a command. The program's name stands in for the script's, as in a list of runs.
+    pub fn with_command(self, command: Vec<String>) -> Self {
+        let name = command.first().and_then(|program| program.rsplit('/').next());
+        let script_name = name.filter(|name| RelativePath::new(name).is_ok()).unwrap_or("command").to_owned();
+        Self { code: String::new(), script_name, command, ..self }
+    }
+
+    /// Checks the code or the command, the arguments, the environment, the names of capabilities and layers, and the script's name.
     pub fn check(&self) -> Result<(), BadInput> {
-        check_code(&self.code)?;
+        match (self.code.is_empty() && self.args.is_empty(), self.command.is_empty()) {
+            (_, true) => check_code(&self.code)?,
+            (true, false) => check_command(&self.command)?,
+            (false, false) => return Err(BadInput::CodeAndCommand),
+        }
         check_args(&self.args)?;
         check_environment(&self.env, &self.time_zone)?;
         parse_capabilities(&self.capabilities)?;

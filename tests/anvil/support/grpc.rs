@@ -24,6 +24,6 @@ impl Daemon {
 
 /// A request to run `code`, with input files given as (path, content).
 pub fn request(code: &str, files: &[(&str, &[u8])]) -> RunRequest {
-    let files = files.iter().map(|(path, content)| File { path: path.to_string(), content: content.to_vec().into() });
+    let files = files.iter().map(|(path, content)| File::piece(*path, content.to_vec()));
     RunRequest { code: code.to_owned(), files: files.collect(), ..RunRequest::default() }
 }

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from ._client import Client, receive_result
 from ._errors import AnvilError
-from ._files import DiffInput, Files
+from ._files import DiffInput, Files, Source
 from ._options import DiffTarget, Options, Rollback
 from ._results import CheckResult, Diff, MergeResult, Result, StepResult
 from ._session import Mark, Session, Tools, tools_by_name
@@ -125,6 +125,36 @@ class AsyncSession:
             return self._session.run(code, files, timeout_seconds=timeout_seconds)
 
         return await self._call(step)
+
+    async def exec(
+        self,
+        argv: Sequence[str | os.PathLike[str]],
+        *,
+        cwd: str | os.PathLike[str] = "",
+        env: Mapping[str, str] | None = None,
+        stdin: str | bytes = b"",
+        timeout_seconds: float | None = None,
+    ) -> StepResult:
+        """Runs a program as one step. Cancelling the task kills it. See `Session.exec`."""
+        return await self._call(
+            lambda: self._session.exec(argv, cwd=cwd, env=env, stdin=stdin, timeout_seconds=timeout_seconds)
+        )
+
+    async def read_file(self, path: str) -> bytes:
+        """See `Session.read_file`."""
+        return await self._call(lambda: self._session.read_file(path))
+
+    async def write_file(self, path: str, content: Source, *, executable: bool = False) -> None:
+        """See `Session.write_file`."""
+        await self._call(lambda: self._session.write_file(path, content, executable=executable))
+
+    async def list_files(self, path: str = ".") -> dict[str, int]:
+        """See `Session.list_files`."""
+        return await self._call(lambda: self._session.list_files(path))
+
+    async def delete_file(self, path: str) -> None:
+        """See `Session.delete_file`."""
+        await self._call(lambda: self._session.delete_file(path))
 
     async def checkpoint(self) -> Mark:
         """Marks the variables and files as they are now. See `Session.checkpoint`."""

@@ -1,6 +1,7 @@
 """Reads input files and turns them into request messages."""
 
 import os
+import stat
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -25,6 +26,10 @@ DiffInput = os.PathLike[str] | tuple[str, bytes | str]
 """One side of a diff or a merge: a `Path`, or a pair of a file name and its content."""
 
 
+class ExecutableContent(bytes):
+    """The content of a file that has its execute bits set."""
+
+
 def read_files(files: Files | None, daemon: Daemon, options: Options) -> dict[str, bytes]:
     """Returns each file's content by name. Large files that exceed the disk limit raise `BadInputError` unread."""
     files = files or {}
@@ -38,7 +43,7 @@ def read_files(files: Files | None, daemon: Daemon, options: Options) -> dict[st
 def split_into_chunks(files: Mapping[str, bytes]) -> Iterator[pb.File]:
     """Yields the messages that upload `files`. Only a file's first chunk has its path. An empty file has one chunk."""
     for name, content in files.items():
-        yield pb.File(path=name, content=content[:_CHUNK_BYTES])
+        yield pb.File(path=name, content=content[:_CHUNK_BYTES], executable=isinstance(content, ExecutableContent))
         for start in range(_CHUNK_BYTES, len(content), _CHUNK_BYTES):
             yield pb.File(content=content[start : start + _CHUNK_BYTES])
 
@@ -77,5 +82,6 @@ def _read(name: str, source: Source) -> bytes:
     if not name:
         raise BadInputError("a file's name is empty")
     if isinstance(source, os.PathLike):
-        return Path(source).read_bytes()
+        content = Path(source).read_bytes()
+        return ExecutableContent(content) if os.stat(source).st_mode & stat.S_IXUSR else content
     return source.encode() if isinstance(source, str) else bytes(memoryview(source))

@@ -37,6 +37,7 @@ class Options(TypedDict, total=False):
     disk_mb: float
     file_count: int
     threads: int
+    processes: int
     descriptors: int
     output_mb: float
 

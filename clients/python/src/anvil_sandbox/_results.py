@@ -38,6 +38,7 @@ class Denial:
     hint: str
     count: int
     model_hint: str = ""
+    program: str = ""
 
     def __str__(self) -> str:
         location = f"line {self.line}: " if self.line else ""

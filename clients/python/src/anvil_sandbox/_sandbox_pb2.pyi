@@ -25,6 +25,7 @@ class Outcome(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     OUTCOME_MEMORY_LIMIT: _ClassVar[Outcome]
     OUTCOME_DISK_LIMIT: _ClassVar[Outcome]
     OUTCOME_CANCELLED: _ClassVar[Outcome]
+    OUTCOME_PROCESS_LIMIT: _ClassVar[Outcome]
 ROLLBACK_UNSPECIFIED: Rollback
 ROLLBACK_KILLED: Rollback
 ROLLBACK_FAILED: Rollback
@@ -39,9 +40,10 @@ OUTCOME_CPU_LIMIT: Outcome
 OUTCOME_MEMORY_LIMIT: Outcome
 OUTCOME_DISK_LIMIT: Outcome
 OUTCOME_CANCELLED: Outcome
+OUTCOME_PROCESS_LIMIT: Outcome
 
 class RunRequest(_message.Message):
-    __slots__ = ("code", "files", "profile", "limits", "args", "script_name", "capabilities", "skip", "diff", "no_diff", "whole_stdout", "input_bytes", "merge", "stdin", "stdin_on_request", "env", "seed", "for_model", "inline_figures", "time_zone")
+    __slots__ = ("code", "files", "profile", "limits", "args", "script_name", "capabilities", "skip", "diff", "no_diff", "whole_stdout", "input_bytes", "merge", "stdin", "stdin_on_request", "env", "seed", "for_model", "inline_figures", "time_zone", "command", "directories")
     class EnvEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -69,6 +71,8 @@ class RunRequest(_message.Message):
     FOR_MODEL_FIELD_NUMBER: _ClassVar[int]
     INLINE_FIGURES_FIELD_NUMBER: _ClassVar[int]
     TIME_ZONE_FIELD_NUMBER: _ClassVar[int]
+    COMMAND_FIELD_NUMBER: _ClassVar[int]
+    DIRECTORIES_FIELD_NUMBER: _ClassVar[int]
     code: str
     files: _containers.RepeatedCompositeFieldContainer[File]
     profile: str
@@ -89,7 +93,9 @@ class RunRequest(_message.Message):
     for_model: ModelTextOptions
     inline_figures: bool
     time_zone: str
-    def __init__(self, code: _Optional[str] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., profile: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., args: _Optional[_Iterable[str]] = ..., script_name: _Optional[str] = ..., capabilities: _Optional[_Iterable[str]] = ..., skip: _Optional[_Iterable[str]] = ..., diff: _Optional[_Union[DiffOptions, _Mapping]] = ..., no_diff: bool = ..., whole_stdout: bool = ..., input_bytes: _Optional[int] = ..., merge: bool = ..., stdin: _Optional[bytes] = ..., stdin_on_request: bool = ..., env: _Optional[_Mapping[str, str]] = ..., seed: _Optional[int] = ..., for_model: _Optional[_Union[ModelTextOptions, _Mapping]] = ..., inline_figures: bool = ..., time_zone: _Optional[str] = ...) -> None: ...
+    command: _containers.RepeatedScalarFieldContainer[str]
+    directories: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, code: _Optional[str] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., profile: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., args: _Optional[_Iterable[str]] = ..., script_name: _Optional[str] = ..., capabilities: _Optional[_Iterable[str]] = ..., skip: _Optional[_Iterable[str]] = ..., diff: _Optional[_Union[DiffOptions, _Mapping]] = ..., no_diff: bool = ..., whole_stdout: bool = ..., input_bytes: _Optional[int] = ..., merge: bool = ..., stdin: _Optional[bytes] = ..., stdin_on_request: bool = ..., env: _Optional[_Mapping[str, str]] = ..., seed: _Optional[int] = ..., for_model: _Optional[_Union[ModelTextOptions, _Mapping]] = ..., inline_figures: bool = ..., time_zone: _Optional[str] = ..., command: _Optional[_Iterable[str]] = ..., directories: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ModelTextOptions(_message.Message):
     __slots__ = ("output_characters",)
@@ -108,15 +114,17 @@ class ModelText(_message.Message):
     def __init__(self, output: _Optional[str] = ..., value: _Optional[str] = ..., report: _Optional[str] = ...) -> None: ...
 
 class File(_message.Message):
-    __slots__ = ("path", "content")
+    __slots__ = ("path", "content", "executable")
     PATH_FIELD_NUMBER: _ClassVar[int]
     CONTENT_FIELD_NUMBER: _ClassVar[int]
+    EXECUTABLE_FIELD_NUMBER: _ClassVar[int]
     path: str
     content: bytes
-    def __init__(self, path: _Optional[str] = ..., content: _Optional[bytes] = ...) -> None: ...
+    executable: bool
+    def __init__(self, path: _Optional[str] = ..., content: _Optional[bytes] = ..., executable: bool = ...) -> None: ...
 
 class Limits(_message.Message):
-    __slots__ = ("timeout_seconds", "cpu_seconds", "cpu_share", "memory_mb", "file_size_mb", "disk_mb", "file_count", "threads", "descriptors", "output_mb")
+    __slots__ = ("timeout_seconds", "cpu_seconds", "cpu_share", "memory_mb", "file_size_mb", "disk_mb", "file_count", "threads", "descriptors", "output_mb", "processes")
     TIMEOUT_SECONDS_FIELD_NUMBER: _ClassVar[int]
     CPU_SECONDS_FIELD_NUMBER: _ClassVar[int]
     CPU_SHARE_FIELD_NUMBER: _ClassVar[int]
@@ -127,6 +135,7 @@ class Limits(_message.Message):
     THREADS_FIELD_NUMBER: _ClassVar[int]
     DESCRIPTORS_FIELD_NUMBER: _ClassVar[int]
     OUTPUT_MB_FIELD_NUMBER: _ClassVar[int]
+    PROCESSES_FIELD_NUMBER: _ClassVar[int]
     timeout_seconds: float
     cpu_seconds: float
     cpu_share: float
@@ -137,7 +146,8 @@ class Limits(_message.Message):
     threads: int
     descriptors: int
     output_mb: float
-    def __init__(self, timeout_seconds: _Optional[float] = ..., cpu_seconds: _Optional[float] = ..., cpu_share: _Optional[float] = ..., memory_mb: _Optional[float] = ..., file_size_mb: _Optional[float] = ..., disk_mb: _Optional[float] = ..., file_count: _Optional[int] = ..., threads: _Optional[int] = ..., descriptors: _Optional[int] = ..., output_mb: _Optional[float] = ...) -> None: ...
+    processes: int
+    def __init__(self, timeout_seconds: _Optional[float] = ..., cpu_seconds: _Optional[float] = ..., cpu_share: _Optional[float] = ..., memory_mb: _Optional[float] = ..., file_size_mb: _Optional[float] = ..., disk_mb: _Optional[float] = ..., file_count: _Optional[int] = ..., threads: _Optional[int] = ..., descriptors: _Optional[int] = ..., output_mb: _Optional[float] = ..., processes: _Optional[int] = ...) -> None: ...
 
 class RunStreamRequest(_message.Message):
     __slots__ = ("run", "file", "start", "cancel", "stdin")
@@ -184,7 +194,7 @@ class StdinWanted(_message.Message):
     def __init__(self) -> None: ...
 
 class SessionRequest(_message.Message):
-    __slots__ = ("open", "file", "step", "tool_result", "cancel", "checkpoint", "restore")
+    __slots__ = ("open", "file", "step", "tool_result", "cancel", "checkpoint", "restore", "read_file", "list_files", "delete_file", "write_files")
     OPEN_FIELD_NUMBER: _ClassVar[int]
     FILE_FIELD_NUMBER: _ClassVar[int]
     STEP_FIELD_NUMBER: _ClassVar[int]
@@ -192,6 +202,10 @@ class SessionRequest(_message.Message):
     CANCEL_FIELD_NUMBER: _ClassVar[int]
     CHECKPOINT_FIELD_NUMBER: _ClassVar[int]
     RESTORE_FIELD_NUMBER: _ClassVar[int]
+    READ_FILE_FIELD_NUMBER: _ClassVar[int]
+    LIST_FILES_FIELD_NUMBER: _ClassVar[int]
+    DELETE_FILE_FIELD_NUMBER: _ClassVar[int]
+    WRITE_FILES_FIELD_NUMBER: _ClassVar[int]
     open: OpenSession
     file: File
     step: Step
@@ -199,7 +213,46 @@ class SessionRequest(_message.Message):
     cancel: Cancel
     checkpoint: Checkpoint
     restore: Restore
-    def __init__(self, open: _Optional[_Union[OpenSession, _Mapping]] = ..., file: _Optional[_Union[File, _Mapping]] = ..., step: _Optional[_Union[Step, _Mapping]] = ..., tool_result: _Optional[_Union[ToolResult, _Mapping]] = ..., cancel: _Optional[_Union[Cancel, _Mapping]] = ..., checkpoint: _Optional[_Union[Checkpoint, _Mapping]] = ..., restore: _Optional[_Union[Restore, _Mapping]] = ...) -> None: ...
+    read_file: str
+    list_files: str
+    delete_file: str
+    write_files: WriteFiles
+    def __init__(self, open: _Optional[_Union[OpenSession, _Mapping]] = ..., file: _Optional[_Union[File, _Mapping]] = ..., step: _Optional[_Union[Step, _Mapping]] = ..., tool_result: _Optional[_Union[ToolResult, _Mapping]] = ..., cancel: _Optional[_Union[Cancel, _Mapping]] = ..., checkpoint: _Optional[_Union[Checkpoint, _Mapping]] = ..., restore: _Optional[_Union[Restore, _Mapping]] = ..., read_file: _Optional[str] = ..., list_files: _Optional[str] = ..., delete_file: _Optional[str] = ..., write_files: _Optional[_Union[WriteFiles, _Mapping]] = ...) -> None: ...
+
+class WriteFiles(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class FilesDone(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class ListedFile(_message.Message):
+    __slots__ = ("path", "size")
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    path: str
+    size: int
+    def __init__(self, path: _Optional[str] = ..., size: _Optional[int] = ...) -> None: ...
+
+class Command(_message.Message):
+    __slots__ = ("argv", "directory", "env", "stdin")
+    class EnvEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    ARGV_FIELD_NUMBER: _ClassVar[int]
+    DIRECTORY_FIELD_NUMBER: _ClassVar[int]
+    ENV_FIELD_NUMBER: _ClassVar[int]
+    STDIN_FIELD_NUMBER: _ClassVar[int]
+    argv: _containers.RepeatedScalarFieldContainer[str]
+    directory: str
+    env: _containers.ScalarMap[str, str]
+    stdin: bytes
+    def __init__(self, argv: _Optional[_Iterable[str]] = ..., directory: _Optional[str] = ..., env: _Optional[_Mapping[str, str]] = ..., stdin: _Optional[bytes] = ...) -> None: ...
 
 class Checkpoint(_message.Message):
     __slots__ = ()
@@ -247,7 +300,7 @@ class OpenSession(_message.Message):
     def __init__(self, profile: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., capabilities: _Optional[_Iterable[str]] = ..., skip: _Optional[_Iterable[str]] = ..., rich_values: _Optional[_Iterable[str]] = ..., live_output: bool = ..., rollback: _Optional[_Union[Rollback, str]] = ..., stdin: _Optional[bytes] = ..., env: _Optional[_Mapping[str, str]] = ..., seed: _Optional[int] = ..., for_model: _Optional[_Union[ModelTextOptions, _Mapping]] = ..., time_zone: _Optional[str] = ...) -> None: ...
 
 class Step(_message.Message):
-    __slots__ = ("code", "timeout_seconds", "tools", "variables")
+    __slots__ = ("code", "timeout_seconds", "tools", "variables", "command")
     class VariablesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -259,11 +312,13 @@ class Step(_message.Message):
     TIMEOUT_SECONDS_FIELD_NUMBER: _ClassVar[int]
     TOOLS_FIELD_NUMBER: _ClassVar[int]
     VARIABLES_FIELD_NUMBER: _ClassVar[int]
+    COMMAND_FIELD_NUMBER: _ClassVar[int]
     code: str
     timeout_seconds: float
     tools: _containers.RepeatedCompositeFieldContainer[Tool]
     variables: _containers.ScalarMap[str, str]
-    def __init__(self, code: _Optional[str] = ..., timeout_seconds: _Optional[float] = ..., tools: _Optional[_Iterable[_Union[Tool, _Mapping]]] = ..., variables: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    command: Command
+    def __init__(self, code: _Optional[str] = ..., timeout_seconds: _Optional[float] = ..., tools: _Optional[_Iterable[_Union[Tool, _Mapping]]] = ..., variables: _Optional[_Mapping[str, str]] = ..., command: _Optional[_Union[Command, _Mapping]] = ...) -> None: ...
 
 class Tool(_message.Message):
     __slots__ = ("name", "ends_step")
@@ -296,7 +351,7 @@ class ToolResult(_message.Message):
     def __init__(self, id: _Optional[int] = ..., value_json: _Optional[str] = ..., error_types: _Optional[_Iterable[str]] = ..., error_message: _Optional[str] = ...) -> None: ...
 
 class SessionResponse(_message.Message):
-    __slots__ = ("opened", "stdout", "stderr", "file", "tool_call", "result", "refused", "marked")
+    __slots__ = ("opened", "stdout", "stderr", "file", "tool_call", "result", "refused", "marked", "listed", "files_done")
     OPENED_FIELD_NUMBER: _ClassVar[int]
     STDOUT_FIELD_NUMBER: _ClassVar[int]
     STDERR_FIELD_NUMBER: _ClassVar[int]
@@ -305,6 +360,8 @@ class SessionResponse(_message.Message):
     RESULT_FIELD_NUMBER: _ClassVar[int]
     REFUSED_FIELD_NUMBER: _ClassVar[int]
     MARKED_FIELD_NUMBER: _ClassVar[int]
+    LISTED_FIELD_NUMBER: _ClassVar[int]
+    FILES_DONE_FIELD_NUMBER: _ClassVar[int]
     opened: SessionOpened
     stdout: bytes
     stderr: bytes
@@ -313,15 +370,19 @@ class SessionResponse(_message.Message):
     result: StepResult
     refused: StepRefused
     marked: int
-    def __init__(self, opened: _Optional[_Union[SessionOpened, _Mapping]] = ..., stdout: _Optional[bytes] = ..., stderr: _Optional[bytes] = ..., file: _Optional[_Union[File, _Mapping]] = ..., tool_call: _Optional[_Union[ToolCall, _Mapping]] = ..., result: _Optional[_Union[StepResult, _Mapping]] = ..., refused: _Optional[_Union[StepRefused, _Mapping]] = ..., marked: _Optional[int] = ...) -> None: ...
+    listed: ListedFile
+    files_done: FilesDone
+    def __init__(self, opened: _Optional[_Union[SessionOpened, _Mapping]] = ..., stdout: _Optional[bytes] = ..., stderr: _Optional[bytes] = ..., file: _Optional[_Union[File, _Mapping]] = ..., tool_call: _Optional[_Union[ToolCall, _Mapping]] = ..., result: _Optional[_Union[StepResult, _Mapping]] = ..., refused: _Optional[_Union[StepRefused, _Mapping]] = ..., marked: _Optional[int] = ..., listed: _Optional[_Union[ListedFile, _Mapping]] = ..., files_done: _Optional[_Union[FilesDone, _Mapping]] = ...) -> None: ...
 
 class StepRefused(_message.Message):
-    __slots__ = ("reason", "files_taken")
+    __slots__ = ("reason", "files_taken", "not_found")
     REASON_FIELD_NUMBER: _ClassVar[int]
     FILES_TAKEN_FIELD_NUMBER: _ClassVar[int]
+    NOT_FOUND_FIELD_NUMBER: _ClassVar[int]
     reason: str
     files_taken: int
-    def __init__(self, reason: _Optional[str] = ..., files_taken: _Optional[int] = ...) -> None: ...
+    not_found: bool
+    def __init__(self, reason: _Optional[str] = ..., files_taken: _Optional[int] = ..., not_found: bool = ...) -> None: ...
 
 class SessionOpened(_message.Message):
     __slots__ = ("capabilities", "imports")
@@ -472,7 +533,7 @@ class Peak(_message.Message):
     def __init__(self, limit: _Optional[str] = ..., peak: _Optional[float] = ..., cap: _Optional[float] = ...) -> None: ...
 
 class Denial(_message.Message):
-    __slots__ = ("layer", "operation", "target", "line", "message", "hint", "column", "count", "model_hint")
+    __slots__ = ("layer", "operation", "target", "line", "message", "hint", "column", "count", "model_hint", "program")
     LAYER_FIELD_NUMBER: _ClassVar[int]
     OPERATION_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
@@ -482,6 +543,7 @@ class Denial(_message.Message):
     COLUMN_FIELD_NUMBER: _ClassVar[int]
     COUNT_FIELD_NUMBER: _ClassVar[int]
     MODEL_HINT_FIELD_NUMBER: _ClassVar[int]
+    PROGRAM_FIELD_NUMBER: _ClassVar[int]
     layer: str
     operation: str
     target: str
@@ -491,7 +553,8 @@ class Denial(_message.Message):
     column: int
     count: int
     model_hint: str
-    def __init__(self, layer: _Optional[str] = ..., operation: _Optional[str] = ..., target: _Optional[str] = ..., line: _Optional[int] = ..., message: _Optional[str] = ..., hint: _Optional[str] = ..., column: _Optional[int] = ..., count: _Optional[int] = ..., model_hint: _Optional[str] = ...) -> None: ...
+    program: str
+    def __init__(self, layer: _Optional[str] = ..., operation: _Optional[str] = ..., target: _Optional[str] = ..., line: _Optional[int] = ..., message: _Optional[str] = ..., hint: _Optional[str] = ..., column: _Optional[int] = ..., count: _Optional[int] = ..., model_hint: _Optional[str] = ..., program: _Optional[str] = ...) -> None: ...
 
 class Artifact(_message.Message):
     __slots__ = ("path", "change", "size", "sha256", "content", "content_omitted")
@@ -634,20 +697,22 @@ class ReloadResponse(_message.Message):
     def __init__(self, needs_restart: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ProfileStatus(_message.Message):
-    __slots__ = ("name", "template_pid", "preloaded", "notices", "light_template_pid", "learned")
+    __slots__ = ("name", "template_pid", "preloaded", "notices", "light_template_pid", "learned", "allows_processes")
     NAME_FIELD_NUMBER: _ClassVar[int]
     TEMPLATE_PID_FIELD_NUMBER: _ClassVar[int]
     PRELOADED_FIELD_NUMBER: _ClassVar[int]
     NOTICES_FIELD_NUMBER: _ClassVar[int]
     LIGHT_TEMPLATE_PID_FIELD_NUMBER: _ClassVar[int]
     LEARNED_FIELD_NUMBER: _ClassVar[int]
+    ALLOWS_PROCESSES_FIELD_NUMBER: _ClassVar[int]
     name: str
     template_pid: int
     preloaded: _containers.RepeatedScalarFieldContainer[str]
     notices: _containers.RepeatedScalarFieldContainer[str]
     light_template_pid: int
     learned: _containers.RepeatedCompositeFieldContainer[LearnedTemplate]
-    def __init__(self, name: _Optional[str] = ..., template_pid: _Optional[int] = ..., preloaded: _Optional[_Iterable[str]] = ..., notices: _Optional[_Iterable[str]] = ..., light_template_pid: _Optional[int] = ..., learned: _Optional[_Iterable[_Union[LearnedTemplate, _Mapping]]] = ...) -> None: ...
+    allows_processes: bool
+    def __init__(self, name: _Optional[str] = ..., template_pid: _Optional[int] = ..., preloaded: _Optional[_Iterable[str]] = ..., notices: _Optional[_Iterable[str]] = ..., light_template_pid: _Optional[int] = ..., learned: _Optional[_Iterable[_Union[LearnedTemplate, _Mapping]]] = ..., allows_processes: bool = ...) -> None: ...
 
 class LearnedTemplate(_message.Message):
     __slots__ = ("pid", "libraries", "memory_bytes")

@@ -1,15 +1,17 @@
 """Sessions: jails that keep their state between steps, and whose code can call functions in this process."""
 
 import importlib.util
+import os
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _sandbox_pb2 as pb
 from ._daemon import Daemon
 from ._errors import AnvilError, BadInputError, SessionLostError
-from ._files import Files, read_files, split_into_chunks
+from ._files import ExecutableContent, Files, Source, read_files, split_into_chunks
 from ._options import Options, Rollback, request_fields, rollback_field
 from ._results import CapabilityDecision, ChunkAssembler, StepResult, from_message
 from ._stream import Stream
@@ -29,6 +31,14 @@ _MAX_ERROR_CHARACTERS = 100_000
 class _Tool(NamedTuple):
     function: Callable[..., Any]
     ends_step: bool
+
+
+@dataclass
+class _Received:
+    """What the daemon sends ahead of its answer."""
+
+    files: ChunkAssembler = field(default_factory=ChunkAssembler)
+    sizes: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,6 +160,65 @@ class Session:
                     step.tools.add(name=name, ends_step=self._tools[name].ends_step)
             return self._run_step(stream, pb.SessionRequest(step=step))
 
+    def exec(
+        self,
+        argv: Sequence[str | os.PathLike[str]],
+        *,
+        cwd: str | os.PathLike[str] = "",
+        env: Mapping[str, str] | None = None,
+        stdin: str | bytes = b"",
+        timeout_seconds: float | None = None,
+    ) -> StepResult:
+        """Runs a program as one step. No shell reads `argv`. The session's profile must allow processes.
+
+        A relative `cwd` starts at the working directory. A command that passes a limit is killed, and the session goes on.
+        """
+        if isinstance(argv, str | bytes):
+            raise BadInputError("`argv` is a list of arguments; for a line of shell, pass ['sh', '-c', line]")
+        command = pb.Command(
+            argv=map(os.fspath, argv),
+            directory=os.fspath(cwd),
+            env=env,
+            stdin=stdin.encode() if isinstance(stdin, str) else stdin,
+        )
+        with self._lock:
+            stream = self._ensure_idle()
+            # Tools and variables travel with Python code alone.
+            waiting_names, self._unsent_names = self._unsent_names, set()
+            try:
+                step = pb.Step(command=command, timeout_seconds=timeout_seconds)
+                return self._run_step(stream, pb.SessionRequest(step=step))
+            finally:
+                self._unsent_names |= waiting_names
+
+    def read_file(self, path: str) -> bytes:
+        """The content of a file in the working directory, as it is now. Raises `FileNotFoundError` if there is none."""
+        received = _Received()
+        self._call_on_files(pb.SessionRequest(read_file=path), received)
+        return b"".join(received.files.contents().values())
+
+    def write_file(self, path: str, content: Source, *, executable: bool = False) -> None:
+        """Creates or replaces a file in the working directory, and any directories above it."""
+        with self._lock:
+            self.add_files({path: content})
+            if executable:
+                self._unsent_files[path] = ExecutableContent(self._unsent_files[path])
+            self._call_on_files(pb.SessionRequest(write_files=pb.WriteFiles()), _Received())
+
+    def list_files(self, path: str = ".") -> dict[str, int]:
+        """The size of each regular file at or below `path`, by its path from the working directory."""
+        received = _Received()
+        self._call_on_files(pb.SessionRequest(list_files=path), received)
+        return received.sizes
+
+    def delete_file(self, path: str) -> None:
+        """Deletes a file, or a directory with all that is in it. Raises `FileNotFoundError` if there is none."""
+        with self._lock:
+            self._call_on_files(pb.SessionRequest(delete_file=path), _Received())
+            self._files = {
+                name: content for name, content in self._files.items() if not PurePosixPath(name).is_relative_to(path)
+            }
+
     def checkpoint(self) -> Mark:
         """Marks the variables and files as they are now. Raises `BadInputError` if they cannot be kept."""
         with self._lock:
@@ -159,15 +228,7 @@ class Session:
                 step = self.run("pass")
                 if not step.ok:
                     raise BadInputError(f"no checkpoint was made, because the variables were not set: {step.reason}")
-            sent_files, self._unsent_files = self._unsent_files, {}
-            request = pb.SessionRequest(checkpoint=pb.Checkpoint())
-            response, interruption = self._exchange(stream, sent_files, request, ChunkAssembler())
-            if response.HasField("refused"):
-                self._record_refusal(response.refused, sent_files, set())
-                raise BadInputError(response.refused.reason)
-            self._files |= sent_files
-            if interruption:
-                raise interruption
+            response = self._call_on_files(pb.SessionRequest(checkpoint=pb.Checkpoint()), _Received())
             return Mark(response.marked, stream, dict(self._encoded_variables))
 
     def restore(self, mark: Mark) -> StepResult:
@@ -176,12 +237,12 @@ class Session:
             stream = self._ensure_idle()
             if not isinstance(mark, Mark) or mark._stream is not stream:
                 raise BadInputError("the mark is not from this session, or was lost with the session's state")
-            output_files = ChunkAssembler()
+            received = _Received()
             request = pb.SessionRequest(restore=pb.Restore(mark=mark.number))
-            response, interruption = self._exchange(stream, {}, request, output_files)
+            response, interruption = self._exchange(stream, {}, request, received)
             if response.HasField("refused"):
                 raise BadInputError(response.refused.reason)
-            result = StepResult(response.result, output_files.contents())
+            result = StepResult(response.result, received.files.contents())
             self._record_result(result, {}, set())
             if result.state_lost:
                 raise SessionLostError(f"{result.reason}. Its variables are gone; the next step gets a fresh jail")
@@ -235,16 +296,30 @@ class Session:
         if stream:
             stream.close()
 
+    def _call_on_files(self, request: pb.SessionRequest, received: _Received) -> pb.SessionResponse:
+        """Sends the pending files and a request that runs no code. Returns the answer, unless that is a refusal."""
+        with self._lock:
+            stream = self._ensure_idle()
+            sent_files, self._unsent_files = self._unsent_files, {}
+            response, interruption = self._exchange(stream, sent_files, request, received)
+            if response.HasField("refused"):
+                self._record_refusal(response.refused, sent_files, set())
+                raise (FileNotFoundError if response.refused.not_found else BadInputError)(response.refused.reason)
+            self._files |= sent_files
+            if interruption:
+                raise interruption
+            return response
+
     def _run_step(self, stream: Stream[pb.SessionResponse], request: pb.SessionRequest) -> StepResult:
         """Sends the pending files and a step, waits for the result, and updates our copy of the jail's state."""
         sent_files, self._unsent_files = self._unsent_files, {}
         sent_names, self._unsent_names = self._unsent_names, set()
-        output_files = ChunkAssembler()
-        response, interruption = self._exchange(stream, sent_files, request, output_files)
+        received = _Received()
+        response, interruption = self._exchange(stream, sent_files, request, received)
         if response.HasField("refused"):
             self._record_refusal(response.refused, sent_files, sent_names)
             raise BadInputError(response.refused.reason)
-        result = StepResult(response.result, output_files.contents())
+        result = StepResult(response.result, received.files.contents())
         self._record_result(result, sent_files, sent_names)
         if interruption:
             raise interruption
@@ -255,7 +330,7 @@ class Session:
         stream: Stream[pb.SessionResponse],
         files: dict[str, bytes],
         request: pb.SessionRequest,
-        output_files: ChunkAssembler,
+        received: _Received,
     ) -> tuple[pb.SessionResponse, BaseException | None]:
         """Sends `files` and `request`. Returns the answer, and any exception to raise once that has been recorded."""
         self._is_running = True
@@ -264,13 +339,13 @@ class Session:
                 stream.send(pb.SessionRequest(file=chunk))
             stream.send(request)
             try:
-                return self._receive_until_step_ends(stream, output_files), None
+                return self._receive_until_step_ends(stream, received), None
             except AnvilError:
                 raise
             except BaseException as interruption:
                 # Usually KeyboardInterrupt. Stop the step and read its result first, so the session stays usable.
                 self.interrupt()
-                return self._receive_until_step_ends(stream, output_files), interruption
+                return self._receive_until_step_ends(stream, received), interruption
         except BaseException as error:
             self._close_stream()
             self._files |= files
@@ -281,16 +356,18 @@ class Session:
             self._is_running = False
 
     def _receive_until_step_ends(
-        self, stream: Stream[pb.SessionResponse], output_files: ChunkAssembler
+        self, stream: Stream[pb.SessionResponse], received: _Received
     ) -> pb.SessionResponse:
         """Collects files and answers tool calls, and returns the response that ends the step."""
         while True:
             response = stream.receive()
             event = response.WhichOneof("event")
-            if event in ("result", "refused", "marked"):
+            if event in ("result", "refused", "marked", "files_done"):
                 return response
             if event == "file":
-                output_files.add(response.file)
+                received.files.add(response.file)
+            elif event == "listed":
+                received.sizes[response.listed.path] = response.listed.size
             elif event == "tool_call":
                 stream.send(pb.SessionRequest(tool_result=self._call_tool(response.tool_call)))
 

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     ClientError,
-    file_kinds::{is_auto_run, is_cache},
+    file_kinds::{is_auto_run, is_cache, is_git_record},
     store::{FileChange, ModeAndOwner, ReviewOptions, StoredFile, StoredRun},
 };
 
@@ -103,7 +103,7 @@ impl StoredRun {
 }
 
 fn is_selected(named: &HashSet<&str>, name: &str) -> bool {
-    if named.is_empty() { !is_cache(name) } else { named.contains(name) }
+    if named.is_empty() { !is_cache(name) && !is_git_record(name) } else { named.contains(name) }
 }
 
 impl<'a> Planner<'a> {
@@ -287,6 +287,11 @@ impl<'a> Planner<'a> {
     }
 
     fn into_notes(mut self) -> Vec<String> {
+        // Some of Git's records without the others would break a repository. Even `git diff` rewrites the index.
+        let is_history = |output: &StoredFile| is_git_record(&output.name) && !output.name.ends_with("/index");
+        if self.named.is_empty() && self.run.record.outputs.iter().any(is_history) {
+            self.notes.push("commits, branches and other records in .git are not applied".to_owned());
+        }
         if !self.unfinished.is_empty() {
             let names = abbreviated_list(&self.unfinished);
             self.notes

@@ -45,15 +45,14 @@ impl Client {
 
     /// Runs code with small text files, and neither compares nor stores the result. Each artifact holds its content.
     pub async fn run_unstored(&self, request: RunRequest, files: &[(&str, &str)]) -> Result<RunResult, ClientError> {
-        let file =
-            |(path, text): &(&str, &str)| v1::File { path: (*path).to_owned(), content: text.to_string().into() };
+        let file = |(path, text): &(&str, &str)| v1::File::piece(*path, text.to_string());
         let request = RunRequest { files: files.iter().map(file).collect(), no_diff: true, ..request };
         self.call(self.sandbox.clone().run(request)).await
     }
 
     /// Loads and saves a workbook with openpyxl, in a jail. That gives the baseline of a merge.
     pub(super) async fn resave(&self, profile: &str, workbook: Vec<u8>, output_directory: &str) -> Option<Bytes> {
-        let files = vec![v1::File { path: BASELINE_INPUT.to_owned(), content: workbook.into() }];
+        let files = vec![v1::File::piece(BASELINE_INPUT, workbook)];
         let request = RunRequest {
             code: baseline_script(output_directory),
             profile: profile.to_owned(),
@@ -144,8 +143,8 @@ impl RunCall<'_> {
     async fn upload(&self) -> Result<(), ClientError> {
         let Job { request, inputs, .. } = self.job;
         let time_zone = v1::own_time_zone();
-        let request =
-            RunRequest { diff: None, no_diff: true, input_bytes: inputs.size(), time_zone, ..request.clone() };
+        let (input_bytes, directories) = (inputs.size(), inputs.empty_directories.clone());
+        let request = RunRequest { diff: None, no_diff: true, input_bytes, directories, time_zone, ..request.clone() };
         let _ = self.sender.send(Message::Run(request)).await;
         for piece in inputs.pieces() {
             let piece = piece?;

@@ -123,12 +123,43 @@ impl Session {
         timeout_seconds: Option<f64>,
         cancelled: impl Future<Output = ()>,
     ) -> Result<StepReport, ClientError> {
+        self.run_step(
+            v1::Step { code: code.to_owned(), timeout_seconds, ..Default::default() },
+            code,
+            inputs,
+            cancelled,
+        )
+        .await
+    }
+
+    /// Like `step`, for a command.
+    pub async fn exec(
+        &mut self,
+        command: v1::Command,
+        inputs: &Inputs,
+        timeout_seconds: Option<f64>,
+        cancelled: impl Future<Output = ()>,
+    ) -> Result<StepReport, ClientError> {
+        // A list of strings in JSON is also one in Python.
+        let as_code = format!("import subprocess\nsubprocess.run({})", serde_json::json!(command.argv));
+        let step = v1::Step { command: Some(command), timeout_seconds, ..Default::default() };
+        self.run_step(step, &as_code, inputs, cancelled).await
+    }
+
+    /// `code` stands for the step in the stored run.
+    async fn run_step(
+        &mut self,
+        step: v1::Step,
+        code: &str,
+        inputs: &Inputs,
+        cancelled: impl Future<Output = ()>,
+    ) -> Result<StepReport, ClientError> {
         let snapshot = inputs.snapshot().map_err(|error| ClientError::StepRefused(error.to_string()))?;
         let new_inputs = snapshot.without_unchanged(&self.state.files.inputs);
         for piece in new_inputs.pieces() {
             self.send(Message::File(piece?));
         }
-        self.send(Message::Step(v1::Step { code: code.to_owned(), timeout_seconds, ..Default::default() }));
+        self.send(Message::Step(step));
         let mut cancelled = pin!(cancelled);
         let mut is_cancelled = false;
         let mut contents = Vec::<(String, Vec<u8>)>::new();

@@ -101,7 +101,7 @@ impl SessionState {
             recorder.add_original(&piece?)?;
         }
         for artifact in outputs.values() {
-            recorder.add_output(&v1::File { path: artifact.path.clone(), content: artifact.content.clone() })?;
+            recorder.add_output(&v1::File::piece(&artifact.path, artifact.content.clone()))?;
         }
         report.result.artifacts = outputs.values().cloned().collect();
         report.result.deleted = deleted.iter().cloned().collect();

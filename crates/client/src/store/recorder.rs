@@ -106,7 +106,9 @@ impl Recorder {
         let (saved, temporary) = match location {
             Location::Store(store) => {
                 remove_needless_originals(&run);
-                let saved = save_run(&store, &run, &request.code, report);
+                // A request has code or a command, and never both.
+                let command = shlex::try_join(request.command.iter().map(String::as_str)).unwrap_or_default();
+                let saved = save_run(&store, &run, &[request.code.as_str(), &command].concat(), report);
                 (saved.map_err(|cause| ClientError::Output { path: run.directory.path.clone(), cause }), None)
             }
             Location::Temporary { directory, store_error } => (Err(store_error), Some(directory)),

@@ -142,7 +142,8 @@ fn read_in_pieces(workspace: &Workspace, file: &ListedFile, deliver: Deliver) ->
             return Ok(fingerprint);
         }
         fingerprint.update(&piece);
-        deliver(File { path: mem::take(&mut path), content: piece.into() }).map_err(CollectError::Deliver)?;
+        deliver(File { executable: file.is_executable, ..File::piece(mem::take(&mut path), piece) })
+            .map_err(CollectError::Deliver)?;
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{pin::Pin, time::Duration};
 
-use anvil_jail::{Exit, Worker, WorkerExit};
+use anvil_jail::{Exit, ProcessSet, Worker, WorkerExit};
 use anvil_policy::{Layer, Refusal};
 use anvil_protocol::{Outcome, PIECE_BYTES, Stream, ToolCall};
 use futures_util::{FutureExt, future::OptionFuture};
@@ -78,6 +78,8 @@ pub struct EventLoop<'a, E> {
     is_control_open: bool,
     is_waiting_for_tool: bool,
     is_interrupted: bool,
+    /// The processes that earlier steps have left running. An interrupt spares them.
+    earlier_processes: ProcessSet,
 }
 
 impl<'a, E: ResponseEvent> EventLoop<'a, E> {
@@ -91,6 +93,7 @@ impl<'a, E: ResponseEvent> EventLoop<'a, E> {
             stdout: OutputReader::new(stdout),
             stderr: OutputReader::new(OutputCapture::new(executor.limits.output_bytes)),
             deadline: Box::pin(time::sleep_until(monitor.deadline().into())),
+            earlier_processes: executor.worker.jail.tree.as_ref().map(|tree| tree.others()).unwrap_or_default(),
             executor,
             monitor,
             live_output,
@@ -133,7 +136,7 @@ impl<'a, E: ResponseEvent> EventLoop<'a, E> {
                 _ = self.monitor.ticks.tick() => {
                     // The first signal may have come before the step's code began. The worker raises only one.
                     if self.is_interrupted {
-                        worker.process.interrupt();
+                        interrupt(worker, &self.earlier_processes);
                     }
                     self.monitor.tick(worker, slot.as_ref()).map(WorkerEvent::OverLimit)
                 }
@@ -156,11 +159,26 @@ impl<'a, E: ResponseEvent> EventLoop<'a, E> {
         }
     }
 
-    /// Raises `KeyboardInterrupt` in the code, and moves the deadline to the end of `grace`.
+    /// Raises `KeyboardInterrupt` in the code, kills the processes that it has started, and moves the deadline to the end of `grace`.
     pub fn interrupt(&mut self, grace: Duration) {
         self.is_interrupted = true;
-        self.executor.worker.process.interrupt();
+        interrupt(&self.executor.worker, &self.earlier_processes);
         self.deadline.as_mut().reset(Instant::now() + grace);
+    }
+
+    /// Kills the processes that this code has started, and waits until they have ended.
+    pub async fn kill_own_processes(&mut self) {
+        if let Some(tree) = &self.executor.worker.jail.tree {
+            tree.kill(&self.earlier_processes).await;
+        }
+    }
+
+    /// Like `kill_own_processes`, with those of earlier steps too. Returns how many were running.
+    pub async fn kill_all_processes(&mut self) -> usize {
+        let count = self.executor.worker.jail.tree.as_ref().map_or(0, |tree| tree.others().len());
+        self.earlier_processes = ProcessSet::default();
+        self.kill_own_processes().await;
+        count
     }
 
     /// For a script that has closed the channel or written to it. Its exit status will still tell how it ended.
@@ -190,8 +208,8 @@ impl<'a, E: ResponseEvent> EventLoop<'a, E> {
             LoopExit::Died => {
                 let WorkerExit { exit, usage } = self.wait_for_exit().await;
                 let Executor { worker, slot, limits, .. } = &*self.executor;
-                let exceeded =
-                    self.monitor.check(worker, usage, slot.as_ref()).or_else(|| self.monitor.check_cgroup(worker));
+                let exceeded = self.monitor.check(worker, usage, slot.as_ref()).or(exceeded);
+                let exceeded = exceeded.or_else(|| self.monitor.check_cgroup(worker));
                 (exceeded.map_or_else(|| Verdict::from_exit(exit, limits), |cause| cause.killed()), exit)
             }
         };
@@ -205,7 +223,7 @@ impl<'a, E: ResponseEvent> EventLoop<'a, E> {
     /// For code that reported its own end. `over_limit` replaces the verdict that follows from that report.
     pub fn finished(self, mut end: ScriptEnd, value_json: String, over_limit: Option<Verdict>) -> CodeEnd {
         let Executor { log, grant, limits, .. } = &*self.executor;
-        let exit = Some(Exit::Code(end.exit_code.into()));
+        let exit = Some(end.exit());
         let shown = std::mem::take(&mut end.shown);
         let verdict = over_limit.unwrap_or_else(|| end.verdict(log, &grant.rules, limits));
         CodeEnd { value_json, shown, ..self.into_code_end(verdict, exit) }
@@ -251,6 +269,14 @@ impl<'a, E: ResponseEvent> EventLoop<'a, E> {
 
     async fn wait_for_exit(&mut self) -> WorkerExit {
         self.executor.worker.wait_for_exit().await.unwrap_or_default()
+    }
+}
+
+fn interrupt(worker: &Worker, spared: &ProcessSet) {
+    // The signal comes first, so that the code does not go on as if its child had merely failed.
+    worker.process.interrupt();
+    if let Some(tree) = &worker.jail.tree {
+        tree.signal_kill(spared);
     }
 }
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use anvil_jail::{Step, StepError, Worker};
 use anvil_policy::{Capability, Limits, Rules};
+use anvil_protocol::File;
 use tokio::{runtime::Handle, sync::mpsc::Sender, task::spawn_blocking};
-use tokio_util::sync::DropGuard;
 
 use super::{
     collect::{self, Collected, PastDiskLimit},
@@ -14,7 +14,7 @@ use super::{
     workspace::Workspace,
 };
 use crate::{
-    egress,
+    egress::{self, ProxyHandle},
     error::RunError,
     observations::{self, ObservationLog},
     queue::Slot,
@@ -36,9 +36,9 @@ pub struct Executor {
     pub workspace: Workspace,
     pub worker: Worker,
     pub log: Arc<ObservationLog>,
-    /// From the worker's template. They go into the first result.
-    pub(super) notices: Vec<String>,
-    _proxy: Option<DropGuard>,
+    /// They go into the next result.
+    pub notices: Vec<String>,
+    pub proxy: Option<ProxyHandle>,
     /// Anvil's own scripts run outside the queue, and have none.
     pub slot: Option<Slot>,
 }
@@ -62,21 +62,21 @@ impl Executor {
         }
         worker.jail.resize((&limits).into()).await?;
         let log = observations::observe(&mut worker, &grant.rules, &limits);
-        let mut _proxy = None;
+        let mut proxy = None;
         if grant.rules.grants(Capability::Network) {
-            _proxy = Some(egress::start(worker.jail.listen().await?, grant.rules.clone(), log.clone()));
+            proxy = Some(egress::start(worker.jail.listen().await?, grant.rules.clone(), log.clone())?);
         }
         let workspace = Workspace::new(&worker.jail, limits);
-        Ok(Self { grant, limits, workspace, worker, log, notices, _proxy, slot })
+        Ok(Self { grant, limits, workspace, worker, log, notices, proxy, slot })
     }
 
     /// Adds a piece of an input. A piece without a path continues the previous file.
-    pub async fn add_input(&mut self, path: Option<&str>, content: &[u8]) -> Result<(), RunError> {
+    pub async fn add_input(&mut self, piece: &File) -> Result<(), RunError> {
         // This blocks, but a piece is seldom more than a few MB. That is written sooner than another thread is woken.
-        let written = self.workspace.write(path, content);
+        let written = self.workspace.write(piece);
         tokio::task::consume_budget().await;
         if let Some(slot) = &self.slot {
-            slot.update_memory(|held| held + content.len() as u64);
+            slot.update_memory(|held| held + piece.content.len() as u64);
             if let Some(cause) = slot.stop_cause() {
                 return Err(RunError::Stopped(cause.killed().reason));
             }
@@ -92,7 +92,11 @@ impl Executor {
         args: &[String],
         options: CodeOptions,
     ) -> Result<LimitMonitor, StepError> {
-        let config = RunConfig::new(mode, script_name, args, options, &self.grant.rules, &self.limits, &self.worker);
+        let mut config =
+            RunConfig::new(mode, script_name, args, options, &self.grant.rules, &self.limits, &self.worker);
+        if let Some(certificates) = self.proxy.as_ref().and_then(ProxyHandle::certificates) {
+            config.trust(certificates);
+        }
         self.worker.control.queue(&config);
         if let Some(Stdin::Sent(bytes)) = options.stdin {
             self.send_stdin(bytes);
@@ -118,7 +122,7 @@ impl Executor {
     pub fn send_code(&mut self, code: &CodeMessage) {
         self.log.set_script(&code.path);
         self.worker.control.queue(code);
-        self.worker.process.set_paused(false);
+        self.worker.set_paused(false);
     }
 
     /// Sends the caller each file that the code created or changed.
@@ -139,7 +143,7 @@ impl Executor {
             return Ok(Collected::default());
         }
         // The limits are not checked while the caller takes the files, so the jail's threads must not run.
-        self.worker.process.set_paused(true);
+        self.worker.set_paused(true);
         let (mut workspace, events) = (self.workspace.take(), events.clone());
         let collecting = spawn_blocking(move || {
             let mut deliver = |piece| Handle::current().block_on(send(&events, E::file(piece)));

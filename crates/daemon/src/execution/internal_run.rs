@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anvil_guest::{BASELINE_INPUT, baseline_script};
 use anvil_policy::Rules;
-use anvil_protocol::{Outcome, RunRequest, run_stream_response::Event};
+use anvil_protocol::{File, Outcome, RunRequest, run_stream_response::Event};
 use futures_util::{StreamExt, stream};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
@@ -44,7 +44,7 @@ pub async fn run_observed(pool: &Arc<Pool>, source: &str, args: &[String]) -> Re
 /// Loads and saves a workbook with openpyxl. That gives the baseline of a merge.
 pub async fn resave(pool: &Arc<Pool>, workbook: &[u8]) -> Option<Vec<u8>> {
     let mut executor = start(pool).await.ok()?;
-    executor.add_input(Some(BASELINE_INPUT), workbook).await.ok()?;
+    executor.add_input(&File::piece(BASELINE_INPUT, workbook.to_vec())).await.ok()?;
     let source = baseline_script(&executor.grant.rules.output_directory());
     execute(&mut executor, &source, &[]).await.ok().filter(|end| end.verdict.outcome == Outcome::Ok)?;
     // The file is read from the jail below, so its pieces are dropped.
@@ -68,7 +68,7 @@ fn grant(pool: &Arc<Pool>) -> Grant {
 
 async fn execute(executor: &mut Executor, source: &str, args: &[String]) -> Result<CodeEnd, RunError> {
     let script = Script {
-        source,
+        source: Some(source),
         name: RunRequest::DEFAULT_SCRIPT_NAME,
         args,
         whole_stdout: false,

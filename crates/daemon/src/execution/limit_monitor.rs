@@ -114,6 +114,9 @@ impl LimitMonitor {
                 StopCause::new(Outcome::DiskLimit, format!("more than {} files and directories", limits.file_count))
             }
             ExceededLimit::Threads => StopCause::new(Outcome::Error, format!("more than {} threads", limits.threads)),
+            ExceededLimit::Processes => {
+                StopCause::new(Outcome::ProcessLimit, format!("more than {} processes", limits.processes))
+            }
             ExceededLimit::CpuTime => {
                 let (used, cap) = (self.usage.cpu_seconds, limits.cpu_time.as_secs_f64());
                 StopCause::new(Outcome::CpuLimit, format!("CPU time {used:.2} s > {cap} s cap"))

@@ -19,6 +19,7 @@ impl Executor {
     /// Takes the observations since the previous result. The result has no diffs.
     pub fn build_result(&mut self, run_id: &str, end: CodeEnd, collected: Collected, trace: &mut Trace) -> RunResult {
         let rules = &self.grant.rules;
+        self.log.list_lookups_named_in(&end.stderr.kept);
         let mut observed = self.log.take(rules);
         for path in collected.artifacts.iter().map(|artifact| &artifact.path).chain(&collected.deleted) {
             observed.note_file(path, true);

@@ -31,11 +31,11 @@ impl Executor {
     }
 
     /// The limits are not checked during `work`, so the jail's threads must not run.
-    async fn while_paused<T: Send + 'static>(
+    pub async fn while_paused<T: Send + 'static>(
         &mut self,
         work: impl FnOnce(&WorkDir) -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
-        self.worker.process.set_paused(true);
+        self.worker.set_paused(true);
         let work_dir = self.workspace.work_dir.clone();
         spawn_blocking(move || work(&work_dir)).await?
     }

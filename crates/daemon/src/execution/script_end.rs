@@ -12,7 +12,9 @@ const MAX_REASON_BYTES: usize = 400;
 /// Forging this gains a script nothing, because it chooses its own exit code anyway.
 #[derive(Deserialize)]
 pub struct ScriptEnd {
-    pub exit_code: u8,
+    exit_code: u8,
+    /// The signal that ended a command.
+    signal: Option<u8>,
     /// The summary line of an uncaught exception, or the message given to `sys.exit`.
     error: String,
     exception: Option<UncaughtException>,
@@ -45,9 +47,13 @@ struct UncaughtException {
 }
 
 impl ScriptEnd {
+    pub fn exit(&self) -> Exit {
+        self.signal.map_or(Exit::Code(self.exit_code.into()), |signal| Exit::Signal(signal.into()))
+    }
+
     pub fn verdict(self, log: &ObservationLog, rules: &Rules, limits: &Limits) -> Verdict {
         if self.exit_code == 0 || self.error.is_empty() {
-            return Verdict::from_exit(Some(Exit::Code(self.exit_code.into())), limits);
+            return Verdict::from_exit_of("the command", Some(self.exit()), limits);
         }
         let error = &self.error[..self.error.floor_char_boundary(MAX_REASON_BYTES)];
         let Some(exception) = self.exception else { return Verdict::new(Outcome::Error, error) };

@@ -1,4 +1,4 @@
-//! Runs the one script of a worker that is not a session's.
+//! Runs the one script or command of a worker that is not a session's.
 
 use std::pin::pin;
 
@@ -21,7 +21,8 @@ use crate::{
 };
 
 pub struct Script<'a> {
-    pub source: &'a str,
+    /// `None` for a command, whose program is `name`.
+    pub source: Option<&'a str>,
     pub name: &'a str,
     pub args: &'a [String],
     /// Whether the caller gets all of stdout, and not only its head and tail.
@@ -44,9 +45,10 @@ impl Executor {
         live_output: Option<&Sender<Event>>,
         messages: impl Stream<Item = RunMessage>,
     ) -> Result<CodeEnd, RunError> {
-        let mut monitor = self.configure_worker(WorkerMode::Run, script.name, script.args, script.options)?;
+        let mode = if script.source.is_some() { WorkerMode::Run } else { WorkerMode::Command };
+        let mut monitor = self.configure_worker(mode, script.name, script.args, script.options)?;
         let path = self.worker.jail.layout.script_path(script.name);
-        self.send_code(&CodeMessage { source: script.source, path, tools: &[], variables: None });
+        self.send_code(&CodeMessage { source: script.source.unwrap_or_default(), path, ..CodeMessage::default() });
         let new_capture = if script.whole_stdout { OutputCapture::sending_all } else { OutputCapture::new };
         let stdout = new_capture(self.limits.output_bytes);
         // Only seccomp keeps a paused worker from resuming itself.
@@ -94,6 +96,13 @@ impl Executor {
         } else {
             event_loop.worker().process.kill();
         }
-        Ok(event_loop.finish(exit, exceeded).await)
+        let survivors = event_loop.kill_all_processes().await;
+        let has_left_survivors = survivors > 0 && script.source.is_none() && matches!(exit, LoopExit::Finished { .. });
+        let mut end = event_loop.finish(exit, exceeded).await;
+        if has_left_survivors {
+            let processes = if survivors == 1 { "1 process".to_owned() } else { format!("{survivors} processes") };
+            end.shown.notices.push(format!("killed {processes} that the command had left running"));
+        }
+        Ok(end)
     }
 }

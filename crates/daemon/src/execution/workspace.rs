@@ -9,7 +9,7 @@ use std::{
 };
 
 use anvil_inspector::FileSource;
-use anvil_jail::{ChangeStamp, Disk, Jail, STAMP_SETTLING_TIME, Step, WorkDir};
+use anvil_jail::{ChangeStamp, Disk, Jail, STAMP_SETTLING_TIME, Step, StepError, WorkDir};
 use anvil_policy::{BadInput, Fingerprint, Limits, RelativePath};
 use anvil_protocol::Artifact;
 
@@ -67,10 +67,11 @@ impl Workspace {
     }
 
     /// Begins a file, or with no path continues the previous one.
-    pub(super) fn write(&mut self, path: Option<&str>, content: &[u8]) -> Result<(), RunError> {
-        if let Some(path) = path {
+    pub(super) fn write(&mut self, piece: &anvil_protocol::File) -> Result<(), RunError> {
+        let content = &piece.content;
+        if !piece.path.is_empty() {
             self.last_input = None;
-            self.begin_file(RelativePath::new(path)?)?;
+            self.begin_file(RelativePath::new(&piece.path)?, piece.executable)?;
         }
         let (path, file) = self.last_input.as_mut().ok_or(BadInput::OutOfOrder("the first file has no name"))?;
         self.files.entry(path.clone()).or_default().content.update(content);
@@ -80,26 +81,41 @@ impl Workspace {
         Ok(written.step(STEP)?)
     }
 
-    fn begin_file(&mut self, path: RelativePath) -> Result<(), RunError> {
+    fn begin_file(&mut self, path: RelativePath, is_executable: bool) -> Result<(), RunError> {
         if self.batch.contains(&path) {
             return Err(BadInput::DuplicateInput(path.to_string()).into());
         }
         // If something is in the way and cannot be removed, creating the file fails below.
         let _ = self.work_dir.remove(&path);
         self.files.remove(&path);
-        let file = match self.work_dir.create(&path) {
-            Ok(file) => file,
-            Err(error) if matches!(error.kind(), ErrorKind::AlreadyExists | ErrorKind::NotADirectory) => {
-                return Err(BadInput::FileAndDirectory(path.to_string()).into());
-            }
-            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                return Err(BadInput::FileName { name: path.to_string(), problem: "is in a locked directory" }.into());
-            }
-            Err(error) => self.check_disk().and(Err(error).step(STEP).map_err(RunError::from))?,
-        };
+        let file = self.work_dir.create(&path).map_err(|error| self.explain_failure(&path, error))?;
+        if is_executable {
+            self.work_dir.make_executable(&file).step(STEP)?;
+        }
         self.batch.insert(path.clone());
         self.last_input = Some((path, file));
         Ok(())
+    }
+
+    pub fn create_directory(&mut self, name: &str) -> Result<(), RunError> {
+        let path = RelativePath::new(name)?;
+        self.work_dir.create_directory(&path).map_err(|error| self.explain_failure(&path, error))?;
+        self.check_disk()
+    }
+
+    /// Says why `path` could not be created.
+    fn explain_failure(&self, path: &RelativePath, error: io::Error) -> RunError {
+        let name = path.to_string();
+        match error.kind() {
+            ErrorKind::AlreadyExists | ErrorKind::NotADirectory => BadInput::FileAndDirectory(name).into(),
+            ErrorKind::PermissionDenied => BadInput::FileName { name, problem: "is in a locked directory" }.into(),
+            _ => self.check_disk().err().unwrap_or_else(|| StepError::new(STEP, error).into()),
+        }
+    }
+
+    /// Notes that the caller knows that all at or below `path` is gone.
+    pub fn forget(&mut self, path: &RelativePath) {
+        self.files.retain(|known, _| !known.is_within(path));
     }
 
     /// Removes what was written of a file that could not be written whole.

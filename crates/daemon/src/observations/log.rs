@@ -35,6 +35,8 @@ struct LogState {
     recent_stats: VecDeque<Refusal>,
     /// The last system call outside the allowlist that a library may have been merely trying.
     last_routine_call: Option<Refusal>,
+    #[cfg(target_os = "linux")]
+    programs: super::programs::ProgramNotes,
     observed: Observations,
 }
 
@@ -81,6 +83,24 @@ impl ObservationLog {
         let mut state = self.resolved_state();
         state.pending = Some(Pending::Refusal(state.count(layer, refusal)));
         self.request_stack(thread);
+    }
+
+    /// For a request that the proxy has refused.
+    pub fn note_proxy_refusal(&self, refusal: Refusal) {
+        #[cfg(target_os = "linux")]
+        let refusal = Refusal { program: self.state().programs.proxy_client(), ..refusal };
+        self.note_refusal_and_find_line(Layer::Capability, refusal, None);
+    }
+
+    /// Makes a denial of each hidden path that a program has looked for, and then complained of.
+    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+    pub fn list_lookups_named_in(&self, stderr: &[u8]) {
+        #[cfg(target_os = "linux")]
+        if !stderr.is_empty() {
+            let named = self.resolved_state().programs.take_lookups_named_in(&String::from_utf8_lossy(stderr));
+            let is_listed = |lookup: &Refusal| self.latest_refusal(|listed| listed.target == lookup.target).is_some();
+            named.into_iter().filter(|lookup| !is_listed(lookup)).for_each(|it| self.note_refusal(Layer::Kernel, it));
+        }
     }
 
     pub fn note_unlisted_denials(&self, count: u64) {
@@ -178,6 +198,23 @@ impl ObservationLog {
         self.request_stack(Some(thread));
     }
 
+    pub(super) fn note_lookup(&self, refusal: Refusal) {
+        self.state().programs.note_lookup(refusal);
+    }
+
+    pub(super) fn note_proxy_client(&self, thread: u32, program: Option<String>) {
+        self.state().programs.note_proxy_client(thread, program);
+    }
+
+    /// A server in the jail has answered at one of `targets`. So the earlier attempts were only waiting for it to start.
+    pub(super) fn withdraw_connect_denials(&self, targets: &[String]) {
+        let LogState { refusals, observed, .. } = &mut *self.resolved_state();
+        let is_withdrawn =
+            |it: &mut LoggedRefusal| it.refusal.rule == Rule::Connect && targets.contains(&it.refusal.target);
+        observed.denial_count -= refusals.extract_if(.., is_withdrawn).map(|logged| logged.count).sum::<u64>();
+        observed.connections.retain(|connection| connection.allowed || !targets.contains(&connection.target));
+    }
+
     pub fn set_worker(&self, pid: u32) {
         self.stacks.iter().for_each(|stacks| stacks.pid.store(pid, Ordering::Relaxed));
     }
@@ -244,7 +281,7 @@ impl LoggedRefusal {
 
     fn into_denial(self, rules: &Rules) -> Denial {
         let Explanation { operation, message, hint, model_hint } = rules.explain(&self.refusal);
-        let Refusal { target, line, column, .. } = self.refusal;
+        let Refusal { target, program, line, column, .. } = self.refusal;
         Denial {
             layer: self.layer.to_string(),
             operation: operation.to_owned(),
@@ -254,6 +291,7 @@ impl LoggedRefusal {
             message,
             hint,
             model_hint,
+            program: program.unwrap_or_default(),
             count: self.count,
         }
     }

@@ -3,6 +3,8 @@
 mod log;
 #[cfg(target_os = "linux")]
 mod proc_files;
+#[cfg(target_os = "linux")]
+mod programs;
 mod stacks;
 mod summary;
 #[cfg(target_os = "linux")]
@@ -29,6 +31,7 @@ pub fn observe(worker: &mut Worker, rules: &Arc<Rules>, limits: &Limits) -> Arc<
         Box::new(syscall_observer::DenialExplainer {
             log: log.clone(),
             rules: rules.clone(),
+            worker: worker.process.pid,
             proc_files: proc_files::ProcFiles::new(limits.memory_bytes, worker.process.sample().unwrap_or_default()),
         }),
     );

@@ -1,10 +1,15 @@
 //! Works out what a system call is trying to do, from its arguments and the worker's memory.
 
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::{
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    path::PathBuf,
+};
 
 use anvil_jail::syscalls::{PathArgument, Syscall, WorkerMemory, broker};
 use anvil_policy::Access::{self, Enter, MakeDirectory, Read, Write};
 use nix::sys::socket::AddressFamily;
+
+pub const DNS_PORT: u16 = 53;
 
 /// An argument that could not be read from the worker's memory is `None`, or is left out.
 pub enum Attempt {
@@ -21,11 +26,12 @@ pub enum Attempt {
     SharedMapping,
     CreateUnixSocket,
     Connect(Option<SocketAddress>),
-    /// Sends a datagram, or creates a kind of socket that is never allowed. It holds the target, in words.
-    Send(String),
+    Send(Option<SocketAddress>),
+    /// It holds a kind of socket that is never allowed, in words.
+    CreateSocket(String),
     Listen(Option<SocketAddress>),
-    /// It holds the call, in words.
-    StartProcess(String),
+    Fork,
+    Execute(PathBuf),
 }
 
 pub struct FileUse {
@@ -48,18 +54,17 @@ pub fn decode(call: &Syscall, memory: &WorkerMemory) -> Attempt {
         "kill" | "tkill" | "tgkill" => Attempt::Signal(args[0] as i32),
         "mmap" => Attempt::SharedMapping,
         "socket" if args[0] as i32 == libc::AF_UNIX => Attempt::CreateUnixSocket,
-        "socket" => Attempt::Send(format!("a raw or {} socket", family_name(args[0] as i32))),
-        "socketpair" => Attempt::Send("a pair of datagram sockets".into()),
+        "socket" => Attempt::CreateSocket(format!("a raw or {} socket", family_name(args[0] as i32))),
+        "socketpair" => Attempt::CreateSocket("a pair of datagram sockets".into()),
         "connect" => Attempt::Connect(socket_address(memory, args[1], args[2])),
-        "sendto" => Attempt::Send(describe(socket_address(memory, args[4], args[5]))),
-        "sendmsg" | "sendmmsg" => Attempt::Send(describe(message_address(memory, args[1]))),
+        "sendto" => Attempt::Send(socket_address(memory, args[4], args[5])),
+        "sendmsg" | "sendmmsg" => Attempt::Send(message_address(memory, args[1])),
         "bind" => Attempt::Listen(socket_address(memory, args[1], args[2])),
         "listen" => Attempt::Listen(None),
         "execve" | "execveat" => {
-            let program = memory.path(args[usize::from(call.name == "execveat")]).unwrap_or_default();
-            Attempt::StartProcess(format!("execve('{}')", program.display()))
+            Attempt::Execute(memory.path(args[usize::from(call.name == "execveat")]).unwrap_or_default())
         }
-        "fork" | "vfork" | "clone" => Attempt::StartProcess("fork".into()),
+        "fork" | "vfork" | "clone" => Attempt::Fork,
         _ => Attempt::ChangeMetadata(
             broker::decode(call, memory).map(|(argument, _)| FileUse { access: Write, argument }),
         ),
@@ -130,7 +135,7 @@ pub fn describe(address: Option<SocketAddress>) -> String {
     match address {
         None => "a socket".to_owned(),
         // With no resolv.conf, libc sends its DNS queries here.
-        Some(SocketAddress::Internet(address)) if address.port() == 53 && address.ip().is_loopback() => {
+        Some(SocketAddress::Internet(address)) if address.port() == DNS_PORT && address.ip().is_loopback() => {
             "a name server".to_owned()
         }
         Some(SocketAddress::Internet(address)) => address.to_string(),

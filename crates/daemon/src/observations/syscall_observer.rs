@@ -1,6 +1,6 @@
 //! Logs what a worker's system calls touch or are refused. The jail crate has already decided each call's answer.
 
-use std::{net::SocketAddr, path::Path, sync::Arc};
+use std::{cell::LazyCell, net::SocketAddr, path::Path, sync::Arc};
 
 use anvil_jail::syscalls::{Advice, PathArgument, Syscall, SyscallAnswer, SyscallObserver, WorkerMemory};
 use anvil_policy::{Access, Layer, PROXY, Refusal, Rule, Rules};
@@ -12,7 +12,8 @@ use rustix::{
 use super::{
     log::ObservationLog,
     proc_files::ProcFiles,
-    syscall_arguments::{Attempt, FileUse, SocketAddress, decode, describe},
+    programs,
+    syscall_arguments::{Attempt, DNS_PORT, FileUse, SocketAddress, decode, describe},
 };
 
 /// Calls outside the allowlist that numeric libraries and allocators try from C code, even when the script calls that
@@ -32,30 +33,24 @@ const ROUTINE_CALLS: [&str; 9] = [
 pub struct DenialExplainer {
     pub log: Arc<ObservationLog>,
     pub rules: Arc<Rules>,
+    /// The worker's pid. It matters only in a jail with processes, where no copy ever replaces the worker.
+    pub worker: u32,
     pub proc_files: ProcFiles,
 }
 
 impl SyscallObserver for DenialExplainer {
     fn observe(&self, call: &Syscall, answer: SyscallAnswer, memory: &WorkerMemory) -> Advice {
-        let Self { log, rules, proc_files } = self;
-        let observed = ObservedCall { log, rules, proc_files, memory, thread: call.thread };
+        let Self { log, rules, worker, proc_files } = self;
+        let program = LazyCell::new(|| rules.allows_processes.then(|| programs::program_of(call.thread, *worker))?);
+        let program = || LazyCell::force(&program).clone();
+        let observed = ObservedCall { log, rules, proc_files, memory, thread: call.thread, program: &program };
         match answer {
             SyscallAnswer::Continue => return observed.continued(decode(call, memory)),
-            SyscallAnswer::Refuse(Errno::NOSYS) => {
-                let name = if call.name.is_empty() { call.number.to_string() } else { call.name.to_owned() };
-                log.note_system_call(
-                    Refusal::new(Rule::SystemCall, name),
-                    ROUTINE_CALLS.contains(&call.name),
-                    call.thread,
-                );
-            }
+            SyscallAnswer::Refuse(Errno::NOSYS) => observed.absent(call),
+            // The process limit gives this, and it has an outcome of its own.
+            SyscallAnswer::Refuse(Errno::AGAIN) => {}
             SyscallAnswer::Refuse(_) => observed.refused(decode(call, memory)),
-            SyscallAnswer::Emulated(result) => {
-                // A rename or a link, whose files belong in the blast radius.
-                if let (Ok(()), Attempt::UseFiles(files)) = (result, decode(call, memory)) {
-                    observed.use_files(&files);
-                }
-            }
+            SyscallAnswer::Emulated(result) => observed.emulated(decode(call, memory), result),
         }
         Advice::None
     }
@@ -67,6 +62,8 @@ struct ObservedCall<'a> {
     proc_files: &'a ProcFiles,
     memory: &'a WorkerMemory,
     thread: u32,
+    /// The calling program, unless it is the worker. Finding it is slow.
+    program: &'a dyn Fn() -> Option<String>,
 }
 
 /// The daemon sees a call before the kernel runs it, and never sees its result. So it predicts that from the roots.
@@ -87,7 +84,10 @@ impl ObservedCall<'_> {
                 Prediction::Allowed => Advice::None,
                 Prediction::RoutineProbe => self.hide(),
                 Prediction::Refused(refusal) => {
-                    self.log.note_stat(refusal, self.thread);
+                    match (self.program)() {
+                        None => self.log.note_stat(refusal, self.thread),
+                        program => self.log.note_lookup(Refusal { program, ..refusal }),
+                    }
                     self.hide()
                 }
             },
@@ -98,11 +98,53 @@ impl ObservedCall<'_> {
                 self.refused(Attempt::Connect(address));
                 Advice::Refuse(Errno::PERM)
             }
+            Attempt::Send(address @ Some(SocketAddress::Internet(to))) if !to.ip().to_canonical().is_loopback() => {
+                self.refused(Attempt::Send(address));
+                Advice::None
+            }
+            Attempt::Execute(path) => {
+                let argument = PathArgument { directory: libc::AT_FDCWD, path, follows_link: true };
+                self.continued(Attempt::Stat(Some(FileUse { access: Access::Read, argument })))
+            }
             Attempt::SharedMapping => {
                 self.log.note_shared_mapping();
                 Advice::None
             }
             _ => Advice::None,
+        }
+    }
+
+    /// For a call that is outside the allowlist.
+    fn absent(&self, call: &Syscall) {
+        let name = if call.name.is_empty() { call.number.to_string() } else { call.name.to_owned() };
+        let (refusal, is_routine) = (Refusal::new(Rule::SystemCall, name), ROUTINE_CALLS.contains(&call.name));
+        match (self.program)() {
+            None => self.log.note_system_call(refusal, is_routine, self.thread),
+            Some(_) if is_routine || programs::is_routine_call(call.name) => {}
+            Some(_) => self.note(refusal),
+        }
+    }
+
+    /// For a call that the daemon has made on the jail's behalf.
+    fn emulated(&self, attempt: Attempt, result: Result<(), Errno>) {
+        let unreachable = [Errno::CONNREFUSED, Errno::NETUNREACH, Errno::ADDRNOTAVAIL];
+        match attempt {
+            // A rename or a link, whose files belong in the blast radius.
+            Attempt::UseFiles(files) if result.is_ok() => drop(self.use_files(&files)),
+            // The code most likely meant a server of the host's.
+            Attempt::Connect(_) if result.is_err_and(|errno| unreachable.contains(&errno)) => self.refused(attempt),
+            Attempt::Connect(Some(SocketAddress::Internet(address))) if result.is_ok() => match address.port() {
+                port if port == PROXY.port() => self.log.note_proxy_client(self.thread, (self.program)()),
+                // A UDP socket connects whether or not anything listens.
+                DNS_PORT => self.refused(attempt),
+                port => self.log.withdraw_connect_denials(&[
+                    address.to_string(),
+                    format!("127.0.0.1:{port}"),
+                    format!("[::1]:{port}"),
+                ]),
+            },
+            Attempt::Connect(address) if result.is_ok() => self.log.withdraw_connect_denials(&[describe(address)]),
+            _ => {}
         }
     }
 
@@ -122,9 +164,11 @@ impl ObservedCall<'_> {
                 }
                 Refusal::new(Rule::Connect, target)
             }
-            Attempt::Send(target) => Refusal::new(Rule::Connect, target),
+            Attempt::Send(address) => Refusal::new(Rule::Connect, describe(address)),
+            Attempt::CreateSocket(kind) => Refusal::new(Rule::Connect, kind),
             Attempt::Listen(address) => Refusal::new(Rule::Listen, describe(address)),
-            Attempt::StartProcess(call) => Refusal::new(Rule::Process, call),
+            Attempt::Fork => Refusal::new(Rule::Process, "fork"),
+            Attempt::Execute(program) => Refusal::new(Rule::Process, format_args!("execve('{}')", program.display())),
             Attempt::Signal(pid) => Refusal::new(Rule::Signal, format_args!("process {pid}")),
             _ => return,
         };
@@ -132,7 +176,15 @@ impl ObservedCall<'_> {
     }
 
     fn note(&self, refusal: Refusal) {
-        self.log.note_refusal_and_find_line(Layer::Kernel, refusal, Some(self.thread));
+        let refusal = Refusal { program: (self.program)(), ..refusal };
+        match refusal.program {
+            None => self.log.note_refusal_and_find_line(Layer::Kernel, refusal, Some(self.thread)),
+            Some(_) if refusal.rule == Rule::Read && programs::is_search_upwards(Path::new(&refusal.target)) => {
+                self.log.note_lookup(refusal);
+            }
+            // The script's main thread is most likely waiting for that program.
+            Some(_) => self.log.note_refusal_and_find_line(Layer::Kernel, refusal, None),
+        }
     }
 
     /// Makes a path outside the roots look missing, which libraries cope with. With namespaces, the mounts do that.

@@ -19,7 +19,10 @@ use super::{
     Factories, import_trial,
     learned::{Choice, LearnedTemplates},
 };
-use crate::{settings::Settings, workers::Pool};
+use crate::{
+    settings::Settings,
+    workers::{FirstFill, Pool},
+};
 
 /// How long a run waits for a template that is already importing its libraries.
 const MAX_WAIT: Duration = Duration::from_secs(10);
@@ -36,7 +39,7 @@ pub struct ScriptNeeds<'a> {
 }
 
 pub struct CallerPools {
-    pub preloaded: Arc<Pool>,
+    preloaded: Arc<Pool>,
     light: Arc<Pool>,
     settings: Settings,
     state: SharedState,
@@ -70,13 +73,23 @@ enum Outcome {
 
 impl CallerPools {
     pub(super) fn new(factories: &Factories, settings: Settings, template_memory: &Arc<Semaphore>) -> Self {
-        let new_pool = |factory| Arc::new(Pool::new(factory, settings.waiting_workers));
-        let preloaded = new_pool(&factories.preloaded);
-        let is_same = Arc::ptr_eq(&factories.light, &factories.preloaded);
-        let light = if is_same { preloaded.clone() } else { new_pool(&factories.light) };
+        let new_pool = |factory, first_fill| Arc::new(Pool::new(factory, settings.waiting_workers, first_fill));
+        let light = new_pool(&factories.light, FirstFill::AtOnce);
+        let preloaded = match &factories.preloaded {
+            same if Arc::ptr_eq(same, &factories.light) => light.clone(),
+            // Commands and sessions do not use it.
+            factory if factory.profile.processes.allow => new_pool(factory, FirstFill::OnFirstUse),
+            factory => new_pool(factory, FirstFill::AtOnce),
+        };
         let templates = LearnedTemplates::new([&preloaded, &light], settings, template_memory.clone());
         let state = SharedState(Arc::new(State { templates, in_progress: None, postponed: HashMap::new() }.into()));
         Self { preloaded, light, settings, state, closed: CancellationToken::new().drop_guard() }
+    }
+
+    /// The pool for code whose imports are not known. With processes it is the light one: a library that was preloaded
+    /// would hide the version that `pip install` brings.
+    pub fn usual(&self) -> &Arc<Pool> {
+        if self.preloaded.factory.profile.processes.allow { &self.light } else { &self.preloaded }
     }
 
     /// The pool whose workers have the most of a script's libraries. If it lacks some, a template is made for later runs.

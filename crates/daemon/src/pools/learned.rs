@@ -13,7 +13,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::{caller_pools::libraries_of, import_trial::TrialReport};
 use crate::{
     settings::Settings,
-    workers::{Pool, WorkerFactory},
+    workers::{FirstFill, Pool, WorkerFactory},
 };
 
 /// The most names or sets that are remembered. Forgetting them only repeats some work.
@@ -112,7 +112,8 @@ impl LearnedTemplates {
         // One worker of its pool may hold a whole copy.
         let megabytes = (2 * factory.template_bytes()?).div_ceil(MB);
         let memory = Some(self.make_room(&base, &libraries, u32::try_from(megabytes).ok()?)?);
-        let (id, pool) = (self.next_id, Pool::new(&factory.into(), self.settings.waiting_workers).into());
+        let (id, pool) =
+            (self.next_id, Pool::new(&factory.into(), self.settings.waiting_workers, FirstFill::AtOnce).into());
         let mut entry = Entry { id, pool, base, libraries, tried, depends_on_seed, last_used: Instant::now(), memory };
         entry.note_tried(&choice.untried);
         self.entries.push(entry);

@@ -2,8 +2,8 @@
 //!
 //! | Template | Has imported | Serves |
 //! |---|---|---|
-//! | Light | The standard library's part of the profile's `preload` | Scripts that import nothing else |
-//! | Preloaded | All of `preload` | Other scripts, and sessions |
+//! | Light | The standard library's part of the profile's `preload` | Scripts that import nothing else, commands, and other sessions |
+//! | Preloaded | All of `preload` | Other scripts, and sessions that cannot start processes |
 //! | Learned | One of those, and slow libraries that one caller uses | That caller's scripts that import them all |
 //!
 //! `caller_pools` chooses, `learned` keeps the learned templates within their bounds, and `import_trial` decides which
@@ -84,6 +84,7 @@ impl Pools {
         ProfileStatus {
             light_template_pid: light.status().template_pid,
             learned: pools.map(|pools| pools.learned_status()).unwrap_or_default(),
+            allows_processes: preloaded.profile.processes.allow && preloaded.host.isolation.has_namespaces(),
             ..preloaded.status()
         }
     }

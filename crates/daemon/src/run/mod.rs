@@ -1,4 +1,4 @@
-//! A run: one script in one jail.
+//! A run: one script or command in one jail.
 
 mod originals;
 
@@ -60,10 +60,11 @@ impl Run {
     }
 
     /// Adds a piece of an input. A piece without a path continues the previous file.
-    pub async fn add_input(&mut self, path: Option<&str>, content: &[u8]) -> Result<(), RunError> {
-        self.executor.add_input(path, content).await.inspect_err(|error| self.log.note_error(error))?;
+    pub async fn add_input(&mut self, piece: &File) -> Result<(), RunError> {
+        self.executor.add_input(piece).await.inspect_err(|error| self.log.note_error(error))?;
         if !self.request.no_diff {
-            self.originals.add(path.map(RelativePath::new).transpose()?, content);
+            let path = (!piece.path.is_empty()).then(|| RelativePath::new(&piece.path)).transpose()?;
+            self.originals.add(path, &piece.content);
         }
         Ok(())
     }
@@ -89,21 +90,14 @@ impl Run {
     ) -> Result<RunResult, RunError> {
         self.finish_inputs().await?;
         let Self { request, first_check, executor, trace, .. } = self;
-        let source = strip_bom(&request.code);
-        let prechecked = precheck::before_script(executor, source, first_check.take(), trace).await?;
+        let prechecked = match script(request).source {
+            Some(source) => precheck::before_script(executor, source, first_check.take(), trace).await?,
+            None => Default::default(),
+        };
         let (mut end, collected) = if let PrecheckDecision::Blocked { reason } = prechecked.decision {
             (CodeEnd::blocked(reason), Collected::default())
         } else {
-            let name =
-                if request.script_name.is_empty() { RunRequest::DEFAULT_SCRIPT_NAME } else { &request.script_name };
-            let script = Script {
-                source,
-                name,
-                args: &request.args,
-                whole_stdout: request.whole_stdout,
-                options: code_options(request),
-            };
-            let end = executor.run_script(script, Some(events), messages).await?;
+            let end = executor.run_script(script(request), Some(events), messages).await?;
             send_unsent_output(&end, events).await?;
             trace.finish("run");
             let collected = executor.collect(events).await?;
@@ -119,7 +113,7 @@ impl Run {
         for (DiffFile { name, size, sha256, .. }, bytes) in files {
             for (index, content) in merging::pieces(&bytes).enumerate() {
                 let path = if index == 0 { name.clone() } else { String::new() };
-                send(events, Event::Merged(File { path, content })).await?;
+                send(events, Event::Merged(File::piece(path, content))).await?;
             }
             let change = changes.get(&name).copied().cloned();
             merged.push(Artifact {
@@ -138,6 +132,7 @@ impl Run {
 
     async fn finish_inputs(&mut self) -> Result<(), RunError> {
         let workspace = &mut self.executor.workspace;
+        self.request.directories.iter().try_for_each(|name| workspace.create_directory(name))?;
         workspace.check_inputs_fit()?;
         workspace.stamp_large_inputs().await;
         if !self.request.no_diff {
@@ -167,6 +162,15 @@ impl Run {
         self.trace.finish("diff");
         comparison
     }
+}
+
+fn script(request: &RunRequest) -> Script<'_> {
+    let (source, name, args) = match (request.command.split_first(), request.script_name.as_str()) {
+        (Some((program, args)), _) => (None, program.as_str(), args),
+        (None, "") => (Some(strip_bom(&request.code)), RunRequest::DEFAULT_SCRIPT_NAME, &request.args[..]),
+        (None, name) => (Some(strip_bom(&request.code)), name, &request.args[..]),
+    };
+    Script { source, name, args, whole_stdout: request.whole_stdout, options: code_options(request) }
 }
 
 fn code_options(request: &RunRequest) -> CodeOptions<'_> {

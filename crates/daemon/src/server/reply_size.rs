@@ -24,7 +24,8 @@ pub async fn gather_files(mut events: Receiver<Event>) -> Contents {
     let (mut current, mut total_bytes) = ((false, String::new()), 0);
     while let Some(event) = events.recv().await {
         let is_merged = matches!(event, Event::Merged(_));
-        let (Event::File(File { path, content: piece }) | Event::Merged(File { path, content: piece })) = event else {
+        let (Event::File(File { path, content: piece, .. }) | Event::Merged(File { path, content: piece, .. })) = event
+        else {
             continue;
         };
         if !path.is_empty() {

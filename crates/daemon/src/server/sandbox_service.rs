@@ -2,7 +2,7 @@
 
 use std::{future::ready, sync::Arc};
 
-use anvil_policy::{BadInput, Caller};
+use anvil_policy::{BadInput, Caller, RelativePath};
 use anvil_protocol::{self as v1, run_stream_request::Message, run_stream_response::Event, sandbox_server::Sandbox};
 use futures_util::{
     Stream, StreamExt, TryStreamExt,
@@ -131,7 +131,9 @@ async fn start_run(supervisor: &Supervisor, caller: &Caller, mut request: v1::Ru
     let files = std::mem::take(&mut request.files);
     let mut run = supervisor.start_run(caller, request).await?;
     for file in files {
-        run.add_input(Some(&file.path), &file.content).await?;
+        // Outside a stream, an empty path continues nothing.
+        RelativePath::new(&file.path)?;
+        run.add_input(&file).await?;
     }
     Ok(run)
 }
@@ -151,9 +153,7 @@ async fn handle_run_stream(
     events.send(Event::RunId(run.id().to_owned())).await.map_err(|_| RunError::CallerGone)?;
     loop {
         match next_message(&mut messages).await? {
-            Some(Message::File(piece)) => {
-                run.add_input(Some(piece.path.as_str()).filter(|path| !path.is_empty()), &piece.content).await?;
-            }
+            Some(Message::File(piece)) => run.add_input(&piece).await?,
             Some(Message::Start(_)) | None => break,
             Some(Message::Cancel(_)) => return Err(Status::cancelled("cancelled before the code was started")),
             Some(Message::Stdin(_)) => return Err(out_of_order("`stdin` came before `stdin_wanted`")),

@@ -13,7 +13,7 @@ use tonic::{Request, Response, Status, Streaming};
 use super::{connection::caller_of, response_stream::spawn_handler};
 use crate::{
     error::{CALLER_TIMEOUT, RunError},
-    session::CallerMessage,
+    session::{CallerMessage, FileCall},
     supervisor::Supervisor,
 };
 
@@ -75,7 +75,7 @@ fn message_of(request: Option<Result<SessionRequest, Status>>) -> Received {
 }
 
 /// The caller sends `open`, and then for each step any number of `file` pieces and a `step`. Between
-/// steps it may send `checkpoint` and `restore`.
+/// steps it may send `checkpoint`, `restore` and the calls on files.
 async fn handle_session(
     supervisor: Arc<Supervisor>,
     caller: Caller,
@@ -90,12 +90,14 @@ async fn handle_session(
     session.prepare().await;
     while session.has_state() {
         match session.idle(requests.next()).await?? {
-            Some(Message::File(piece)) => {
-                session.add_input(Some(piece.path.as_str()).filter(|path| !path.is_empty()), &piece.content).await?;
-            }
+            Some(Message::File(piece)) => session.add_input(&piece).await?,
             Some(Message::Step(step)) => session.step(step, &events, &mut requests.for_current_step()).await?,
             Some(Message::Checkpoint(_)) => session.checkpoint(&events).await?,
             Some(Message::Restore(restore)) => session.restore(restore.mark, &events).await?,
+            Some(Message::ReadFile(path)) => session.answer_file_call(FileCall::Read(path), &events).await?,
+            Some(Message::ListFiles(path)) => session.answer_file_call(FileCall::List(path), &events).await?,
+            Some(Message::DeleteFile(path)) => session.answer_file_call(FileCall::Delete(path), &events).await?,
+            Some(Message::WriteFiles(_)) => session.answer_file_call(FileCall::Write, &events).await?,
             // These were sent for a step that has ended in the meantime.
             Some(Message::ToolResult(_) | Message::Cancel(_)) => {}
             Some(Message::Open(_)) => return Err(out_of_order("`open` came twice")),

@@ -60,15 +60,20 @@ impl Interpreter {
         executor.limits = *limits;
         monitor.start_next_step(*limits);
         tool_calls.start_next_step();
+        executor.proxy.iter().for_each(|proxy| proxy.forget_use());
         executor.send_code(&CodeMessage {
             source: strip_bom(&step.code),
             path: executor.worker.jail.layout.script_path(&format!("step_{number}.py")),
             tools: &step.tools,
             variables: Some(&step.variables),
+            command: step.command.as_ref(),
         });
+        if let Some(command) = &step.command {
+            executor.send_stdin(&command.stdin);
+        }
         let stdout = OutputCapture::new(limits.output_bytes);
         let event_loop = EventLoop::new(executor, monitor, stdout, has_live_output.then_some(events));
-        step_loop::run_step(event_loop, tool_calls, events, messages).await
+        step_loop::run_step(event_loop, step.command.is_some(), tool_calls, events, messages).await
     }
 
     /// Whether `anvil cancel` or the daemon's memory budget has ended the session.

@@ -6,7 +6,10 @@
 //! | `saved_states`, `unrestorable` | Keeps the states that can be returned to, within their budgets |
 //! | `forking`, `replay` | The two ways to get a state back: a frozen copy, and running steps again |
 //! | `interpreter`, `step_loop`, `tool_calls` | Runs one step |
+//! | `background`, `file_calls` | What goes on between steps |
 
+mod background;
+mod file_calls;
 #[cfg_attr(not(target_os = "linux"), path = "no_forking.rs")]
 mod forking;
 mod interpreter;
@@ -17,18 +20,25 @@ mod step_loop;
 mod tool_calls;
 mod unrestorable;
 
-use std::{collections::BTreeMap, fmt::Display, mem, pin::pin, time::Duration};
+use std::{collections::BTreeMap, fmt::Display, future::pending, mem, time::Duration};
 
-use anvil_policy::{BadInput, Limit, Limits, RequestedLimits, check_code, strip_bom};
+use anvil_policy::{
+    BadInput, Limit, Limits, RequestedLimits, check_args, check_code, check_command, check_environment, check_stdin,
+    strip_bom,
+};
 use anvil_precheck::History;
 use anvil_protocol::{
-    OpenSession, Outcome, Rollback, SessionOpened, Step, StepRefused, StepResult, Tool, session_response::Event,
+    Command, File, OpenSession, Outcome, Rollback, SessionOpened, Step, StepRefused, StepResult, Tool,
+    session_response::Event,
 };
 use futures_util::future::OptionFuture;
 use tokio::{sync::mpsc::Sender, time::timeout};
 use tokio_util::sync::CancellationToken;
 
-pub use self::step_loop::{CallerMessage, CallerMessages};
+pub use self::{
+    file_calls::FileCall,
+    step_loop::{CallerMessage, CallerMessages},
+};
 use self::{
     interpreter::{Interpreter, NumberedStep},
     rollback::describe_loss,
@@ -110,31 +120,34 @@ impl Session {
         }
     }
 
-    /// Waits for the caller between steps. Nothing checks the limits then, so the worker is paused at the next tick.
+    /// Waits for the caller between steps.
     pub async fn idle<T>(&mut self, next_message: impl Future<Output = T>) -> Result<T, RunError> {
-        let Interpreter { executor: Executor { slot, worker, .. }, monitor, .. } = &mut self.interpreter;
-        let mut next_message = pin!(async {
-            tokio::select! {
-                biased;
-                Some(error) = OptionFuture::from(slot.as_ref().map(Slot::stopped)) => Err(error),
-                message = self.daemon_stopping.run_until_cancelled(next_message) => message.ok_or(RunError::DaemonStopping),
-            }
-        });
+        let Self { interpreter, daemon_stopping, idle_limit, .. } = self;
+        let stopped = OptionFuture::from(interpreter.executor.slot.as_ref().map(Slot::stopped));
+        let expired = async {
+            // Most sessions get their next message first, and are spared the setting of a timer.
+            interpreter.monitor.ticks.tick().await;
+            let at_rest = async {
+                interpreter.wait_until_at_rest().await;
+                pending::<()>().await;
+            };
+            timeout(*idle_limit, at_rest).await
+        };
         tokio::select! {
             biased;
-            _ = monitor.ticks.tick() => worker.process.set_paused(true),
-            message = &mut next_message => return message,
+            _ = expired => Err(RunError::Expired(*idle_limit)),
+            Some(error) = stopped => Err(error),
+            message = daemon_stopping.run_until_cancelled(next_message) => message.ok_or(RunError::DaemonStopping),
         }
-        timeout(self.idle_limit, next_message).await.map_err(|_| RunError::Expired(self.idle_limit))?
     }
 
     /// A bad input refuses the next step, but does not end the session.
-    pub async fn add_input(&mut self, path: Option<&str>, content: &[u8]) -> Result<(), RunError> {
+    pub async fn add_input(&mut self, piece: &File) -> Result<(), RunError> {
         if self.input_error.is_some() {
             return Ok(());
         }
         self.saved.has_new_inputs = true;
-        match self.interpreter.executor.add_input(path, content).await {
+        match self.interpreter.executor.add_input(piece).await {
             Err(RunError::BadInput(error)) => {
                 self.interpreter.executor.workspace.discard_last_input();
                 self.input_error = Some(error);
@@ -177,7 +190,7 @@ impl Session {
         files_taken: usize,
         events: &Sender<Event>,
     ) -> Result<(), RunError> {
-        let refused = StepRefused { reason: reason.to_string(), files_taken: files_taken as u32 };
+        let refused = StepRefused { reason: reason.to_string(), files_taken: files_taken as u32, not_found: false };
         send(events, Event::Refused(refused)).await
     }
 
@@ -200,7 +213,19 @@ impl Session {
     /// Returns the step's limits.
     fn check_step(&mut self, step: &Step) -> Result<Limits, BadInput> {
         self.input_error.take().map_or(Ok(()), Err)?;
-        check_code(&step.code)?;
+        match &step.command {
+            None => check_code(&step.code)?,
+            Some(_) if !step.code.is_empty() || defined_names(step).next().is_some() => {
+                return Err(BadInput::CodeAndCommand);
+            }
+            Some(Command { argv, directory, env, stdin }) => {
+                self.interpreter.executor.grant.rules.check_allows_commands()?;
+                check_command(argv)
+                    .and(check_environment(env, ""))
+                    .and(check_args(std::slice::from_ref(directory)))
+                    .and(check_stdin(stdin))?;
+            }
+        }
         if let Some(name) = defined_names(step).find(|name| name.is_empty() || name.len() > MAX_NAME_BYTES) {
             return Err(BadInput::InvalidName(name.clone()));
         }
@@ -225,7 +250,11 @@ impl Session {
         self.take_inputs().await;
         trace.finish("inputs");
         let (executor, source) = (&mut self.interpreter.executor, strip_bom(&step.step.code));
-        let prechecked = precheck::before_running(executor, source, &self.history, &mut trace).await?;
+        let is_command = step.step.command.is_some();
+        let prechecked = match is_command {
+            true => Default::default(),
+            false => precheck::before_running(executor, source, &self.history, &mut trace).await?,
+        };
         if let PrecheckDecision::Blocked { reason } = prechecked.decision {
             let result = executor.build_result(run_id, CodeEnd::blocked(reason), Collected::default(), &mut trace);
             return Ok((StepResult { result, ..StepResult::default() }, String::new()));
@@ -264,8 +293,13 @@ impl Session {
                 if let Some(Err(why)) = before.filter(|_| should_undo) {
                     reply.result.notices.insert(0, format!("this step keeps its effects, because {why}"));
                 }
-                self.history.advance(prechecked.history, outcome == Outcome::Ok);
-                self.keep(step, outcome);
+                if is_command {
+                    // All that lasts of a command is its files, so it is never replayed.
+                    self.saved.has_new_inputs = true;
+                } else {
+                    self.history.advance(prechecked.history, outcome == Outcome::Ok);
+                    self.keep(step, outcome);
+                }
             }
         }
         Ok((reply, value))

@@ -6,7 +6,7 @@
 use std::{collections::BTreeMap, io, sync::Arc};
 
 use anvil_jail::FileSnapshot;
-use anvil_policy::{Capability, MB};
+use anvil_policy::MB;
 use anvil_protocol::Outcome;
 
 use super::{
@@ -15,6 +15,7 @@ use super::{
     replay::RecordedStep,
     unrestorable::Unrestorable,
 };
+use crate::execution::Executor;
 
 const MAX_MARKS: usize = 16;
 /// A session's copies may hold this many times its memory limit, and its saved files as many times its disk limit.
@@ -100,8 +101,12 @@ impl SavedStates {
     /// Notes a step whose effects are kept.
     pub fn record(&mut self, interpreter: &mut Interpreter, step: NumberedStep, outcome: Outcome) {
         let Ok(state) = &mut self.current else { return };
+        // A frozen copy keeps its connections. Where there are no copies, a step can only use those that it makes.
+        let Executor { grant, proxy, .. } = &interpreter.executor;
+        let may_have_used_network =
+            proxy.as_ref().is_some_and(|proxy| !grant.rules.allows_processes || proxy.was_used());
         let obstacle = match interpreter.tool_calls.recorded.take() {
-            _ if interpreter.executor.grant.rules.grants(Capability::Network) => "a step that may use the network",
+            _ if may_have_used_network => "a step that may have used the network",
             _ if !matches!(outcome, Outcome::Ok | Outcome::Error | Outcome::Blocked) => "a step that was interrupted",
             _ if state.steps.len() == MAX_REPLAYED_STEPS => "so many steps",
             None => "a step whose tools returned so much",
@@ -229,6 +234,7 @@ impl SavedStates {
 }
 
 async fn replay(interpreter: &mut Interpreter, state: &SavedState) -> Result<(), Unrestorable> {
+    interpreter.executor.proxy.iter().for_each(|proxy| proxy.set_closed(true));
     for step in &state.steps {
         if let Some(files) = &step.files {
             restore_files(interpreter, files).await?;
@@ -237,6 +243,7 @@ async fn replay(interpreter: &mut Interpreter, state: &SavedState) -> Result<(),
             return Err(Unrestorable::Diverged);
         }
     }
+    interpreter.executor.proxy.iter().for_each(|proxy| proxy.set_closed(false));
     // The steps may have written other bytes this time, such as the date. A new worker has no files yet.
     if !state.steps.is_empty() || state.copy.is_none() {
         restore_files(interpreter, &state.files).await?;

@@ -26,11 +26,23 @@ pub type CallerMessages<'a> = &'a mut (dyn Stream<Item = CallerMessage> + Send +
 
 pub async fn run_step(
     mut event_loop: EventLoop<'_, Event>,
+    is_command: bool,
     tool_calls: &mut ToolCalls,
     events: &Sender<Event>,
     messages: CallerMessages<'_>,
 ) -> CodeEnd {
-    let exit = wait_for_end(&mut event_loop, tool_calls, events, messages).await;
+    let mut exit = wait_for_end(&mut event_loop, is_command, tool_calls, events, messages).await;
+    if is_command
+        && matches!(exit, LoopExit::Finished { .. })
+        && let Some(cause) = event_loop.check_limits()
+    {
+        exit = LoopExit::Interrupted(cause);
+    }
+    match &exit {
+        LoopExit::Interrupted(cause) if cause.allows_interrupt() => event_loop.kill_own_processes().await,
+        LoopExit::Interrupted(_) => drop(event_loop.kill_all_processes().await),
+        _ => {}
+    }
     let exceeded = event_loop.check_limits();
     // CPU time counts for each step. Any other limit that is still exceeded now ends the session.
     let can_continue = exceeded.as_ref().is_none_or(|cause| cause.outcome == Outcome::CpuLimit);
@@ -38,9 +50,12 @@ pub async fn run_step(
         LoopExit::Finished { end, value_json } if can_continue => {
             event_loop.finished(end, value_json, exceeded.map(|cause| cause.interrupted()))
         }
-        LoopExit::Interrupted(cause) if can_continue => event_loop.into_code_end(cause.interrupted(), None),
+        LoopExit::Interrupted(cause) if can_continue => {
+            event_loop.into_code_end(if is_command { cause.killed() } else { cause.interrupted() }, None)
+        }
         exit => {
             event_loop.worker().process.kill();
+            event_loop.kill_all_processes().await;
             return event_loop.finish(exit, exceeded).await;
         }
     };
@@ -49,6 +64,7 @@ pub async fn run_step(
 
 async fn wait_for_end(
     event_loop: &mut EventLoop<'_, Event>,
+    is_command: bool,
     tool_calls: &mut ToolCalls,
     events: &Sender<Event>,
     messages: CallerMessages<'_>,
@@ -80,8 +96,12 @@ async fn wait_for_end(
             },
         }
         match stop_cause {
-            Some(cause) if !cause.allows_interrupt() => return LoopExit::Stopped(cause),
+            // Killing a command frees what it holds, so the interpreter can stay.
+            Some(cause) if !cause.allows_interrupt() && !is_command => return LoopExit::Stopped(cause),
             Some(cause) if interrupted.is_none() => {
+                if !cause.allows_interrupt() {
+                    event_loop.kill_all_processes().await;
+                }
                 event_loop.interrupt(INTERRUPT_GRACE);
                 interrupted = Some(cause);
             }

@@ -34,8 +34,9 @@ impl WorkerFactory {
     /// The factory whose workers have the profile's whole `preload` list.
     pub fn new(host: Arc<Host>, profile: Arc<Profile>) -> Self {
         let host_files = HostFiles::snapshot(&host.interpreter, &profile.files.read_only).into();
-        let interpreter_paths = [&host.interpreter.readable[..], &host.interpreter.listable].concat();
-        let roots = Arc::new(Roots::new(&interpreter_paths, &profile.files, Layout::default_for(host.isolation)));
+        let interpreter_paths = [worker_spec::interpreter_paths(&host, &profile), host.interpreter.listable.clone()];
+        let roots = Roots::new(&interpreter_paths.concat(), &profile.files, Layout::default_for(host.isolation));
+        let roots = Arc::new(if profile.processes.allow { roots.with_processes() } else { roots });
         Self {
             #[cfg(target_os = "linux")]
             templates: TemplateManager::new(

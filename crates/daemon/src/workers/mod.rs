@@ -5,6 +5,7 @@
 
 mod factory;
 mod font_cache;
+mod generated_files;
 mod host;
 mod host_files;
 mod pool;
@@ -16,7 +17,7 @@ mod worker_spec;
 pub use self::{
     factory::WorkerFactory,
     host::Host,
-    pool::Pool,
+    pool::{FirstFill, Pool},
     run_config::{CodeMessage, CodeOptions, RunConfig, Stdin, WorkerMode, time_zone_to_set},
     worker_spec::ReadyWorker,
 };

@@ -45,12 +45,23 @@ pub struct Pool {
     waiting: WaitingWorkers,
     taken: Arc<Notify>,
     prefault_task: std::sync::Mutex<Option<AbortOnDropHandle<()>>>,
+    /// Every place of a pool that is to stay empty until a worker is first taken.
+    withheld_places: std::sync::Mutex<Option<OwnedSemaphorePermit>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum FirstFill {
+    AtOnce,
+    OnFirstUse,
 }
 
 impl Pool {
-    pub fn new(factory: &Arc<WorkerFactory>, size: usize) -> Self {
+    pub fn new(factory: &Arc<WorkerFactory>, size: usize, first_fill: FirstFill) -> Self {
         let (sender, receiver) = mpsc::unbounded_channel();
         let (places, taken) = (Arc::new(Semaphore::new(size)), Arc::new(Notify::new()));
+        let withheld =
+            (first_fill == FirstFill::OnFirstUse).then(|| places.clone().try_acquire_many_owned(size as u32));
+        let withheld_places = withheld.and_then(Result::ok).into();
         for _ in 0..BUILDERS {
             factory.host.cleanup.spawn(keep_filled(
                 factory.clone(),
@@ -61,12 +72,13 @@ impl Pool {
             ));
         }
         let waiting = Arc::new(UnboundedReceiverStream::new(receiver).peekable().into());
-        Self { factory: factory.clone(), waiting, taken, prefault_task: None.into() }
+        Self { factory: factory.clone(), waiting, taken, prefault_task: None.into(), withheld_places }
     }
 
     pub async fn take(&self) -> Result<ReadyWorker, StepError> {
         let asked = Instant::now();
         self.set_prefault_task(None);
+        self.withheld_places.lock().unwrap_or_else(PoisonError::into_inner).take();
         self.taken.notify_waiters();
         let mut waiting = self.waiting.lock().await;
         loop {

@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, path::Path};
 
 use anvil_jail::{Rlimit, Worker};
-use anvil_policy::{Capability, ImportTable, Layer, Limits, PROXY, Refusal, Roots, Rule, Rules};
-use anvil_protocol::{Tool, system_time_zone};
+use anvil_policy::{Capability, ImportTable, Layer, Limits, PROXY, Refusal, Roots, Rule, Rules, Secrets};
+use anvil_protocol::{Command, Tool, system_time_zone};
 use serde::{Serialize, Serializer};
 
 /// The audit hook replaces this in a message with the path, module or host that it refused.
@@ -21,6 +21,17 @@ const HOOK_RULES: [Rule; 8] = [
     Rule::Listen,
 ];
 const PROXY_VARIABLES: [&str; 4] = ["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"];
+/// A jail with the network has namespaces, and so a `/tmp` of its own.
+const CERTIFICATES_PATH: &str = "/tmp/.certificates.pem";
+const CERTIFICATE_VARIABLES: [&str; 7] = [
+    "SSL_CERT_FILE",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "PIP_CERT",
+    "NODE_EXTRA_CA_CERTS",
+    "CARGO_HTTP_CAINFO",
+];
 
 /// What a request says about the surroundings of its code.
 #[derive(Clone, Copy, Default)]
@@ -69,12 +80,16 @@ pub struct RunConfig<'a> {
     disk_bytes: u64,
     /// `None` if the request skips the hook.
     hook: Option<HookChoice<'a>>,
+    /// The text for `CERTIFICATES_PATH`.
+    certificates: Option<&'a str>,
 }
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum WorkerMode<'a> {
     Run,
+    /// `argv` is a command, and the `CodeMessage` is empty.
+    Command,
     /// `rich_values` are the kinds of value that the caller can decode.
     Session {
         rich_values: &'a [String],
@@ -95,10 +110,11 @@ pub struct HookPlan<'a> {
     roots: &'a Roots,
     imports: &'a ImportTable,
     proxy: Option<(String, u16)>,
+    allows_processes: bool,
     messages: BTreeMap<Rule, String>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct CodeMessage<'a> {
     pub source: &'a str,
     /// The file name that tracebacks show. No such file exists.
@@ -106,6 +122,8 @@ pub struct CodeMessage<'a> {
     pub tools: &'a [Tool],
     /// Each value is JSON.
     pub variables: Option<&'a BTreeMap<String, String>>,
+    /// A step's command, in place of the rest. Its standard input follows this message.
+    pub command: Option<&'a Command>,
 }
 
 impl<'a> RunConfig<'a> {
@@ -118,11 +136,11 @@ impl<'a> RunConfig<'a> {
         limits: &Limits,
         worker: &Worker,
     ) -> Self {
-        let total_cpu_time = matches!(mode, WorkerMode::Run).then_some(limits.cpu_time);
+        let total_cpu_time = matches!(mode, WorkerMode::Run | WorkerMode::Command).then_some(limits.cpu_time);
         let time_zone = time_zone_to_set(options.time_zone);
         let variables = options.env.into_iter().flatten().map(|(name, value)| (name.as_str(), value.clone()));
         let variables = time_zone.map(|zone| ("TZ", zone)).into_iter().chain(variables);
-        let proxy_variables = PROXY_VARIABLES.into_iter().filter(|_| rules.grants(Capability::Network));
+        let placeholders = rules.profile.secrets.iter().map(|(name, _)| (name, Secrets::placeholder(name)));
         // Without namespaces, each jail has its own paths, so the template's hook does not fit it.
         let fits_default_hook = rules.isolation.has_namespaces() && rules.requested_capabilities().next().is_none();
         let hook = || if fits_default_hook { HookChoice::Default } else { HookChoice::Custom(HookPlan::new(rules)) };
@@ -131,16 +149,35 @@ impl<'a> RunConfig<'a> {
             path: worker.jail.layout.script_path(script_name),
             argv: [script_name].into_iter().chain(args.iter().map(String::as_str)).collect(),
             rlimits: worker.rlimits(limits, total_cpu_time),
-            environment: variables.chain(proxy_variables.map(|name| (name, format!("http://{PROXY}")))).collect(),
+            environment: variables.chain(placeholders).chain(proxy_variables(rules)).collect(),
             seed: options.seed,
             stdin: options.stdin,
             show_value: options.show_value,
             inline_figures: options.inline_figures,
             work_alias: rules.roots.work_alias.as_deref(),
             disk_bytes: limits.disk_bytes,
-            hook: rules.applies(Layer::Hook).then(hook),
+            hook: (rules.applies(Layer::Hook) && !matches!(mode, WorkerMode::Command)).then(hook),
+            certificates: None,
         }
     }
+
+    /// Makes these the certificates that the jail checks HTTPS against.
+    pub fn trust(&mut self, certificates: &'a str) {
+        self.certificates = Some(certificates);
+        self.environment.extend(CERTIFICATE_VARIABLES.map(|name| (name, CERTIFICATES_PATH.to_owned())));
+    }
+}
+
+fn proxy_variables(rules: &Rules) -> Vec<(&'static str, String)> {
+    if !rules.grants(Capability::Network) {
+        return Vec::new();
+    }
+    let mut variables = Vec::from(PROXY_VARIABLES.map(|name| (name, format!("http://{PROXY}"))));
+    // "localhost" means the jail's own servers, unless the profile lists one of the host's.
+    if rules.allows_processes && !rules.profile.capabilities.hosts.lists_loopback() {
+        variables.extend(["no_proxy", "NO_PROXY"].map(|name| (name, "localhost,127.0.0.1,::1".to_owned())));
+    }
+    variables
 }
 
 /// The value for TZ, unless the jail has that zone already because it is the host's.
@@ -155,6 +192,7 @@ impl<'a> HookPlan<'a> {
             roots: &rules.roots,
             imports: &rules.imports,
             proxy: rules.grants(Capability::Network).then(|| (PROXY.ip().to_string(), PROXY.port())),
+            allows_processes: rules.allows_processes,
             messages: HOOK_RULES.map(message).into(),
         }
     }

@@ -1,6 +1,7 @@
 //! Keeps a template running. A template is the warm interpreter that workers are forked from.
 
 use std::{
+    path::Path,
     sync::{
         Arc, PoisonError,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -9,7 +10,7 @@ use std::{
 };
 
 use anvil_jail::{JailPlan, Process, Step, StepError, TemplateProcess, TemplateServer, UsageMonitor};
-use anvil_policy::{Profile, Roots, Rules, WORK_DIR};
+use anvil_policy::{JAIL_VENV, Profile, Roots, Rules, SCRIPT_WRAPPERS, WORK_DIR};
 use anvil_protocol::ProfileStatus;
 use serde::Deserialize;
 use serde_json::json;
@@ -194,6 +195,9 @@ impl TemplateManager {
             "hook": HookPlan::new(&default_rules),
             "preload": self.preload.as_ref().ok_or("the learned template has ended").step(START_STEP)?,
             "work_directory": host.isolation.has_namespaces().then_some(WORK_DIR),
+            "workbench": profile.processes.allow.then(|| {
+                json!({ "venv": JAIL_VENV, "scripts": [Path::new(SCRIPT_WRAPPERS), &host.interpreter.scripts_directory] })
+            }),
             "skipped": Vec::from_iter(skipped.iter().map(|unforkable| &unforkable.step)),
         });
         let jail_plan = JailPlan {
@@ -201,6 +205,7 @@ impl TemplateManager {
             user: host.user,
             paths: worker_spec::visible_paths(host, profile),
             capacity: (&profile.limits.defaults()).into(),
+            has_processes: profile.processes.allow,
         };
         TemplateProcess::launch(jail_plan, host.host_dirs.clone(), worker_spec::guest(host, guest_plan)).await
     }

@@ -16,9 +16,11 @@ Starting up
     work_alias      Rewrites /mnt/data to the working directory, in a jail without namespaces
     system_info     Gives the jail's name, disk and memory in place of the host's
     library_fixes   Adjusts libraries that would do an ordinary job in a way that a jail refuses
+    workbench       Sets up a jail that may start processes
 Running code
     worker          Waits for the daemon's configuration, and runs a script or a session
     script          Runs source as `python script.py` would
+    commands        Runs a program
     step            Compiles and runs code, and keeps its last value
     seeds           Seeds `random` and numpy
     stdin           Sets up standard input
@@ -31,7 +33,7 @@ Code that was written for a notebook
     event_loop      Runs top-level `await`
     magic_syntax    Rewrites `%magic`, `!command` and `name?` as Python
     magics, timing  The magics
-    shell_commands  Answers `!pip`, and refuses other commands
+    shell_commands  Runs `!command`. Without processes it answers `!pip`, and refuses the rest
     ipython         Provides `get_ipython()` and stand-ins for IPython's modules
     display         Shows a value as text or as a figure file
     display_objects `HTML`, `Image` and the rest of `IPython.display`

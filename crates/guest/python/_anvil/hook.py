@@ -37,6 +37,7 @@ _PATH_EVENTS: dict[str, list[tuple[int, int | None, str, bool]]] = {
     "os.removexattr": [(0, None, "write", False)],
 }
 _PROCESS_EVENTS = ("os.fork", "os.forkpty", "os.system", "os.exec", "os.posix_spawn", "subprocess.Popen")
+_SOCKET_EVENTS = ("socket.connect", "socket.sendto", "socket.sendmsg", "socket.bind")
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 # macOS has no O_PATH.
 _O_PATH: int = getattr(os, "O_PATH", 0)
@@ -50,6 +51,7 @@ class Hook:
         self._roots = self._refuser.roots
         self._imports = ImportGuard(plan, self._refuser)
         self._proxy = tuple(plan["proxy"] or ())
+        self._allows_processes: bool = plan["allows_processes"]
 
     def install(self, script: str, send: Callable[[object], None]) -> None:
         """Starts checking, for the rest of the process. `script` is a file name, and `send` writes to the daemon."""
@@ -58,8 +60,10 @@ class Hook:
         self._real_open = os.open
         handlers: dict[str, Callable[[str, tuple[Any, ...]], None]] = {"open": self._on_open}
         handlers |= dict.fromkeys(_PATH_EVENTS, self._on_path)
-        handlers |= dict.fromkeys(_PROCESS_EVENTS, self._on_process)
-        handlers |= dict.fromkeys(("socket.connect", "socket.sendto", "socket.sendmsg", "socket.bind"), self._on_socket)
+        # Processes may talk to each other. Only the daemon can tell which addresses are theirs.
+        if not self._allows_processes:
+            handlers |= dict.fromkeys(_PROCESS_EVENTS, self._on_process)
+            handlers |= dict.fromkeys(_SOCKET_EVENTS, self._on_socket)
         handlers |= dict.fromkeys(
             ("socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr"), self._on_lookup
         )
@@ -142,6 +146,8 @@ class Hook:
 
     def _on_lookup(self, event: str, args: tuple[Any, ...]) -> None:
         host = fsdecode(args[0]) if isinstance(args[0], str | bytes) else ""
+        if self._allows_processes and host in ("localhost", "127.0.0.1", os.uname().nodename):
+            return
         if host and (event == "socket.gethostbyaddr" or not _is_ip_address(host)):
             # The modules `email` and `uuid` look up this host's own name.
             self._refuser.refuse(

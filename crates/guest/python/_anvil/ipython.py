@@ -36,8 +36,7 @@ class Shell(magics.Settings):
         return shell_commands.run(_call(command).expanded())
 
     def system(self, command: str) -> None:
-        for line in self.getoutput(command):
-            print(line)
+        shell_commands.run_and_print(_call(command).expanded())
 
 
 SHELL = Shell()

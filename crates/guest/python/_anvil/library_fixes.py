@@ -7,13 +7,15 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
+from . import workbench
 from .import_hooks import after_import
 
 
 def install() -> None:
-    _send_without_sendmsg()
     after_import("multiprocessing.context", _default_to_fork)
-    after_import("multiprocessing.synchronize", _make_locks_unnamed)
+    if not workbench.venv:
+        _send_without_sendmsg()
+        after_import("multiprocessing.synchronize", _make_locks_unnamed)
     after_import("numba.core.caching", _locate_numba_cache)
 
 

@@ -289,8 +289,7 @@ def _pinfo(call: Call) -> None:
 
 
 def _shell(call: Call, program: str = "") -> None:
-    for line in shell_commands.run(call.body or f"{program} {call.expanded()}"):
-        print(line)
+    shell_commands.run_and_print(call.body or f"{program} {call.expanded()}")
 
 
 _LINE_MAGICS: dict[str, Callable[[Call], object]] = {

@@ -66,6 +66,8 @@ class Roots:
         self._writable = _prefixes(roots["writable"])
         self._libraries = _prefixes(roots["libraries"])
         proc_paths = [layout["own_proc"], "/proc/self", *roots["generated"]]
+        if roots["has_processes"]:
+            proc_paths.append("/proc")
         self._readable = (
             self._writable + self.jail_directories + _prefixes([*roots["data"], *proc_paths]) + self._libraries
         )

@@ -12,6 +12,7 @@ from posixpath import join, normpath
 from types import FrameType, TracebackType
 from typing import Any, NoReturn
 
+from . import workbench
 from .paths import Roots
 
 _MAX_TARGET_CHARACTERS = 1024
@@ -79,13 +80,14 @@ class Refuser:
         target is a path which the jail cannot see.
         """
         packages, line = self._inspect_stack(sys._getframe(1))
-        if rule in ("connect", "listen") and "multiprocessing" in packages:
+        if rule in ("connect", "listen") and "multiprocessing" in packages and not workbench.venv:
             rule, target = "process", "multiprocessing"
         record = {
             "rule": rule,
             "target": _truncate_and_escape(target),
             "written": written and _truncate_and_escape(written),
             "has_other_base": has_other_base,
+            "program": "python" if workbench.is_in_child() else None,
             "line": line,
         }
         may_be_probe = "<importing>" in packages or (libraries_try_this and not packages <= _PASS_THROUGH_PACKAGES)

@@ -18,7 +18,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import display, figures, libc, notebook, step
+from . import display, figures, libc, notebook, step, workbench
 from .refusal import SandboxBlocked
 
 _SUMMARY_CHARACTERS = 300
@@ -39,6 +39,8 @@ class ScriptEnd:
     value_text: str = ""
     # Sentences for the result's `notices`.
     notices: list[str] = field(default_factory=list)
+    # The signal that ended a command.
+    signal: int | None = None
 
 
 def prepare(path: str, argv: list[str]) -> None:
@@ -70,6 +72,7 @@ def run(source: str, path: str, *, show_value: bool) -> ScriptEnd:
         value_text = display.value_text(last.value) if last.is_shown else ""
 
     end = run_and_catch(execute, path)
+    exit_if_child(end)
     run_cleanups(_join_threads, figures.save_open_figures, atexit._run_exitfuncs, _release_files, flush_output)
     end.value_text = value_text
     end.notices += notebook.take_notices(source)
@@ -96,6 +99,13 @@ def _run_all_but_last_step(source: str, path: str, namespace: dict[str, Any]) ->
         # The next step keeps its line numbers.
         lines = ["\n" * number]
     return "".join(lines)
+
+
+def exit_if_child(end: ScriptEnd) -> None:
+    """A child from `os.fork` may run on to the end of the code. Only the worker reports to the daemon."""
+    if workbench.is_in_child():
+        run_cleanups(_join_threads, atexit._run_exitfuncs, flush_files, flush_output)
+        os._exit(end.exit_code)
 
 
 def run_cleanups(*cleanups: Callable[[], object]) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from _anvil_lockdown.control import Control
 
-from . import copies, display, figures, notebook, reloading, script, step, values
+from . import commands, copies, display, figures, notebook, reloading, script, step, values, workbench
 from .hook import Hook
 from .open_files import OpenFiles
 from .tools import Tools
@@ -40,10 +40,17 @@ class Session:
         while True:
             request = self._control.receive()
             # Any other message is a late reply to a tool call that the last step abandoned.
-            if "source" in request:
+            if request.get("command"):
+                self._run_command(request["command"])
+            elif "source" in request:
                 self._run_step(request)
             elif "copy" in request:
                 copies.make(self._control, request["copy"])
+
+    def _run_command(self, command: dict[str, Any]) -> None:
+        # The daemon ends a command by killing it. Its interrupt must do nothing here.
+        _signal.signal(signal.SIGINT, self._on_interrupt)
+        self._control.send({"ended": vars(commands.run_step(command, self._control))})
 
     def _run_step(self, request: dict[str, Any]) -> None:
         path = request["path"]
@@ -57,6 +64,7 @@ class Session:
         self._tools.has_step_ended = False
         self._tools.call_lock.release()
         end = script.run_and_catch(lambda: self._execute(request), path)
+        script.exit_if_child(end)
         self._tools.call_lock.acquire()
         script.run_cleanups(figures.save_open_figures, self._open_files.flush, script.flush_output)
         value_json, end.value_text = self._value_json, self._value_text
@@ -81,6 +89,8 @@ class Session:
             self._globals.update({name: values.decode(text) for name, text in request["variables"].items()})
             notebook.before_code(request["source"], self._globals)
             reloading.before_step()
+            if workbench.venv:
+                workbench.find_new_packages()
             last = step.run(request["source"], request["path"], self._globals)
             if last.value is not None and not self._tools.has_step_ended:
                 text = display.value_text(last.value) if last.is_shown and self._show_value else ""

@@ -1,9 +1,12 @@
-"""Answers `!command`. A jail cannot start a process, so only pip's commands work, and they install nothing."""
+"""Runs `!command`. In a jail that cannot start a process only pip's commands work, and they install nothing."""
 
 import importlib.util
+import os
 import re
 import shlex
 import sys
+
+from . import workbench
 
 _INSTALLERS = ("pip", "pip3", "conda", "mamba")
 _OPTIONS_WITH_A_VALUE = {
@@ -45,8 +48,27 @@ def split(arguments: str) -> list[str]:
 
 def run(script: str) -> list[str]:
     """Returns the lines of output."""
+    if workbench.venv:
+        return _run_in_shell(script, captures=True)
     commands = re.split(r"&&|\n", script.replace("\\\n", " "))
     return [line for command in commands for line in _run_command(command)]
+
+
+def run_and_print(script: str) -> None:
+    for line in _run_in_shell(script, captures=False) if workbench.venv else run(script):
+        print(line)
+
+
+def _run_in_shell(script: str, *, captures: bool) -> list[str]:
+    """As in a notebook, a command that fails raises nothing."""
+    import subprocess
+
+    sys.stdout.flush()
+    shell = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
+    stdout, stderr = (subprocess.PIPE, subprocess.STDOUT) if captures else (None, None)
+    output = subprocess.run([shell, "-c", script], stdout=stdout, stderr=stderr, errors="replace", check=False).stdout
+    workbench.find_new_packages()
+    return output.splitlines() if output else []
 
 
 def _run_command(command: str) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from _anvil_lockdown import fork_server, template_server
 
-from . import early_imports, library_fixes, no_namespaces, prefault, preload, system_info, warm_up, work_alias, worker
+from . import early_imports, library_fixes, no_namespaces, prefault, preload, system_info, warm_up, work_alias, workbench, worker
 from .hook import Hook
 from .prefault import Pages
 
@@ -25,6 +25,8 @@ def main(plan: dict[str, Any], lockdown_plan: dict[str, Any]) -> None:
         no_namespaces.keep_shared_values_in_temporary_files()
         work_alias.install()
     system_info.install(has_namespaces=lockdown_plan["has_namespaces"])
+    if plan["workbench"]:
+        workbench.install(plan["workbench"])
     library_fixes.install()
     try:
         preloaded = preload.preload(plan["preload"], plan["skipped"], will_fork=True)

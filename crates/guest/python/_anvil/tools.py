@@ -10,7 +10,7 @@ from typing import Any
 
 from _anvil_lockdown.control import Control
 
-from . import display, values
+from . import display, values, workbench
 
 
 class StepEnded(BaseException):
@@ -61,6 +61,8 @@ class Tools:
         return self._has_deferred_interrupt
 
     def _call(self, name: str, arguments: str) -> Any:
+        if workbench.is_in_child():
+            raise RuntimeError(f"a child process cannot call the tool {name!r}; call it from a thread")
         with self.call_lock:
             self.raise_if_step_ended()
             try:

@@ -3,6 +3,8 @@
 import sys
 from types import FrameType
 
+from . import workbench
+
 # Set when the worker starts. None of them ends in a slash.
 work_directory = ""
 output_directory = ""
@@ -14,7 +16,7 @@ def is_user_path(path: str) -> bool:
     return (
         bool(work_directory)
         and f"{path}/".startswith((f"{work_directory}/", f"{temporary_directory}/"))
-        and not path.startswith((f"{sys.prefix}/lib", f"{sys.base_prefix}/lib"))
+        and not path.startswith((f"{sys.prefix}/lib", f"{sys.base_prefix}/lib", f"{workbench.venv}/lib"))
     )
 
 

@@ -16,7 +16,7 @@ from typing import Any
 from _anvil_lockdown.confine import Directories, apply_rlimits
 from _anvil_lockdown.control import Control, StepError, step
 
-from . import early_imports, figures, script, seeds, stdin, system_info, work_alias
+from . import commands, early_imports, figures, script, seeds, stdin, system_info, work_alias, workbench
 from .hook import Hook
 from .prefault import Pages
 from .session import Session
@@ -61,7 +61,7 @@ def run_sample_script(warm_state: WarmState) -> None:
     daemon, control = (Control(end.detach()) for end in socket.socketpair())
     limits = [{"resource": resource.RLIMIT_CORE, "soft": 0, "hard": 0}]
     options: dict[str, Any] = {"environment": {}, "show_value": False, "seed": None, "stdin": None}
-    options |= {"work_alias": None, "disk_bytes": 0, "inline_figures": False}
+    options |= {"work_alias": None, "disk_bytes": 0, "inline_figures": False, "certificates": None}
     daemon.send({"mode": "run", "path": "/a.py", "argv": [], "rlimits": limits, "hook": "default", **options})
     daemon.send({"source": "import sys\nfor word in 'ab': print(f'{word}', len(sys.argv) + 0.5, flush=True)"})
     _run(control, warm_state, os.environ["TMPDIR"])
@@ -73,13 +73,27 @@ def _run(control: Control, warm_state: WarmState, temporary: str) -> script.Scri
     while (config := control.receive()) == "prefault":
         warm_state.library_pages.prefault(until=control.has_message)
         warm_state.all_pages.prefault(until=control.has_message)
-    hook = _configure(config, control, warm_state.default_hook, temporary)
-    if config["mode"] != "run":
-        Session(control, config["mode"]["session"]["rich_values"], hook, show_value=config["show_value"]).serve()
-    end = script.run(control.receive()["source"], config["path"], show_value=config["show_value"])
+    if config["mode"] == "command":
+        end = _run_command(config, control, temporary)
+    else:
+        hook = _configure(config, control, warm_state.default_hook, temporary)
+        if config["mode"] != "run":
+            Session(control, config["mode"]["session"]["rich_values"], hook, show_value=config["show_value"]).serve()
+        end = script.run(control.receive()["source"], config["path"], show_value=config["show_value"])
     with contextlib.suppress(Exception):
         control.send({"ended": vars(end)})
     return end
+
+
+def _run_command(config: dict[str, Any], control: Control, temporary: str) -> script.ScriptEnd:
+    _configure_process(config)
+    if config["stdin"] == "sent":
+        stdin.receive(control, temporary)
+    # The message with the code is empty.
+    control.receive()
+    if config["stdin"] == "on_request":
+        stdin.receive_through_pipe(control, temporary)
+    return commands.run(config["argv"], {}, 0)
 
 
 def _reset_interpreter(directories: Directories, stack_pipe: int | None, *, run_site: bool) -> None:
@@ -95,6 +109,8 @@ def _reset_interpreter(directories: Directories, stack_pipe: int | None, *, run_
         import site
 
         site.main()
+    if workbench.venv:
+        workbench.create_venv()
     # `random` reseeds itself after a fork, but numpy does not.
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed()
@@ -108,13 +124,21 @@ def _reset_interpreter(directories: Directories, stack_pipe: int | None, *, run_
     figures.set_output_directory(directories.output)
 
 
+def _configure_process(config: dict[str, Any]) -> None:
+    """Applies the part of `RunConfig` that other programs inherit."""
+    os.environ.update(config["environment"])
+    if config["certificates"]:
+        with open(os.environ["SSL_CERT_FILE"], "w") as file:
+            file.write(config["certificates"])
+    apply_rlimits(config["rlimits"])
+
+
 def _configure(config: dict[str, Any], control: Control, default_hook: Hook | None, temporary: str) -> Hook | None:
     """Applies the daemon's `RunConfig`."""
     work_alias.enable(config["work_alias"], os.getcwd())
     system_info.set_disk([os.getcwd(), os.environ["TMPDIR"]], config["disk_bytes"])
-    apply_rlimits(config["rlimits"])
+    _configure_process(config)
     script.prepare(config["path"], config["argv"])
-    os.environ.update(config["environment"])
     if "TZ" in config["environment"]:
         time.tzset()
     if config["seed"] is not None:

@@ -30,20 +30,27 @@ pub fn remove_beneath(root: BorrowedFd, path: &RelativePath) -> io::Result<()> {
     Ok(unlinkat(parent, name, AtFlags::empty())?)
 }
 
-fn open_parent<'a>(root: BorrowedFd, path: &'a RelativePath) -> io::Result<(OwnedFd, &'a str)> {
+pub(super) fn open_parent<'a>(root: BorrowedFd, path: &'a RelativePath) -> io::Result<(OwnedFd, &'a str)> {
     let (mut parents, name) = path.split();
     Ok((parents.try_fold(root.try_clone_to_owned()?, |parent, name| open_subdirectory(parent.as_fd(), name))?, name))
 }
 
-/// Creates a new file, and any missing directories above it. The file is never executable.
+/// Creates a new file, and any missing directories above it. The file is not executable.
 pub fn create_beneath(root: BorrowedFd, path: &RelativePath) -> io::Result<File> {
-    let (mut parents, name) = path.split();
-    let parent = parents.try_fold(root.try_clone_to_owned()?, |parent, name| {
+    let (parents, name) = path.split();
+    let flags = NO_LINKS | OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
+    Ok(openat(create_directories(root, parents)?, name, flags, Mode::from_raw_mode(0o666))?.into())
+}
+
+/// Returns the last directory.
+pub(super) fn create_directories<'a>(
+    root: BorrowedFd,
+    mut names: impl Iterator<Item = &'a str>,
+) -> io::Result<OwnedFd> {
+    names.try_fold(root.try_clone_to_owned()?, |parent, name| {
         match mkdirat(&parent, name, Mode::from_raw_mode(0o777)) {
             Ok(()) | Err(Errno::EXIST) => open_subdirectory(parent.as_fd(), name),
             Err(errno) => Err(errno.into()),
         }
-    })?;
-    let flags = NO_LINKS | OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
-    Ok(openat(parent, name, flags, Mode::from_raw_mode(0o666))?.into())
+    })
 }

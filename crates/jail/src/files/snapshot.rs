@@ -144,6 +144,10 @@ impl Saver {
     }
 }
 
+pub(super) fn remove_contents(directory: BorrowedFd) -> io::Result<()> {
+    remove_others(directory, &Directory::new(), MAX_DEPTH)
+}
+
 /// Removes all that is not in `saved`, and cuts files back that have grown. It leaves directories writable.
 fn remove_others(parent: BorrowedFd, saved: &Directory, depth: u32) -> io::Result<()> {
     let depth = depth.checked_sub(1).ok_or(io::ErrorKind::InvalidFilename)?;

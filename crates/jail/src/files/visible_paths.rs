@@ -19,6 +19,8 @@ pub struct VisiblePaths {
     pub(crate) listable: BTreeSet<PathBuf>,
     /// If set, this is the only part of the working directory that the jail can change.
     pub(crate) writable_subdirectory: Option<String>,
+    /// Read-only files that are written for the jail, and their text. Only a jail with namespaces has them.
+    pub(crate) generated: BTreeMap<PathBuf, String>,
 }
 
 impl VisiblePaths {
@@ -41,6 +43,14 @@ impl VisiblePaths {
             links,
             listable,
             writable_subdirectory: writable_subdirectory.map(str::to_owned),
+            generated: BTreeMap::new(),
+        }
+    }
+
+    /// Adds a file, unless the jail sees a host path there.
+    pub fn generate(&mut self, path: PathBuf, text: String) {
+        if !path.ancestors().any(|above| self.read_only.contains(above) || self.links.contains_key(above)) {
+            self.generated.insert(path, text);
         }
     }
 }

@@ -11,9 +11,12 @@ use std::{
 };
 
 use anvil_policy::RelativePath;
-use rustix::fs::{AtFlags, Dir, FileType, Stat, statat};
+use rustix::fs::{AtFlags, Dir, FileType, Mode, Stat, fchmod, statat, unlinkat};
 
-use super::beneath::{create_beneath, open_beneath, open_subdirectory, remove_beneath};
+use super::{
+    beneath::{create_beneath, create_directories, open_beneath, open_parent, open_subdirectory, remove_beneath},
+    snapshot::remove_contents,
+};
 use crate::user::JailUser;
 
 /// Two changes within one tick of the kernel's clock give a file the same stamp. This is longer than a tick.
@@ -35,6 +38,7 @@ pub struct FileListing {
 pub struct ListedFile {
     pub path: RelativePath,
     pub size: u64,
+    pub is_executable: bool,
     /// Such a file can be larger than the disk space that it uses.
     pub is_sparse_or_linked: bool,
     pub stamp: ChangeStamp,
@@ -74,12 +78,37 @@ impl WorkDir {
         self.as_jail_user(|root| create_beneath(root, path))
     }
 
+    pub fn make_executable(&self, file: &File) -> io::Result<()> {
+        self.as_jail_user(|_| Ok(fchmod(file, Mode::from_raw_mode(0o755))?))
+    }
+
+    pub fn create_directory(&self, path: &RelativePath) -> io::Result<()> {
+        self.as_jail_user(|root| create_directories(root, path.as_str().split('/')).map(drop))
+    }
+
     pub fn open(&self, path: &RelativePath) -> io::Result<File> {
         self.as_jail_user(|root| open_beneath(root, path))
     }
 
+    pub fn check_exists(&self, path: &RelativePath) -> io::Result<()> {
+        self.as_jail_user(|root| {
+            let (parent, name) = open_parent(root, path)?;
+            Ok(statat(parent, name, AtFlags::SYMLINK_NOFOLLOW).map(drop)?)
+        })
+    }
+
     pub fn remove(&self, path: &RelativePath) -> io::Result<()> {
         self.as_jail_user(|root| remove_beneath(root, path))
+    }
+
+    /// Like `remove`, and also removes a directory with all that is in it.
+    pub fn remove_all(&self, path: &RelativePath) -> io::Result<()> {
+        self.as_jail_user(|root| {
+            let (parent, name) = open_parent(root, path)?;
+            let Ok(directory) = open_subdirectory(parent.as_fd(), name) else { return remove_beneath(root, path) };
+            remove_contents(directory.as_fd())?;
+            Ok(unlinkat(parent, name, AtFlags::REMOVEDIR)?)
+        })
     }
 
     pub fn list(&self) -> FileListing {
@@ -130,6 +159,12 @@ impl FileListing {
 impl ListedFile {
     fn new(path: RelativePath, stat: &Stat) -> Self {
         let is_sparse_or_linked = stat.st_nlink > 1 || stat.st_size > stat.st_blocks * 512;
-        Self { path, size: stat.st_size as u64, is_sparse_or_linked, stamp: ChangeStamp::of(stat) }
+        Self {
+            path,
+            size: stat.st_size as u64,
+            is_executable: stat.st_mode & 0o100 != 0,
+            is_sparse_or_linked,
+            stamp: ChangeStamp::of(stat),
+        }
     }
 }

@@ -42,6 +42,8 @@ pub struct JailPlan {
     pub user: JailUser,
     pub paths: VisiblePaths,
     pub capacity: Capacity,
+    /// Whether code may start processes. That takes namespaces.
+    pub has_processes: bool,
 }
 
 /// What the daemon can ask for once the jail is built.
@@ -97,8 +99,8 @@ fn run_as_init(daemon: BorrowedFd, plan: &JailPlan, has_own_user_namespace: bool
     // The pidfd is sent first, so that the daemon can wait for this process whichever step fails.
     send_answer(daemon, (), &[pidfd_open(getpid(), PidfdFlags::empty()).step("open the keeper's pidfd")?])?;
     setsid().step("start a session")?;
-    // The daemon may ask how a process ended that the keeper has inherited.
-    sys::set_reaping_automatic(false).step("keep exit statuses")?;
+    // The daemon may ask how a frozen copy ended that the keeper has inherited. Other orphans must leave no zombie.
+    sys::set_reaping_automatic(plan.has_processes).step("keep exit statuses")?;
     if has_own_user_namespace {
         plan.user.write_id_maps()?;
     }
@@ -109,10 +111,14 @@ fn run_as_init(daemon: BorrowedFd, plan: &JailPlan, has_own_user_namespace: bool
     for name in NAMESPACES.into_iter().filter(|name| has_own_user_namespace || *name != "user") {
         descriptors.insert(name, File::open(format!("/proc/self/ns/{name}")).step("open the namespaces")?.into());
     }
+    if plan.has_processes {
+        descriptors
+            .insert("proc", mounts::open_full_proc().step("mount a /proc in which to watch the jail's processes")?);
+        loopback::bring_up()?;
+    }
     descriptors.insert("work", mounts::enter(&plan.paths, ProcMount::Own)?);
     if plan.isolation.has_landlock() {
-        descriptors
-            .insert("ruleset", landlock::ruleset(&plan.paths, &Layout::default_for(plan.isolation), plan.isolation)?);
+        descriptors.insert("ruleset", landlock::ruleset(plan, &Layout::default_for(plan.isolation))?);
     }
     let empty = statvfs("/tmp").step("measure the jail's disk")?;
     let resize = |Capacity { bytes, files }| {

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     error::{Step, StepError},
     files::Capacity,
-    processes::{Exit, Process, helper},
+    processes::{Cgroup, Exit, Process, helper},
 };
 
 pub use super::keeper::{JailPlan, NAMESPACES};
@@ -68,15 +68,22 @@ impl KeeperServer {
         self.process.has_ended()
     }
 
-    /// Also returns the jail's namespaces, its `ruleset` and its `work` directory. A task in `cleanup` waits for the
-    /// keeper, and reaps it if the server has ended first.
-    pub async fn start_keeper(&self, cleanup: &TaskTracker) -> Result<(Keeper, NamedDescriptors), StepError> {
+    /// Also returns the jail's namespaces, its `ruleset`, its `work` directory and any `proc`. A task in `cleanup` waits
+    /// for the keeper, and reaps it if the server has ended first. It holds `cgroup` until the jail has no process left.
+    pub async fn start_keeper(
+        &self,
+        cgroup: Option<Arc<Cgroup>>,
+        cleanup: &TaskTracker,
+    ) -> Result<(Keeper, NamedDescriptors), StepError> {
         let (channel, keeper_end) = Channel::pair().step(START_STEP)?;
         self.channel.send(&(), &[keeper_end.as_fd()]).await.step(START_STEP)?;
         drop(keeper_end);
         let ((), mut pidfd) = receive_answer(&channel, START_STEP).await?;
         let process = Process::new(0, pidfd.pop().ok_or("no pidfd came").step(START_STEP)?).step(START_STEP)?;
-        cleanup.spawn(async move { process.wait().await });
+        cleanup.spawn(async move {
+            process.wait().await;
+            drop(cgroup);
+        });
         let (names, descriptors): (Vec<String>, _) = receive_answer(&channel, START_STEP).await?;
         if names.len() != descriptors.len() {
             return Err(StepError::new(START_STEP, "descriptors are missing"));

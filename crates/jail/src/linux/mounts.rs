@@ -20,7 +20,10 @@ use nix::{
 };
 use rustix::{
     fs::CWD,
-    mount::{MoveMountFlags, OpenTreeFlags, move_mount, open_tree},
+    mount::{
+        FsMountFlags, FsOpenFlags, MountAttrFlags, MoveMountFlags, OpenTreeFlags, fsconfig_create, fsconfig_set_string,
+        fsmount, fsopen, move_mount, open_tree,
+    },
 };
 
 use crate::{
@@ -28,10 +31,6 @@ use crate::{
     files::VisiblePaths,
     sys,
 };
-
-pub const NSSWITCH_PATH: &str = "/etc/nsswitch.conf";
-/// With this, libc never opens /etc/passwd or /etc/hosts. So any attempt to open them is the script's own.
-const NSSWITCH: &str = "passwd: none\ngroup: none\nshadow: none\nhosts: dns\n";
 
 /// Where the new root is put together. Any directory will do, because the sources are opened before it is covered.
 const STAGING_DIR: &str = "/dev";
@@ -54,8 +53,9 @@ pub fn stage_root(paths: &VisiblePaths) -> Result<(), StepError> {
     for path in SCRATCH_DIRECTORIES.into_iter().chain(["/proc"]) {
         fs::create_dir_all(staged(path)).step(format_args!("create {path}"))?;
     }
-    let nsswitch = staged(NSSWITCH_PATH);
-    create_parent(&nsswitch).and_then(|()| fs::write(nsswitch, NSSWITCH)).step("write nsswitch.conf")?;
+    for (path, text) in &paths.generated {
+        write_executable(&staged(path), text).step(format_args!("write {}", path.display()))?;
+    }
     let links = paths.links.iter().map(|(link, target)| (link.as_path(), target.as_path()));
     let host_paths = paths.read_only.iter().chain(paths.links.keys());
     let own_links = DEVICE_LINKS.into_iter().chain(is_work_alias_free(host_paths).then_some((WORK_ALIAS, WORK_DIR)));
@@ -81,6 +81,15 @@ pub fn enter(paths: &VisiblePaths, proc: ProcMount) -> Result<OwnedFd, StepError
     pivot_root(".", ".").step("pivot_root")?;
     umount2(".", MntFlags::MNT_DETACH).step("detach the old root")?;
     Ok(work)
+}
+
+/// A second `/proc` of this pid namespace, which is mounted nowhere and hides no process. Call it before `enter`.
+pub fn open_full_proc() -> io::Result<OwnedFd> {
+    let context = fsopen("proc", FsOpenFlags::FSOPEN_CLOEXEC)?;
+    fsconfig_set_string(&context, "subset", "pid")?;
+    fsconfig_create(&context)?;
+    let attributes = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | libc::MOUNT_ATTR_NOEXEC;
+    Ok(fsmount(context, FsMountFlags::FSMOUNT_CLOEXEC, MountAttrFlags::from_bits_retain(attributes as u32))?)
 }
 
 /// Sets the size of the one tmpfs that holds all of a jail's writable directories.
@@ -180,6 +189,12 @@ fn attach(tree: OwnedFd, target: &Path) -> io::Result<()> {
 
 fn move_tree(tree: &impl AsFd, target: &Path) -> io::Result<()> {
     Ok(move_mount(tree, "", CWD, target, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
+}
+
+fn write_executable(path: &Path, text: &str) -> io::Result<()> {
+    create_parent(path)?;
+    fs::write(path, text)?;
+    fs::set_permissions(path, fs::Permissions::from_mode(0o755))
 }
 
 fn create_parent(path: &Path) -> io::Result<()> {

@@ -1,4 +1,5 @@
-//! A memory cgroup for each jail. It stops a worker that allocates faster than the daemon samples.
+//! A cgroup for each jail. It stops a worker that allocates faster than the daemon samples. It also counts the CPU time of
+//! processes that end between two samples.
 
 use std::{
     fs, io,
@@ -42,10 +43,14 @@ const V2: CgroupVersion = CgroupVersion {
     swap_file: "memory.swap.max",
 };
 
+const CPUACCT_MOUNT: &str = "/sys/fs/cgroup/cpuacct";
+
 /// The daemon's own cgroup, below which it makes the jails'.
 pub struct Cgroups {
     version: &'static CgroupVersion,
     own: PathBuf,
+    /// Under v1, CPU time is counted in a hierarchy of its own.
+    own_cpuacct: Option<PathBuf>,
     created: AtomicU64,
 }
 
@@ -53,19 +58,23 @@ impl Cgroups {
     /// Returns `None` if the daemon cannot create memory cgroups, as on macOS. Call it before any child is started.
     pub fn find() -> Option<Self> {
         let ProcessCGroups(memberships) = ProcessCGroups::from_file("/proc/self/cgroup").ok()?;
-        let cgroups = [&V1, &V2].into_iter().find_map(|version| {
-            let membership = memberships.iter().find(|membership| match version.controller {
+        let own_in = |mount, controller: Option<&str>| {
+            let membership = memberships.iter().find(|membership| match controller {
                 Some(controller) => membership.controllers.iter().any(|listed| listed == controller),
                 None => membership.controllers.is_empty(),
             })?;
-            let own = Path::new(version.mount).join(membership.pathname.strip_prefix('/')?);
-            Some(Self { version, own, created: AtomicU64::new(0) })
+            Some(Path::new(mount).join(membership.pathname.strip_prefix('/')?))
+        };
+        let cgroups = [&V1, &V2].into_iter().find_map(|version| {
+            let (own, own_cpuacct) =
+                (own_in(version.mount, version.controller)?, own_in(CPUACCT_MOUNT, Some("cpuacct")));
+            Some(Self { version, own, own_cpuacct, created: AtomicU64::new(0) })
         })?;
         cgroups.remove_abandoned();
         if cgroups.version.controller.is_none() {
             cgroups.delegate_memory().ok()?;
         }
-        cgroups.create().and_then(|trial| trial.set_limit(1 << 30)).ok()?;
+        cgroups.create(false).and_then(|trial| trial.set_limit(1 << 30)).ok()?;
         Some(cgroups)
     }
 
@@ -73,13 +82,15 @@ impl Cgroups {
         self.version.name
     }
 
-    pub(crate) fn create(&self) -> io::Result<Cgroup> {
-        let directory =
-            self.own.join(format!("anvil-{}-{}", process::id(), self.created.fetch_add(1, Ordering::Relaxed)));
+    pub(crate) fn create(&self, counts_cpu_time: bool) -> io::Result<Cgroup> {
+        let name = format!("anvil-{}-{}", process::id(), self.created.fetch_add(1, Ordering::Relaxed));
+        let directory = self.own.join(&name);
         fs::create_dir(&directory)?;
         // The file is missing where the kernel does not account for swap.
         let _ = fs::write(directory.join(self.version.swap_file), "0");
-        Ok(Cgroup { version: self.version, directory, limit_bytes: u64::MAX.into() })
+        let cpuacct = self.own_cpuacct.as_ref().filter(|_| counts_cpu_time).map(|own| own.join(name));
+        let cpuacct = cpuacct.filter(|directory| fs::create_dir(directory).is_ok());
+        Ok(Cgroup { version: self.version, directory, cpuacct, limit_bytes: u64::MAX.into() })
     }
 
     /// Under v2 a cgroup may give a controller to its children only while it holds no process itself.
@@ -96,7 +107,7 @@ impl Cgroups {
 
     /// Removes the empty cgroups of daemons that were killed.
     fn remove_abandoned(&self) {
-        for entry in fs::read_dir(&self.own).into_iter().flatten().flatten() {
+        for entry in [&self.own].into_iter().chain(&self.own_cpuacct).flat_map(fs::read_dir).flatten().flatten() {
             let name = entry.file_name();
             let owner =
                 name.to_str().and_then(|name| name.strip_prefix("anvil-")?.split_once('-')?.0.parse::<u32>().ok());
@@ -107,18 +118,29 @@ impl Cgroups {
     }
 }
 
-/// One jail's cgroup. It is removed when dropped, which works once its process has been reaped.
+/// One jail's cgroup. It is removed when dropped, which works once its processes have been reaped.
 pub struct Cgroup {
     version: &'static CgroupVersion,
     directory: PathBuf,
+    cpuacct: Option<PathBuf>,
     limit_bytes: AtomicU64,
 }
 
 impl Cgroup {
-    /// A process joins the cgroup by writing `0` to this file.
+    /// A process joins the cgroup by writing `0` to each of these files.
     #[cfg(target_os = "linux")]
-    pub fn open_procs_file(&self) -> io::Result<fs::File> {
-        fs::File::options().write(true).open(self.directory.join(self.version.procs_file))
+    pub fn open_procs_files(&self) -> io::Result<Vec<std::os::fd::OwnedFd>> {
+        let open = |directory: &PathBuf| fs::File::options().write(true).open(directory.join(self.version.procs_file));
+        [&self.directory].into_iter().chain(&self.cpuacct).map(|directory| Ok(open(directory)?.into())).collect()
+    }
+
+    /// The CPU time of all processes that have been in the cgroup.
+    pub fn cpu_seconds(&self) -> Option<f64> {
+        if let Some(cpuacct) = &self.cpuacct {
+            return Some(fs::read_to_string(cpuacct.join("cpuacct.usage")).ok()?.trim().parse::<f64>().ok()? / 1e9);
+        }
+        let stat = fs::read_to_string(self.directory.join("cpu.stat")).ok()?;
+        Some(stat.lines().find_map(|line| line.strip_prefix("usage_usec "))?.parse::<f64>().ok()? / 1e6)
     }
 
     pub fn set_limit(&self, bytes: u64) -> io::Result<()> {
@@ -137,6 +159,8 @@ impl Cgroup {
 
 impl Drop for Cgroup {
     fn drop(&mut self) {
-        let _ = fs::remove_dir(&self.directory);
+        for directory in [&self.directory].into_iter().chain(&self.cpuacct) {
+            let _ = fs::remove_dir(directory);
+        }
     }
 }

@@ -23,7 +23,7 @@ use procfs_core::{
 use rustix::process::{Pid, PidfdFlags, Signal, WaitId, WaitIdOptions, pidfd_open, pidfd_send_signal, waitid};
 use tokio::io::{Interest, unix::AsyncFd};
 
-use super::status::{DeletedFile, Exit, Sample};
+use super::status::{DeletedFile, Exit, Sample, status_number};
 use crate::sys;
 
 /// Enough for the fields up to `Threads`, even after a thousand groups.
@@ -107,11 +107,6 @@ impl Process {
 pub(crate) fn reap(pidfd: BorrowedFd) -> Option<Exit> {
     let status = waitid(WaitId::PidFd(pidfd), WaitIdOptions::EXITED | WaitIdOptions::NOHANG).ok()??;
     status.exit_status().map(Exit::Code).or(status.terminating_signal().map(Exit::Signal))
-}
-
-/// One numeric field from the text of `/proc/PID/status`. Sizes are in kB.
-pub fn status_number(status: &str, label: &str) -> Option<u64> {
-    status.lines().find_map(|line| line.strip_prefix(label))?.split_whitespace().next()?.parse().ok()
 }
 
 /// Reaps the process group of `leader`, which has ended. It may have forked children that it had no time to report.

@@ -8,10 +8,13 @@ mod linux;
 mod macos;
 pub mod rlimits;
 mod status;
+#[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+mod tree;
 
 pub use cgroup::{Cgroup, Cgroups};
 #[cfg(target_os = "linux")]
 pub use linux::*;
 #[cfg(target_os = "macos")]
 pub use macos::*;
-pub use status::{DeletedFile, Exit, Sample};
+pub use status::{DeletedFile, Exit, Sample, status_number};
+pub use tree::{ProcessSet, ProcessTree};

@@ -17,7 +17,7 @@ pub struct Rlimit {
 
 /// The keeper is the one extra.
 pub fn tasks(limits: &Limits) -> u64 {
-    limits.threads + 1
+    limits.threads + limits.processes + 1
 }
 
 /// `total_cpu_time` is for the worker's whole life. A session has none, because its limit counts for each step.

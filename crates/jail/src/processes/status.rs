@@ -26,3 +26,8 @@ pub struct DeletedFile {
     pub inode: u64,
     pub bytes: u64,
 }
+
+/// One numeric field from the text of `/proc/PID/status`. Sizes are in kB.
+pub fn status_number(status: &str, label: &str) -> Option<u64> {
+    status.lines().find_map(|line| line.strip_prefix(label))?.split_whitespace().next()?.parse().ok()
+}

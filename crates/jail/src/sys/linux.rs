@@ -73,6 +73,13 @@ pub fn register_async(descriptor: OwnedFd, interest: Interest) -> io::Result<Asy
     Ok(unsafe { AsyncFd::register_with_interest(descriptor, interest) }?)
 }
 
+/// Connects `socket` to an address of any family, which is given as the bytes of a `sockaddr`.
+pub fn connect(socket: &OwnedFd, address: &[u8]) -> rustix::io::Result<()> {
+    // SAFETY: the kernel copies `address.len()` bytes from `address`, and needs no alignment.
+    let done = unsafe { libc::connect(socket.as_raw_fd(), address.as_ptr().cast(), address.len() as libc::socklen_t) };
+    Errno::result(done).map(drop).map_err(|errno| rustix::io::Errno::from_raw_os_error(errno as i32))
+}
+
 /// Signals one thread of a process, if it is still there.
 pub fn signal_thread(pid: u32, thread: u32, signal: i32) {
     // SAFETY: the call takes no pointer.

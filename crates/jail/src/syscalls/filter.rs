@@ -19,6 +19,7 @@ const COMPILE_STEP: &str = "compile the system-call table";
 #[serde(deny_unknown_fields)]
 struct Table {
     handover: Vec<SyscallRule>,
+    processes: Vec<SyscallRule>,
     rule: Vec<SyscallRule>,
     parser: Vec<SyscallRule>,
 }
@@ -63,13 +64,14 @@ impl Action {
 }
 
 /// Returns a worker's two filters in the kernel's format: the main one, and the one that refuses the handover calls.
-pub fn compile_for_worker(isolation: Isolation) -> Result<[Vec<u8>; 2], StepError> {
+pub fn compile_for_worker(isolation: Isolation, has_processes: bool) -> Result<[Vec<u8>; 2], StepError> {
     let mut table = table()?;
     // With no flags, `unshare` does nothing.
     let is_in_container = unshare(CloneFlags::empty()).is_err();
     table.rule.retain(|rule| !(rule.without_namespaces && isolation.has_namespaces()));
     table.rule.retain(|rule| is_in_container || !rule.in_container);
-    let main = bpf_rules(table.handover.iter().chain(&table.rule));
+    table.processes.retain(|_| has_processes && isolation.has_namespaces());
+    let main = bpf_rules(table.handover.iter().chain(&table.processes).chain(&table.rule));
     let mut second = bpf_rules(&table.handover);
     second.iter_mut().for_each(|rule| rule.result = Action::Refuse.result());
     let main = bpf::compile(&main, SECCOMP_RET_USER_NOTIF).step(COMPILE_STEP)?;
@@ -88,7 +90,7 @@ pub fn compile_for_parser() -> Result<BpfProgram, StepError> {
 /// It is `Absent` for a call that reaches the daemon because no rule matches it.
 pub fn action_in_daemon(name: &str) -> Action {
     static ACTIONS: LazyLock<HashMap<String, Action>> = LazyLock::new(|| {
-        let rules = table().into_iter().flat_map(|table| table.rule);
+        let rules = table().into_iter().flat_map(|table| table.rule.into_iter().chain(table.processes));
         let rules = rules.filter(|rule| matches!(rule.action, Action::Observe | Action::Broker | Action::Notify));
         rules.flat_map(|rule| rule.calls.into_iter().map(move |call| (call, rule.action))).collect()
     });
@@ -115,8 +117,8 @@ mod tests {
 
     #[test]
     fn every_call_in_the_table_exists_on_some_architecture() {
-        let Table { handover, rule, parser } = table().unwrap();
-        for name in handover.iter().chain(&rule).chain(&parser).flat_map(|rule| &rule.calls) {
+        let Table { handover, processes, rule, parser } = table().unwrap();
+        for name in handover.iter().chain(&processes).chain(&rule).chain(&parser).flat_map(|rule| &rule.calls) {
             let known =
                 name.parse::<syscalls::x86_64::Sysno>().is_ok() || name.parse::<syscalls::aarch64::Sysno>().is_ok();
             assert!(known, "{name} is misspelt");
@@ -125,9 +127,12 @@ mod tests {
 
     #[test]
     fn each_filter_gives_every_call_the_answer_of_its_first_matching_rule() {
-        let Table { handover, rule, parser } = table().unwrap();
+        let Table { handover, processes, rule, parser } = table().unwrap();
         let with_namespaces = rule.iter().filter(|rule| !rule.without_namespaces);
-        for rules in [bpf_rules(&rule), bpf_rules(with_namespaces), bpf_rules(&handover), bpf_rules(&parser)] {
+        let with_processes = bpf_rules(processes.iter().chain(with_namespaces.clone()));
+        for rules in
+            [bpf_rules(&rule), bpf_rules(with_namespaces), with_processes, bpf_rules(&handover), bpf_rules(&parser)]
+        {
             bpf::tests::assert_compiles_to_what_it_says(&rules, 12345);
         }
     }
@@ -145,7 +150,8 @@ mod tests {
     /// The handler goes by a call's name alone, so a name under two of these actions would get the laxer answer.
     #[test]
     fn no_call_reaches_the_daemon_under_two_actions() {
-        for rule in table().unwrap().rule {
+        let Table { processes, rule, .. } = table().unwrap();
+        for rule in processes.into_iter().chain(rule) {
             if matches!(rule.action, Action::Observe | Action::Broker | Action::Notify) {
                 assert!(rule.calls.iter().all(|call| action_in_daemon(call) == rule.action), "{}", rule.why);
             }

@@ -23,6 +23,7 @@ const OWN_PROC_FILES: [&str; 4] = ["maps", "stat", "statm", "status"];
 pub struct Listener(OwnedFd);
 
 /// A system call that is waiting for its answer.
+#[derive(Clone, Copy)]
 pub struct Syscall {
     id: u64,
     pub number: i32,
@@ -74,6 +75,12 @@ impl Listener {
                 Err(_) => return None,
             }
         }
+    }
+
+    /// Whether the calling thread still waits for its answer. If so, its id has been its own since it made the call.
+    pub fn is_waiting(&self, call: &Syscall) -> bool {
+        // SAFETY: the request reads one `u64`, and `call.id` is one.
+        unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &call.id) == 0 }
     }
 
     /// An error means that the caller was killed or interrupted, so it is ignored.

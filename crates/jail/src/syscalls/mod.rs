@@ -5,9 +5,11 @@
 
 mod bpf;
 pub mod broker;
+mod connections;
 pub(crate) mod filter;
 pub(crate) mod handler;
 pub(crate) mod listener;
+mod processes;
 mod renames;
 mod worker_memory;
 

@@ -9,6 +9,7 @@ use std::{
         unix::{ffi::OsStrExt, fs::FileExt},
     },
     path::{Path, PathBuf},
+    sync::{Arc, OnceLock},
 };
 
 use anvil_policy::resolve;
@@ -33,28 +34,53 @@ pub struct PathArgument {
     pub follows_link: bool,
 }
 
+/// The worker's memory, or in a jail with several processes that of the one which has made a call.
 pub struct WorkerMemory {
+    /// The host's id for the process, or for one of its threads.
     pub(crate) pid: u32,
-    /// The worker's pid and process group, as the jail sees them.
-    pub(crate) inner_pid: i32,
-    pub(crate) inner_group: i32,
+    inner_ids: OnceLock<(i32, i32)>,
     /// `None` on a host that forbids tracing altogether. Files and addresses then go unnamed.
     memory: Option<File>,
-    root: File,
+    /// No process can change its root, so this is the same for all in a jail.
+    root: Arc<File>,
     /// The name that the jail's rules have for the worker's directory in `/proc`.
     own_proc: PathBuf,
-    /// Where `/proc/self` really leads. It differs once a frozen copy has replaced the first worker.
-    current_proc: PathBuf,
 }
 
 impl WorkerMemory {
     pub(crate) fn open(pid: u32, own_proc: PathBuf) -> io::Result<Self> {
         let open = |name| File::open(format!("/proc/{pid}/{name}"));
-        let ids = read_status(pid).and_then(|status| status.nspid?.pop().zip(status.nspgid?.pop()));
-        // A kernel without pid namespaces lists neither.
-        let (inner_pid, inner_group) = ids.unwrap_or((pid as i32, pid as i32));
-        let current_proc = format!("/proc/{inner_pid}").into();
-        Ok(Self { pid, inner_pid, inner_group, memory: open("mem").ok(), root: open("root")?, own_proc, current_proc })
+        Ok(Self { pid, inner_ids: OnceLock::new(), memory: open("mem").ok(), root: open("root")?.into(), own_proc })
+    }
+
+    /// The memory of another thread in the same jail. Check afterwards that the id was still that thread's.
+    pub(super) fn of_thread(&self, thread: u32) -> Self {
+        let memory = File::options().read(true).write(true).open(format!("/proc/{thread}/mem")).ok();
+        Self {
+            pid: thread,
+            inner_ids: OnceLock::new(),
+            memory,
+            root: self.root.clone(),
+            own_proc: self.own_proc.clone(),
+        }
+    }
+
+    /// The process's pid and process group, as the jail sees them.
+    pub(super) fn inner_ids(&self) -> (i32, i32) {
+        *self.inner_ids.get_or_init(|| {
+            let ids = read_status(self.pid).and_then(|status| status.nstgid?.pop().zip(status.nspgid?.pop()));
+            // A kernel without pid namespaces lists neither.
+            ids.unwrap_or((self.pid as i32, self.pid as i32))
+        })
+    }
+
+    /// Where `/proc/self` really leads. It is not `own_proc` for a child, or for a frozen copy that has been resumed.
+    fn current_proc(&self) -> PathBuf {
+        format!("/proc/{}", self.inner_ids().0).into()
+    }
+
+    pub(super) fn write(&self, address: u64, bytes: &[u8]) -> Option<()> {
+        self.memory.as_ref()?.write_all_at(bytes, address).ok()
     }
 
     /// Returns fewer bytes if the worker's mapping ends first.
@@ -85,7 +111,7 @@ impl WorkerMemory {
         let mut lookups = 0..MAX_LOOKUPS;
         let mut read_link = |link: &Path| match link.to_str() {
             // If the daemon read these two links, they would lead to the daemon.
-            Some("/proc/self" | "/proc/thread-self") => Some(self.current_proc.clone()),
+            Some("/proc/self" | "/proc/thread-self") => Some(self.current_proc()),
             _ => {
                 lookups.next()?;
                 let target = readlinkat(self.open_path(link).ok()?, "", Vec::new()).ok()?;
@@ -96,7 +122,8 @@ impl WorkerMemory {
             Some((parent, name)) => resolve(&base, parent, &mut read_link).join(name),
             None => resolve(&base, path, &mut read_link),
         };
-        Some(resolved.strip_prefix(&self.current_proc).map(|rest| self.own_proc.join(rest)).unwrap_or(resolved))
+        let in_own_proc = resolved.starts_with("/proc").then(|| resolved.strip_prefix(self.current_proc()).ok());
+        Some(in_own_proc.flatten().map(|rest| self.own_proc.join(rest)).unwrap_or(resolved))
     }
 
     /// Opens a resolved path with O_PATH. No link is followed, so a race with the worker cannot lead anywhere else.

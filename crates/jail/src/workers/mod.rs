@@ -4,6 +4,7 @@
 mod copies;
 #[cfg(target_os = "linux")]
 mod spawn_fork;
+mod tree_monitor;
 mod usage_monitor;
 pub(crate) mod worker;
 

@@ -31,7 +31,7 @@ use crate::{
         launcher::{self, LaunchPlan},
     },
     lockdown::{self, Guest},
-    processes::{Cgroups, Process, helper, is_running},
+    processes::{Cgroup, Cgroups, Process, ProcessTree, helper, is_running},
     syscalls::{WorkerMemory, filter, handler, listener::Listener},
 };
 
@@ -70,6 +70,9 @@ impl TemplateProcess {
     ) -> Result<(Self, Child), StepError> {
         const STEP: &str = "start the launcher";
         let has_namespaces = plan.isolation.has_namespaces();
+        if plan.has_processes && !has_namespaces {
+            return Err(StepError::new(STEP, "only a jail with namespaces can hold processes"));
+        }
         let home = (!has_namespaces).then(|| host_dirs.create_dir()).transpose()?;
         let program =
             guest.program("template", home.as_ref().map_or(TEMPORARY_DIRECTORIES[0].as_ref(), |home| &home.path));
@@ -78,7 +81,11 @@ impl TemplateProcess {
         let launch_plan =
             LaunchPlan { user: plan.user, program, namespaces: has_namespaces.then(|| plan.paths.clone()) };
         let namespaces = launcher::launch(&channel, &launch_plan, STEP).await?;
-        let filters = plan.isolation.has_seccomp().then(|| filter::compile_for_worker(plan.isolation)).transpose()?;
+        let filters = plan
+            .isolation
+            .has_seccomp()
+            .then(|| filter::compile_for_worker(plan.isolation, plan.has_processes))
+            .transpose()?;
         let lockdown_plan = json!({
             "filters": Vec::from_iter(filters.into_iter().flatten().map(hex::encode)),
             "has_namespaces": has_namespaces,
@@ -109,7 +116,7 @@ impl TemplateProcess {
         let Self { plan, keepers, host_dirs, home, .. } = self;
         // A script has chosen the names. Where no mounts hide the host, Landlock keeps their imports away from it.
         let on_host = home.as_ref().filter(|_| !self.is_learned);
-        let ruleset = on_host.map(|home| landlock::ruleset_for_template(&plan.paths, &home.root.path, plan.isolation));
+        let ruleset = on_host.map(|home| landlock::ruleset_for_template(plan, &home.root.path));
         let ends = Vec::from_iter([template_end].into_iter().chain(ruleset.transpose()?));
         server.0.send(&names, &Vec::from_iter(ends.iter().map(OwnedFd::as_fd))).await.step(STEP)?;
         drop(ends);
@@ -136,9 +143,9 @@ impl TemplateProcess {
 
     /// Returns a worker that is locked in and waiting for code. Tasks in `cleanup` reap it and its keeper.
     pub async fn spawn_fork(&self, cgroups: Option<&Cgroups>, cleanup: &TaskTracker) -> Result<Worker, StepError> {
-        let (mut jail, jail_descriptors) = self.build_jail(cleanup).await?;
-        let cgroup =
-            cgroups.map(|cgroups| cgroups.create().map(Arc::new)).transpose().step("create the jail's cgroup")?;
+        let cgroup = cgroups.map(|cgroups| cgroups.create(self.plan.has_processes).map(Arc::new));
+        let cgroup = cgroup.transpose().step("create the jail's cgroup")?;
+        let (mut jail, jail_descriptors) = self.build_jail(cgroup.clone(), cleanup).await?;
         let (reports, reports_end) = Channel::pair().step(STEP)?;
         let (handover, handover_end) = Channel::pair().step(STEP)?;
         let (mut control, control_end) = Control::pair(MAX_MESSAGE_BYTES).step(STEP)?;
@@ -150,13 +157,17 @@ impl TemplateProcess {
             ends.extend([("handover", handover_end), ("stacks", stack_end)]);
         }
         if let Some(cgroup) = &cgroup {
-            ends.push(("cgroup", cgroup.open_procs_file().step("open the jail's cgroup")?.into()));
+            ends.extend(
+                ["cgroup", "cpu_cgroup"].into_iter().zip(cgroup.open_procs_files().step("open the jail's cgroup")?),
+            );
         }
         let process = self.request_fork(&jail, &jail_descriptors, ends, &reports).await?;
 
         let (announce_exit, exit) = watch::channel(None);
         let until_reaped = Arc::new((cgroup.clone(), jail.register_worker(&process)?));
-        let copies = self.plan.isolation.has_seccomp().then(|| Copies::new(&process, &until_reaped, cleanup));
+        // Other processes could resume or kill a frozen copy.
+        let can_freeze = self.plan.isolation.has_seccomp() && !self.plan.has_processes;
+        let copies = can_freeze.then(|| Copies::new(&process, &until_reaped, cleanup));
         let reaped = wait_for_exit(reports, process.clone(), self.reaped.clone());
         cleanup.spawn(async move {
             announce_exit.send_replace(Some(reaped.await));
@@ -184,17 +195,21 @@ impl TemplateProcess {
     }
 
     /// Also returns what a worker needs to enter the jail: its namespaces and its Landlock ruleset, if it has them.
-    async fn build_jail(&self, cleanup: &TaskTracker) -> Result<(Jail, NamedDescriptors), StepError> {
-        let JailPlan { isolation, user, ref paths, capacity } = self.plan;
+    async fn build_jail(
+        &self,
+        cgroup: Option<Arc<Cgroup>>,
+        cleanup: &TaskTracker,
+    ) -> Result<(Jail, NamedDescriptors), StepError> {
+        let JailPlan { isolation, user, ref paths, capacity, .. } = self.plan;
         let Some(keepers) = &self.keepers else {
             let jail = Jail::on_host(&self.host_dirs, paths.writable_subdirectory.as_deref(), capacity)?;
-            let ruleset = isolation.has_landlock().then(|| landlock::ruleset(paths, &jail.layout, isolation));
+            let ruleset = isolation.has_landlock().then(|| landlock::ruleset(&self.plan, &jail.layout));
             return Ok((
                 jail,
                 ruleset.transpose()?.map(|ruleset| ("ruleset".to_owned(), ruleset)).into_iter().collect(),
             ));
         };
-        let (keeper, mut descriptors) = keepers.start_keeper(cleanup).await?;
+        let (keeper, mut descriptors) = keepers.start_keeper(cgroup, cleanup).await?;
         // This descriptor is writable whatever the mounts say, so the worker must not get it.
         let directory = descriptors.remove("work").ok_or("the working directory is missing").step(STEP)?;
         let jail = Jail {
@@ -202,6 +217,7 @@ impl TemplateProcess {
             layout: Layout::default_for(isolation),
             disk: Disk::Tmpfs(directory.try_clone().step(STEP)?).into(),
             work_dir: WorkDir { user, directory }.into(),
+            tree: descriptors.remove("proc").map(|proc| ProcessTree::new(proc, user).into()),
             has_own_user_namespace: descriptors.contains_key("user"),
             backend: Backend::Namespaces(keeper),
         };
@@ -259,7 +275,7 @@ async fn start_syscall_handler(worker: &Worker, handover: &Channel) -> io::Resul
         let _ids = worker.jail.user.use_for_files();
         WorkerMemory::open(worker.process.pid, worker.jail.layout.own_proc.clone())?
     };
-    handler::start(listener, memory, worker.jail.work_dir.clone(), worker.handler.clone())?;
+    handler::start(listener, memory, &worker.jail, worker.handler.clone())?;
     Ok(can_be_signalled)
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anvil_policy::{Limits, MB};
 
-use super::worker::Worker;
+use super::{tree_monitor::TreeMonitor, worker::Worker};
 use crate::{
     error::{Step, StepError},
     files::DiskUse,
@@ -22,6 +22,7 @@ pub enum ExceededLimit {
     DiskBytes,
     FileCount,
     Threads,
+    Processes,
     CpuTime,
 }
 
@@ -36,6 +37,9 @@ pub struct UsageMonitor {
     pub held_bytes: u64,
     /// What the worker and its inputs had used before any code ran. That does not count against the limits.
     baseline: Sample,
+    /// `peak_memory_bytes` without any other processes. Unlike them, the worker cannot be killed and the session go on.
+    worker_peak_bytes: u64,
+    tree: Option<TreeMonitor>,
     input_bytes: u64,
     cgroup_limit_bytes: u64,
     /// What a session's frozen copies may hold. They share the cgroup, but do not count against the limits.
@@ -56,18 +60,21 @@ impl UsageMonitor {
         }
         let baseline = worker.process.sample().ok_or("the worker has died").step(STEP)?;
         let input_bytes = worker.jail.disk.sample().step(STEP)?.used_bytes;
-        Ok(Self { baseline, input_bytes, cgroup_limit_bytes, ..Self::default() })
+        let tree = worker.jail.tree.as_ref().map(|tree| TreeMonitor::start(tree, limits.processes));
+        Ok(Self { baseline, tree, input_bytes, cgroup_limit_bytes, ..Self::default() })
     }
 
     /// Each step of a session has its own CPU time. The steps share the limits on memory and disk.
     pub fn reset_cpu_time(&mut self) {
         self.baseline.cpu_seconds += std::mem::take(&mut self.cpu_seconds);
         (self.share_met_at, self.throttled_cpu_seconds) = (0.0, 0.0);
+        self.peak_memory_bytes = self.worker_peak_bytes;
     }
 
     /// Goes on with a frozen copy that has replaced the worker. Its clock and its peak start anew.
     pub fn follow_copy(&mut self, worker: &Worker) {
-        (self.baseline.cpu_seconds, self.cpu_seconds, self.peak_memory_bytes) = (0.0, 0.0, 0);
+        (self.baseline.cpu_seconds, self.cpu_seconds) = (0.0, 0.0);
+        (self.peak_memory_bytes, self.worker_peak_bytes) = (0, 0);
         self.earlier_oom_kills = worker.cgroup.as_ref().map_or(0, |cgroup| cgroup.count_oom_kills());
     }
 
@@ -100,7 +107,8 @@ impl UsageMonitor {
         let now = elapsed.as_secs_f64();
         let used = self.cpu_seconds - std::mem::replace(&mut self.throttled_cpu_seconds, self.cpu_seconds);
         self.share_met_at = self.share_met_at.max(now - BURST_SECONDS) + used / limits.cpu_share;
-        worker.process.set_paused(self.share_met_at > now + BURST_SECONDS);
+        let is_being_measured = self.tree.as_ref().is_some_and(TreeMonitor::needs_pause);
+        worker.set_paused(is_being_measured || self.share_met_at > now + BURST_SECONDS);
         exceeded
     }
 
@@ -111,7 +119,10 @@ impl UsageMonitor {
 
     /// The cgroup also sees memory that sampling misses, so the kernel may have killed a worker that seemed to fit.
     pub fn check_cgroup(&mut self, worker: &Worker, limits: &Limits) -> Option<ExceededLimit> {
-        worker.cgroup.as_ref().filter(|cgroup| cgroup.count_oom_kills() > self.earlier_oom_kills)?;
+        let kills = worker.cgroup.as_ref()?.count_oom_kills();
+        if kills <= std::mem::replace(&mut self.earlier_oom_kills, kills) {
+            return None;
+        }
         self.peak_memory_bytes = self.peak_memory_bytes.max(limits.memory_bytes + CGROUP_MARGIN_BYTES);
         Some(ExceededLimit::Memory)
     }
@@ -131,21 +142,33 @@ impl UsageMonitor {
         sample: Option<Sample>,
         disk: DiskUse,
     ) -> Option<ExceededLimit> {
-        if let Some(sample) = sample {
-            self.cpu_seconds = self.cpu_seconds.max(sample.cpu_seconds - self.baseline.cpu_seconds);
-            let growth = sample.peak_resident_bytes.saturating_sub(self.baseline.peak_resident_bytes);
-            self.peak_memory_bytes = self.peak_memory_bytes.max(growth);
-            self.held_bytes = self.growth_bytes(&sample) + disk.used_bytes;
+        let tree = self.tree.as_mut().map(|tree| tree.sample(limits.memory_bytes));
+        let tree_bytes = tree.as_ref().map_or(0, |tree| tree.memory_bytes);
+        let cgroup_seconds = tree.as_ref().and(worker.cgroup.as_ref()).and_then(|cgroup| cgroup.cpu_seconds());
+        let cpu_times = [sample.map(|it| it.cpu_seconds), tree.as_ref().map(|it| it.cpu_seconds), cgroup_seconds];
+        for seconds in cpu_times.into_iter().flatten() {
+            self.cpu_seconds = self.cpu_seconds.max(seconds - self.baseline.cpu_seconds);
         }
+        if let Some(sample) = sample {
+            let growth = sample.peak_resident_bytes.saturating_sub(self.baseline.peak_resident_bytes);
+            self.worker_peak_bytes = self.worker_peak_bytes.max(growth);
+            self.held_bytes = self.growth_bytes(&sample).max(tree_bytes) + disk.used_bytes;
+        }
+        let memory_bytes = self.worker_peak_bytes.max(tree_bytes);
+        self.peak_memory_bytes = self.peak_memory_bytes.max(memory_bytes);
+        // The kernel may have killed one child for the cgroup's sake, and left the others running.
+        let was_child_killed = tree.is_some() && self.check_cgroup(worker, limits).is_some();
         self.peak_disk_bytes = self.peak_disk_bytes.max(disk.used_bytes);
         // The cgroup counts a tmpfs as memory, but files must count against the disk limit alone.
         let file_bytes = disk.used_bytes.saturating_sub(self.input_bytes);
         let uncounted_bytes = worker.prefaulted_bytes + self.copies_bytes + file_bytes;
         self.raise_cgroup_limit(worker, limits.memory_bytes + CGROUP_MARGIN_BYTES + uncounted_bytes);
         // In its own user namespace, RLIMIT_NPROC stops a worker's threads instead.
-        let threads = sample.filter(|_| !worker.jail.has_own_user_namespace).map_or(0, |sample| sample.threads);
+        let threads = tree.map(|tree| tree.threads).or(sample.map(|sample| sample.threads));
+        let threads = threads.filter(|_| !worker.jail.has_own_user_namespace).unwrap_or(0);
         let checks = [
-            (self.peak_memory_bytes > limits.memory_bytes, ExceededLimit::Memory),
+            (self.tree.as_ref().is_some_and(|monitor| monitor.tree.has_passed_limit()), ExceededLimit::Processes),
+            (memory_bytes > limits.memory_bytes || was_child_killed, ExceededLimit::Memory),
             (disk.has_too_many_bytes, ExceededLimit::DiskBytes),
             (disk.has_too_many_files, ExceededLimit::FileCount),
             (threads > limits.threads, ExceededLimit::Threads),

@@ -56,12 +56,24 @@ impl Worker {
 
     /// The limits for `confine.apply_rlimits`. `total_cpu_time` is for the worker's whole life.
     pub fn rlimits(&self, limits: &Limits, total_cpu_time: Option<Duration>) -> Vec<Rlimit> {
-        rlimits::for_worker(limits, total_cpu_time, self.jail.has_own_user_namespace)
+        rlimits::for_worker(&self.usable(limits), total_cpu_time, self.jail.has_own_user_namespace)
     }
 
     /// The soft RLIMIT_NPROC that leaves a session all its threads beside `copies`. `None` where that is not set.
     pub fn task_limit(&self, limits: &Limits, copies: u64) -> Option<u64> {
-        self.jail.has_own_user_namespace.then(|| rlimits::tasks(limits) + copies)
+        self.jail.has_own_user_namespace.then(|| rlimits::tasks(&self.usable(limits)) + copies)
+    }
+
+    fn usable(&self, limits: &Limits) -> Limits {
+        Limits { processes: if self.jail.tree.is_some() { limits.processes } else { 0 }, ..*limits }
+    }
+
+    /// Pauses or resumes the worker, and every process that it has started.
+    pub fn set_paused(&self, paused: bool) {
+        match &self.jail.tree {
+            Some(tree) => tree.set_paused(paused),
+            None => self.process.set_paused(paused),
+        }
     }
 
     /// Waits until the worker has been reaped.

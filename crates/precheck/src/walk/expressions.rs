@@ -86,6 +86,7 @@ impl<'a> Walker<'a> {
         if let StaticValue::Symbol(symbol) = &value
             && let Some((rule, name)) = symbols::broken_rule(symbol)
             && !(rule == Rule::Eval && self.policy.may_eval)
+            && !(rule == Rule::Process && self.policy.may_start_processes)
         {
             self.report(offset, Refusal::new(rule, name));
             // Forget the value, so that a name it is assigned to is not reported again at each use.

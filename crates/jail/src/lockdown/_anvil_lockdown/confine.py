@@ -39,9 +39,10 @@ def confine(descriptors: dict[str, int], directories: Directories, plan: Lockdow
     with step("start the worker's session"):
         # Otherwise kill(0) would reach the template.
         os.setsid()
-    if "cgroup" in descriptors:
-        with step("join the cgroup"):
-            os.write(descriptors["cgroup"], b"0")
+    for name in ("cgroup", "cpu_cgroup"):
+        if name in descriptors:
+            with step("join the cgroup"):
+                os.write(descriptors[name], b"0")
     # Joining the user namespace gives the capabilities to join the others. The template has joined the pid namespace.
     for name in ("user", "mnt", "net", "ipc", "uts"):
         if name in descriptors:
@@ -82,7 +83,9 @@ def _replace_descriptors(descriptors: dict[str, int], inherited: list[int]) -> N
     os.dup2(descriptors["stderr"], 2)
     os.close(null)
     for name, number in descriptors.items():
-        if name not in ("control", "handover", "stacks"):
+        if name in ("control", "handover", "stacks"):
+            os.set_inheritable(number, False)
+        else:
             os.close(number)
 
 
