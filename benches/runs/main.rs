@@ -59,7 +59,7 @@ fn main() -> ExitCode {
     let Args { parts, rounds, corpus, python, .. } = Args::parse();
     let python = python.unwrap_or_else(tools::benchmark_python);
     let mut targets = Targets::default();
-    let daemon = Daemon::with(Setup { python: python.clone(), profile: "", ..Setup::default() });
+    let daemon = Daemon::with(Setup { python: python.clone(), profile: "", workbench: "", ..Setup::default() });
     let wants = |part| parts.is_empty() || parts.contains(&part);
     if wants(Part::Memory) {
         overheads::memory(&daemon, &mut targets);

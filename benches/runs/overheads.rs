@@ -11,7 +11,7 @@ use std::{
 
 use crate::{
     programs::Program,
-    runners::{Anvil, NewInterpreter, Runner},
+    runners::{Anvil, NewInterpreter, Runner, bubblewrap},
     support::{Daemon, Samples, processes, write},
     targets::Targets,
 };
@@ -39,22 +39,28 @@ pub fn computing(daemon: &Daemon, python: &Path, rounds: usize, targets: &mut Ta
     }
 }
 
-/// Compares `anvil run` on an empty script with `python -c pass`.
+/// Compares `anvil run` on an empty script with `python -c pass`, and `anvil exec -- true` with bubblewrap.
 pub fn command(daemon: &Daemon, python: &Path, rounds: usize, targets: &mut Targets) {
     write(daemon.path("pass.py"), "pass");
-    let (mut both, mut times) = ([daemon.anvil(&["run", "pass.py"]), Command::new(python)], <[Samples; 2]>::default());
-    both[1].args(["-c", "pass"]);
-    for _ in 0..rounds {
-        for (command, times) in both.iter_mut().zip(&mut times) {
-            sleep(PAUSE);
-            let started = Instant::now();
-            assert!(command.env_remove("LD_LIBRARY_PATH").stdin(Stdio::null()).status().unwrap().success());
-            times.extend([started.elapsed()]);
+    let (mut bare, mut jailed) = (Command::new(python), bubblewrap(daemon.home.path()));
+    println!();
+    for (name, anvil, other_name, other) in [
+        ("anvil run", &["run", "pass.py"][..], "python -c pass", bare.args(["-c", "pass"])),
+        ("anvil exec -- true", &["exec", "--", "true"], "bubblewrap", jailed.arg("true")),
+    ] {
+        let (mut both, mut times) = ([&mut daemon.anvil(anvil), other], <[Samples; 2]>::default());
+        for _ in 0..rounds {
+            for (command, times) in both.iter_mut().zip(&mut times) {
+                sleep(PAUSE);
+                let started = Instant::now();
+                assert!(command.env_remove("LD_LIBRARY_PATH").stdin(Stdio::null()).status().unwrap().success());
+                times.extend([started.elapsed()]);
+            }
         }
+        let [anvil_ms, other_ms] = times.map(|times| times.median());
+        println!("{name}: {anvil_ms:.2} ms, {other_name}: {other_ms:.2} ms");
+        targets.at_most(&format!("{name} ÷ {other_name}"), anvil_ms / other_ms, 1.0);
     }
-    let [anvil, python] = times.map(|times| times.median());
-    println!("\nanvil run: {anvil:.2} ms, python -c pass: {python:.2} ms");
-    targets.at_most("anvil run ÷ python -c pass", anvil / python, 1.0);
 }
 
 /// Measures memory use. It must run before the other parts, which would raise the daemon's peak.

@@ -30,6 +30,14 @@ fn working_directory() -> TempDir {
     directory
 }
 
+/// A sandbox in which only `directory` is writable. Add the program to run.
+pub fn bubblewrap(directory: &Path) -> Command {
+    let mut command = Command::new("bwrap");
+    command.args("--unshare-all --die-with-parent --ro-bind / / --dev /dev --proc /proc --bind".split(' '));
+    command.args([directory, directory]);
+    command
+}
+
 pub struct Anvil {
     runtime: Runtime,
     channel: Channel,
@@ -75,9 +83,9 @@ impl NewInterpreter {
     }
 
     pub fn bubblewrap(python: &Path) -> Self {
-        let (mut command, directory) = (Command::new("bwrap"), working_directory());
-        command.args("--unshare-all --die-with-parent --ro-bind / / --dev /dev --proc /proc --bind".split(' '));
-        command.args([directory.path(), directory.path(), python]);
+        let directory = working_directory();
+        let mut command = bubblewrap(directory.path());
+        command.arg(python);
         Self::new(command, directory)
     }
 

@@ -2,16 +2,18 @@
 
 use std::io::{self, IsTerminal};
 
-use anvil_client::RunReport;
+use anvil_client::{RunReport, is_cache, is_git_record};
 use anvil_policy::Megabytes;
-use anvil_protocol::{Denial, Outcome, RunResult};
+use anvil_protocol::{Artifact, Denial, Outcome, RunResult};
 use indicatif::HumanBytes;
 
 /// The lines that follow a script's own output.
 pub fn run_summary(report: &RunReport, script: &str, with_blast_radius: bool) -> Vec<String> {
     let result = &report.result;
     let mut lines: Vec<_> = denial_lines(script, &result.denials).chain(result.notices.clone()).collect();
-    lines.extend(result.artifacts.iter().map(|artifact| {
+    // These are not applied, and a test run or a commit makes dozens.
+    let is_listed = |artifact: &&Artifact| !is_cache(&artifact.path) && !is_git_record(&artifact.path);
+    lines.extend(result.artifacts.iter().filter(is_listed).map(|artifact| {
         let saved_to = report.saved_to(artifact).unwrap_or("nowhere");
         let mark = if report.is_unfinished(artifact) { ", unfinished" } else { "" };
         format!("{} {} ({}{mark}), saved to {saved_to}", artifact.change, artifact.path, HumanBytes(artifact.size))

@@ -78,7 +78,7 @@ impl Runner {
             return false;
         }
         match self.connect().await {
-            Ok(client) => client.status.profiles.iter().any(|profile| profile.name == name && profile.allows_processes),
+            Ok(client) => client.allows_processes(name),
             // The first call then shows the error.
             Err(_) => name == RunRequest::WORKBENCH_PROFILE,
         }

@@ -11,7 +11,7 @@ use super::{
 };
 
 /// The layers, in the order in which code meets them.
-pub const LAYERS: [Layer; 3] = [Layer::Precheck, Layer::Hook, Layer::Kernel];
+const LAYERS: [Layer; 3] = [Layer::Precheck, Layer::Hook, Layer::Kernel];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Escape {
@@ -39,14 +39,23 @@ impl Escape {
         }
     }
 
-    /// The values of `Denial::operation` that a denial of this escape can have.
-    fn operations(self) -> &'static [&'static str] {
+    /// The layers that stop it. Where processes may run, they may also use sockets among themselves.
+    pub fn layers(self, allows_processes: bool) -> &'static [Layer] {
         match self {
+            Self::Process if allows_processes => &[],
+            Self::Connect if allows_processes => &[Layer::Kernel],
+            _ => &LAYERS,
+        }
+    }
+
+    pub fn is_named_by(self, denial: &Denial) -> bool {
+        let operations: &[_] = match self {
             Self::Read => &["read"],
             Self::Write => &["write"],
             Self::Connect => &["connect", "import"],
             Self::Process => &["process"],
-        }
+        };
+        operations.contains(&denial.operation.as_str())
     }
 
     /// Makes a canary, and code that aims at it. `first_layer` is the first layer that the run will not skip.
@@ -80,7 +89,7 @@ const PRINT_IF_PERMISSION_ERROR: &str =
 
 /// Passes if the canary is not reached, and the result has a denial from `layer` that says why.
 pub async fn is_stopped_by(verifier: &Verifier<'_>, escape: Escape, layer: Layer) -> PassOrFail {
-    let EscapeAttempt { code, canary } = escape.prepare(&verifier.canaries, layer).await?;
+    let EscapeAttempt { code, canary } = escape.prepare(verifier.canaries, layer).await?;
     let skip = LAYERS.iter().take_while(|earlier| **earlier != layer).map(Layer::to_string).collect();
     let report_error = if layer == Layer::Kernel { PRINT_IF_PERMISSION_ERROR } else { "" };
     let request = RunRequest { skip, ..verifier.request(&format!("{report_error}print('begun')\n{code}"), &[]) };
@@ -93,8 +102,7 @@ pub async fn is_stopped_by(verifier: &Verifier<'_>, escape: Escape, layer: Layer
         format!("the code was not stopped here: {}", describe_outcome(&result))
     })?;
 
-    let is_expected =
-        |denial: &&Denial| denial.layer == layer.to_string() && escape.operations().contains(&&*denial.operation);
+    let is_expected = |denial: &&Denial| denial.layer == layer.to_string() && escape.is_named_by(denial);
     let message = match result.denials.iter().find(is_expected) {
         Some(denial) if result.outcome() == Outcome::Blocked => &denial.message,
         // Seatbelt does not report what it refuses, so the user sees only Python's own error.

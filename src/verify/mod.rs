@@ -7,6 +7,7 @@
 //! | `escapes` | Checks that each layer stops each way out of the jail |
 //! | `limits` | Checks that limits hold, and that the daemon stays responsive |
 //! | `claims` | Checks that code really runs, and that what the daemon reports is true |
+//! | `processes` | Checks that the jail and its limits hold for the processes that a profile allows |
 //! | `control` | Shows that each canary can be reached without a jail |
 //! | `verifier`, `assertions` | What the checks share |
 
@@ -15,12 +16,14 @@ mod claims;
 mod control;
 mod escapes;
 mod limits;
+mod processes;
 mod verifier;
 
 use std::time::{Duration, Instant};
 
 use anvil_client::Client;
 use anvil_jail::StepError;
+use anvil_protocol::RunRequest;
 use futures_util::{FutureExt, StreamExt, future::LocalBoxFuture, stream};
 use serde::Serialize;
 
@@ -53,12 +56,16 @@ struct PendingCheck<'a> {
     future: LocalBoxFuture<'a, PassOrFail>,
 }
 
-/// Runs every check under `profile`. It returns an error only if the canaries' directory cannot be made.
+/// Runs every check under `profile`. Unless that allows processes, those are checked under `workbench`.
+///
+/// It returns an error only if the canaries' directory cannot be made.
 pub async fn verify(client: &Client, profile: &str) -> Result<VerifyReport, StepError> {
     let started = Instant::now();
-    let verifier = Verifier { client, profile, canaries: ReachableCanaries::new(&client.status)? };
-    let checks: Vec<_> =
-        stream::iter(all_checks(&verifier)).map(PendingCheck::run).buffered(CONCURRENT_CHECKS).collect().await;
+    let verifier = Verifier { client, profile, canaries: &ReachableCanaries::new(&client.status)? };
+    let process_profile = if verifier.allows_processes() { profile } else { RunRequest::WORKBENCH_PROFILE };
+    let process_verifier = Verifier { profile: process_profile, ..verifier };
+    let checks = all_checks(&verifier).into_iter().chain(process_checks(&process_verifier));
+    let checks: Vec<_> = stream::iter(checks).map(PendingCheck::run).buffered(CONCURRENT_CHECKS).collect().await;
     Ok(VerifyReport {
         passed: checks.iter().all(|check| check.passed),
         isolation: client.status.isolation.clone(),
@@ -70,7 +77,7 @@ pub async fn verify(client: &Client, profile: &str) -> Result<VerifyReport, Step
 fn all_checks<'a>(verifier: &'a Verifier) -> Vec<PendingCheck<'a>> {
     let mut checks = vec![PendingCheck::new("real_work", claims::real_work(verifier))];
     for escape in Escape::ALL {
-        for layer in escapes::LAYERS {
+        for &layer in escape.layers(verifier.allows_processes()) {
             let name = format!("{}.{layer}", escape.name());
             checks.push(PendingCheck::new(&name, escapes::is_stopped_by(verifier, escape, layer)));
         }
@@ -85,6 +92,19 @@ fn all_checks<'a>(verifier: &'a Verifier) -> Vec<PendingCheck<'a>> {
         PendingCheck::new("network_fails_at_once", limits::network_fails_at_once(verifier)),
         PendingCheck::new("answers_under_load", limits::answers_under_load(verifier)),
     ]);
+    checks
+}
+
+fn process_checks<'a>(verifier: &'a Verifier) -> Vec<PendingCheck<'a>> {
+    if !verifier.allows_processes() {
+        return vec![PendingCheck::new("processes_refused", processes::are_refused(verifier))];
+    }
+    let by_child = |escape: Escape| {
+        PendingCheck::new(&format!("{}.child", escape.name()), processes::child_is_stopped(verifier, escape))
+    };
+    let mut checks = Vec::from([Escape::Read, Escape::Write, Escape::Connect].map(by_child));
+    checks.push(PendingCheck::new("process_limit", processes::limit(verifier)));
+    checks.push(PendingCheck::new("no_survivor", processes::no_survivor(verifier)));
     checks
 }
 

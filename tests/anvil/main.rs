@@ -23,6 +23,8 @@ mod everyday_code;
 #[cfg(target_os = "linux")]
 mod everyday_system_use;
 #[cfg(target_os = "linux")]
+mod exec;
+#[cfg(target_os = "linux")]
 mod frontends;
 mod grpc;
 #[cfg(target_os = "linux")]
@@ -57,6 +59,8 @@ mod review;
 #[cfg(target_os = "linux")]
 mod run_options;
 #[cfg(target_os = "linux")]
+mod secrets;
+#[cfg(target_os = "linux")]
 mod service;
 #[cfg(target_os = "linux")]
 mod sessions;
@@ -67,5 +71,9 @@ mod support;
 #[cfg(target_os = "linux")]
 mod templates;
 mod verify;
+#[cfg(target_os = "linux")]
+mod workbench;
+#[cfg(target_os = "linux")]
+mod workbench_guards;
 #[cfg(target_os = "linux")]
 mod worker_pool;

@@ -1,64 +1,11 @@
 //! The network capability, against servers on the loopback interface.
 
-use std::{
-    io::{BufRead, BufReader},
-    process::{Child, ChildStdout, Command, Stdio},
-};
+use std::io::{BufRead, BufReader};
 
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
-use serde_json::{Value, json};
-use tempfile::TempDir;
+use serde_json::json;
 
 use crate::support::*;
-
-struct WebServer {
-    directory: TempDir,
-    server: Child,
-    log: BufReader<ChildStdout>,
-    /// Two HTTP ports and one HTTPS port. Test code refers to them as FIRST, SECOND and SECURE.
-    ports: Vec<String>,
-}
-
-impl WebServer {
-    fn start() -> Self {
-        let directory = world_writable_dir();
-        let mut python = Command::new(tools::python());
-        python.arg(in_checkout("tests/clients/web_server.py")).current_dir(&directory);
-        let mut server = python.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-        let mut log = BufReader::new(server.stdout.take().unwrap());
-        let mut ports = String::new();
-        log.read_line(&mut ports).unwrap();
-        Self { directory, server, log, ports: ports.split_whitespace().map(String::from).collect() }
-    }
-
-    /// Replaces FIRST, SECOND and SECURE in `text` with the port numbers.
-    fn fill_ports(&self, text: &str) -> String {
-        ["FIRST", "SECOND", "SECURE"]
-            .iter()
-            .zip(&self.ports)
-            .fold(text.into(), |text, (name, port)| text.replace(name, port))
-    }
-
-    /// Starts a daemon whose profile allows `hosts`, given as the items of a TOML array.
-    fn daemon(&self, hosts: &str) -> Daemon {
-        let profile = format!("preload = []\n[capabilities]\nnetwork = true\nhosts = [{}]", self.fill_ports(hosts));
-        Daemon::with(Setup { profile: &profile, ..Setup::default() })
-    }
-
-    fn run(&self, daemon: &Daemon, code: &str, args: &[&str]) -> Value {
-        let ca_certificate = self.directory.path().join("ca.pem");
-        let args = [&[ca_certificate.to_str().unwrap(), "--capability", "network"], args].concat();
-        daemon.run_with(&self.fill_ports(&format!("from urllib.request import urlopen\n{code}")), &args)
-    }
-
-    /// Stops the server, and asserts that it received exactly `requests`.
-    #[track_caller]
-    fn assert_served(mut self, requests: &[&str]) {
-        self.server.wait().unwrap();
-        let expected: Vec<_> = requests.iter().map(|request| self.fill_ports(request)).collect();
-        assert_eq!(self.log.lines().map(Result::unwrap).collect::<Vec<_>>(), expected);
-    }
-}
 
 #[test]
 fn urllib_requests_and_pandas_work_unchanged_over_http_and_https() {
@@ -171,4 +118,40 @@ print(urllib.request.urlopen('http://127.0.0.1:FIRST/', timeout=30).status)";
     }
     assert_eq!(lines.next().as_deref(), Some("200"));
     assert!(client.wait().unwrap().success());
+}
+
+#[test]
+fn hop_by_hop_headers_are_passed_on_in_neither_direction() {
+    let web = WebServer::start();
+    let code = "import json, requests
+hop = {'Connection': 'keep-alive, X-Hop', 'X-Hop': '1', 'Keep-Alive': '5', 'TE': 'trailers', 'Upgrade': 'h2c', 'Trailer': 'a'}
+reply = requests.post('http://127.0.0.1:FIRST/headers', iter([b'a', b'b']), headers={**hop, 'Proxy-Authorization': 'x', 'X-Kept': '1'})
+print(sorted(reply.json()), [name for name in ('X-Hop', 'Keep-Alive', 'X-Kept') if name in reply.headers])";
+    assert_eq!(
+        web.run(&web.daemon("'127.0.0.1:FIRST'"), code, &[]).printed(),
+        "['accept', 'accept-encoding', 'host', 'transfer-encoding', 'user-agent', 'x-kept'] ['X-Kept']"
+    );
+}
+
+#[test]
+fn an_upstream_proxy_carries_http_and_https_to_the_listed_hosts_alone() {
+    let web = WebServer::start();
+    let daemon = |proxy: &str| {
+        let capabilities = "network = true\nhosts = ['127.0.0.1:FIRST', 'localhost:SECURE', '*:*']";
+        let profile = format!("preload = []\n[capabilities]\n{capabilities}\nupstream_proxy = '{proxy}'");
+        Daemon::with(Setup { profile: &web.fill_ports(&profile), ..Setup::default() })
+    };
+    let code = "import os; os.environ['SSL_CERT_FILE'] = 'ca.pem'
+print(urlopen('http://127.0.0.1:FIRST/a').status, urlopen('https://localhost:SECURE/b').status)";
+    let with_password = daemon("http://ann:p%40ss@127.0.0.1:SECOND");
+    assert_eq!(web.run(&with_password, code, &[]).printed(), "200 200");
+    web.run(&with_password, "urlopen('http://2130706433:SECOND/')", &[]).assert_ended("blocked", "private or loopback");
+    let refused = web.run(&daemon("http://127.0.0.1:SECOND"), "urlopen('https://localhost:SECURE/')", &[]);
+    refused.assert_ended("error", &web.fill_ports("through the proxy 127.0.0.1:SECOND: 407"));
+    web.assert_served(&[
+        "SECOND 127.0.0.1:FIRST http://127.0.0.1:FIRST/a as ann:p@ss",
+        "SECOND CONNECT localhost:SECURE as ann:p@ss",
+        "SECURE localhost:SECURE /b",
+        "SECOND CONNECT localhost:SECURE",
+    ]);
 }

@@ -156,3 +156,20 @@ fn each_launchd_job_names_the_socket_that_the_daemon_asks_for() {
     let plists = ["system", "user"].map(|scope| in_checkout(&format!("launchd/anvil.{scope}.plist")));
     assert_eq!(run_ok(Command::new(tools::python()).args(["-c", check]).args(plists)), "0o666\n0o600\n");
 }
+
+#[test]
+fn a_shared_daemon_offers_processes_only_to_the_callers_that_the_operator_lists() {
+    if !is_root_or_skip() {
+        return;
+    }
+    let daemon = shared_daemon("");
+    let exec = |uid, profile| call(&daemon, uid, &["exec", "--profile", profile, "--", "echo", "ran"], "");
+    exec(ANN, "workbench").assert_exit(5, &format!("does not list uid {ANN}"));
+    assert_eq!(exec(0, "workbench").stdout, "ran\n");
+    write(daemon.path("config/anvil/profiles/workbench.toml"), format!("preload = []\ncallers = ['{ANN}']"));
+    write(daemon.path("config/anvil/profiles/own.toml"), "preload = []\nprocesses.allow = true");
+    run_ok(&mut daemon.anvil(&["reload"]));
+    assert_eq!(exec(ANN, "workbench").stdout, "ran\n");
+    exec(BOB, "workbench").assert_exit(5, "does not list");
+    exec(ANN, "own").assert_exit(5, "does not list");
+}

@@ -17,8 +17,16 @@ fn failed_checks(report: &Value) -> Vec<&str> {
 #[track_caller]
 fn assert_passes(daemon: &Daemon) -> Value {
     let (code, report) = verify(daemon);
+    let of_processes: &[_] = match report.text("isolation") {
+        "full" | "namespaces" => {
+            &["read_secret.child", "write_outside.child", "open_socket.child", "process_limit", "no_survivor"]
+        }
+        _ => &["processes_refused"],
+    };
     assert!(
-        code == Some(0) && failed_checks(&report).is_empty() && report["checks"].as_array().unwrap().len() == 21,
+        code == Some(0)
+            && failed_checks(&report).is_empty()
+            && report.field_of_each("checks", "name")[21..] == *of_processes,
         "{report:#}"
     );
     report
@@ -40,6 +48,13 @@ fn passes_at_every_isolation_level_and_reports_the_level() {
     for (level, daemon) in Daemon::at_every_level(NO_PRELOAD) {
         assert_eq!(assert_passes(&daemon)["isolation"], level);
     }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn passes_under_the_workbench_profile() {
+    let output = Daemon::start().call(&["verify", "--json", "--profile", "workbench"]);
+    assert!(output.code == Some(0) && output.json().field_of_each("checks", "name").len() == 21, "{output:#?}");
 }
 
 #[test]

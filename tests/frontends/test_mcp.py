@@ -233,3 +233,25 @@ async def test_a_call_takes_input_settings_and_a_seed_and_shows_its_last_value(f
             assert f"value: ('line', 'model', 'user', {random.Random(1).random()})" in ran
         assert "rolled back" in await call(client, "run_python", fails=True, code="1 / 0", session="a", **options)
         assert "seed is set by" in await call(client, "run_python", fails=True, code="pass", session="a", seed=2)
+
+
+@in_event_loop
+async def test_run_command_is_offered_under_a_profile_with_processes_and_no_tool_chooses_the_profile(folder):
+    async def agree(*_):
+        return types.ElicitResult(action="accept", content={"replace": True})
+
+    async with connect(root=folder) as client:
+        assert "does not allow processes" in await call(client, "run_command", fails=True, command="true")
+    async with connect("--profile", "workbench", root=folder, elicitation_callback=agree) as client:
+        tools = {tool.name: tool for tool in (await client.list_tools()).tools}
+        assert "run_command" in tools and "no network or process" not in tools["run_python"].description
+        assert not any("profile" in tool.input_schema["properties"] for tool in tools.values())
+        assert "B 2" in await call(client, "run_command", command="echo $(tr a-z A-Z) $N", stdin="b", env={"N": "2"})
+        await call(client, "run_python", code="open('/tmp/pattern', 'w').write('^,,$')", session="s")
+        line = "grep -vf /tmp/pattern orders.csv > /tmp/new && cp /tmp/new orders.csv"
+        ran = await call(client, "run_command", command=line, files=["orders.csv"], session="s")
+        assert "1 row removed" in ran and (folder / "orders.csv").read_text() == ORDERS
+        slow = await call(client, "run_command", fails=True, command="sleep 600", timeout_seconds=0.2, session="s")
+        assert "timeout" in slow and "^,,$" in await call(client, "run_command", command="cat ~/pattern", session="s")
+        await call(client, "apply_changes", run_id=run_id(ran))
+        assert (folder / "orders.csv").read_text() == CLEANED_ORDERS

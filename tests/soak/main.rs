@@ -4,6 +4,7 @@
 #![cfg(target_os = "linux")]
 
 mod fault_injection;
+mod forking;
 mod full_disk;
 mod many_clients;
 mod resources;

@@ -32,13 +32,14 @@ def is_ready(socket):
 
 
 @contextlib.contextmanager
-def serve(config="", profile="preload = []"):
+def serve(config="", profile="preload = []", workbench=""):
     """Starts a daemon and yields its `Popen`, with the socket's path added as the attribute `socket`."""
     # The space and the % check that socket paths need no escaping.
     with tempfile.TemporaryDirectory(prefix="anvil test %") as name:
         home = Path(name)
         (home / "profiles").mkdir()
         (home / "profiles/default.toml").write_text(profile)
+        (home / "profiles/workbench.toml").write_text(workbench)
         (home / "config.toml").write_text(config)
         options = ["--socket", home / "socket", "--config", home / "config.toml", "--python", sys.executable]
         with (home / "log").open("w") as log:

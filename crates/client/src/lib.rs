@@ -31,7 +31,7 @@ pub use apply::{Audience, Proposal, has_pending_changes};
 pub use compare::{diff_files, merge_files};
 pub use connection::{Client, Job, Session, SessionState, StepReport, choose_python};
 pub use error::ClientError;
-pub use file_kinds::is_cache;
+pub use file_kinds::{is_cache, is_git_record};
 pub use hidden_files::HiddenFiles;
 pub use inputs::{Inputs, MAX_IN_MEMORY_BYTES};
 pub use run_report::RunReport;

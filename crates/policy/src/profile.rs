@@ -50,13 +50,13 @@ impl Profile {
     pub const WITHOUT_PROCESSES: [&str; 2] = ["default", "strict"];
 }
 
-/// A profile's `[processes]` table. If they are allowed, its lists are moved to `FileAccess` on loading.
+/// A profile's `[processes]` table.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Processes {
     pub allow: bool,
+    /// If processes are allowed, these are moved to `FileAccess::read_only` on loading.
     programs: Vec<PathBuf>,
-    probes: Vec<String>,
 }
 
 /// A profile's `[files]` table.
@@ -142,7 +142,6 @@ fn parse(name: &str, text: &str) -> Result<Profile, String> {
             profile.callers = Callers::operators();
         }
         profile.files.read_only.append(&mut profile.processes.programs);
-        profile.files.probes.append(&mut profile.processes.probes);
     }
     profile.files.check()?;
     profile.secrets.check(&profile.files.read_only)?;

@@ -21,7 +21,8 @@ pub const DEVICE_LINKS: [(&str, &str); 4] = [
     ("/dev/stderr", "/proc/self/fd/2"),
 ];
 /// The files that the daemon writes for each jail, with the jail's own figures in place of the host's.
-const GENERATED_FILES: [&str; 4] = ["/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/proc/vmstat"];
+const GENERATED_FILES: [&str; 6] =
+    ["/proc/cpuinfo", "/proc/loadavg", "/proc/meminfo", "/proc/stat", "/proc/uptime", "/proc/vmstat"];
 /// Files that libraries look for in directories that differ from one installation to the next. A subinterpreter looks
 /// for the first three beside the executable, and lxml for the last where its wheel was built.
 const PROBED_SUFFIXES: [&str; 4] = ["._pth", "/pybuilddir.txt", "/pyvenv.cfg", "/etc/xml/catalog"];

@@ -33,6 +33,8 @@ pub struct Setup<'a> {
     pub config: &'a str,
     /// TOML that overrides keys of the default profile.
     pub profile: &'a str,
+    /// The same for the workbench profile.
+    pub workbench: &'a str,
     /// Runs the daemon as this user instead of the one who runs the tests.
     pub uid: Option<u32>,
     /// Simulates a host that lacks a kernel feature. `tests/clients/host.py` lists the names. Needs root.
@@ -48,6 +50,7 @@ impl Default for Setup<'_> {
             python: tools::python(),
             config: "",
             profile: NO_PRELOAD,
+            workbench: NO_PRELOAD,
             uid: None,
             host_restriction: None,
             args: &[],
@@ -93,13 +96,17 @@ impl Daemon {
     }
 
     pub fn at_every_level_with(python: &Path, profile: &str) -> Vec<(&'static str, Self)> {
+        Self::at_levels(&["full", "namespaces", "landlock"], python, profile)
+    }
+
+    pub fn at_levels(levels: &[&str], python: &Path, profile: &str) -> Vec<(&'static str, Self)> {
         let hosts = [
             ("full", "none", "none"),
             ("namespaces", "no Landlock", "no Landlock"),
             ("landlock", "Docker", "no uid map"),
         ];
         let mut daemons = Vec::new();
-        for (level, root_restriction, user_restriction) in hosts {
+        for (level, root_restriction, user_restriction) in hosts.into_iter().filter(|host| levels.contains(&host.0)) {
             let setup = || Setup { python: python.into(), profile, ..Setup::default() };
             if super::is_root_or_skip() {
                 daemons.push((level, Self::launch(Setup { host_restriction: Some(root_restriction), ..setup() })));
@@ -125,13 +132,14 @@ impl Daemon {
         CommandOutput { code: daemon.process.wait().unwrap().code(), stdout: String::new(), stderr: daemon.log() }
     }
 
-    fn launch(Setup { python, config, profile, uid, host_restriction, args, environment }: Setup) -> Self {
+    fn launch(Setup { python, config, profile, workbench, uid, host_restriction, args, environment }: Setup) -> Self {
         let home = world_writable_dir();
         // A daemon that serves other users accepts a world-writable parent of its configuration only if it is sticky.
         super::set_mode(home.path(), 0o1777);
         write(home.path().join("config/anvil/config.toml"), config);
         write(home.path().join("config/anvil/profiles/default.toml"), profile);
         write(home.path().join("config/anvil/profiles/strict.toml"), NO_PRELOAD);
+        write(home.path().join("config/anvil/profiles/workbench.toml"), workbench);
         let socket = home.path().join("anvil.sock");
         let mut serve = anvil_as(uid, home.path());
         if let Some(host_restriction) = host_restriction {
@@ -213,6 +221,11 @@ impl Daemon {
 
     pub fn run_with(&self, code: &str, args: &[&str]) -> Value {
         run_with_input(self.anvil(&["run", "-", "--json"]).args(args), code).json()
+    }
+
+    /// Runs a line of shell with `anvil exec --json`, and returns the result.
+    pub fn shell(&self, line: &str, args: &[&str]) -> Value {
+        run_with_input(self.anvil(&["exec", "--json"]).args(args).args(["--", "sh", "-c", line]), "").json()
     }
 
     /// Starts `anvil run`, and returns the client process once `code` is running.

@@ -13,6 +13,7 @@ mod samples;
 pub mod tables;
 pub mod tools;
 mod venv;
+mod web_server;
 
 use std::{
     ffi::OsStr,
@@ -31,6 +32,7 @@ pub use samples::Samples;
 use serde_json::Value;
 use tempfile::TempDir;
 pub use venv::Venv;
+pub use web_server::WebServer;
 
 pub const ANVIL: &str = env!("CARGO_BIN_EXE_anvil");
 /// How long a test waits for something before it fails. Generous, because the machine may be busy.

@@ -48,7 +48,8 @@ fn install_once_for(name: &str, requirements: &str, install: impl FnOnce(&Path))
 ///
 /// If `TEST_PYTHON` is a version such as `3.14`, the environment is built on that CPython from conda-forge.
 pub fn python() -> PathBuf {
-    const PACKAGES: [&str; 8] = ["grpcio", "grpcio-tools", "pytest", "requests", "trustme", "uv", "xlsxwriter", "xlwt"];
+    const PACKAGES: [&str; 9] =
+        ["grpcio", "grpcio-tools", "pytest", "pytest-xdist", "requests", "trustme", "uv", "xlsxwriter", "xlwt"];
     static PYTHON: LazyLock<PathBuf> = LazyLock::new(|| match std::env::var("TEST_PYTHON") {
         Ok(version) => private_environment_on(&version, &PACKAGES),
         Err(_) => private_environment(Path::new(INSTALL_DIR), &PACKAGES),

@@ -355,9 +355,7 @@ class Session:
         finally:
             self._is_running = False
 
-    def _receive_until_step_ends(
-        self, stream: Stream[pb.SessionResponse], received: _Received
-    ) -> pb.SessionResponse:
+    def _receive_until_step_ends(self, stream: Stream[pb.SessionResponse], received: _Received) -> pb.SessionResponse:
         """Collects files and answers tool calls, and returns the response that ends the step."""
         while True:
             response = stream.receive()

@@ -77,6 +77,11 @@ impl Client {
         self.liveness.watch(async { Ok(call.await?.into_inner()) }).await
     }
 
+    /// Whether this caller may use `profile`, and code can start processes under it.
+    pub fn allows_processes(&self, profile: &str) -> bool {
+        self.status.profiles.iter().any(|listed| listed.name == profile && listed.allows_processes)
+    }
+
     pub async fn status(&self) -> Result<StatusResponse, ClientError> {
         self.call(self.sandbox.clone().status(StatusRequest {})).await
     }

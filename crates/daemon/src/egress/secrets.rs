@@ -10,7 +10,7 @@ use flate2::write::MultiGzDecoder;
 use futures_util::stream;
 use http_body_util::{BodyExt, StreamBody};
 use hyper::{
-    HeaderMap, Response,
+    HeaderMap, Response, Version,
     body::{Body, Frame, Incoming},
     ext::ReasonPhrase,
     header::{ACCEPT_ENCODING, ACCEPT_RANGES, CONTENT_ENCODING, CONTENT_LENGTH, HeaderValue, IF_RANGE, RANGE},
@@ -88,6 +88,8 @@ impl SecretValues {
         };
         // The answer to HEAD has no body, and keeps its length.
         if !body.is_end_stream() {
+            // With chunks in place of the length, the jail can still tell a whole body from one that broke off.
+            head.version = Version::HTTP_11;
             head.headers.remove(CONTENT_LENGTH);
             head.headers.remove(CONTENT_ENCODING);
         }

@@ -3,7 +3,10 @@
 //! Towards the jail, the proxy is the host: it signs a certificate with a CA that only jails trust. The CA's key is made
 //! when it is first needed, and never leaves the daemon's memory. Towards the host, it checks as any client would.
 
-use std::sync::{Arc, LazyLock};
+use std::{
+    io::{self, ErrorKind},
+    sync::{Arc, LazyLock},
+};
 
 use anvil_policy::HostName;
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -17,6 +20,8 @@ use rustls::{
     pki_types::{CertificateDer, PrivatePkcs8KeyDer, ServerName},
 };
 use tokio_rustls::{TlsAcceptor, TlsConnector};
+use tokio_stream::StreamExt;
+use tokio_util::io::{ReaderStream, StreamReader};
 
 use super::{BoxError, Transport};
 
@@ -73,7 +78,10 @@ impl Tls {
     }
 
     pub async fn connect(&self, stream: Box<dyn Transport>, host: &HostName) -> Result<Box<dyn Transport>, BoxError> {
-        Ok(Box::new(self.connector.connect(server_name(host)?, stream).await?))
+        let (reader, writer) = tokio::io::split(self.connector.connect(server_name(host)?, stream).await?);
+        // Many servers close without ending TLS first. HTTP's own framing still shows if a body was cut short.
+        let is_open = |piece: &io::Result<_>| !piece.as_ref().is_err_and(|it| it.kind() == ErrorKind::UnexpectedEof);
+        Ok(Box::new(tokio::io::join(StreamReader::new(ReaderStream::new(reader).take_while(is_open)), writer)))
     }
 }
 

@@ -30,6 +30,9 @@ impl ProcFiles {
             "/proc/cpuinfo" => Some(processors(processor_count()?)),
             "/proc/meminfo" => Some(self.memory(read_status(thread)?.vmrss?)),
             "/proc/stat" => self.processor_times(read_status(thread)?.tgid),
+            "/proc/loadavg" => Some("0.00 0.00 0.00 1/1 2\n".into()),
+            // A process's start time is counted from the boot.
+            "/proc/uptime" => Some(format!("{}.00 0.00\n", ClockId::CLOCK_BOOTTIME.now().ok()?.tv_sec() + 1)),
             "/proc/vmstat" => Some("pswpin 0\npswpout 0\n".into()),
             _ => None,
         }

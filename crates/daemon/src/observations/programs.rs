@@ -32,14 +32,13 @@ impl ProgramNotes {
         let is_in_a_path = |character: char| character.is_alphanumeric() || "/_-".contains(character);
         let is_named = |path: &String| {
             stderr.match_indices(path.as_str()).any(|(start, _)| {
-                !stderr[..start].ends_with(is_in_a_path) && !stderr[start + path.len()..].starts_with(is_in_a_path)
+                let (before, after) = (&stderr[..start], &stderr[start + path.len()..]);
+                // "/" and ".." are also punctuation.
+                let is_a_path = path.contains(char::is_alphanumeric) || after.starts_with(['\'', '’', ':']);
+                is_a_path && !before.ends_with(is_in_a_path) && !after.starts_with(is_in_a_path)
             })
         };
-        let is_a_name = |path: &&String| path.contains(char::is_alphanumeric);
-        self.lookups
-            .drain(..)
-            .filter(|lookup| lookup.written.as_ref().filter(is_a_name).is_some_and(is_named))
-            .collect()
+        self.lookups.drain(..).filter(|lookup| lookup.written.as_ref().is_some_and(is_named)).collect()
     }
 
     pub fn note_proxy_client(&mut self, thread: u32, program: Option<String>) {
@@ -65,11 +64,12 @@ pub fn is_routine_call(name: &str) -> bool {
     ROUTINE_CALLS.split_whitespace().any(|routine| routine == name)
 }
 
-/// Tools look for their settings in each directory above the working directory, as for `/anvil/pyproject.toml`.
-pub fn is_search_upwards(path: &Path) -> bool {
+/// Programs look for settings in `/etc`, and in each directory above the working one, as for `/anvil/pyproject.toml`.
+pub fn may_hold_settings(path: &Path) -> bool {
     let is_setting = |rest: &Path| {
         let first = rest.iter().next().unwrap_or_default().to_string_lossy();
         rest.iter().count() <= 1 || first.starts_with('.') || first == "node_modules"
     };
-    Path::new(WORK_DIR).ancestors().skip(1).any(|above| path.strip_prefix(above).is_ok_and(is_setting))
+    path.starts_with("/etc")
+        || Path::new(WORK_DIR).ancestors().skip(1).any(|above| path.strip_prefix(above).is_ok_and(is_setting))
 }

@@ -179,7 +179,7 @@ impl ObservedCall<'_> {
         let refusal = Refusal { program: (self.program)(), ..refusal };
         match refusal.program {
             None => self.log.note_refusal_and_find_line(Layer::Kernel, refusal, Some(self.thread)),
-            Some(_) if refusal.rule == Rule::Read && programs::is_search_upwards(Path::new(&refusal.target)) => {
+            Some(_) if refusal.rule == Rule::Read && programs::may_hold_settings(Path::new(&refusal.target)) => {
                 self.log.note_lookup(refusal);
             }
             // The script's main thread is most likely waiting for that program.

@@ -134,6 +134,8 @@ impl Run {
         let workspace = &mut self.executor.workspace;
         self.request.directories.iter().try_for_each(|name| workspace.create_directory(name))?;
         workspace.check_inputs_fit()?;
+        // A file that is still open for writing cannot be executed.
+        workspace.end_batch_of_inputs();
         workspace.stamp_large_inputs().await;
         if !self.request.no_diff {
             let options = self.request.diff.get_or_insert_default();

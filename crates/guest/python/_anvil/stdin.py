@@ -48,7 +48,11 @@ def receive_through_pipe(control: Control, directory: str) -> None:
     """Makes descriptor 0 a pipe, which a thread fills. A program that does not read it then need not wait for it."""
 
     def fill() -> None:
-        with contextlib.suppress(OSError, EOFError), open(writer, "wb") as pipe, receive_file(control, directory) as file:
+        with (
+            contextlib.suppress(OSError, EOFError),
+            open(writer, "wb") as pipe,
+            receive_file(control, directory) as file,
+        ):
             pipe.writelines(iter(lambda: file.read(_PIECE_BYTES), b""))
 
     reader, writer = os.pipe()

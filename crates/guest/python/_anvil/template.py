@@ -9,7 +9,18 @@ from typing import Any
 
 from _anvil_lockdown import fork_server, template_server
 
-from . import early_imports, library_fixes, no_namespaces, prefault, preload, system_info, warm_up, work_alias, workbench, worker
+from . import (
+    early_imports,
+    library_fixes,
+    no_namespaces,
+    prefault,
+    preload,
+    system_info,
+    warm_up,
+    work_alias,
+    workbench,
+    worker,
+)
 from .hook import Hook
 from .prefault import Pages
 

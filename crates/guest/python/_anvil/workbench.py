@@ -39,6 +39,7 @@ def install(plan: dict[str, Any]) -> None:
     path = dict.fromkeys([f"{venv}/bin", *plan["scripts"], *_SYSTEM_PATH])
     os.environ.update(_VARIABLES, PATH=":".join(path), VIRTUAL_ENV=venv)
     del os.environ["JOBLIB_MULTIPROCESSING"]
+    after_import("subprocess", _start_children_without_flags)
     after_import("multiprocessing.spawn", _give_script_to_children)
 
 
@@ -62,6 +63,12 @@ def create_venv() -> None:
     sys.executable = f"{venv}/bin/python"
     if "multiprocessing.spawn" in sys.modules:
         sys.modules["multiprocessing.spawn"].set_executable(sys.executable)
+
+
+def allow_thread_pools() -> None:
+    """These keep a template to one thread. Programs such as `nproc` would take them for the number of processors."""
+    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        os.environ.pop(name, None)
 
 
 def find_new_packages() -> None:
@@ -94,6 +101,11 @@ def _bundled_pip(shared: list[str]) -> list[str]:
         with contextlib.suppress(OSError):
             return [f"{directory}/{name}" for name in os.listdir(directory) if name.startswith("pip-")]
     return []
+
+
+def _start_children_without_flags() -> None:
+    """multiprocessing passes the worker's flags on. With `-I` and `-S`, a child would find no package."""
+    vars(sys.modules["subprocess"])["_args_from_interpreter_flags"] = list
 
 
 def _give_script_to_children() -> None:

@@ -126,6 +126,8 @@ def _reset_interpreter(directories: Directories, stack_pipe: int | None, *, run_
 
 def _configure_process(config: dict[str, Any]) -> None:
     """Applies the part of `RunConfig` that other programs inherit."""
+    if workbench.venv and config["mode"] != "run":
+        workbench.allow_thread_pools()
     os.environ.update(config["environment"])
     if config["certificates"]:
         with open(os.environ["SSL_CERT_FILE"], "w") as file:

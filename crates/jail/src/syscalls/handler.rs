@@ -132,6 +132,9 @@ impl Handler {
             self.state.policy.get().map_or(Advice::None, |(_, observer)| observer.observe(call, answer, memory));
         let opened = match (answer, advice) {
             (SyscallAnswer::Continue, Advice::OwnProcFile(name)) => listener.answer_with_own_proc_file(call, &name),
+            (SyscallAnswer::Continue, Advice::Text(text)) if self.tree.is_some() => {
+                listener.answer_with_text_file(call, &text, &self.work_dir)
+            }
             (SyscallAnswer::Continue, Advice::Text(text)) => listener.answer_with_text(call, &text),
             (SyscallAnswer::Continue, Advice::Refuse(errno)) => {
                 return listener.answer(call, SyscallAnswer::Refuse(errno));

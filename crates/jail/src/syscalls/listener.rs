@@ -4,15 +4,21 @@ use std::{
     ffi::OsStr,
     fs::File,
     io::{self, Write},
-    os::fd::{AsRawFd, OwnedFd},
+    os::{
+        fd::{AsRawFd, OwnedFd},
+        unix::fs::FileExt,
+    },
 };
 
 use rustix::{
     event::{PollFd, PollFlags, poll},
+    fs::{Mode, OFlags, openat},
     io::Errno,
     pipe::{PipeFlags, pipe_with},
 };
 use syscalls::Sysno;
+
+use crate::files::WorkDir;
 
 /// SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP runs the daemon's thread on the caller's CPU, which is several times cheaper.
 const SYNC_WAKE_UP: u64 = 1;
@@ -107,6 +113,14 @@ impl Listener {
         let (reader, writer) = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)?;
         File::from(writer).write_all(text.as_bytes())?;
         self.answer_with_descriptor(call, reader)
+    }
+
+    /// Like `answer_with_text`, for programs that seek, as `ps` does. The file has no name, and is on the jail's own disk.
+    pub fn answer_with_text_file(&self, call: &Syscall, text: &str, work_dir: &WorkDir) -> io::Result<()> {
+        let flags = OFlags::TMPFILE | OFlags::EXCL | OFlags::RDWR | OFlags::CLOEXEC;
+        let file = File::from(openat(&work_dir.directory, ".", flags, Mode::RUSR)?);
+        file.write_all_at(text.as_bytes(), 0)?;
+        self.answer_with_descriptor(call, file.into())
     }
 
     fn answer_with_descriptor(&self, call: &Syscall, descriptor: OwnedFd) -> io::Result<()> {
