@@ -25,7 +25,7 @@ def shell(session, line, **options):
 
 
 def programs(session):
-    return sorted(value_of(session, "import glob; [open(name).read().strip() for name in glob.glob('/proc/*/comm')]"))
+    return sorted(value_of(session, "import glob; [open(name).read().strip() for name in glob.glob('/proc/[0-9]*/comm')]"))
 
 
 def test_a_command_has_its_own_directory_environment_and_input_and_shares_the_files(workbench):
@@ -185,8 +185,8 @@ def test_pip_installs_from_a_listed_index_into_one_session_alone(tmp_path):
             assert shell(session, "anvildemo; pytest -q > /dev/null") == "1.0\n"
 
             assert "No module named 'anvildemo'" in other.run("import anvildemo").reason
-            unlisted = other.exec(["pip", "install", "--retries=0", "-i", "http://index.invalid", "anvildemo"])
-            assert [(it.target, it.program) for it in unlisted.denials] == [("index.invalid:80", "python")], unlisted
+            unlisted = other.exec(["pip", "install", "--retries=0", "-i", "https://index.invalid", "anvildemo"])
+            assert [(it.target, it.program) for it in unlisted.denials] == [("index.invalid:443", "python")], unlisted
             assert value_of(other, "%pip install -q anvildemo\nimport anvildemo; anvildemo.VERSION") == "1.0"
             session.close()
             other.close()

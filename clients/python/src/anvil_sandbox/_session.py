@@ -171,12 +171,12 @@ class Session:
     ) -> StepResult:
         """Runs a program as one step. No shell reads `argv`. The session's profile must allow processes.
 
-        A relative `cwd` starts at the working directory. A command that passes a limit is killed, and the session goes on.
+        A relative `cwd` starts at the working directory. A command that passes a limit is killed. The session goes on.
         """
         if isinstance(argv, str | bytes):
             raise BadInputError("`argv` is a list of arguments; for a line of shell, pass ['sh', '-c', line]")
         command = pb.Command(
-            argv=map(os.fspath, argv),
+            argv=[os.fspath(argument) for argument in argv],
             directory=os.fspath(cwd),
             env=env,
             stdin=stdin.encode() if isinstance(stdin, str) else stdin,

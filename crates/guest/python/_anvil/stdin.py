@@ -49,7 +49,7 @@ def receive_through_pipe(control: Control, directory: str) -> None:
 
     def fill() -> None:
         with (
-            contextlib.suppress(OSError, EOFError),
+            contextlib.suppress(Exception),
             open(writer, "wb") as pipe,
             receive_file(control, directory) as file,
         ):

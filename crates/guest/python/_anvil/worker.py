@@ -22,6 +22,7 @@ from .prefault import Pages
 from .session import Session
 
 _IDLE_MILLISECONDS = 10
+_DISCARDED_BYTES = 4096
 
 
 @dataclass
@@ -52,7 +53,9 @@ def serve(warm_state: WarmState, control: Control, directories: Directories, sta
     end = _run(control, warm_state, directories.temporary)
     # Exiting would take a processor from the daemon's reply, so the worker waits to be killed.
     with contextlib.suppress(Exception):
-        control.receive()
+        # The standard input may still be on its way.
+        while True:
+            control.receive_bytes(_DISCARDED_BYTES)
     os._exit(end.exit_code)
 
 
