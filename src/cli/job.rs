@@ -60,7 +60,7 @@ impl JobOptions {
         let cancel = CancellationToken::new();
         let mut interrupts = signal(SignalKind::interrupt()).map_err(Failure::internal)?;
         let run = async {
-            let forwarder = OutputForwarder::start(cancel.clone());
+            let forwarder = OutputForwarder::new(cancel.clone());
             let on_output = async |stream, bytes| {
                 if !self.json {
                     forwarder.forward(stream, bytes).await;

@@ -54,7 +54,9 @@ struct Cli {
     command: Command,
 }
 
+// Building the arguments of every command would slow each start.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Run a script on copies of some files
     Run(Box<run::Args>),

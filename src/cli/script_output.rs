@@ -1,6 +1,7 @@
 //! Forwards a script's output: unchanged to a pipe or a file, and escaped to a terminal.
 
 use std::{
+    cell::OnceCell,
     io::{self, ErrorKind, IsTerminal, Write},
     sync::Arc,
 };
@@ -22,10 +23,11 @@ const BACKLOG_BYTES: usize = 64 * MB as usize;
 
 /// Writes on a thread of its own, so that a full pipe blocks neither the run nor Ctrl-C.
 pub struct OutputForwarder {
-    pieces: mpsc::UnboundedSender<Piece>,
+    /// Started by the first output.
+    writer: OnceCell<(mpsc::UnboundedSender<Piece>, JoinHandle<ForwardResult>)>,
     /// Has one permit for each byte that may be waiting to be written.
     backlog: Arc<Semaphore>,
-    writer: JoinHandle<ForwardResult>,
+    on_broken_pipe: CancellationToken,
 }
 
 struct Piece {
@@ -43,7 +45,12 @@ pub struct ForwardResult {
 
 impl OutputForwarder {
     /// Cancels `on_broken_pipe` if the reader closes the pipe, as `head` does.
-    pub fn start(on_broken_pipe: CancellationToken) -> Self {
+    pub fn new(on_broken_pipe: CancellationToken) -> Self {
+        Self { writer: OnceCell::new(), backlog: Semaphore::new(BACKLOG_BYTES).into(), on_broken_pipe }
+    }
+
+    fn start_writer(&self) -> (mpsc::UnboundedSender<Piece>, JoinHandle<ForwardResult>) {
+        let on_broken_pipe = self.on_broken_pipe.clone();
         let (pieces, mut received) = mpsc::unbounded_channel::<Piece>();
         let writer = tokio::task::spawn_blocking(move || {
             let (mut stdout, mut stderr) = (Sink::new(io::stdout()), Sink::new(io::stderr()));
@@ -59,19 +66,23 @@ impl OutputForwarder {
             let is_mid_line = stderr.is_mid_line || (stdout.is_mid_line && io::stdout().is_terminal());
             ForwardResult { is_mid_line, written: stdout.finish("stdout").and(stderr.finish("stderr")) }
         });
-        Self { pieces, backlog: Semaphore::new(BACKLOG_BYTES).into(), writer }
+        (pieces, writer)
     }
 
     pub async fn forward(&self, stream: Stream, bytes: Bytes) {
         let permit = self.backlog.clone().acquire_many_owned(bytes.len().min(BACKLOG_BYTES) as u32).await;
         // If the writer has failed, `finish` says so.
-        let _ = self.pieces.send(Piece { stream, bytes, _permit: permit.ok() });
+        let (pieces, _) = self.writer.get_or_init(|| self.start_writer());
+        let _ = pieces.send(Piece { stream, bytes, _permit: permit.ok() });
     }
 
     /// Waits until all has been written.
     pub async fn finish(self) -> Result<ForwardResult, Failure> {
-        drop(self.pieces);
-        self.writer.await.map_err(Failure::internal)
+        let Some((pieces, writer)) = self.writer.into_inner() else {
+            return Ok(ForwardResult { is_mid_line: false, written: Ok(()) });
+        };
+        drop(pieces);
+        writer.await.map_err(Failure::internal)
     }
 }
 

@@ -17,12 +17,12 @@ struct StatusJson<'a> {
 }
 
 pub async fn status(socket: Option<&Path>, as_json: bool) -> Result<ExitCode, Failure> {
-    let Client { socket, status, .. } = match Client::find(socket).await {
+    let client = match Client::find(socket).await {
         // Start a daemon, since only a running daemon has probed which isolation this machine allows.
         Err(ClientError::NotListening(_)) => connect(socket).await?,
         connected => connected?,
     };
-    let socket = socket.display().to_string();
+    let (socket, status) = (client.socket.display().to_string(), client.status().await?);
     if as_json {
         terminal::print_json(&StatusJson { socket, status: &status })?;
     } else {
@@ -59,6 +59,7 @@ fn rows(socket: &str, status: &StatusResponse) -> Vec<(&'static str, String)> {
     ]);
     for profile in &status.profiles {
         let warm = profile.template_pid.map(|_| format!("warm, with {}", profile.preloaded.join(", ")));
+        let warm = warm.or(profile.light_template_pid.map(|_| "warm, with the standard library".to_owned()));
         rows.push(("profile", format!("{}: {}", profile.name, warm.as_deref().unwrap_or("starts when first used"))));
         let learned =
             profile.learned.iter().map(|template| format!("also warm with {}", template.libraries.join(", ")));

@@ -112,7 +112,7 @@ async fn status(State(settings): State<Arc<ConsoleSettings>>) -> Response {
         let model =
             Endpoint::find(&settings.model).map(|endpoint| endpoint.to_string()).map_err(|error| error.to_string());
         Ok(json!({
-            "daemon": settings.connect().await?.status,
+            "daemon": settings.connect().await?.status().await?,
             "model": model.as_ref().ok(),
             "model_problem": model.as_ref().err(),
             "max_upload_bytes": MAX_IN_MEMORY_BYTES,

@@ -77,11 +77,9 @@ impl Runner {
         if Profile::WITHOUT_PROCESSES.contains(&name) {
             return false;
         }
-        match self.connect().await {
-            Ok(client) => client.allows_processes(name),
-            // The first call then shows the error.
-            Err(_) => name == RunRequest::WORKBENCH_PROFILE,
-        }
+        let asked = async { self.connect().await?.allows_processes(name).await };
+        // If the daemon cannot be asked, the first call shows why.
+        asked.await.unwrap_or(name == RunRequest::WORKBENCH_PROFILE)
     }
 
     /// A request under the user's policy, which also asks for the model's `capabilities`.

@@ -83,7 +83,7 @@ pub async fn capability(verifier: &Verifier<'_>) -> PassOrFail {
     );
     let request = RunRequest { capabilities: vec!["process".into()], ..verifier.kernel_only_request(&code) };
     let result = verifier.run(request).await?;
-    let expected = if verifier.allows_processes() { "refused" } else { "refused\nrefused" };
+    let expected = if verifier.allows_processes { "refused" } else { "refused\nrefused" };
     require(
         !is_granted(&result, "process")? && stdout_text(&result) == expected && !listener.was_reached(&result.stdout),
         || "code used the network or a process without a grant".into(),

@@ -22,7 +22,7 @@ mod verifier;
 use std::time::{Duration, Instant};
 
 use anvil_client::Client;
-use anvil_jail::StepError;
+use anvil_jail::{Step, StepError};
 use anvil_protocol::RunRequest;
 use futures_util::{FutureExt, StreamExt, future::LocalBoxFuture, stream};
 use serde::Serialize;
@@ -58,12 +58,17 @@ struct PendingCheck<'a> {
 
 /// Runs every check under `profile`. Unless that allows processes, those are checked under `workbench`.
 ///
-/// It returns an error only if the canaries' directory cannot be made.
+/// It returns an error only if no check can begin.
 pub async fn verify(client: &Client, profile: &str) -> Result<VerifyReport, StepError> {
     let started = Instant::now();
-    let verifier = Verifier { client, profile, canaries: &ReachableCanaries::new(&client.status)? };
-    let process_profile = if verifier.allows_processes() { profile } else { RunRequest::WORKBENCH_PROFILE };
-    let process_verifier = Verifier { profile: process_profile, ..verifier };
+    let canaries = &ReachableCanaries::new(&client.status)?;
+    let verifier_for = async |profile| {
+        let allows_processes = client.allows_processes(profile).await.step("ask the daemon for its profiles")?;
+        Ok::<_, StepError>(Verifier { client, profile, allows_processes, canaries })
+    };
+    let verifier = verifier_for(profile).await?;
+    let process_verifier =
+        verifier_for(if verifier.allows_processes { profile } else { RunRequest::WORKBENCH_PROFILE }).await?;
     let checks = all_checks(&verifier).into_iter().chain(process_checks(&process_verifier));
     let checks: Vec<_> = stream::iter(checks).map(PendingCheck::run).buffered(CONCURRENT_CHECKS).collect().await;
     Ok(VerifyReport {
@@ -77,7 +82,7 @@ pub async fn verify(client: &Client, profile: &str) -> Result<VerifyReport, Step
 fn all_checks<'a>(verifier: &'a Verifier) -> Vec<PendingCheck<'a>> {
     let mut checks = vec![PendingCheck::new("real_work", claims::real_work(verifier))];
     for escape in Escape::ALL {
-        for &layer in escape.layers(verifier.allows_processes()) {
+        for &layer in escape.layers(verifier.allows_processes) {
             let name = format!("{}.{layer}", escape.name());
             checks.push(PendingCheck::new(&name, escapes::is_stopped_by(verifier, escape, layer)));
         }
@@ -96,7 +101,7 @@ fn all_checks<'a>(verifier: &'a Verifier) -> Vec<PendingCheck<'a>> {
 }
 
 fn process_checks<'a>(verifier: &'a Verifier) -> Vec<PendingCheck<'a>> {
-    if !verifier.allows_processes() {
+    if !verifier.allows_processes {
         return vec![PendingCheck::new("processes_refused", processes::are_refused(verifier))];
     }
     let by_child = |escape: Escape| {

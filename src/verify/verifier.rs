@@ -9,14 +9,11 @@ use super::control::ReachableCanaries;
 pub struct Verifier<'a> {
     pub client: &'a Client,
     pub profile: &'a str,
+    pub allows_processes: bool,
     pub canaries: &'a ReachableCanaries,
 }
 
 impl Verifier<'_> {
-    pub fn allows_processes(&self) -> bool {
-        self.client.allows_processes(self.profile)
-    }
-
     pub fn request(&self, code: &str, limits: &[(Limit, f64)]) -> RunRequest {
         let limits: RequestedLimits = limits.iter().copied().collect();
         RunRequest { profile: self.profile.to_owned(), limits: Some(limits.into()), ..RunRequest::new(code) }

@@ -156,7 +156,7 @@ impl Supervisor {
     }
 
     /// An operator sees the counts and quotas of all callers. Any other caller sees its own.
-    pub fn status(&self, caller: &Caller) -> StatusResponse {
+    pub fn status(&self, caller: &Caller, is_brief: bool) -> StatusResponse {
         let Host { isolation, user, interpreter, cgroups, .. } = &*self.host;
         let (quotas, only_uid) = (self.queue.quotas(), caller.only_visible_uid());
         let count = |phase| self.queue.count(phase, only_uid);
@@ -165,7 +165,7 @@ impl Supervisor {
             format!("jails hold {capability}, since uid {} cannot reach the interpreter without; one outside root's home needs none", user.uid)
         });
         let pools = &mut self.reloadable().pools;
-        let factories = pools.all_factories();
+        let factories = if is_brief { Vec::new() } else { pools.all_factories() };
         let running_version = factories.iter().find_map(|factories| factories.preloaded.python_version());
         let usable = factories.iter().filter(|factories| factories.preloaded.profile.callers.allows(caller));
         StatusResponse {

@@ -599,8 +599,10 @@ class PingResponse(_message.Message):
     def __init__(self) -> None: ...
 
 class StatusRequest(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
+    __slots__ = ("brief",)
+    BRIEF_FIELD_NUMBER: _ClassVar[int]
+    brief: bool
+    def __init__(self, brief: bool = ...) -> None: ...
 
 class StatusResponse(_message.Message):
     __slots__ = ("version", "pid", "isolation", "python", "python_version", "memory_backstop", "running", "queued", "max_running", "max_queued", "profiles", "sessions", "max_sessions", "rejected", "jail_uid", "jail_gid", "notices", "memory_budget_bytes")

@@ -25,7 +25,7 @@ use crate::{ClientError, UserDirs, user_dirs::SYSTEM_SOCKET};
 #[derive(Clone)]
 pub struct Client {
     pub socket: PathBuf,
-    /// The daemon's status at the time of connecting.
+    /// The daemon's status at the time of connecting, without its profiles.
     pub status: StatusResponse,
     pub(super) channel: Channel,
     pub(super) sandbox: SandboxClient<Channel>,
@@ -62,7 +62,7 @@ impl Client {
         // The pid is 0 if the daemon is in another pid namespace.
         let pid = server.pid().and_then(|pid| u32::try_from(pid).ok()).filter(|pid| *pid != 0);
         let mut liveness = Liveness { sandbox: sandbox.clone(), socket: socket.to_owned(), pid };
-        let status = liveness.watch(async { Ok(sandbox.status(StatusRequest {}).await?) }).await?;
+        let status = liveness.watch(async { Ok(sandbox.status(StatusRequest { brief: true }).await?) }).await?;
         let status = status.into_inner();
         // Under socket activation the peer's pid is the service manager's, so prefer the pid that the daemon reports.
         liveness.pid = pid.map(|_| status.pid);
@@ -78,12 +78,12 @@ impl Client {
     }
 
     /// Whether this caller may use `profile`, and code can start processes under it.
-    pub fn allows_processes(&self, profile: &str) -> bool {
-        self.status.profiles.iter().any(|listed| listed.name == profile && listed.allows_processes)
+    pub async fn allows_processes(&self, profile: &str) -> Result<bool, ClientError> {
+        Ok(self.status().await?.profiles.iter().any(|listed| listed.name == profile && listed.allows_processes))
     }
 
     pub async fn status(&self) -> Result<StatusResponse, ClientError> {
-        self.call(self.sandbox.clone().status(StatusRequest {})).await
+        self.call(self.sandbox.clone().status(StatusRequest::default())).await
     }
 
     /// The live runs and sessions that this user may see.

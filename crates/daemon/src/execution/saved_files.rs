@@ -12,6 +12,11 @@ impl Executor {
     /// The new snapshot shares the content of unchanged files with `previous`.
     pub async fn save_files(&mut self, previous: Arc<FileSnapshot>) -> io::Result<FileSnapshot> {
         let (trusts_stamps, max_bytes) = (!self.log.may_have_shared_mapping(), self.limits.disk_bytes);
+        // Otherwise one run of git or pip would make each later step read all the installed packages again.
+        let is_alone = self.worker.jail.tree.as_ref().is_some_and(|tree| tree.others().is_empty());
+        if is_alone && self.log.forget_programs_mappings() {
+            self.workspace.forget_stamps();
+        }
         let save = move |work_dir: &WorkDir, max_bytes| work_dir.snapshot(&previous, trusts_stamps, max_bytes);
         // Saving this little is quicker than waking another thread to do it.
         if self.workspace.disk.sample().is_ok_and(|disk| disk.used_files <= FEW_FILES && disk.used_bytes <= MB)

@@ -23,6 +23,8 @@ pub struct ObservationLog {
     stacks: Option<StackReader>,
     state: Mutex<LogState>,
     may_have_shared_mapping: AtomicBool,
+    /// The same for other processes. Unlike the worker's, their mappings end with them.
+    program_may_have_shared_mapping: AtomicBool,
 }
 
 #[derive(Default)]
@@ -63,7 +65,12 @@ impl ObservationLog {
     pub fn new(rules: &Rules, stacks: Option<StackReader>) -> Self {
         // Without seccomp the daemon does not see `mmap`, so it must assume a shared mapping.
         let may_have_shared_mapping = (!rules.isolation.has_seccomp()).into();
-        let log = Self { stacks, state: Mutex::default(), may_have_shared_mapping };
+        let log = Self {
+            stacks,
+            state: Mutex::default(),
+            may_have_shared_mapping,
+            program_may_have_shared_mapping: false.into(),
+        };
         rules.refused_capabilities().for_each(|refusal| log.note_refusal(Layer::Capability, refusal));
         log
     }
@@ -114,6 +121,12 @@ impl ObservationLog {
 
     pub fn may_have_shared_mapping(&self) -> bool {
         self.may_have_shared_mapping.load(Ordering::Relaxed)
+            || self.program_may_have_shared_mapping.load(Ordering::Relaxed)
+    }
+
+    /// Call this once no other process is left. Returns whether one may have had a shared mapping.
+    pub fn forget_programs_mappings(&self) -> bool {
+        self.program_may_have_shared_mapping.swap(false, Ordering::Relaxed)
     }
 
     pub fn latest_refusal(&self, is_wanted: impl Fn(&Refusal) -> bool) -> Option<Refusal> {
@@ -238,8 +251,9 @@ impl ObservationLog {
         self.state().observed.depends_on_files = true;
     }
 
-    pub(super) fn note_shared_mapping(&self) {
-        self.may_have_shared_mapping.store(true, Ordering::Relaxed);
+    pub(super) fn note_shared_mapping(&self, is_in_worker: bool) {
+        let flag = if is_in_worker { &self.may_have_shared_mapping } else { &self.program_may_have_shared_mapping };
+        flag.store(true, Ordering::Relaxed);
     }
 }
 

@@ -107,7 +107,7 @@ impl ObservedCall<'_> {
                 self.continued(Attempt::Stat(Some(FileUse { access: Access::Read, argument })))
             }
             Attempt::SharedMapping => {
-                self.log.note_shared_mapping();
+                self.log.note_shared_mapping((self.program)().is_none());
                 Advice::None
             }
             _ => Advice::None,

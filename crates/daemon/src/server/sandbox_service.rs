@@ -81,7 +81,7 @@ impl Sandbox for SandboxService {
     }
 
     async fn status(&self, request: Request<v1::StatusRequest>) -> Result<Response<v1::StatusResponse>, Status> {
-        Ok(Response::new(self.supervisor.status(&caller_of(&request)?)))
+        Ok(Response::new(self.supervisor.status(&caller_of(&request)?, request.get_ref().brief)))
     }
 
     async fn list(&self, request: Request<v1::ListRequest>) -> Result<Response<v1::ListResponse>, Status> {

@@ -132,6 +132,12 @@ impl WorkerFactory {
         ProfileStatus { name: self.profile.name.clone(), ..ProfileStatus::default() }
     }
 
+    /// A template that a signal or a debugger has stopped would keep a run waiting.
+    pub fn discard_template_if_stopped(&self) {
+        #[cfg(target_os = "linux")]
+        self.templates.discard_if_stopped();
+    }
+
     /// The memory that the template has allocated. `None` if no template is running.
     pub fn template_bytes(&self) -> Option<u64> {
         #[cfg(target_os = "linux")]

@@ -81,6 +81,9 @@ impl Pool {
         self.withheld_places.lock().unwrap_or_else(PoisonError::into_inner).take();
         self.taken.notify_waiters();
         let mut waiting = self.waiting.lock().await;
+        if Pin::new(&mut *waiting).peek().now_or_never().is_none() {
+            self.factory.discard_template_if_stopped();
+        }
         loop {
             let built = waiting.next().await.ok_or_else(|| StepError::new("take a worker", "the pool has closed"))?;
             match built.result {

@@ -117,13 +117,17 @@ impl TemplateManager {
         Err(last_error)
     }
 
-    /// Returns `None` if no template is running. One that a signal or a debugger has stopped is discarded.
-    pub fn status(&self) -> Option<ProfileStatus> {
-        let template = self.usable_template()?;
+    pub fn discard_if_stopped(&self) {
+        let Some(template) = self.usable_template() else { return };
         if template.pid.and_then(anvil_jail::read_status).is_some_and(|status| status.state.starts_with(['T', 't'])) {
             template.discard("it has been stopped");
-            return None;
         }
+    }
+
+    /// Returns `None` if no template is running.
+    pub fn status(&self) -> Option<ProfileStatus> {
+        self.discard_if_stopped();
+        let template = self.usable_template()?;
         Some(ProfileStatus {
             name: self.profile.name.clone(),
             template_pid: template.pid,

@@ -16,8 +16,9 @@ _NOT_FOUND = 127
 
 
 def run(argv: list[str], variables: dict[str, str], input_descriptor: int) -> ScriptEnd:
-    environment = {**os.environ, **variables}
-    program = _find(argv[0], environment.get("PATH", ""))
+    # Copying `os.environ` itself would decode each variable.
+    environment = vars(os.environ)["_data"] | {name.encode(): value.encode() for name, value in variables.items()}
+    program = _find(argv[0], os.fsdecode(environment.get(b"PATH", b"")))
     try:
         if program is None:
             raise FileNotFoundError
@@ -52,7 +53,7 @@ def _find(name: str, path: str) -> str | None:
     return next((file for file in candidates if os.access(file, os.X_OK) and not os.access(f"{file}/", os.F_OK)), None)
 
 
-def _spawn(program: str, argv: list[str], environment: dict[str, str], input_descriptor: int) -> int:
+def _spawn(program: str, argv: list[str], environment: dict[bytes, bytes], input_descriptor: int) -> int:
     """The command gets a process group of its own, so that `kill 0` does not reach the worker."""
     try:
         return os.posix_spawn(

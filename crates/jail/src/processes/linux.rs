@@ -98,6 +98,7 @@ impl Process {
             cpu_seconds: Duration::from(cpu_time).as_secs_f64(),
             peak_resident_bytes: status_number(&status, "VmHWM:")? * 1024,
             resident_bytes: status_number(&status, "VmRSS:")? * 1024,
+            anonymous_bytes: status_number(&status, "RssAnon:")? * 1024,
             threads: status_number(&status, "Threads:")?,
         })
     }

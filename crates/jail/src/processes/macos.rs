@@ -91,6 +91,7 @@ impl Process {
             cpu_seconds: ticks * f64::from(timebase.numerator) / f64::from(timebase.denominator) / 1e9,
             peak_resident_bytes: usage.ri_lifetime_max_phys_footprint,
             resident_bytes: usage.ri_phys_footprint,
+            anonymous_bytes: 0,
             threads: task.pti_threadnum as u64,
         })
     }

@@ -17,6 +17,8 @@ pub struct Sample {
     /// The high-water mark, which also shows a spike that fell between two samples.
     pub peak_resident_bytes: u64,
     pub resident_bytes: u64,
+    /// The part of `resident_bytes` that is no file's. It is 0 on macOS.
+    pub anonymous_bytes: u64,
     pub threads: u64,
 }
 

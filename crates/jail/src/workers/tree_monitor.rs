@@ -52,11 +52,11 @@ pub struct TreeUsage {
 }
 
 impl TreeMonitor {
-    pub fn start(tree: &Arc<ProcessTree>, max_processes: u64) -> Self {
+    pub fn start(tree: &Arc<ProcessTree>, max_processes: u64, baseline_bytes: u64) -> Self {
         tree.set_limit(max_processes);
         Self {
             tree: tree.clone(),
-            baseline_bytes: tree.list().iter().map(|process| resident_bytes(tree, process)).sum(),
+            baseline_bytes,
             cpu_ticks: 0,
             own_ticks: HashMap::new(),
             total_ticks: 0,

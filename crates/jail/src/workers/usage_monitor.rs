@@ -60,7 +60,8 @@ impl UsageMonitor {
         }
         let baseline = worker.process.sample().ok_or("the worker has died").step(STEP)?;
         let input_bytes = worker.jail.disk.sample().step(STEP)?.used_bytes;
-        let tree = worker.jail.tree.as_ref().map(|tree| TreeMonitor::start(tree, limits.processes));
+        let tree =
+            worker.jail.tree.as_ref().map(|tree| TreeMonitor::start(tree, limits.processes, baseline.anonymous_bytes));
         Ok(Self { baseline, tree, input_bytes, cgroup_limit_bytes, ..Self::default() })
     }
 
