@@ -88,6 +88,8 @@ fn the_exit_code_is_the_commands_own() {
     ] {
         daemon.call(&[&["exec"], command].concat()).assert_exit(code, message);
     }
+    let layers = daemon.shell("true", &[])["blast_radius"]["layers"].to_string();
+    assert!(layers.contains("seccomp") && !layers.contains("precheck") && !layers.contains("hook"), "{layers}");
     let printed =
         daemon.call(&["exec", "--env", "A=b c", "--", "sh", "-c", "printf '%s|' \"$A\" \"$@\"", "sh", "$A", "*", "é"]);
     assert_eq!(printed.stdout, "b c|$A|*|é|");

@@ -20,6 +20,7 @@ fn assert_prints(result: &Value, expected: &str) {
 #[test]
 fn pythons_ways_to_start_a_process_work_at_each_level() {
     let code = "import asyncio, concurrent.futures, multiprocessing, os, subprocess, sys
+assert os.path.dirname(__file__) == os.getcwd()
 def square(number): return number * number
 async def echo(): await (await asyncio.create_subprocess_shell('echo asyncio')).wait()
 if __name__ == '__main__':

@@ -25,7 +25,9 @@ def shell(session, line, **options):
 
 
 def programs(session):
-    return sorted(value_of(session, "import glob; [open(name).read().strip() for name in glob.glob('/proc/[0-9]*/comm')]"))
+    return sorted(
+        value_of(session, "import glob; [open(name).read().strip() for name in glob.glob('/proc/[0-9]*/comm')]")
+    )
 
 
 def test_a_command_has_its_own_directory_environment_and_input_and_shares_the_files(workbench):

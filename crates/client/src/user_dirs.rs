@@ -94,8 +94,9 @@ fn private_directory(path: PathBuf) -> Result<PathBuf, ClientError> {
 
 fn make_private(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)?;
-    if path.metadata()?.uid() != Uid::effective().as_raw() {
+    let metadata = path.metadata()?;
+    if metadata.uid() != Uid::effective().as_raw() {
         return Err(io::Error::other("it belongs to another user"));
     }
-    fs::set_permissions(path, Permissions::from_mode(0o700))
+    if metadata.mode() & 0o7777 == 0o700 { Ok(()) } else { fs::set_permissions(path, Permissions::from_mode(0o700)) }
 }

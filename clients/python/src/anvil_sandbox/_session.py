@@ -384,7 +384,7 @@ class Session:
         if result.outcome == "blocked" and result.exit_code is None:
             self._unsent_names |= sent_names
         # Files that exceeded the disk limit are not kept, because they would not fit the next jail either.
-        if result.outcome != "disk_limit":
+        if not (result.outcome == "disk_limit" and result.state_lost):
             self._files |= result.files
             for path in result.deleted:
                 self._files.pop(path, None)

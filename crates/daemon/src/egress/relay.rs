@@ -14,7 +14,7 @@ use hyper::{
     HeaderMap, Method, Request, Response, StatusCode, Uri,
     body::Incoming,
     ext::ReasonPhrase,
-    header::{CONNECTION, HOST, PROXY_AUTHORIZATION, TRANSFER_ENCODING},
+    header::{CONNECTION, CONTENT_LENGTH, HOST, HeaderValue, PROXY_AUTHORIZATION, TRANSFER_ENCODING},
     service::service_fn,
 };
 use hyper_util::rt::TokioIo;
@@ -129,7 +129,12 @@ impl Relay {
 
     async fn forward(&self, mut request: Request<Incoming>, target: &Target) -> Result<ProxyResponse, ProxyError> {
         let proxy = &self.proxy;
+        let is_chunked = request.headers().contains_key(TRANSFER_ENCODING);
         remove_hop_by_hop(request.headers_mut());
+        // Without this, hyper would drop the body of a GET.
+        if is_chunked {
+            request.headers_mut().insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
+        }
         proxy.secrets.insert(request.headers_mut(), target)?;
         // The Host header is overwritten, so that the request cannot name another site at the same address.
         request.headers_mut().insert(HOST, target.authority().parse()?);
@@ -167,6 +172,10 @@ impl Relay {
 }
 
 fn remove_hop_by_hop(headers: &mut HeaderMap) {
+    // A length does not count beside a transfer coding, and must not begin to.
+    if headers.contains_key(TRANSFER_ENCODING) {
+        headers.remove(CONTENT_LENGTH);
+    }
     let lists = Vec::from_iter(headers.get_all(CONNECTION).iter().map(|it| String::from_utf8_lossy(it.as_bytes())));
     let named = lists.join(",");
     for name in named.split(',').map(str::trim).chain(HOP_BY_HOP) {

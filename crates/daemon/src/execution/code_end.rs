@@ -18,6 +18,8 @@ pub struct CodeEnd {
     pub shown: Shown,
     /// Whether the worker can run another step.
     pub keeps_state: bool,
+    /// If so, neither the precheck nor the audit hook has seen it.
+    pub is_command: bool,
 }
 
 impl CodeEnd {
@@ -37,6 +39,7 @@ impl CodeEnd {
             value_json: String::new(),
             shown: Shown::default(),
             keeps_state: true,
+            is_command: false,
         }
     }
 }

@@ -241,6 +241,7 @@ impl<'a, E: ResponseEvent> EventLoop<'a, E> {
             value_json: String::new(),
             shown: Default::default(),
             keeps_state: false,
+            is_command: false,
         }
     }
 

@@ -85,7 +85,8 @@ fn blast_radius(observed: &Observations, end: &CodeEnd, rules: &Rules, limits: &
     let reached = observed.connections.iter().filter(|connection| connection.address.is_some());
     let hosts_reached: BTreeSet<_> = reached.map(|connection| connection.target.clone()).collect();
     let granted = rules.requested_capabilities().filter(|capability| rules.grants(*capability));
-    let explaining_layers = [Layer::Precheck, Layer::Hook].into_iter().filter(|layer| rules.applies(*layer));
+    let explaining_layers =
+        [Layer::Precheck, Layer::Hook].into_iter().filter(|layer| rules.applies(*layer) && !end.is_command);
     BlastRadius {
         files_read: observed.files_read.iter().cloned().collect(),
         files_written: observed.files_written.iter().cloned().collect(),

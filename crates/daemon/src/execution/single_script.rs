@@ -51,8 +51,10 @@ impl Executor {
         self.send_code(&CodeMessage { source: script.source.unwrap_or_default(), path, ..CodeMessage::default() });
         let new_capture = if script.whole_stdout { OutputCapture::sending_all } else { OutputCapture::new };
         let stdout = new_capture(self.limits.output_bytes);
-        // Only seccomp keeps a paused worker from resuming itself.
-        let stays_paused = self.grant.rules.isolation.has_seccomp();
+        // Only seccomp keeps a paused worker from resuming itself, and not if it may start processes. The worker of a
+        // command has run no untrusted code.
+        let rules = &self.grant.rules;
+        let stays_paused = rules.isolation.has_seccomp() && (!rules.allows_processes || script.source.is_none());
 
         let mut event_loop = EventLoop::new(self, &mut monitor, stdout, live_output);
         let mut messages = pin!(messages.fuse());
@@ -103,6 +105,6 @@ impl Executor {
             let processes = if survivors == 1 { "1 process".to_owned() } else { format!("{survivors} processes") };
             end.shown.notices.push(format!("killed {processes} that the command had left running"));
         }
-        Ok(end)
+        Ok(CodeEnd { is_command: script.source.is_none(), ..end })
     }
 }

@@ -47,6 +47,11 @@ impl Session {
             (None, FileCall::Delete(path)) => self.delete_file(&path).await,
             (None, FileCall::Write) => Ok(()),
         };
+        // A caller that polls for a file must not keep the process that writes it from running.
+        let worker = &self.interpreter.executor.worker;
+        if worker.jail.tree.as_ref().is_some_and(|tree| !tree.others().is_empty()) {
+            worker.set_paused(false);
+        }
         match answered {
             Ok(()) => send(events, Event::FilesDone(FilesDone {})).await,
             Err(FileCallError::Refused { reason, not_found }) => {

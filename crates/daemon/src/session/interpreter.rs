@@ -73,7 +73,8 @@ impl Interpreter {
         }
         let stdout = OutputCapture::new(limits.output_bytes);
         let event_loop = EventLoop::new(executor, monitor, stdout, has_live_output.then_some(events));
-        step_loop::run_step(event_loop, step.command.is_some(), tool_calls, events, messages).await
+        let is_command = step.command.is_some();
+        CodeEnd { is_command, ..step_loop::run_step(event_loop, is_command, tool_calls, events, messages).await }
     }
 
     /// Whether `anvil cancel` or the daemon's memory budget has ended the session.

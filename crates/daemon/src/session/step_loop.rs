@@ -32,6 +32,7 @@ pub async fn run_step(
     messages: CallerMessages<'_>,
 ) -> CodeEnd {
     let mut exit = wait_for_end(&mut event_loop, is_command, tool_calls, events, messages).await;
+    // A command may have passed a limit since the last sample. That too ends its processes, and not the session.
     if is_command
         && matches!(exit, LoopExit::Finished { .. })
         && let Some(cause) = event_loop.check_limits()

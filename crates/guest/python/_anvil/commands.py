@@ -13,6 +13,8 @@ from .script import ScriptEnd
 # The exit codes that shells give.
 _CANNOT_RUN = 126
 _NOT_FOUND = 127
+# A command must not inherit the signals that Python or an earlier step ignores.
+_RESETTABLE_SIGNALS = _signal.valid_signals() - {_signal.SIGKILL, _signal.SIGSTOP}
 
 
 def run(argv: list[str], variables: dict[str, str], input_descriptor: int) -> ScriptEnd:
@@ -63,8 +65,7 @@ def _spawn(program: str, argv: list[str], environment: dict[bytes, bytes], input
             file_actions=[(os.POSIX_SPAWN_DUP2, input_descriptor, 0)],
             setpgroup=0,
             setsigmask=(),
-            # Python ignores it.
-            setsigdef=[_signal.SIGPIPE],
+            setsigdef=_RESETTABLE_SIGNALS,
         )
     except OSError as error:
         if error.errno != errno.ENOEXEC:

@@ -119,7 +119,8 @@ def _give_script_to_children() -> None:
             data["init_main_from_path"] = f"{venv}/{os.path.basename(path)}"
             # Children may be reading an earlier copy.
             if not os.path.exists(data["init_main_from_path"]):
-                _write(data["init_main_from_path"], "".join(linecache.getlines(path)))
+                source = "".join(linecache.getlines(path))
+                _write(data["init_main_from_path"], f"__file__ = {path!r}\nexec(compile({source!r}, __file__, 'exec'))")
         return data
 
     spawn.get_preparation_data = get_preparation_data

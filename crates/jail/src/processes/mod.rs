@@ -17,4 +17,4 @@ pub use linux::*;
 #[cfg(target_os = "macos")]
 pub use macos::*;
 pub use status::{DeletedFile, Exit, Sample, status_number};
-pub use tree::{ProcessSet, ProcessTree};
+pub use tree::{ProcessSet, ProcessTree, WORKER_PID};

@@ -21,7 +21,7 @@ use rustix::{
 use crate::user::JailUser;
 
 const KEEPER_PID: i32 = 1;
-const WORKER_PID: i32 = 2;
+pub const WORKER_PID: i32 = 2;
 /// Freeing many gigabytes takes seconds.
 const KILL_DEADLINE: Duration = Duration::from_secs(20);
 
@@ -59,8 +59,9 @@ impl ProcessTree {
         has_room
     }
 
-    pub(crate) fn has_passed_limit(&self) -> bool {
-        self.has_refused_a_fork.load(SeqCst) || self.other_pids().count() as u64 > self.limit.load(SeqCst)
+    /// `others` is how many there are now, besides the worker.
+    pub(crate) fn has_passed_limit(&self, others: usize) -> bool {
+        self.has_refused_a_fork.load(SeqCst) || others as u64 > self.limit.load(SeqCst)
     }
 
     /// The running processes, besides the worker.

@@ -38,7 +38,7 @@ pub(super) fn decide(call: &Syscall, tree: &ProcessTree, memory: &WorkerMemory) 
 /// A signal makes a call fail with EINTR if it comes before the daemon has seen that call. A shell does not expect that
 /// of `fork` or `stat` when one of its children ends. So each handler for SIGCHLD gets SA_RESTART.
 fn restart_calls_after_handler(action: u64, memory: &WorkerMemory) -> Option<()> {
-    let address = (action != 0).then_some(action)?.checked_add(SIGACTION_FLAGS_OFFSET)?;
+    let address = action.checked_add(SIGACTION_FLAGS_OFFSET)?;
     let flags = u64::from_ne_bytes(*memory.read(address, size_of::<u64>())?.first_chunk()?);
     memory.write(address, &(flags | libc::SA_RESTART as u64).to_ne_bytes())
 }

@@ -14,7 +14,7 @@ use futures_util::FutureExt;
 use procfs_core::process::Stat;
 use tokio::task::{JoinHandle, spawn_blocking};
 
-use crate::processes::{ProcessTree, status_number};
+use crate::processes::{ProcessTree, WORKER_PID, status_number};
 
 /// The unit of times in `/proc`, which is the same on every architecture that Anvil supports.
 const TICKS_PER_SECOND: f64 = 100.0;
@@ -24,7 +24,7 @@ const MIN_SCAN_GAIN_BYTES: u64 = 16 * MB;
 const SCAN_PAUSE_FACTOR: u32 = 3;
 
 pub struct TreeMonitor {
-    pub tree: Arc<ProcessTree>,
+    tree: Arc<ProcessTree>,
     /// What the worker held before any code ran.
     baseline_bytes: u64,
     cpu_ticks: u64,
@@ -49,6 +49,7 @@ pub struct TreeUsage {
     pub memory_bytes: u64,
     /// The worker's main thread, and every thread that is not the first of its process.
     pub threads: u64,
+    pub has_too_many_processes: bool,
 }
 
 impl TreeMonitor {
@@ -73,9 +74,12 @@ impl TreeMonitor {
     pub fn sample(&mut self, memory_limit_bytes: u64) -> TreeUsage {
         let processes = self.tree.list();
         self.add_cpu_time(&processes);
+        let others = processes.iter().filter(|process| process.pid != WORKER_PID).count();
         TreeUsage {
             cpu_seconds: self.cpu_ticks as f64 / TICKS_PER_SECOND,
-            memory_bytes: self.memory_bytes(&processes, memory_limit_bytes),
+            has_too_many_processes: self.tree.has_passed_limit(others),
+            // A worker that is alone is measured as in any jail.
+            memory_bytes: self.memory_bytes(if others == 0 { &[] } else { &processes }, memory_limit_bytes),
             threads: 1 + processes.iter().map(|process| (process.num_threads - 1).max(0) as u64).sum::<u64>(),
         }
     }

@@ -165,10 +165,10 @@ impl UsageMonitor {
         let uncounted_bytes = worker.prefaulted_bytes + self.copies_bytes + file_bytes;
         self.raise_cgroup_limit(worker, limits.memory_bytes + CGROUP_MARGIN_BYTES + uncounted_bytes);
         // In its own user namespace, RLIMIT_NPROC stops a worker's threads instead.
-        let threads = tree.map(|tree| tree.threads).or(sample.map(|sample| sample.threads));
+        let threads = tree.as_ref().map(|tree| tree.threads).or(sample.map(|sample| sample.threads));
         let threads = threads.filter(|_| !worker.jail.has_own_user_namespace).unwrap_or(0);
         let checks = [
-            (self.tree.as_ref().is_some_and(|monitor| monitor.tree.has_passed_limit()), ExceededLimit::Processes),
+            (tree.is_some_and(|tree| tree.has_too_many_processes), ExceededLimit::Processes),
             (memory_bytes > limits.memory_bytes || was_child_killed, ExceededLimit::Memory),
             (disk.has_too_many_bytes, ExceededLimit::DiskBytes),
             (disk.has_too_many_files, ExceededLimit::FileCount),
