@@ -3,6 +3,7 @@
 import _signal  # type: ignore[import-not-found]
 import errno
 import os
+import sys
 from typing import Any
 
 from _anvil_lockdown.control import Control
@@ -15,6 +16,11 @@ _CANNOT_RUN = 126
 _NOT_FOUND = 127
 # A command must not inherit the signals that Python or an earlier step ignores.
 _RESETTABLE_SIGNALS = _signal.valid_signals() - {_signal.SIGKILL, _signal.SIGSTOP}
+# Code may have changed to a directory that it cannot list, such as the root.
+if sys.platform == "linux":
+    _OPEN_UNREADABLE = os.O_PATH
+else:
+    _OPEN_UNREADABLE = os.O_RDONLY
 
 
 def run(argv: list[str], variables: dict[str, str], input_descriptor: int) -> ScriptEnd:
@@ -36,7 +42,7 @@ def run(argv: list[str], variables: dict[str, str], input_descriptor: int) -> Sc
 
 def run_step(command: dict[str, Any], control: Control) -> ScriptEnd:
     """Takes the proto's `Command`, whose standard input the daemon is sending."""
-    previous = os.open(".", os.O_PATH)
+    previous = os.open(".", _OPEN_UNREADABLE)
     try:
         with stdin.receive_file(control, user_code.temporary_directory) as standard_input:
             os.chdir(os.path.join(user_code.work_directory, command["directory"]))
