@@ -224,6 +224,6 @@ fn a_host_that_cannot_hold_processes_refuses_the_profile_and_says_why() {
     }
     if is_root_or_skip() {
         let daemon = Daemon::with(Setup { host_restriction: Some("masked proc"), ..Setup::default() });
-        daemon.call(&["exec", "--", "true"]).assert_exit(5, "a /proc in which to watch the jail's processes");
+        daemon.call(&["exec", "--", "true"]).assert_exit(5, "its container masks parts of /proc");
     }
 }

@@ -66,7 +66,7 @@ def test_a_step_that_may_have_used_the_network_is_never_replayed():
         assert session.run("import os; os._exit(1)").rolled_back
         value_of(session, "import threading; threading.Thread(target=threading.Event().wait).start()")
         result = session.run("import os; os._exit(1)")
-        assert result.state_lost and "may use the network" in result.for_model()
+        assert result.state_lost and "may have used the network" in result.for_model()
 
 
 def test_all_sessions_share_one_budget_for_saved_states():

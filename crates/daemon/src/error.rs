@@ -48,11 +48,8 @@ pub enum RunError {
         "the profile '{profile}' needs at least the '{needed}' isolation, and this daemon has '{actual}'; see `anvil status`"
     )]
     IsolationTooWeak { profile: String, needed: Isolation, actual: Isolation },
-    #[error(
-        "the profile '{profile}' allows processes, and this daemon's '{actual}' isolation cannot hold them: without a pid \
-         namespace, one could escape the limits and outlive its run; `anvil status` says why there are no namespaces"
-    )]
-    CannotHoldProcesses { profile: String, actual: Isolation },
+    #[error("the profile '{profile}' allows processes, and this daemon cannot hold them: {why}")]
+    CannotHoldProcesses { profile: String, why: &'static str },
     #[error(transparent)]
     Secret(#[from] SecretError),
     #[error("the queue is full, with {running} of your runs in progress and {queued} waiting; try again shortly")]

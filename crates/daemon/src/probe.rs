@@ -15,12 +15,17 @@ use crate::{
 };
 
 const STEP: &str = "probe the jail";
+const OWN_PROC: &str = "/proc/self";
 
 /// The parts of a `Host` that are the same at every isolation level.
 pub struct HostParts {
     pub user: JailUser,
     pub interpreter: Arc<Interpreter>,
     pub cgroups: Option<Arc<Cgroups>>,
+}
+
+struct Findings {
+    has_own_proc: bool,
 }
 
 /// Returns a supervisor for the first of `levels` that passes the probe, or why each one failed.
@@ -34,8 +39,9 @@ pub async fn first_working_isolation(
     for &isolation in levels {
         let mut supervisor = Supervisor::new(host(isolation, &parts), profiles, settings);
         match probe(&supervisor).await {
-            Ok(()) => {
+            Ok(Findings { has_own_proc }) => {
                 supervisor.rejected = rejected;
+                supervisor.has_own_proc = has_own_proc;
                 return Ok(supervisor);
             }
             Err(error) => {
@@ -61,7 +67,7 @@ fn host(isolation: Isolation, HostParts { user, interpreter, cgroups }: &HostPar
 }
 
 /// Passes if the interpreter starts in a jail and the kernel refuses each way out. This also warms the daemon's pool.
-async fn probe(supervisor: &Supervisor) -> Result<(), StepError> {
+async fn probe(supervisor: &Supervisor) -> Result<Findings, StepError> {
     let canaries = Canaries::new(&std::env::temp_dir()).step(STEP)?;
     let mut attempts = vec![
         ("write outside", canaries.vacant_path().attempt()),
@@ -73,6 +79,7 @@ async fn probe(supervisor: &Supervisor) -> Result<(), StepError> {
     attempts.push(("fork", "os.wait() if os.fork() else os._exit(0)".to_owned()));
     // The script prints the name of each attempt that raises no error. Opening /dev/null must work.
     let mut script = "import os, socket\nopen('/dev/null', 'w').close()\n".to_owned();
+    script += &format!("if os.path.exists('{OWN_PROC}'): print('{OWN_PROC}', flush=True)\n");
     for (name, attempt) in &attempts {
         script += &format!("try: {attempt}; print('{name}', flush=True)\nexcept OSError: pass\n");
     }
@@ -88,7 +95,7 @@ async fn probe(supervisor: &Supervisor) -> Result<(), StepError> {
     if end.verdict.outcome != Outcome::Ok {
         Err(StepError::new(STEP, end.verdict.reason))
     } else if escapes.is_empty() || supervisor.isolation() == Isolation::RlimitOnly {
-        Ok(())
+        Ok(Findings { has_own_proc: printed.contains(OWN_PROC) })
     } else {
         Err(StepError::new(STEP, format_args!("code in it could {}", escapes.join(", "))))
     }

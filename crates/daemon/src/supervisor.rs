@@ -14,7 +14,7 @@ use anvil_policy::{
 };
 use anvil_precheck::PrecheckReport;
 use anvil_protocol::{
-    CheckResult, Diff, DiffOptions, File, LiveRun, OpenSession, RejectedRung, RunRequest, StatusResponse,
+    CheckResult, Diff, DiffOptions, File, LiveRun, OpenSession, ProfileStatus, RejectedRung, RunRequest, StatusResponse,
 };
 use anvil_sheets::Selection;
 use bytes::Bytes;
@@ -40,6 +40,8 @@ const HEAP_TRIM_PERIOD: Duration = Duration::from_secs(5);
 pub struct Supervisor {
     /// Why each stronger isolation level is not in use.
     pub rejected: Vec<RejectedRung>,
+    /// Whether a jail gets a `/proc` of its own. The probe finds that out.
+    pub has_own_proc: bool,
     host: Arc<Host>,
     stopping: CancellationToken,
     queue: Queue,
@@ -64,7 +66,7 @@ impl Supervisor {
         let queue = Queue::new(settings.quotas);
         queue.repeat_while_active(HEAP_TRIM_PERIOD, anvil_jail::heap::trim);
         let reloadable = Reloadable::new(&host, profiles, settings).into();
-        Self { rejected: Vec::new(), host, stopping: CancellationToken::new(), queue, reloadable }
+        Self { rejected: Vec::new(), has_own_proc: false, host, stopping: CancellationToken::new(), queue, reloadable }
     }
 
     pub fn isolation(&self) -> Isolation {
@@ -186,7 +188,10 @@ impl Supervisor {
             max_queued: max(quotas.queued),
             sessions: count(Phase::Session),
             max_sessions: max(quotas.sessions),
-            profiles: usable.map(|factories| pools.status(caller.uid, factories)).collect(),
+            profiles: Vec::from_iter(usable.map(|factories| ProfileStatus {
+                allows_processes: factories.preloaded.profile.processes.allow && self.why_no_processes().is_none(),
+                ..pools.status(caller.uid, factories)
+            })),
         }
     }
 
@@ -258,12 +263,25 @@ impl Supervisor {
                 actual,
             });
         }
-        if profile.processes.allow && !actual.has_namespaces() {
-            return Err(RunError::CannotHoldProcesses { profile: profile.name.clone(), actual });
+        if let Some(why) = self.why_no_processes().filter(|_| profile.processes.allow) {
+            return Err(RunError::CannotHoldProcesses { profile: profile.name.clone(), why });
         }
         let rules = Rules::new(profile, actual, &factories.preloaded.roots, capabilities, skip)?.into();
         let pools = pools.of_caller(caller.uid, &factories);
         Ok((Grant { uid: caller.uid, rules, pool: pools.usual().clone() }, pools))
+    }
+
+    fn why_no_processes(&self) -> Option<&'static str> {
+        if !self.host.isolation.has_namespaces() {
+            Some(
+                "without a pid namespace, one could escape the limits and outlive its run; `anvil status` says why there \
+                 are no namespaces",
+            )
+        } else if !self.has_own_proc {
+            Some("its container masks parts of /proc, so there is no /proc in which to watch the jail's processes")
+        } else {
+            None
+        }
     }
 
     fn reloadable(&self) -> MutexGuard<'_, Reloadable> {

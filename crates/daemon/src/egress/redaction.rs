@@ -9,6 +9,8 @@ use regex::bytes::{Regex, RegexBuilder};
 
 /// The longest spelling of one character, as in `\u0022` or `&quot;`.
 const MAX_ESCAPE_BYTES: usize = 6;
+/// The default of `regex` is too small for the spellings of a long secret.
+const MAX_PATTERN_BYTES: usize = 256 << 20;
 const BASE64_CHARACTER: &str = "[a-z0-9+/_-]";
 
 pub struct Redactor {
@@ -25,8 +27,10 @@ impl Redactor {
         // One value may begin with another.
         secrets.sort_by_key(|(_, value)| Reverse(value.len()));
         let groups = Vec::from_iter(secrets.iter().map(|(_, value)| format!("({})", spellings(value).join("|"))));
+        let mut pattern = RegexBuilder::new(&groups.join("|"));
+        pattern.unicode(false).case_insensitive(true).size_limit(MAX_PATTERN_BYTES).dfa_size_limit(MAX_PATTERN_BYTES);
         Ok(Self {
-            pattern: RegexBuilder::new(&groups.join("|")).unicode(false).case_insensitive(true).build()?,
+            pattern: pattern.build()?,
             max_match_bytes: secrets.first().map_or(0, |(_, value)| value.len() * MAX_ESCAPE_BYTES),
             placeholders: secrets.into_iter().map(|(placeholder, _)| placeholder).collect(),
         })

@@ -84,7 +84,6 @@ impl Pools {
         ProfileStatus {
             light_template_pid: light.status().template_pid,
             learned: pools.map(|pools| pools.learned_status()).unwrap_or_default(),
-            allows_processes: preloaded.profile.processes.allow && preloaded.host.isolation.has_namespaces(),
             ..preloaded.status()
         }
     }

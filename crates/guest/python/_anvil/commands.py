@@ -3,7 +3,6 @@
 import _signal  # type: ignore[import-not-found]
 import errno
 import os
-import sys
 from typing import Any
 
 from _anvil_lockdown.control import Control
@@ -16,11 +15,8 @@ _CANNOT_RUN = 126
 _NOT_FOUND = 127
 # A command must not inherit the signals that Python or an earlier step ignores.
 _RESETTABLE_SIGNALS = _signal.valid_signals() - {_signal.SIGKILL, _signal.SIGSTOP}
-# Code may have changed to a directory that it cannot list, such as the root.
-if sys.platform == "linux":
-    _OPEN_UNREADABLE = os.O_PATH
-else:
-    _OPEN_UNREADABLE = os.O_RDONLY
+# Code may have changed to a directory that it cannot list, such as the root. macOS has no O_PATH.
+_OPEN_UNREADABLE: int = getattr(os, "O_PATH", os.O_RDONLY)
 
 
 def run(argv: list[str], variables: dict[str, str], input_descriptor: int) -> ScriptEnd:
