@@ -1,7 +1,7 @@
 //! Measures overheads: how much a jail slows running code, how long the command takes, and how much memory Anvil uses.
 
 use std::{
-    fs::File,
+    fs::{self, File},
     io::{self, Read},
     path::Path,
     process::{Command, Stdio},
@@ -12,7 +12,7 @@ use std::{
 use crate::{
     programs::Program,
     runners::{Anvil, NewInterpreter, Runner, bubblewrap},
-    support::{Daemon, Samples, processes, write},
+    support::{ANVIL, Daemon, Samples, anvil_at, processes, write},
     targets::Targets,
 };
 
@@ -42,13 +42,18 @@ pub fn computing(daemon: &Daemon, python: &Path, rounds: usize, targets: &mut Ta
 /// Compares `anvil run` on an empty script with `python -c pass`, and `anvil exec -- true` with bubblewrap.
 pub fn command(daemon: &Daemon, python: &Path, rounds: usize, targets: &mut Targets) {
     write(daemon.path("pass.py"), "pass");
+    // Installers copy the binary. The linker's own file is cached in smaller pieces, which take longer to map.
+    let installed = daemon.path("anvil");
+    fs::copy(ANVIL, &installed).unwrap();
     let (mut bare, mut jailed) = (Command::new(python), bubblewrap(daemon.home.path()));
     println!();
-    for (name, anvil, other_name, other) in [
+    for (name, args, other_name, other) in [
         ("anvil run", &["run", "pass.py"][..], "python -c pass", bare.args(["-c", "pass"])),
         ("anvil exec -- true", &["exec", "--", "true"], "bubblewrap", jailed.arg("true")),
     ] {
-        let (mut both, mut times) = ([&mut daemon.anvil(anvil), other], <[Samples; 2]>::default());
+        let mut anvil = anvil_at(&installed, daemon.home.path());
+        let mut both = [anvil.env("ANVIL_SOCKET", &daemon.socket).args(args), other];
+        let mut times = <[Samples; 2]>::default();
         for _ in 0..rounds {
             for (command, times) in both.iter_mut().zip(&mut times) {
                 sleep(PAUSE);

@@ -54,7 +54,7 @@ pub fn serve(socket: Option<PathBuf>, args: Args) -> Result<ExitCode, Failure> {
     };
     let config = config.map_err(ClientError::from)?;
     if args.check {
-        return block_on(check_config(&config, args.python));
+        return block_on(|| check_config(&config, args.python));
     }
     let listen = match (anvil_jail::inherited_listener().map_err(Failure::internal)?, socket) {
         (Some(listener), _) => Listen::Inherited(listener),

@@ -43,6 +43,12 @@ def test_a_command_has_its_own_directory_environment_and_input_and_shares_the_fi
     assert workbench.exec(["wc", "-c"], stdin=b"x" * (5 << 20)).stdout == f"{5 << 20}\n"
 
 
+def test_a_command_is_not_affected_by_the_signals_that_a_step_ignores(workbench):
+    workbench.run("import signal\nfor it in signal.SIGCHLD, signal.SIGTERM: signal.signal(it, signal.SIG_IGN)")
+    assert workbench.exec(["sh", "-c", "exit 7"]).exit_code == 7
+    assert workbench.exec(["sh", "-c", "kill $$; echo survived"]).stdout == ""
+
+
 def test_a_bad_command_is_refused_and_the_session_goes_on(workbench, session):
     for argv in [], "ls -l", ["a\0"]:
         with pytest.raises(BadInputError):

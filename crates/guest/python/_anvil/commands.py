@@ -13,8 +13,8 @@ from .script import ScriptEnd
 # The exit codes that shells give.
 _CANNOT_RUN = 126
 _NOT_FOUND = 127
-# A command must not inherit the signals that Python or an earlier step ignores.
-_RESETTABLE_SIGNALS = _signal.valid_signals() - {_signal.SIGKILL, _signal.SIGSTOP}
+# A command must not inherit the signals that Python or an earlier step ignores. `run` sees to SIGCHLD.
+_RESETTABLE_SIGNALS = _signal.valid_signals() - {_signal.SIGKILL, _signal.SIGSTOP, _signal.SIGCHLD}
 # Code may have changed to a directory that it cannot list, such as the root. macOS has no O_PATH.
 _OPEN_UNREADABLE: int = getattr(os, "O_PATH", os.O_RDONLY)
 
@@ -23,6 +23,9 @@ def run(argv: list[str], variables: dict[str, str], input_descriptor: int) -> Sc
     # Copying `os.environ` itself would decode each variable.
     environment = vars(os.environ)["_data"] | {name.encode(): value.encode() for name, value in variables.items()}
     program = _find(argv[0], os.fsdecode(environment.get(b"PATH", b"")))
+    # While it is ignored, no child's exit code is kept.
+    if _signal.getsignal(_signal.SIGCHLD) == _signal.SIG_IGN:
+        _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
     try:
         if program is None:
             raise FileNotFoundError
