@@ -1,8 +1,8 @@
 //! Commands and scripts that fork, many of which are killed.
 
-use std::{cell::Cell, ops::Range, time::Instant};
+use std::{ops::Range, time::Instant};
 
-use futures_util::future::join_all;
+use futures_util::{StreamExt, stream};
 
 use crate::{
     resources::MonitoredDaemon,
@@ -33,14 +33,7 @@ async fn forking_and_killed_runs_leave_nothing_behind() {
 }
 
 async fn run_concurrently(daemon: &Daemon, numbers: Range<u64>) {
-    let next = Cell::new(numbers.start);
-    let client = async |_| {
-        while numbers.contains(&next.get()) {
-            let number = next.replace(next.get() + 1);
-            run(daemon.client().await, number).await;
-        }
-    };
-    join_all((0..CLIENTS).map(client)).await;
+    stream::iter(numbers).for_each_concurrent(CLIENTS, async |number| run(daemon.client().await, number).await).await;
 }
 
 async fn run(mut client: Client, number: u64) {
