@@ -1,0 +1,2 @@
+// The messages of sandbox.proto. `npm run generate` writes them.
+export * from "./generated/anvil/v1/sandbox.js";
