@@ -9,8 +9,13 @@ const steps = [
   { code: "total = sum(map(int, open('prices.txt')))", tools: [{ name: "exchange_rate" }] },
   { code: "total * exchange_rate('EUR')" },
 ];
+const pieces = [];
 
-session.on("data", ({ opened, toolCall, result, refused }) => {
+session.on("data", (message) => {
+  // A response of over 4 MB comes in pieces, which take the place of the next message.
+  if (message.piece) return pieces.push(message.piece);
+  const decode = api.Sessions.service.Session.responseDeserialize;
+  const { opened, toolCall, result, refused } = pieces.length ? decode(Buffer.concat(pieces.splice(0))) : message;
   if (refused) throw new Error(refused.reason);
   if (toolCall) {
     // The arguments arrive as [positional, keywords].

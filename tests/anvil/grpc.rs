@@ -35,6 +35,17 @@ fn grpc_js_works() {
 }
 
 #[test]
+fn a_value_of_5_mb_reaches_grpc_js() {
+    if let Some(mut node) = tools::node() {
+        let daemon = Daemon::start();
+        let example = std::fs::read_to_string(in_checkout("examples/clients/session.js")).unwrap();
+        let script = example.replace("total * exchange_rate('EUR')", "'x' * (5 << 20)");
+        node.current_dir(in_checkout("examples/clients")).args(["-e", &script, "session.js"]).arg(&daemon.socket);
+        assert!(run_ok(&mut node) == format!("40\n\"{}\"\n", "x".repeat(5 << 20)));
+    }
+}
+
+#[test]
 #[ignore = "run by .ci/full conda"]
 fn grpcurl_works_by_reflection() {
     let Some(prefix) = tools::conda() else { return };
@@ -81,6 +92,47 @@ async fn the_unary_reply_fits_the_default_message_size_and_says_what_it_left_out
     let names = "import os; d = ('d' * 250 + '/') * 3; os.makedirs(d)\nfor n in range(9000): open(d + str(n), 'w')";
     let result = client.run(request(names, &[])).await.unwrap().into_inner();
     assert!(result.notices.concat().contains(&format!("{} entries", 9000 - result.artifacts.len())));
+}
+
+#[tokio::test]
+async fn a_large_result_comes_in_pieces_and_then_shortened() {
+    let daemon = Daemon::start();
+    let code = "import os; d = ('d' * 250 + '/') * 3; os.makedirs(d)\nfor n in range(9000): open(d + str(n), 'w')\n\
+                print('x' * (9 << 20), end='')";
+    let run = RunRequest { limits: Some(Limits { output_mb: Some(16.0), ..Limits::default() }), ..request(code, &[]) };
+    let messages = tokio_stream::once(RunStreamRequest { message: Some(Message::Run(run)) });
+    let mut responses = daemon.client().await.run_stream(messages).await.unwrap().into_inner();
+    let (mut joiner, mut last) = (PieceJoiner::default(), None);
+    while let Some(message) = responses.message().await.unwrap() {
+        last = joiner.add(message.clone()).map(|whole| (whole.unwrap().event.unwrap(), message.event.unwrap()));
+    }
+    let Some((Event::Result(whole), Event::Result(shortened))) = last else { panic!("the result must come last") };
+    assert_eq!((whole.stdout.len(), whole.stdout_dropped_bytes, whole.artifacts.len()), (9 << 20, 0, 9000));
+    assert_eq!((shortened.outcome(), shortened.stdout_dropped_bytes), (Outcome::Ok, 8 << 20));
+    assert!(shortened.artifacts.len() < 9000 && shortened.notices.concat().contains("`piece` events"));
+}
+
+#[tokio::test]
+async fn long_names_in_the_code_do_not_make_a_reply_too_large() {
+    let daemon = Daemon::start();
+    let mut client = daemon.client().await;
+    let long = "n".repeat(1_000_000);
+    let each = |statement: &str| format!("for n in range(200):\n try: {statement}\n except BaseException: pass");
+    for code in [
+        format!("import {long}"),
+        format!("open('/etc/{long}')"),
+        format!("{long}.__globals__; ("),
+        each("open('/etc/' + '\\x01' * 100_000 + str(n), 'w')"),
+        each("__import__('m' * 100_000 + str(n))"),
+        "raise type('E' * 5_000_000, (Exception,), {})('\\x01' * 5_000_000)".to_owned(),
+        "import sys\nfor s in sys.stdout, sys.stderr: print('\\U000e0001' * 2_000_000, file=s)".to_owned(),
+    ] {
+        let for_model = Some(ModelTextOptions { output_characters: 100_000 });
+        let run = RunRequest { for_model, ..request(&code, &[]) };
+        let start = &code[..code.len().min(60)];
+        client.check(run.clone()).await.unwrap_or_else(|status| panic!("{start}: {status}"));
+        client.run(run).await.unwrap_or_else(|status| panic!("{start}: {status}"));
+    }
 }
 
 #[tokio::test]

@@ -12,9 +12,9 @@ use anvil_inspector::FileSource;
 use anvil_jail::JailUser;
 use anvil_policy::{BadInput, MB, RelativePath};
 use anvil_protocol as v1;
-use anvil_protocol::PIECE_BYTES;
 use anvil_sheets::{Preview, PreviewLimits, render::abbreviated_list};
 use bytes::Bytes;
+use serde_json::json;
 use walkdir::WalkDir;
 
 use crate::{
@@ -127,6 +127,38 @@ impl Inputs {
         Ok(inputs)
     }
 
+    /// The inputs that another client has given to a session.
+    pub(crate) fn of_saved_session(session: &v1::SavedSession) -> Result<Self, ClientError> {
+        let absolute = |path: &str| match Path::new(path) {
+            path if path.is_absolute() => Ok(path.to_owned()),
+            path => Err(input_error(path, io::Error::other("a saved session needs absolute paths"))),
+        };
+        let origins = Origins { start: Some(absolute(&session.start)?), ..Origins::default() };
+        let mut inputs = Self { origins, ..Self::default() };
+        for directory in &session.directories {
+            inputs
+                .origins
+                .add(InputDirectory { name: directory.name.clone().into(), origin: absolute(&directory.origin)? });
+        }
+        for v1::SavedInput { file, origin } in &session.inputs {
+            let v1::File { path, content, executable } = file.clone().unwrap_or_default();
+            let origin = (!origin.is_empty()).then(|| absolute(origin)).transpose()?;
+            inputs.add(&path, InputSource::Memory { content, origin, is_executable: executable })?;
+        }
+        Ok(inputs)
+    }
+
+    /// Each file's and directory's name in the jail and its path, as `anvil inputs` prints them.
+    pub fn listing(&self) -> Result<serde_json::Value, ClientError> {
+        let entry = |name: &RelativePath| match self.origin(name.as_str()) {
+            Some(origin) => Ok(json!({"name": name.as_str(), "origin": origin})),
+            None => Err(input_error(Path::new(name.as_str()), io::Error::other("its path is not UTF-8"))),
+        };
+        let files = self.names().map(entry).collect::<Result<Vec<_>, _>>()?;
+        let notices = Vec::from_iter(self.notices_with("to send one, name it too"));
+        Ok(json!({"files": files, "directories": self.origins.directories, "notices": notices}))
+    }
+
     /// Reads all the files into memory, so that later changes on disk do not affect them.
     pub fn snapshot(&self) -> Result<Self, ClientError> {
         let is_on_disk = |source: &&InputSource| matches!(source, InputSource::File(_));
@@ -197,10 +229,15 @@ impl Inputs {
 
     /// Lines that tell the user which files were not sent.
     pub fn notices(&self) -> impl Iterator<Item = String> {
+        self.notices_with("name one, or add --hidden")
+    }
+
+    /// `remedy` says how to send an entry that was left out.
+    fn notices_with(&self, remedy: &str) -> impl Iterator<Item = String> {
         let names = Vec::from_iter(self.left_out.values().map(|name| name.to_string_lossy()));
         let left_out = (!names.is_empty()).then(|| {
             let names = abbreviated_list(&names);
-            format!("hidden entries and virtual environments were left out: {names}; name one, or add --hidden")
+            format!("hidden entries and virtual environments were left out: {names}; {remedy}")
         });
         let skipped =
             self.skipped.iter().map(|path| format!("{} is no regular file, and was not sent", path.display()));
@@ -228,24 +265,17 @@ impl Inputs {
     /// All files as stream pieces, read lazily. Only a file's first piece has its path.
     pub(crate) fn pieces(&self) -> impl Iterator<Item = Result<v1::File, ClientError>> {
         self.files.iter().flat_map(|(name, source)| {
-            let (origin, mut reader): (&Path, io::Result<Box<dyn Read>>) = match source {
+            let (origin, reader): (&Path, io::Result<Box<dyn Read>>) = match source {
                 InputSource::File(path) => (path, File::open(path).map(|file| Box::new(file) as _)),
                 InputSource::Memory { content, .. } => (Path::new(name.as_str()), Ok(Box::new(&content[..]))),
             };
-            // Emptied by the first piece, which is sent even for an empty file.
-            let mut path = name.to_string();
-            std::iter::from_fn(move || {
-                let mut piece = Vec::new();
-                let read = reader.as_mut().map_err(|error| error.kind().into());
-                match read.and_then(|reader| reader.take(PIECE_BYTES as u64).read_to_end(&mut piece)) {
-                    Ok(0) if path.is_empty() => None,
-                    Ok(_) => {
-                        let executable = !path.is_empty() && source.is_executable();
-                        Some(Ok(v1::File { path: std::mem::take(&mut path), content: piece.into(), executable }))
-                    }
-                    Err(cause) => Some(Err(input_error(origin, cause))),
+            let (pieces, failure) = match reader {
+                Ok(reader) => {
+                    (Some(v1::File::read_pieces(name.to_string(), source.is_executable(), reader, u64::MAX)), None)
                 }
-            })
+                Err(cause) => (None, Some(Err(cause))),
+            };
+            pieces.into_iter().flatten().chain(failure).map(|piece| piece.map_err(|cause| input_error(origin, cause)))
         })
     }
 

@@ -1,6 +1,6 @@
 //! The one log line of each run, and of each step of a session. It holds nothing that the caller or the jail wrote.
 
-use anvil_protocol::{RunResult, Usage};
+use anvil_protocol::{RunResult, Usage, new_run_id};
 
 use crate::error::RunError;
 
@@ -58,8 +58,4 @@ impl Drop for LogRecord {
         let Usage { wall_ms, cpu_ms, peak_memory_bytes } = usage;
         tracing::info!(%run_id, uid, %profile, %outcome, wall_ms, cpu_ms, peak_memory_bytes, artifacts, error, "run");
     }
-}
-
-pub fn new_run_id() -> String {
-    uuid::Uuid::new_v4().simple().to_string()[..12].to_owned()
 }

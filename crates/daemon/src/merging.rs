@@ -46,9 +46,3 @@ pub async fn merge_outputs<'f>(
     merged.sort_by(|(one, _), (other, _)| one.name.cmp(&other.name));
     (comparison, merged)
 }
-
-/// The pieces in which a file is sent. An empty file has one.
-pub fn pieces(file: &Bytes) -> impl Iterator<Item = Bytes> + Send {
-    let starts = (0..file.len().max(1)).step_by(anvil_protocol::PIECE_BYTES);
-    starts.map(|start| file.slice(start..file.len().min(start + anvil_protocol::PIECE_BYTES)))
-}

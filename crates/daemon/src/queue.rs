@@ -2,10 +2,11 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    sync::{Arc, OnceLock},
+    sync::{Arc, OnceLock, Weak},
     time::{Duration, Instant},
 };
 
+use anvil_jail::WorkDir;
 use anvil_policy::Megabytes;
 use anvil_protocol::{LiveRun, Outcome};
 use tokio::sync::{oneshot, watch};
@@ -72,6 +73,8 @@ struct QueueEntry {
     memory_bytes: u64,
     /// What a session keeps in order to roll back. It has a budget of its own.
     rollback_bytes: u64,
+    /// A session's working directory. The reference is weak, so that it keeps no ended jail's files in memory.
+    work_dir: Option<Weak<WorkDir>>,
     stop: Arc<StopSignal>,
 }
 
@@ -115,6 +118,18 @@ impl Slot {
             false
         });
         fits
+    }
+
+    /// Lets the owner of this session look for a file while a step runs.
+    pub fn share_work_dir(&self, work_dir: Weak<WorkDir>) {
+        self.state.send_if_modified(|state| {
+            state.entries.entry(self.number).and_modify(|entry| entry.work_dir = Some(work_dir));
+            false
+        });
+    }
+
+    pub fn run_id(&self) -> String {
+        self.state.borrow().entries.get(&self.number).map(|entry| entry.owner.run_id.clone()).unwrap_or_default()
     }
 
     /// Set once `anvil cancel` or the memory budget has ended this run.
@@ -261,6 +276,7 @@ impl Queue {
                     since: Instant::now(),
                     memory_bytes: 0,
                     rollback_bytes: 0,
+                    work_dir: None,
                     stop: stop.clone(),
                 };
                 state.entries.insert(state.next_number, entry);
@@ -289,6 +305,13 @@ impl Queue {
             memory_bytes: *memory_bytes,
         };
         self.0.borrow().entries.values().filter(|entry| entry.is_listed_for(uid)).map(describe).collect()
+    }
+
+    /// Returns `None` if `uid` has no such session.
+    pub fn work_dir_of(&self, session_id: &str, uid: u32) -> Option<Weak<WorkDir>> {
+        let state = self.0.borrow();
+        let is_wanted = |entry: &&QueueEntry| entry.belongs_to(Some(uid)) && entry.owner.run_id == session_id;
+        state.entries.values().find(is_wanted)?.work_dir.clone()
     }
 
     /// Returns false if `uid` has no such run.
@@ -324,5 +347,22 @@ impl Queue {
                 return;
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_its_owner_gets_the_working_directory_of_a_session() {
+        let quota = Quota { total: 1, per_user: 1 };
+        let queue = Queue::new(Quotas { running: quota, queued: quota, sessions: quota, memory_bytes: 1 });
+        let slot = queue.open_session(SlotOwner { uid: 1000, run_id: "id".into(), profile: String::new() }).unwrap();
+        slot.share_work_dir(Weak::new());
+        let is_found = |(id, uid)| queue.work_dir_of(id, uid).is_some();
+        assert_eq!([("id", 1000), ("id", 1001), ("id", 0), ("other", 1000)].map(is_found), [true, false, false, false]);
+        drop(slot);
+        assert!(!is_found(("id", 1000)));
     }
 }

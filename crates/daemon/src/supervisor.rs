@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use anvil_guest::Interpreter;
 use anvil_inspector::{FileSource, check_diff_options, check_selection};
 use anvil_jail::Cgroups;
 use anvil_policy::{
@@ -14,7 +15,8 @@ use anvil_policy::{
 };
 use anvil_precheck::PrecheckReport;
 use anvil_protocol::{
-    CheckResult, Diff, DiffOptions, File, LiveRun, OpenSession, ProfileStatus, RejectedRung, RunRequest, StatusResponse,
+    CheckResult, Diff, DiffOptions, File, LiveRun, OpenSession, ProfileStatus, RejectedRung, RunRequest,
+    StatusResponse, new_run_id,
 };
 use anvil_sheets::Selection;
 use bytes::Bytes;
@@ -23,7 +25,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     error::RunError,
     execution::{Executor, Grant, Trace},
-    log_record::{LogRecord, new_run_id},
+    log_record::LogRecord,
     merging::merge_outputs,
     pools::{CallerPools, Pools, ScriptNeeds},
     precheck,
@@ -42,6 +44,7 @@ pub struct Supervisor {
     pub rejected: Vec<RejectedRung>,
     /// Whether a jail gets a `/proc` of its own. The probe finds that out.
     pub has_own_proc: bool,
+    /// As it was at the start. A reload changes only its interpreter, in the copy that the pools have.
     host: Arc<Host>,
     stopping: CancellationToken,
     queue: Queue,
@@ -73,8 +76,9 @@ impl Supervisor {
         self.host.isolation
     }
 
-    pub fn reload(&self, profiles: &[Arc<Profile>], settings: Settings) {
-        *self.reloadable() = Reloadable::new(&self.host, profiles, settings);
+    pub fn reload(&self, interpreter: Arc<Interpreter>, profiles: &[Arc<Profile>], settings: Settings) {
+        let host = Arc::new(Host { interpreter, ..Host::clone(&self.host) });
+        *self.reloadable() = Reloadable::new(&host, profiles, settings);
         self.queue.set_quotas(settings.quotas);
     }
 
@@ -103,6 +107,13 @@ impl Supervisor {
         let slot = self.queue.open_session(owner)?;
         let executor = Executor::new(grant, limits, Some(slot)).await?;
         Session::new(request, executor, self.reloadable().session_idle_limit, self.stopping.clone())
+    }
+
+    /// Returns `None` if the caller has no such session.
+    pub fn exists_in_session(&self, caller: &Caller, session_id: &str, path: &str) -> Result<Option<bool>, RunError> {
+        let path = RelativePath::new(path)?;
+        let work_dir = self.queue.work_dir_of(session_id, caller.uid);
+        Ok(work_dir.map(|work_dir| work_dir.upgrade().is_some_and(|work_dir| work_dir.check_exists(&path).is_ok())))
     }
 
     /// Prechecks code without running it. Only the names of the request's files are used.
@@ -169,7 +180,13 @@ impl Supervisor {
         let pools = &mut self.reloadable().pools;
         let factories = if is_brief { Vec::new() } else { pools.all_factories() };
         let running_version = factories.iter().find_map(|factories| factories.preloaded.python_version());
-        let usable = factories.iter().filter(|factories| factories.preloaded.profile.callers.allows(caller));
+        let (mut usable, mut refusals) = (Vec::new(), Vec::new());
+        for factories in factories.iter().filter(|factories| factories.preloaded.profile.callers.allows(caller)) {
+            match self.check_can_serve(&factories.preloaded.profile) {
+                Ok(()) => usable.push(factories),
+                Err(refusal) => refusals.push(refusal.to_string()),
+            }
+        }
         StatusResponse {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             pid: std::process::id(),
@@ -177,7 +194,7 @@ impl Supervisor {
             rejected: self.rejected.clone(),
             jail_uid: user.uid,
             jail_gid: user.gid,
-            notices: isolation.notice().into_iter().chain(capability_notice).collect(),
+            notices: isolation.notice().into_iter().chain(capability_notice).chain(refusals).collect(),
             python: interpreter.executable.display().to_string(),
             python_version: running_version.unwrap_or_else(|| interpreter.version.clone()),
             memory_backstop: cgroups.as_deref().map_or("none", Cgroups::name).to_owned(),
@@ -188,8 +205,8 @@ impl Supervisor {
             max_queued: max(quotas.queued),
             sessions: count(Phase::Session),
             max_sessions: max(quotas.sessions),
-            profiles: Vec::from_iter(usable.map(|factories| ProfileStatus {
-                allows_processes: factories.preloaded.profile.processes.allow && self.why_no_processes().is_none(),
+            profiles: Vec::from_iter(usable.into_iter().map(|factories| ProfileStatus {
+                allows_processes: factories.preloaded.profile.processes.allow,
                 ..pools.status(caller.uid, factories)
             })),
         }
@@ -256,19 +273,22 @@ impl Supervisor {
         if !profile.callers.allows(caller) {
             return Err(RunError::CallerNotListed { profile: profile.name.clone(), uid: caller.uid });
         }
-        if actual.is_weaker_than(profile.min_isolation) {
-            return Err(RunError::IsolationTooWeak {
-                profile: profile.name.clone(),
-                needed: profile.min_isolation,
-                actual,
-            });
-        }
-        if let Some(why) = self.why_no_processes().filter(|_| profile.processes.allow) {
-            return Err(RunError::CannotHoldProcesses { profile: profile.name.clone(), why });
-        }
+        self.check_can_serve(profile)?;
         let rules = Rules::new(profile, actual, &factories.preloaded.roots, capabilities, skip)?.into();
         let pools = pools.of_caller(caller.uid, &factories);
         Ok((Grant { uid: caller.uid, rules, pool: pools.usual().clone() }, pools))
+    }
+
+    /// Checks that this host can enforce all that the profile asks for.
+    fn check_can_serve(&self, profile: &Profile) -> Result<(), RunError> {
+        let (needed, actual) = (profile.min_isolation, self.host.isolation);
+        if actual.is_weaker_than(needed) {
+            return Err(RunError::IsolationTooWeak { profile: profile.name.clone(), needed, actual });
+        }
+        match self.why_no_processes().filter(|_| profile.processes.allow) {
+            Some(why) => Err(RunError::CannotHoldProcesses { profile: profile.name.clone(), why }),
+            None => Ok(()),
+        }
     }
 
     fn why_no_processes(&self) -> Option<&'static str> {

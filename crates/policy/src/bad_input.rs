@@ -51,6 +51,8 @@ pub enum BadInput {
     InvalidName(String),
     #[error("a session can have at most {0} tools")]
     TooManyTools(usize),
+    #[error("tool_timeout_seconds must be above zero and at most {max}, not {seconds}")]
+    ToolTimeout { seconds: f64, max: f64 },
     #[error("'{given:.100}' cannot be the {what}, which is {wanted}")]
     Dialect { what: &'static str, given: String, wanted: &'static str },
     #[error("there is no input named '{0:.200}' to compare against")]

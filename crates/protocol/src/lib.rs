@@ -5,6 +5,8 @@
 //!
 //! | Module | Job |
 //! |---|---|
+//! | `file` | The pieces in which a file is sent |
+//! | `large_response` | The pieces in which a response of over 4 MB is sent |
 //! | `limits` | Converts the `Limits` message to and from the policy crate's type |
 //! | `model_text` | A result as text for a language model |
 //! | `outcome` | An outcome's name |
@@ -13,6 +15,7 @@
 //! | `time_zone` | The name of a caller's time zone |
 
 mod file;
+mod large_response;
 mod limits;
 mod model_text;
 mod outcome;
@@ -20,7 +23,9 @@ mod run_request;
 mod socket_path;
 mod time_zone;
 
+pub use file::split_into_pieces;
 pub use generated::*;
+pub use large_response::{MAX_RESPONSE_BYTES, PieceJoiner, StreamResponse};
 pub use model_text::{denial_lines, elide_middle};
 pub use socket_path::{SocketPathTooLong, check_socket_path};
 pub use time_zone::{own_time_zone, system_time_zone};
@@ -41,4 +46,9 @@ pub const PIECE_BYTES: usize = 256 * 1024;
 pub enum Stream {
     Stdout,
     Stderr,
+}
+
+/// The id of a new run, step or session.
+pub fn new_run_id() -> String {
+    uuid::Uuid::new_v4().simple().to_string()[..12].to_owned()
 }

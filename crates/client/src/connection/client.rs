@@ -58,7 +58,7 @@ impl Client {
         let connector = tower::service_fn(move |_| std::future::ready(stream.take().ok_or("the daemon has gone")));
         let channel = Endpoint::from_static("http://localhost").connect_with_connector(connector).await;
         let channel = channel.map_err(|_| ClientError::ConnectionLost)?;
-        let mut sandbox = SandboxClient::new(channel.clone()).max_decoding_message_size(usize::MAX);
+        let mut sandbox = SandboxClient::new(channel.clone());
         // The pid is 0 if the daemon is in another pid namespace.
         let pid = server.pid().and_then(|pid| u32::try_from(pid).ok()).filter(|pid| *pid != 0);
         let mut liveness = Liveness { sandbox: sandbox.clone(), socket: socket.to_owned(), pid };

@@ -2,12 +2,15 @@
 //!
 //! - `client` finds and authenticates the daemon, and `autostart` starts one if none is running.
 //! - `run` and `session` run code on it, and record the results in the store.
-//! - `liveness` makes a call fail if the daemon stops answering.
+//! - `saved_session` stores a session that another client has run.
+//! - `responses` reads a stream's responses, and `liveness` makes a call fail if the daemon stops answering.
 
 mod autostart;
 mod client;
 mod liveness;
+mod responses;
 mod run;
+mod saved_session;
 mod session;
 mod session_files;
 mod session_state;

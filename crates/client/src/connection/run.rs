@@ -11,15 +11,15 @@ use anvil_guest::{BASELINE_INPUT, baseline_script};
 use anvil_inspector::check_diff_options;
 use anvil_policy::{MAX_STDIN_BYTES, RelativePath, check_stdin};
 use anvil_protocol::{
-    self as v1, CheckResult, Outcome, PIECE_BYTES, RunRequest, RunResult, Stream, run_stream_request::Message,
-    run_stream_response::Event,
+    self as v1, CheckResult, Outcome, RunRequest, RunResult, Stream, run_stream_request::Message,
+    run_stream_response::Event, split_into_pieces,
 };
 use bytes::Bytes;
 use futures_util::FutureExt;
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio_stream::{StreamExt, wrappers::ReceiverStream};
 
-use super::Client;
+use super::{Client, responses::Responses};
 use crate::{
     ClientError, Inputs, RunReport,
     store::{Destination, Recorder, Store},
@@ -175,7 +175,7 @@ impl RunCall<'_> {
         let read = read.await.map_err(io::Error::other).flatten();
         let bytes = Bytes::from(read.map_err(|cause| ClientError::Input { path: "standard input".into(), cause })?);
         check_stdin(&bytes)?;
-        for piece in bytes.chunks(PIECE_BYTES).map(|piece| bytes.slice_ref(piece)).chain([Bytes::new()]) {
+        for piece in split_into_pieces(bytes).chain([Bytes::new()]) {
             let _ = self.sender.send(Message::Stdin(piece)).await;
         }
         Ok(())
@@ -198,9 +198,8 @@ impl RunCall<'_> {
         mut on_output: impl AsyncFnMut(Stream, Bytes),
     ) -> Result<RunResult, ClientError> {
         let messages = ReceiverStream::new(messages).map(|message| v1::RunStreamRequest { message: Some(message) });
-        let mut responses = client.sandbox.clone().run_stream(messages).await?.into_inner();
-        let mut next_event =
-            async || responses.message().await?.map(|response| response.event).ok_or(ClientError::ConnectionLost);
+        let mut responses = Responses::new(client.sandbox.clone().run_stream(messages).await?.into_inner());
+        let mut next_event = async || responses.next().await.map(|response| response.event);
         let Some(Event::RunId(run_id)) = next_event().await? else { return Err(ClientError::ConnectionLost) };
         self.recorder.replace(Some(Recorder::begin(&run_id, &self.job.destination)?));
         self.recorder_created.notify_one();
@@ -216,7 +215,7 @@ impl RunCall<'_> {
                 Some(Event::StdinWanted(_)) => self.stdin_wanted.notify_one(),
                 Some(Event::Result(result)) => return Ok(result),
                 // A newer daemon may send events that this client does not know.
-                Some(Event::RunId(_) | Event::Merged(_)) | None => {}
+                Some(Event::RunId(_) | Event::Merged(_) | Event::Piece(_)) | None => {}
             }
         }
     }

@@ -9,9 +9,13 @@ use anvil_protocol::{
 use futures_util::FutureExt;
 use tokio::sync::mpsc;
 use tokio_stream::{StreamExt, wrappers::UnboundedReceiverStream};
-use tonic::Streaming;
 
-use super::{Client, SessionState, liveness::Liveness, session_state::STEP_MARKER};
+use super::{
+    Client, SessionState,
+    liveness::Liveness,
+    responses::Responses,
+    session_state::{STEP_MARKER, command_as_code},
+};
 use crate::{
     ClientError, Inputs, RunReport,
     store::{Draft, Store},
@@ -23,7 +27,7 @@ pub struct Session {
     pub imports: Vec<String>,
     request: RunRequest,
     sender: mpsc::UnboundedSender<Message>,
-    responses: Streaming<v1::SessionResponse>,
+    responses: Responses<v1::SessionResponse>,
     client: Client,
     state: SessionState,
     /// `state` as it was at each mark.
@@ -60,8 +64,8 @@ impl Client {
         let _ = sender.send(Message::Open(open));
         let messages =
             UnboundedReceiverStream::new(messages).map(|message| v1::SessionRequest { message: Some(message) });
-        let mut sessions = SessionsClient::new(self.channel.clone()).max_decoding_message_size(usize::MAX);
-        let mut responses = self.call(sessions.session(messages)).await?;
+        let mut sessions = SessionsClient::new(self.channel.clone());
+        let mut responses = Responses::new(self.call(sessions.session(messages)).await?);
         let Some(Event::Opened(opened)) = next_event(&self.liveness, &mut responses).await? else {
             return Err(ClientError::ConnectionLost);
         };
@@ -89,6 +93,19 @@ impl Client {
         Ok((session, sent))
     }
 
+    /// Stores `state` as one run. See `Session::store`.
+    pub(super) async fn store(
+        &self,
+        request: &RunRequest,
+        state: &SessionState,
+        report: &mut RunReport,
+    ) -> Result<(), ClientError> {
+        let recorder = state.record(report)?;
+        let request = RunRequest { code: state.code(), ..request.clone() };
+        let resave = async |workbook, directory: &str| self.resave(&request.profile, workbook, directory).await;
+        recorder.finish(&request, state.inputs(), report)?.compare(report, resave).await
+    }
+
     /// Writes `state` into the store under the id in `report`, and compares its outputs with its inputs.
     pub async fn draft(
         &self,
@@ -106,10 +123,9 @@ impl Client {
 /// Returns `None` for an event that this client does not know.
 async fn next_event(
     liveness: &Liveness,
-    responses: &mut Streaming<v1::SessionResponse>,
+    responses: &mut Responses<v1::SessionResponse>,
 ) -> Result<Option<Event>, ClientError> {
-    let response = liveness.watch(async { Ok(responses.message().await?) }).await?;
-    Ok(response.ok_or(ClientError::ConnectionLost)?.event)
+    Ok(liveness.watch(responses.next()).await?.event)
 }
 
 impl Session {
@@ -140,8 +156,7 @@ impl Session {
         timeout_seconds: Option<f64>,
         cancelled: impl Future<Output = ()>,
     ) -> Result<StepReport, ClientError> {
-        // A list of strings in JSON is also one in Python.
-        let as_code = format!("import subprocess\nsubprocess.run({})", serde_json::json!(command.argv));
+        let as_code = command_as_code(&command.argv);
         let step = v1::Step { command: Some(command), timeout_seconds, ..Default::default() };
         self.run_step(step, &as_code, inputs, cancelled).await
     }
@@ -241,7 +256,7 @@ impl Session {
 
     /// Whether the session can take another step. The daemon ends one that has been idle for too long.
     pub fn is_open(&mut self) -> bool {
-        self.responses.message().now_or_never().is_none()
+        self.responses.next().now_or_never().is_none()
     }
 
     pub fn state(&self) -> &SessionState {
@@ -265,9 +280,6 @@ impl Session {
     /// Stores the session so far as one run, under the id in `report`, which is that of its last step. Afterwards
     /// `report` has the files and diffs of all the steps together.
     pub async fn store(&self, report: &mut RunReport) -> Result<(), ClientError> {
-        let recorder = self.state.record(report)?;
-        let request = RunRequest { code: self.state.code(), ..self.request.clone() };
-        let resave = async |workbook, directory: &str| self.client.resave(&request.profile, workbook, directory).await;
-        recorder.finish(&request, self.state.inputs(), report)?.compare(report, resave).await
+        self.client.store(&self.request, &self.state, report).await
     }
 }

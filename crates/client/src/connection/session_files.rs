@@ -1,7 +1,11 @@
 //! What a session's steps have done to its files, so that the session can be stored as one run.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
+use anvil_policy::RelativePath;
 use anvil_protocol::{Artifact, Outcome};
 
 use crate::{Inputs, RunReport};
@@ -39,18 +43,28 @@ impl SessionFiles {
                 self.deleted.insert(name.clone());
             }
         }
-        if result.outcome() == Outcome::Ok {
+        self.note_unfinished(report);
+        for artifact in &result.artifacts {
+            let content = contents.remove(&artifact.path).unwrap_or_default().into();
+            self.add_output(Artifact { content, ..artifact.clone() });
+        }
+    }
+
+    /// Notes which files a step has finished, and which it has left unfinished.
+    pub fn note_unfinished(&mut self, report: &RunReport) {
+        if report.result.outcome() == Outcome::Ok {
             // A file that was rewritten with the same bytes is not an artifact, but it is in `files_written`.
-            for name in report.changed_paths().chain(&result.blast_radius.files_written) {
+            for name in report.changed_paths().chain(&report.result.blast_radius.files_written) {
                 self.unfinished.remove(name);
             }
         } else {
             self.unfinished.extend(report.changed_paths().cloned());
         }
-        for artifact in &result.artifacts {
-            let content = contents.remove(&artifact.path).unwrap_or_default().into();
-            self.add_output(Artifact { content, ..artifact.clone() });
-        }
+    }
+
+    /// Notes that the client has written or deleted what is at `path`.
+    pub fn note_edit(&mut self, path: &RelativePath) {
+        self.unfinished.retain(|name| !Path::new(name).starts_with(path.as_str()));
     }
 
     pub fn add_output(&mut self, artifact: Artifact) {

@@ -12,6 +12,12 @@ use crate::{
 /// Begins each step of a script that has several. `anvil run` ends such a step as a session does.
 pub(super) const STEP_MARKER: &str = "# %% anvil step\n";
 
+/// The Python that stands for a command in a stored run.
+pub(super) fn command_as_code(argv: &[String]) -> String {
+    // A list of strings in JSON is also one in Python.
+    format!("import subprocess\nsubprocess.run({})", serde_json::json!(argv))
+}
+
 #[derive(Clone, Default)]
 pub struct SessionState {
     pub(super) files: SessionFiles,

@@ -1,14 +1,10 @@
 //! Finds the files that code created, changed or deleted, and sends their content to the caller.
 
-use std::{
-    collections::BTreeSet,
-    io::{self, Read},
-    mem,
-};
+use std::{collections::BTreeSet, io};
 
 use anvil_jail::{FileListing, ListedFile, SkipReason};
 use anvil_policy::Fingerprint;
-use anvil_protocol::{Artifact, File, LeftOut, PIECE_BYTES};
+use anvil_protocol::{Artifact, File, LeftOut};
 use rustix::fs::FileType;
 
 use super::workspace::{KnownFile, Workspace};
@@ -129,22 +125,16 @@ fn collect_file(
     Ok(artifact)
 }
 
-/// Reads no more than the size that was listed. An empty file is delivered as one empty piece.
+/// Reads no more than the size that was listed.
 fn read_in_pieces(workspace: &Workspace, file: &ListedFile, deliver: Deliver) -> Result<Fingerprint, CollectError> {
-    let mut reader = workspace.work_dir.open(&file.path).map_err(CollectError::Read)?.take(file.size);
+    let reader = workspace.work_dir.open(&file.path).map_err(CollectError::Read)?;
     let mut fingerprint = Fingerprint::default();
-    // Only the first piece has the path.
-    let mut path = file.path.to_string();
-    loop {
-        let mut piece = Vec::with_capacity(PIECE_BYTES.min(reader.limit() as usize));
-        reader.by_ref().take(PIECE_BYTES as u64).read_to_end(&mut piece).map_err(CollectError::Read)?;
-        if piece.is_empty() && path.is_empty() {
-            return Ok(fingerprint);
-        }
-        fingerprint.update(&piece);
-        deliver(File { executable: file.is_executable, ..File::piece(mem::take(&mut path), piece) })
-            .map_err(CollectError::Deliver)?;
+    for piece in File::read_pieces(file.path.to_string(), file.is_executable, reader, file.size) {
+        let piece = piece.map_err(CollectError::Read)?;
+        fingerprint.update(&piece.content);
+        deliver(piece).map_err(CollectError::Deliver)?;
     }
+    Ok(fingerprint)
 }
 
 fn describe(reason: &SkipReason) -> String {

@@ -32,6 +32,7 @@ pub enum WorkerMessage {
     Called {
         id: u64,
         name: String,
+        from_thread: bool,
     },
     /// The attachment holds a step's last value.
     Ended(ScriptEnd),
@@ -76,6 +77,7 @@ pub struct EventLoop<'a, E> {
     stderr: OutputReader,
     deadline: Pin<Box<Sleep>>,
     is_control_open: bool,
+    is_reading_messages: bool,
     is_waiting_for_tool: bool,
     is_interrupted: bool,
     /// The processes that earlier steps have left running. An interrupt spares them.
@@ -98,6 +100,7 @@ impl<'a, E: ResponseEvent> EventLoop<'a, E> {
             monitor,
             live_output,
             is_control_open: true,
+            is_reading_messages: true,
             is_waiting_for_tool: false,
             is_interrupted: false,
         }
@@ -129,7 +132,7 @@ impl<'a, E: ResponseEvent> EventLoop<'a, E> {
                     permit.send(self.take_unsent_output());
                     None
                 }
-                message = worker.control.receive_with_attachment(), if self.is_control_open && !self.is_waiting_for_tool => {
+                message = worker.control.receive_with_attachment(), if self.is_control_open && self.is_reading_messages => {
                     self.handle_message(message.ok())
                 }
                 _ = worker.exit.changed() => Some(WorkerEvent::Died),
@@ -148,7 +151,11 @@ impl<'a, E: ResponseEvent> EventLoop<'a, E> {
         }
     }
 
-    /// While a host tool runs, the timeout's clock stands still and the worker's messages are not read.
+    pub fn set_reading_messages(&mut self, is_reading: bool) {
+        self.is_reading_messages = is_reading;
+    }
+
+    /// While a host tool runs, the timeout's clock stands still.
     pub fn set_waiting_for_tool(&mut self, is_waiting: bool) {
         if is_waiting == std::mem::replace(&mut self.is_waiting_for_tool, is_waiting) {
             return;
@@ -248,8 +255,9 @@ impl<'a, E: ResponseEvent> EventLoop<'a, E> {
     fn handle_message(&mut self, message: Option<(WorkerMessage, String)>) -> Option<WorkerEvent> {
         match message {
             Some((WorkerMessage::Ended(end), value_json)) => return Some(WorkerEvent::Finished { end, value_json }),
-            Some((WorkerMessage::Called { id, name }, arguments_json)) => {
-                return Some(WorkerEvent::ToolCall(ToolCall { id, name, arguments_json }));
+            Some((WorkerMessage::Called { id, name, from_thread }, arguments_json)) => {
+                let call = ToolCall { id, name, arguments_json, from_thread, ..ToolCall::default() };
+                return Some(WorkerEvent::ToolCall(call));
             }
             Some((WorkerMessage::Refused(refusal), _)) => self.executor.log.note_refusal(Layer::Hook, refusal),
             Some((WorkerMessage::WantsStdin, _)) => return Some(WorkerEvent::WantsStdin),

@@ -1,6 +1,6 @@
 //! Sends output and files to the caller, on the stream of a run or of a session.
 
-use anvil_protocol::{File, PIECE_BYTES, Stream, run_stream_response, session_response};
+use anvil_protocol::{File, Stream, run_stream_response, session_response, split_into_pieces};
 use bytes::Bytes;
 use tokio::sync::mpsc::Sender;
 
@@ -41,8 +41,8 @@ pub async fn send<E>(events: &Sender<E>, event: E) -> Result<(), RunError> {
 /// Sends the output that the caller did not get while the code ran.
 pub async fn send_unsent_output<E: ResponseEvent>(end: &CodeEnd, events: &Sender<E>) -> Result<(), RunError> {
     for (stream, unsent) in [(Stream::Stdout, &end.stdout.unsent), (Stream::Stderr, &end.stderr.unsent)] {
-        for piece in unsent.chunks(PIECE_BYTES) {
-            send(events, E::output(stream, unsent.slice_ref(piece))).await?;
+        for piece in split_into_pieces(unsent.clone()) {
+            send(events, E::output(stream, piece)).await?;
         }
     }
     Ok(())

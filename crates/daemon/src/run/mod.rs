@@ -111,9 +111,9 @@ impl Run {
             collected.artifacts.iter().map(|artifact| (&artifact.path, &artifact.change)).collect();
         let mut merged = Vec::new();
         for (DiffFile { name, size, sha256, .. }, bytes) in files {
-            for (index, content) in merging::pieces(&bytes).enumerate() {
-                let path = if index == 0 { name.clone() } else { String::new() };
-                send(events, Event::Merged(File::piece(path, content))).await?;
+            // Reading from memory cannot fail.
+            for piece in File::read_pieces(name.clone(), false, &bytes[..], size).flatten() {
+                send(events, Event::Merged(piece)).await?;
             }
             let change = changes.get(&name).copied().cloned();
             merged.push(Artifact {

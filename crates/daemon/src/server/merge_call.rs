@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anvil_policy::{Caller, Megabytes};
-use anvil_protocol::{File, MergeRequest, merge_response::Event};
+use anvil_protocol::{File, MergeRequest, merge_response::Event, split_into_pieces};
 use anvil_sheets::{MAX_FILE_BYTES, Selection};
 use tokio::{sync::mpsc, time::timeout};
 use tonic::{Status, Streaming};
@@ -12,7 +12,6 @@ use super::reply_size;
 use crate::{
     error::{CALLER_TIMEOUT, RunError},
     execution::send,
-    merging,
     supervisor::Supervisor,
 };
 
@@ -48,7 +47,7 @@ pub async fn handle(
     if !diff.error.is_empty() {
         return Err(Status::invalid_argument(diff.error));
     }
-    for piece in merged.iter().flat_map(merging::pieces) {
+    for piece in split_into_pieces(merged.unwrap_or_default()) {
         send(&events, Event::Content(piece)).await?;
     }
     drop(slot);

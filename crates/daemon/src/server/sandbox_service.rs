@@ -15,7 +15,7 @@ use tonic::{Request, Response, Status, Streaming};
 use super::{
     connection::caller_of,
     merge_call, reply_size,
-    response_stream::{MAX_EVENTS_IN_FLIGHT, spawn_handler},
+    response_stream::{MAX_EVENTS_IN_FLIGHT, spawn_handler, split_large},
 };
 use crate::{
     error::{CALLER_TIMEOUT, RunError},
@@ -49,7 +49,8 @@ impl Sandbox for SandboxService {
     ) -> Result<Response<Self::RunStreamStream>, Status> {
         let (supervisor, caller) = (self.supervisor.clone(), caller_of(&request)?);
         let events = spawn_handler(|events| handle_run_stream(supervisor, caller, request.into_inner(), events));
-        Ok(Response::new(events.map_ok(|event| v1::RunStreamResponse { event: Some(event) }).boxed()))
+        let responses = events.map_ok(|event| v1::RunStreamResponse { event: Some(event) });
+        Ok(Response::new(split_large(responses, reply_size::shorten_run_response).boxed()))
     }
 
     async fn check(&self, request: Request<v1::RunRequest>) -> Result<Response<v1::CheckResult>, Status> {
@@ -102,7 +103,7 @@ impl Sandbox for SandboxService {
     }
 
     async fn reload(&self, request: Request<v1::ReloadRequest>) -> Result<Response<v1::ReloadResponse>, Status> {
-        let reloaded = self.reloader.reload(Some(require_operator(&request, "reload")?));
+        let reloaded = self.reloader.reload(Some(require_operator(&request, "reload")?)).await;
         let keys =
             reloaded.map_err(|error| Status::failed_precondition(format!("the old configuration stays: {error}")))?;
         Ok(Response::new(v1::ReloadResponse { needs_restart: keys.into_iter().map(Into::into).collect() }))

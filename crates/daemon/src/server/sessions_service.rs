@@ -4,13 +4,18 @@ use std::{sync::Arc, task::Poll};
 
 use anvil_policy::{BadInput, Caller};
 use anvil_protocol::{
-    SessionRequest, SessionResponse, session_request::Message, session_response::Event, sessions_server::Sessions,
+    ExistsRequest, ExistsResponse, SessionRequest, SessionResponse, session_request::Message, session_response::Event,
+    sessions_server::Sessions,
 };
 use futures_util::{Stream, StreamExt, TryStreamExt, stream, stream::BoxStream};
 use tokio::{sync::mpsc, time::timeout};
 use tonic::{Request, Response, Status, Streaming};
 
-use super::{connection::caller_of, response_stream::spawn_handler};
+use super::{
+    connection::caller_of,
+    reply_size,
+    response_stream::{spawn_handler, split_large},
+};
 use crate::{
     error::{CALLER_TIMEOUT, RunError},
     session::{CallerMessage, FileCall},
@@ -32,7 +37,16 @@ impl Sessions for SessionsService {
         let (supervisor, caller) = (self.supervisor.clone(), caller_of(&request)?);
         let requests = RequestStream { stream: request.into_inner(), read_ahead: None };
         let events = spawn_handler(|events| handle_session(supervisor, caller, requests, events));
-        Ok(Response::new(events.map_ok(|event| SessionResponse { event: Some(event) }).boxed()))
+        let responses = events.map_ok(|event| SessionResponse { event: Some(event) });
+        Ok(Response::new(split_large(responses, reply_size::shorten_session_response).boxed()))
+    }
+
+    async fn exists(&self, request: Request<ExistsRequest>) -> Result<Response<ExistsResponse>, Status> {
+        let ExistsRequest { session_id, path } = request.get_ref();
+        let exists = self.supervisor.exists_in_session(&caller_of(&request)?, session_id, path)?;
+        let exists =
+            exists.ok_or_else(|| Status::not_found(format!("you have no open session '{session_id:.100}'")))?;
+        Ok(Response::new(ExistsResponse { exists }))
     }
 }
 

@@ -1,12 +1,9 @@
 //! Answers the calls with which a caller reads, writes, lists and deletes a session's files between steps.
 
-use std::{
-    io::{self, ErrorKind, Read},
-    mem,
-};
+use std::io::{self, ErrorKind};
 
 use anvil_policy::RelativePath;
-use anvil_protocol::{File, FilesDone, ListedFile, PIECE_BYTES, StepRefused, session_response::Event};
+use anvil_protocol::{File, FilesDone, ListedFile, StepRefused, session_response::Event};
 use tokio::sync::mpsc::Sender;
 
 use super::Session;
@@ -69,15 +66,10 @@ impl Session {
         if size > executor.limits.disk_bytes {
             return Err(refuse(ErrorKind::FileTooLarge.into()));
         }
-        let (mut reader, mut path) = (file.take(size), name.to_owned());
-        loop {
-            let mut piece = Vec::new();
-            reader.by_ref().take(PIECE_BYTES as u64).read_to_end(&mut piece).map_err(refuse)?;
-            if piece.is_empty() && path.is_empty() {
-                return Ok(());
-            }
-            send(events, Event::File(File::piece(mem::take(&mut path), piece))).await?;
+        for piece in File::read_pieces(name.to_owned(), false, file, size) {
+            send(events, Event::File(piece.map_err(refuse)?)).await?;
         }
+        Ok(())
     }
 
     async fn list_files(&mut self, name: &str, events: &Sender<Event>) -> Result<(), FileCallError> {

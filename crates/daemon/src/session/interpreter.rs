@@ -1,5 +1,7 @@
 //! The Python process of a session. It runs a step, whether for the caller or again in a replay.
 
+use std::sync::Arc;
+
 use anvil_jail::StepError;
 use anvil_policy::{Limits, strip_bom};
 use anvil_protocol::{OpenSession, RunRequest, Step, session_response::Event};
@@ -32,14 +34,15 @@ pub struct NumberedStep {
 }
 
 impl Interpreter {
-    pub fn start(mut request: OpenSession, mut executor: Executor) -> Result<Self, StepError> {
+    pub fn start(mut request: OpenSession, mut executor: Executor) -> Result<Self, RunError> {
+        let tool_calls = ToolCalls::new(request.tool_timeout_seconds)?;
         // A replay must draw the same numbers, so every session has a seed.
         request.seed.get_or_insert_with(|| {
             let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
             high ^ low
         });
         let monitor = configure(&request, &mut executor)?;
-        Ok(Self { request, executor, monitor, tool_calls: ToolCalls::default() })
+        Ok(Self { request, executor, monitor, tool_calls })
     }
 
     /// Starts again in a new jail, as the session began.
@@ -85,6 +88,7 @@ impl Interpreter {
 
 fn configure(request: &OpenSession, executor: &mut Executor) -> Result<LimitMonitor, StepError> {
     executor.worker.control.allow_values();
+    executor.slot.iter().for_each(|slot| slot.share_work_dir(Arc::downgrade(&executor.worker.jail.work_dir)));
     let options = CodeOptions {
         env: Some(&request.env),
         time_zone: &request.time_zone,

@@ -101,7 +101,8 @@ impl Session {
     pub fn opened(&self) -> SessionOpened {
         let grant = &self.interpreter.executor.grant;
         let imports = grant.rules.imports.allowed_modules(&grant.pool.factory.host.interpreter.modules);
-        SessionOpened { capabilities: capability_decisions(&grant.rules), imports }
+        let session_id = self.interpreter.executor.slot.as_ref().map(Slot::run_id).unwrap_or_default();
+        SessionOpened { capabilities: capability_decisions(&grant.rules), imports, session_id }
     }
 
     /// False once the jail has ended for good.

@@ -1,6 +1,9 @@
 //! Records the steps since a session's last frozen copy, and runs them again. No tool of the caller is called.
 
-use std::sync::Arc;
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::Arc,
+};
 
 use anvil_jail::FileSnapshot;
 use anvil_protocol::{Outcome, ToolResult, session_response::Event};
@@ -12,7 +15,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use super::{
     interpreter::{Interpreter, NumberedStep},
     step_loop::CallerMessage,
-    tool_calls::RecordedCalls,
+    tool_calls::{CallKey, RecordedCalls},
 };
 
 /// The host may be busier than when the step first ran.
@@ -42,17 +45,23 @@ impl RecordedStep {
     /// Returns whether the step called the same tools, and ended in the same way. Its output is dropped.
     pub async fn replay(&self, interpreter: &mut Interpreter) -> bool {
         let (events, calls) = mpsc::channel(1);
-        let (mut replies, mut has_diverged) = (self.calls.replies.iter(), false);
-        let mut answers = ReceiverStream::new(calls).map(|event| match (event, replies.next()) {
-            (Event::ToolCall(call), Some((name, reply))) if call.name == *name => {
-                CallerMessage::ToolResult(ToolResult { id: call.id, ..reply.clone() })
-            }
-            _ => {
+        let (mut unused, mut has_diverged) = (HashMap::<_, VecDeque<_>>::new(), false);
+        self.calls.calls.iter().for_each(|call| unused.entry(call.key).or_default().push_back(call));
+        let mut answer = |event| {
+            let Event::ToolCall(call) = event else { return None };
+            let recorded = unused.get_mut(&CallKey::of(&call))?.pop_front().filter(|it| it.name == call.name)?;
+            Some(CallerMessage::ToolResult(ToolResult { id: call.id, ..recorded.reply.clone() }))
+        };
+        let mut answers = ReceiverStream::new(calls).map(|event| {
+            answer(event).unwrap_or_else(|| {
                 has_diverged = true;
                 CallerMessage::Cancel
-            }
+            })
         });
         let end = interpreter.run(&self.step, &events, false, &mut answers).await;
-        end.keeps_state && end.verdict.outcome == self.outcome && !has_diverged && replies.next().is_none()
+        end.keeps_state
+            && end.verdict.outcome == self.outcome
+            && !has_diverged
+            && unused.values().all(VecDeque::is_empty)
     }
 }

@@ -1,13 +1,12 @@
 //! Undoes a step, and returns to a mark. Words what the caller is told of either.
 
-use anvil_protocol::{Outcome, RunResult, Step, StepResult, session_response::Event};
+use anvil_protocol::{Outcome, RunResult, Step, StepResult, new_run_id, session_response::Event};
 use tokio::sync::mpsc::{self, Sender};
 
 use super::{Session, interpreter::NumberedStep, saved_states::SavedState, unrestorable::Unrestorable};
 use crate::{
     error::RunError,
     execution::{CodeEnd, Collected, Trace, send},
-    log_record::new_run_id,
     verdict::Verdict,
 };
 

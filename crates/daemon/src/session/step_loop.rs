@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use anvil_protocol::{Outcome, ToolResult, session_response::Event};
-use futures_util::{Stream, StreamExt};
-use tokio::sync::mpsc::Sender;
+use futures_util::{Stream, StreamExt, future::OptionFuture};
+use tokio::{sync::mpsc::Sender, time::sleep_until};
 
 use super::tool_calls::ToolCalls;
 use crate::{
@@ -32,6 +32,8 @@ pub async fn run_step(
     messages: CallerMessages<'_>,
 ) -> CodeEnd {
     let mut exit = wait_for_end(&mut event_loop, is_command, tool_calls, events, messages).await;
+    // The code may have ended with a call still open.
+    event_loop.set_waiting_for_tool(false);
     // A command may have passed a limit since the last sample. That too ends its processes, and not the session.
     if is_command
         && matches!(exit, LoopExit::Finished { .. })
@@ -73,7 +75,10 @@ async fn wait_for_end(
     let mut interrupted: Option<StopCause> = None;
     let mut is_caller_answering = true;
     loop {
-        event_loop.set_waiting_for_tool(tool_calls.is_waiting());
+        let tool_deadline = tool_calls.next_deadline();
+        event_loop.set_waiting_for_tool(tool_deadline.is_some());
+        // The arguments of a call can be large, so the daemon holds those of only one.
+        event_loop.set_reading_messages(tool_calls.unsent.is_none());
         let mut stop_cause = None;
         tokio::select! {
             event = event_loop.next_event() => match (event, &interrupted) {
@@ -89,6 +94,9 @@ async fn wait_for_end(
                 if let Some(call) = tool_calls.unsent.take() {
                     permit.send(Event::ToolCall(call));
                 }
+            }
+            Some(()) = OptionFuture::from(tool_deadline.map(sleep_until)) => {
+                tool_calls.time_out_oldest(&mut event_loop.worker().control);
             }
             message = messages.next(), if is_caller_answering => match message {
                 Some(CallerMessage::Cancel) => stop_cause = Some(StopCause::cancelled_by_caller()),
@@ -109,7 +117,7 @@ async fn wait_for_end(
             _ => {}
         }
         if interrupted.is_some() || !is_caller_answering {
-            tool_calls.fail("the caller answers no more calls in this step", &mut event_loop.worker().control);
+            tool_calls.fail_all("the caller answers no more calls in this step", &mut event_loop.worker().control);
         }
     }
 }

@@ -36,7 +36,7 @@ class Session:
     def serve(self) -> None:
         vars(builtins)[step.RAISE_IF_STEP_ENDED] = self._tools.raise_if_step_ended
         reloading.install()
-        self._tools.call_lock.acquire()
+        self._tools.suspend()
         while True:
             request = self._control.receive()
             # Any other message is a late reply to a tool call that the last step abandoned.
@@ -61,11 +61,10 @@ class Session:
         # The last step may have replaced the handler. `signal.signal` is many times slower than `_signal.signal`,
         # because it converts its result to an enum.
         _signal.signal(signal.SIGINT, self._on_interrupt)
-        self._tools.has_step_ended = False
-        self._tools.call_lock.release()
+        self._tools.resume()
         end = script.run_and_catch(lambda: self._execute(request), path)
         script.exit_if_child(end)
-        self._tools.call_lock.acquire()
+        self._tools.suspend()
         script.run_cleanups(figures.save_open_figures, self._open_files.flush, script.flush_output)
         value_json, end.value_text = self._value_json, self._value_text
         self._value_json = self._value_text = ""

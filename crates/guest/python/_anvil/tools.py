@@ -12,6 +12,9 @@ from _anvil_lockdown.control import Control
 
 from . import display, values, workbench
 
+# The daemon refuses more.
+_MAX_OPEN_CALLS = 64
+
 
 class StepEnded(BaseException):
     """Unwinds the step once a tool that ends it has been called."""
@@ -22,11 +25,27 @@ class Tools:
         self._control = control
         self._rich_kinds = rich_kinds
         self._call_ids = itertools.count(1)
-        # Allows one call at a time. The session holds this lock between steps, so that no thread can call a tool then.
-        self.call_lock = threading.Lock()
+        # A call takes this lock to begin. It is held between steps, so that no thread can call a tool then.
+        self._begin_lock = threading.Lock()
+        # Guards the two fields after it.
+        self._changed = threading.Condition()
+        # The reply to each open call, or None until it has come.
+        self._replies: dict[int, Any] = {}
+        # One of the waiting calls reads the channel for all of them. This is its id.
+        self._reader_id: int | None = None
         self.has_step_ended = False
-        self._calling_thread: int | None = None
+        self._is_main_thread_calling = False
         self._has_deferred_interrupt = False
+
+    def suspend(self) -> None:
+        """Waits for the open calls to end, and makes new ones wait for `resume`."""
+        self._begin_lock.acquire()
+        with self._changed:
+            self._changed.wait_for(lambda: not self._replies)
+
+    def resume(self) -> None:
+        self.has_step_ended = False
+        self._begin_lock.release()
 
     def define(self, name: str, *, ends_step: bool) -> Callable[..., Any]:
         """Returns the function that code calls to use the tool `name`."""
@@ -53,33 +72,55 @@ class Tools:
         return isinstance(error, StepEnded) or (is_group and self.has_step_ended)
 
     def defer_interrupt(self) -> bool:
-        """Returns true if this thread is in a tool call, which will then raise `KeyboardInterrupt` when it ends.
+        """Returns true if the main thread is in a tool call, which will then raise `KeyboardInterrupt` when it ends.
 
         Raising at once could cut a message short, and leave the channel to the daemon unusable.
         """
-        self._has_deferred_interrupt = self._calling_thread == threading.get_ident()
+        self._has_deferred_interrupt = self._is_main_thread_calling
         return self._has_deferred_interrupt
 
     def _call(self, name: str, arguments: str) -> Any:
         if workbench.is_in_child():
             raise RuntimeError(f"a child process cannot call the tool {name!r}; call it from a thread")
-        with self.call_lock:
-            self.raise_if_step_ended()
-            try:
-                self._calling_thread = threading.get_ident()
-                return self._exchange(name, arguments)
-            finally:
-                self._calling_thread = None
-                if self._has_deferred_interrupt:
-                    self._has_deferred_interrupt = False
-                    raise KeyboardInterrupt
+        if threading.get_ident() != threading.main_thread().ident:
+            return self._exchange(name, arguments, from_thread=True)
+        try:
+            self._is_main_thread_calling = True
+            return self._exchange(name, arguments, from_thread=False)
+        finally:
+            self._is_main_thread_calling = False
+            if self._has_deferred_interrupt:
+                self._has_deferred_interrupt = False
+                raise KeyboardInterrupt
 
-    def _exchange(self, name: str, arguments: str) -> Any:
+    def _exchange(self, name: str, arguments: str, *, from_thread: bool) -> Any:
         call_id = next(self._call_ids)
-        self._control.send({"called": {"id": call_id, "name": name}}, arguments)
-        # The script's own signal handler may have left an earlier call's reply unread.
-        while (reply := self._control.receive()).get("id") != call_id:
-            pass
+        try:
+            with self._begin_lock, self._changed:
+                self._changed.wait_for(lambda: len(self._replies) < _MAX_OPEN_CALLS)
+                self.raise_if_step_ended()
+                self._replies[call_id] = None
+            self._control.send({"called": {"id": call_id, "name": name, "from_thread": from_thread}}, arguments)
+            return self._wait_for_reply(call_id)
+        finally:
+            with self._changed:
+                self._replies.pop(call_id, None)
+                if self._reader_id == call_id:
+                    self._reader_id = None
+                self._changed.notify_all()
+
+    def _wait_for_reply(self, call_id: int) -> Any:
+        with self._changed:
+            self._changed.wait_for(lambda: self._replies[call_id] or self._reader_id is None)
+            if self._replies[call_id]:
+                return self._replies[call_id]
+            self._reader_id = call_id
+        while (reply := self._control.receive())["id"] != call_id:
+            with self._changed:
+                # The script's own signal handler may have made it give up that call.
+                if reply["id"] in self._replies:
+                    self._replies[reply["id"]] = reply
+                    self._changed.notify_all()
         return reply
 
 
