@@ -195,3 +195,11 @@ def test_pandas_intervals_and_periods_keep_their_types_in_the_jail(session):
         {"bins": pd.cut(pd.Series([1, 9]), [0, 5, 10]), "span": pd.Interval(*days[:2]), "month": pd.Period("2026-03")}
     )
     assert value_of(session, "bins[1].left, span.length.days, (month + 1).month") == (5, 1, 4)
+
+
+def test_a_value_an_argument_and_output_of_over_4_mb_arrive_whole(client):
+    text = "".join(f"{number}é" for number in range(800_000))
+    with client.session(tools={"echo": lambda value: value}, output_mb=16) as session:
+        result = session.run("text = echo(''.join(f'{number}é' for number in range(800_000)))\nprint(text)\ntext")
+    assert len(text.encode()) > 5 << 20
+    assert (result.value == text, result.stdout == text + "\n", result.notices) == (True, True, [])

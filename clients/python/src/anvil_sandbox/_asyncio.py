@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from ._client import Client, receive_result
 from ._errors import AnvilError
-from ._files import DiffInput, Files, Source
+from ._files import DiffInput, Files, Source, read_files
 from ._options import DiffTarget, Options, Rollback
 from ._results import CheckResult, Diff, MergeResult, Result, StepResult
-from ._session import Mark, Session, Tools, tools_by_name
+from ._session import Mark, Session
+from ._tools import Tools, tools_by_name
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -50,8 +51,9 @@ class AsyncClient:
         **options: "Unpack[Options]",
     ) -> Result:
         """Runs `code` in a fresh jail. See `Client.run`."""
-        with await _in_thread(lambda: self._client._start_run(code, files, args, diff, merge, options)) as stream:
-            return await _in_thread(lambda: receive_result(stream))
+        inputs = await _in_thread(lambda: read_files(files, self._client._daemon, options))
+        with await _in_thread(lambda: self._client._start_run(code, inputs, args, diff, merge, options)) as stream:
+            return await _in_thread(lambda: receive_result(stream, inputs.notices))
 
     async def check(self, code: str, files: Files | None = None, **options: "Unpack[Options]") -> CheckResult:
         """Reports what the precheck would refuse. See `Client.check`."""
@@ -80,10 +82,14 @@ class AsyncClient:
         tools: Tools = (),
         variables: Mapping[str, object] | None = None,
         rollback: Rollback = "killed",
+        tool_timeout_seconds: float | None = None,
         **options: "Unpack[Options]",
     ) -> "AsyncSession":
         """Like `Client.session`. A tool may be a coroutine function; it runs in the loop that awaits the step."""
-        return AsyncSession(self._client.session(files, variables=variables, rollback=rollback, **options), tools)
+        session = self._client.session(
+            files, variables=variables, rollback=rollback, tool_timeout_seconds=tool_timeout_seconds, **options
+        )
+        return AsyncSession(session, tools)
 
     async def close(self) -> None:
         """Ends this client's runs and sessions."""
@@ -97,18 +103,25 @@ class AsyncClient:
 
 
 class AsyncSession:
-    """The asyncio version of `Session`. Create one with `AsyncClient.session`.
-
-    `files` is a copy of the working directory as of the last step.
-    """
+    """The asyncio version of `Session`. Create one with `AsyncClient.session`."""
 
     def __init__(self, session: Session, tools: Tools) -> None:
         self._session = session
         self._lock = asyncio.Lock()
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._tool_task: asyncio.Task[Any] | None = None
-        self.files: dict[str, bytes] = {}
+        self._tool_tasks: set[asyncio.Task[Any] | None] = set()
+        session._runs_all_tools_in_threads = True
         session.add_tools({name: self._make_blocking(tool) for name, tool in tools_by_name(tools).items()})
+
+    @property
+    def files(self) -> dict[str, bytes]:
+        """See `Session.files`."""
+        return self._session.files
+
+    @property
+    def has_changes(self) -> bool:
+        """See `Session.has_changes`."""
+        return self._session.has_changes
 
     async def run(
         self,
@@ -156,6 +169,14 @@ class AsyncSession:
         """See `Session.delete_file`."""
         await self._call(lambda: self._session.delete_file(path))
 
+    async def exists(self, path: str) -> bool:
+        """See `Session.exists`."""
+        return await _in_thread(lambda: self._session.exists(path))
+
+    async def save(self) -> str:
+        """Stores the session so far as one run, and returns its id. See `Session.save`."""
+        return await self._call(self._session.save)
+
     async def checkpoint(self) -> Mark:
         """Marks the variables and files as they are now. See `Session.checkpoint`."""
         return await self._call(self._session.checkpoint)
@@ -165,29 +186,26 @@ class AsyncSession:
         return await self._call(lambda: self._session.restore(mark))
 
     async def _call(self, method: Callable[[], _Value]) -> _Value:
-        def step() -> _Value:
-            result = method()
-            self.files = self._session.files
-            return result
-
-        if asyncio.current_task() is self._tool_task:
+        if asyncio.current_task() in self._tool_tasks:
             raise AnvilError("a tool cannot run code in the session that called it; open another session")
         async with self._lock:
             # Set before the thread starts, because the step may call a coroutine tool at once.
             self._loop = asyncio.get_running_loop()
-            step_future = _in_thread(step)
+            step_future = _in_thread(method)
             try:
                 return await asyncio.shield(step_future)
             except asyncio.CancelledError:
                 # An interrupt has no effect if the thread has not sent the step yet, so repeat it until the step ends.
                 while not step_future.done():
                     self._session.interrupt()
-                    if self._tool_task:
-                        self._tool_task.cancel()
                     await asyncio.wait([step_future], timeout=0.1)
                 with contextlib.suppress(Exception):
                     step_future.result()
                 raise
+            finally:
+                # These have passed their deadline, or their step was stopped.
+                for task in filter(None, self._tool_tasks):
+                    task.cancel()
 
     async def close(self) -> None:
         """Ends the session and its jail."""
@@ -201,11 +219,14 @@ class AsyncSession:
         await self.close()
 
     def _make_blocking(self, tool: Callable[..., Any]) -> Callable[..., Any]:
-        """Wraps `tool` for the step's thread. If it returns an awaitable, the thread waits while the loop runs that."""
+        """If `tool` returns an awaitable, the tool's thread waits while the loop runs that."""
 
         async def await_as_tool_task(awaitable: Awaitable[Any]) -> Any:
-            self._tool_task = asyncio.current_task()
-            return await awaitable
+            self._tool_tasks.add(task := asyncio.current_task())
+            try:
+                return await awaitable
+            finally:
+                self._tool_tasks.discard(task)
 
         def call(*args: Any, **kwargs: Any) -> Any:
             result = tool(*args, **kwargs)

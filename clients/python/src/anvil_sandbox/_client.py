@@ -8,11 +8,21 @@ from typing import TYPE_CHECKING
 from . import _sandbox_pb2 as pb
 from ._daemon import Daemon
 from ._errors import BadInputError
-from ._files import DiffInput, Files, merge_requests, read_diff_input, read_files, split_into_chunks
+from ._files import (
+    DiffInput,
+    Files,
+    InputFiles,
+    list_sources,
+    merge_requests,
+    read_diff_input,
+    read_files,
+    split_into_chunks,
+)
 from ._options import DiffTarget, Options, Rollback, diff_fields, request_fields
 from ._results import CheckResult, ChunkAssembler, Diff, MergeResult, Result
-from ._session import Session, Tools
+from ._session import Session
 from ._stream import Stream
+from ._tools import Tools
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -44,14 +54,14 @@ class Client:
         inputs are compared with them. `diff` can name the input, map outputs to inputs, or be False to compare nothing.
         With `merge`, their edits are also made in the inputs: see `Result.merged`.
         """
-        with self._start_run(code, files, args, diff, merge, options) as stream:
-            return receive_result(stream)
+        inputs = read_files(files, self._daemon, options)
+        with self._start_run(code, inputs, args, diff, merge, options) as stream:
+            return receive_result(stream, inputs.notices)
 
     def check(self, code: str, files: Files | None = None, **options: "Unpack[Options]") -> CheckResult:
         """Reports what the precheck would refuse, without running `code`. Only the names of `files` are used."""
-        request = pb.RunRequest(
-            code=code, files=[pb.File(path=name) for name in files or ()], **request_fields(options)
-        )
+        names = list_sources(files)[0]
+        request = pb.RunRequest(code=code, files=[pb.File(path=name) for name in names], **request_fields(options))
         return CheckResult(self._daemon.call("Sandbox/Check", request, pb.CheckResult))
 
     def diff(
@@ -99,13 +109,15 @@ class Client:
         tools: Tools = (),
         variables: Mapping[str, object] | None = None,
         rollback: Rollback = "killed",
+        tool_timeout_seconds: float | None = None,
         **options: "Unpack[Options]",
     ) -> Session:
         """Creates a session: a jail that keeps its state between steps, and whose code can call `tools`.
 
         The jail starts when the session is first used or entered with `with`. `rollback` says which steps are undone.
+        A tool call that takes longer than `tool_timeout_seconds`, or else 600, raises `TimeoutError` in the code.
         """
-        session = Session(self._daemon, options, rollback)
+        session = Session(self._daemon, options, rollback, tool_timeout_seconds)
         session.add_files(files or {})
         session.add_tools(tools)
         session.set_variables(variables or {})
@@ -122,27 +134,27 @@ class Client:
         self.close()
 
     def _start_run(
-        self, code: str, files: Files | None, args: Sequence[str], diff: DiffTarget, merge: bool, options: Options
+        self, code: str, inputs: InputFiles, args: Sequence[str], diff: DiffTarget, merge: bool, options: Options
     ) -> contextlib.closing[Stream[pb.RunStreamResponse]]:
         """Sends the request and its files. Leaving the returned context ends the run."""
         request = pb.RunStreamRequest(
             run=pb.RunRequest(code=code, args=args, merge=merge, **diff_fields(diff), **request_fields(options))
         )
-        contents = read_files(files, self._daemon, options)
         stream = self._daemon.open("Sandbox/RunStream", pb.RunStreamResponse)
         stream.send(request)
-        for chunk in split_into_chunks(contents):
+        for chunk in split_into_chunks(inputs):
             stream.send(pb.RunStreamRequest(file=chunk))
         stream.send(pb.RunStreamRequest(start=pb.Start()))
         return contextlib.closing(stream)
 
 
-def receive_result(stream: Stream[pb.RunStreamResponse]) -> Result:
+def receive_result(stream: Stream[pb.RunStreamResponse], input_notices: list[str]) -> Result:
     """Waits for a run to end, collecting its output files on the way."""
     output_files, merged_files = ChunkAssembler(), ChunkAssembler()
     while True:
         response = stream.receive()
         if response.HasField("result"):
+            response.result.notices.extend(input_notices)
             return Result(response.result, output_files.contents(), merged_files.contents())
         if response.HasField("file"):
             output_files.add(response.file)

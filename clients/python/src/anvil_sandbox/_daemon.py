@@ -61,6 +61,10 @@ class Daemon:
             stream.send(request, is_last=True)
             return stream.receive()
 
+    def command_options(self) -> list[str]:
+        """The options with which the `anvil` command uses this daemon."""
+        return [] if self._may_autostart else ["--socket", self._path]
+
     def close(self) -> None:
         """Ends every call in progress."""
         with self._lock:
@@ -98,17 +102,22 @@ def _peer_credentials(connection: socket.socket) -> tuple[int, int]:
 
 
 def _find_or_start() -> str:
-    """Returns the daemon's socket path, from `anvil status`, which starts a daemon if none is running.
+    """Returns the daemon's socket path, from `anvil status`, which starts a daemon if none is running."""
+    return str(run_command(["status", "--json"], UnavailableError)["socket"])
+
+
+def run_command(arguments: list[str], error_type: type[AnvilError], stdin: bytes = b"") -> dict[str, Any]:
+    """Runs the `anvil` command, and returns the JSON that it prints. If it fails, this raises `error_type`.
 
     The command inherits stderr, so the user sees its progress if it must first build the Python environment.
     """
-    command = [_find_binary(), "status", "--json"]
     environment = {name: value for name, value in os.environ.items() if name != "ANVIL_SOCKET"}
-    status = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, env=environment, check=False)
-    reply = json.loads(status.stdout or "{}")
-    if "socket" not in reply:
-        raise UnavailableError(reply.get("error", f"`anvil status` failed with exit code {status.returncode}"))
-    return str(reply["socket"])
+    command = [_find_binary(), *arguments]
+    finished = subprocess.run(command, input=stdin, stdout=subprocess.PIPE, env=environment, check=False)
+    reply: dict[str, Any] = json.loads(finished.stdout or "{}")
+    if finished.returncode != 0:
+        raise error_type(reply.get("error", f"`anvil {arguments[0]}` failed with exit code {finished.returncode}"))
+    return reply
 
 
 def _find_binary() -> str:

@@ -2,11 +2,11 @@
 
 import os
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from . import _sandbox_pb2 as pb
-from ._daemon import Daemon
+from ._daemon import Daemon, run_command
 from ._errors import BadInputError
 from ._options import Options, request_fields
 
@@ -19,8 +19,8 @@ _SIZE_CHECK_BYTES = 64 << 20
 Source = bytes | str | os.PathLike[str]
 """A file's content as bytes or text, or a `Path` to read it from. A `str` is never taken as a path."""
 
-Files = Mapping[str, Source]
-"""Input files, by their names in the jail."""
+Files = Mapping[str, Source] | Sequence[str | os.PathLike[str]]
+"""Input files by their names in the jail, or else the paths of files and directories, as `anvil exec` takes them."""
 
 DiffInput = os.PathLike[str] | tuple[str, bytes | str]
 """One side of a diff or a merge: a `Path`, or a pair of a file name and its content."""
@@ -30,14 +30,43 @@ class ExecutableContent(bytes):
     """The content of a file that has its execute bits set."""
 
 
-def read_files(files: Files | None, daemon: Daemon, options: Options) -> dict[str, bytes]:
-    """Returns each file's content by name. Large files that exceed the disk limit raise `BadInputError` unread."""
-    files = files or {}
-    size = sum(_size_on_disk(source) for source in files.values())
+class InputFiles(dict[str, bytes]):
+    """Each file's content by its name in the jail, and where the files have come from."""
+
+    def __init__(self) -> None:
+        # The path that a file or a directory was read from, by its name in the jail.
+        self.origins: dict[str, str] = {}
+        self.directories: dict[str, str] = {}
+        # What was left out of a directory.
+        self.notices: list[str] = []
+
+
+def read_files(files: Files | None, daemon: Daemon, options: Options) -> InputFiles:
+    """Large files that exceed the disk limit raise `BadInputError` unread."""
+    if isinstance(files, InputFiles):
+        return files
+    inputs = InputFiles()
+    sources, inputs.directories, inputs.notices = list_sources(files)
+    size = sum(_size_on_disk(source) for source in sources.values())
     if size > _SIZE_CHECK_BYTES:
         request = pb.RunRequest(code="pass", input_bytes=size, **request_fields(options))
         daemon.call("Sandbox/Check", request, pb.CheckResult)
-    return {name: _read(name, source) for name, source in files.items()}
+    inputs.update({name: _read(name, source) for name, source in sources.items()})
+    inputs.origins = {name: os.path.realpath(path) for name, path in sources.items() if isinstance(path, os.PathLike)}
+    return inputs
+
+
+def list_sources(files: Files | None) -> tuple[Mapping[str, Source], dict[str, str], list[str]]:
+    """Returns each file's source by name, and then the directories and the notices, as in `InputFiles`."""
+    if not files:
+        return {}, {}, []
+    if isinstance(files, Mapping):
+        return files, {}, []
+    if isinstance(files, str | bytes | os.PathLike):
+        raise BadInputError("`files` is a list of paths, or a mapping from each name to its content")
+    listing = run_command(["inputs", "--", *(os.fspath(path) for path in files)], BadInputError)
+    sources = {file["name"]: Path(file["origin"]) for file in listing["files"]}
+    return sources, {it["name"]: it["origin"] for it in listing["directories"]}, listing["notices"]
 
 
 def split_into_chunks(files: Mapping[str, bytes]) -> Iterator[pb.File]:

@@ -172,7 +172,7 @@ class Cancel(_message.Message):
     def __init__(self) -> None: ...
 
 class RunStreamResponse(_message.Message):
-    __slots__ = ("run_id", "stdout", "stderr", "file", "result", "merged", "stdin_wanted")
+    __slots__ = ("run_id", "stdout", "stderr", "file", "result", "merged", "stdin_wanted", "piece")
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
     STDOUT_FIELD_NUMBER: _ClassVar[int]
     STDERR_FIELD_NUMBER: _ClassVar[int]
@@ -180,6 +180,7 @@ class RunStreamResponse(_message.Message):
     RESULT_FIELD_NUMBER: _ClassVar[int]
     MERGED_FIELD_NUMBER: _ClassVar[int]
     STDIN_WANTED_FIELD_NUMBER: _ClassVar[int]
+    PIECE_FIELD_NUMBER: _ClassVar[int]
     run_id: str
     stdout: bytes
     stderr: bytes
@@ -187,7 +188,8 @@ class RunStreamResponse(_message.Message):
     result: RunResult
     merged: File
     stdin_wanted: StdinWanted
-    def __init__(self, run_id: _Optional[str] = ..., stdout: _Optional[bytes] = ..., stderr: _Optional[bytes] = ..., file: _Optional[_Union[File, _Mapping]] = ..., result: _Optional[_Union[RunResult, _Mapping]] = ..., merged: _Optional[_Union[File, _Mapping]] = ..., stdin_wanted: _Optional[_Union[StdinWanted, _Mapping]] = ...) -> None: ...
+    piece: bytes
+    def __init__(self, run_id: _Optional[str] = ..., stdout: _Optional[bytes] = ..., stderr: _Optional[bytes] = ..., file: _Optional[_Union[File, _Mapping]] = ..., result: _Optional[_Union[RunResult, _Mapping]] = ..., merged: _Optional[_Union[File, _Mapping]] = ..., stdin_wanted: _Optional[_Union[StdinWanted, _Mapping]] = ..., piece: _Optional[bytes] = ...) -> None: ...
 
 class StdinWanted(_message.Message):
     __slots__ = ()
@@ -218,6 +220,20 @@ class SessionRequest(_message.Message):
     delete_file: str
     write_files: WriteFiles
     def __init__(self, open: _Optional[_Union[OpenSession, _Mapping]] = ..., file: _Optional[_Union[File, _Mapping]] = ..., step: _Optional[_Union[Step, _Mapping]] = ..., tool_result: _Optional[_Union[ToolResult, _Mapping]] = ..., cancel: _Optional[_Union[Cancel, _Mapping]] = ..., checkpoint: _Optional[_Union[Checkpoint, _Mapping]] = ..., restore: _Optional[_Union[Restore, _Mapping]] = ..., read_file: _Optional[str] = ..., list_files: _Optional[str] = ..., delete_file: _Optional[str] = ..., write_files: _Optional[_Union[WriteFiles, _Mapping]] = ...) -> None: ...
+
+class ExistsRequest(_message.Message):
+    __slots__ = ("session_id", "path")
+    SESSION_ID_FIELD_NUMBER: _ClassVar[int]
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    session_id: str
+    path: str
+    def __init__(self, session_id: _Optional[str] = ..., path: _Optional[str] = ...) -> None: ...
+
+class ExistsResponse(_message.Message):
+    __slots__ = ("exists",)
+    EXISTS_FIELD_NUMBER: _ClassVar[int]
+    exists: bool
+    def __init__(self, exists: bool = ...) -> None: ...
 
 class WriteFiles(_message.Message):
     __slots__ = ()
@@ -265,7 +281,7 @@ class Restore(_message.Message):
     def __init__(self, mark: _Optional[int] = ...) -> None: ...
 
 class OpenSession(_message.Message):
-    __slots__ = ("profile", "limits", "capabilities", "skip", "rich_values", "live_output", "rollback", "stdin", "env", "seed", "for_model", "time_zone")
+    __slots__ = ("profile", "limits", "capabilities", "skip", "rich_values", "live_output", "rollback", "stdin", "env", "seed", "for_model", "time_zone", "tool_timeout_seconds")
     class EnvEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -285,6 +301,7 @@ class OpenSession(_message.Message):
     SEED_FIELD_NUMBER: _ClassVar[int]
     FOR_MODEL_FIELD_NUMBER: _ClassVar[int]
     TIME_ZONE_FIELD_NUMBER: _ClassVar[int]
+    TOOL_TIMEOUT_SECONDS_FIELD_NUMBER: _ClassVar[int]
     profile: str
     limits: Limits
     capabilities: _containers.RepeatedScalarFieldContainer[str]
@@ -297,7 +314,8 @@ class OpenSession(_message.Message):
     seed: int
     for_model: ModelTextOptions
     time_zone: str
-    def __init__(self, profile: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., capabilities: _Optional[_Iterable[str]] = ..., skip: _Optional[_Iterable[str]] = ..., rich_values: _Optional[_Iterable[str]] = ..., live_output: bool = ..., rollback: _Optional[_Union[Rollback, str]] = ..., stdin: _Optional[bytes] = ..., env: _Optional[_Mapping[str, str]] = ..., seed: _Optional[int] = ..., for_model: _Optional[_Union[ModelTextOptions, _Mapping]] = ..., time_zone: _Optional[str] = ...) -> None: ...
+    tool_timeout_seconds: float
+    def __init__(self, profile: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., capabilities: _Optional[_Iterable[str]] = ..., skip: _Optional[_Iterable[str]] = ..., rich_values: _Optional[_Iterable[str]] = ..., live_output: bool = ..., rollback: _Optional[_Union[Rollback, str]] = ..., stdin: _Optional[bytes] = ..., env: _Optional[_Mapping[str, str]] = ..., seed: _Optional[int] = ..., for_model: _Optional[_Union[ModelTextOptions, _Mapping]] = ..., time_zone: _Optional[str] = ..., tool_timeout_seconds: _Optional[float] = ...) -> None: ...
 
 class Step(_message.Message):
     __slots__ = ("code", "timeout_seconds", "tools", "variables", "command")
@@ -329,14 +347,18 @@ class Tool(_message.Message):
     def __init__(self, name: _Optional[str] = ..., ends_step: bool = ...) -> None: ...
 
 class ToolCall(_message.Message):
-    __slots__ = ("id", "name", "arguments_json")
+    __slots__ = ("id", "name", "arguments_json", "timeout_seconds", "from_thread")
     ID_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     ARGUMENTS_JSON_FIELD_NUMBER: _ClassVar[int]
+    TIMEOUT_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    FROM_THREAD_FIELD_NUMBER: _ClassVar[int]
     id: int
     name: str
     arguments_json: str
-    def __init__(self, id: _Optional[int] = ..., name: _Optional[str] = ..., arguments_json: _Optional[str] = ...) -> None: ...
+    timeout_seconds: float
+    from_thread: bool
+    def __init__(self, id: _Optional[int] = ..., name: _Optional[str] = ..., arguments_json: _Optional[str] = ..., timeout_seconds: _Optional[float] = ..., from_thread: bool = ...) -> None: ...
 
 class ToolResult(_message.Message):
     __slots__ = ("id", "value_json", "error_types", "error_message")
@@ -351,7 +373,7 @@ class ToolResult(_message.Message):
     def __init__(self, id: _Optional[int] = ..., value_json: _Optional[str] = ..., error_types: _Optional[_Iterable[str]] = ..., error_message: _Optional[str] = ...) -> None: ...
 
 class SessionResponse(_message.Message):
-    __slots__ = ("opened", "stdout", "stderr", "file", "tool_call", "result", "refused", "marked", "listed", "files_done")
+    __slots__ = ("opened", "stdout", "stderr", "file", "tool_call", "result", "refused", "marked", "listed", "files_done", "piece")
     OPENED_FIELD_NUMBER: _ClassVar[int]
     STDOUT_FIELD_NUMBER: _ClassVar[int]
     STDERR_FIELD_NUMBER: _ClassVar[int]
@@ -362,6 +384,7 @@ class SessionResponse(_message.Message):
     MARKED_FIELD_NUMBER: _ClassVar[int]
     LISTED_FIELD_NUMBER: _ClassVar[int]
     FILES_DONE_FIELD_NUMBER: _ClassVar[int]
+    PIECE_FIELD_NUMBER: _ClassVar[int]
     opened: SessionOpened
     stdout: bytes
     stderr: bytes
@@ -372,7 +395,8 @@ class SessionResponse(_message.Message):
     marked: int
     listed: ListedFile
     files_done: FilesDone
-    def __init__(self, opened: _Optional[_Union[SessionOpened, _Mapping]] = ..., stdout: _Optional[bytes] = ..., stderr: _Optional[bytes] = ..., file: _Optional[_Union[File, _Mapping]] = ..., tool_call: _Optional[_Union[ToolCall, _Mapping]] = ..., result: _Optional[_Union[StepResult, _Mapping]] = ..., refused: _Optional[_Union[StepRefused, _Mapping]] = ..., marked: _Optional[int] = ..., listed: _Optional[_Union[ListedFile, _Mapping]] = ..., files_done: _Optional[_Union[FilesDone, _Mapping]] = ...) -> None: ...
+    piece: bytes
+    def __init__(self, opened: _Optional[_Union[SessionOpened, _Mapping]] = ..., stdout: _Optional[bytes] = ..., stderr: _Optional[bytes] = ..., file: _Optional[_Union[File, _Mapping]] = ..., tool_call: _Optional[_Union[ToolCall, _Mapping]] = ..., result: _Optional[_Union[StepResult, _Mapping]] = ..., refused: _Optional[_Union[StepRefused, _Mapping]] = ..., marked: _Optional[int] = ..., listed: _Optional[_Union[ListedFile, _Mapping]] = ..., files_done: _Optional[_Union[FilesDone, _Mapping]] = ..., piece: _Optional[bytes] = ...) -> None: ...
 
 class StepRefused(_message.Message):
     __slots__ = ("reason", "files_taken", "not_found")
@@ -385,12 +409,14 @@ class StepRefused(_message.Message):
     def __init__(self, reason: _Optional[str] = ..., files_taken: _Optional[int] = ..., not_found: bool = ...) -> None: ...
 
 class SessionOpened(_message.Message):
-    __slots__ = ("capabilities", "imports")
+    __slots__ = ("capabilities", "imports", "session_id")
     CAPABILITIES_FIELD_NUMBER: _ClassVar[int]
     IMPORTS_FIELD_NUMBER: _ClassVar[int]
+    SESSION_ID_FIELD_NUMBER: _ClassVar[int]
     capabilities: _containers.RepeatedCompositeFieldContainer[CapabilityDecision]
     imports: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, capabilities: _Optional[_Iterable[_Union[CapabilityDecision, _Mapping]]] = ..., imports: _Optional[_Iterable[str]] = ...) -> None: ...
+    session_id: str
+    def __init__(self, capabilities: _Optional[_Iterable[_Union[CapabilityDecision, _Mapping]]] = ..., imports: _Optional[_Iterable[str]] = ..., session_id: _Optional[str] = ...) -> None: ...
 
 class StepResult(_message.Message):
     __slots__ = ("result", "value_json", "state_lost", "rolled_back")
@@ -403,6 +429,52 @@ class StepResult(_message.Message):
     state_lost: bool
     rolled_back: bool
     def __init__(self, result: _Optional[_Union[RunResult, _Mapping]] = ..., value_json: _Optional[str] = ..., state_lost: bool = ..., rolled_back: bool = ...) -> None: ...
+
+class SavedSession(_message.Message):
+    __slots__ = ("profile", "inputs", "directories", "start", "steps", "outputs", "deleted")
+    PROFILE_FIELD_NUMBER: _ClassVar[int]
+    INPUTS_FIELD_NUMBER: _ClassVar[int]
+    DIRECTORIES_FIELD_NUMBER: _ClassVar[int]
+    START_FIELD_NUMBER: _ClassVar[int]
+    STEPS_FIELD_NUMBER: _ClassVar[int]
+    OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    DELETED_FIELD_NUMBER: _ClassVar[int]
+    profile: str
+    inputs: _containers.RepeatedCompositeFieldContainer[SavedInput]
+    directories: _containers.RepeatedCompositeFieldContainer[SavedDirectory]
+    start: str
+    steps: _containers.RepeatedCompositeFieldContainer[SavedStep]
+    outputs: _containers.RepeatedCompositeFieldContainer[File]
+    deleted: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, profile: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[SavedInput, _Mapping]]] = ..., directories: _Optional[_Iterable[_Union[SavedDirectory, _Mapping]]] = ..., start: _Optional[str] = ..., steps: _Optional[_Iterable[_Union[SavedStep, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., deleted: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class SavedInput(_message.Message):
+    __slots__ = ("file", "origin")
+    FILE_FIELD_NUMBER: _ClassVar[int]
+    ORIGIN_FIELD_NUMBER: _ClassVar[int]
+    file: File
+    origin: str
+    def __init__(self, file: _Optional[_Union[File, _Mapping]] = ..., origin: _Optional[str] = ...) -> None: ...
+
+class SavedDirectory(_message.Message):
+    __slots__ = ("name", "origin")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    ORIGIN_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    origin: str
+    def __init__(self, name: _Optional[str] = ..., origin: _Optional[str] = ...) -> None: ...
+
+class SavedStep(_message.Message):
+    __slots__ = ("code", "argv", "result", "edited_path")
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    ARGV_FIELD_NUMBER: _ClassVar[int]
+    RESULT_FIELD_NUMBER: _ClassVar[int]
+    EDITED_PATH_FIELD_NUMBER: _ClassVar[int]
+    code: str
+    argv: _containers.RepeatedScalarFieldContainer[str]
+    result: RunResult
+    edited_path: str
+    def __init__(self, code: _Optional[str] = ..., argv: _Optional[_Iterable[str]] = ..., result: _Optional[_Union[RunResult, _Mapping]] = ..., edited_path: _Optional[str] = ...) -> None: ...
 
 class RunResult(_message.Message):
     __slots__ = ("run_id", "outcome", "reason", "exit_code", "signal", "stdout", "stderr", "denials", "artifacts", "usage", "isolation", "stdout_dropped_bytes", "stderr_dropped_bytes", "left_out", "deleted", "notices", "capabilities", "connections", "trace", "blast_radius", "diffs", "output_directory", "splits", "merged", "for_model")

@@ -1,42 +1,39 @@
 """Sessions: jails that keep their state between steps, and whose code can call functions in this process."""
 
+import contextlib
 import importlib.util
 import os
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING
 
 from . import _sandbox_pb2 as pb
-from ._daemon import Daemon
+from ._daemon import Daemon, run_command
 from ._errors import AnvilError, BadInputError, SessionLostError
 from ._files import ExecutableContent, Files, Source, read_files, split_into_chunks
 from ._options import Options, Rollback, request_fields, rollback_field
 from ._results import CapabilityDecision, ChunkAssembler, StepResult, from_message
+from ._session_files import SessionFiles, Upload, Uploads, normalize
 from ._stream import Stream
+from ._tools import LAST_EVENTS, Tool, ToolRunner, Tools, tools_by_name
 from ._values import values
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-Tools = Mapping[str, Callable[..., Any]] | Iterable[Callable[..., Any]]
-"""Functions that the code may call: a mapping from name to function, or functions known by their `__name__`."""
-
 # What this process needs to decode each kind of value. If a library is missing, the jail sends the `repr` instead.
 _LIBRARIES_BY_VALUE_KIND = {"array": ["numpy"], "table": ["pandas", "pyarrow"], "image": ["PIL"]}
-_MAX_ERROR_CHARACTERS = 100_000
-
-
-class _Tool(NamedTuple):
-    function: Callable[..., Any]
-    ends_step: bool
+# It brings the jail and our copy of its state up to date, and is left out of a saved run.
+_EMPTY_STEP = "pass  # anvil"
 
 
 @dataclass
-class _Received:
-    """What the daemon sends ahead of its answer."""
+class _Answer:
+    """What the daemon sends for one request."""
 
+    last: pb.SessionResponse = field(default_factory=pb.SessionResponse)
     files: ChunkAssembler = field(default_factory=ChunkAssembler)
     sizes: dict[str, int] = field(default_factory=dict)
 
@@ -49,19 +46,11 @@ class Mark:
     # Marks are numbered for each stream, and a fresh jail has a new stream.
     _stream: object = field(repr=False)
     _encoded_variables: dict[str, str] = field(repr=False)
+    _files: SessionFiles = field(repr=False)
 
 
 def _decodable_value_kinds() -> list[str]:
     return [kind for kind, modules in _LIBRARIES_BY_VALUE_KIND.items() if all(map(importlib.util.find_spec, modules))]
-
-
-def tools_by_name(tools: Tools) -> dict[str, Callable[..., Any]]:
-    """Converts either form of `Tools` to a dict, and checks that each name is a Python identifier."""
-    named = dict(tools) if isinstance(tools, Mapping) else {tool.__name__: tool for tool in tools}
-    for name in named:
-        if not name.isidentifier():
-            raise BadInputError(f"code could not call a tool named {name!r}; pass the tools as {{name: function}}")
-    return named
 
 
 class Session:
@@ -71,31 +60,46 @@ class Session:
     possible, the next step gets a fresh jail with the session's files and tools, and the variables that the caller set.
     """
 
-    def __init__(self, daemon: Daemon, options: Options, rollback: Rollback) -> None:
+    def __init__(
+        self, daemon: Daemon, options: Options, rollback: Rollback, tool_timeout_seconds: float | None
+    ) -> None:
         self._daemon = daemon
         self._options = options
         self._open_request = pb.OpenSession(
-            rich_values=_decodable_value_kinds(), rollback=rollback_field(rollback), **request_fields(options)
+            rich_values=_decodable_value_kinds(),
+            rollback=rollback_field(rollback),
+            tool_timeout_seconds=tool_timeout_seconds,
+            **request_fields(options),
         )
-        # Reentrant, because a tool runs while `run` holds the lock, and may call methods such as `add_files`.
-        self._lock = threading.RLock()
-        self._is_running = False
+        # A step cannot end while its own thread is in a tool, whatever the tool's deadline.
+        self._runs_all_tools_in_threads = tool_timeout_seconds is not None
+        # Held from a request until its answer.
+        self._request_lock = threading.RLock()
+        self._tool_runner: ToolRunner | None = None
+        self._open_lock = threading.Lock()
         self._is_closed = False
         self._stream: Stream[pb.SessionResponse] | None = None
         self._opened = pb.SessionOpened()
-        # Our copy of the jail's state, from which a fresh jail is set up.
-        self._files: dict[str, bytes] = {}
-        self._tools: dict[str, _Tool] = {}
+        # Guards our copy of the jail's state, from which a fresh jail is set up. Tools may change it during a step.
+        self._state_lock = threading.Lock()
+        self._files = SessionFiles()
+        self._tools: dict[str, Tool] = {}
         self._encoded_variables: dict[str, str] = {}
-        # The files, and the names of the tools and variables, to send with the next step.
-        self._unsent_files: dict[str, bytes] = {}
+        # The names of the tools and variables to send with the next step, and the notices to add to its result.
         self._unsent_names: set[str] = set()
+        self._notices: list[str] = []
 
     @property
     def files(self) -> dict[str, bytes]:
         """The content of each file in the working directory, as the next step will find it."""
-        with self._lock:
-            return self._files | self._unsent_files
+        with self._state_lock:
+            return self._files.current()
+
+    @property
+    def has_changes(self) -> bool:
+        """Whether `files` differs from the inputs."""
+        with self._state_lock:
+            return self._files.has_changes()
 
     @property
     def imports(self) -> list[str]:
@@ -110,24 +114,29 @@ class Session:
         return [from_message(CapabilityDecision, decision) for decision in self._opened.capabilities]
 
     def add_files(self, files: Files) -> None:
-        """Puts `files` in the working directory before the next step, replacing files of the same names."""
-        with self._lock:
-            self._unsent_files |= read_files(files, self._daemon, self._options)
+        """Puts `files` in the working directory before the next step, replacing files of the same names.
+
+        They are inputs: `save` compares the later files with them.
+        """
+        inputs = read_files(files, self._daemon, self._options)
+        with self._state_lock:
+            self._files.add_inputs(inputs)
+            self._notices += inputs.notices
 
     def add_tools(self, tools: Tools, *, ends_step: bool = False) -> None:
-        """Lets the code call `tools` from the next step on. They run in this process, in the thread that called `run`.
+        """Lets the code call `tools` from the next step on. They run in this process.
 
         With `ends_step`, the step ends as soon as one of these tools returns.
         """
-        with self._lock:
+        with self._state_lock:
             for name, tool in tools_by_name(tools).items():
-                self._tools[name] = _Tool(tool, ends_step)
+                self._tools[name] = Tool(tool, ends_step)
                 self._encoded_variables.pop(name, None)
                 self._unsent_names.add(name)
 
     def remove_tools(self, names: Iterable[str]) -> None:
         """Removes the tools with these names. Code that still calls one gets a `NameError`."""
-        with self._lock:
+        with self._state_lock:
             for name in names:
                 self._tools.pop(name, None)
 
@@ -139,7 +148,7 @@ class Session:
                 encoded[name] = values.encode_exactly(value)
             except (values.TooLargeError, values.NotDataError) as error:
                 raise BadInputError(f"cannot set the variable {name!r}: {error}") from None
-        with self._lock:
+        with self._state_lock:
             self._encoded_variables |= encoded
             self._unsent_names |= encoded.keys()
 
@@ -148,17 +157,18 @@ class Session:
 
         Ctrl-C interrupts the step. The session keeps its state unless the code ignores the interrupt.
         """
-        with self._lock:
-            stream = self._ensure_idle()
+        step = pb.Step(code=code, timeout_seconds=timeout_seconds)
+        with self._idle() as stream:
             if files:
                 self.add_files(files)
-            step = pb.Step(code=code, timeout_seconds=timeout_seconds)
-            for name in self._unsent_names:
-                if name in self._encoded_variables:
-                    step.variables[name] = self._encoded_variables[name]
-                elif name in self._tools:
-                    step.tools.add(name=name, ends_step=self._tools[name].ends_step)
-            return self._run_step(stream, pb.SessionRequest(step=step))
+            with self._state_lock:
+                names, self._unsent_names = self._unsent_names, set()
+                for name in names:
+                    if name in self._encoded_variables:
+                        step.variables[name] = self._encoded_variables[name]
+                    elif name in self._tools:
+                        step.tools.add(name=name, ends_step=self._tools[name].ends_step)
+            return self._run_step(stream, step, names)
 
     def exec(
         self,
@@ -181,77 +191,89 @@ class Session:
             env=env,
             stdin=stdin.encode() if isinstance(stdin, str) else stdin,
         )
-        with self._lock:
-            stream = self._ensure_idle()
-            # Tools and variables travel with Python code alone.
-            waiting_names, self._unsent_names = self._unsent_names, set()
-            try:
-                step = pb.Step(command=command, timeout_seconds=timeout_seconds)
-                return self._run_step(stream, pb.SessionRequest(step=step))
-            finally:
-                self._unsent_names |= waiting_names
+        with self._idle() as stream:
+            return self._run_step(stream, pb.Step(command=command, timeout_seconds=timeout_seconds), set())
 
     def read_file(self, path: str) -> bytes:
         """The content of a file in the working directory, as it is now. Raises `FileNotFoundError` if there is none."""
-        received = _Received()
-        self._call_on_files(pb.SessionRequest(read_file=path), received)
-        return b"".join(received.files.contents().values())
+        with self._idle() as stream, self._request(stream, pb.SessionRequest(read_file=path)) as answer:
+            return b"".join(answer.files.contents().values())
 
     def write_file(self, path: str, content: Source, *, executable: bool = False) -> None:
-        """Creates or replaces a file in the working directory, and any directories above it."""
-        with self._lock:
-            self.add_files({path: content})
-            if executable:
-                self._unsent_files[path] = ExecutableContent(self._unsent_files[path])
-            self._call_on_files(pb.SessionRequest(write_files=pb.WriteFiles()), _Received())
+        """Creates or replaces a file in the working directory, and any directories above it. This is an edit."""
+        data = read_files({path: content}, self._daemon, self._options)[path]
+        name, confirm = normalize(path), pb.SessionRequest(write_files=pb.WriteFiles())
+        with self._idle() as stream:
+            # An input of this name must not be lost, and an invalid one must not leave this edit waiting.
+            if self._files.unsent:
+                with self._request(stream, confirm):
+                    pass
+            with self._state_lock:
+                self._files.unsent[name] = Upload(ExecutableContent(data) if executable else data)
+            with self._request(stream, confirm):
+                self._files.note_edit(name)
 
     def list_files(self, path: str = ".") -> dict[str, int]:
         """The size of each regular file at or below `path`, by its path from the working directory."""
-        received = _Received()
-        self._call_on_files(pb.SessionRequest(list_files=path), received)
-        return received.sizes
+        with self._idle() as stream, self._request(stream, pb.SessionRequest(list_files=path)) as answer:
+            return answer.sizes
 
     def delete_file(self, path: str) -> None:
         """Deletes a file, or a directory with all that is in it. Raises `FileNotFoundError` if there is none."""
-        with self._lock:
-            self._call_on_files(pb.SessionRequest(delete_file=path), _Received())
-            self._files = {
-                name: content for name, content in self._files.items() if not PurePosixPath(name).is_relative_to(path)
-            }
+        with self._idle() as stream, self._request(stream, pb.SessionRequest(delete_file=path)):
+            self._files.note_deleted(path)
+
+    def exists(self, path: str) -> bool:
+        """Whether anything is at `path` in the working directory. This does not wait for a step that is running."""
+        self._ensure_open()
+        request = pb.ExistsRequest(session_id=self._opened.session_id, path=path)
+        with self._state_lock:
+            names = list(self._files.unsent)
+        try:
+            if self._daemon.call("Sessions/Exists", request, pb.ExistsResponse).exists:
+                return True
+        except BadInputError:
+            raise
+        except AnvilError:
+            # The jail has ended, and a fresh one will get these.
+            names = list(self.files)
+        return any(PurePosixPath(name).is_relative_to(path) for name in names)
 
     def checkpoint(self) -> Mark:
         """Marks the variables and files as they are now. Raises `BadInputError` if they cannot be kept."""
-        with self._lock:
-            stream = self._ensure_idle()
+        with self._idle() as stream:
             # Variables travel with a step.
             if self._unsent_names & self._encoded_variables.keys():
-                step = self.run("pass")
+                step = self.run(_EMPTY_STEP)
                 if not step.ok:
                     raise BadInputError(f"no checkpoint was made, because the variables were not set: {step.reason}")
-            response = self._call_on_files(pb.SessionRequest(checkpoint=pb.Checkpoint()), _Received())
-            return Mark(response.marked, stream, dict(self._encoded_variables))
+            with self._request(stream, pb.SessionRequest(checkpoint=pb.Checkpoint())) as answer:
+                return Mark(answer.last.marked, stream, dict(self._encoded_variables), self._files.copy())
 
     def restore(self, mark: Mark) -> StepResult:
         """Puts the variables and files back as they were at `mark`. Tools stay. The result lists the changed files."""
-        with self._lock:
-            stream = self._ensure_idle()
+        with self._idle() as stream:
             if not isinstance(mark, Mark) or mark._stream is not stream:
                 raise BadInputError("the mark is not from this session, or was lost with the session's state")
-            received = _Received()
-            request = pb.SessionRequest(restore=pb.Restore(mark=mark.number))
-            response, interruption = self._exchange(stream, {}, request, received)
-            if response.HasField("refused"):
-                raise BadInputError(response.refused.reason)
-            result = StepResult(response.result, received.files.contents())
-            self._record_result(result, {}, set())
-            if result.state_lost:
-                raise SessionLostError(f"{result.reason}. Its variables are gone; the next step gets a fresh jail")
-            self._encoded_variables = {n: text for n, text in mark._encoded_variables.items() if n not in self._tools}
-            self._unsent_names &= self._tools.keys()
-            self._unsent_files = {}
-            if interruption:
-                raise interruption
-            return result
+            with self._request(stream, pb.SessionRequest(restore=pb.Restore(mark=mark.number)), {}) as answer:
+                result = self._take_result(answer)
+                if result.state_lost:
+                    raise SessionLostError(f"{result.reason}. Its variables are gone; the next step gets a fresh jail")
+                self._files = replace(mark._files.copy(), in_jail=self._files.in_jail, unsent={})
+                variables = mark._encoded_variables.items()
+                self._encoded_variables = {name: text for name, text in variables if name not in self._tools}
+                self._unsent_names &= self._tools.keys()
+                return result
+
+    def save(self) -> str:
+        """Stores the session so far as one run, for `anvil show`, `anvil apply` and `anvil undo`. Returns its id.
+
+        This changes none of your files. It also works once the session has been closed.
+        """
+        self._collect_files()
+        with self._state_lock:
+            saved = self._files.as_saved_session(self._open_request.profile).SerializeToString()
+        return str(run_command(["save", *self._daemon.command_options()], AnvilError, saved)["run_id"])
 
     def interrupt(self) -> None:
         """Ends the step in progress with the outcome `cancelled`. Call it from another thread or from a tool."""
@@ -270,24 +292,43 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _ensure_idle(self) -> Stream[pb.SessionResponse]:
-        if self._is_running:
+    def _collect_files(self) -> None:
+        """Fetches the files that a process in the background has written since the last step."""
+        if self._stream:
+            with contextlib.suppress(AnvilError), self._idle() as stream:
+                self._run_step(stream, pb.Step(code=_EMPTY_STEP), set())
+
+    def _add_edits(self, files: Mapping[str, bytes]) -> None:
+        """Like `add_files`, but `save` counts these as changes. Unlike `write_file`, a tool may call it."""
+        with self._state_lock:
+            for name, content in files.items():
+                self._files.unsent[name] = Upload(content)
+                self._files.note_edit(name)
+
+    @contextlib.contextmanager
+    def _idle(self) -> Iterator[Stream[pb.SessionResponse]]:
+        """Waits for any other thread's request to be answered, and yields the session's stream."""
+        if (runner := self._tool_runner) and runner.is_calling():
             raise AnvilError("a tool cannot run code in the session that called it; open another session")
-        return self._ensure_open()
+        with self._request_lock:
+            yield self._ensure_open()
 
     def _ensure_open(self) -> Stream[pb.SessionResponse]:
         """Returns the session's stream, first starting a jail if there is none."""
-        with self._lock:
+        if stream := self._stream:
+            return stream
+        with self._open_lock:
             if self._is_closed:
                 raise AnvilError("the session is closed; open another with Client.session()")
             if self._stream is None:
                 stream = self._daemon.open("Sessions/Session", pb.SessionResponse)
                 stream.send(pb.SessionRequest(open=self._open_request))
                 self._opened = stream.receive().opened
-                self._stream = stream
                 # The new jail is empty, so the next step must send everything.
-                self._unsent_names = {*self._tools, *self._encoded_variables}
-                self._unsent_files = self._files | self._unsent_files
+                with self._state_lock:
+                    self._unsent_names = {*self._tools, *self._encoded_variables}
+                    self._files.resend_all()
+                self._stream = stream
             return self._stream
 
     def _close_stream(self) -> None:
@@ -296,117 +337,88 @@ class Session:
         if stream:
             stream.close()
 
-    def _call_on_files(self, request: pb.SessionRequest, received: _Received) -> pb.SessionResponse:
-        """Sends the pending files and a request that runs no code. Returns the answer, unless that is a refusal."""
-        with self._lock:
-            stream = self._ensure_idle()
-            sent_files, self._unsent_files = self._unsent_files, {}
-            response, interruption = self._exchange(stream, sent_files, request, received)
-            if response.HasField("refused"):
-                self._record_refusal(response.refused, sent_files, set())
-                raise (FileNotFoundError if response.refused.not_found else BadInputError)(response.refused.reason)
-            self._files |= sent_files
-            if interruption:
-                raise interruption
-            return response
+    def _run_step(self, stream: Stream[pb.SessionResponse], step: pb.Step, names: set[str]) -> StepResult:
+        """`names` are those of the step's tools and variables. They are sent again unless the jail has defined them."""
+        try:
+            with self._request(stream, pb.SessionRequest(step=step)) as answer:
+                message = answer.last.result
+                if step.code != _EMPTY_STEP:
+                    message.result.notices.extend(self._notices)
+                    self._notices.clear()
+                    if not message.rolled_back:
+                        self._files.note_step(step, message.result)
+                result = self._take_result(answer)
+                # A step that the precheck blocks never starts.
+                if not (result.outcome == "blocked" and result.exit_code is None):
+                    names = set()
+                return result
+        finally:
+            with self._state_lock:
+                self._unsent_names |= names
 
-    def _run_step(self, stream: Stream[pb.SessionResponse], request: pb.SessionRequest) -> StepResult:
-        """Sends the pending files and a step, waits for the result, and updates our copy of the jail's state."""
-        sent_files, self._unsent_files = self._unsent_files, {}
-        sent_names, self._unsent_names = self._unsent_names, set()
-        received = _Received()
-        response, interruption = self._exchange(stream, sent_files, request, received)
-        if response.HasField("refused"):
-            self._record_refusal(response.refused, sent_files, sent_names)
-            raise BadInputError(response.refused.reason)
-        result = StepResult(response.result, received.files.contents())
-        self._record_result(result, sent_files, sent_names)
-        if interruption:
-            raise interruption
+    def _take_result(self, answer: _Answer) -> StepResult:
+        """Applies a step's changes to our copy of the jail's state."""
+        result = StepResult(answer.last.result, answer.files.contents())
+        self._files.note_changes(result)
+        if result.state_lost:
+            self._close_stream()
         return result
 
+    @contextlib.contextmanager
+    def _request(
+        self, stream: Stream[pb.SessionResponse], request: pb.SessionRequest, files: Uploads | None = None
+    ) -> Iterator[_Answer]:
+        """Sends `files`, or else the unsent ones, and `request`. Raises if the daemon refuses.
+
+        The caller records the answer while this holds `_state_lock`. An interruption is raised only after that.
+        """
+        with self._state_lock:
+            files = dict(self._files.unsent) if files is None else files
+        answer = _Answer()
+        interruption = self._exchange(stream, files, request, answer)
+        refusal = answer.last.refused if answer.last.HasField("refused") else None
+        with self._state_lock:
+            self._files.note_sent(files, refusal.files_taken if refusal else None)
+            if refusal:
+                raise (FileNotFoundError if refusal.not_found else BadInputError)(refusal.reason)
+            try:
+                yield answer
+            finally:
+                if interruption:
+                    raise interruption
+
     def _exchange(
-        self,
-        stream: Stream[pb.SessionResponse],
-        files: dict[str, bytes],
-        request: pb.SessionRequest,
-        received: _Received,
-    ) -> tuple[pb.SessionResponse, BaseException | None]:
-        """Sends `files` and `request`. Returns the answer, and any exception to raise once that has been recorded."""
-        self._is_running = True
+        self, stream: Stream[pb.SessionResponse], files: Uploads, request: pb.SessionRequest, answer: _Answer
+    ) -> BaseException | None:
+        """Fills `answer`. Returns the exception that has interrupted the wait for it, if one has."""
+        self._tool_runner = runner = ToolRunner(stream, self._tools, always_in_threads=self._runs_all_tools_in_threads)
         try:
-            for chunk in split_into_chunks(files):
+            for chunk in split_into_chunks({name: upload.content for name, upload in files.items()}):
                 stream.send(pb.SessionRequest(file=chunk))
             stream.send(request)
             try:
-                return self._receive_until_step_ends(stream, received), None
+                _receive(runner, answer)
             except AnvilError:
                 raise
             except BaseException as interruption:
                 # Usually KeyboardInterrupt. Stop the step and read its result first, so the session stays usable.
                 self.interrupt()
-                return self._receive_until_step_ends(stream, received), interruption
+                _receive(runner, answer)
+                return interruption
+            return None
         except BaseException as error:
             self._close_stream()
-            self._files |= files
             if isinstance(error, AnvilError):
                 raise SessionLostError(f"{error}. Its variables are gone; the next step gets a fresh jail") from None
             raise
         finally:
-            self._is_running = False
+            self._tool_runner = None
 
-    def _receive_until_step_ends(self, stream: Stream[pb.SessionResponse], received: _Received) -> pb.SessionResponse:
-        """Collects files and answers tool calls, and returns the response that ends the step."""
-        while True:
-            response = stream.receive()
-            event = response.WhichOneof("event")
-            if event in ("result", "refused", "marked", "files_done"):
-                return response
-            if event == "file":
-                received.files.add(response.file)
-            elif event == "listed":
-                received.sizes[response.listed.path] = response.listed.size
-            elif event == "tool_call":
-                stream.send(pb.SessionRequest(tool_result=self._call_tool(response.tool_call)))
 
-    def _record_refusal(self, refusal: pb.StepRefused, sent_files: dict[str, bytes], sent_names: set[str]) -> None:
-        """Queues again what the daemon did not accept from a step that it refused."""
-        self._unsent_names |= sent_names
-        # The daemon accepts files in order until one is invalid. We drop that one, and send those after it again.
-        files = list(sent_files.items())
-        self._files.update(files[: refusal.files_taken])
-        self._unsent_files.update(files[refusal.files_taken + 1 :])
-
-    def _record_result(self, result: StepResult, sent_files: dict[str, bytes], sent_names: set[str]) -> None:
-        """Applies a finished step's changes to our copy of the jail's state."""
-        self._files |= sent_files
-        # A step that the precheck blocks never starts, so the jail has not defined its tools and variables.
-        if result.outcome == "blocked" and result.exit_code is None:
-            self._unsent_names |= sent_names
-        # Files that exceeded the disk limit are not kept, because they would not fit the next jail either.
-        if not (result.outcome == "disk_limit" and result.state_lost):
-            self._files |= result.files
-            for path in result.deleted:
-                self._files.pop(path, None)
-        if result.state_lost:
-            self._close_stream()
-
-    def _call_tool(self, call: pb.ToolCall) -> pb.ToolResult:
-        """Runs a tool for the jail. An exception becomes part of the result, and the jail raises it in the code."""
-        try:
-            if call.name not in self._tools:
-                raise NameError(f"there is no tool named {call.name[:100]!r}")
-            args, kwargs = values.decode(call.arguments_json)
-            if not (isinstance(args, list) and isinstance(kwargs, dict)):
-                raise TypeError("the arguments are not a list and an object")
-            result = self._tools[call.name].function(*args, **kwargs)
-            try:
-                return pb.ToolResult(id=call.id, value_json=values.encode_exactly(result))
-            except values.NotDataError as error:
-                raise TypeError(f"the tool {call.name!r} ran, but its result cannot be used: {error}") from None
-        except Exception as error:
-            # Protobuf strings must be valid UTF-8, so lone surrogates are escaped.
-            message = str(error)[:_MAX_ERROR_CHARACTERS].encode(errors="backslashreplace").decode()
-            return pb.ToolResult(
-                id=call.id, error_types=[kind.__name__ for kind in type(error).__mro__], error_message=message
-            )
+def _receive(runner: ToolRunner, answer: _Answer) -> None:
+    while (event := (response := runner.receive()).WhichOneof("event")) not in LAST_EVENTS:
+        if event == "file":
+            answer.files.add(response.file)
+        elif event == "listed":
+            answer.sizes[response.listed.path] = response.listed.size
+    answer.last = response

@@ -90,7 +90,9 @@ class Stream(Generic[_Response]):
         # Held for a whole message, so that the frames of two messages do not interleave.
         self._send_lock = threading.Lock()
         self._read_lock = threading.Lock()
+        self._read_count = 0
         self._received = bytearray()
+        self._pieces: list[bytes] = []
         self._unacknowledged_bytes = 0
         self._consecutive_timeouts = 0
         # Set once the call has ended. `receive` raises it when no buffered message is left.
@@ -116,6 +118,7 @@ class Stream(Generic[_Response]):
         with self._send_lock, contextlib.suppress(h2.exceptions.ProtocolError):
             while unsent and not self._end_error:
                 with self._h2_lock:
+                    reads_seen = self._read_count
                     size = min(self._h2.local_flow_control_window(_STREAM_ID), self._h2.max_outbound_frame_size)
                     if size > 0:
                         ends_stream = is_last and len(unsent) <= size
@@ -124,19 +127,16 @@ class Stream(Generic[_Response]):
                         self._flush()
                 if size <= 0:
                     # The flow-control window is used up. Wait for the daemon's WINDOW_UPDATE.
-                    self._read()
+                    self._read(reads_seen)
 
     def receive(self) -> _Response:
-        """Waits for the next message. Raises `AnvilError` if the call ends first."""
-        while True:
-            end = _PREFIX_BYTES + int.from_bytes(self._received[1:_PREFIX_BYTES], "big")
-            if len(self._received) >= end:
-                break
-            if self._end_error:
-                raise self._end_error
-            self._read()
-        response = self._response_type.FromString(bytes(self._received[_PREFIX_BYTES:end]))
-        del self._received[:end]
+        """Waits for the next response, and joins its pieces. Raises `AnvilError` if the call ends first."""
+        while piece := getattr(response := self._receive_message(), "piece", b""):
+            self._pieces.append(piece)
+        if self._pieces:
+            # `response` is only a shortened form of this.
+            response = self._response_type.FromString(b"".join(self._pieces))
+            self._pieces.clear()
         return response
 
     def close(self) -> None:
@@ -150,18 +150,35 @@ class Stream(Generic[_Response]):
     def __del__(self) -> None:
         self._socket.close()
 
-    def _read(self) -> None:
+    def _receive_message(self) -> _Response:
+        while True:
+            reads_seen = self._read_count
+            end = _PREFIX_BYTES + int.from_bytes(self._received[1:_PREFIX_BYTES], "big")
+            if len(self._received) >= end:
+                break
+            if self._end_error:
+                raise self._end_error
+            self._read(reads_seen)
+        message = self._response_type.FromString(bytes(self._received[_PREFIX_BYTES:end]))
+        del self._received[:end]
+        return message
+
+    def _read(self, reads_seen: int) -> None:
         """Reads from the socket once and handles the frames. May return without progress, so callers loop."""
         # A sender that waits for a WINDOW_UPDATE may find the receiving thread reading already. That thread will
         # handle the update, so the sender returns after a moment and checks its window again.
         if not self._read_lock.acquire(timeout=0.01):
             return
         try:
+            # Another thread has read since the caller looked, and may have brought what the caller waits for.
+            if self._read_count != reads_seen:
+                return
             data = self._socket.recv(_READ_BYTES)
             self._consecutive_timeouts = 0
             with self._h2_lock:
                 for event in self._h2.receive_data(self._goaway_filter.feed(data)):
                     self._handle(event)
+                self._read_count += 1
                 self._flush()
         except TimeoutError:
             self._count_timeout()

@@ -1,0 +1,125 @@
+"""The client's record of a session's files: what it was given, what the steps did, and what is still to be sent."""
+
+import os
+from dataclasses import dataclass, field, replace
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from . import _sandbox_pb2 as pb
+from ._files import InputFiles
+from ._results import StepResult
+
+
+class Upload(NamedTuple):
+    content: bytes
+    # For an input, the path that it was read from, or "" if there is none. None for a file that is no input.
+    origin: str | None = None
+
+
+Uploads = dict[str, Upload]
+
+
+def normalize(name: str) -> str:
+    """The name as the daemon reports it, such as `a/b` for `./a//b`."""
+    return PurePosixPath(name).as_posix()
+
+
+@dataclass
+class SessionFiles:
+    """That is enough to set up a fresh jail, and to store the session as a run."""
+
+    in_jail: dict[str, bytes] = field(default_factory=dict)
+    unsent: Uploads = field(default_factory=dict)
+    inputs: Uploads = field(default_factory=dict)
+    directories: dict[str, str] = field(default_factory=dict)
+    steps: list[pb.SavedStep] = field(default_factory=list)
+    start: str = field(default_factory=os.getcwd)
+
+    def copy(self) -> "SessionFiles":
+        """The contents themselves are shared."""
+        fields = {name: value.copy() for name, value in vars(self).items() if isinstance(value, dict | list)}
+        return replace(self, **fields)  # type: ignore[arg-type]
+
+    def current(self) -> dict[str, bytes]:
+        """The files as the next step will find them."""
+        return self.in_jail | _contents(self.unsent)
+
+    def has_changes(self) -> bool:
+        return self.current() != _contents(self._all_inputs())
+
+    def add_inputs(self, files: InputFiles) -> None:
+        self.unsent |= {normalize(name): Upload(files[name], files.origins.get(name, "")) for name in files}
+        self.directories |= files.directories
+
+    def resend_all(self) -> None:
+        self.unsent = {name: Upload(content) for name, content in self.in_jail.items()} | self.unsent
+
+    def note_sent(self, sent: Uploads, taken: int | None = None) -> None:
+        """The daemon takes files in order until one is invalid. That one is dropped, and those after it stay unsent."""
+        for index, (name, upload) in enumerate(sent.items()):
+            if taken is not None and index > taken:
+                return
+            # The caller may have added a newer version in the meantime.
+            if self.unsent.get(name) is upload:
+                del self.unsent[name]
+            if index == taken:
+                return
+            if upload.origin is not None:
+                if name in self.in_jail:
+                    self.note_edit(name)
+                self.inputs[name] = upload
+            self.in_jail[name] = upload.content
+
+    def note_changes(self, result: StepResult) -> None:
+        # Files that exceeded the disk limit are not kept, because they would not fit the next jail either.
+        if not (result.outcome == "disk_limit" and result.state_lost):
+            self.in_jail |= result.files
+            for path in result.deleted:
+                self.in_jail.pop(path, None)
+
+    def note_step(self, step: pb.Step, result: pb.RunResult) -> None:
+        # Only the last step's output is stored, and a long session should not hold all the others'.
+        earlier = next((at for at in reversed(range(len(self.steps))) if self.steps[at].HasField("result")), None)
+        if earlier is not None:
+            self.steps[earlier] = _without_output(self.steps[earlier])
+        self.steps.append(pb.SavedStep(code=step.code, argv=step.command.argv, result=result))
+
+    def note_edit(self, path: str) -> None:
+        self.steps.append(pb.SavedStep(edited_path=path))
+
+    def note_deleted(self, path: str) -> None:
+        self.in_jail = {
+            name: data for name, data in self.in_jail.items() if not PurePosixPath(name).is_relative_to(path)
+        }
+        self.note_edit(path)
+
+    def as_saved_session(self, profile: str) -> pb.SavedSession:
+        inputs, current = self._all_inputs(), self.current()
+        originals = _contents(inputs)
+        return pb.SavedSession(
+            profile=profile,
+            inputs=[
+                pb.SavedInput(file=pb.File(path=name, content=content), origin=origin)
+                for name, (content, origin) in inputs.items()
+            ],
+            directories=[pb.SavedDirectory(name=name, origin=origin) for name, origin in self.directories.items()],
+            start=os.path.realpath(self.start),
+            steps=self.steps,
+            outputs=[pb.File(path=name, content=data) for name, data in current.items() if data != originals.get(name)],
+            deleted=inputs.keys() - current.keys(),
+        )
+
+    def _all_inputs(self) -> Uploads:
+        return self.inputs | {name: upload for name, upload in self.unsent.items() if upload.origin is not None}
+
+
+def _contents(uploads: Uploads) -> dict[str, bytes]:
+    return {name: upload.content for name, upload in uploads.items()}
+
+
+def _without_output(step: pb.SavedStep) -> pb.SavedStep:
+    # A message keeps the memory of a field that has been cleared, so this builds a new one.
+    kept = {
+        it.name: value for it, value in step.result.ListFields() if it.name not in ("stdout", "stderr", "for_model")
+    }
+    return pb.SavedStep(code=step.code, argv=step.argv, result=pb.RunResult(**kept))
