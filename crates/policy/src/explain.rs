@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::{Capability, Refusal, Rule, Rules, WORK_DIR, resolve_lexically, rules::NO_PROCESSES};
+use crate::{Capability, Refusal, Rule, Rules, WORK_DIR, install_advice, resolve_lexically, rules::NO_PROCESSES};
 
 const NO_NETWORK: &str = "network is denied by policy";
 /// Why an import failed, when no rule forbids it.
@@ -53,11 +53,7 @@ impl Rules {
                 blocked("import ", &format!("it is outside the '{profile}' profile's allowlist")),
                 format!("use only: {}", comma_list(&self.profile.imports.allow)),
             ),
-            Rule::NotInstalled => (
-                "import",
-                blocked("import ", NOT_INSTALLED),
-                "use another library, or have its package installed (`anvil env add PACKAGE`)".into(),
-            ),
+            Rule::NotInstalled => ("import", blocked("import ", NOT_INSTALLED), install_advice(target)),
             Rule::DynamicImport => (
                 "import",
                 blocked("", "it hides the module's name from the precheck"),

@@ -9,6 +9,7 @@
 //! | `layout`, `roots` | A jail's own directories, and the paths that its code may read and write |
 //! | `rules` | Everything that applies to one request |
 //! | `denial`, `explain` | What was refused, and the message and hint for it |
+//! | `packages` | Which package provides a missing module |
 //! | `escape`, `fingerprint` | Printing untrusted text safely; hashing files |
 
 mod bad_input;
@@ -25,6 +26,7 @@ mod isolation;
 mod layout;
 mod limit_ranges;
 mod limits;
+mod packages;
 mod profile;
 mod relative_path;
 mod request;
@@ -48,6 +50,7 @@ pub use layout::{
     ACCOUNT_FILES, JAIL_VENV, Layout, SCRIPT_WRAPPERS, TEMPORARY_DIRECTORIES, WORK_ALIAS, WORK_DIR, is_work_alias_free,
 };
 pub use limits::{Limit, Limits, MAX_CODE_BYTES, MAX_STDIN_BYTES, MAX_VALUE_BYTES, MB, Megabytes, RequestedLimits};
+pub use packages::install_advice;
 pub use profile::{Profile, ProfileError, load_profiles};
 pub use relative_path::RelativePath;
 pub use request::{

@@ -1,7 +1,7 @@
 //! Turns the worker's report that a script has ended into a verdict.
 
 use anvil_jail::Exit;
-use anvil_policy::{Layer, Limit, Limits, Megabytes, NOT_INSTALLED, Refusal, Rule, Rules};
+use anvil_policy::{Layer, Limit, Limits, Megabytes, NOT_INSTALLED, Refusal, Rule, Rules, install_advice};
 use anvil_protocol::Outcome;
 use serde::Deserialize;
 
@@ -37,7 +37,8 @@ struct UncaughtException {
     /// The limit that the exception stands for, such as `descriptors` for EMFILE.
     limit: Option<Limit>,
     is_permission_error: bool,
-    is_missing_module: bool,
+    /// The top-level module that could not be imported.
+    missing_module: Option<String>,
     /// A library found no directory to save a file in.
     #[serde(default)]
     is_missing_output_directory: bool,
@@ -66,8 +67,10 @@ impl ScriptEnd {
             Some(Limit::DiskMb) => {
                 format!(" (the cap is {} in {} files)", Megabytes(limits.disk_bytes), limits.file_count)
             }
-            _ if exception.is_missing_module => format!(" ({NOT_INSTALLED})"),
-            _ => String::new(),
+            _ => match &exception.missing_module {
+                Some(module) => format!(" ({NOT_INSTALLED}): {}", install_advice(module)),
+                None => String::new(),
+            },
         };
         Verdict::new(Outcome::Error, format!("{error}{explanation}"))
     }

@@ -159,8 +159,15 @@ def _describe_exception(error: BaseException, path: str) -> dict[str, Any]:
         # pandas calls this before it saves, and raises an OSError with no errno if the directory is missing.
         "is_missing_output_directory": any(frame.f_code.co_name == "check_parent_directory" for frame, _ in frames),
         "is_missing_system_call": isinstance(error, OSError) and error.errno == errno.ENOSYS,
-        "is_missing_module": isinstance(error, ModuleNotFoundError) and (error.name or "").isidentifier(),
+        "missing_module": _missing_module(error),
     }
+
+
+def _missing_module(error: BaseException) -> str | None:
+    """pandas and others raise an ImportError of their own when an optional dependency is missing."""
+    if isinstance(error, ImportError) and error.name is None:
+        error = error.__cause__ or error.__context__ or error
+    return error.name if isinstance(error, ModuleNotFoundError) and (error.name or "").isidentifier() else None
 
 
 def _call_excepthook(error: BaseException) -> None:
