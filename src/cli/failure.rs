@@ -65,6 +65,7 @@ impl From<ClientError> for Failure {
             ClientError::BadInput(_) | ClientError::Input { .. } => USAGE,
             ClientError::StepRefused(_) | ClientError::TooLargeForMemory(_) => USAGE,
             ClientError::UnknownRun(_) | ClientError::AmbiguousRun(_) | ClientError::LastRunElsewhere { .. } => USAGE,
+            ClientError::Environment(error) if error.is_bad_request() => USAGE,
             ClientError::NotApplied(_) | ClientError::NotChanged { .. } => REFUSED,
             ClientError::Cancelled | ClientError::CancelledWhileComparing(_) => CANCELLED,
             error if error.has_status(tonic::Code::InvalidArgument) || error.has_status(tonic::Code::NotFound) => USAGE,

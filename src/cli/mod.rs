@@ -7,10 +7,12 @@ mod ask;
 mod ask_output;
 mod batch;
 mod check;
+mod completions;
 mod console;
 mod diff;
 mod env;
 mod exec;
+mod man;
 mod mcp;
 mod merge;
 mod ps;
@@ -18,6 +20,7 @@ mod purge;
 mod reload;
 mod run;
 mod runs;
+mod save;
 mod serve;
 mod show;
 mod status;
@@ -39,7 +42,7 @@ mod text_files;
 
 use std::{path::PathBuf, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use self::runtime::block_on;
 
@@ -89,6 +92,10 @@ enum Command {
     Show(show::Args),
     /// Delete runs, with their copies of your files
     Purge(purge::Args),
+    /// For client libraries: list as JSON the files that a session would be given
+    Inputs(save::InputsArgs),
+    /// For client libraries: store the session that is encoded on stdin as a run
+    Save,
     /// Describe the daemon
     Status {
         /// Print one JSON object
@@ -108,7 +115,7 @@ enum Command {
         /// As `anvil ps` gives it
         run_id: String,
     },
-    /// Have the daemon read its configuration and profiles again
+    /// Have the daemon read its configuration, its profiles and the installed packages again
     Reload,
     /// Let the daemon finish its runs and exit
     Stop,
@@ -117,6 +124,10 @@ enum Command {
     Env(env::Command),
     /// Run the daemon in the foreground
     Serve(serve::Args),
+    /// Print the script that lets a shell complete these commands
+    Completions(completions::Args),
+    /// Write a man page for each of these commands
+    Man(man::Args),
 }
 
 impl Command {
@@ -132,8 +143,10 @@ impl Command {
             Command::Check(check::Args { json, .. })
             | Command::Runs(runs::Args { json, .. })
             | Command::Verify(verify::Args { json, .. })
+            | Command::Env(env::Command::List { json })
             | Command::Ps { json }
             | Command::Status { json } => *json,
+            Command::Inputs(_) | Command::Save => true,
             _ => false,
         }
     }
@@ -161,14 +174,18 @@ pub fn main() -> ExitCode {
         Command::Runs(args) => runs::runs(&args),
         Command::Show(args) => block_on(|| show::show(args)),
         Command::Purge(args) => purge::purge(&args),
+        Command::Inputs(args) => save::inputs(&args),
+        Command::Save => block_on(|| save::save(socket.as_deref())),
         Command::Status { json } => block_on(|| status::status(socket.as_deref(), json)),
         Command::Verify(args) => block_on(|| verify::verify(socket.as_deref(), args)),
         Command::Ps { json } => block_on(|| ps::ps(socket.as_deref(), json)),
         Command::Cancel { run_id } => block_on(|| ps::cancel(socket.as_deref(), run_id)),
         Command::Reload => block_on(|| reload::reload(socket.as_deref())),
         Command::Stop => block_on(|| stop::stop(socket.as_deref())),
-        Command::Env(command) => block_on(|| env::env(command)),
+        Command::Env(command) => block_on(|| env::env(socket.as_deref(), command)),
         Command::Serve(args) => serve::serve(socket, args),
+        Command::Completions(args) => completions::completions(Cli::command(), &args),
+        Command::Man(args) => man::man(Cli::command(), &args),
     };
     result.unwrap_or_else(|failure| terminal::report_failure(&failure, wants_json))
 }

@@ -58,7 +58,7 @@ pub struct Spinner(OnceCell<ProgressBar>);
 
 impl Spinner {
     pub fn report(&self, progress: ProgressLine) {
-        let (ProgressLine::SlowStep(line) | ProgressLine::Detail(line)) = progress;
+        let (ProgressLine::SlowStep(line) | ProgressLine::Warning(line) | ProgressLine::Detail(line)) = progress;
         let bar = self.0.get_or_init(|| {
             let style = ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}");
             let bar = ProgressBar::new_spinner().with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
@@ -68,6 +68,9 @@ impl Spinner {
         // Without a terminal there is no spinner, and a minute of silence would look like a hang.
         if bar.is_hidden() && matches!(progress, ProgressLine::SlowStep(_)) {
             eprint(&format!("anvil: {:.100}", escape_line(line)));
+        }
+        if let ProgressLine::Warning(_) = progress {
+            bar.suspend(|| notify(line));
         }
         bar.set_message(escape_line(line));
     }

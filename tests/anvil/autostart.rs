@@ -12,42 +12,8 @@ use nix::{
     sys::signal::{Signal, killpg},
     unistd::Pid,
 };
-use tempfile::TempDir;
 
 use crate::support::*;
-
-/// The home directory of a user who has never run Anvil. Dropping it stops the user's daemon.
-struct NewUser(TempDir);
-
-impl NewUser {
-    fn new() -> Self {
-        Self(world_writable_dir())
-    }
-
-    /// A user who has configured an interpreter, so that no environment is built.
-    fn with_python() -> Self {
-        let user = Self::new();
-        write(user.0.path().join("config/anvil/config.toml"), format!("python = {:?}", tools::python()));
-        write(user.0.path().join("config/anvil/profiles/default.toml"), "preload = []");
-        user
-    }
-
-    fn anvil(&self, args: &[&str]) -> Command {
-        let mut command = anvil_at(Path::new(ANVIL), self.0.path());
-        command.args(args);
-        command
-    }
-
-    fn daemon_pid(&self) -> u32 {
-        run_with_input(&mut self.anvil(&["status", "--json"]), "").json()["pid"].as_u64().unwrap() as u32
-    }
-}
-
-impl Drop for NewUser {
-    fn drop(&mut self) {
-        run_with_input(&mut self.anvil(&["stop"]), "");
-    }
-}
 
 #[test]
 fn clients_that_start_together_share_one_private_daemon_until_it_is_stopped() {
@@ -56,7 +22,7 @@ fn clients_that_start_together_share_one_private_daemon_until_it_is_stopped() {
     for client in clients {
         assert_eq!(client.wait_with_output().unwrap().stdout, b"1\n");
     }
-    let (state, pid) = (user.0.path().join("state/anvil"), user.daemon_pid());
+    let (state, pid) = (user.path("state/anvil"), user.daemon_pid());
     assert_eq!(state.metadata().unwrap().mode() & 0o777, 0o700);
     eventually("one log has all runs", || {
         fs::read_to_string(state.join("daemon.log")).unwrap().matches("run_id").count() == 4
@@ -93,18 +59,18 @@ fn a_socket_path_that_is_too_long_gets_an_error_with_a_workaround() {
     let user = NewUser::with_python();
     let run = || {
         let mut command = user.anvil(&["run", "-"]);
-        command.env("XDG_STATE_HOME", user.0.path().join("x".repeat(150)));
+        command.env("XDG_STATE_HOME", user.path("x".repeat(150)));
         command
     };
     run_with_input(&mut run(), "print(1)")
         .assert_exit(5, "limit of 107 bytes; give a shorter --socket, or set XDG_RUNTIME_DIR");
-    assert_eq!(run_with_input(run().env("XDG_RUNTIME_DIR", user.0.path().join("state")), "print(1)").stdout, "1\n");
+    assert_eq!(run_with_input(run().env("XDG_RUNTIME_DIR", user.path("state")), "print(1)").stdout, "1\n");
 }
 
 #[test]
 fn the_client_reports_why_the_daemon_did_not_start() {
     let user = NewUser::with_python();
-    write(user.0.path().join("config/anvil/profiles/mine.toml"), "colour = 'red'");
+    write(user.path("config/anvil/profiles/mine.toml"), "colour = 'red'");
     run_with_input(&mut user.anvil(&["run", "-"]), "pass")
         .assert_exit(5, "did not start: profile 'mine': unknown field `colour`");
     run_with_input(&mut user.anvil(&["env", "add", "six"]), "").assert_exit(2, "install with its own pip");
@@ -113,7 +79,7 @@ fn the_client_reports_why_the_daemon_did_not_start() {
 #[test]
 fn a_start_lock_that_is_never_released_is_an_error_that_names_its_holder() {
     let user = NewUser::with_python();
-    let lock = fs::File::open(write(user.0.path().join("state/anvil/start.lock"), "")).unwrap();
+    let lock = fs::File::open(write(user.path("state/anvil/start.lock"), "")).unwrap();
     lock.lock().unwrap();
     let mut client = spawn_with_input(&mut user.anvil(&["run", "-"]), "pass");
     eventually("the client gives up", || client.try_wait().unwrap().is_some());
@@ -126,15 +92,14 @@ fn the_log_stays_within_two_files_of_4_mb() {
     let (user, state) = (NewUser::with_python(), Path::new("state/anvil"));
     user.daemon_pid();
     // Each reload logs the unknown key.
-    write(user.0.path().join("config/anvil/profiles/mine.toml"), format!("{} = 1", "k".repeat(300_000)));
+    write(user.path("config/anvil/profiles/mine.toml"), format!("{} = 1", "k".repeat(300_000)));
     for _ in 0..40 {
         run_with_input(&mut user.anvil(&["reload"]), "");
     }
     run_ok(&mut user.anvil(&["stop"]));
-    let logs =
-        ["daemon.log", "daemon.log.1"].map(|name| fs::read_to_string(user.0.path().join(state).join(name)).unwrap());
+    let logs = ["daemon.log", "daemon.log.1"].map(|name| fs::read_to_string(user.path(state).join(name)).unwrap());
     assert!(logs.iter().all(|log| log.len() <= 4 << 20) && logs[0].contains("stopping"));
-    assert!(!user.0.path().join(state).join("daemon.log.2").exists());
+    assert!(!user.path(state).join("daemon.log.2").exists());
 }
 
 #[test]
@@ -146,16 +111,13 @@ fn an_idle_daemon_exits() {
 #[test]
 fn the_first_run_builds_an_environment_even_after_an_interruption() {
     let user = NewUser::new();
-    let mut first = spawn_with_input(user.anvil(&["run", "-"]).process_group(0), "pass");
+    let mut first = spawn_with_input(user.anvil(&["run", "-"]).env("ANVIL_INSTALLER", "pip").process_group(0), "pass");
     let mut progress = BufReader::new(first.stderr.take().unwrap()).lines();
     assert!(progress.any(|line| line.unwrap().contains("Installing")));
     killpg(Pid::from_raw(first.id() as i32), Signal::SIGKILL).unwrap();
     first.wait().unwrap();
 
-    let stack = "import numpy, pandas, matplotlib, openpyxl, lxml, PIL, python_calamine, scipy, sklearn, seaborn, pyarrow, yaml";
-    run_with_input(&mut user.anvil(&["run", "-", "--json"]), stack).json().printed();
-    run_with_input(&mut user.anvil(&["run", "-"]), "import tabulate").assert_exit(3, "not installed");
-    run_ok(&mut user.anvil(&["env", "add", "tabulate"]));
-    run_with_input(&mut user.anvil(&["run", "-", "--json"]), "import tabulate").json().printed();
-    run_with_input(&mut user.anvil(&["env", "add", "./no/such/package"]), "").assert_exit(5, "pip failed");
+    let stack = "import numpy, pandas, matplotlib, openpyxl, lxml, PIL, python_calamine, scipy, sklearn, seaborn, pyarrow, \
+                 yaml, jinja2, tabulate, xlrd, xlsxwriter, docx, pypdf";
+    run_with_input(user.anvil(&["run", "-", "--json"]).env("ANVIL_INSTALLER", "pip"), stack).json().printed();
 }

@@ -72,6 +72,53 @@ fn everyday_libraries_work() {
 }
 
 #[test]
+fn the_stock_packages_for_documents_and_tables_work() {
+    let daemon = Daemon::start();
+    let make_inputs = "import matplotlib.pyplot as plt, xlwt
+plt.title('Sales'); plt.savefig('chart.pdf'); plt.savefig('chart.png')
+book = xlwt.Workbook(); book.add_sheet('Old').write(0, 0, 5); book.save('old.xls')";
+    run_ok(Command::new(tools::python()).args(["-c", make_inputs]).current_dir(&daemon.home));
+    let jobs = [
+        (
+            "import xlsxwriter, openpyxl
+with xlsxwriter.Workbook(OUT + 'new.xlsx') as book:
+    sheet, chart = book.add_worksheet(), book.add_chart({'type': 'line'})
+    sheet.write_column('A1', [3, 4]); chart.add_series({'values': '=Sheet1!A1:A2'}); sheet.insert_chart('C1', chart)
+print(openpyxl.load_workbook(OUT + 'new.xlsx').active['A2'].value)",
+            "4",
+        ),
+        ("import xlrd; print(xlrd.open_workbook('old.xls').sheet_by_name('Old').row_values(0))", "[5.0]"),
+        ("import tabulate, pandas; print(pandas.DataFrame({'a': [6]}).to_markdown().split()[-2])", "6"),
+        (
+            "import docx
+report = docx.Document(); report.add_heading('Report'); report.add_picture('chart.png')
+report.add_table(1, 1).cell(0, 0).text = 'cell'; report.save(OUT + 'report.docx')
+report = docx.Document(OUT + 'report.docx'); print(report.paragraphs[0].text, report.tables[0].cell(0, 0).text)",
+            "Report cell",
+        ),
+        (
+            "import pypdf
+both = pypdf.PdfWriter(); both.append('chart.pdf'); both.append('chart.pdf'); both.write(OUT + 'both.pdf')
+print(['Sales' in page.extract_text() for page in pypdf.PdfReader(OUT + 'both.pdf').pages])",
+            "[True, True]",
+        ),
+    ];
+    let templates = (
+        "import jinja2, pandas
+print(jinja2.Template('{{ n + 1 }}').render(n=1), 'yellow' in pandas.DataFrame([1]).style.highlight_max().to_html())",
+        "2 True",
+    );
+    let runs = [("default", "", &jobs[..]), ("default", "", &[templates]), ("strict", "artifacts/", &jobs)];
+    for (profile, out, jobs) in runs {
+        for (code, expected) in jobs {
+            let args = ["old.xls", "chart.pdf", "chart.png", "--profile", profile];
+            let result = daemon.run_with(&format!("OUT = '{out}'\n{code}"), &args);
+            assert_eq!((result.printed(), result.field_of_each("denials", "message")), (*expected, vec![]), "{code}");
+        }
+    }
+}
+
+#[test]
 fn figures_come_back_once_each_whether_or_not_pyplot_is_preloaded() {
     let daemons = [Daemon::preloaded(), Daemon::start()];
     for (code, expected) in [

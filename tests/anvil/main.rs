@@ -19,6 +19,8 @@ mod diff_parts;
 mod diff_results;
 mod diff_workbooks;
 #[cfg(target_os = "linux")]
+mod environment;
+#[cfg(target_os = "linux")]
 mod everyday_code;
 #[cfg(target_os = "linux")]
 mod everyday_system_use;
@@ -64,12 +66,15 @@ mod secrets;
 mod service;
 #[cfg(target_os = "linux")]
 mod sessions;
+mod shell_help;
 #[cfg(target_os = "linux")]
 mod store;
 mod stored_diffs;
 mod support;
 #[cfg(target_os = "linux")]
 mod templates;
+#[cfg(target_os = "linux")]
+mod typescript_client;
 mod verify;
 #[cfg(target_os = "linux")]
 mod workbench;

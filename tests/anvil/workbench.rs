@@ -42,6 +42,16 @@ if __name__ == '__main__':
 }
 
 #[test]
+fn status_says_why_a_level_refuses_the_profile() {
+    let status_at =
+        |level| Daemon::with(Setup { args: &["--isolation", level], ..Setup::default() }).call(&["status"]).stdout;
+    assert!(status_at("full").contains("workbench: starts when first used"));
+    let status = status_at("landlock");
+    assert!(!status.contains("workbench:") && status.contains("strict: starts when first used"), "{status}");
+    assert!(status.contains("the profile 'workbench' allows processes, and this daemon cannot hold them"), "{status}");
+}
+
+#[test]
 fn joblib_uses_processes() {
     let code = "import joblib, os\nprint(os.getpid() in joblib.Parallel(2)(joblib.delayed(os.getpid)() for _ in 'ab'))";
     let daemon = Daemon::with(Setup { workbench: "", ..Setup::default() });

@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import json
+import subprocess
 import threading
 from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -127,7 +128,7 @@ def test_the_model_is_told_of_refused_capabilities_empty_code_and_allowed_import
     strict = imports_line(model)
     default = imports_line(helper)
     assert "The capability 'network' is refused: the 'strict' profile does not grant it" in strict
-    assert ["'pandas'" in strict, "'random'" in strict, "'xlrd'" in strict] == [True, False, False]
+    assert ["'pandas'" in strict, "'random'" in strict, "'pyxlsb'" in strict] == [True, False, False]
     assert ["'sqlite3'" in default, "'smolagents'" in default, "'socket'" in default] == [True, True, False]
     assert "os" not in agent.authorized_imports
 
@@ -200,3 +201,29 @@ def test_a_code_agent_below_another_kind_of_agent_is_jailed_too(executor):
         executor.send_tools({"middle": ToolCallingAgent([], model, managed_agents=[inner], name="m", description="M.")})
     with pytest.raises(Exception, match="blocked: import socket"):
         inner.python_executor("import socket")
+
+
+def test_save_stores_the_work_of_every_run_and_of_managed_agents(fresh_home, tmp_path):
+    notes = tmp_path / "project/notes.txt"
+    notes.parent.mkdir()
+    notes.write_text("old")
+    executor = AnvilSandboxExecutor(files=[notes.parent])
+    assert executor.save() == []
+    with (
+        scripted_model(
+            "open('project/notes.txt', 'w').write('new')\nfinal_answer(1)", "final_answer(helper(task='Go'))"
+        ) as model,
+        scripted_model("open('project/more.txt', 'w').write('more')\nfinal_answer(2)") as helper_model,
+    ):
+        helper = CodeAgent([], helper_model, name="helper", description="Works.")
+        agent = CodeAgent([], model, executor=executor, managed_agents=[helper])
+        for _ in range(2):
+            with agent:
+                agent.run("Go")
+    assert not list(fresh_home.glob("anvil/runs/*")) and notes.read_text() == "old"
+    (run_id,) = executor.save()
+    assert executor.save() == executor.run_ids == [run_id]
+    subprocess.run(["anvil", "apply", run_id, "--yes"], check=True)
+    assert {file.name: file.read_text() for file in notes.parent.iterdir()} == {"notes.txt": "new", "more.txt": "more"}
+    subprocess.run(["anvil", "undo", run_id], check=True)
+    assert {file.name: file.read_text() for file in notes.parent.iterdir()} == {"notes.txt": "old"}

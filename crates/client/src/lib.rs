@@ -26,7 +26,7 @@ mod run_report;
 mod store;
 mod user_dirs;
 
-pub use anvil_guest::ProgressLine;
+pub use anvil_guest::{Environment, ProgressLine};
 pub use apply::{Audience, Proposal, has_pending_changes};
 pub use compare::{diff_files, merge_files};
 pub use connection::{Client, Job, Session, SessionState, StepReport, choose_python};

@@ -137,8 +137,8 @@ async fn decide(grant: &Grant, report: PrecheckReport, log: &ObservationLog) -> 
     Ok(Prechecked { decision, history: report.history, duration: report.duration })
 }
 
-/// The daemon lists the installed modules when it starts. A module that is not on that list may have been installed
-/// since, or may come from an import hook, so a script in a jail looks for it.
+/// The daemon lists the installed modules when it starts or reloads, and a session keeps the list that it began with. A
+/// module that is not on it may have been installed since, or may come from an import hook, so a jail looks for it.
 async fn not_installed(grant: &Grant, mut imports: Vec<Refusal>) -> Result<Vec<Refusal>, StepError> {
     imports.retain(|import| !grant.pool.factory.host.interpreter.modules.contains(&import.target));
     if !imports.is_empty() {

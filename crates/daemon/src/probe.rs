@@ -60,7 +60,7 @@ fn host(isolation: Isolation, HostParts { user, interpreter, cgroups }: &HostPar
         user: jail_user,
         interpreter: interpreter.clone(),
         cgroups: cgroups.clone(),
-        inspectors: Inspectors::new(*user),
+        inspectors: Inspectors::new(*user).into(),
         host_dirs: HostDirs::new(jail_user),
         cleanup: Default::default(),
     }

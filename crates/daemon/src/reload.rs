@@ -1,10 +1,11 @@
-//! Reads the configuration and the profiles: at the start, for a check, and again for a running daemon.
+//! Reads the configuration, the profiles and what the interpreter has: at the start, for a check, and on a reload.
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anvil_guest::Interpreter;
 use anvil_jail::{JailUser, Step};
 use anvil_policy::{Callers, Config, Profile, load_profiles};
+use tokio::sync::Mutex;
 
 use crate::{error::ServeError, settings::Settings, supervisor::Supervisor, trust};
 
@@ -53,24 +54,35 @@ pub async fn check(config: &Config, python: Option<PathBuf>) -> Result<Vec<Strin
 pub struct Reloader {
     /// The configuration that the daemon started with.
     pub config: Config,
-    pub python: LocatedPython,
+    /// The interpreter, as the operator named it.
+    pub python: PathBuf,
+    pub user: JailUser,
     pub supervisor: Arc<Supervisor>,
     /// Gives the server the new `allow` list.
     pub set_callers: Box<dyn Fn(Callers) + Send + Sync>,
+    /// Keeps a slow reload from overwriting a later one.
+    pub in_progress: Mutex<()>,
 }
 
 impl Reloader {
     /// Changes nothing if any file has an error. Returns the changed keys that take effect only after a restart.
-    pub fn reload(&self, uid: Option<u32>) -> Result<Vec<&'static str>, ServeError> {
-        let loaded = self.config.reload().map_err(ServeError::from).and_then(|config| {
-            self.supervisor.reload(&trusted_profiles(&config, Some(&self.python))?, Settings::new(&config));
-            (self.set_callers)(config.allow.clone());
-            Ok(self.config.keys_needing_restart(&config))
-        });
+    pub async fn reload(&self, uid: Option<u32>) -> Result<Vec<&'static str>, ServeError> {
+        let loaded = self.load_and_apply().await;
         match &loaded {
             Ok(keys) => tracing::info!(uid, needs_restart = ?keys, "reloaded the configuration"),
             Err(error) => tracing::error!(uid, %error, "kept the old configuration"),
         }
         loaded
+    }
+
+    async fn load_and_apply(&self) -> Result<Vec<&'static str>, ServeError> {
+        let _only_reload = self.in_progress.lock().await;
+        let config = self.config.reload()?;
+        // Packages may have been added or removed.
+        let python = LocatedPython::locate(self.python.clone(), self.user, &config).await?;
+        let profiles = trusted_profiles(&config, Some(&python))?;
+        self.supervisor.reload(python.interpreter, &profiles, Settings::new(&config));
+        (self.set_callers)(config.allow.clone());
+        Ok(self.config.keys_needing_restart(&config))
     }
 }

@@ -52,7 +52,14 @@ pub async fn serve(
     let supervisor = Arc::new(probed.map_err(ServeError::Isolation)?);
 
     let set_callers = Box::new(move |callers| caller_filter.replace(callers));
-    let reloader = Arc::new(Reloader { config, python, supervisor: supervisor.clone(), set_callers });
+    let reloader = Arc::new(Reloader {
+        config,
+        python: python.name,
+        user,
+        supervisor: supervisor.clone(),
+        set_callers,
+        in_progress: Default::default(),
+    });
     server
         .open(SandboxService { supervisor: supervisor.clone(), reloader: reloader.clone(), stop: stop.clone() })
         .await?;
@@ -101,7 +108,7 @@ async fn wait_for_stop(
     let reloads = async {
         while hangups.recv().await.is_some() {
             // `reload` logs its own result.
-            let _ = reloader.reload(None);
+            let _ = reloader.reload(None).await;
         }
     };
     // The idle timer wakes twice in each run. As a task it runs on the runtime's thread, and does not wake this one.

@@ -6,6 +6,8 @@ pub mod grpc;
 #[allow(dead_code)]
 pub mod mutation;
 #[allow(dead_code)]
+mod new_user;
+#[allow(dead_code)]
 pub mod processes;
 #[allow(dead_code)]
 mod samples;
@@ -27,6 +29,8 @@ use std::{
 };
 
 pub use daemon::{Daemon, NO_PRELOAD, NOBODY, Setup};
+#[allow(unused_imports)]
+pub use new_user::NewUser;
 #[allow(unused_imports)]
 pub use samples::Samples;
 use serde_json::Value;

@@ -48,8 +48,8 @@ fn install_once_for(name: &str, requirements: &str, install: impl FnOnce(&Path))
 ///
 /// If `TEST_PYTHON` is a version such as `3.14`, the environment is built on that CPython from conda-forge.
 pub fn python() -> PathBuf {
-    const PACKAGES: [&str; 9] =
-        ["grpcio", "grpcio-tools", "pytest", "pytest-xdist", "requests", "trustme", "uv", "xlsxwriter", "xlwt"];
+    const PACKAGES: [&str; 8] =
+        ["grpcio", "grpcio-tools", "pytest", "pytest-xdist", "requests", "trustme", "uv", "xlwt"];
     static PYTHON: LazyLock<PathBuf> = LazyLock::new(|| match std::env::var("TEST_PYTHON") {
         Ok(version) => private_environment_on(&version, &PACKAGES),
         Err(_) => private_environment(Path::new(INSTALL_DIR), &PACKAGES),
@@ -104,6 +104,13 @@ pub fn client_python() -> Command {
 /// Like [`client_python`], with Ray.
 pub fn ray_python() -> Command {
     python_with_client(&venv("ray", "clients/python/requirements-ray.txt"))
+}
+
+/// An interpreter with the checkout's Python client and the agent frameworks. Its daemons' jails use [`python`].
+pub fn agents_python() -> Command {
+    let mut command = python_with_client(&venv("agents", "tests/agents/requirements.txt"));
+    command.env("ANVIL_PYTHON", python());
+    command
 }
 
 fn python_with_client(prefix: &Path) -> Command {

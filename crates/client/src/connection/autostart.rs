@@ -55,9 +55,7 @@ pub fn choose_python(named: Option<PathBuf>, config: &Config, progress: Progress
         return Err(ClientError::SystemNeedsPython);
     }
     let environment = UserDirs::find()?.environment();
-    if !environment.is_ready() {
-        environment.install(&[], progress)?;
-    }
+    environment.prepare(progress)?;
     Ok(environment.python())
 }
 
