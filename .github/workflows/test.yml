@@ -13,8 +13,11 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        script: [.ci/run, .ci/full]
-    runs-on: ubuntu-24.04
+        include:
+          - { runner: ubuntu-24.04, script: .ci/run }
+          - { runner: ubuntu-24.04, script: .ci/full }
+          - { runner: ubuntu-24.04-arm, script: .ci/run }
+    runs-on: ${{ matrix.runner }}
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
@@ -26,6 +29,9 @@ jobs:
         with:
           init-shell: none
       - run: rustup toolchain install stable --profile default && rustup default stable
+      - name: Verify the jail as an ordinary user
+        if: matrix.script == '.ci/run'
+        run: cargo run --locked -- verify && cargo run --locked -- stop
       # The tests need root to simulate each kind of host.
       - name: Run ${{ matrix.script }} as root
         run: |
@@ -45,6 +51,8 @@ jobs:
         with:
           init-shell: none
       - run: rustup toolchain install stable --profile default && rustup default stable
+      - name: Verify the jail
+        run: cargo run --locked -- verify && cargo run --locked -- stop
       - name: Run the tests that are not specific to Linux
         run: |
           cargo test --locked
