@@ -208,3 +208,8 @@ def test_a_file_that_is_too_large_is_refused_before_it_is_read(client, tmp_path)
             call({"huge": tmp_path / "huge"})
     with pytest.raises(BadInputError, match="16 MB"):
         client.diff(tmp_path / "huge", ORDERS)
+
+
+def test_a_merge_of_files_that_are_no_tables_gives_its_reason(client):
+    merged = client.merge(("a.txt", "old\n"), ("a.txt", "new\n"))
+    assert (merged.content, merged.diff.merge.reason) == (None, "only xlsx, xlsm, CSV and TSV files can be merged")

@@ -148,3 +148,20 @@ def test_paths_are_given_as_a_list(client, project):
         client.session(["missing"])
     with pytest.raises(BadInputError, match="a list of paths"):
         client.session("project")
+
+
+def test_empty_directories_reach_a_run_and_outlast_a_rollback(client, project):
+    (project / "out/empty").mkdir(parents=True)
+    (project.parent / "alone").mkdir()
+    code = "for name in 'project/out/empty/x', 'alone/x': open(name, 'w')"
+    assert client.run(code, ["project", "alone"]).ok
+    with client.session(["project", "alone"]) as session:
+        assert session.run("import os\nos.abort()").rolled_back
+        value_of(session, code)
+
+
+def test_a_fresh_jail_gets_a_steps_script_with_its_execute_bit(client):
+    with client.session(profile="workbench", rollback="never") as session:
+        assert session.exec(["sh", "-c", "echo 'echo ran' > script; chmod +x script"]).ok
+        assert session.run("import os\nos.abort()").state_lost
+        assert session.exec(["./script"]).stdout == "ran\n"

@@ -74,7 +74,7 @@ export class Client implements AsyncDisposable {
       merge,
     });
     const inputs = await readInputs(this.#daemon, request, files, { hidden, signal });
-    request.directories = inputs.directories.map(({ name }) => name).filter(Boolean);
+    request.directories = inputs.empty_directories;
 
     using call = await this.#daemon.open(methods.runStream, signal);
     call.send({ message: { $case: "run", value: request } });

@@ -9,6 +9,7 @@ import { AnvilError, BadInputError, messageOf, UnavailableError } from "./errors
 export interface InputList {
   files: { name: string; origin: string }[];
   directories: { name: string; origin: string }[];
+  empty_directories: string[];
   notices: string[];
 }
 

@@ -42,11 +42,10 @@ export async function listSources(command: AnvilCommand, files: Files, { hidden 
   }
   if (!Array.isArray(files) || files.length === 0) {
     const sources: [string, Source][] = files instanceof Map ? [...files] : Object.entries(files);
-    return { sources, directories: [], notices: [] };
+    return { sources, directories: [], empty_directories: [], notices: [] };
   }
-  const list = await unlessAborted(command.listInputs(files.map(toPath), hidden), signal);
-  const sources = list.files.map(({ name, origin }): [string, Source] => [name, { path: origin }]);
-  return { sources, directories: list.directories, notices: list.notices };
+  const { files: listed, ...rest } = await unlessAborted(command.listInputs(files.map(toPath), hidden), signal);
+  return { sources: listed.map(({ name, origin }): [string, Source] => [name, { path: origin }]), ...rest };
 }
 
 /** Reads `files`. Large files that pass the disk limit of `jail` are refused unread. */
@@ -56,7 +55,7 @@ export async function readInputs(
   files: Files,
   options: InputOptions,
 ): Promise<Inputs> {
-  const { sources, directories, notices } = await listSources(daemon.command, files, options);
+  const { sources, ...rest } = await listSources(daemon.command, files, options);
   let inputBytes = 0;
   for (const [, source] of sources) inputBytes += await sizeOnDisk(source);
   if (inputBytes > SIZE_CHECK_BYTES) {
@@ -68,7 +67,7 @@ export async function readInputs(
     options.signal?.throwIfAborted();
     inputs.push(await readInput(name, source));
   }
-  return { files: inputs, directories, notices };
+  return { files: inputs, ...rest };
 }
 
 export async function readDiffInput(input: DiffInput, maxMb: number): Promise<pb.File> {

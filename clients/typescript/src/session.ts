@@ -349,13 +349,14 @@ export class Session implements AsyncDisposable {
     return jail;
   }
 
-  async #sendInputs({ files, directories, notices }: Inputs): Promise<void> {
+  async #sendInputs({ files, directories, empty_directories, notices }: Inputs): Promise<void> {
     const jail = await this.#ensureJail();
     const answer = await jail.write(files.map(({ file }) => file));
     // The daemon takes files in order until one is invalid.
     this.#history.addInputs(files.slice(0, answer.refused?.filesTaken), directories);
     accepted(answer);
     this.#notices.push(...notices);
+    if (empty_directories.length > 0) await this.#runEmptyStep(jail, empty_directories);
   }
 
   /** Runs `step`, with the tools and variables that the jail lacks, and records what it did. */
@@ -395,8 +396,8 @@ export class Session implements AsyncDisposable {
   }
 
   /** A step of the client's own. A saved run does not list it. */
-  #runEmptyStep(jail: Jail): Promise<StepResult> {
-    return this.#runStep(jail, pb.Step.create({ code: "pass" }), { isOwn: true });
+  #runEmptyStep(jail: Jail, directories: string[] = []): Promise<StepResult> {
+    return this.#runStep(jail, pb.Step.create({ code: "pass", directories }), { isOwn: true });
   }
 
   /** A process in the background may have written files, and the daemon sends those only with a step's result. */

@@ -1,7 +1,7 @@
 // Saving a session as a run, which the command then shows, applies and undoes.
 
 import assert from "node:assert/strict";
-import { chmodSync, existsSync, readdirSync, statSync } from "node:fs";
+import { chmodSync, existsSync, mkdirSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { anvil, directoryWith, evaluate, eventually, readText, serve } from "./support.js";
@@ -84,4 +84,13 @@ test("what a background process wrote is saved", async () => {
   await eventually(() => session.exists("late.txt"));
   await anvil("apply", await session.save(), "--yes");
   assert.equal(readText("late.txt"), "late\n");
+});
+
+test("the empty directories of an input reach a run and a session", async () => {
+  startIn({ "data/a.txt": "a\n" });
+  mkdirSync("data/out");
+  const code = "open('data/out/x', 'w').write('x')";
+  assert((await client.run(code, { files: ["data"] })).ok);
+  await using session = await client.session({ files: ["data"] });
+  assert.equal(await evaluate(session, code), 1);
 });

@@ -52,7 +52,7 @@ impl InputSource {
 #[derive(Clone, Default)]
 pub struct Inputs {
     files: BTreeMap<RelativePath, InputSource>,
-    /// The directories within a directory that have no entry at all.
+    /// The directories that have no entry at all.
     pub(crate) empty_directories: Vec<String>,
     /// Links and other special files within a directory, which are not sent.
     skipped: Vec<PathBuf>,
@@ -156,7 +156,10 @@ impl Inputs {
         };
         let files = self.names().map(entry).collect::<Result<Vec<_>, _>>()?;
         let notices = Vec::from_iter(self.notices_with("to send one, name it too"));
-        Ok(json!({"files": files, "directories": self.origins.directories, "notices": notices}))
+        Ok(json!({
+            "files": files, "directories": self.origins.directories,
+            "empty_directories": self.empty_directories, "notices": notices,
+        }))
     }
 
     /// Reads all the files into memory, so that later changes on disk do not affect them.
@@ -295,16 +298,23 @@ impl Inputs {
                 self.add_file(&name.join(below), entry.path())?;
             } else if !entry.file_type().is_dir() {
                 self.skipped.push(entry.into_path());
-            } else if entry.path().read_dir().is_ok_and(|mut inner| inner.next().is_none()) {
-                let name = name.join(below).to_str().and_then(|name| RelativePath::new(name).ok());
-                self.empty_directories.extend(name.map(|name| name.to_string()));
+            } else {
+                self.add_if_empty(&name.join(below), entry.path());
             }
         }
+        self.add_if_empty(name, directory);
         // The store holds only UTF-8 paths.
         if name.to_str().is_some() && origin.to_str().is_some() {
             self.origins.add(InputDirectory { name: name.to_owned(), origin });
         }
         Ok(())
+    }
+
+    fn add_if_empty(&mut self, name: &Path, directory: &Path) {
+        if directory.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
+            let name = name.to_str().and_then(|name| RelativePath::new(name).ok());
+            self.empty_directories.extend(name.map(|name| name.to_string()));
+        }
     }
 
     fn add_file(&mut self, name: &Path, path: &Path) -> Result<(), ClientError> {

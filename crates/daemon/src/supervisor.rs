@@ -15,7 +15,7 @@ use anvil_policy::{
 };
 use anvil_precheck::PrecheckReport;
 use anvil_protocol::{
-    CheckResult, Diff, DiffOptions, File, LiveRun, OpenSession, ProfileStatus, RejectedRung, RunRequest,
+    CheckResult, Diff, DiffOptions, File, LiveRun, MergeReport, OpenSession, ProfileStatus, RejectedRung, RunRequest,
     StatusResponse, new_run_id,
 };
 use anvil_sheets::Selection;
@@ -165,7 +165,10 @@ impl Supervisor {
             check_selection(&selection, &comparison.diffs)?;
         }
         let unpaired = || Diff { error: "the two are not files of the same kind".to_owned(), ..Diff::default() };
-        Ok((comparison.diffs.pop().unwrap_or_else(unpaired), merged.pop().map(|(_, bytes)| bytes)))
+        let mut diff = comparison.diffs.pop().unwrap_or_else(unpaired);
+        let reason = "only xlsx, xlsm, CSV and TSV files can be merged";
+        diff.merge.get_or_insert_with(|| MergeReport { reason: reason.to_owned(), ..MergeReport::default() });
+        Ok((diff, merged.pop().map(|(_, bytes)| bytes)))
     }
 
     /// An operator sees the counts and quotas of all callers. Any other caller sees its own.

@@ -53,7 +53,7 @@ class AsyncClient:
         """Runs `code` in a fresh jail. See `Client.run`."""
         inputs = await _in_thread(lambda: read_files(files, self._client._daemon, options))
         with await _in_thread(lambda: self._client._start_run(code, inputs, args, diff, merge, options)) as stream:
-            return await _in_thread(lambda: receive_result(stream, inputs.notices))
+            return await _in_thread(lambda: receive_result(stream, inputs.listing.notices))
 
     async def check(self, code: str, files: Files | None = None, **options: "Unpack[Options]") -> CheckResult:
         """Reports what the precheck would refuse. See `Client.check`."""

@@ -12,7 +12,7 @@ from ._files import (
     DiffInput,
     Files,
     InputFiles,
-    list_sources,
+    list_inputs,
     merge_requests,
     read_diff_input,
     read_files,
@@ -56,11 +56,11 @@ class Client:
         """
         inputs = read_files(files, self._daemon, options)
         with self._start_run(code, inputs, args, diff, merge, options) as stream:
-            return receive_result(stream, inputs.notices)
+            return receive_result(stream, inputs.listing.notices)
 
     def check(self, code: str, files: Files | None = None, **options: "Unpack[Options]") -> CheckResult:
         """Reports what the precheck would refuse, without running `code`. Only the names of `files` are used."""
-        names = list_sources(files)[0]
+        names = list_inputs(files).sources
         request = pb.RunRequest(code=code, files=[pb.File(path=name) for name in names], **request_fields(options))
         return CheckResult(self._daemon.call("Sandbox/Check", request, pb.CheckResult))
 
@@ -140,6 +140,7 @@ class Client:
         request = pb.RunStreamRequest(
             run=pb.RunRequest(code=code, args=args, merge=merge, **diff_fields(diff), **request_fields(options))
         )
+        request.run.directories.extend(inputs.listing.empty_directories)
         stream = self._daemon.open("Sandbox/RunStream", pb.RunStreamResponse)
         stream.send(request)
         for chunk in split_into_chunks(inputs):
@@ -148,7 +149,7 @@ class Client:
         return contextlib.closing(stream)
 
 
-def receive_result(stream: Stream[pb.RunStreamResponse], input_notices: list[str]) -> Result:
+def receive_result(stream: Stream[pb.RunStreamResponse], input_notices: Sequence[str]) -> Result:
     """Waits for a run to end, collecting its output files on the way."""
     output_files, merged_files = ChunkAssembler(), ChunkAssembler()
     while True:

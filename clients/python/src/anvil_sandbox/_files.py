@@ -4,6 +4,7 @@ import os
 import stat
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from . import _sandbox_pb2 as pb
 from ._daemon import Daemon, run_command
@@ -30,43 +31,53 @@ class ExecutableContent(bytes):
     """The content of a file that has its execute bits set."""
 
 
+class InputListing(NamedTuple):
+    """What `files` stands for. Each key and name is a name in the jail."""
+
+    sources: Mapping[str, Source]
+    # The path of each directory that was given.
+    directories: Mapping[str, str] = {}
+    empty_directories: Sequence[str] = ()
+    # What was left out of a directory.
+    notices: Sequence[str] = ()
+
+
 class InputFiles(dict[str, bytes]):
     """Each file's content by its name in the jail, and where the files have come from."""
 
-    def __init__(self) -> None:
-        # The path that a file or a directory was read from, by its name in the jail.
-        self.origins: dict[str, str] = {}
-        self.directories: dict[str, str] = {}
-        # What was left out of a directory.
-        self.notices: list[str] = []
+    def __init__(self, listing: InputListing) -> None:
+        sources = listing.sources.items()
+        super().__init__({name: _read(name, source) for name, source in sources})
+        self.listing = listing
+        self.origins = {name: os.path.realpath(source) for name, source in sources if isinstance(source, os.PathLike)}
 
 
 def read_files(files: Files | None, daemon: Daemon, options: Options) -> InputFiles:
     """Large files that exceed the disk limit raise `BadInputError` unread."""
     if isinstance(files, InputFiles):
         return files
-    inputs = InputFiles()
-    sources, inputs.directories, inputs.notices = list_sources(files)
-    size = sum(_size_on_disk(source) for source in sources.values())
+    listing = list_inputs(files)
+    size = sum(_size_on_disk(source) for source in listing.sources.values())
     if size > _SIZE_CHECK_BYTES:
         request = pb.RunRequest(code="pass", input_bytes=size, **request_fields(options))
         daemon.call("Sandbox/Check", request, pb.CheckResult)
-    inputs.update({name: _read(name, source) for name, source in sources.items()})
-    inputs.origins = {name: os.path.realpath(path) for name, path in sources.items() if isinstance(path, os.PathLike)}
-    return inputs
+    return InputFiles(listing)
 
 
-def list_sources(files: Files | None) -> tuple[Mapping[str, Source], dict[str, str], list[str]]:
-    """Returns each file's source by name, and then the directories and the notices, as in `InputFiles`."""
+def list_inputs(files: Files | None) -> InputListing:
     if not files:
-        return {}, {}, []
+        return InputListing({})
     if isinstance(files, Mapping):
-        return files, {}, []
+        return InputListing(files)
     if isinstance(files, str | bytes | os.PathLike):
         raise BadInputError("`files` is a list of paths, or a mapping from each name to its content")
-    listing = run_command(["inputs", "--", *(os.fspath(path) for path in files)], BadInputError)
-    sources = {file["name"]: Path(file["origin"]) for file in listing["files"]}
-    return sources, {it["name"]: it["origin"] for it in listing["directories"]}, listing["notices"]
+    listed = run_command(["inputs", "--", *(os.fspath(path) for path in files)], BadInputError)
+    return InputListing(
+        {file["name"]: Path(file["origin"]) for file in listed["files"]},
+        {directory["name"]: directory["origin"] for directory in listed["directories"]},
+        listed["empty_directories"],
+        listed["notices"],
+    )
 
 
 def split_into_chunks(files: Mapping[str, bytes]) -> Iterator[pb.File]:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from . import _sandbox_pb2 as pb
 from ._errors import AnvilError
+from ._files import ExecutableContent
 from ._values import values
 
 _Dataclass = TypeVar("_Dataclass")
@@ -271,14 +272,18 @@ class ChunkAssembler:
     def __init__(self) -> None:
         self._chunks_by_path: dict[str, list[bytes]] = {}
         self._current_file: list[bytes] = []
+        self._executables: set[str] = set()
 
     def add(self, chunk: pb.File) -> None:
         """Adds a chunk. One with a path starts a new file, and one without continues the previous file."""
         if chunk.path:
             self._current_file = []
             self._chunks_by_path[chunk.path] = self._current_file
+            if chunk.executable:
+                self._executables.add(chunk.path)
         self._current_file.append(chunk.content)
 
     def contents(self) -> dict[str, bytes]:
         """Returns each file's content by path."""
-        return {path: b"".join(chunks) for path, chunks in self._chunks_by_path.items()}
+        contents = {path: b"".join(chunks) for path, chunks in self._chunks_by_path.items()}
+        return contents | {path: ExecutableContent(contents[path]) for path in self._executables}

@@ -318,7 +318,7 @@ class OpenSession(_message.Message):
     def __init__(self, profile: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., capabilities: _Optional[_Iterable[str]] = ..., skip: _Optional[_Iterable[str]] = ..., rich_values: _Optional[_Iterable[str]] = ..., live_output: bool = ..., rollback: _Optional[_Union[Rollback, str]] = ..., stdin: _Optional[bytes] = ..., env: _Optional[_Mapping[str, str]] = ..., seed: _Optional[int] = ..., for_model: _Optional[_Union[ModelTextOptions, _Mapping]] = ..., time_zone: _Optional[str] = ..., tool_timeout_seconds: _Optional[float] = ...) -> None: ...
 
 class Step(_message.Message):
-    __slots__ = ("code", "timeout_seconds", "tools", "variables", "command")
+    __slots__ = ("code", "timeout_seconds", "tools", "variables", "command", "directories")
     class VariablesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -331,12 +331,14 @@ class Step(_message.Message):
     TOOLS_FIELD_NUMBER: _ClassVar[int]
     VARIABLES_FIELD_NUMBER: _ClassVar[int]
     COMMAND_FIELD_NUMBER: _ClassVar[int]
+    DIRECTORIES_FIELD_NUMBER: _ClassVar[int]
     code: str
     timeout_seconds: float
     tools: _containers.RepeatedCompositeFieldContainer[Tool]
     variables: _containers.ScalarMap[str, str]
     command: Command
-    def __init__(self, code: _Optional[str] = ..., timeout_seconds: _Optional[float] = ..., tools: _Optional[_Iterable[_Union[Tool, _Mapping]]] = ..., variables: _Optional[_Mapping[str, str]] = ..., command: _Optional[_Union[Command, _Mapping]] = ...) -> None: ...
+    directories: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, code: _Optional[str] = ..., timeout_seconds: _Optional[float] = ..., tools: _Optional[_Iterable[_Union[Tool, _Mapping]]] = ..., variables: _Optional[_Mapping[str, str]] = ..., command: _Optional[_Union[Command, _Mapping]] = ..., directories: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Tool(_message.Message):
     __slots__ = ("name", "ends_step")

@@ -85,8 +85,9 @@ class Session:
         self._files = SessionFiles()
         self._tools: dict[str, Tool] = {}
         self._encoded_variables: dict[str, str] = {}
-        # The names of the tools and variables to send with the next step, and the notices to add to its result.
+        # The tools, variables and directories to send with the next step, and the notices to add to its result.
         self._unsent_names: set[str] = set()
+        self._unsent_directories: list[str] = []
         self._notices: list[str] = []
 
     @property
@@ -121,7 +122,8 @@ class Session:
         inputs = read_files(files, self._daemon, self._options)
         with self._state_lock:
             self._files.add_inputs(inputs)
-            self._notices += inputs.notices
+            self._unsent_directories += inputs.listing.empty_directories
+            self._notices += inputs.listing.notices
 
     def add_tools(self, tools: Tools, *, ends_step: bool = False) -> None:
         """Lets the code call `tools` from the next step on. They run in this process.
@@ -191,8 +193,7 @@ class Session:
             env=env,
             stdin=stdin.encode() if isinstance(stdin, str) else stdin,
         )
-        with self._idle() as stream:
-            return self._run_step(stream, pb.Step(command=command, timeout_seconds=timeout_seconds), set())
+        return self._exec(command, timeout_seconds)
 
     def read_file(self, path: str) -> bytes:
         """The content of a file in the working directory, as it is now. Raises `FileNotFoundError` if there is none."""
@@ -228,7 +229,7 @@ class Session:
         self._ensure_open()
         request = pb.ExistsRequest(session_id=self._opened.session_id, path=path)
         with self._state_lock:
-            names = list(self._files.unsent)
+            names = [*self._files.unsent, *self._unsent_directories]
         try:
             if self._daemon.call("Sessions/Exists", request, pb.ExistsResponse).exists:
                 return True
@@ -242,8 +243,8 @@ class Session:
     def checkpoint(self) -> Mark:
         """Marks the variables and files as they are now. Raises `BadInputError` if they cannot be kept."""
         with self._idle() as stream:
-            # Variables travel with a step.
-            if self._unsent_names & self._encoded_variables.keys():
+            # These travel with a step.
+            if self._unsent_directories or self._unsent_names & self._encoded_variables.keys():
                 step = self.run(_EMPTY_STEP)
                 if not step.ok:
                     raise BadInputError(f"no checkpoint was made, because the variables were not set: {step.reason}")
@@ -337,8 +338,18 @@ class Session:
         if stream:
             stream.close()
 
-    def _run_step(self, stream: Stream[pb.SessionResponse], step: pb.Step, names: set[str]) -> StepResult:
+    def _exec(self, command: pb.Command, timeout_seconds: float | None, is_internal: bool = False) -> StepResult:
+        """An internal command is an adapter's own. A saved run has the files that it wrote, but does not list it."""
+        with self._idle() as stream:
+            return self._run_step(stream, pb.Step(command=command, timeout_seconds=timeout_seconds), set(), is_internal)
+
+    def _run_step(
+        self, stream: Stream[pb.SessionResponse], step: pb.Step, names: set[str], is_internal: bool = False
+    ) -> StepResult:
         """`names` are those of the step's tools and variables. They are sent again unless the jail has defined them."""
+        with self._state_lock:
+            step.directories.extend(self._unsent_directories)
+            self._unsent_directories.clear()
         try:
             with self._request(stream, pb.SessionRequest(step=step)) as answer:
                 message = answer.last.result
@@ -346,7 +357,7 @@ class Session:
                     message.result.notices.extend(self._notices)
                     self._notices.clear()
                     if not message.rolled_back:
-                        self._files.note_step(step, message.result)
+                        self._files.note_step(step, message.result, is_internal)
                 result = self._take_result(answer)
                 # A step that the precheck blocks never starts.
                 if not (result.outcome == "blocked" and result.exit_code is None):

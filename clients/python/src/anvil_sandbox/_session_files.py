@@ -34,6 +34,8 @@ class SessionFiles:
     directories: dict[str, str] = field(default_factory=dict)
     steps: list[pb.SavedStep] = field(default_factory=list)
     start: str = field(default_factory=os.getcwd)
+    # Where an agent framework keeps records of its own, each with a final slash. New files there are not changes.
+    scratch_directories: tuple[str, ...] = ()
 
     def copy(self) -> "SessionFiles":
         """The contents themselves are shared."""
@@ -45,11 +47,11 @@ class SessionFiles:
         return self.in_jail | _contents(self.unsent)
 
     def has_changes(self) -> bool:
-        return self.current() != _contents(self._all_inputs())
+        return self._without_scratch() != _contents(self._all_inputs())
 
     def add_inputs(self, files: InputFiles) -> None:
         self.unsent |= {normalize(name): Upload(files[name], files.origins.get(name, "")) for name in files}
-        self.directories |= files.directories
+        self.directories |= files.listing.directories
 
     def resend_all(self) -> None:
         self.unsent = {name: Upload(content) for name, content in self.in_jail.items()} | self.unsent
@@ -77,7 +79,13 @@ class SessionFiles:
             for path in result.deleted:
                 self.in_jail.pop(path, None)
 
-    def note_step(self, step: pb.Step, result: pb.RunResult) -> None:
+    def note_step(self, step: pb.Step, result: pb.RunResult, is_internal: bool) -> None:
+        # A step that failed is always listed if it changed a file, so that the file counts as unfinished.
+        changed = [*(artifact.path for artifact in result.artifacts), *result.deleted]
+        if is_internal and (result.outcome == pb.OUTCOME_OK or not changed):
+            for path in changed:
+                self.note_edit(path)
+            return
         # Only the last step's output is stored, and a long session should not hold all the others'.
         earlier = next((at for at in reversed(range(len(self.steps))) if self.steps[at].HasField("result")), None)
         if earlier is not None:
@@ -94,7 +102,7 @@ class SessionFiles:
         self.note_edit(path)
 
     def as_saved_session(self, profile: str) -> pb.SavedSession:
-        inputs, current = self._all_inputs(), self.current()
+        inputs, current = self._all_inputs(), self._without_scratch()
         originals = _contents(inputs)
         return pb.SavedSession(
             profile=profile,
@@ -108,6 +116,10 @@ class SessionFiles:
             outputs=[pb.File(path=name, content=data) for name, data in current.items() if data != originals.get(name)],
             deleted=inputs.keys() - current.keys(),
         )
+
+    def _without_scratch(self) -> dict[str, bytes]:
+        inputs, files = self._all_inputs(), self.current().items()
+        return {name: data for name, data in files if name in inputs or not name.startswith(self.scratch_directories)}
 
     def _all_inputs(self) -> Uploads:
         return self.inputs | {name: upload for name, upload in self.unsent.items() if upload.origin is not None}

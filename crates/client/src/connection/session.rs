@@ -174,7 +174,7 @@ impl Session {
         for piece in new_inputs.pieces() {
             self.send(Message::File(piece?));
         }
-        self.send(Message::Step(step));
+        self.send(Message::Step(v1::Step { directories: inputs.empty_directories.clone(), ..step }));
         let mut cancelled = pin!(cancelled);
         let mut is_cancelled = false;
         let mut contents = Vec::<(String, Vec<u8>)>::new();

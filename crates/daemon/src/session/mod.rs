@@ -23,8 +23,8 @@ mod unrestorable;
 use std::{collections::BTreeMap, fmt::Display, future::pending, mem, time::Duration};
 
 use anvil_policy::{
-    BadInput, Limit, Limits, RequestedLimits, check_args, check_code, check_command, check_environment, check_stdin,
-    strip_bom,
+    BadInput, Limit, Limits, RelativePath, RequestedLimits, check_args, check_code, check_command, check_environment,
+    check_stdin, strip_bom,
 };
 use anvil_precheck::History;
 use anvil_protocol::{
@@ -166,9 +166,11 @@ impl Session {
         messages: CallerMessages<'_>,
     ) -> Result<(), RunError> {
         let files_taken = self.interpreter.executor.workspace.end_batch_of_inputs();
-        let limits = match self.check_step(&step) {
+        let checked = self.check_step(&step).map_err(RunError::from);
+        let limits = match checked.and_then(|limits| self.create_directories(&step.directories).map(|()| limits)) {
             Ok(limits) => limits,
-            Err(error) => return self.refuse(error, files_taken, events).await,
+            Err(RunError::BadInput(error)) => return self.refuse(error, files_taken, events).await,
+            Err(error) => return Err(error),
         };
         self.step_count += 1;
         self.interpreter.executor.limits = limits;
@@ -236,6 +238,17 @@ impl Session {
         let mut requested = RequestedLimits::from(self.interpreter.request.limits.unwrap_or_default());
         requested.extend(step.timeout_seconds.map(|seconds| (Limit::TimeoutSeconds, seconds)));
         self.interpreter.executor.grant.rules.profile.limits.resolve(&requested)
+    }
+
+    fn create_directories(&mut self, names: &[String]) -> Result<(), RunError> {
+        let executor = &mut self.interpreter.executor;
+        for name in names {
+            if executor.worker.jail.work_dir.check_exists(&RelativePath::new(name)?).is_err() {
+                self.saved.has_new_inputs = true;
+                executor.workspace.create_directory(name)?;
+            }
+        }
+        Ok(())
     }
 
     /// Also returns the step's last value, as text.
