@@ -12,7 +12,8 @@ from smolagents.local_python_executor import CodeOutput, InterpreterError, Local
 from smolagents.memory import SystemPromptStep
 
 from . import AnvilError, Client, Options, Session, SessionLostError, StepResult
-from ._files import Files, read_files
+from ._adapter import STATE_LOST, Jail
+from ._files import Files
 from ._options import Rollback
 
 if TYPE_CHECKING:
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 _MATH_NAMES = "acos asin atan atan2 ceil cos degrees exp floor log radians sin sqrt tan"
 _PRELUDE = f"""import math
 globals().update({{name: getattr(math, name) for name in {_MATH_NAMES.split()} if name not in globals()}})"""
-_STATE_LOST = "The interpreter was restarted: your variables and imports are gone. Files and tools are still there."
 
 
 class AnvilSandboxExecutor(PythonExecutor):  # type: ignore[misc]
@@ -49,8 +49,8 @@ class AnvilSandboxExecutor(PythonExecutor):  # type: ignore[misc]
         self._options = options
         self._rollback = rollback
         self._max_log_characters = max_print_outputs_length
-        self._files = read_files(files, self._client._daemon, options)
-        self._open_session: Session | None = None
+        self._jail = Jail(self._new_session(files), {})
+        self.run_ids: list[str] = []
         self._has_prelude = False
         self._earlier_report = ""
         self._tool_names: set[str] = set()
@@ -61,7 +61,7 @@ class AnvilSandboxExecutor(PythonExecutor):  # type: ignore[misc]
     @property
     def files(self) -> dict[str, bytes]:
         """The files in the working directory, including the agent's changes. Still available after `cleanup`."""
-        return self._open_session.files if self._open_session else dict(self._files)
+        return self._session.files
 
     @property
     def authorized_imports(self) -> list[str]:
@@ -93,7 +93,7 @@ class AnvilSandboxExecutor(PythonExecutor):  # type: ignore[misc]
             result = self._session.run(code_action)
         except SessionLostError as error:
             self._has_prelude = False
-            raise InterpreterError(f"{error}. {_STATE_LOST}") from None
+            raise InterpreterError(f"{error}. {STATE_LOST}") from None
         except AnvilError as error:
             raise InterpreterError(str(error)) from None
         self.last_result = result
@@ -107,17 +107,23 @@ class AnvilSandboxExecutor(PythonExecutor):  # type: ignore[misc]
         if self._final_answers:
             return CodeOutput(output=self._final_answers[0], logs=logs, is_final_answer=True)
         if has_failed:
-            raise InterpreterError(
-                f"Code execution failed.\n{report}{_STATE_LOST if result.state_lost else ''}".strip()
-            )
+            raise InterpreterError(f"Code execution failed.\n{report}{STATE_LOST if result.state_lost else ''}".strip())
         return CodeOutput(output=result.value, logs=logs, is_final_answer=False)
+
+    def save(self) -> list[str]:
+        """Stores the work so far as a run, also after `cleanup`. Returns its id, or none if no file has changed."""
+        run_id = self._jail.save()
+        if run_id and run_id not in self.run_ids:
+            self.run_ids.append(run_id)
+        return [run_id] if run_id else []
 
     def cleanup(self) -> None:
         """Ends the jail. A later run of the agent gets a fresh one, with the same files."""
-        if self._open_session:
-            self._files = self.files
-            self._open_session.close()
-        self._open_session = None
+        ended = self._session
+        ended.close()
+        # The record of the files also says which are inputs, and what the steps did. `save` needs both.
+        self._jail.session = self._new_session(None)
+        self._session._files = ended._files
         self._has_prelude = False
         self._client.close()
         for executor in self._managed_executors:
@@ -125,11 +131,12 @@ class AnvilSandboxExecutor(PythonExecutor):  # type: ignore[misc]
 
     @property
     def _session(self) -> Session:
-        """The session, created on first use and again after `cleanup`."""
-        if self._open_session is None:
-            options: Options = {"model_characters": self._max_log_characters, **self._options}
-            self._open_session = self._client.session(self._files, rollback=self._rollback, **options)
-        return self._open_session
+        return self._jail.session
+
+    def _new_session(self, files: Files | None) -> Session:
+        """Its jail starts on first use."""
+        options: Options = {"model_characters": self._max_log_characters, **self._options}
+        return self._client.session(files, rollback=self._rollback, **options)
 
     def _run_prelude(self) -> None:
         if not self._has_prelude:
@@ -184,7 +191,7 @@ class AnvilSandboxExecutor(PythonExecutor):  # type: ignore[misc]
             yield
         finally:
             for executor, files in zip(executors, before, strict=True):
-                self._session.add_files(_changed_files(files, executor.files))
+                self._session._add_edits(_changed_files(files, executor.files))
 
     def _update_system_prompt(self, agent: CodeAgent) -> None:
         """Tells the model which imports and capabilities the jail allows.
