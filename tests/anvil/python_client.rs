@@ -16,6 +16,12 @@ fn pytest_passes_with_ray() {
 }
 
 #[test]
+#[ignore = "run by .ci/full agents"]
+fn pytest_passes_with_agent_frameworks() {
+    run_pytest(tools::agents_python(), &["tests/agents"]);
+}
+
+#[test]
 fn the_example_works() {
     let daemon = Daemon::start();
     let printed = run_ok(tools::client_python().arg("examples/clients/session.py").env("ANVIL_SOCKET", &daemon.socket));
