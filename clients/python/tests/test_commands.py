@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import http.server
+import tempfile
 import threading
 import zipfile
 
@@ -199,3 +200,13 @@ def test_pip_installs_from_a_listed_index_into_one_session_alone(tmp_path):
             session.close()
             other.close()
         index.shutdown()
+
+
+def test_a_denial_between_steps_is_listed_once_and_has_no_line(client):
+    with client.session(profile="workbench") as session, tempfile.TemporaryDirectory(dir="/var/tmp") as hidden:
+        script = f"until [ -e go ]; do sleep 0.05; done; cat {hidden}/read; touch {hidden}/written; touch done"
+        assert session.exec(["sh", "-c", f"({script}) 2> /dev/null &"]).ok
+        session.write_file("go", "")
+        eventually(lambda: session.exists("done"))
+        denials = [(it.operation, it.target, it.program, it.line) for it in session.exec(["true"]).denials]
+    assert denials == [("read", f"{hidden}/read", "cat", None), ("write", f"{hidden}/written", "touch", None)]

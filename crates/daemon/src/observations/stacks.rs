@@ -51,7 +51,8 @@ impl StackReader {
         let frames = || stack.lines().filter_map(|line| line.strip_prefix("  File \"")?.rsplit_once("\", line "));
         // faulthandler escapes characters that are not ASCII, so only the part before the first one is compared.
         let script = script.split(|character: char| !character.is_ascii()).next().unwrap_or_default();
-        let in_script = frames().find(|(file, _)| file.starts_with(script));
+        // Between a session's steps there is no script.
+        let in_script = frames().find(|(file, _)| !script.is_empty() && file.starts_with(script));
         let mut library_frames = frames().take_while(|(file, _)| !file.starts_with(&self.work_prefix));
         CallSite {
             line: in_script.and_then(|(_, rest)| rest.split(' ').next()?.parse().ok()),
