@@ -1,6 +1,7 @@
 """`AnvilSandbox` under LangChain's own suite, and under deep agents."""
 
 import asyncio
+from importlib.metadata import version
 
 import pytest
 from conftest import KILL_INTERPRETER, NOTES, RAISE_PRICES_COMMAND, changes, example
@@ -31,7 +32,7 @@ OUTDATED_TESTS = {
 class TestStandard(SandboxIntegrationTests):
     @pytest.fixture(autouse=True)
     def expect_outdated_tests_to_fail(self, request):
-        if reason := OUTDATED_TESTS.get(request.node.name):
+        if (reason := OUTDATED_TESTS.get(request.node.name)) and not version("deepagents").startswith("0.6."):
             request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
 
     @pytest.fixture(scope="class")

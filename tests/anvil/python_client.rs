@@ -18,7 +18,14 @@ fn pytest_passes_with_ray() {
 #[test]
 #[ignore = "run by .ci/full agents"]
 fn pytest_passes_with_agent_frameworks() {
-    run_pytest(tools::agents_python(), &["tests/agents"]);
+    run_pytest(tools::agents_python("requirements"), &["tests/agents"]);
+}
+
+#[test]
+#[ignore = "run by .ci/full agents"]
+fn langchains_whole_suite_passes_with_deepagents_0_6() {
+    let suite = "tests/agents/test_deepagents.py::TestStandard";
+    run_pytest(tools::agents_python("requirements-deepagents-0.6"), &[suite]);
 }
 
 #[test]

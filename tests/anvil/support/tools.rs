@@ -106,9 +106,9 @@ pub fn ray_python() -> Command {
     python_with_client(&venv("ray", "clients/python/requirements-ray.txt"))
 }
 
-/// An interpreter with the checkout's Python client and the agent frameworks. Its daemons' jails use [`python`].
-pub fn agents_python() -> Command {
-    let mut command = python_with_client(&venv("agents", "tests/agents/requirements.txt"));
+/// The checkout's Python client, with the frameworks in `tests/agents/{list}.txt`. Its daemons' jails use [`python`].
+pub fn agents_python(list: &str) -> Command {
+    let mut command = python_with_client(&venv(&format!("agents-{list}"), &format!("tests/agents/{list}.txt")));
     command.env("ANVIL_PYTHON", python());
     command
 }
