@@ -59,9 +59,12 @@ fn blast_radius_lines(result: &RunResult) -> impl Iterator<Item = String> {
         .map(|each| format!("{} {} ({})", each.name, if each.granted { "granted" } else { "refused" }, each.reason));
     let peaks = radius.peaks.iter().map(|each| format!("{} {} of {}", each.limit, each.peak, each.cap));
     let stages = result.trace.iter().map(|each| format!("{} {:.1} ms", each.stage, each.duration_ms));
+    // Temporary files have absolute paths, and matter less.
+    let mut written = radius.files_written.clone();
+    written.sort_by_key(|path| path.starts_with('/'));
     [
         ("read", radius.files_read.clone()),
-        ("written", radius.files_written.clone()),
+        ("written", written),
         ("hosts", radius.hosts_reached.clone()),
         ("capabilities", capabilities.collect()),
         ("denials", vec![radius.denials.to_string()]),

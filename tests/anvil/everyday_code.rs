@@ -72,6 +72,21 @@ fn everyday_libraries_work() {
 }
 
 #[test]
+fn pandas_uses_openpyxl_in_the_private_environment_unless_told_otherwise() {
+    let code = "import pandas as pd
+table = pd.DataFrame({'a': [1]})
+with pd.ExcelWriter('book.xlsx') as writer:
+    table.to_excel(writer, sheet_name='One'); writer.sheets['One'].column_dimensions['A'].width = 30
+with pd.ExcelWriter('book.xlsx', mode='a') as writer: table.to_excel(writer, sheet_name='Two')
+with pd.ExcelWriter('other.xlsx', engine='xlsxwriter') as writer: table.to_excel(writer); writer.book.add_format()
+print(*pd.read_excel('book.xlsx', sheet_name=None))";
+    for daemon in [Daemon::start(), Daemon::preloaded()] {
+        let result = daemon.run(code);
+        assert_eq!((result.printed(), result.text("stderr")), ("One Two", ""));
+    }
+}
+
+#[test]
 fn the_stock_packages_for_documents_and_tables_work() {
     let daemon = Daemon::start();
     let make_inputs = "import matplotlib.pyplot as plt, xlwt

@@ -21,6 +21,8 @@ def test_standard_input_is_a_real_file(client):
     ):
         assert client.run(code, stdin="é\nb\n").stdout == "é b\n"
     assert client.run("import sys; print(sys.stdin.buffer.read())", stdin=b"\xff").stdout == "b'\\xff'\n"
+    with pytest.raises(BadInputError, match="pass a large stdin or variable as a file"):
+        client.run("pass", stdin=bytes(20 << 20))
     with client.session(stdin="a\nb\n") as session:
         assert [value_of(session, "input()") for _ in "ab"] == ["a", "b"]
         assert session.run("input()").reason.startswith("EOFError")

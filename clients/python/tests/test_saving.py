@@ -144,7 +144,7 @@ def test_exists_does_not_wait_for_the_step(client):
 
 def test_paths_are_given_as_a_list(client, project):
     assert client.run("print(open('project/sub/c.txt').read())", ["project"]).stdout == "old sub/c.txt\n\n"
-    with pytest.raises(BadInputError, match="missing"):
+    with pytest.raises(FileNotFoundError, match="missing"):
         client.session(["missing"])
     with pytest.raises(BadInputError, match="a list of paths"):
         client.session("project")

@@ -46,8 +46,11 @@ export function connectionLost(cause?: unknown): UnavailableError {
 export function fromStatus(cause: ServiceError): AnvilError {
   switch (cause.code) {
     case status.INVALID_ARGUMENT:
-    case status.OUT_OF_RANGE:
       return new BadInputError(cause.details, { cause });
+    case status.OUT_OF_RANGE: {
+      const advice = "pass a large stdin or variable as a file";
+      return new BadInputError(`the request is too large; ${advice} (${cause.details})`, { cause });
+    }
     case status.RESOURCE_EXHAUSTED:
       return new BusyError(cause.details, { cause });
     case status.UNAVAILABLE:

@@ -44,7 +44,10 @@ export async function listSources(command: AnvilCommand, files: Files, { hidden 
     const sources: [string, Source][] = files instanceof Map ? [...files] : Object.entries(files);
     return { sources, directories: [], empty_directories: [], notices: [] };
   }
-  const { files: listed, ...rest } = await unlessAborted(command.listInputs(files.map(toPath), hidden), signal);
+  const paths = files.map(toPath);
+  // The command's error would not say that a file is missing in a form that a program can read.
+  for (const path of paths) await reading(path, stat(path));
+  const { files: listed, ...rest } = await unlessAborted(command.listInputs(paths, hidden), signal);
   return { sources: listed.map(({ name, origin }): [string, Source] => [name, { path: origin }]), ...rest };
 }
 

@@ -166,6 +166,8 @@ test("bad input gets an error that says what is wrong", async () => {
   }
   await assert.rejects(client.run(" "), { name: "BadInputError", message: /No code was received/ });
   await assert.rejects(client.run("1", { files: { x: { path: `${huge}.none` } } }), FileNotFoundError);
+  await assert.rejects(client.run("1", { files: [`${huge}.none`] }), FileNotFoundError);
+  await assert.rejects(client.run("1", { stdin: Buffer.alloc(20 << 20) }), { message: /stdin or variable as a file/ });
   await assert.rejects(client.diff(huge, ORDERS), { name: "BadInputError", message: /16 MB/ });
   const half = { name: "half", content: Buffer.alloc(9 << 20) };
   await assert.rejects(client.diff(half, half), { name: "BadInputError", message: /16 MB/ });

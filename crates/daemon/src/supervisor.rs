@@ -297,8 +297,8 @@ impl Supervisor {
     fn why_no_processes(&self) -> Option<&'static str> {
         if !self.host.isolation.has_namespaces() {
             Some(
-                "without a pid namespace, one could escape the limits and outlive its run; `anvil status` says why there \
-                 are no namespaces",
+                "without a pid namespace, one could escape the limits and outlive its run; `anvil status` lists each \
+                 isolation level that the daemon tried and could not use",
             )
         } else if !self.has_own_proc {
             Some("its container masks parts of /proc, so there is no /proc in which to watch the jail's processes")

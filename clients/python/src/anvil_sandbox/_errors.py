@@ -38,8 +38,10 @@ def unresponsive(socket: str, pid: int) -> AnvilError:
 
 def from_status(code: int, message: str) -> AnvilError:
     """Returns the exception for a call that ended with the gRPC status `code`."""
-    if code in (_INVALID_ARGUMENT, _OUT_OF_RANGE):
+    if code == _INVALID_ARGUMENT:
         return BadInputError(message)
+    if code == _OUT_OF_RANGE:
+        return BadInputError(f"the request is too large; pass a large stdin or variable as a file ({message})")
     if code == _RESOURCE_EXHAUSTED:
         return BusyError(message)
     if code == _UNAVAILABLE:

@@ -71,6 +71,9 @@ def list_inputs(files: Files | None) -> InputListing:
         return InputListing(files)
     if isinstance(files, str | bytes | os.PathLike):
         raise BadInputError("`files` is a list of paths, or a mapping from each name to its content")
+    for path in files:
+        # Raises `FileNotFoundError`, as a missing path in a mapping does.
+        os.stat(path)
     listed = run_command(["inputs", "--", *(os.fspath(path) for path in files)], BadInputError)
     return InputListing(
         {file["name"]: Path(file["origin"]) for file in listed["files"]},

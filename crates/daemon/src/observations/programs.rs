@@ -64,12 +64,23 @@ pub fn is_routine_call(name: &str) -> bool {
     ROUTINE_CALLS.split_whitespace().any(|routine| routine == name)
 }
 
-/// Programs look for settings in `/etc`, and in each directory above the working one, as for `/anvil/pyproject.toml`.
+/// Programs look for settings in an `etc`, and in each directory above the working one, as for `/anvil/pyproject.toml`.
 pub fn may_hold_settings(path: &Path) -> bool {
     let is_setting = |rest: &Path| {
         let first = rest.iter().next().unwrap_or_default().to_string_lossy();
         rest.iter().count() <= 1 || first.starts_with('.') || first == "node_modules"
     };
-    path.starts_with("/etc")
+    ["/etc", "/usr/local/etc"].iter().any(|directory| path.starts_with(directory))
         || Path::new(WORK_DIR).ancestors().skip(1).any(|above| path.strip_prefix(above).is_ok_and(is_setting))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_usual_places_hold_settings() {
+        let paths = ["/etc/gitconfig", "/usr/local/etc/gitattributes", "/anvil/.editorconfig", "/home/ann/etc/key"];
+        assert_eq!(paths.map(|path| may_hold_settings(Path::new(path))), [true, true, true, false]);
+    }
 }

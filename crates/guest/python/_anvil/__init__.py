@@ -15,7 +15,7 @@ Starting up
     replacements    Replaces a built-in function
     work_alias      Rewrites /mnt/data to the working directory, in a jail without namespaces
     system_info     Gives the jail's name, disk and memory in place of the host's
-    library_fixes   Adjusts libraries that would do an ordinary job in a way that a jail refuses
+    library_fixes   Adjusts libraries that would fail at an ordinary job, in a jail or in Anvil's own environment
     workbench       Sets up a jail that may start processes
 Running code
     worker          Waits for the daemon's configuration, and runs a script or a session

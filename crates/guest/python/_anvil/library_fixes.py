@@ -1,6 +1,7 @@
-"""Adjusts libraries that would do an ordinary job in a way that a jail refuses."""
+"""Adjusts libraries that would fail at an ordinary job, in a jail or in Anvil's own environment."""
 
 import functools
+import importlib.util
 import os
 import socket
 import sys
@@ -17,6 +18,16 @@ def install() -> None:
         _send_without_sendmsg()
         after_import("multiprocessing.synchronize", _make_locks_unnamed)
     after_import("numba.core.caching", _locate_numba_cache)
+    after_import("pandas", _keep_openpyxl_as_default)
+
+
+def _keep_openpyxl_as_default() -> None:
+    """pandas would write with the stock XlsxWriter, which cannot append. With calamine, it would warn of each read."""
+    # A user's own interpreter keeps pandas' defaults.
+    is_private_environment = sys.prefix.endswith("/anvil/env")
+    if is_private_environment and importlib.util.find_spec("openpyxl"):
+        options = sys.modules["pandas"].options.io.excel.xlsx
+        options.reader = options.writer = "openpyxl"
 
 
 def _send_without_sendmsg() -> None:
