@@ -165,3 +165,9 @@ def test_a_fresh_jail_gets_a_steps_script_with_its_execute_bit(client):
         assert session.exec(["sh", "-c", "echo 'echo ran' > script; chmod +x script"]).ok
         assert session.run("import os\nos.abort()").state_lost
         assert session.exec(["./script"]).stdout == "ran\n"
+
+
+def test_a_session_works_in_a_directory_that_has_been_deleted(client, project):
+    shutil.rmtree(project.parent)
+    with client.session() as session:
+        assert value_of(session, "6 * 7") == 42

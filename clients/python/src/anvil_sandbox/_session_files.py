@@ -9,6 +9,9 @@ from . import _sandbox_pb2 as pb
 from ._files import InputFiles
 from ._results import StepResult
 
+# Dropping the output of a smaller step would save too little to be worth the time.
+_SMALL_STEP_BYTES = 4096
+
 
 class Upload(NamedTuple):
     content: bytes
@@ -24,16 +27,24 @@ def normalize(name: str) -> str:
     return PurePosixPath(name).as_posix()
 
 
+def _current_directory() -> str:
+    """If it has been deleted, the session must still work, and its new files need another place."""
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return os.path.expanduser("~")
+
+
 @dataclass
 class SessionFiles:
-    """That is enough to set up a fresh jail, and to store the session as a run."""
+    """All that it takes to set up a fresh jail, and to store the session as a run."""
 
     in_jail: dict[str, bytes] = field(default_factory=dict)
     unsent: Uploads = field(default_factory=dict)
     inputs: Uploads = field(default_factory=dict)
     directories: dict[str, str] = field(default_factory=dict)
     steps: list[pb.SavedStep] = field(default_factory=list)
-    start: str = field(default_factory=os.getcwd)
+    start: str = field(default_factory=_current_directory)
     # Where an agent framework keeps records of its own, each with a final slash. New files there are not changes.
     scratch_directories: tuple[str, ...] = ()
 
@@ -88,7 +99,7 @@ class SessionFiles:
             return
         # Only the last step's output is stored, and a long session should not hold all the others'.
         earlier = next((at for at in reversed(range(len(self.steps))) if self.steps[at].HasField("result")), None)
-        if earlier is not None:
+        if earlier is not None and self.steps[earlier].ByteSize() > _SMALL_STEP_BYTES:
             self.steps[earlier] = _without_output(self.steps[earlier])
         self.steps.append(pb.SavedStep(code=step.code, argv=step.command.argv, result=result))
 
@@ -111,7 +122,7 @@ class SessionFiles:
                 for name, (content, origin) in inputs.items()
             ],
             directories=[pb.SavedDirectory(name=name, origin=origin) for name, origin in self.directories.items()],
-            start=os.path.realpath(self.start),
+            start=self.start,
             steps=self.steps,
             outputs=[pb.File(path=name, content=data) for name, data in current.items() if data != originals.get(name)],
             deleted=inputs.keys() - current.keys(),
