@@ -171,3 +171,13 @@ def test_a_session_works_in_a_directory_that_has_been_deleted(client, project):
     shutil.rmtree(project.parent)
     with client.session() as session:
         assert value_of(session, "6 * 7") == 42
+
+
+def test_the_run_has_the_code_of_every_step_and_the_output_of_the_last(client, project):
+    with client.session() as session:
+        for letter in "ab":
+            value_of(session, f"print('{letter}' * 10_000)")
+        session.write_file("note.txt", "")
+        run_id = session.save()
+    assert json.loads(anvil("show", run_id, "--json"))["stdout"] == "b" * 10_000 + "\n"
+    assert "print('a' * 10_000)" in anvil("show", run_id)

@@ -349,18 +349,20 @@ class Tool(_message.Message):
     def __init__(self, name: _Optional[str] = ..., ends_step: bool = ...) -> None: ...
 
 class ToolCall(_message.Message):
-    __slots__ = ("id", "name", "arguments_json", "timeout_seconds", "from_thread")
+    __slots__ = ("id", "name", "arguments_json", "timeout_seconds", "from_thread", "has_threads")
     ID_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     ARGUMENTS_JSON_FIELD_NUMBER: _ClassVar[int]
     TIMEOUT_SECONDS_FIELD_NUMBER: _ClassVar[int]
     FROM_THREAD_FIELD_NUMBER: _ClassVar[int]
+    HAS_THREADS_FIELD_NUMBER: _ClassVar[int]
     id: int
     name: str
     arguments_json: str
     timeout_seconds: float
     from_thread: bool
-    def __init__(self, id: _Optional[int] = ..., name: _Optional[str] = ..., arguments_json: _Optional[str] = ..., timeout_seconds: _Optional[float] = ..., from_thread: bool = ...) -> None: ...
+    has_threads: bool
+    def __init__(self, id: _Optional[int] = ..., name: _Optional[str] = ..., arguments_json: _Optional[str] = ..., timeout_seconds: _Optional[float] = ..., from_thread: bool = ..., has_threads: bool = ...) -> None: ...
 
 class ToolResult(_message.Message):
     __slots__ = ("id", "value_json", "error_types", "error_message")

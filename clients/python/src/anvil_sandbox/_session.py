@@ -347,15 +347,16 @@ class Session:
         self, stream: Stream[pb.SessionResponse], step: pb.Step, names: set[str], is_internal: bool = False
     ) -> StepResult:
         """`names` are those of the step's tools and variables. They are sent again unless the jail has defined them."""
-        with self._state_lock:
-            step.directories.extend(self._unsent_directories)
-            self._unsent_directories.clear()
+        if self._unsent_directories:
+            with self._state_lock:
+                step.directories.extend(self._unsent_directories)
+                self._unsent_directories.clear()
         try:
             with self._request(stream, pb.SessionRequest(step=step)) as answer:
                 message = answer.last.result
                 if step.code != _EMPTY_STEP:
-                    message.result.notices.extend(self._notices)
-                    self._notices.clear()
+                    while self._notices:
+                        message.result.notices.append(self._notices.pop(0))
                     if not message.rolled_back:
                         self._files.note_step(step, message.result, is_internal)
                 result = self._take_result(answer)

@@ -22,6 +22,25 @@ class Upload(NamedTuple):
 Uploads = dict[str, Upload]
 
 
+class _Step(NamedTuple):
+    """A `SavedStep`. The message itself takes long enough to build that it would slow a short step."""
+
+    code: str = ""
+    argv: tuple[str, ...] = ()
+    encoded_result: bytes = b""
+    edited_path: str = ""
+
+    def as_message(self) -> pb.SavedStep:
+        result = None if self.edited_path else pb.RunResult.FromString(self.encoded_result)
+        return pb.SavedStep(code=self.code, argv=self.argv, result=result, edited_path=self.edited_path)
+
+    def without_output(self) -> "_Step":
+        result = pb.RunResult.FromString(self.encoded_result)
+        result.stdout = result.stderr = b""
+        result.ClearField("for_model")
+        return self._replace(encoded_result=result.SerializeToString())
+
+
 def normalize(name: str) -> str:
     """The name as the daemon reports it, such as `a/b` for `./a//b`."""
     return PurePosixPath(name).as_posix()
@@ -43,7 +62,9 @@ class SessionFiles:
     unsent: Uploads = field(default_factory=dict)
     inputs: Uploads = field(default_factory=dict)
     directories: dict[str, str] = field(default_factory=dict)
-    steps: list[pb.SavedStep] = field(default_factory=list)
+    steps: list[_Step] = field(default_factory=list)
+    # The position of the last step that ran, if it has a large result.
+    large_step: int | None = None
     start: str = field(default_factory=_current_directory)
     # Where an agent framework keeps records of its own, each with a final slash. New files there are not changes.
     scratch_directories: tuple[str, ...] = ()
@@ -91,20 +112,22 @@ class SessionFiles:
                 self.in_jail.pop(path, None)
 
     def note_step(self, step: pb.Step, result: pb.RunResult, is_internal: bool) -> None:
-        # A step that failed is always listed if it changed a file, so that the file counts as unfinished.
-        changed = [*(artifact.path for artifact in result.artifacts), *result.deleted]
-        if is_internal and (result.outcome == pb.OUTCOME_OK or not changed):
-            for path in changed:
-                self.note_edit(path)
-            return
+        if is_internal:
+            changed = [*(artifact.path for artifact in result.artifacts), *result.deleted]
+            # A step that failed is always listed if it changed a file, so that the file counts as unfinished.
+            if result.outcome == pb.OUTCOME_OK or not changed:
+                for path in changed:
+                    self.note_edit(path)
+                return
         # Only the last step's output is stored, and a long session should not hold all the others'.
-        earlier = next((at for at in reversed(range(len(self.steps))) if self.steps[at].HasField("result")), None)
-        if earlier is not None and self.steps[earlier].ByteSize() > _SMALL_STEP_BYTES:
-            self.steps[earlier] = _without_output(self.steps[earlier])
-        self.steps.append(pb.SavedStep(code=step.code, argv=step.command.argv, result=result))
+        if self.large_step is not None:
+            self.steps[self.large_step] = self.steps[self.large_step].without_output()
+        encoded = result.SerializeToString()
+        self.large_step = len(self.steps) if len(encoded) > _SMALL_STEP_BYTES else None
+        self.steps.append(_Step(step.code, () if step.code else tuple(step.command.argv), encoded))
 
     def note_edit(self, path: str) -> None:
-        self.steps.append(pb.SavedStep(edited_path=path))
+        self.steps.append(_Step(edited_path=path))
 
     def note_deleted(self, path: str) -> None:
         self.in_jail = {
@@ -123,7 +146,7 @@ class SessionFiles:
             ],
             directories=[pb.SavedDirectory(name=name, origin=origin) for name, origin in self.directories.items()],
             start=self.start,
-            steps=self.steps,
+            steps=[step.as_message() for step in self.steps],
             outputs=[pb.File(path=name, content=data) for name, data in current.items() if data != originals.get(name)],
             deleted=inputs.keys() - current.keys(),
         )
@@ -138,11 +161,3 @@ class SessionFiles:
 
 def _contents(uploads: Uploads) -> dict[str, bytes]:
     return {name: upload.content for name, upload in uploads.items()}
-
-
-def _without_output(step: pb.SavedStep) -> pb.SavedStep:
-    # A message keeps the memory of a field that has been cleared, so this builds a new one.
-    kept = {
-        it.name: value for it, value in step.result.ListFields() if it.name not in ("stdout", "stderr", "for_model")
-    }
-    return pb.SavedStep(code=step.code, argv=step.argv, result=pb.RunResult(**kept))

@@ -49,7 +49,7 @@ class ToolRunner:
         self._stream = stream
         self._tools = tools
         self._always_in_threads = always_in_threads
-        # From the first tool call on, another thread reads the stream, so that a slow tool holds up no other call.
+        # Once calls can overlap, another thread reads the stream, so that a slow tool holds up no other call.
         self._queue: queue.SimpleQueue[pb.SessionResponse | BaseException] | None = None
         self._has_raised = False
 
@@ -65,7 +65,7 @@ class ToolRunner:
                 raise response
             if not response.HasField("tool_call"):
                 return response
-            if not self._queue:
+            if not self._queue and (response.tool_call.has_threads or self._always_in_threads):
                 self._queue = queue.SimpleQueue()
                 _start_thread(self._read, self._queue, response)
             else:

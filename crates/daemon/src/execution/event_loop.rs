@@ -33,6 +33,7 @@ pub enum WorkerMessage {
         id: u64,
         name: String,
         from_thread: bool,
+        has_threads: bool,
     },
     /// The attachment holds a step's last value.
     Ended(ScriptEnd),
@@ -255,8 +256,8 @@ impl<'a, E: ResponseEvent> EventLoop<'a, E> {
     fn handle_message(&mut self, message: Option<(WorkerMessage, String)>) -> Option<WorkerEvent> {
         match message {
             Some((WorkerMessage::Ended(end), value_json)) => return Some(WorkerEvent::Finished { end, value_json }),
-            Some((WorkerMessage::Called { id, name, from_thread }, arguments_json)) => {
-                let call = ToolCall { id, name, arguments_json, from_thread, ..ToolCall::default() };
+            Some((WorkerMessage::Called { id, name, from_thread, has_threads }, arguments_json)) => {
+                let call = ToolCall { id, name, arguments_json, from_thread, has_threads, ..ToolCall::default() };
                 return Some(WorkerEvent::ToolCall(call));
             }
             Some((WorkerMessage::Refused(refusal), _)) => self.executor.log.note_refusal(Layer::Hook, refusal),

@@ -100,7 +100,9 @@ class Tools:
                 self._changed.wait_for(lambda: len(self._replies) < _MAX_OPEN_CALLS)
                 self.raise_if_step_ended()
                 self._replies[call_id] = None
-            self._control.send({"called": {"id": call_id, "name": name, "from_thread": from_thread}}, arguments)
+            has_threads = from_thread or threading.active_count() > 1
+            call = {"id": call_id, "name": name, "from_thread": from_thread, "has_threads": has_threads}
+            self._control.send({"called": call}, arguments)
             return self._wait_for_reply(call_id)
         finally:
             with self._changed:
