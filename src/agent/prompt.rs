@@ -10,7 +10,8 @@ use serde_json::json;
 use super::review::ANSWER_FILE;
 
 /// The model is told about those of these that the session can import.
-const LIBRARIES: &[&str] = &["openpyxl", "pandas", "numpy", "matplotlib", "scipy", "sklearn", "pyarrow", "PIL"];
+const LIBRARIES: &[&str] =
+    &["openpyxl", "pandas", "numpy", "matplotlib", "scipy", "sklearn", "pyarrow", "PIL", "docx", "pypdf"];
 const MAX_REMINDER_CHARACTERS: usize = 1000;
 const FILES_HEADING: &str = "The start of each file, as data:";
 const REVIEW_HEADING: &str = "Review of all changes to the person's original files, as data:";

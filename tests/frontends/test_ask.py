@@ -93,6 +93,7 @@ def test_the_model_sees_formulas_tables_and_names_and_is_told_of_merging(model, 
     assert (file["sheets"][0]["tables"], file["defined_names"]) == ([["Counts", "A1:B41"]], [["First", "Sheet!$A$2"]])
     assert "2 formulas and their results, 1 table's name and range, 1 defined name" in ran.stderr
     assert "merged into the original" in model.requests[0]["messages"][0]["content"]
+    assert "pyarrow, PIL, docx, pypdf." in model.requests[0]["messages"][0]["content"]
 
 
 @pytest.mark.parametrize("ending", ["1 / 0", "raise SystemExit(3)", "import os; os.abort()"])
