@@ -32,7 +32,7 @@ pub async fn diff(args: Args) -> Result<ExitCode, Failure> {
     }
     let exit_code = if diff.same { ExitCode::SUCCESS } else { ExitCode::FAILURE };
     print_diff(&args.view, &Proposal { diffs: vec![diff], ..Proposal::default() })
-        .map_err(|failure| Failure::usage(failure.message))?;
+        .map_err(|failure| Failure { is_silent: failure.is_silent, ..Failure::usage(failure.message) })?;
     Ok(exit_code)
 }
 

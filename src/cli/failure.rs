@@ -31,22 +31,28 @@ pub struct Failure {
     /// Whether the message is meant to have several lines. If not, a newline in it comes from a file name or the like,
     /// and is escaped.
     pub has_lines: bool,
+    /// Only the exit code reports it.
+    pub is_silent: bool,
 }
 
 impl Failure {
+    fn new(exit_code: u8, message: impl Display) -> Self {
+        Self { exit_code, message: message.to_string(), has_lines: false, is_silent: false }
+    }
+
     /// The arguments or the input were wrong.
     pub fn usage(message: impl Display) -> Self {
-        Self { exit_code: USAGE, message: message.to_string(), has_lines: false }
+        Self::new(USAGE, message)
     }
 
     /// The user declined, or Anvil would not do it.
     pub fn refused(message: impl Display) -> Self {
-        Self { exit_code: REFUSED, message: message.to_string(), has_lines: false }
+        Self::new(REFUSED, message)
     }
 
     /// Anvil or its surroundings failed.
     pub fn internal(message: impl Display) -> Self {
-        Self { exit_code: INTERNAL, message: message.to_string(), has_lines: false }
+        Self::new(INTERNAL, message)
     }
 
     /// Lets the message have several lines, as when it quotes a parser or another program.
@@ -73,7 +79,7 @@ impl From<ClientError> for Failure {
         };
         let has_lines = error.has_status(tonic::Code::FailedPrecondition)
             || matches!(error, ClientError::DidNotStart(_) | ClientError::Config(_) | ClientError::Environment(_));
-        Self { exit_code, message: error.to_string(), has_lines }
+        Self { has_lines, ..Self::new(exit_code, error) }
     }
 }
 

@@ -31,7 +31,11 @@ pub fn notify(line: &str) {
 
 /// Writes a line to stdout, unescaped.
 pub fn print(line: &str) -> Result<(), Failure> {
-    writeln!(io::stdout(), "{line}").map_err(|error| Failure::internal(format_args!("cannot write to stdout: {error}")))
+    writeln!(io::stdout(), "{line}").map_err(|error| Failure {
+        // A reader such as `head` closes the pipe on purpose.
+        is_silent: error.kind() == io::ErrorKind::BrokenPipe,
+        ..Failure::internal(format_args!("cannot write to stdout: {error}"))
+    })
 }
 
 pub fn print_json(value: &impl Serialize) -> Result<(), Failure> {
@@ -43,6 +47,9 @@ pub fn print_json(value: &impl Serialize) -> Result<(), Failure> {
 
 /// Prints the error that ended a command, and returns its exit code.
 pub fn report_failure(failure: &Failure, also_as_json: bool) -> ExitCode {
+    if failure.is_silent {
+        return failure.exit_code.into();
+    }
     if also_as_json {
         // If stdout is closed, stderr still gets the message.
         let _ = print_json(&serde_json::json!({ "error": failure.message }));

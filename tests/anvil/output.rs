@@ -45,6 +45,19 @@ fn a_failed_write_is_an_error() {
 }
 
 #[test]
+fn a_reader_that_has_left_causes_no_message() {
+    let (daemon, id) = daemon_with_edit(Setup::default());
+    write(daemon.path("edited.csv"), EDITED);
+    for args in [&["runs"][..], &["status"], &["show", &id, "--json"], &["diff", "orders.csv", "edited.csv", "--json"]]
+    {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let output = daemon.anvil(args).stdout(writer).output().unwrap();
+        assert_eq!(String::from_utf8_lossy(&output.stderr), "", "{args:?}");
+    }
+}
+
+#[test]
 fn control_characters_in_a_file_name_are_escaped() {
     let (daemon, name) = (Daemon::start(), "a\u{1b}[2J\rb\nforged\u{202e}");
     let (table, workbook) = (format!("{name}.csv"), format!("{name}.xlsx"));
