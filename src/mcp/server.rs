@@ -52,9 +52,10 @@ pub async fn serve(
 #[tool_router]
 impl Server {
     #[tool(
-        description = "Run Python in a sandbox, on copies of the named files, with pandas, openpyxl and matplotlib. It \
-            reaches no other file, and no network or process. To edit a file, save it under its own name: you get the \
-            cell diff, and the user's file stays as it is until apply_changes. PNG and JPEG files come back as images.",
+        description = "Run Python in a sandbox, on copies of the named files, with pandas, openpyxl, matplotlib, docx \
+            and pypdf. It reaches no other file, and no network or process. To edit a file, save it under its own \
+            name: you get the cell diff, and the user's file stays as it is until apply_changes. PNG and JPEG files \
+            come back as images.",
         annotations(destructive_hint = false)
     )]
     async fn run_python(
